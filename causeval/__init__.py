@@ -1,0 +1,22 @@
+"""Mutation testing for LLM system prompts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from causeval.errors import CausevalError
+
+if TYPE_CHECKING:
+    from causeval.model.report import Report
+    from causeval.pipeline.api import scan, verify
+
+__version__ = "0.1.0"
+__all__ = ["CausevalError", "Report", "scan", "verify"]
+
+# Loaded on first use, so that `causeval --help` does not pay for them.
+_HOMES = {"Report": "causeval.model.report", "scan": "causeval.pipeline.api", "verify": "causeval.pipeline.api"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'causeval' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

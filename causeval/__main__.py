@@ -1,0 +1,3 @@
+from causeval.cli import main
+
+main()

@@ -1,0 +1,39 @@
+"""Exceptions and exit codes."""
+
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    INCOMPLETE = 2
+    USAGE = 3
+    INTERRUPTED = 130
+
+
+class CausevalError(Exception):
+    """The base of every error that causeval raises. Its message says what to do."""
+
+
+class UsageError(CausevalError):
+    """A flag, the config or an input file is wrong. Ends the command with exit 3."""
+
+
+class Fault(CausevalError):
+    """A model, judge or runner gave no usable answer. That is no evidence, never a failed eval.
+
+    A fatal fault, such as a rejected key, would hit every later call too, so it stops the run.
+    """
+
+    def __init__(self, code: str, message: str, fatal: bool = False) -> None:
+        super().__init__(code, message, fatal)
+        self.code = code
+        self.message = message
+        self.fatal = fatal
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def missing_extra(extra: str, purpose: str) -> UsageError:
+    return UsageError(f'{purpose} needs the "{extra}" extra. In your causeval checkout, run: pip install ".[{extra}]"')

@@ -1,0 +1,67 @@
+"""Reading, writing and hashing."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from causeval.errors import UsageError
+
+MEGABYTE = 1024 * 1024
+MAX_INPUT_BYTES = 50 * MEGABYTE
+BOM = "\ufeff"
+
+
+def read_text(path: Path, limit: int = MAX_INPUT_BYTES) -> str:
+    """The file as it is, BOM and line ends included, so that a mutant can keep them."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"{shown(path)}: cannot be read: {error.strerror}. Check the path.") from None
+    if len(data) > limit:
+        raise UsageError(f"{shown(path)}: larger than the limit of {limit // MEGABYTE} MB. Split the file.")
+    try:
+        # A NUL is valid UTF-8, but in a text file it means UTF-16.
+        return data.replace(b"\0", b"\xff").decode("utf-8")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{shown(path)}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path` only if the block finishes."""
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"{shown(path)}: cannot be written: {error.strerror or error}.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace", newline="")
+
+
+def shown(path: Path) -> str:
+    """The path as the user would type it from the current folder."""
+    absolute = Path(os.path.normpath(path.absolute()))
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path)
+
+
+def digest(*values: object) -> str:
+    """A hash of JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def line_of(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1

@@ -1,0 +1,27 @@
+"""The closed vocabularies. Free of heavy imports, because the CLI's help needs them."""
+
+from typing import Literal
+
+ProviderType = Literal["openai", "anthropic", "ollama", "compatible", "local", "fixture"]
+Method = Literal["fixed"]
+Mutation = Literal["removal", "boundary"]
+FailOn = Literal["threshold", "never"]
+Severity = Literal["low", "medium", "high", "critical"]
+RuleType = Literal[
+    "requirement",
+    "prohibition",
+    "conditional",
+    "boundary",
+    "escalation",
+    "tool_policy",
+    "privacy",
+    "security",
+    "output_constraint",
+    "fallback",
+    "other",
+]
+LinkSource = Literal["declared", "model", "lexical", "measured"]
+Classification = Literal["causally-covered", "pseudo-covered", "uncovered", "flaky", "indeterminate", "not-run"]
+Status = Literal["pass", "fail", "no-evidence"]
+
+SEVERITY_RANK: dict[Severity, int] = {"critical": 0, "high": 1, "medium": 2, "low": 3}

@@ -1,0 +1,111 @@
+"""The shape of causeval.yaml."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from causeval.model.base import FromYaml, JsonObject, Texts, Written
+from causeval.model.choices import Method, Mutation, ProviderType, Severity
+
+Rate = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[int, Field(gt=0)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+DEFAULT_EVAL_GLOBS = ("evals/**/*.yaml", "evals/**/*.yml", "evals/**/*.json", "evals/**/*.jsonl")
+
+
+class ProviderConfig(Written):
+    type: Annotated[ProviderType, AnyCase] = "openai"
+    model: str | None = None
+    base_url: str | None = Field(default=None, alias="baseURL")
+    api_key_env: str | None = None
+    api_key: str | None = Field(default=None, repr=False, exclude=True)
+    temperature: float | None = Field(default=None, ge=0)
+    seed: int | None = None
+    max_tokens: Positive | None = None
+    extra_body: JsonObject = Field(default_factory=dict)
+    timeout_ms: Positive = 60_000
+    max_retries: int = Field(default=2, ge=0, le=10)
+    recordings: str = "recordings.json"
+    """The file that the `fixture` type replays."""
+
+
+class Thresholds(Written):
+    mapping_confidence: Rate = 0.70
+    minimum_trace_coverage: Rate = 0.70
+    minimum_causal_coverage: Rate = 0.50
+    maximum_high_risk_uncovered: int = Field(default=0, ge=0)
+
+
+class Causal(Written):
+    method: Annotated[Method, AnyCase] = "fixed"
+    runs_per_eval: int | None = Field(default=None, ge=2)
+    max_runs_per_eval: int = Field(default=12, ge=2)
+    minimum_baseline_pass_rate: float = Field(default=0.80, gt=0, le=1)
+    minimum_detection_effect: float = Field(default=0.50, gt=0, le=1)
+    pseudo_coverage_ceiling: Rate = 0.10
+    strict_mutation_validation: bool = False
+    jitter: bool = True
+    controls: bool = True
+    discover: bool = True
+    mutation_type: Annotated[Mutation, AnyCase] = "removal"
+    candidate_temperature: float | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _thresholds_do_not_overlap(self) -> "Causal":
+        if self.pseudo_coverage_ceiling >= self.minimum_detection_effect:
+            raise ValueError("pseudoCoverageCeiling must be below minimumDetectionEffect")
+        return self
+
+    def verdict_thresholds(self) -> dict[str, float]:
+        return self.model_dump(
+            include={"minimum_baseline_pass_rate", "minimum_detection_effect", "pseudo_coverage_ceiling"}
+        )
+
+
+class Overrides(Written):
+    """Each key is a stable key, or a quote that singles out one rule."""
+
+    mappings: dict[str, Texts] = Field(default_factory=dict)
+    rejected_mappings: dict[str, Texts] = Field(default_factory=dict)
+    ignored_rules: Texts = Field(default_factory=list)
+    accepted_risks: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
+    severities: dict[str, Annotated[Severity, AnyCase]] = Field(default_factory=dict)
+
+
+class Mapping(Written):
+    candidates_per_rule: Positive = 8
+    max_pairs_per_request: Positive = 40
+
+
+class Generate(Written):
+    cases_per_rule: Positive | None = None
+    staging_file: str = ".causeval/generated-evals.yaml"
+    accepted_file: str = "evals/causeval-generated.yaml"
+
+
+class Redundancy(Written):
+    enabled: bool = True
+
+
+class Output(Written):
+    json_: Annotated[Any, FromYaml] = Field(default=None, alias="json")
+    html: Annotated[Any, FromYaml] = None
+
+
+class Config(Written):
+    version: Annotated[Literal[1], FromYaml] = 1
+    prompt: Texts = Field(default_factory=list)
+    evals: Texts = Field(default_factory=lambda: list(DEFAULT_EVAL_GLOBS))
+    provider: ProviderConfig | None = None
+    judge: ProviderConfig | None = None
+    analysis: ProviderConfig | Literal["offline"] | None = None
+    thresholds: Thresholds = Field(default_factory=Thresholds)
+    causal: Causal = Field(default_factory=Causal)
+    overrides: Overrides = Field(default_factory=Overrides)
+    runner_timeout_ms: Positive = 30_000
+    mapping: Mapping = Field(default_factory=Mapping)
+    max_prompt_chars: Positive | None = None
+    generate: Generate = Field(default_factory=Generate)
+    redundancy: Redundancy = Field(default_factory=Redundancy)
+    output: Output = Field(default_factory=Output)

@@ -1,0 +1,168 @@
+"""The shape of report.json."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from causeval.model.base import Notice, Record
+from causeval.model.choices import Classification, FailOn, Status
+from causeval.model.rules import Link, Rule, Source
+
+
+class RunInfo(Record):
+    mode: Literal["scan", "verify"]
+    causeval_version: str
+    started_at: str
+    prompt_hash: str
+    eval_suite_hash: str
+    provider: str | None
+    model: str | None
+    runner: str | None
+    """`native`, or the hash of the runner's command."""
+    method: str | None
+    mutation: str | None
+    thresholds: dict[str, int | float]
+    analysis: str
+    """The model that labelled rules and guessed links, or `offline` when heuristics did."""
+    replayed: bool = False
+    """The answers came from recordings, not from a live model."""
+    partial: bool = False
+    """Only some rules were selected."""
+    fail_on: FailOn | None = None
+
+
+class SeverityCounts(Record):
+    critical: int
+    high: int
+    medium: int
+    low: int
+
+
+class Summary(Record):
+    total_rules: int
+    """The denominator: rules that are neither ignored nor left out of this run."""
+    total_evals: int
+    trace_covered: int
+    trace_coverage: float
+    causal_coverage: float | None
+    causally_covered: int
+    pseudo_covered: int
+    uncovered: int
+    flaky: int
+    indeterminate: int
+    not_run: int
+    high_risk_unprotected: int
+    generated_unreviewed: int
+    severity: SeverityCounts
+
+
+class RunRecord(Record):
+    eval_id: str
+    side: str
+    """`baseline` or `mutant`."""
+    repetition: int
+    status: Status
+    output: str | None = None
+    detail: str | None = None
+    score: float | None = None
+
+
+class EvalTally(Record):
+    """Runs count passes and failures. Runs that gave no evidence are counted apart, as lost."""
+
+    eval_id: str
+    baseline_passes: int
+    baseline_runs: int
+    baseline_lost: int
+    baseline_interval: tuple[float, float]
+    """95% Wilson interval of the pass rate."""
+    mutant_passes: int
+    mutant_runs: int
+    mutant_lost: int
+    mutant_interval: tuple[float, float]
+
+
+class Evidence(Record):
+    baseline_pass_rate: float | None = None
+    mutant_pass_rate: float | None = None
+    effect: float | None = None
+    thresholds: dict[str, float] = Field(default_factory=dict)
+    runs: list[RunRecord] = Field(default_factory=list)
+
+
+class Confounder(Record):
+    kind: str
+    detail: str
+
+
+class CausalResult(Record):
+    rule_id: str
+    classification: Classification
+    mapped_eval_ids: list[str] = Field(default_factory=list)
+    killed_by: list[str] = Field(default_factory=list)
+    diff: str = ""
+    interpretation: str
+    reason: str | None = None
+    """Why the rule is flaky, indeterminate or not run."""
+    undecided: bool = False
+    """Errors or a stop left it without a verdict, so the run is incomplete."""
+    confounders: list[Confounder] = Field(default_factory=list)
+    diagnosis: str | None = None
+    redundant_with: list[str] = Field(default_factory=list)
+    per_eval: list[EvalTally] = Field(default_factory=list)
+    evidence: Evidence = Field(default_factory=Evidence)
+
+
+class Spending(Record):
+    executions: int
+    requests: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    seconds: float
+
+
+class Report(Record):
+    """The result of a scan or a verification."""
+
+    schema_version: Literal[1] = 1
+    run: RunInfo
+    summary: Summary
+    rules: list[Rule]
+    non_rules: list[Source] = Field(default_factory=list)
+    """Sentences and list items that were read and judged not to be rules."""
+    evals: list[dict[str, Any]]
+    mappings: list[Link]
+    causal_results: list[CausalResult]
+    usage: Spending
+    warnings: list[Notice]
+    failed_gates: list[str] = Field(default_factory=list)
+    exit_code: int = 0
+    """What the command exits with."""
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
+    def credible_links(self) -> dict[str, list[str]]:
+        """Eval ids by rule id."""
+        return credible(self.mappings, self.run.thresholds["mappingConfidence"])
+
+
+class SuiteRun(Record):
+    """What `causeval run --json` prints."""
+
+    schema_version: Literal[1] = 1
+    model: str | None
+    replayed: bool
+    results: list[RunRecord]
+    warnings: list[Notice]
+    exit_code: int
+
+
+def credible(links: list[Link], threshold: float) -> dict[str, list[str]]:
+    """Eval ids by rule id, the likeliest first."""
+    linked: dict[str, list[str]] = {}
+    for link in sorted(links, key=lambda link: -link.confidence):
+        if link.confidence >= threshold:
+            linked.setdefault(link.rule_id, []).append(link.eval_id)
+    return linked

@@ -1,0 +1,21 @@
+"""The runner seam. The verifier knows nothing else about how evals run."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from causeval.model.evals import Eval, Outcome
+from causeval.model.prompt import PromptTexts
+
+
+class Runner(Protocol):
+    name: str
+    """How reports refer to it. Never a command line, which may hold secrets."""
+    evals: Sequence[Eval]
+    batches: bool
+    """Whether one call for many evals is cheaper than a call for each."""
+
+    def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+        """One outcome for each id, in order. A fault is an outcome, not an exception."""
+
+    def stop(self) -> None:
+        """End the calls that are under way."""

@@ -1,0 +1,97 @@
+"""The one way to start a process: bounded in time and output, and ended with all its children."""
+
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from causeval.errors import Fault
+from causeval.files import MEGABYTE
+
+MAX_OUTPUT_BYTES = 5 * MEGABYTE
+_POLL_SECONDS = 0.05
+
+_running: set["subprocess.Popen[bytes]"] = set()
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+def run(command: str, *, cwd: Path, env: Mapping[str, str], stdin: str, timeout: float) -> Finished:
+    """Run a shell command. Files stand in for pipes, so a child that outlives it cannot block us."""
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        given.write(stdin.encode())
+        given.seek(0)
+        process = subprocess.Popen(
+            command,
+            shell=True,
+            cwd=cwd,
+            env={**os.environ, **env},
+            stdin=given,
+            stdout=out,
+            stderr=err,
+            start_new_session=True,
+        )
+        with _lock:
+            _running.add(process)
+        try:
+            _wait(process, timeout, out, err)
+        finally:
+            _end_tree(process)
+            with _lock:
+                _running.discard(process)
+        return Finished(process.returncode, _text(out), _text(err))
+
+
+def end_all() -> None:
+    """Children run in their own sessions, where Ctrl-C does not reach them."""
+    with _lock:
+        processes = list(_running)
+    for process in processes:
+        _end_tree(process)
+
+
+def _wait(process: "subprocess.Popen[bytes]", timeout: float, *outputs: IO[bytes]) -> None:
+    deadline = time.monotonic() + timeout
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_POLL_SECONDS)
+        if any(os.fstat(output.fileno()).st_size > MAX_OUTPUT_BYTES for output in outputs):
+            limit = MAX_OUTPUT_BYTES // MEGABYTE
+            raise Fault("output-too-large", f"its output passed the limit of {limit} MB")
+        if process.returncode is not None:
+            return
+        if time.monotonic() > deadline:
+            raise Fault("timeout", f"it timed out after {timeout:g} s")
+
+
+def _end_tree(process: "subprocess.Popen[bytes]") -> None:
+    # Walking the tree finds children that left the group; the group finds orphans.
+    if process.poll() is None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    child.kill()
+        process.kill()
+    if hasattr(os, "killpg"):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, 9)
+    process.wait()
+
+
+def _text(output: IO[bytes]) -> str:
+    output.seek(0)
+    return output.read(MAX_OUTPUT_BYTES).decode("utf-8-sig", errors="replace")

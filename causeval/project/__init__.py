@@ -1,0 +1,1 @@
+"""Load a project's config, prompts and native evals."""

@@ -1,0 +1,139 @@
+"""Find and read the config, then lay the environment and the flags over it."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from causeval import redact
+from causeval.errors import UsageError
+from causeval.files import BOM, read_text, shown
+from causeval.model.base import Notice
+from causeval.model.config import Config, ProviderConfig
+from causeval.project.documents import Document, KeyPath, load_document
+from causeval.project.typescript import parse_typescript
+from causeval.project.validation import validate
+
+CONFIG_NAMES = ("causeval.yaml", "causeval.yml", "causeval.json", "causeval.config.ts")
+
+_REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_MODEL_SECTIONS = ("provider", "judge", "analysis")
+_IN_PROCESS = ("local", "fixture")
+_WITHOUT_EFFECT = (
+    ("generate", "casesPerRule"),
+    ("generate", "stagingFile"),
+    ("generate", "acceptedFile"),
+    ("redundancy", "enabled"),
+    ("output", "json"),
+    ("output", "html"),
+)
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A model's settings, and the variables that they name but the environment lacks.
+
+    A missing variable is an error only once the model is needed.
+    """
+
+    settings: ProviderConfig
+    unset: dict[str, str] = field(default_factory=dict)
+    """A message for each such key."""
+
+
+@dataclass(frozen=True)
+class LoadedConfig:
+    config: Config
+    root: Path
+    notices: list[Notice]
+    unset: dict[str, dict[str, str]]
+
+    def model(self, section: str) -> ModelChoice | None:
+        settings = getattr(self.config, section)
+        if not isinstance(settings, ProviderConfig):
+            return None
+        return ModelChoice(settings, self.unset.get(section, {}))
+
+
+def find_config(given: Path | None) -> Path | None:
+    if given and not given.is_dir():
+        if not given.exists():
+            raise UsageError(f"{given}: no such config file. Check the path, or run `causeval init`.")
+        return given
+    found = next((path for name in CONFIG_NAMES if (path := (given or Path()) / name).is_file()), None)
+    if given and not found:
+        raise UsageError(f"{given}: this folder has no causeval.yaml. Run `causeval init --dir {given}`.")
+    return found
+
+
+def load_config(given: Path | None) -> LoadedConfig:
+    path = find_config(given)
+    if path is None:
+        return LoadedConfig(Config(), Path.cwd(), [], {})
+    if path.suffix.lower() in (".ts", ".mts", ".js", ".mjs"):
+        document = parse_typescript(shown(path), read_text(path).removeprefix(BOM))
+    else:
+        document = load_document(path)
+    unset: dict[str, dict[str, str]] = {}
+    data = _expand(document.data or {}, (), document, unset)
+    config = validate(Config, document, data)
+    notices = [
+        Notice(code="config-key-ignored", message=f"{document.name}: {section}.{key} has no effect.")
+        for section, key in _WITHOUT_EFFECT
+        if isinstance(data.get(section), dict) and key in data[section]
+    ]
+    loaded = LoadedConfig(config, path.absolute().parent, notices, unset)
+    for choice in filter(None, map(loaded.model, _MODEL_SECTIONS)):
+        redact.remember(choice.settings.api_key or "", os.environ.get(choice.settings.api_key_env or "", ""))
+    return loaded
+
+
+def _expand(value: Any, path: KeyPath, document: Document, unset: dict[str, dict[str, str]]) -> Any:
+    """Fill in ${NAME} after parsing, so that a variable's value can never add keys."""
+    if isinstance(value, dict):
+        return {key: _expand(item, [*path, key], document, unset) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, [*path, index], document, unset) for index, item in enumerate(value)]
+    if not isinstance(value, str) or "${" not in value:
+        return value
+    for name, default in (found.groups() for found in _REFERENCE.finditer(value)):
+        if default is None and not os.environ.get(name):
+            error = document.error(path, f"the variable {name} is not set. Set it, or write ${{{name}:-default}}.")
+            if len(path) < 2 or path[0] not in _MODEL_SECTIONS:
+                raise error
+            unset.setdefault(str(path[0]), {})[str(path[1])] = str(error)
+            return None
+    return type(value)(_REFERENCE.sub(lambda found: os.environ.get(found[1]) or found[2], value))
+
+
+def choose_model(
+    loaded: LoadedConfig, provider: str | None, model: str | None, base_url: str | None
+) -> ModelChoice | None:
+    """The model under test. Flags beat the environment, which beats the config."""
+    configured = loaded.model("provider")
+    is_replay = configured is not None and configured.settings.type == "fixture"
+    provider = provider or os.environ.get("CAUSEVAL_PROVIDER")
+    base_url = base_url or os.environ.get("CAUSEVAL_BASE_URL")
+    if base_url and not provider and (configured is None or configured.settings.type in _IN_PROCESS):
+        provider = "compatible"
+    if model and is_replay and not provider:
+        raise UsageError("--model needs --provider here, because this project replays recorded answers.")
+    model = model or os.environ.get("CAUSEVAL_MODEL")
+    if configured is None and not (provider or model):
+        return None
+
+    choice = configured or ModelChoice(ProviderConfig())
+    dropped: set[str] = set()
+    if provider and provider.lower() != choice.settings.type:
+        # One provider's address and key must never reach another.
+        dropped = {"baseURL", "apiKey", "apiKeyEnv", "extraBody"}
+        if provider in _IN_PROCESS or choice.settings.type in _IN_PROCESS:
+            dropped.add("model")
+    given = {key: value for key, value in {"type": provider, "model": model, "baseURL": base_url}.items() if value}
+    settings = choice.settings.model_dump(exclude_unset=True) | {"apiKey": choice.settings.api_key}
+    data = {key: value for key, value in settings.items() if key not in dropped} | given
+    return ModelChoice(
+        validate(ProviderConfig, Document("CAUSEVAL_PROVIDER or --provider", "", data, is_json=False)),
+        {key: message for key, message in choice.unset.items() if key not in dropped | set(given)},
+    )

@@ -1,0 +1,184 @@
+"""The one way to load YAML or JSON: bounded, strict about repeated keys, and keeping what was typed."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from causeval.errors import UsageError
+from causeval.files import BOM, read_text, shown
+from causeval.model.base import Unquoted
+
+MAX_DEPTH = 100
+MAX_ALIASED_NODES = 1_000_000
+
+KeyPath = Sequence[str | int]
+_FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+# Legal in JSON but not in YAML. Blanking them keeps every offset.
+_NOT_YAML = re.compile("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    text: str
+    data: Any
+    is_json: bool
+    first_line: int = 1
+
+    def tree(self) -> yaml.Node | None:
+        """The same data with positions. Slow, so it is built only when a position is needed."""
+        text = _NOT_YAML.sub(" ", self.text) if self.is_json else self.text
+        try:
+            node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+        except yaml.YAMLError:
+            return None
+        return node
+
+    def error(self, path: KeyPath, message: str) -> UsageError:
+        line, node = 0, self.tree()
+        for step in path:
+            if found := child(node, step):
+                line, node = found[0].start_mark.line, found[1]
+        return UsageError(f"{self.name}:{line + self.first_line}: {message}")
+
+
+def child(node: yaml.Node | None, step: str | int) -> tuple[yaml.Node, yaml.Node] | None:
+    """The key and the value one step down. An item of a list stands as its own key."""
+    if isinstance(node, yaml.MappingNode):
+        return next(((key, value) for key, value in node.value if key.value == step), None)
+    if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
+        return node.value[step], node.value[step]
+    return None
+
+
+def load_document(path: Path) -> Document:
+    text = read_text(path).removeprefix(BOM)
+    return parse_json(shown(path), text) if path.suffix.lower() == ".json" else parse_yaml(shown(path), text)
+
+
+def parse_yaml(name: str, text: str) -> Document:
+    try:
+        data = _Builder(name, yaml.parse(text, _FAST_LOADER)).document()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
+        fix = "Indent with spaces, not tabs." if tabbed else "Check indentation, and quote text with : or {."
+        raise UsageError(f"{name}:{line}: not valid YAML: {error.problem}. {fix}") from None
+    except yaml.YAMLError as error:
+        raise UsageError(f"{name}: not valid YAML: {str(error).splitlines()[0]}.") from None
+    return Document(name, text, data, is_json=False)
+
+
+def parse_json(name: str, text: str, first_line: int = 1) -> Document:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        mapping = dict(pairs)
+        if len(mapping) < len(pairs):
+            # The YAML reader finds the same repeat, and knows its line.
+            parse_yaml(name, "\n" * (first_line - 1) + _NOT_YAML.sub(" ", text))
+            raise UsageError(f"{name}: a key is repeated. Keep one.")
+        return mapping
+
+    try:
+        data = json.loads(text, object_pairs_hook=without_repeats, parse_int=Unquoted, parse_float=Unquoted)
+        too_deep = _is_too_deep(data)
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{name}:{error.lineno + first_line - 1}: not valid JSON: {error.msg}.") from None
+    except RecursionError:
+        too_deep = True
+    if too_deep:
+        raise UsageError(f"{name}:{first_line}: nested more than {MAX_DEPTH} deep. Flatten it.")
+    return Document(name, text, data, is_json=True, first_line=first_line)
+
+
+def _is_too_deep(value: Any, depth: int = 0) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return depth >= MAX_DEPTH or any(_is_too_deep(item, depth + 1) for item in items)
+
+
+class _Builder:
+    """Builds values from parser events, so that limits apply before anything grows."""
+
+    def __init__(self, name: str, events: Iterator[Any]) -> None:
+        self._name = name
+        self._events = events
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._nodes = 0
+        self._aliased_nodes = 0
+        self._deepest = 0
+
+    def document(self) -> Any:
+        data = None
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value = self._value(next(self._events), 0)
+                if data and value:
+                    raise self._error(event, "a second YAML document starts here. Use one a file.")
+                data = data or value
+        return None if data == "" else data
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, depth)
+        nodes_before, deepest_before = self._nodes, self._deepest
+        self._nodes += 1
+        self._deepest = depth
+        self._check_depth(event)
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else Unquoted(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, depth + 1) for item in self._members()]
+        else:
+            value = self._mapping(depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._nodes - nodes_before, self._deepest - depth
+        self._deepest = max(self._deepest, deepest_before)
+        return value
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self._anchors:
+            raise self._error(event, f"the alias *{event.anchor} has no anchor. Quote text that starts with *.")
+        value, nodes, height = self._anchors[event.anchor]
+        self._nodes += nodes
+        self._aliased_nodes += nodes
+        if self._aliased_nodes > MAX_ALIASED_NODES:
+            raise self._error(event, f"aliases expand past {MAX_ALIASED_NODES:,} nodes. Use fewer.")
+        self._deepest = max(self._deepest, depth + height)
+        self._check_depth(event)
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for event in self._members():
+            key = self._value(event, depth)
+            value = self._value(next(self._events), depth)
+            if not isinstance(key, str):
+                raise self._error(event, "a key must be text. Quote a value that starts with {{.")
+            if key in own:
+                raise self._error(event, f'the key "{key}" is repeated. Keep one.')
+            sources = value if isinstance(value, list) else [value]
+            if key == "<<" and all(isinstance(source, dict) for source in sources):
+                for source in reversed(sources):
+                    merged |= source
+            else:
+                own[str(key)] = value
+        return merged | own
+
+    def _members(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _check_depth(self, event: Any) -> None:
+        if self._deepest > MAX_DEPTH:
+            raise self._error(event, f"nested more than {MAX_DEPTH} deep. Flatten it.")
+
+    def _error(self, event: Any, message: str) -> UsageError:
+        return UsageError(f"{self._name}:{event.start_mark.line + 1}: {message}")

@@ -1,0 +1,92 @@
+"""Find and load eval files."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from causeval.errors import UsageError
+from causeval.files import BOM, read_text, shown
+from causeval.model.evals import Eval, EvalFile
+from causeval.project.documents import Document, KeyPath, load_document, parse_json
+from causeval.project.validation import validate
+
+MAX_EVALS = 20_000
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+
+
+@dataclass
+class Suite:
+    files: list[Path]
+    evals: list[Eval] = field(default_factory=list)
+    """Those that count: generated evals are here only once accepted."""
+    unreviewed: int = 0
+    origins: dict[str, tuple[Document, KeyPath]] = field(default_factory=dict)
+
+    def error(self, eval_id: str, message: str, *keys: str | int) -> UsageError:
+        document, path = self.origins[eval_id]
+        return document.error([*path, *keys], f'eval "{eval_id}" {message}')
+
+
+def find_eval_files(patterns: Sequence[str], folder: Path) -> list[Path]:
+    found: dict[Path, Path] = {}
+    for pattern in patterns:
+        literal = folder / pattern
+        if literal.is_dir():
+            paths = [path for path in literal.rglob("*") if path.suffix.lower() in _SUFFIXES]
+        elif literal.is_file():
+            paths = [literal]
+        else:
+            # Path.glob refuses absolute patterns, and would walk into .venv and .causeval.
+            names = glob.glob(_any_case_suffix(pattern), root_dir=folder, recursive=True)  # noqa: PTH207
+            paths = [folder / name for name in names]
+        found |= {path.resolve(): path for path in sorted(paths) if path.is_file()}
+    return list(found.values())
+
+
+def _any_case_suffix(pattern: str) -> str:
+    stem, dot, suffix = pattern.rpartition(".")
+    if dot + suffix.lower() not in _SUFFIXES:
+        return pattern
+    return stem + dot + "".join(f"[{letter.lower()}{letter.upper()}]" for letter in suffix)
+
+
+def load_suite(files: list[Path]) -> Suite:
+    suite = Suite(files)
+    for file in files:
+        for case, document, path in _read(file):
+            if case.id in suite.origins:
+                other = suite.origins[case.id][0].name
+                raise document.error(path, f'the eval id "{case.id}" is also used in {other}. Rename one.')
+            suite.origins[case.id] = document, path
+            _check_count(len(suite.origins), document.name)
+            if case.input is not None and case.messages:
+                raise suite.error(case.id, "has both input and messages. Keep one.", "messages")
+            if case.counts:
+                suite.evals.append(case)
+            elif case.causeval and case.causeval.review == "unreviewed":
+                suite.unreviewed += 1
+    return suite
+
+
+def _read(file: Path) -> Iterator[tuple[Eval, Document, KeyPath]]:
+    if file.suffix.lower() == ".jsonl":
+        for number, line in enumerate(read_text(file).removeprefix(BOM).split("\n"), start=1):
+            if line.strip():
+                document = parse_json(shown(file), line, first_line=number)
+                yield validate(Eval, document), document, ()
+        return
+    document = load_document(file)
+    if document.data is None:
+        return
+    if not isinstance(document.data, dict):
+        raise document.error((), "an eval file holds `version: 1` and a list under `evals:`.")
+    if isinstance(listed := document.data.get("evals"), list):
+        _check_count(len(listed), document.name)
+    for index, case in enumerate(validate(EvalFile, document).evals):
+        yield case, document, ("evals", index)
+
+
+def _check_count(count: int, name: str) -> None:
+    if count > MAX_EVALS:
+        raise UsageError(f"{name}: the suite passes the limit of {MAX_EVALS:,} evals. Narrow it with --evals.")

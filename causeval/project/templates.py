@@ -1,0 +1,55 @@
+"""The one way to render a user's template: sandboxed, and loud about a missing value."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import jinja2
+from jinja2 import meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from causeval.errors import Fault
+
+TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".prompty")
+TEMPLATE_SYNTAX = re.compile(r"\{\{.*?\}\}|\{%.*?%\}")
+
+
+class _Unprintable(jinja2.Undefined):
+    """False in a condition, as template authors expect, but never printed as nothing."""
+
+    __slots__ = ()
+    __str__ = jinja2.Undefined._fail_with_undefined_error
+
+
+_ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=_Unprintable, keep_trailing_newline=True)
+
+
+@lru_cache(maxsize=256)
+def _compile(source: str) -> jinja2.Template:
+    return _ENVIRONMENT.from_string(source)
+
+
+def render(source: str, values: Mapping[str, Any]) -> str:
+    try:
+        return _compile(source).render(values)
+    except Exception as error:  # an expression in a template can raise anything
+        raise Fault("template-error", f"the prompt cannot be rendered as a Jinja template: {error}") from None
+
+
+@lru_cache(maxsize=256)
+def variables(source: str) -> frozenset[str]:
+    """The names that a template reads; none if it is not valid Jinja."""
+    try:
+        return frozenset(meta.find_undeclared_variables(_ENVIRONMENT.parse(source)))
+    except jinja2.TemplateError:
+        return frozenset()
+
+
+@lru_cache(maxsize=16)
+def is_valid(source: str) -> bool:
+    try:
+        _ENVIRONMENT.parse(source)
+    except jinja2.TemplateError:
+        return False
+    return True
