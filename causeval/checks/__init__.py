@@ -1,0 +1,1 @@
+"""Grade one answer: deterministic checks, then the judge."""

@@ -1,0 +1,44 @@
+"""The analysis model. When it fails, heuristics take over and the report says so."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from causeval.errors import Fault
+from causeval.model.base import Notice
+from causeval.providers.base import Meter
+from causeval.providers.structured import A, Asker
+
+
+class Analyst:
+    def __init__(self, asker: Asker, jobs: int) -> None:
+        self.asker = asker
+        self.meter = Meter()
+        self.notices: list[Notice] = []
+        self.answered = False
+        self.fatal: Fault | None = None
+        self._jobs = jobs
+
+    def ask_each(self, shape: type[A], instructions: str, questions: Sequence[object]) -> list[A | None]:
+        """None stands for each question that got no usable answer."""
+
+        def ask(question: object) -> A | None:
+            try:
+                answer = self.asker.ask(shape, instructions, question, self.meter)
+            except Fault as fault:
+                self.fatal = self.fatal or (fault if fault.fatal else None)
+                self.warn("analysis-failed", f"Heuristics stood in where this failed: {fault}", once=True)
+                return None
+            self.answered = True
+            return answer
+
+        # The first goes alone, so that a rejected key costs one request.
+        answers = [ask(question) for question in questions[:1]]
+        pool = ThreadPoolExecutor(self._jobs)
+        try:
+            return answers + list(pool.map(ask, questions[1:]))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def warn(self, code: str, message: str, once: bool = False) -> None:
+        if not any(notice.code == code and (once or notice.message == message) for notice in self.notices):
+            self.notices.append(Notice(code=code, message=message))

@@ -1,0 +1,88 @@
+"""Wraps any provider, once, with retries, usage and recording."""
+
+import logging
+import random
+import re
+import threading
+from dataclasses import dataclass, field
+
+from causeval.errors import Fault
+from causeval.files import digest
+from causeval.model.base import Usage
+from causeval.model.config import ProviderConfig
+from causeval.providers.base import Meter, Provider, Reply, Request
+from causeval.providers.faults import TransientFault
+from causeval.providers.prices import cost_usd
+from causeval.providers.recordings import Recorder
+from causeval.redact import excerpt
+
+log = logging.getLogger("causeval")
+
+_FIRST_BACKOFF_SECONDS = 0.5
+_MAX_BACKOFF_SECONDS = 8.0
+# The last form is for chat templates that open the block themselves.
+_REASONING = re.compile(r"<think>.*?(?:</think>|\Z)\s*|\A(?:(?!<think>).)*?</think>\s*", re.DOTALL)
+
+
+@dataclass
+class Health:
+    """What calls have learned about one endpoint. Clients of the same endpoint share it."""
+
+    answered: bool = False
+    fatal: Fault | None = None
+    stopped: threading.Event = field(default_factory=threading.Event)
+
+    def stop(self, fault: Fault) -> None:
+        self.fatal = self.fatal or fault
+        self.stopped.set()
+
+
+@dataclass
+class Client:
+    provider: Provider
+    settings: ProviderConfig
+    health: Health = field(default_factory=Health)
+    recorder: Recorder | None = None
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever answers might, so it belongs in cache keys."""
+        return digest(self.provider.model, self.settings.model_dump(exclude={"timeout_ms", "max_retries"}))
+
+    def complete(self, request: Request, meter: Meter) -> Reply:
+        """The model's answer without its reasoning. Raises Fault when there is none."""
+        reply = self._send_with_retries(request, meter)
+        self.health.answered = True
+        cost = cost_usd(self.settings, self.provider.model, reply.input_tokens, reply.output_tokens)
+        meter.add(Usage(0, reply.input_tokens or 0, reply.output_tokens or 0, cost))
+        if self.recorder:
+            self.recorder.add(request, reply)
+        if reply.withheld:
+            raise Fault("withheld", f"the provider withheld the answer ({excerpt(reply.withheld)})")
+        return reply.model_copy(update={"text": _REASONING.sub("", reply.text).encode(errors="replace").decode()})
+
+    def _send_with_retries(self, request: Request, meter: Meter) -> Reply:
+        attempt = 0
+        while not self.health.fatal:
+            meter.add(Usage(requests=1))
+            try:
+                return self.provider.send(request)
+            except TransientFault as fault:
+                if attempt < self.settings.max_retries:
+                    self._wait(fault, attempt)
+                    attempt += 1
+                elif fault.code == "unreachable" and not self.health.answered:
+                    self.health.stop(Fault(fault.code, f"{fault}. Is the server running?", fatal=True))
+                else:
+                    raise
+            except Fault as fault:
+                if not fault.fatal:
+                    raise
+                self.health.stop(fault)
+        raise Fault(*self.health.fatal.args)
+
+    def _wait(self, fault: TransientFault, attempt: int) -> None:
+        backoff = min(_FIRST_BACKOFF_SECONDS * 2**attempt, _MAX_BACKOFF_SECONDS) * random.uniform(0.75, 1)
+        seconds = backoff if fault.retry_after is None else fault.retry_after
+        log.info("Waiting %.1f s to retry: %s", seconds, excerpt(fault.message, 100))
+        self.health.stopped.wait(seconds)

@@ -1,0 +1,68 @@
+"""Build the provider that some settings describe. SDKs load here, and only when chosen."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from causeval import redact
+from causeval.errors import UsageError, missing_extra
+from causeval.model.config import ProviderConfig
+from causeval.providers.base import Provider
+from causeval.providers.recordings import FixtureProvider
+
+OLLAMA_URL = "http://127.0.0.1:11434/v1"
+_KEY_VARIABLES = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
+
+
+def connect(settings: ProviderConfig, root: Path) -> Provider:
+    if settings.type == "fixture":
+        return FixtureProvider(root / settings.recordings)
+    if settings.type == "local":
+        try:
+            from causeval.providers.local import LocalProvider
+        except ModuleNotFoundError:
+            raise missing_extra("local", "The embedded model") from None
+        return LocalProvider(settings, root)
+
+    if not settings.model:
+        raise UsageError(f"The {settings.type} provider needs a model. Pass --model or set CAUSEVAL_MODEL.")
+    model, settings = settings.model, settings.model_copy(update={"base_url": _base_url(settings)})
+    key = _api_key(settings)
+    if settings.type == "anthropic":
+        try:
+            from causeval.providers.anthropic_api import AnthropicProvider
+        except ModuleNotFoundError:
+            raise missing_extra("anthropic", "The anthropic provider") from None
+        return AnthropicProvider(settings, model, key)
+    from causeval.providers.openai_api import OpenAIProvider
+
+    return OpenAIProvider(settings, model, key)
+
+
+def _base_url(settings: ProviderConfig) -> str | None:
+    if not settings.base_url:
+        if settings.type == "compatible":
+            raise UsageError("The compatible provider needs --base-url, such as http://127.0.0.1:8080/v1.")
+        return OLLAMA_URL if settings.type == "ollama" else None
+    url = settings.base_url.rstrip("/").removesuffix("/chat/completions")
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise UsageError(f'The base URL "{url}" is not valid. Write it like http://127.0.0.1:8080/v1.')
+    if settings.type == "anthropic":
+        return url.removesuffix("/v1")
+    return f"{url}/v1" if settings.type == "ollama" and not parts.path else url
+
+
+def _api_key(settings: ProviderConfig) -> str | None:
+    variable = settings.api_key_env or _KEY_VARIABLES.get(settings.type, "CAUSEVAL_API_KEY")
+    key = (settings.api_key or os.environ.get(variable, "")).strip()
+    if not key and (settings.api_key_env or not settings.base_url):
+        raise UsageError(f"The {settings.type} provider needs an API key. Set {variable}.")
+    redact.remember(key)
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"The API key in {variable} has characters that no key has. Copy it again.")
+    return key or None

@@ -1,0 +1,70 @@
+"""What each HTTP failure means: wait and retry, lose this run, or stop."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+from causeval.errors import Fault
+from causeval.redact import excerpt
+
+MAX_WAIT_SECONDS = 60
+
+_SPENT = re.compile(
+    r"insufficient_quota|billing_hard_limit|credit balance|spend(ing)? limit|usage limit|per[ _-]?day|daily",
+    re.IGNORECASE,
+)
+_BAD_KEY = re.compile(r"invalid[ _]api[ _]key|api[ _]key[ _](not valid|invalid)", re.IGNORECASE)
+
+
+class TransientFault(Fault):
+    """Another try may work."""
+
+    retry_after: float | None = None
+
+
+def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
+    said = f"HTTP {status}: {excerpt(' '.join(body.split()), 300)}"
+    wait = _retry_after(headers)
+    if status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
+        return Fault("bad-key", f"the provider rejected the API key. Check the key. ({said})", fatal=True)
+    # Some providers call their limit for one minute a quota too, but then say when to retry.
+    open_ended_quota = "quota" in body.lower() and wait is None and "retry" not in body.lower()
+    if status == 402 or (status in (400, 429) and (_SPENT.search(body) or open_ended_quota)):
+        return Fault("quota-spent", f"the provider's quota is spent. Check billing. ({said})", fatal=True)
+    if status == 404:
+        message = f"the provider does not know this model or URL. Check --model and --base-url. ({said})"
+        return Fault("not-found", message, fatal=True)
+    code, what = ("rate-limited", "rate limit was hit") if status == 429 else ("http-error", "request failed")
+    advice = headers.get("x-should-retry")
+    if advice == "false" or (advice != "true" and status not in (408, 409, 429) and status < 500):
+        return Fault(code, f"the provider's {what} ({said})")
+    if wait is not None and wait > MAX_WAIT_SECONDS:
+        message = f"the provider's {what}, and it asks for a wait of {wait:.0f} s. Try later. ({said})"
+        return Fault(code, message, fatal=True)
+    fault = TransientFault(code, f"the provider's {what} ({said})")
+    fault.retry_after = wait
+    return fault
+
+
+def timeout_fault(timeout_ms: int) -> Fault:
+    return TransientFault("timeout", f"the provider timed out after {timeout_ms} ms (timeoutMs)")
+
+
+def connection_fault(url: object, cause: BaseException | None) -> Fault:
+    return TransientFault("unreachable", excerpt(f"the connection to the provider at {url} failed: {cause}"))
+
+
+def malformed_fault(body: object) -> Fault:
+    return Fault("malformed-reply", f"the provider's reply is not valid chat JSON: {excerpt(str(body))}")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

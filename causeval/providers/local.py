@@ -1,0 +1,69 @@
+"""The embedded model: llama.cpp inside this process."""
+
+import logging
+import secrets
+import threading
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import psutil
+import xllamacpp
+
+from causeval.errors import Fault, UsageError
+from causeval.model.config import ProviderConfig
+from causeval.providers.base import Reply, Request
+from causeval.providers.chat_format import read_reply, request_body
+from causeval.providers.local_weights import gguf_file
+from causeval.redact import excerpt
+
+log = logging.getLogger("causeval")
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_DEFAULTS = {"temperature": 0, "max_tokens": 512}
+_CONTEXT_TOKENS = 8192
+# One request at a time: on a CPU, batching gains nothing and makes greedy answers vary.
+_engine_lock = threading.Lock()
+
+
+class LocalProvider:
+    def __init__(self, settings: ProviderConfig, root: Path) -> None:
+        self.model = settings.model or DEFAULT_MODEL
+        self._settings = settings
+        self._root = root
+
+    def send(self, request: Request) -> Reply:
+        body = _DEFAULTS | request_body(self._settings, request)
+        with _engine_lock:
+            engine = _load(self.model, self._root)
+            if isinstance(engine, UsageError):
+                raise engine
+            try:
+                answer = engine.handle_chat_completions(body)
+            except RuntimeError as error:
+                answer = {"error": error}
+        if "choices" not in answer:
+            raise Fault("local-error", f"the embedded model failed: {excerpt(str(answer.get('error', answer)))}")
+        return read_reply(answer)
+
+
+@cache
+def _load(model: str, root: Path) -> Any:
+    """The engine, or why there is none: every waiting thread would otherwise try the download again."""
+    params = xllamacpp.CommonParams()
+    try:
+        params.model.path = str(gguf_file(model, root))
+    except UsageError as error:
+        return error
+    log.info("Loading %s", model)
+    params.n_ctx = _CONTEXT_TOKENS
+    params.n_parallel = 1
+    params.verbosity = 0
+    threads = max(psutil.cpu_count(logical=False) or 1, min(psutil.cpu_count() or 1, 4))
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    # The engine always opens a loopback port. We call it directly, so nobody gets the key.
+    params.api_keys = [secrets.token_hex()]
+    try:
+        return xllamacpp.Server(params)
+    except RuntimeError as error:
+        return UsageError(f"llama.cpp cannot load {params.model.path}: {error}. Delete or replace the file.")

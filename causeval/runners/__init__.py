@@ -1,0 +1,1 @@
+"""Run evals against a prompt and return outcomes."""

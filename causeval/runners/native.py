@@ -1,0 +1,88 @@
+"""Ask the model under test, then check its answer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from causeval.checks import deterministic
+from causeval.checks.judge import judged_failure
+from causeval.errors import Fault
+from causeval.model.base import Notice
+from causeval.model.evals import Eval, Outcome
+from causeval.model.prompt import PromptTexts
+from causeval.project.evals import Suite
+from causeval.providers.base import Meter, Request
+from causeval.providers.client import Client
+from causeval.providers.structured import Asker
+from causeval.runners.conversation import build_messages, has_template_syntax, is_templated
+
+
+class NativeRunner:
+    name = "native"
+    batches = False
+
+    def __init__(self, evals: Sequence[Eval], prompts: PromptTexts, model: Client, judge: Asker) -> None:
+        self.evals = evals
+        self._by_id = {case.id: case for case in evals}
+        self._templated = is_templated(prompts, evals)
+        self._model = model
+        self._judge = judge
+
+    def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+        outcomes = []
+        for eval_id in eval_ids:
+            meter = Meter()
+            outcome = self._run_one(prompts, self._by_id[eval_id], repetition, meter)
+            outcomes.append(replace(outcome, usage=meter.usage))
+        return outcomes
+
+    def stop(self) -> None:
+        for client in (self._model, self._judge.client):
+            client.health.stop(Fault("stopped", "the run was stopped", fatal=True))
+
+    def _run_one(self, prompts: PromptTexts, case: Eval, repetition: int, meter: Meter) -> Outcome:
+        output = None
+        try:
+            messages, conversation = build_messages(prompts, case, self._templated)
+            reply = self._model.complete(Request(messages, case.tools or None, repetition=repetition), meter)
+            output = deterministic.transcript(reply)
+            if not output.strip():
+                raise (deterministic.cut_off() if reply.truncated else Fault("empty-reply", "the reply was empty"))
+            failure = deterministic.first_failure(case.expected, reply)
+            if not failure and case.expected.is_judged:
+                if reply.truncated:
+                    raise deterministic.cut_off()
+                failure = judged_failure(self._judge, case.expected.behavior or "", conversation, output, meter)
+        except Fault as fault:
+            return Outcome.lost(case.id, fault, output)
+        return Outcome(case.id, "fail" if failure else "pass", output, failure)
+
+
+def check_suite(suite: Suite, prompts: PromptTexts) -> list[Notice]:
+    """Refuse evals that cannot run natively, before anything is spent."""
+    templated = is_templated(prompts, suite.evals)
+    for case in suite.evals:
+        _check_expectations(suite, case)
+        try:
+            build_messages(prompts, case, templated)
+        except Fault as fault:
+            fix = ". Check the eval's vars." if fault.code == "template-error" else "."
+            raise suite.error(case.id, f"cannot run: {fault}{fix}") from None
+    if suite.evals and not templated and has_template_syntax(prompts):
+        message = "The prompt has template tags but no eval has vars, so the tags are sent as they are."
+        return [Notice(code="template-not-rendered", message=message)]
+    return []
+
+
+def _check_expectations(suite: Suite, case: Eval) -> None:
+    expected = case.expected
+    if expected.rubrics or case.simulation:
+        raise suite.error(case.id, "uses rubrics or simulation, which the native runner lacks. Use --runner.")
+    if not (expected.is_judged or expected.has_deterministic_check):
+        message = "checks nothing. Under expected, give a behavior to judge or a check such as mustContain."
+        raise suite.error(case.id, message, "expected")
+    for key, problem in deterministic.problems(expected):
+        raise suite.error(case.id, problem, "expected", key)
+    if not all(isinstance(tool.get("function"), dict) and "name" in tool["function"] for tool in case.tools):
+        raise suite.error(case.id, "needs its tools as {type: function, function: {name, ...}}.", "tools")
+    if (expected.must_call or expected.must_not_call) and not case.tools:
+        raise suite.error(case.id, "checks tool calls but offers the model none. Add tools.", "expected")
