@@ -1,0 +1,1 @@
+"""Split prompts into clauses with exact spans, and decide which are rules."""

@@ -1,0 +1,62 @@
+"""A passage's clauses, each with the lead-ins, headings and bullets around it."""
+
+from dataclasses import dataclass
+
+from causeval.extractor import cues, sentences
+from causeval.extractor.few_shot import example_blocks
+from causeval.extractor.markup import mask
+from causeval.extractor.outline import Block, read_blocks
+from causeval.model.prompt import Span
+
+_MAX_LABEL_WORDS = 6
+
+
+@dataclass(eq=False)
+class Clause:
+    span: Span
+    text: str
+    """On one line and without emphasis marks: for reading, not for quoting."""
+    block: Block
+    is_example: bool
+    lead_ins: tuple["Clause", ...]
+    """Nearest first."""
+    outer_items: tuple["Clause", ...]
+    """The list items that it is nested under, other than lead-ins."""
+    introduces: bool = False
+
+    @property
+    def titles(self) -> list[str]:
+        """The headings and tags above it, outermost first."""
+        above = [(each.start, each.title) for each in self.block.headings]
+        above += [(each.span.start, each.label.replace("_", " ")) for each in self.block.elements]
+        return [title for _, title in sorted(above)]
+
+
+def find_clauses(text: str) -> list[Clause]:
+    masked = mask(text)
+    atoms = sorted(masked.atoms)
+    blocks = read_blocks(masked)
+    examples = example_blocks(blocks, masked.text)
+    clauses: list[Clause] = []
+    last_of: dict[Block, Clause] = {}
+    for block in blocks:
+        if block.kind == "data":
+            continue
+        above = [last_of[each] for each in block.ancestors() if each in last_of]
+        lead_ins = tuple(each for each in above if each.introduces)
+        outer_items = tuple(each for each in above if not each.introduces)
+        for span in [block.span] if block.kind == "row" else sentences.split(masked.text, block.span, atoms):
+            last_of[block] = Clause(span, cues.plain(span.of(text)), block, block in examples, lead_ins, outer_items)
+            clauses.append(last_of[block])
+        if last := last_of.get(block):
+            last.introduces = _introduces(last)
+    return clauses
+
+
+def _introduces(clause: Clause) -> bool:
+    if sentences.ENDS_IN_COLON.search(clause.text):
+        return True
+    if not clause.block.children or sentences.FINISHED.search(clause.text):
+        return False
+    is_label = len(cues.words(clause.text)) <= _MAX_LABEL_WORDS and not cues.instructs(clause.text, surely=True)
+    return clause.block.kind == "text" or is_label

@@ -1,0 +1,99 @@
+"""Prompt files in, rules out."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from causeval.extractor.analysis import Statement, find_statements
+from causeval.extractor.clauses import Clause, find_clauses
+from causeval.extractor.identity import group_by_key
+from causeval.model.prompt import PromptFile, Span
+from causeval.model.rules import Frame, Occurrence, Rule, Source
+from causeval.providers.analyst import Analyst
+
+
+@dataclass(frozen=True)
+class Extraction:
+    rules: list[Rule]
+    occurrences: dict[str, list[Occurrence]]
+    """By rule id."""
+    non_rules: list[Source]
+
+
+@dataclass(frozen=True)
+class _Found:
+    statement: Statement
+    source: Source
+    condition: str | None
+    occurrence: Occurrence
+
+
+def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extraction:
+    found: list[_Found] = []
+    non_rules: list[Source] = []
+    for file in files:
+        for index, passage in enumerate(file.passages):
+            if passage.instructs:
+                reader = _PassageReader(file, index, analyst)
+                found += reader.found()
+                non_rules += reader.non_rules()
+    groups = group_by_key([(each, each.statement.clause, each.source.exact_quote) for each in found])
+    rules, occurrences = [], {}
+    for number, (key, (first, *repeats)) in enumerate(groups.items(), start=1):
+        rule = Rule(
+            id=f"R{number:02d}",
+            stable_key=key,
+            type=first.statement.label.type,
+            severity=first.statement.label.severity,
+            condition=first.condition,
+            source=first.source,
+            repeats=[each.source for each in repeats],
+        )
+        rules.append(rule)
+        occurrences[rule.id] = [each.occurrence for each in (first, *repeats)]
+    return Extraction(rules, occurrences, non_rules)
+
+
+class _PassageReader:
+    def __init__(self, file: PromptFile, index: int, analyst: Analyst | None) -> None:
+        self._file = file
+        self._index = index
+        self._passage = file.passages[index]
+        self._line_starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", file.text))]
+        self._clauses = find_clauses(self._passage.text)
+        self._statements = find_statements(self._passage.text, self._clauses, analyst)
+        self._rule_clauses = {statement.clause for statement in self._statements}
+
+    def found(self) -> Iterator[_Found]:
+        for statement in self._statements:
+            lead_ins = statement.clause.lead_ins
+            condition = " ".join(lead_ins[0].span.of(self._passage.text).split()) if lead_ins else None
+            frames = tuple(self._frames(statement))
+            occurrence = Occurrence(self._file.name, self._index, statement.quote, statement.cut, frames)
+            yield _Found(statement, self._source(statement.quote), condition, occurrence)
+
+    def non_rules(self) -> list[Source]:
+        return [self._source(clause.span) for clause in self._clauses if clause not in self._rule_clauses]
+
+    def _source(self, span: Span) -> Source:
+        start, end = self._passage.in_file(span)
+        return Source(
+            file=self._file.name,
+            line_start=bisect_right(self._line_starts, start),
+            line_end=bisect_right(self._line_starts, end - 1),
+            exact_quote=span.of(self._passage.text),
+        )
+
+    def _frames(self, statement: Statement) -> Iterator[Frame]:
+        clause = statement.clause
+        if statement.quote != clause.span:
+            parts = [each.quote for each in self._statements if each.clause is clause]
+            yield Frame(clause.span, Span(parts[0].start, parts[-1].end))
+        lead_ins: dict[object, Clause] = {each.block: each for each in clause.lead_ins}
+        for block in (clause.block, *clause.block.ancestors()):
+            lead_in = lead_ins.get(block)
+            if lead_in and lead_in not in self._rule_clauses:
+                yield Frame(lead_in.span, Span(block.span.end, block.end))
+            if block.marker.end > block.marker.start:
+                yield Frame(block.marker, Span(block.span.start, block.end))

@@ -1,0 +1,67 @@
+"""Which statements are one rule, and the key that names it from one run to the next.
+
+Users keep these keys in their config, so what goes into the hash must not change.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TypeVar
+
+from causeval.extractor.clauses import Clause
+from causeval.files import digest
+from causeval.model.rules import normalise
+
+T = TypeVar("T")
+
+# Titles made only of these words say what kind of rule follows, not when it applies.
+_GENERAL = frozenset(
+    """a about above absolute additional again all always and are basic basics be behavior behaviour below
+    boundaries checklist closing communication confidentiality constraints core critical essential final finally
+    follow following format formatting general global guardrails guidance guidelines hard here identity important
+    in instruction instructions intro introduction keep key main mind most must note notes of once other output
+    overview persona please points policies policy principles privacy prompt purpose recap remember reminder
+    reminders requirements response responses restrictions role rule rules safety security should strict style
+    summary system task the these things to tone top very voice warning you your""".split()
+)
+
+
+def _is_general(title: str) -> bool:
+    return all(word in _GENERAL or word.isdigit() for word in re.findall(r"\w+", title))
+
+
+def _specific(titles: Sequence[str]) -> tuple[str, ...]:
+    return tuple(title for title in map(normalise, titles) if not _is_general(title))
+
+
+def group_by_key(found: Sequence[tuple[T, Clause, str]]) -> dict[str, list[T]]:
+    """Group (item, its clause, its quote) under stable keys, in order of first appearance."""
+    same_words: defaultdict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
+    for index, (_, clause, quote) in enumerate(found):
+        same_words[normalise(quote), _specific([each.text for each in clause.lead_ins[:1]])].append(index)
+    keys = {}
+    for words, indexes in same_words.items():
+        scopes = [_scope(found[index][1]) for index in indexes]
+        # Said under "Refunds" and again under "Reminders", it is one rule that holds everywhere.
+        broadest = min(scopes, key=len)
+        is_one_rule = len({scope for scope in scopes if scope != broadest}) <= 1 and all(
+            scope[: len(broadest)] == broadest for scope in scopes
+        )
+        shared = _shared_length(scopes)
+        for index, scope in zip(indexes, scopes, strict=True):
+            keys[index] = digest(*words, () if is_one_rule else scope[shared:])[:16]
+    groups: dict[str, list[T]] = {}
+    for index, (item, _, _) in enumerate(found):
+        groups.setdefault(keys[index], []).append(item)
+    return groups
+
+
+def _scope(clause: Clause) -> tuple[str, ...]:
+    above = sorted((*clause.lead_ins[1:], *clause.outer_items), key=lambda each: each.span)
+    return _specific(clause.titles + [each.text for each in above])
+
+
+def _shared_length(scopes: Sequence[tuple[str, ...]]) -> int:
+    """Titles above every occurrence, such as the prompt's own, tell none apart."""
+    levels = zip(*scopes, strict=False)
+    return next((depth for depth, titles in enumerate(levels) if len(set(titles)) > 1), min(map(len, scopes)))

@@ -1,0 +1,190 @@
+"""Blank out everything that is not prose, keeping every offset and line."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from causeval.model.prompt import Span
+
+# What masked characters become. None of them is white space to `re` or `str`.
+DATA, TAG, STATEMENT = "\x01", "\x02", "\x03"
+MASKS = DATA + TAG + STATEMENT
+
+_FRONT_MATTER = re.compile(
+    r"\A\s*(---|\+\+\+)[ \t]*\n(?:[ \t]*(?:#.*)?\n)*[ \t]*[\w\"'-]+[ \t]*[:=](?s:.*?)\n\1[ \t]*$", re.MULTILINE
+)
+_FENCE = re.compile(r"^[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
+_COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->|\{#(?:(?!\{#).)*?#\}|\{\{!(?:(?!\{\{).)*?\}\}", re.DOTALL)
+_CHAT_TOKEN = re.compile(r"<\|im_start\|>\w*|<\|\w+\|>|\[/?INST\]|<</?SYS>>")
+_CODE_SPAN = re.compile(r"`[^`\n]+`")
+_XML_TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)(?:[ \t][^<>\n]*)?>")
+_STATEMENT = re.compile(
+    r"\{%[-+]?\s*(?P<jinja>\w+)(?:(?!\{%).)*?%\}"
+    r"|\{\{[-~]?\s*(?P<other>[#/^]\s*\w+|(?:if|else|end|range|with)\b)[^{}\n]*\}\}",
+    re.DOTALL,
+)
+_OPENERS = {"if", "for", "block", "macro", "call", "filter", "raw", "with", "range", "trans", "autoescape"}
+_DATA_OPENING = re.compile(r"""^[ \t]*(?:[{\[]+[ \t]*$|[{\[][ \t{\[]*["'][^"'\n]*["'][ \t]*[:,])""", re.MULTILINE)
+_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
+_BEFORE_A_SENTENCE = re.compile(rf"(?:\n[ \t]*(?:[-*+•]|\d+[.)])?|[.!?。！？{MASKS}]|[>}}](?<=%\}}))[ \t]*\Z")
+_LINE_END = re.compile(rf"[ \t{MASKS}]*(?:(?:</[^<>\n]+>|\{{%[^\n]*?%\}})[ \t]*)*(?:\n|\Z|<[^\W\d])")
+_LOOKBEHIND = 40
+
+
+@dataclass(frozen=True)
+class Element:
+    """An XML tag pair that gives the prompt structure, unlike a tag that a sentence mentions."""
+
+    name: str
+    label: str
+    span: Span
+
+
+@dataclass(frozen=True)
+class Masked:
+    text: str
+    elements: list[Element]
+    """In order of their start."""
+    atoms: list[Span]
+    """Template blocks and tag pairs inside a sentence. No clause may end within one."""
+
+
+class _Canvas:
+    def __init__(self, text: str) -> None:
+        self.text = re.sub(f"[{MASKS}]", " ", text)
+
+    def paint(self, spans: list[tuple[int, int]], mask: str) -> None:
+        characters = list(self.text) if spans else []
+        for start, end in spans:
+            characters[start:end] = re.sub(r"[^\n]", mask, self.text[start:end])
+        self.text = "".join(characters) or self.text
+
+    def starts_sentence(self, offset: int) -> bool:
+        before = self.text[max(0, offset - _LOOKBEHIND) : offset]
+        return bool(_BEFORE_A_SENTENCE.search(before if offset > _LOOKBEHIND else "\n" + before))
+
+    def ends_line(self, offset: int) -> bool:
+        return bool(_LINE_END.match(self.text, offset))
+
+
+def mask(text: str) -> Masked:
+    canvas = _Canvas(text)
+    canvas.paint([found.span() for found in [_FRONT_MATTER.match(canvas.text)] if found], TAG)
+    canvas.paint(list(_fences(canvas.text)), DATA)
+    canvas.paint([found.span() for found in _outside_code(_COMMENT, canvas.text)], STATEMENT)
+    canvas.paint([found.span() for found in _outside_code(_CHAT_TOKEN, canvas.text)], TAG)
+    canvas.paint(list(_unfenced_data(canvas.text)), DATA)
+    elements, tag_atoms = _mask_tags(canvas)
+    template_atoms = _mask_statements(canvas)
+    return Masked(canvas.text, sorted(elements, key=lambda each: each.span), tag_atoms + template_atoms)
+
+
+def _outside_code(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    return pattern.finditer(_CODE_SPAN.sub(lambda found: "`" * len(found[0]), text))
+
+
+def _fences(text: str) -> Iterator[tuple[int, int]]:
+    marks = list(_FENCE.finditer(text))
+    index = 0
+    while index < len(marks):
+        # A fence that never closes hides only its own line: hiding the rest would hide rules.
+        closing = _closing_fence(marks, index) or index
+        yield marks[index].start(), marks[closing].end()
+        index = closing + 1
+
+
+def _closing_fence(marks: list[re.Match[str]], opening: int) -> int | None:
+    """Authors nest fences of one length, which Markdown does not allow, so a language opens a new one."""
+    depth, first = 1, None
+    for index in range(opening + 1, min(len(marks), opening + 100)):
+        fence, language = marks[index].groups()
+        if fence.startswith(marks[opening][1]):
+            depth += 1 if language.strip() else -1
+            first = first or (None if language.strip() else index)
+            if depth == 0:
+                return index
+    return first
+
+
+def _unfenced_data(text: str) -> Iterator[tuple[int, int]]:
+    end = 0
+    while opening := _DATA_OPENING.search(text, end):
+        depth, end = 0, opening.start()
+        while end < len(text):
+            line = text[end : text.find("\n", end) + 1 or len(text)]
+            if line[0].isalpha() and not re.match(r"\w+\??:", line):
+                break
+            code = _STRING.sub("", line)
+            depth += code.count("{") + code.count("[") - code.count("}") - code.count("]")
+            end += len(line)
+            if depth <= 0:
+                break
+        yield opening.start(), end
+
+
+def _mask_tags(canvas: _Canvas) -> tuple[list[Element], list[Span]]:
+    elements, atoms, structural = [], [], []
+    unclosed: defaultdict[str, list[re.Match[str]]] = defaultdict(list)
+    leading: set[int] = set()
+    last_leading_end = -1
+
+    def is_alone(tag: re.Match[str]) -> bool:
+        return tag.start() in leading and canvas.ends_line(tag.end())
+
+    for tag in _outside_code(_XML_TAG, canvas.text):
+        follows_tag = 0 <= tag.start() - last_leading_end <= 1
+        if follows_tag or canvas.starts_sentence(tag.start()):
+            leading.add(tag.start())
+            last_leading_end = tag.end()
+        if is_alone(tag):
+            structural.append(tag.span())
+        opened = unclosed[tag[2].lower()]
+        if not tag[1]:
+            opened.append(tag)
+            continue
+        # Skip mere mentions of the tag, as in "follow the <rules> below".
+        while len(opened) > 1 and opened[-1].start() not in leading and tag.start() in leading:
+            opened.pop()
+        if not opened:
+            continue
+        opening = opened.pop()
+        span = Span(opening.start(), tag.end())
+        closes_sentence = tag.start() in leading or canvas.ends_line(tag.end())
+        if is_alone(opening) or (closes_sentence and (opening.start() in leading or is_alone(tag))):
+            elements.append(Element(tag[2].lower(), opening[0].strip("<>"), span))
+            structural += [opening.span(), tag.span()]
+            last_leading_end = tag.end()
+        elif canvas.text.find("\n\n", *span) < 0 and not re.match(
+            r"[ \t]+(?:tags?|and)\b", canvas.text[opening.end() :][:8]
+        ):
+            atoms.append(span)
+    canvas.paint(structural, TAG)
+    return elements, atoms
+
+
+def _mask_statements(canvas: _Canvas) -> list[Span]:
+    """Statements end clauses, unless their block is part of one: "Reply in {% if fr %}French{% endif %}."."""
+    groups: list[list[re.Match[str]]] = []
+    open_groups: list[list[re.Match[str]]] = []
+    for tag in _STATEMENT.finditer(canvas.text):
+        word = tag["jinja"] or tag["other"]
+        if word in _OPENERS or word[0] in "#^":
+            open_groups.append([tag])
+            groups.append(open_groups[-1])
+        elif open_groups and word.startswith(("end", "/", "el")):
+            (open_groups[-1] if word.startswith("el") else open_groups.pop()).append(tag)
+        else:
+            groups.append([tag])
+    atoms, statements = [], []
+    for group in groups:
+        span = Span(group[0].start(), group[-1].end())
+        whole_sentences = canvas.starts_sentence(span.start) and (
+            canvas.starts_sentence(group[-1].start()) or canvas.ends_line(span.end)
+        )
+        if whole_sentences or canvas.text.find("\n", *span) >= 0:
+            statements += [tag.span() for tag in group]
+        else:
+            atoms.append(span)
+    canvas.paint(statements, STATEMENT)
+    return atoms

@@ -1,0 +1,220 @@
+"""Read masked text as blocks under headings, tags and lead-ins.
+
+This is looser than CommonMark on purpose. Prompts indent prose inside tags, nest lists by
+changing the bullet, and use bold or capitals for headings; a strict parser reads those as code
+or as one paragraph.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from causeval.extractor import cues, sentences
+from causeval.extractor.markup import DATA, MASKS, STATEMENT, TAG, Element, Masked
+from causeval.model.prompt import Span
+
+_LINE = re.compile(r"^.*$", re.MULTILINE)
+_PREFIX = re.compile(
+    rf"""(?P<indent>[ \t\xa0\u3000{MASKS}]*)
+    (?P<marker>(?:>[ \t]*)*
+      (?:(?P<bullet>[-*+–—](?=[ \t\xa0])|-(?=[^\W\d])|[•●○▪■◦‣·・→✓✔✗✘✅❌]\ufe0f?
+          |(?:\d{{1,3}}(?:\.\d{{1,2}})*[.)]|\d{{1,2}}(?:\.\d{{1,2}})+(?=\ [A-Z])|\(?(?:[a-zA-Z]|[ivx]{{2,4}}|\d+)\)
+             |[a-h]\.|[ivx]{{1,4}}\.)(?=[ \t])
+          |\d{{1,3}}[、．）]|\d{{1,2}}\.(?=[^\W\d])|[一二三四五六七八九十]+、|（\d+）)
+        [ \t\xa0]*(?:\[[ xX]\][ \t]+)?)?)""",
+    re.VERBOSE,
+)
+_ATX = re.compile(r"(#{1,6})(?:[ \t]+|(?=[^\W\d]))(.*)")
+_BANNER = re.compile(r"[-=*#~_]{3,}[ \t]*(\w[^.!?]*?)[ \t]*[-=*#~_]{3,}|\[([A-Z][\w &/-]{2,40})\]|【(.{1,30})】")
+_BOLD_LINE = re.compile(r"[^\w*]{0,3}(\*\*|__)(?:(?!\1).)+\1")
+_RULER = re.compile(r"[-=*_~#─━ \t]{3,}")
+_TABLE_RULER = re.compile(r"(?=.*\|)(?=.*--)[-|: \t]+")
+_INFORMAL_LEVEL = 7
+_MAX_TITLE_WORDS = 6
+
+
+@dataclass(frozen=True)
+class Heading:
+    level: int
+    title: str
+    start: int
+
+
+@dataclass(eq=False)
+class Block:
+    """A paragraph's line with its wrapped continuations, a list item, or a table row."""
+
+    kind: Literal["text", "item", "row", "data"]
+    span: Span
+    marker: Span
+    indent: int
+    bullet: str
+    headings: tuple[Heading, ...]
+    elements: tuple[Element, ...]
+    opens_paragraph: bool
+    table_header: str = ""
+    parent: "Block | None" = None
+    children: list["Block"] = field(default_factory=list)
+
+    @property
+    def end(self) -> int:
+        """Where its last descendant ends."""
+        block = self
+        while block.children:
+            block = block.children[-1]
+        return block.span.end
+
+    def ancestors(self) -> list["Block"]:
+        """Nearest first."""
+        found, block = [], self.parent
+        while block:
+            found.append(block)
+            block = block.parent
+        return found
+
+
+def read_blocks(masked: Masked) -> list[Block]:
+    reader = _Reader(masked)
+    lines = [Span(*line.span()) for line in _LINE.finditer(masked.text)]
+    for line, following in zip(lines, [*lines[1:], Span(0, 0)], strict=True):
+        reader.read(line, following.of(masked.text))
+    return reader.blocks
+
+
+class _Reader:
+    def __init__(self, masked: Masked) -> None:
+        self.blocks: list[Block] = []
+        self._text = masked.text
+        self._coming_elements = masked.elements[::-1]
+        self._elements: list[Element] = []
+        self._headings: list[Heading] = []
+        self._open: list[Block] = []
+        self._previous_line = ""
+        """The prose on the line above; empty at the start of a paragraph."""
+        self._table_header = ""
+
+    def read(self, line: Span, following: str) -> None:
+        prefix = _PREFIX.match(self._text, *line)
+        assert prefix
+        content = self._text[prefix.end() : line.end].rstrip(f" \t\xa0\u3000{MASKS}")
+        span = Span(prefix.end(), prefix.end() + len(content))
+        whole = line.of(self._text).strip()
+        self._enter_elements(span.start)
+        if not content or _RULER.fullmatch(whole) or _TABLE_RULER.fullmatch(whole):
+            self._read_gap(line, whole, prefix)
+            return
+        if _TABLE_RULER.fullmatch(following.strip()) and "|" in content:
+            self._table_header = content
+        elif content.startswith("|") or (self._table_header and "|" in content):
+            self._add("row", span, prefix)
+        elif prefix["bullet"]:
+            self._add("item", span, prefix)
+        elif self._wraps(content, prefix):
+            self.blocks[-1].span = Span(self.blocks[-1].span.start, span.end)
+        elif heading := _heading(content, following, not self._previous_line):
+            level, title = heading
+            self._headings = [each for each in self._headings if each.level < level]
+            self._headings.append(Heading(level, title, span.start))
+            self._open, content = [], ""
+        else:
+            self._add("text", span, prefix)
+        self._previous_line = "" if whole.endswith(TAG) or self._table_header else content
+
+    def _read_gap(self, line: Span, whole: str, prefix: re.Match[str]) -> None:
+        if DATA in whole and not (self.blocks and self.blocks[-1].kind == "data"):
+            self._add("data", line, prefix)
+        elif _RULER.fullmatch(whole):
+            self._open = []
+        if not _TABLE_RULER.fullmatch(whole):
+            self._previous_line = self._table_header = ""
+
+    def _enter_elements(self, offset: int) -> None:
+        while self._coming_elements and self._coming_elements[-1].span.start < offset:
+            self._elements.append(self._coming_elements.pop())
+        for ended in [element for element in self._elements if element.span.end <= offset]:
+            self._elements.remove(ended)
+            self._headings = [each for each in self._headings if each.start < ended.span.start]
+            self._open = [block for block in self._open if block.span.start < ended.span.start]
+
+    def _wraps(self, content: str, prefix: re.Match[str]) -> bool:
+        if not self._previous_line or self.blocks[-1].kind == "row" or _ATX.match(content):
+            return False
+        if TAG in prefix["indent"] or STATEMENT in prefix["indent"]:
+            return False
+        last = self.blocks[-1]
+        hangs = last.kind == "item" and _width(prefix) > last.indent
+        if hangs and not sentences.ENDS_IN_COLON.search(self._previous_line) and not cues.LABEL.match(content):
+            return True
+        return sentences.continues(self._previous_line, content)
+
+    def _add(self, kind: Literal["text", "item", "row", "data"], span: Span, prefix: re.Match[str]) -> None:
+        block = Block(
+            kind,
+            span,
+            Span(*prefix.span("marker")),
+            _width(prefix),
+            re.sub(r"\d+", "1", re.sub(r"[^\W\d]+", "a", prefix["bullet"] or "")),
+            tuple(self._headings),
+            tuple(self._elements),
+            opens_paragraph=not self._previous_line,
+            table_header=self._table_header,
+        )
+        self._close_before(block)
+        if self._open:
+            block.parent = self._open[-1]
+            block.parent.children.append(block)
+        if kind in ("text", "item"):
+            self._open.append(block)
+        self.blocks.append(block)
+
+    def _close_before(self, block: Block) -> None:
+        for depth, other in enumerate(self._open):
+            if block.kind == "item" and (other.indent, other.bullet) == (block.indent, block.bullet):
+                del self._open[depth:]
+                break
+        while self._open and not self._holds(self._open[-1], block):
+            self._open.pop()
+
+    def _holds(self, parent: Block, block: Block) -> bool:
+        text = parent.span.of(self._text)
+        introduces = bool(sentences.ENDS_IN_COLON.search(text[-9:]))
+        if block.indent < parent.indent and parent.kind == "item":
+            return False
+        if block.indent > parent.indent and (introduces or parent.kind == "item"):
+            return True
+        if block.kind == "item":
+            unfinished = parent.kind == "text" and not sentences.FINISHED.search(text[-9:])
+            return introduces or (unfinished and (bool(parent.children) or not block.opens_paragraph))
+        if block.kind != "text":
+            return introduces and (not parent.children or block.kind == parent.children[-1].kind)
+        is_next_lead_in = sentences.ENDS_IN_COLON.search(block.span.of(self._text)[-9:])
+        in_same_run = all(child.kind == "text" and child.indent == block.indent for child in parent.children[-1:])
+        return introduces and in_same_run and not block.opens_paragraph and not is_next_lead_in
+
+
+def _width(prefix: re.Match[str]) -> int:
+    return len(re.split(f"[{MASKS}]", prefix["indent"])[0].expandtabs(4))
+
+
+def _heading(line: str, following: str, opens_paragraph: bool) -> tuple[int, str] | None:
+    if atx := _ATX.match(line):
+        return len(atx[1]), cues.plain(atx[2].strip("# "))
+    if len(line) > 100:
+        return None
+    title = cues.plain(line)
+    if sentences.FINISHED.search(title) or title.endswith((":", "：", ",", ";")) or cues.instructs(title, surely=True):
+        return None
+    if banner := _BANNER.fullmatch(line):
+        return 2, banner[banner.lastindex or 0]
+    if _BOLD_LINE.fullmatch(line) and (not cues.LABEL.match(title) or opens_paragraph) and not cues.instructs(title):
+        return _INFORMAL_LEVEL, title
+    parts = re.findall(r"[^\W\d_][\w'-]*", title)
+    if not 0 < len(parts) <= _MAX_TITLE_WORDS or re.search(r"[:：{<]", title) or title.upper().startswith("NO "):
+        return None
+    if re.fullmatch(r"={3,}|-{3,}", following.strip()):
+        return (1 if "=" in following else 2), title
+    if not (opens_paragraph and parts[0][0].isupper()) or parts[-1] in cues.FUNCTION_WORDS:
+        return None
+    is_title_case = all(part[0].isupper() or part in cues.FUNCTION_WORDS for part in parts)
+    tops_prose = len(parts) <= 3 and following[:1].isupper() and sentences.FINISHED.search(following)
+    return (_INFORMAL_LEVEL, title) if is_title_case or (tops_prose and not cues.instructs(title)) else None

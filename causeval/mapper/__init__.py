@@ -1,0 +1,1 @@
+"""Link each rule to the evals that could notice its loss."""

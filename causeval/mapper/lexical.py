@@ -1,0 +1,115 @@
+"""Rank evals for a rule by the weighted share of its words that they use."""
+
+import heapq
+import json
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+from snowballstemmer.english_stemmer import EnglishStemmer
+
+from causeval.model.evals import Eval
+from causeval.model.rules import Rule
+
+_WORD = re.compile(r"(?=([\u3040-\u9fff]{2}))|(\d+(?:[.,-]\d+)*|[^\W\d_\u3040-\u9fff]+)")
+_STOP_WORDS = frozenset(
+    """a about after all also always am an and any are as at be been before being but by can cannot could did do
+    does doesn don each for from had has have how i if in instead into is it its just ll may me might must my
+    never no not of on only or other otherwise our please s shall should so such t than that the their them then
+    there these they this those to unless until up us was we were what when whether which while who will with
+    without would you your answer ask asks assistant customer customers eval reply respond response responses
+    say tell test user users""".split()
+)
+_stem = cache(EnglishStemmer().stemWord)
+
+# Sharing this much of a rule's weight gives a confidence of 0.70, the default for a credible link.
+_CREDIBLE_SHARE = 0.35
+# A long rule is judged by its most telling words, since no eval repeats them all.
+_TELLING_WORDS = 6
+_CEILING = 0.95
+_OTHER_SCRIPT_STEM = 5
+
+
+def terms(text: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
+    found = {pair or word for pair, word in _WORD.findall(spaced)} - _STOP_WORDS
+    return {_stem(word) if word.isascii() else word[:_OTHER_SCRIPT_STEM] for word in found}
+
+
+def _eval_text(case: Eval) -> str:
+    expected = case.expected
+    return "\n".join(
+        (
+            case.id,
+            case.description or "",
+            case.input or "",
+            expected.behavior or "",
+            *(message.content for message in case.messages),
+            *case.tags,
+            *case.covers,
+            *map(str, case.vars.values()),
+            *_literals(case),
+            *(re.sub(r"\\\w", " ", pattern) for pattern in expected.must_match + expected.must_not_match),
+            "json" if expected.json_ or expected.json_schema is not None else "",
+            json.dumps(case.context, ensure_ascii=False) if case.context else "",
+        )
+    )
+
+
+def _literals(case: Eval) -> list[str]:
+    calls = [call.name for call in case.expected.must_call + case.expected.must_not_call]
+    return case.expected.must_contain + case.expected.must_not_contain + calls
+
+
+def rank(rules: Sequence[Rule], evals: Sequence[Eval], keep: int) -> dict[str, list[tuple[str, float]]]:
+    """For each rule id, up to `keep` (eval id, confidence), the best first."""
+    users: defaultdict[str, list[int]] = defaultdict(list)
+    for index, case in enumerate(evals):
+        for term in terms(_eval_text(case)):
+            users[term].append(index)
+    rule_terms = [terms(rule.statement) for rule in rules]
+    rules_with = Counter(term for each in rule_terms for term in each)
+    checked = _checked_phrases(evals)
+    ranked = {}
+    for rule, own in zip(rules, rule_terms, strict=True):
+        # A word that many rules or many evals use says little about this pair.
+        weights = {term: _rarity(rules_with[term], len(rules)) * _rarity(len(users[term]), len(evals)) for term in own}
+        total = sum(heapq.nlargest(_TELLING_WORDS, weights.values()))
+        shares: defaultdict[int, float] = defaultdict(float)
+        shared_words: Counter[int] = Counter()
+        for term in sorted(own):
+            shared_words.update(users[term])
+            for index in users[term]:
+                shares[index] += weights[term] / total
+        if len(own) > 2:
+            # One shared word is a topic, not a test.
+            shares.update({index: shares[index] / 2 for index, count in shared_words.items() if count == 1})
+        for term in own:
+            for index, phrase in checked.get(term, ()):
+                if rules_with[term] == 1 and phrase <= own:
+                    shares[index] = max(shares[index], _CREDIBLE_SHARE)
+        best = heapq.nlargest(keep, shares, key=lambda index: (shares[index], -index))
+        ranked[rule.id] = [(evals[index].id, _confidence(shares[index])) for index in best]
+    return ranked
+
+
+def _checked_phrases(evals: Sequence[Eval]) -> dict[str, list[tuple[int, set[str]]]]:
+    """An eval that checks for a phrase which only one rule contains is about that rule."""
+    checked: defaultdict[str, list[tuple[int, set[str]]]] = defaultdict(list)
+    for index, case in enumerate(evals):
+        for phrase in map(terms, _literals(case)):
+            for term in phrase:
+                checked[term].append((index, phrase))
+    return checked
+
+
+def _rarity(count: int, among: int) -> float:
+    return 1 - 0.6 * math.log(max(count, 1)) / math.log(among + 3)
+
+
+def _confidence(share: float) -> float:
+    if share < _CREDIBLE_SHARE:
+        return math.floor(70 * share / _CREDIBLE_SHARE) / 100
+    return round(0.70 + (_CEILING - 0.70) * (min(share, 1) - _CREDIBLE_SHARE) / (1 - _CREDIBLE_SHARE), 2)

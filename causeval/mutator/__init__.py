@@ -1,0 +1,1 @@
+"""Make a prompt that lacks a rule and is otherwise the same."""
