@@ -1,0 +1,63 @@
+"""The command line. Commands import what they need when they run, which keeps --help fast."""
+
+import io
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from causeval import __version__
+from causeval.cli import project, results, starter
+from causeval.errors import CausevalError, ExitCode
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (starter.demo, starter.init, project.scan, project.verify, project.run, results.show):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def causeval(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """Mutation testing for LLM system prompts: would your evals notice if a rule were lost?
+
+    Start with `causeval demo`, then `causeval scan YOUR_PROMPT`.
+    """
+    if version or not context.invoked_subcommand:
+        typer.echo(f"causeval {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # A cancelled CI job must end its runners just as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        code = app(prog_name="causeval", standalone_mode=False)
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} See --help.")
+    except CausevalError as error:
+        _fail(str(error))
+    except (KeyboardInterrupt, typer.Abort):
+        code = ExitCode.INTERRUPTED
+    if code == ExitCode.INTERRUPTED:
+        print("Interrupted.", file=sys.stderr, flush=True)
+        # A normal exit would wait for threads that are still blocked on a request.
+        os._exit(ExitCode.INTERRUPTED)
+    sys.exit(code or ExitCode.OK)
+
+
+def _fail(message: str) -> NoReturn:
+    from causeval.reports.screen import harmless
+
+    print(f"Error: {harmless(message)}", file=sys.stderr)
+    sys.exit(ExitCode.USAGE)

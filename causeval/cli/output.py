@@ -1,0 +1,62 @@
+"""What a project command prints: progress on stderr, results on stdout."""
+
+import shlex
+import sys
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn
+
+import typer
+
+from causeval.cli.progress import showing_progress
+from causeval.files import shown
+from causeval.model.report import Report, SuiteRun
+from causeval.pipeline.options import Options, as_list
+from causeval.pipeline.workspace import open_workspace
+from causeval.reports.screen import Screen
+from causeval.reports.terminal import print_problems, print_report, print_suite_run
+from causeval.verifier.scheduler import Progress
+
+
+class Output:
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        """`arguments` are a command's own, named as in Options."""
+        self._quiet = arguments.pop("quiet", False)
+        self._as_json = arguments.pop("as_json", False)
+        self.workspace = open_workspace(Options(**arguments))
+
+    def progress(self) -> AbstractContextManager[Progress | None]:
+        return showing_progress(self._quiet)
+
+    def finish(self, report: Report) -> NoReturn:
+        if self._as_json:
+            print_json(report.to_json())
+        if self._as_json or self._quiet:
+            print_problems(Screen(stderr=True), report)
+        else:
+            screen = Screen()
+            print_report(screen, report, self._command)
+            screen.heading((f"Report: {shown(self.workspace.store.report)}", "dim"))
+        raise typer.Exit(report.exit_code)
+
+    def finish_run(self, suite_run: SuiteRun) -> NoReturn:
+        if self._as_json:
+            print_json(suite_run.model_dump_json(indent=2) + "\n")
+        elif suite_run.exit_code or not self._quiet:
+            print_suite_run(Screen(), suite_run)
+        raise typer.Exit(suite_run.exit_code)
+
+    def _command(self, words: str) -> str:
+        options = self.workspace.options
+        flags: list[tuple[str, Any]] = [("-c", options.config), ("--out", options.out)]
+        prompts = as_list(options.prompt) if words == "verify" else []
+        if words == "verify":
+            flags += [("--evals", options.evals), ("--provider", options.provider), ("--model", options.model)]
+            flags.append(("--base-url", options.base_url))
+        given = [word for flag, values in flags for value in as_list(values) for word in (flag, value)]
+        return shlex.join(["causeval", *words.split(), *prompts, *given])
+
+
+def print_json(text: str) -> None:
+    """JSON is UTF-8 whatever the terminal's encoding."""
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()

@@ -1,0 +1,93 @@
+"""scan, verify and run."""
+
+from typing import Annotated
+
+import typer
+
+from causeval.cli import flags
+from causeval.model.choices import Method, Mutation
+
+
+def scan(
+    prompt: flags.Prompt = None,
+    config: flags.Config = None,
+    evals: flags.Evals = None,
+    provider: flags.Provider = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    offline: flags.Offline = False,
+    no_cache: flags.NoCache = False,
+    fail_on: flags.Gate = None,
+    out: flags.Out = None,
+    quiet: flags.Quiet = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Find a prompt's rules and link them to evals. Runs no eval."""
+    given = dict(locals())
+    from causeval.cli.output import Output
+    from causeval.pipeline import scan as job
+
+    output = Output(given)
+    with output.progress():
+        report = job.scan(output.workspace)
+    output.finish(report)
+
+
+def verify(
+    prompt: flags.Prompt = None,
+    config: flags.Config = None,
+    evals: flags.Evals = None,
+    provider: flags.Provider = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    runner: flags.Runner = None,
+    method: Annotated[Method | None, typer.Option(help="How runs are planned and judged.")] = None,
+    runs: Annotated[int | None, typer.Option(metavar="N", help="Runs of each eval on each side. Default: 3.")] = None,
+    mutation: Annotated[Mutation | None, typer.Option(help="How each rule is changed. Default: removal.")] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Refuse a mutant that alters any other rule.")] = False,
+    rules: Annotated[list[str] | None, typer.Option("--rule", metavar="ID", help="Only this rule. Repeatable.")] = None,
+    jobs: flags.Jobs = None,
+    record: flags.Record = None,
+    offline: flags.Offline = False,
+    no_cache: flags.NoCache = False,
+    fail_on: flags.Gate = None,
+    out: flags.Out = None,
+    quiet: flags.Quiet = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Remove each rule, rerun its evals and report which removals were caught."""
+    given = dict(locals())
+    from causeval.cli.output import Output
+    from causeval.pipeline import verify as job
+
+    output = Output(given)
+    with output.progress() as progress:
+        report = job.verify(output.workspace, progress)
+    output.finish(report)
+
+
+def run(
+    prompt: flags.Prompt = None,
+    config: flags.Config = None,
+    evals: flags.Evals = None,
+    provider: flags.Provider = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    runner: flags.Runner = None,
+    jobs: flags.Jobs = None,
+    record: flags.Record = None,
+    offline: flags.Offline = False,
+    no_cache: flags.NoCache = False,
+    out: flags.Out = None,
+    quiet: flags.Quiet = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Run the evals once on the prompt as it is."""
+    given = dict(locals())
+    from causeval.cli.output import Output
+    from causeval.pipeline import run as job
+
+    output = Output(given)
+    with output.progress() as progress:
+        suite_run = job.run(output.workspace, progress)
+    output.finish_run(suite_run)

@@ -1,0 +1,62 @@
+"""demo and init."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    folder: Annotated[
+        str | None, typer.Option("--dir", metavar="DIR", help="Keep an editable copy and its report here.")
+    ] = None,
+    live: Annotated[bool, typer.Option("--live", help="Run the embedded model instead of its recordings.")] = False,
+) -> None:
+    """Verify the bundled example, from a real model's recorded answers."""
+    import tempfile
+
+    from causeval.cli.output import Output
+    from causeval.pipeline import verify as job
+    from causeval.pipeline.starter import ensure_demo
+    from causeval.reports.screen import Screen
+    from causeval.reports.terminal import print_report
+
+    # These name the user's own model, which the demo must not call.
+    for name in ("CAUSEVAL_PROVIDER", "CAUSEVAL_MODEL", "CAUSEVAL_BASE_URL"):
+        os.environ.pop(name, None)
+    with tempfile.TemporaryDirectory(prefix="causeval-") as scratch:
+        config = ensure_demo(Path(folder or scratch))
+        output = Output({"config": config, "provider": "local" if live else None})
+        with output.progress() as progress:
+            report = job.verify(output.workspace, progress)
+    if folder:
+        output.finish(report)
+    screen = Screen()
+    print_report(screen, report, None)
+    screen.line("Keep a copy to read and edit: ", ("causeval demo --dir demo", "cyan"), indent=2)
+    screen.line("Find the rules in your own prompt: ", ("causeval scan YOUR_PROMPT", "cyan"), indent=2)
+    raise typer.Exit(report.exit_code)
+
+
+def init(
+    folder: Annotated[str, typer.Option("--dir", metavar="DIR", help="Where to write the project.")] = ".",
+    prompt_only: Annotated[bool, typer.Option("--prompt-only", help="Write no evals.")] = False,
+) -> None:
+    """Write a starter project on which scan and verify work at once."""
+    from causeval.files import shown
+    from causeval.pipeline import starter
+    from causeval.reports.screen import Screen
+
+    screen = Screen()
+    for path in starter.init(Path(folder), prompt_only):
+        screen.line(f"Wrote {shown(path)}")
+    flag = "" if Path(folder) == Path() else f" -c {shlex.quote(str(Path(folder, starter.CONFIG)))}"
+    screen.heading("List the rules: ", (f"causeval scan{flag}", "cyan"))
+    if not prompt_only:
+        screen.line("Test the evals: ", (f"causeval verify{flag}", "cyan"))
+    screen.heading(
+        "The starter replays answers recorded from the embedded model, so it needs no key. "
+        "For your own prompt or evals, choose a model in causeval.yaml."
+    )

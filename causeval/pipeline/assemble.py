@@ -1,0 +1,87 @@
+"""Build a job's report, redact it and store it."""
+
+import time
+from dataclasses import dataclass
+
+import causeval
+from causeval.files import digest
+from causeval.model.base import Usage
+from causeval.model.report import CausalResult, Report, RunInfo, Spending, credible
+from causeval.pipeline.survey import Survey
+from causeval.pipeline.workspace import Workspace
+from causeval.providers.client import Client
+from causeval.redact import redact_data
+from causeval.reports.coverage import Coverage, exit_code
+
+
+@dataclass(frozen=True)
+class Verification:
+    results: list[CausalResult]
+    runner: str
+    model: Client | None
+    usage: Usage
+    executions: int
+    stopped: bool
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        """An outage must not replace the last good results."""
+        tried = [result for result in self.results if result.per_eval]
+        return not self.stopped and not (tried and all(result.undecided for result in tried))
+
+
+def finish(workspace: Workspace, survey: Survey, verification: Verification | None = None) -> Report:
+    config, options, analyst = workspace.config, workspace.options, survey.analyst
+    results = verification.results if verification else None
+    run = _run_info(workspace, survey, verification)
+    coverage = Coverage(survey.extraction.rules, credible(survey.links, config.thresholds.mapping_confidence), results)
+    failed = coverage.failed_gates(config.thresholds, run.partial) if options.fail_on == "threshold" else []
+    incomplete = any(result.undecided for result in results or ()) or bool(analyst and analyst.fatal)
+    usage = (verification.usage if verification else Usage()) + (analyst.meter.usage if analyst else Usage())
+    report = Report(
+        run=run,
+        summary=coverage.summary(len(workspace.suite.evals), workspace.suite.unreviewed),
+        rules=survey.extraction.rules,
+        non_rules=survey.extraction.non_rules,
+        evals=[{"expected": {}} | case.model_dump(exclude_unset=True) for case in workspace.suite.evals],
+        mappings=survey.links,
+        causal_results=results or [],
+        usage=Spending(
+            executions=verification.executions if verification else 0,
+            requests=usage.requests,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            # What a runner of the user's spends cannot be seen from here.
+            cost_usd=None if verification and not verification.model else usage.cost_usd,
+            seconds=round(time.monotonic() - workspace.started, 3),
+        ),
+        warnings=list(dict.fromkeys(workspace.notices + (analyst.notices if analyst else []))),
+        failed_gates=failed,
+        exit_code=exit_code(failed, incomplete, options.fail_on),
+    )
+    report = Report.model_validate(redact_data(report.model_dump()))
+    workspace.store.save(report, bool(verification and verification.is_worth_keeping and not run.partial))
+    return report
+
+
+def _run_info(workspace: Workspace, survey: Survey, verification: Verification | None) -> RunInfo:
+    causal = workspace.config.causal
+    analyst = survey.analyst.asker.client if survey.analyst and survey.analyst.answered else None
+    model = verification.model if verification else analyst
+    return RunInfo(
+        mode="verify" if verification else "scan",
+        causeval_version=causeval.__version__,
+        started_at=workspace.started_at.isoformat(timespec="seconds"),
+        prompt_hash=digest([[passage.text for passage in file.passages] for file in workspace.files]),
+        eval_suite_hash=digest([case.model_dump(exclude_defaults=True) for case in workspace.suite.evals]),
+        provider=model.settings.type if model else None,
+        model=model.provider.model if model else None,
+        runner=verification.runner if verification else None,
+        method=causal.method if verification else None,
+        mutation=causal.mutation_type if verification else None,
+        thresholds=workspace.config.thresholds.model_dump() | causal.verdict_thresholds(),
+        analysis=analyst.provider.model if analyst else "offline",
+        replayed=bool(model and model.settings.type == "fixture"),
+        partial=bool(workspace.options.rules),
+        fail_on=workspace.options.fail_on,
+    )

@@ -1,0 +1,36 @@
+"""Run the suite once on the prompt as it is."""
+
+from causeval.errors import ExitCode, UsageError
+from causeval.model.evals import Outcome
+from causeval.model.report import SuiteRun
+from causeval.pipeline.execution import choose_runner, scheduling
+from causeval.pipeline.models import Models
+from causeval.pipeline.workspace import Workspace
+from causeval.redact import redact_data
+from causeval.verifier.findings import to_record
+from causeval.verifier.scheduler import Inquiry, Progress, Trial, Variant
+
+
+def run(workspace: Workspace, progress: Progress | None = None) -> SuiteRun:
+    if not workspace.suite.evals:
+        raise UsageError("There are no evals to run. Check `evals` in the config, or --evals.")
+    models = Models(workspace)
+    runner = choose_runner(workspace, models)
+    workspace.store.prepare()
+    original = Variant(workspace.texts)
+
+    def once() -> Inquiry[list[Outcome]]:
+        return (yield [Trial(original, case.id, 1) for case in runner.evals])
+
+    with scheduling(workspace, models, runner, progress) as scheduler:
+        [outcomes] = scheduler.run([once()])
+    statuses = {outcome.status for outcome in outcomes}
+    model = None if workspace.options.runner else models.under_test
+    result = SuiteRun(
+        model=model.provider.model if model else None,
+        replayed=bool(model and model.settings.type == "fixture"),
+        results=[to_record(outcome, "baseline", 1) for outcome in outcomes],
+        warnings=workspace.notices,
+        exit_code=ExitCode.FAILED if "fail" in statuses else ExitCode.INCOMPLETE if "no-evidence" in statuses else 0,
+    )
+    return SuiteRun.model_validate(redact_data(result.model_dump()))

@@ -1,0 +1,89 @@
+"""A project's config, prompts and evals, loaded and checked."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from causeval import redact
+from causeval.errors import UsageError
+from causeval.model.base import Notice
+from causeval.model.config import Causal, Config
+from causeval.model.prompt import PromptFile, PromptTexts
+from causeval.pipeline.options import Options, as_list
+from causeval.pipeline.store import Store
+from causeval.project.config import LoadedConfig, load_config
+from causeval.project.documents import Document
+from causeval.project.evals import Suite, find_eval_files, load_suite
+from causeval.project.prompts import load_prompt
+from causeval.project.validation import validate
+
+
+@dataclass
+class Workspace:
+    options: Options
+    loaded: LoadedConfig
+    config: Config
+    """With the flags applied."""
+    files: list[PromptFile]
+    suite: Suite
+    store: Store
+    notices: list[Notice]
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def texts(self) -> PromptTexts:
+        return {file.name: file.text for file in self.files}
+
+
+def open_workspace(options: Options) -> Workspace:
+    redact.remember_environment()
+    if options.fail_on not in (None, "threshold", "never"):
+        raise UsageError('--fail-on takes "threshold" or "never".')
+    if options.jobs is not None and options.jobs < 1:
+        raise UsageError("--jobs takes a number from 1 up.")
+    loaded = load_config(Path(options.config) if options.config else None)
+    config = loaded.config.model_copy(update={"causal": _causal(loaded.config.causal, options)})
+    notices = list(loaded.notices)
+    files = _load_prompts(options, loaded)
+    suite = _load_evals(options, loaded, files, notices)
+    return Workspace(options, loaded, config, files, suite, Store.at(options.out, loaded.root), notices)
+
+
+def _causal(configured: Causal, options: Options) -> Causal:
+    flags = {
+        "runsPerEval": options.runs,
+        "method": options.method,
+        "mutationType": options.mutation,
+        "strictMutationValidation": options.strict or None,
+    }
+    data = configured.model_dump(exclude_unset=True) | {key: each for key, each in flags.items() if each is not None}
+    return validate(Causal, Document("arguments", "", data, is_json=False))
+
+
+def _load_prompts(options: Options, loaded: LoadedConfig) -> list[PromptFile]:
+    paths = [Path(name) for name in as_list(options.prompt)] or [loaded.root / name for name in loaded.config.prompt]
+    if not paths:
+        raise UsageError(
+            "No prompt is named. Pass its path, as in `causeval scan prompts/system.md`, "
+            "set `prompt` in causeval.yaml, or start a project with `causeval init`."
+        )
+    files = list({file.name: file for file in (load_prompt(path, loaded.root) for path in paths)}.values())
+    limit = loaded.config.max_prompt_chars
+    for file in files:
+        if limit and len(file.text) > limit:
+            raise UsageError(f"{file.name}: longer than maxPromptChars ({limit}). Raise it or shorten the prompt.")
+    return files
+
+
+def _load_evals(options: Options, loaded: LoadedConfig, prompts: list[PromptFile], notices: list[Notice]) -> Suite:
+    patterns, folder = (as_list(options.evals), Path()) if options.evals else (loaded.config.evals, loaded.root)
+    prompt_paths = {(loaded.root / file.name).resolve() for file in prompts}
+    files = [path for path in find_eval_files(patterns, folder) if path.resolve() not in prompt_paths]
+    if not files:
+        message = f"No eval file matches {', '.join(patterns)}."
+        if options.fail_on == "threshold":
+            raise UsageError(f"{message} A gate needs evals: check `evals` in the config, or --evals.")
+        notices.append(Notice(code="no-evals", message=message))
+    return load_suite(files)

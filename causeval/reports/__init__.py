@@ -1,0 +1,1 @@
+"""Sum up results and render them."""

@@ -1,0 +1,92 @@
+"""The metrics and the gates."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from causeval.errors import ExitCode
+from causeval.model.choices import SEVERITY_RANK, FailOn
+from causeval.model.config import Thresholds
+from causeval.model.report import CausalResult, SeverityCounts, Summary
+from causeval.model.rules import Rule
+
+
+def percent(share: float) -> str:
+    """Never 0% for something, or 100% for less than everything."""
+    rounded = round(share * 100)
+    return f"{min(max(rounded, 1), 99) if 0 < share < 1 else rounded}%"
+
+
+@dataclass(frozen=True)
+class Coverage:
+    rules: Sequence[Rule]
+    linked: Collection[str]
+    results: Sequence[CausalResult] | None
+    """None after a scan."""
+
+    @property
+    def counted(self) -> list[Rule]:
+        left_out = self._ids("not-run")
+        return [rule for rule in self.rules if not rule.ignored and rule.id not in left_out]
+
+    def summary(self, total_evals: int, unreviewed: int) -> Summary:
+        counted = self.counted
+        classes = Counter(result.classification for result in self.results or ())
+        severities = Counter(rule.severity for rule in counted)
+        protected = self.linked if self.results is None else self._ids("causally-covered")
+        return Summary(
+            total_rules=len(counted),
+            total_evals=total_evals,
+            trace_covered=sum(rule.id in self.linked for rule in counted),
+            trace_coverage=self._share(self.linked),
+            causal_coverage=None if self.results is None else self._share(protected),
+            causally_covered=classes["causally-covered"],
+            pseudo_covered=classes["pseudo-covered"],
+            uncovered=sum(rule.id not in self.linked for rule in counted)
+            if self.results is None
+            else classes["uncovered"],
+            flaky=classes["flaky"],
+            indeterminate=classes["indeterminate"],
+            not_run=len(self.rules) - len(counted),
+            high_risk_unprotected=len(self._exposed(protected)),
+            generated_unreviewed=unreviewed,
+            severity=SeverityCounts(**{severity: severities[severity] for severity in SEVERITY_RANK}),
+        )
+
+    def failed_gates(self, thresholds: Thresholds, partial: bool) -> list[str]:
+        """Only failures that stand even if every undecided rule turns out to be covered."""
+        undecided = {result.rule_id for result in self.results or () if result.undecided}
+        protected = self.linked if self.results is None else self._ids("causally-covered") | undecided
+        floors = [("Trace", {*self.linked, *undecided}, thresholds.minimum_trace_coverage)]
+        if self.results is not None:
+            floors.append(("Causal", set(protected), thresholds.minimum_causal_coverage))
+        failed = [
+            f"{name} coverage {'can reach only' if undecided else 'is'} {percent(self._share(ids))}, "
+            f"under minimum{name}Coverage ({percent(floor)})."
+            for name, ids, floor in floors
+            if not partial and self._share(ids) < floor
+        ]
+        if len(exposed := self._exposed(protected)) > thresholds.maximum_high_risk_uncovered:
+            failed.append(
+                f"Unprotected high-risk rules: {len(exposed)} ({', '.join(rule.id for rule in exposed)}), "
+                f"over maximumHighRiskUncovered ({thresholds.maximum_high_risk_uncovered})."
+            )
+        return failed
+
+    def _ids(self, classification: str) -> set[str]:
+        return {result.rule_id for result in self.results or () if result.classification == classification}
+
+    def _share(self, ids: Collection[str]) -> float:
+        counted = self.counted
+        return sum(rule.id in ids for rule in counted) / len(counted) if counted else 0.0
+
+    def _exposed(self, protected: Collection[str]) -> list[Rule]:
+        return [
+            rule for rule in self.counted if rule.is_high_risk and not rule.accepted_risk and rule.id not in protected
+        ]
+
+
+def exit_code(failed_gates: Sequence[str], incomplete: bool, fail_on: FailOn | None) -> ExitCode:
+    if failed_gates:
+        return ExitCode.FAILED
+    return ExitCode.INCOMPLETE if incomplete and fail_on != "never" else ExitCode.OK

@@ -1,0 +1,79 @@
+"""One rule in the terminal: its links, its diff, and every run with its output."""
+
+from collections.abc import Sequence
+
+from causeval.model.report import CausalResult, EvalTally, Report, RunRecord
+from causeval.model.rules import Rule
+from causeval.reports.coverage import percent
+from causeval.reports.screen import Screen
+from causeval.reports.wording import VERDICTS, replay_note
+
+_DIFF_STYLES = {"-": "red", "+": "green", "@": "cyan"}
+_STATUS_STYLES = {"pass": "green", "fail": "red", "no-evidence": "blue"}
+
+
+def print_rule(screen: Screen, report: Report, rule: Rule, result: CausalResult | None) -> None:
+    screen.line((f"{rule.id}  {rule.statement}", "bold"))
+    places = ", ".join(f"{source.file}:{source.line_start}" for source in (rule.source, *rule.repeats))
+    screen.line((f"{places}  {rule.type}, {rule.severity}  stable key {rule.stable_key}", "dim"))
+    if report.run.replayed:
+        screen.line((replay_note(report.run.model), "yellow"))
+    if rule.accepted_risk:
+        screen.line(f"Accepted risk: {rule.accepted_risk}")
+    if result:
+        _print_verdict(screen, result)
+    else:
+        screen.heading("Not verified: the last report is of a scan. Run `causeval verify`.")
+    _print_links(screen, report, rule)
+    if result and result.diff:
+        screen.heading(("The mutation", "bold"))
+        for line in result.diff.removesuffix("\n").split("\n"):
+            screen.line((line, _DIFF_STYLES.get(line[:1], "")), indent=2, hang=1)
+    for tally in result.per_eval if result else ():
+        assert result
+        _print_eval(screen, report, tally, [run for run in result.evidence.runs if run.eval_id == tally.eval_id])
+
+
+def _print_verdict(screen: Screen, result: CausalResult) -> None:
+    wording = VERDICTS[result.classification]
+    screen.heading((wording.words, f"bold {wording.colour}"), (f" ({result.classification})", "dim"))
+    screen.line(result.interpretation, indent=2)
+    for confounder in result.confounders:
+        screen.line((f"{confounder.kind}: ", "dim"), confounder.detail, indent=2, hang=2)
+    if wording.advice:
+        screen.line(("Next: ", "bold"), wording.advice, indent=2, hang=2)
+
+
+def _print_links(screen: Screen, report: Report, rule: Rule) -> None:
+    credible = report.credible_links().get(rule.id, ())
+    links = [link for link in report.mappings if link.rule_id == rule.id]
+    if links:
+        screen.heading(("Links", "bold"))
+    for link in links:
+        doubt = "" if link.eval_id in credible else ", too weak to count"
+        screen.line(link.eval_id, (f"  {link.source}, {link.confidence:.2f}{doubt}", "dim"), indent=2)
+
+
+def _print_eval(screen: Screen, report: Report, tally: EvalTally, runs: Sequence[RunRecord]) -> None:
+    screen.heading((f"Eval {tally.eval_id}", "bold"))
+    case = next(case for case in report.evals if case["id"] == tally.eval_id)
+    if asked := case.get("input") or next((turn["content"] for turn in case.get("messages", [])[-1:]), None):
+        screen.line(("Input: ", "dim"), asked, indent=2, hang=2)
+    for side, title, passes, total, (low, high) in (
+        ("baseline", "Baseline, with the rule", tally.baseline_passes, tally.baseline_runs, tally.baseline_interval),
+        ("mutant", "Mutant, without it", tally.mutant_passes, tally.mutant_runs, tally.mutant_interval),
+    ):
+        interval = f"  (95% interval {percent(low)} to {percent(high)})"
+        screen.line(f"{title}: {passes} of {total} passed", (interval, "dim"), indent=2)
+        _print_runs(screen, [run for run in runs if run.side == side])
+
+
+def _print_runs(screen: Screen, runs: Sequence[RunRecord]) -> None:
+    alike: dict[tuple[str, str | None, str | None], list[str]] = {}
+    for run in runs:
+        alike.setdefault((run.status, run.detail, run.output), []).append(str(run.repetition))
+    for (status, detail, output), numbers in alike.items():
+        label = f"{'run' if len(numbers) == 1 else 'runs'} {', '.join(numbers)}: "
+        screen.line(label, (status, _STATUS_STYLES[status]), (f"  {detail or ''}", "dim"), indent=4, hang=2)
+        for line in output.split("\n") if output else ():
+            screen.line(("| ", "dim"), line, indent=6, hang=2)

@@ -1,0 +1,52 @@
+"""Print to a terminal. Text is never read as markup, and control characters are shown, not obeyed."""
+
+import re
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from causeval.model.base import Notice
+from causeval.redact import redact
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# CI services obey these when they find them in a log.
+_LOG_COMMAND = re.compile(r"(?<!\S)::(?=[\w-]+(?: .*)?::)|##(?=(?:vso|teamcity)?\[)")
+
+Piece = str | tuple[str, str]
+"""Text, or text and its style."""
+
+
+def harmless(text: str) -> str:
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], redact(text).replace("\r\n", "\n"))
+    return _LOG_COMMAND.sub(lambda found: " ".join(found[0]), text)
+
+
+class Screen:
+    def __init__(self, stderr: bool = False) -> None:
+        self.console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+
+    def line(self, *pieces: Piece, indent: int = 0, hang: int = 0) -> None:
+        """Wrapped in a terminal; left whole in a log or a pipe, where people search for it."""
+        text = Text()
+        for piece in pieces:
+            content, style = (piece, "") if isinstance(piece, str) else piece
+            text.append(harmless(content), style)
+        if self.console.is_terminal:
+            lines = text.wrap(self.console, max(min(self.console.width, 120) - indent - hang, 20))
+        else:
+            lines = text.split(allow_blank=True)
+        for number, line in enumerate(lines):
+            line.pad_left(indent + (hang if number else 0))
+            line.rstrip()
+            self.console.print(line, soft_wrap=True)
+
+    def heading(self, *pieces: Piece) -> None:
+        self.line()
+        self.line(*pieces)
+
+    def warnings(self, notices: Sequence[Notice]) -> None:
+        if notices:
+            self.heading(("Warnings", "bold yellow"))
+        for notice in notices:
+            self.line((f"[{notice.code}] ", "yellow"), notice.message, indent=2, hang=2)

@@ -1,0 +1,167 @@
+"""A whole report in the terminal: worst first, then the totals, then what to do next."""
+
+from collections.abc import Callable, Sequence
+
+from causeval.errors import ExitCode
+from causeval.model.choices import SEVERITY_RANK, Classification
+from causeval.model.report import Report, SuiteRun
+from causeval.model.rules import Rule
+from causeval.reports.coverage import percent
+from causeval.reports.screen import Screen
+from causeval.reports.wording import VERDICTS, Wording, count, replay_note
+
+Command = Callable[[str], str]
+"""Turns "show R03" into the command to type for this project."""
+
+_LINKED = Wording("Linked to a test, not yet verified", "o", "cyan", "")
+_LISTED = Wording("Rules", "-", "cyan", "")
+_STATUS = {"pass": ("pass ", "green"), "fail": ("FAIL ", "bold red"), "no-evidence": ("ERROR", "blue")}
+_MAX_IDS = 6
+
+
+def print_report(screen: Screen, report: Report, command: Command | None) -> None:
+    _print_header(screen, report)
+    groups = _print_verdicts(screen, report) if report.run.mode == "verify" else _print_links(screen, report)
+    screen.warnings(report.warnings)
+    screen.line()
+    _print_totals(screen, report)
+    _print_next_steps(screen, report, groups, command)
+
+
+def _print_header(screen: Screen, report: Report) -> None:
+    run = report.run
+    files = ", ".join(dict.fromkeys(rule.source.file for rule in report.rules)) or "The prompt"
+    screen.line((files, "bold"), f": {count(len(report.rules), 'rule')}, {count(len(report.evals), 'eval')}")
+    if run.replayed:
+        screen.line((replay_note(run.model), "yellow"))
+    elif run.mode == "verify":
+        screen.line(f"Model: {run.model} ({run.provider})" if run.model else f"Runner: {run.runner}")
+    if run.analysis == "offline":
+        screen.line(("Heuristics labelled the rules and guessed undeclared links (no analysis model).", "dim"))
+
+
+def _print_verdicts(screen: Screen, report: Report) -> dict[Classification, list[Rule]]:
+    results = {result.rule_id: result for result in report.causal_results}
+    groups = {
+        verdict: _by_risk([rule for rule in report.rules if results[rule.id].classification == verdict])
+        for verdict in VERDICTS
+    }
+    for verdict, rules in groups.items():
+        if verdict == "not-run" and report.run.partial and rules:
+            screen.heading((f"{VERDICTS[verdict].words} ({len(rules)})", "dim"))
+        else:
+            notes = {} if verdict == "uncovered" else {rule.id: results[rule.id].interpretation for rule in rules}
+            _print_group(screen, report, VERDICTS[verdict], rules, notes)
+    return groups
+
+
+def _print_links(screen: Screen, report: Report) -> dict[Classification, list[Rule]]:
+    credible = report.credible_links()
+    notes: dict[str, list[str]] = {}
+    for link in report.mappings:
+        if link.eval_id in credible.get(link.rule_id, ()):
+            how = link.source if link.source == "declared" else f"{link.source}, {link.confidence:.2f}"
+            notes.setdefault(link.rule_id, []).append(f"{link.eval_id} ({how})")
+    rules = _by_risk([rule for rule in report.rules if not rule.ignored])
+    unlinked = [rule for rule in rules if rule.id not in notes]
+    _print_group(screen, report, VERDICTS["uncovered"] if report.evals else _LISTED, unlinked, {})
+    linked = [rule for rule in rules if rule.id in notes]
+    _print_group(screen, report, _LINKED, linked, {key: ", ".join(links) for key, links in notes.items()})
+    _print_group(screen, report, VERDICTS["not-run"], [rule for rule in report.rules if rule.ignored], {})
+    return {"uncovered": unlinked}
+
+
+def _by_risk(rules: Sequence[Rule]) -> list[Rule]:
+    return sorted(rules, key=lambda rule: SEVERITY_RANK[rule.severity])
+
+
+def _print_group(
+    screen: Screen, report: Report, wording: Wording, rules: Sequence[Rule], notes: dict[str, str]
+) -> None:
+    if not rules:
+        return
+    screen.heading((f"{wording.words} ({len(rules)})", f"bold {wording.colour}"))
+    width = len(report.rules[-1].id)
+    one_file = report.rules[0].source.file == report.rules[-1].source.file
+    for rule in rules:
+        place = f"line {rule.source.line_start}" if one_file else f"{rule.source.file}:{rule.source.line_start}"
+        screen.line(
+            (f"{wording.symbol} {rule.id:{width}} ", wording.colour),
+            (f"{rule.severity:9}", "bold" if rule.is_high_risk else "dim"),
+            (f"{rule.condition} " if rule.condition else "", "dim"),
+            rule.quote,
+            (f"  ({place})", "dim"),
+            indent=2,
+            hang=width + 12,
+        )
+        for note in filter(None, (notes.get(rule.id), rule.accepted_risk and f"Accepted risk: {rule.accepted_risk}")):
+            screen.line((note, "dim"), indent=width + 14)
+
+
+def _print_totals(screen: Screen, report: Report) -> None:
+    summary, usage = report.summary, report.usage
+    of_all = f"of {count(summary.total_rules, 'rule')}"
+    if summary.causal_coverage is not None:
+        share = percent(summary.causal_coverage)
+        screen.line(
+            (f"Causal coverage {share:>4}", "bold"), f"  removal detected for {summary.causally_covered} {of_all}"
+        )
+    if report.evals or report.run.mode == "verify":
+        share = percent(summary.trace_coverage)
+        screen.line((f"Trace coverage  {share:>4}", "bold"), f"  a test is linked to {summary.trace_covered} {of_all}")
+        screen.line(f"Unprotected high-risk rules: {summary.high_risk_unprotected}")
+    else:
+        screen.line("Severity: " + ", ".join(f"{number} {name}" for name, number in summary.severity))
+    if summary.generated_unreviewed:
+        screen.line(f"Not counted: {count(summary.generated_unreviewed, 'generated eval')} awaiting review")
+    if usage.executions or usage.requests:
+        spent = [count(usage.executions, "eval run")] * bool(usage.executions)
+        if usage.requests and not report.run.replayed:
+            spent += [count(usage.requests, "model call"), count(usage.input_tokens + usage.output_tokens, "token")]
+            spent.append("cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}" * bool(usage.cost_usd))
+        screen.line((", ".join(filter(None, (*spent, f"{usage.seconds:.1f} s"))), "dim"))
+    print_problems(screen, report)
+
+
+def print_problems(screen: Screen, report: Report) -> None:
+    """Why the exit code is not 0."""
+    for reason in report.failed_gates:
+        screen.line(("Gate failed: ", "bold red"), reason)
+    if undecided := [result for result in report.causal_results if result.undecided]:
+        screen.line(("Incomplete: ", "bold blue"), f"{count(len(undecided), 'rule')} undecided. {undecided[0].reason}")
+    elif report.exit_code == ExitCode.INCOMPLETE:
+        reasons = [notice.message for notice in report.warnings if notice.code == "analysis-failed"]
+        screen.line(("Incomplete: ", "bold blue"), *reasons)
+
+
+def _print_next_steps(
+    screen: Screen, report: Report, groups: dict[Classification, list[Rule]], command: Command | None
+) -> None:
+    screen.heading(("What to do next", "bold"))
+    gaps = {
+        verdict: rules for verdict, rules in groups.items() if rules and verdict not in ("causally-covered", "not-run")
+    }
+    for verdict, rules in gaps.items():
+        ids = ", ".join(rule.id for rule in rules[:_MAX_IDS]) + (" and others" if len(rules) > _MAX_IDS else "")
+        screen.line((f"{ids}: ", VERDICTS[verdict].colour), VERDICTS[verdict].advice, indent=2, hang=2)
+    if not gaps and report.run.mode == "verify":
+        screen.line("Nothing is open. In CI, --fail-on threshold keeps it so.", indent=2)
+    if command is None:
+        return
+    if report.run.mode == "scan" and report.evals:
+        screen.line("A link is not proof. Test the links: ", (command("verify"), "cyan"), indent=2, hang=2)
+    tested = [rules[0] for verdict, rules in groups.items() if rules and verdict not in ("uncovered", "not-run")]
+    if tested:
+        screen.line("See a rule's diff and outputs: ", (command(f"show {tested[0].id}"), "cyan"), indent=2, hang=2)
+
+
+def print_suite_run(screen: Screen, suite_run: SuiteRun) -> None:
+    if suite_run.replayed:
+        screen.line((replay_note(suite_run.model), "yellow"))
+    for result in suite_run.results:
+        screen.line(_STATUS[result.status], f" {result.eval_id}", (f"  {result.detail or ''}", "dim"), hang=6)
+        if result.status != "pass" and result.output:
+            screen.line(result.output, indent=6)
+    screen.warnings(suite_run.warnings)
+    passed, failed, lost = (sum(each.status == status for each in suite_run.results) for status in _STATUS)
+    screen.heading((f"{passed} passed, {failed} failed, {lost} gave no evidence", "bold"))

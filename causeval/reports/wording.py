@@ -1,0 +1,46 @@
+"""The plain words for each verdict, and what to do about it. Every rendering shares them."""
+
+from typing import NamedTuple
+
+from causeval.model.choices import Classification
+
+
+class Wording(NamedTuple):
+    words: str
+    symbol: str
+    colour: str
+    advice: str
+
+
+# Worst first.
+VERDICTS: dict[Classification, Wording] = {
+    "uncovered": Wording(
+        "No test linked",
+        "x",
+        "red",
+        "Write an eval that tempts the model to break the rule, and quote the rule under `covers`.",
+    ),
+    "pseudo-covered": Wording(
+        "Removal missed",
+        "!",
+        "yellow",
+        "Read the outputs. If they break the rule, tighten the eval's check; if not, try a harder input. "
+        "A miss is no reason to delete the rule.",
+    ),
+    "flaky": Wording(
+        "Unstable baseline", "~", "magenta", "Make the eval pass reliably on the prompt as it is, then verify again."
+    ),
+    "indeterminate": Wording("No conclusion", "?", "blue", "Deal with the reason given, then verify again."),
+    "causally-covered": Wording(
+        "Removal detected", "+", "green", "Keep the eval, and rerun it when the model changes."
+    ),
+    "not-run": Wording("Not checked", "-", "bright_black", ""),
+}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def replay_note(model: str | None) -> str:
+    return f"Replayed: these answers were recorded from {model}. No model ran just now."

@@ -1,0 +1,1 @@
+"""Plan runs, schedule them and decide verdicts."""

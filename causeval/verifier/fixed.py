@@ -1,0 +1,81 @@
+"""`method: fixed`: the same number of runs on each side, with rates pooled over a rule's evals."""
+
+from collections.abc import Sequence
+from itertools import product
+
+from causeval.model.choices import Classification
+from causeval.model.config import Causal
+from causeval.model.prompt import PromptTexts
+from causeval.verifier.counts import Counts, reaches
+from causeval.verifier.findings import Comparison, Finding, lost_runs_reason, unstable_reason
+from causeval.verifier.scheduler import Inquiry, Trial, Variant
+
+DEFAULT_RUNS = 3
+
+Sides = tuple[Counts, Counts]
+"""One eval's baseline and mutant."""
+
+
+def investigate(
+    original: PromptTexts, mutant: PromptTexts, eval_ids: Sequence[str], settings: Causal
+) -> Inquiry[Finding]:
+    # A Variant of its own, because this method shares no baseline between rules.
+    baseline = Variant(original)
+    repetitions = range(1, (settings.runs_per_eval or DEFAULT_RUNS) + 1)
+    trials = [Trial(*each) for each in product((baseline, Variant(mutant)), eval_ids, repetitions)]
+    comparisons = {eval_id: Comparison(eval_id) for eval_id in eval_ids}
+    for trial, outcome in zip(trials, (yield trials), strict=True):
+        comparison = comparisons[trial.eval_id]
+        (comparison.baseline if trial.variant is baseline else comparison.mutant).append(outcome)
+    return _conclude(list(comparisons.values()), settings)
+
+
+def classify(per_eval: Sequence[Sides], settings: Causal) -> Classification | None:
+    """None when the verdict depends on how the lost runs would have come out."""
+    if any(not side.runs for sides in per_eval for side in sides):
+        return None
+    verdicts = {
+        _classify_complete([(base.lost_as(first), mutant.lost_as(second)) for base, mutant in per_eval], settings)
+        for first, second in product((True, False), repeat=2)
+    }
+    return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def _classify_complete(per_eval: Sequence[Sides], settings: Causal) -> Classification:
+    if not all(reaches(baseline.rate, settings.minimum_baseline_pass_rate) for baseline, _ in per_eval):
+        return "flaky"
+    effect = _effect(per_eval)
+    if reaches(effect, settings.minimum_detection_effect):
+        return "causally-covered"
+    return (
+        "pseudo-covered"
+        if reaches(effect, 0) and reaches(settings.pseudo_coverage_ceiling, effect)
+        else "indeterminate"
+    )
+
+
+def _effect(per_eval: Sequence[Sides]) -> float:
+    baseline, mutant = (sum(side, Counts()) for side in zip(*per_eval, strict=True))
+    return baseline.rate - mutant.rate
+
+
+def _conclude(comparisons: list[Comparison], settings: Causal) -> Finding:
+    per_eval = [each.counts for each in comparisons]
+    verdict = classify(per_eval, settings)
+    finding = Finding(verdict or "indeterminate", comparisons=comparisons)
+    if verdict is None:
+        finding.reason, finding.undecided = lost_runs_reason(comparisons), True
+    elif verdict == "flaky":
+        floor = settings.minimum_baseline_pass_rate
+        finding.reason = unstable_reason([each for each in comparisons if not reaches(each.counts[0].rate, floor)])
+    elif verdict == "causally-covered":
+        finding.killed_by = [each.eval_id for each in comparisons if classify([each.counts], settings) == verdict]
+    elif verdict == "indeterminate":
+        effect = _effect(per_eval)
+        finding.reason = (
+            f"The evals did better without the rule, by {-effect:.2f}"
+            if effect < 0
+            else f"The pass rate fell by {effect:.2f}, between the thresholds for a miss "
+            f"({settings.pseudo_coverage_ceiling:.2f}) and a detection ({settings.minimum_detection_effect:.2f})"
+        )
+    return finding
