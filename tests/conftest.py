@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from causeval import redact
+from tests.model_server import ModelServer
+from tests.project import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--live", action="store_true", help="also run the tests that download a model or packages")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "live" in item.keywords and not config.getoption("--live"):
+            item.add_marker(pytest.mark.skip(reason="needs --live"))
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, capfd):
+    """An empty folder as the current one, cut off from the developer's own models and keys."""
+    for name in list(os.environ):
+        if name.startswith(("CAUSEVAL_", "OPENAI_", "ANTHROPIC_", "FORCE_COLOR")):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(redact, "_known", frozenset())
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return Project(folder, monkeypatch, capfd)
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as running:
+        yield running
