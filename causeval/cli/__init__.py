@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (starter.demo, starter.init, project.scan, project.verify, project.run, results.show):
+for command in (starter.demo, starter.init, project.scan, project.verify, project.run, *results.COMMANDS):
     app.command()(command)
 
 

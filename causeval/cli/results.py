@@ -32,3 +32,6 @@ def show(
     ]
     verified = [page for page in found if page[2] and page[2].classification != "not-run"]
     print_rule(Screen(), *(verified or found)[0])
+
+
+COMMANDS = (show,)

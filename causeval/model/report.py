@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from causeval.model.base import Notice, Record
-from causeval.model.choices import Classification, FailOn, Status
+from causeval.model.choices import Classification, Diagnosis, FailOn, Status
 from causeval.model.rules import Link, Rule, Source
 
 
@@ -59,7 +59,9 @@ class Summary(Record):
 class RunRecord(Record):
     eval_id: str
     side: str
-    """`baseline` or `mutant`."""
+    """`baseline` or `mutant`; `control` before crediting a kill; `diagnosis` when explaining a miss."""
+    variant: str | None = None
+    """For the last two, what was done to the prompt, such as "R03 removed"."""
     repetition: int
     status: Status
     output: str | None = None
@@ -107,7 +109,11 @@ class CausalResult(Record):
     undecided: bool = False
     """Errors or a stop left it without a verdict, so the run is incomplete."""
     confounders: list[Confounder] = Field(default_factory=list)
-    diagnosis: str | None = None
+    diagnosis: Diagnosis | None = None
+    diagnosis_detail: str | None = None
+    """The experiment behind the diagnosis, in a sentence or two."""
+    violating_output: str | None = None
+    """For `weak-eval`: an output that breaks the rule and still passed."""
     redundant_with: list[str] = Field(default_factory=list)
     per_eval: list[EvalTally] = Field(default_factory=list)
     evidence: Evidence = Field(default_factory=Evidence)
@@ -134,6 +140,8 @@ class Report(Record):
     evals: list[dict[str, Any]]
     mappings: list[Link]
     causal_results: list[CausalResult]
+    idle_evals: list[str] = Field(default_factory=list)
+    """Evals that ran against a mutant and detected no removal."""
     usage: Spending
     warnings: list[Notice]
     failed_gates: list[str] = Field(default_factory=list)

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from causeval.model.choices import Classification
+from causeval.model.choices import Classification, Diagnosis
+from causeval.model.report import CausalResult
 
 
 class Wording(NamedTuple):
@@ -36,6 +37,22 @@ VERDICTS: dict[Classification, Wording] = {
     ),
     "not-run": Wording("Not checked", "-", "bright_black", ""),
 }
+
+
+DIAGNOSES: dict[Diagnosis, tuple[str, str]] = {
+    "weak-eval": ("Weak eval", "Strengthen the eval so that it fails on the output shown."),
+    "redundant": ("Redundant rule", "The group is covered: the eval notices when these rules go together."),
+    "model-prior": (
+        "The model does it untold",
+        "Keep the rule and the eval, and recheck on a new model. Or try an input that tempts the model more.",
+    ),
+    "unknown": ("Cause unknown", VERDICTS["pseudo-covered"].advice),
+}
+"""A title and advice for each."""
+
+
+def advice(result: CausalResult) -> str:
+    return DIAGNOSES[result.diagnosis][1] if result.diagnosis else VERDICTS[result.classification].advice
 
 
 def count(number: int, noun: str) -> str:
