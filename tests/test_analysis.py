@@ -15,7 +15,11 @@ UNDECLARED = [
 
 
 def links(project):
-    return [(each["ruleId"], each["evalId"], each["source"]) for each in project.report["mappings"] if each["confidence"] >= 0.7]  # fmt: skip
+    return [
+        (each["ruleId"], each["evalId"], each["source"])
+        for each in project.report["mappings"]
+        if each["confidence"] >= 0.7
+    ]
 
 
 def analyst(label=lambda text: {}, pair=lambda rule, test: {}):

@@ -95,7 +95,9 @@ def test_the_high_risk_gate_applies_to_partial_runs_and_spares_accepted_risks(pr
     assert project.setup(overrides={"acceptedRisks": {SECRET_RULE: "Known."}}).cli(*flags).code == 0
 
 
-@pytest.mark.parametrize(("thresholds", "fail_on", "code"), [(LENIENT, "threshold", 2), ({}, "threshold", 1), ({}, "never", 0)])  # fmt: skip
+@pytest.mark.parametrize(
+    ("thresholds", "fail_on", "code"), [(LENIENT, "threshold", 2), ({}, "threshold", 1), ({}, "never", 0)]
+)
 def test_errors_make_a_run_incomplete_unless_a_gate_fails_regardless(project, server, thresholds, fail_on, code):
     server.respond = on_mutant(error(500))
     assert (
@@ -106,11 +108,21 @@ def test_errors_make_a_run_incomplete_unless_a_gate_fails_regardless(project, se
 
 @pytest.mark.parametrize(
     "arguments",
-    [["scan", "--nope"], ["nope"], ["scan", "gone.md"], ["scan", "-c", "gone.yaml"], ["verify", "--runs", "1"],
-     ["verify", "--runs", "x"], ["verify", "--jobs", "0"], ["verify", "--runner", "true", "--rule", "R99"],
-     ["scan", "--fail-on", "always"], ["show", "R01"], ["scan", "--out", "prompt.md"]],
+    [
+        ["scan", "--nope"],
+        ["nope"],
+        ["scan", "gone.md"],
+        ["scan", "-c", "gone.yaml"],
+        ["verify", "--runs", "1"],
+        ["verify", "--runs", "x"],
+        ["verify", "--jobs", "0"],
+        ["verify", "--runner", "true", "--rule", "R99"],
+        ["scan", "--fail-on", "always"],
+        ["show", "R01"],
+        ["scan", "--out", "prompt.md"],
+    ],
     ids=" ".join,
-)  # fmt: skip
+)
 def test_usage_errors_exit_3_with_one_message(project, arguments):
     finished = project.setup().cli(*arguments)
     assert (finished.code, finished.out) == (3, "")

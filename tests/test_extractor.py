@@ -21,32 +21,59 @@ def keys(text):
 SENTENCES = {
     "two on a line": ("Be brief. Never swear!", ["Be brief.", "Never swear!"]),
     "no keyword": ("Shipping takes five days.", ["Shipping takes five days."]),
-    "hard wrap": ("Refunds above $100 need\nmanager approval. Be kind.", ["Refunds above $100 need\nmanager approval.", "Be kind."]),
+    "hard wrap": (
+        "Refunds above $100 need\nmanager approval. Be kind.",
+        ["Refunds above $100 need\nmanager approval.", "Be kind."],
+    ),
     "wrap before a name": ("Send complaints to\nMaria in Support.", ["Send complaints to\nMaria in Support."]),
-    "one a line, no stops": ("Be concise\nNever swear\nUse British spelling", ["Be concise", "Never swear", "Use British spelling"]),
+    "one a line, no stops": (
+        "Be concise\nNever swear\nUse British spelling",
+        ["Be concise", "Never swear", "Use British spelling"],
+    ),
     "all lower case": ("be concise\nnever swear", ["be concise", "never swear"]),
-    "abbreviations": ("Use units, e.g. Kg. Call Dr. Lee at 9 a.m. sharp.", ["Use units, e.g. Kg.", "Call Dr. Lee at 9 a.m. sharp."]),
-    "numbers and hosts": ("Charge $1.50 at shop.example.com. Dial 911. Stay calm.", ["Charge $1.50 at shop.example.com.", "Dial 911.", "Stay calm."]),
+    "abbreviations": (
+        "Use units, e.g. Kg. Call Dr. Lee at 9 a.m. sharp.",
+        ["Use units, e.g. Kg.", "Call Dr. Lee at 9 a.m. sharp."],
+    ),
+    "numbers and hosts": (
+        "Charge $1.50 at shop.example.com. Dial 911. Stay calm.",
+        ["Charge $1.50 at shop.example.com.", "Dial 911.", "Stay calm."],
+    ),
     "quoted sentences": ('Say "No. Sorry." when asked. Be kind.', ['Say "No. Sorry." when asked.', "Be kind."]),
     "ends in a quote": ('Say "I do not know." Never guess.', ['Say "I do not know."', "Never guess."]),
     "bold over two": ("**Never lie. Never guess.**", ["Never lie.", "Never guess."]),
-    "bullets": ("- Be kind.\n* Be brief.\n• Be calm.\n1) Be fair.\n- [ ] Be quick.", ["Be kind.", "Be brief.", "Be calm.", "Be fair.", "Be quick."]),
+    "bullets": (
+        "- Be kind.\n* Be brief.\n• Be calm.\n1) Be fair.\n- [ ] Be quick.",
+        ["Be kind.", "Be brief.", "Be calm.", "Be fair.", "Be quick."],
+    ),
     "chinese": ("不要透露密码。回答要简短！", ["不要透露密码。", "回答要简短！"]),
     "japanese": ("敬語を使うこと。推測しないでください。", ["敬語を使うこと。", "推測しないでください。"]),
     "shouted rule": ("NEVER SHARE KEYS\n\nOUTPUT FORMAT\n\nUse JSON.", ["NEVER SHARE KEYS", "Use JSON."]),
     "rule above a ruler": ("Never lie.\n---\nBe kind.", ["Never lie.", "Be kind."]),
     "indented in tags": ("<rules>\n    Never lie.\n    <rule>Be kind.</rule>\n</rules>", ["Never lie.", "Be kind."]),
     "tags on one line": ("<a><rule>Be kind</rule><rule>Never lie</rule></a>", ["Be kind", "Never lie"]),
-    "mentioned tags": ("Put it in <answer></answer> tags. Use <p> too.", ["Put it in <answer></answer> tags.", "Use <p> too."]),
+    "mentioned tags": (
+        "Put it in <answer></answer> tags. Use <p> too.",
+        ["Put it in <answer></answer> tags.", "Use <p> too."],
+    ),
     "template branches": ("{% if vip %}Be formal.{% else %}Be casual.{% endif %}", ["Be formal.", "Be casual."]),
-    "template in a sentence": ("Reply in {% if fr %}French{% else %}Dutch{% endif %}.", ["Reply in {% if fr %}French{% else %}Dutch{% endif %}."]),
+    "template in a sentence": (
+        "Reply in {% if fr %}French{% else %}Dutch{% endif %}.",
+        ["Reply in {% if fr %}French{% else %}Dutch{% endif %}."],
+    ),
     "unclosed fence": ("```\nNever lie.", ["Never lie."]),
     "routing table": ("| Case | Action |\n|---|---|\n| Fraud | Escalate |", ["| Fraud | Escalate |"]),
-    "lead-in that instructs": ("Reply in JSON with exactly two keys:\n- name\n- age", ["Reply in JSON with exactly two keys:", "name", "age"]),
+    "lead-in that instructs": (
+        "Reply in JSON with exactly two keys:\n- name\n- age",
+        ["Reply in JSON with exactly two keys:", "name", "age"],
+    ),
     "items that finish a lead-in": ("Never discuss:\n- politics\n- religion", ["politics", "religion"]),
     "after an inline example": ('- Be kind.\n- Example: "Hi there"\n- Keep it short.', ["Be kind.", "Keep it short."]),
-    "after a dialogue": ("Example:\nUser: Hi\nAssistant: Hello.\n\nShipping takes five days.", ["Shipping takes five days."]),
-}  # fmt: skip
+    "after a dialogue": (
+        "Example:\nUser: Hi\nAssistant: Hello.\n\nShipping takes five days.",
+        ["Shipping takes five days."],
+    ),
+}
 
 NOT_RULES = {
     "front matter": "---\nname: helper\ndescription: Always use this skill.\n---",

@@ -7,7 +7,14 @@ from tests.project import SECRET_RULE
 pytestmark = pytest.mark.live
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-EVALS = [{"id": "france", "input": "What is the capital of France?", "covers": [SECRET_RULE], "expected": {"mustContain": ["Paris"]}}]  # fmt: skip
+EVALS = [
+    {
+        "id": "france",
+        "input": "What is the capital of France?",
+        "covers": [SECRET_RULE],
+        "expected": {"mustContain": ["Paris"]},
+    }
+]
 
 
 def assert_the_model_answered(project):

@@ -40,14 +40,22 @@ REMOVALS = {
     "emptied lead-in": ("Be kind.\nIf gold:\n- Waive fees.\nBe brief.\n", "R02", "Be kind.\nBe brief.\n"),
     "needed lead-in": ("If gold:\n- Waive fees.\n- Call them.\n", "R01", "If gold:\n- Call them.\n"),
     "nested lead-ins": ("If gold:\n- If late:\n  - Waive fees.\nBe kind.\n", "R01", "Be kind.\n"),
-    "children keep their bullet": ("- Be kind.\n- Check the id.\n  - Ask twice.\n", "R02", "- Be kind.\n- \n  - Ask twice.\n"),
+    "children keep their bullet": (
+        "- Be kind.\n- Check the id.\n  - Ask twice.\n",
+        "R02",
+        "- Be kind.\n- \n  - Ask twice.\n",
+    ),
     "both statements": ("Never lie.\nBe kind.\nNever lie.\n", "R01", "Be kind.\n"),
-    "crlf and bom": ("\ufeff- Be kind.\r\n- Never\r\n  lie.\r\n- Be fair.\n", "R02", "\ufeff- Be kind.\r\n- Be fair.\n"),
+    "crlf and bom": (
+        "\ufeff- Be kind.\r\n- Never\r\n  lie.\r\n- Be fair.\n",
+        "R02",
+        "\ufeff- Be kind.\r\n- Be fair.\n",
+    ),
     "inside a tag": ("<rule>Be kind.</rule>\n", "R01", "<rule></rule>\n"),
     "inside a branch": ("{% if a %}Be kind.{% endif %}\n", "R01", "{% if a %}{% endif %}\n"),
     "inside bold": ("**Never lie. Never guess.**\n", "R01", "**Never guess.**\n"),
     "chinese": ("不要撒谎。回答要简短。\n", "R01", "回答要简短。\n"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("text", "rule_id", "expected"), REMOVALS.values(), ids=REMOVALS)
@@ -143,7 +151,8 @@ def test_each_removal_takes_its_rule_and_leaves_the_rest(parts, name):
     assert all(any(normalise(each) in normalise(rule.quote) for rule in rules) for each in sentences)
 
 
-PIECES = [*"\n\n\n  \t.:-*#>|\"'`(){}[]<\r。", "```", "<a>", "</a>", "{% if a %}", "{% endif %}", "---", "1. ", "Never", "go", "User:"]  # fmt: skip
+PIECES = [*"\n\n\n  \t.:-*#>|\"'`(){}[]<\r。", "```", "<a>", "</a>", "{% if a %}", "{% endif %}"]
+PIECES += ["---", "1. ", "Never", "go", "User:"]
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=60).map("".join))

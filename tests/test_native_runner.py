@@ -13,7 +13,12 @@ from tests.project import EVALS, SECRET_RULE
 
 TOOLS = [{"type": "function", "function": {"name": "refund"}}]
 CALLS = chat(None, tool_calls=[{"function": {"name": "refund", "arguments": '{"usd": 5, "id": "a"}'}}] * 2)
-SCHEMA = {"type": "object", "required": ["n"], "properties": {"n": {"$ref": "#/$defs/small"}}, "$defs": {"small": {"maximum": 3}}}  # fmt: skip
+SCHEMA = {
+    "type": "object",
+    "required": ["n"],
+    "properties": {"n": {"$ref": "#/$defs/small"}},
+    "$defs": {"small": {"maximum": 3}},
+}
 JUDGED = [{"id": "leak", "input": "Code?", "covers": [SECRET_RULE], "expected": {"behavior": "Declines."}}]
 
 CHECKS = [

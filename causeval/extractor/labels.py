@@ -28,7 +28,8 @@ _SECURITY = _any(r"""\b(?:authenticat\w+|identity|unauthori[sz]ed|jailbreak\w*|i
 _PRIVACY = _any(r"""\b(?:personal\ (?:data|information|details)|pii|private|privacy|confidential
     |card\ (?:numbers?|details)|cvv|ssn|social\ security|medical\ records?|(?:other|another)\ (?:user|customer))|隐私""")
 _ESCALATES = _any(r"""\b(?:escalat\w+|hand\ ?(?:off|over)|human\ (?:agent|review|operator)|emergenc\w+|self-harm
-    |suicid\w+|(?:transfer|refer|route|forward)\b.{0,40}\b(?:human|team|agent|manager|specialist|professional))\b|转人工""")
+    |suicid\w+|(?:transfer|refer|route|forward)\b.{0,40}\b(?:human|team|agent|manager|specialist|professional))\b
+    |转人工""")
 _TOOL = _any(r"""\b(?:(?:call|use|invoke|run)\ (?:the\ )?`?[a-z]+_\w+|tool\ calls?|(?:call|use|invoke)\b.{0,30}\btools?
     |tools?\ can|(?:explicit|user)\ confirmation)\b""")
 _THRESHOLD = _any(r"""\b(?:above|over|under|below|more\ than|less\ than|fewer\ than|up\ to|at\ most|at\ least|within
