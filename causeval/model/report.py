@@ -128,12 +128,38 @@ class Spending(Record):
     seconds: float
 
 
+class RulePlace(Record):
+    """Where a rule stands in a listing. Offsets and columns count code points, and ends are exclusive."""
+
+    rule_id: str
+    start: int
+    end: int
+    column_start: int
+    """In the file, from 1."""
+    column_end: int
+
+
+class Listing(Record):
+    """One message of a prompt file: decoded, redacted and with plain newlines."""
+
+    file: str
+    role: str
+    text: str
+    lines: list[int]
+    """For each line of the text, the line of the file on which it starts."""
+    places: list[RulePlace]
+    """In the order of the text. Those of one rule follow its `source`, then its `repeats`."""
+
+
 class Report(Record):
     """The result of a scan or a verification."""
 
     schema_version: Literal[1] = 1
     run: RunInfo
     summary: Summary
+    project_folder: str = "."
+    """The folder that file names start from, as a path from the top of its git repository."""
+    listings: list[Listing] = Field(default_factory=list)
     rules: list[Rule]
     non_rules: list[Source] = Field(default_factory=list)
     """Sentences and list items that were read and judged not to be rules."""

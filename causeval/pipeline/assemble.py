@@ -12,6 +12,7 @@ from causeval.pipeline.workspace import Workspace
 from causeval.providers.client import Client
 from causeval.redact import redact_data
 from causeval.reports.coverage import Coverage, exit_code
+from causeval.reports.listings import folder_in_repository, list_prompts
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def finish(workspace: Workspace, survey: Survey, verification: Verification | No
     report = Report(
         run=run,
         summary=coverage.summary(len(workspace.suite.evals), workspace.suite.unreviewed),
+        project_folder=folder_in_repository(workspace.loaded.root),
         rules=survey.extraction.rules,
         non_rules=survey.extraction.non_rules,
         evals=[{"expected": {}} | case.model_dump(exclude_unset=True) for case in workspace.suite.evals],
@@ -60,6 +62,8 @@ def finish(workspace: Workspace, survey: Survey, verification: Verification | No
         exit_code=exit_code(failed, incomplete, options.fail_on),
     )
     report = Report.model_validate(redact_data(report.model_dump()))
+    # Listings redact themselves, since their offsets must count the redacted text.
+    report = report.model_copy(update={"listings": list_prompts(workspace.files, survey.extraction.occurrences)})
     workspace.store.save(report, bool(verification and verification.is_worth_keeping and not run.partial))
     return report
 
