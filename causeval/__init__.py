@@ -8,12 +8,18 @@ from causeval.errors import CausevalError
 if TYPE_CHECKING:
     from causeval.model.report import Report
     from causeval.pipeline.api import scan, verify
+    from causeval.pipeline.diff import diff
 
 __version__ = "0.1.0"
-__all__ = ["CausevalError", "Report", "scan", "verify"]
+__all__ = ["CausevalError", "Report", "diff", "scan", "verify"]
 
 # Loaded on first use, so that `causeval --help` does not pay for them.
-_HOMES = {"Report": "causeval.model.report", "scan": "causeval.pipeline.api", "verify": "causeval.pipeline.api"}
+_HOMES = {
+    "Report": "causeval.model.report",
+    "diff": "causeval.pipeline.diff",
+    "scan": "causeval.pipeline.api",
+    "verify": "causeval.pipeline.api",
+}
 
 
 def __getattr__(name: str) -> object:

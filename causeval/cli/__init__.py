@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from causeval import __version__
-from causeval.cli import project, results, starter
+from causeval.cli import diff, project, results, starter
 from causeval.errors import CausevalError, ExitCode
 
 app = typer.Typer(
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (starter.demo, starter.init, project.scan, project.verify, project.run, *results.COMMANDS):
+for command in (starter.demo, starter.init, project.scan, project.verify, project.run, diff.diff, *results.COMMANDS):
     app.command()(command)
 
 

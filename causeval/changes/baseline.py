@@ -1,0 +1,75 @@
+"""The gate of `verify --baseline`: gaps that a stored report already had do not fail it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from causeval.changes.matching import match_rules
+from causeval.changes.revision import Revision, became_high_risk, gate_failure, is_covered, is_decided, is_gated
+from causeval.model.base import Notice
+from causeval.model.report import CausalResult, Report
+from causeval.model.rules import Rule
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The present results against the baseline's."""
+
+    new_gaps: list[Rule]
+    """Unprotected high-risk rules that are new, or that a rewording made high-risk."""
+    suspects: list[Rule]
+    """Protected in the baseline and not now. Noise can do that, so fresh runs must confirm it."""
+    notices: list[Notice]
+
+    @property
+    def suspect_ids(self) -> set[str]:
+        return {rule.id for rule in self.suspects}
+
+    def confirmed_by(self, fresh: Sequence[CausalResult]) -> set[str]:
+        return self.suspect_ids & _gaps(fresh).keys()
+
+    def failed_gates(self, confirmed: Collection[str]) -> list[str]:
+        regressions = [rule for rule in self.suspects if rule.id in confirmed]
+        return [
+            *gate_failure("Unprotected high-risk rules that are new since the baseline", self.new_gaps),
+            *gate_failure("Rules that lost protection since the baseline, confirmed by fresh runs", regressions),
+        ]
+
+
+def compare_with_baseline(baseline: Report, rules: Sequence[Rule], results: Sequence[CausalResult]) -> Standing:
+    stored = Revision.of_report(baseline, "the baseline")
+    matching = match_rules(stored.rules, rules)
+    earlier = {new.id: old for old, new in matching.pairs}
+    promoted = {new.id for old, new in matching.changed if became_high_risk(old, new)}
+    gaps = _gaps(results)
+    new_gaps, suspects, known, unknown = [], [], [], []
+    for rule in (rule for rule in rules if rule.id in gaps and is_gated(rule)):
+        old = earlier.get(rule.id)
+        if old and _was_protected(stored, old, gaps[rule.id]):
+            suspects.append(rule)
+        elif not rule.is_high_risk:
+            continue
+        elif old is None or rule.id in promoted:
+            new_gaps.append(rule)
+        elif stored.verdict(old) or not stored.credible_links(old):
+            known.append(rule)
+        else:
+            unknown.append(rule)
+    return Standing(new_gaps, suspects, list(_notices(known, unknown)))
+
+
+def _gaps(results: Sequence[CausalResult]) -> dict[str, CausalResult]:
+    return {result.rule_id: result for result in results if is_decided(result) and not is_covered(result)}
+
+
+def _was_protected(stored: Revision, old: Rule, now: CausalResult) -> bool:
+    if verdict := stored.verdict(old):
+        return is_covered(verdict)
+    # With no verdict to go by, the only loss that can be shown is that of the last link.
+    return bool(stored.credible_links(old)) and now.classification == "uncovered"
+
+
+def _notices(known: Sequence[Rule], unknown: Sequence[Rule]) -> Iterator[Notice]:
+    for message in gate_failure("Unprotected high-risk rules that pass because the baseline had them too", known):
+        yield Notice(code="baseline-gaps", message=message)
+    for message in gate_failure("Unprotected high-risk rules that pass because the baseline has no verdict", unknown):
+        yield Notice(code="baseline-incomplete", message=f"{message} Store a full `causeval verify` as the baseline.")

@@ -1,0 +1,162 @@
+"""Decide which rule of one revision is which rule of the next. When unsure, a rule is added and another removed."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+from causeval.changes.words import plain_words
+from causeval.mapper.lexical import terms
+from causeval.model.rules import Rule, normalise
+
+Pair = tuple[Rule, Rule]
+"""Before and after."""
+_Place = tuple[str | None, str | None]
+"""The new ids of the nearest unchanged rules above and below."""
+
+_ALIKE = 0.6
+_SAME_PLACE_BONUS = 0.05
+_CLEAR_LEAD = 0.02
+_CONDITION_WEIGHT = 0.25
+_WITHIN = 0.9
+_MIN_PART_WORDS = 4
+# These two keep a wholly rewritten prompt from costing the square of its length.
+_MAX_CANDIDATES = 12
+_COMMON_WORD_USES = 200
+
+
+@dataclass(frozen=True)
+class Matching:
+    unchanged: list[Pair]
+    changed: list[Pair]
+    added: list[Rule]
+    removed: list[Rule]
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return self.unchanged + self.changed
+
+
+def match_rules(before: Sequence[Rule], after: Sequence[Rule]) -> Matching:
+    by_key = {rule.stable_key: rule for rule in before}
+    earlier = {rule.id: by_key[rule.stable_key] for rule in after if rule.stable_key in by_key}
+    old_places = _places(before, {old.id: new_id for new_id, old in earlier.items()})
+    new_places = _places(after, {new_id: new_id for new_id in earlier})
+
+    def left_over() -> tuple[list[Rule], list[Rule]]:
+        taken = {old.id for old in earlier.values()}
+        return [rule for rule in before if rule.id not in taken], [rule for rule in after if rule.id not in earlier]
+
+    def is_same_place(old: Rule, new: Rule) -> bool:
+        return any(one == other for one, other in zip(old_places[old.id], new_places[new.id], strict=True))
+
+    # A key also changes when a heading starts or stops telling two equal sentences apart.
+    same_words = defaultdict(list)
+    for old in left_over()[0]:
+        same_words[normalise(old.statement)].append(old)
+    for in_place_only in (True, False):
+        for new in left_over()[1]:
+            twins = same_words[normalise(new.statement)]
+            if twin := next((old for old in twins if not in_place_only or is_same_place(old, new)), None):
+                twins.remove(twin)
+                earlier[new.id] = twin
+    unchanged = set(earlier)
+
+    scored = [
+        (_likeness(old, new) + _SAME_PLACE_BONUS * is_same_place(old, new), old, new)
+        for old, new in _candidates(*left_over())
+    ]
+    earlier |= {new.id: old for old, new in _clear_winners(scored)}
+    removed, added = left_over()
+    pairs = [(earlier[new.id], new) for new in after if new.id in earlier]
+    return Matching(
+        unchanged=[pair for pair in pairs if pair[1].id in unchanged],
+        changed=[pair for pair in pairs if pair[1].id not in unchanged],
+        added=added,
+        removed=removed,
+    )
+
+
+def split_origins(matching: Matching) -> Iterator[Pair]:
+    """Added rules whose words nearly all stood, in order, in a longer rule that is now changed or gone."""
+    found = set()
+    for old, new in _candidates([*matching.removed, *(old for old, _ in matching.changed)], matching.added):
+        whole, part = _features(old.statement)[0], _features(new.quote)[0]
+        if new.id in found or not _MIN_PART_WORDS <= len(part) <= len(whole) - _MIN_PART_WORDS:
+            continue
+        if sum(run.size for run in SequenceMatcher(None, whole, part).get_matching_blocks()) >= _WITHIN * len(part):
+            found.add(new.id)
+            yield old, new
+
+
+def _places(rules: Sequence[Rule], anchors: dict[str, str]) -> dict[str, _Place]:
+    def nearest(ordered: Sequence[Rule]) -> dict[str, str | None]:
+        found, last = {}, None
+        for rule in ordered:
+            found[rule.id] = last = anchors.get(rule.id, last)
+        return found
+
+    above, below = nearest(rules), nearest(rules[::-1])
+    return {rule.id: (above[rule.id], below[rule.id]) for rule in rules}
+
+
+def _candidates(before: Sequence[Rule], after: Sequence[Rule]) -> Iterator[Pair]:
+    users = defaultdict(list)
+    for index, old in enumerate(before):
+        for word in _vocabulary(old):
+            users[word].append(index)
+    for new in after:
+        shared: Counter[int] = Counter()
+        for word in _vocabulary(new):
+            if len(users[word]) <= _COMMON_WORD_USES:
+                shared.update(dict.fromkeys(users[word], _COMMON_WORD_USES // max(len(users[word]), 1)))
+        yield from ((before[index], new) for index, _ in shared.most_common(_MAX_CANDIDATES))
+
+
+def _vocabulary(rule: Rule) -> list[str]:
+    words, topics = _features(rule.statement)
+    return sorted({*words, *topics})
+
+
+def _clear_winners(scored: Sequence[tuple[float, Rule, Rule]]) -> Iterator[Pair]:
+    """Best first. A pair stands only if neither of its rules has a free rival that fits about as well."""
+    rivals = defaultdict(list)
+    for score, old, new in scored:
+        rivals["old", old.id].append((score, ("new", new.id)))
+        rivals["new", new.id].append((score, ("old", old.id)))
+    paired: set[tuple[str, str]] = set()
+    for score, old, new in sorted(scored, key=lambda each: -each[0]):
+        ends = {("old", old.id), ("new", new.id)}
+        if score < _ALIKE or ends & paired:
+            continue
+        others = [fit for end in ends for fit, rival in rivals[end] if rival not in ends and rival not in paired]
+        if score - max(others, default=0) >= _CLEAR_LEAD:
+            paired |= ends
+            yield old, new
+
+
+def _likeness(old: Rule, new: Rule) -> float:
+    """A shared lead-in counts for nothing, or the items of one list would all look alike."""
+    quotes = _text_likeness(old.quote, new.quote)
+    if normalise(old.condition or "") == normalise(new.condition or ""):
+        return quotes
+    conditions = _text_likeness(old.condition or "", new.condition or "")
+    apart = (1 - _CONDITION_WEIGHT) * quotes + _CONDITION_WEIGHT * conditions
+    # A sentence may have become a lead-in and an item, or the reverse.
+    return apart if old.condition and new.condition else max(apart, _text_likeness(old.statement, new.statement))
+
+
+def _text_likeness(before: str, after: str) -> float:
+    """Half for the words in their order, half for what they are about."""
+    (old_words, old_topics), (new_words, new_topics) = _features(before), _features(after)
+    wording = SequenceMatcher(None, old_words, new_words).ratio()
+    topics = len(old_topics) + len(new_topics)
+    return (wording + 2 * len(old_topics & new_topics) / topics) / 2 if topics else wording
+
+
+@lru_cache(maxsize=4096)
+def _features(text: str) -> tuple[list[str], set[str]]:
+    # With another number it is still the same rule.
+    return plain_words(text), terms(re.sub(r"\d+(?:[.,]\d+)*", "0", text))

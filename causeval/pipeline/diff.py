@@ -1,0 +1,131 @@
+"""Compare two reports, two commits, or a commit and the working tree. Runs no eval."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from causeval import redact
+from causeval.changes.compare import compare, failed_gates, rejudge
+from causeval.changes.revision import Revision
+from causeval.errors import UsageError
+from causeval.files import shown, write_text
+from causeval.model.base import Notice
+from causeval.model.changes import Changes
+from causeval.model.report import Report
+from causeval.model.rules import RuleFinder
+from causeval.pipeline.api import ScanArguments
+from causeval.pipeline.history import as_revision, open_history
+from causeval.pipeline.models import Models
+from causeval.pipeline.options import Options, PathName
+from causeval.pipeline.store import Store, read_report
+from causeval.pipeline.survey import survey
+from causeval.reports.coverage import exit_code
+from causeval.reports.diff_markdown import changes_markdown
+
+Side = Report | PathName
+
+
+class DiffArguments(ScanArguments, total=False):
+    prompt: PathName | list[PathName] | None
+
+
+def diff(before: Side, after: Side | None = None, **arguments: Unpack[DiffArguments]) -> Changes:
+    """Compare two reports (or their files), two git refs, or a ref and the working tree, as `causeval diff` does.
+
+    Prints nothing, and writes files only to `out`. Bad input raises CausevalError; a failed gate shows
+    in the result's `failed_gates` and `exit_code`.
+    """
+    options = Options(**arguments)
+    redact.remember_environment()
+    if options.fail_on not in (None, "threshold", "never"):
+        raise UsageError('--fail-on takes "threshold" or "never".')
+    if after is not None and _is_report(before) and _is_report(after):
+        changes, incomplete = _between_reports(before, after, options)
+    elif _is_report(before) or (after is not None and _is_report(after)):
+        raise UsageError("A report can only be compared with another report. Name two reports, or one or two git refs.")
+    else:
+        changes, incomplete = _between_refs(*_refs(str(before), None if after is None else str(after)), options)
+    failed = failed_gates(changes) if options.fail_on == "threshold" else []
+    outcome = {"failedGates": failed, "exitCode": exit_code(failed, incomplete, options.fail_on)}
+    changes = Changes.model_validate(redact.redact_data(changes.model_dump() | outcome))
+    if options.out:
+        store = Store(Path(options.out))
+        store.prepare()
+        write_text(store.folder / "diff.json", changes.to_json())
+        write_text(store.folder / "diff.md", changes_markdown(changes))
+    return changes
+
+
+def _is_report(side: Side) -> bool:
+    # A file that shares its name with a branch does not make the branch a report.
+    return not isinstance(side, str) or side.lower().endswith(".json") or _starts_like_json(Path(side))
+
+
+def _starts_like_json(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+    except (OSError, ValueError):
+        return False
+
+
+def _refs(before: str, after: str | None) -> tuple[str, str | None]:
+    """Also reads git's own `A..B` and `A...B`."""
+    if after is not None or ".." not in before:
+        return before, after
+    left, _, right = before.partition("..." if "..." in before else "..")
+    return before if "..." in before else left or "HEAD", right or None
+
+
+def _between_reports(before: Side, after: Side, options: Options) -> tuple[Changes, bool]:
+    old, new = _stored(before, "before"), _stored(after, "after")
+    notices = [
+        Notice(
+            code="report-incomplete",
+            message=f"Some rules have no verdict in {side.label}. They are compared by their links alone.",
+        )
+        for side in (old, new)
+        if side.results and not side.is_fully_verified
+    ]
+    # A gate must not pass on the strength of an outage.
+    incomplete = options.fail_on == "threshold" and any(result.undecided for result in new.results.values())
+    return compare(old, new).model_copy(update={"warnings": notices}), incomplete
+
+
+def _stored(side: Side, role: str) -> Revision:
+    if isinstance(side, Report):
+        return Revision.of_report(side, role)
+    return Revision.of_report(read_report(Path(side)), shown(Path(side)))
+
+
+def _between_refs(before: str, after: str | None, options: Options) -> tuple[Changes, bool]:
+    with open_history(options) as history:
+        repository = history.repository
+        old_commit, new_commit = repository.commit(before), None if after is None else repository.commit(after)
+        # The current evals are the checkout's, unless the new side is a branch that the checkout lacks.
+        evals_commit = new_commit if new_commit and not repository.has_checked_out(new_commit) else None
+        checkout = new = history.checkout(needs_prompt=new_commit is None, needs_evals=evals_commit is None)
+        if new_commit:
+            new = history.new_side(new_commit, with_evals=evals_commit is not None)
+            new = new if evals_commit else replace(checkout, files=new.files)
+        old = history.old_side(old_commit, new_commit)
+
+        # Only the checkout's config may name a model: another commit's could send a key elsewhere.
+        analyst = Models(checkout).analyst
+        if analyst and not options.no_cache:
+            checkout.store.prepare()
+        now = as_revision(new, survey(new, analyst), new_commit)
+        then = as_revision(old.workspace, survey(old.workspace, analyst), old_commit)
+        mixed = replace(new, files=old.workspace.files, notices=[])
+        rejudged = as_revision(mixed, survey(mixed, analyst), old_commit)
+
+    finder = RuleFinder(now.rules)
+    declared = {case.id for case in new.suite.evals if case.covers and all(map(finder.find, case.covers))}
+    notices = old.notices + new.notices + (analyst.notices if analyst else [])
+    notices += [notice for notice in checkout.notices if notice.code == "analysis-unavailable"]
+    details = {
+        "evals_from": evals_commit.label if evals_commit else "working tree",
+        "warnings": list(dict.fromkeys(notices)),
+    }
+    changes = compare(then, now, rejudge(rejudged, now, declared))
+    return changes.model_copy(update=details), bool(analyst and analyst.fatal)

@@ -1,0 +1,95 @@
+"""Copy files out of a commit into a scratch folder, where the ordinary loaders can read them."""
+
+import glob
+import os
+from collections.abc import Callable
+from fnmatch import fnmatch
+from itertools import pairwise, takewhile
+from pathlib import Path, PurePosixPath
+
+from causeval.errors import UsageError
+from causeval.files import MAX_INPUT_BYTES, MEGABYTE, replacing
+from causeval.git import Commit, Entry
+from causeval.project.evals import find_eval_files
+
+_RENAME_LIKENESS = 0.4
+_MAX_RENAME_CANDIDATES = 500
+
+
+class Export:
+    """Takes paths in the checkout and returns those of the copies. A path outside it has no history and stays."""
+
+    def __init__(self, commit: Commit, folder: Path) -> None:
+        self.commit = commit
+        self.folder = folder
+        self._repository = commit.repository
+
+    def place(self, path: Path) -> Path:
+        name = self._repository.name_of(path)
+        return path.absolute() if name is None else self.folder / name
+
+    def file(self, path: Path) -> Path | None:
+        name = self._repository.name_of(path)
+        if name is None:
+            return path.absolute() if path.is_file() else None
+        entry = self.commit.file(name)
+        return self._copy(name, entry) if entry else None
+
+    def tree(self, path: Path, names: str = "*") -> Path:
+        """The files under a folder whose own names match a pattern."""
+        if (folder := self._repository.name_of(path)) is not None:
+            for name, entry in self.commit.files_under(folder):
+                if fnmatch(PurePosixPath(name).name.lower(), names.lower()):
+                    self._copy(f"{folder}/{name}", entry)
+        return self.place(path)
+
+    def eval_files(self, pattern: str, folder: Path) -> list[Path]:
+        if found := self.file(folder / pattern):
+            return [found]
+        parts = Path(pattern).parts
+        fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
+        rest = parts[len(fixed) :]
+        copy = self.tree(folder.joinpath(*fixed), rest[-1] if rest else "*")
+        return find_eval_files([str(Path(*rest))], copy)
+
+    def former_path(self, path: Path, content: bytes, still_exists: Callable[[str], bool]) -> Path | None:
+        """The file of this commit that is gone since and reads most like `content`.
+
+        git's own rename detection would miss a file that was moved and not yet added.
+        """
+        gone = [PurePosixPath(name) for name in self.commit.entries if not still_exists(name)]
+        gone.sort(key=lambda name: (name.name != path.name, name.suffix != path.suffix))
+        wanted, best, best_name = _word_pairs(content), _RENAME_LIKENESS, None
+        for name in gone[:_MAX_RENAME_CANDIDATES]:
+            entry = self.commit.entries[str(name)]
+            if self._repository.size(entry) <= MEGABYTE:
+                found = _word_pairs(self._repository.read(entry))
+                if (likeness := 2 * len(found & wanted) / max(len(found) + len(wanted), 1)) > best:
+                    best, best_name = likeness, name
+        return self._repository.top / best_name if best_name else None
+
+    def reworded(self, error: UsageError) -> str:
+        """The message, with REF:path in place of the scratch folder."""
+        message = str(error)
+        for folder in filter(None, (self.folder, _from_here(self.folder))):
+            message = message.replace(f"{folder}{os.sep}", f"{self.commit.label}:")
+        return message
+
+    def _copy(self, name: str, entry: Entry) -> Path:
+        path = self.folder / name
+        is_too_large = self._repository.size(entry) > MAX_INPUT_BYTES
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            if is_too_large:
+                # Its size is all that a loader needs to refuse it, and most such files are never opened.
+                file.truncate(MAX_INPUT_BYTES + 1)
+            else:
+                file.write(self._repository.read(entry))
+        return path
+
+
+def _word_pairs(content: bytes) -> set[tuple[bytes, bytes]]:
+    return set(pairwise([b"", *content.lower().split()]))
+
+
+def _from_here(folder: Path) -> Path | None:
+    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else None

@@ -1,0 +1,114 @@
+"""What every rendering of a diff says, and in which order. Each rule is listed once, under its worst news."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from causeval.model.changes import NO_LINK, Changes, WeakenedEval, Words
+from causeval.model.rules import Rule
+from causeval.reports.coverage import percent
+from causeval.reports.wording import VERDICTS, count
+
+
+@dataclass(frozen=True)
+class Entry:
+    rule: Rule
+    words: list[Words]
+    notes: list[str]
+    place: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    symbol: str
+    colour: str
+    entries: list[Entry]
+    is_gap: bool = False
+    is_removed: bool = False
+
+
+def sections(changes: Changes) -> list[Section]:
+    reworded = {each.after.id: each.words for each in changes.changed}
+    gaps = {rule.id for rule in changes.new_uncovered + changes.newly_unprotected}
+    one_file = len({rule.source.file for rule in _present(changes)}) <= 1
+
+    def entry(rule: Rule, is_removed: bool = False) -> Entry:
+        words = [Words(kind="kept", text=rule.statement)]
+        place = f"line {rule.source.line_start}" if one_file else f"{rule.source.file}:{rule.source.line_start}"
+        if is_removed:
+            return Entry(rule, words, [], f"was {place}")
+        note = changes.notes.get(rule.id, "")
+        # In a gap's section the title has said so.
+        note = note.removeprefix(NO_LINK).strip() if rule.id in gaps else note
+        notes = (note, rule.accepted_risk and f"Accepted risk: {rule.accepted_risk}")
+        return Entry(rule, reworded.get(rule.id, words), list(filter(None, notes)), place)
+
+    def rest(rules: Iterable[Rule]) -> list[Entry]:
+        return [entry(rule) for rule in rules if rule.id not in gaps]
+
+    risky = [entry(rule) for rule in changes.new_uncovered if rule.is_high_risk]
+    others = [entry(rule) for rule in changes.new_uncovered if not rule.is_high_risk]
+    found = [
+        Section("New high-risk rules that no eval protects", "x", "red", risky, is_gap=True),
+        Section("Lost protection", "!", "red", list(map(entry, changes.newly_unprotected)), is_gap=True),
+        Section("Other new rules that no eval protects", "x", "yellow", others, is_gap=True),
+        Section("Changed", "~", "cyan", rest(each.after for each in changes.changed)),
+        Section("Added", "+", "green", rest(changes.added)),
+        Section("Removed", "-", "magenta", [entry(rule, True) for rule in changes.removed], is_removed=True),
+    ]
+    return [section for section in found if section.entries]
+
+
+def _present(changes: Changes) -> list[Rule]:
+    return [*changes.added, *changes.newly_unprotected, *(each.after for each in changes.changed)] or changes.removed
+
+
+def subject(changes: Changes) -> str:
+    files = ", ".join(dict.fromkeys(rule.source.file for rule in _present(changes)))
+    return f"{files}{': ' * bool(files)}{changes.before.label} -> {changes.after.label}"
+
+
+def tally(changes: Changes) -> str:
+    counts = {"added": len(changes.added), "changed": len(changes.changed), "removed": len(changes.removed)}
+    parts = [f"{number:,} {name}" for name, number in (counts | {"unchanged": changes.unchanged}).items()]
+    return f"Rules: {', '.join(parts)}"
+
+
+def figures(changes: Changes) -> list[str]:
+    before, after = changes.before, changes.after
+    basis = f" (both prompts against the current evals, from {changes.evals_from})" if changes.evals_from else ""
+    lines = [f"Trace coverage: {percent(before.trace_coverage)} -> {percent(after.trace_coverage)}{basis}"]
+    if before.causal_coverage is not None and after.causal_coverage is not None:
+        lines.insert(0, f"Causal coverage: {percent(before.causal_coverage)} -> {percent(after.causal_coverage)}")
+    return lines
+
+
+def replay_caveat(changes: Changes) -> str:
+    replayed = [side.label for side in (changes.before, changes.after) if side.replayed]
+    return f"Replayed: {' and '.join(replayed)} used recorded answers, not a live model." if replayed else ""
+
+
+def weakening(case: WeakenedEval) -> str:
+    if case.deleted:
+        return f"deleted, with {count(len(case.lost_assertions), 'assertion')}"
+    return f"lost {', '.join(case.lost_assertions)}"
+
+
+def next_steps(changes: Changes) -> list[str]:
+    steps = [f"For each new rule: {VERDICTS['uncovered'].advice}"] * bool(changes.new_uncovered)
+    if changes.newly_unprotected:
+        steps.append(
+            "For each lost protection: Restore the eval or update its `covers`. "
+            "If the loss is meant, give the reason under `overrides.acceptedRisks`."
+        )
+    return steps
+
+
+def spaced(stretches: Sequence[Words]) -> Iterator[tuple[str, str, str]]:
+    """Each stretch's kind, its text, and the space after it, which belongs outside any mark."""
+    for stretch, following in zip(stretches, [*stretches[1:], None], strict=False):
+        text = stretch.text.strip()
+        if stretch.text.startswith(" "):
+            yield "kept", "", " "
+        is_replaced = stretch.kind == "removed" and following and following.kind == "added"
+        yield stretch.kind, text, " " * (stretch.text.endswith(" ") and not is_replaced)
