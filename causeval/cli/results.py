@@ -1,11 +1,20 @@
 """Commands that read the last report. They never call a model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from causeval.cli import flags
+from causeval.errors import UsageError
+
+if TYPE_CHECKING:
+    from causeval.pipeline.store import Store
+
+Format = Literal["html", "markdown", "sarif", "junit"]
+
+_FORMAT_BY_SUFFIX: dict[str, Format] = {".md": "markdown", ".sarif": "sarif", ".json": "sarif", ".xml": "junit"}
+_STDOUT = ("-", "/dev/stdout")
 
 
 def show(
@@ -15,13 +24,10 @@ def show(
 ) -> None:
     """Show one rule's diff, runs and outputs, from the last report."""
     from causeval.model.rules import RuleFinder
-    from causeval.pipeline.store import Store
-    from causeval.project.config import find_config
     from causeval.reports.rule_page import print_rule
     from causeval.reports.screen import Screen
 
-    path = find_config(Path(config) if config else None)
-    reports = Store.at(out, path.parent if path else Path()).load()
+    reports = _store(config, out).load()
     wanted = RuleFinder(reports[0].rules).require(rule)
     # After a scan or a partial run, the last full verification may still have this rule's runs.
     found = [
@@ -34,4 +40,96 @@ def show(
     print_rule(Screen(), *(verified or found)[0])
 
 
-COMMANDS = (show,)
+def report(
+    open_it: Annotated[bool, typer.Option("--open", help="Open the HTML report in a browser.")] = False,
+    form: Annotated[
+        Format | None,
+        typer.Option("--format", case_sensitive=False, help="Default: by the suffix of --output, else html."),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Where to write; - is stdout. Default: report.html in the output folder; stdout for other formats.",
+        ),
+    ] = None,
+    config: flags.Config = None,
+    out: flags.Out = None,
+) -> None:
+    """Render the last report as HTML, Markdown, SARIF or JUnit XML."""
+    from causeval.reports.html import render_html
+    from causeval.reports.junit import render_junit
+    from causeval.reports.markdown import render_markdown
+    from causeval.reports.sarif import render_sarif
+
+    form = form or _FORMAT_BY_SUFFIX.get(Path(output or "").suffix.lower(), "html")
+    if open_it and (form != "html" or output in _STDOUT):
+        raise UsageError("--open needs the html format, written to a file. Drop --open, or --format and --output.")
+    store = _store(config, out)
+    render = {"html": render_html, "markdown": render_markdown, "sarif": render_sarif, "junit": render_junit}[form]
+    target = output or (str(store.html) if form == "html" else "-")
+    _deliver(render(store.latest()), target)
+    if open_it:
+        import webbrowser
+
+        address = Path(target).resolve().as_uri()
+        if not webbrowser.open(address):
+            _warn(f"No browser could be started. Open {address} yourself.")
+
+
+def badge(
+    trace: Annotated[bool, typer.Option("--trace", help="The trace coverage badge, from the last report.")] = False,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Where to write; - is stdout. Default: the output folder."),
+    ] = None,
+    config: flags.Config = None,
+    out: flags.Out = None,
+) -> None:
+    """Write an SVG badge of the causal coverage in the last full verification."""
+    from causeval.reports.badges import causal_badge, trace_badge
+
+    store = _store(config, out)
+    if trace:
+        return _deliver(trace_badge(store.latest()), output or str(store.trace_badge))
+    verified = store.verified()
+    # CI may keep last-verify.json alone from an earlier job.
+    now = (verified if verified and not store.report.exists() else store.latest()).run
+    if verified is None:
+        _warn("No full verification has finished, so the badge shows no coverage. Run `causeval verify`.")
+    elif (now.prompt_hash, now.eval_suite_hash) != (verified.run.prompt_hash, verified.run.eval_suite_hash):
+        _warn("The prompt or the evals changed after the verification that the badge shows. Run `causeval verify`.")
+    return _deliver(causal_badge(verified), output or str(store.badge))
+
+
+def _store(config: str | None, out: str | None) -> "Store":
+    from causeval.pipeline.store import Store
+    from causeval.project.config import find_config
+
+    path = find_config(Path(config) if config else None)
+    return Store.at(out, path.parent if path else Path())
+
+
+def _deliver(text: str, target: str) -> None:
+    from causeval.files import shown, write_text
+    from causeval.reports.screen import Screen
+
+    path = Path(target)
+    if target in _STDOUT:
+        typer.echo(text.encode(errors="replace"), nl=False)
+    elif path.exists() and not path.is_file():
+        raise UsageError(f"{target}: not a regular file. Give --output a file name, or - for stdout.")
+    else:
+        write_text(path, text)
+        Screen().line(f"Wrote {shown(path)}")
+
+
+def _warn(message: str) -> None:
+    from causeval.reports.screen import Screen
+
+    Screen(stderr=True).line((message, "yellow"))
+
+
+COMMANDS = (show, report, badge)

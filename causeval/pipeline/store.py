@@ -1,5 +1,6 @@
 """The output folder."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,6 +11,9 @@ from causeval.errors import UsageError
 from causeval.files import BOM, read_text, shown, write_text
 from causeval.model.report import Report
 from causeval.pipeline.options import PathName
+from causeval.reports.badges import causal_badge, trace_badge
+from causeval.reports.html import render_html
+from causeval.reports.markdown import render_markdown
 
 FOLDER_NAME = ".causeval"
 
@@ -31,6 +35,22 @@ class Store:
         return self.folder / "last-verify.json"
 
     @property
+    def html(self) -> Path:
+        return self.folder / "report.html"
+
+    @property
+    def summary(self) -> Path:
+        return self.folder / "summary.md"
+
+    @property
+    def badge(self) -> Path:
+        return self.folder / "badge.svg"
+
+    @property
+    def trace_badge(self) -> Path:
+        return self.folder / "badge-trace.svg"
+
+    @property
     def cache(self) -> Path:
         return self.folder / "cache"
 
@@ -47,12 +67,28 @@ class Store:
         if is_full_verify:
             write_text(self.last_verify, text)
         write_text(self.report, text)
+        write_text(self.html, render_html(report))
+        write_text(self.summary, render_markdown(report))
+        write_text(self.trace_badge, trace_badge(report))
+        if is_full_verify:
+            write_text(self.badge, causal_badge(report))
+        elif not (self.badge.is_file() and self.last_verify.is_file()):
+            # A damaged file of an earlier run must not fail this one.
+            with suppress(UsageError):
+                write_text(self.badge, causal_badge(self.verified()))
+
+    def latest(self) -> Report:
+        if not self.report.is_file():
+            raise UsageError(f"{shown(self.report)} does not exist yet. Run `causeval verify` first.")
+        return read_report(self.report)
+
+    def verified(self) -> Report | None:
+        """The last full verification, of whatever prompt."""
+        return read_report(self.last_verify) if self.last_verify.is_file() else None
 
     def load(self) -> list[Report]:
         """The last report, then the last full verification if it is of the same prompt."""
-        if not self.report.is_file():
-            raise UsageError(f"{shown(self.report)} does not exist yet. Run `causeval verify` first.")
-        reports = [read_report(path) for path in (self.report, self.last_verify) if path.is_file()]
+        reports = list(filter(None, (self.latest(), self.verified())))
         return [report for report in reports if report.run.prompt_hash == reports[0].run.prompt_hash]
 
 

@@ -8,9 +8,7 @@ _SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|^\d+[.)]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 # GitHub finds mentions, references, addresses and emoji after it has undone escapes, so a backslash
 # does not stop them. An unseen character in their middle does.
-_LINKABLE = re.compile(
-    r"@(?=\S)|#(?=\w)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|www(?=\.)|\b[0-9a-f]{6}(?=[0-9a-f]{1,34}\b)", re.IGNORECASE
-)
+_LINKABLE = re.compile(r"@(?=\S)|#(?=\w)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|www(?=\.)", re.IGNORECASE)
 _WORD_JOINER = "\u2060"
 
 

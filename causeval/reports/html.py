@@ -1,0 +1,82 @@
+"""The HTML report: one file that needs nothing else. Its template, styles and script are in page/."""
+
+import base64
+import hashlib
+import json
+import re
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from causeval.model.report import Report
+from causeval.reports import overview
+from causeval.reports.html_data import page_data
+from causeval.reports.html_prompt import sheets
+from causeval.reports.overview import WORDS, State
+from causeval.reports.wording import count
+
+_FOLDER = Path(__file__).parent / "page"
+_STYLES = ("base.css", "prompt.css", "detail.css", "tables.css")
+_SCRIPTS = ("parts.js", "detail.js", "tables.js", "main.js")
+_SYMBOLS: dict[State, str] = {
+    "uncovered": "✕",
+    "pseudo-covered": "!",
+    "flaky": "~",
+    "indeterminate": "?",
+    "causally-covered": "✓",
+    "linked": "○",
+    "not-run": "–",
+}
+# A browser would hide these, or obey them and turn the text round.
+_UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def render_html(report: Report) -> str:
+    standings = overview.standings(report)
+    gaps = overview.worst_first(each for each in standings if each.is_gap)
+    states = Counter(each.state for each in standings)
+    data = page_data(report, standings) | {"words": WORDS, "symbols": _SYMBOLS, "gaps": [each.rule.id for each in gaps]}
+    script = f'"use strict";\n{_read(*_SCRIPTS)}'
+    page = _template().render(
+        report=report,
+        subject=overview.subject(report),
+        setting=overview.setting(report),
+        caveats=overview.caveats(report),
+        figures=overview.figures(report),
+        states={state: states[state] for state in WORDS if states[state]},
+        state_of={each.rule.id: each.state for each in standings},
+        high_risk={rule.id for rule in report.rules if rule.is_high_risk},
+        sheets=sheets(report),
+        spending=_spending(report),
+        words=WORDS,
+        symbols=_SYMBOLS,
+        styles=_read(*_STYLES),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        # With no "<" in it, nothing can end its script element.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], page)
+
+
+def _spending(report: Report) -> list[str]:
+    usage = report.usage
+    spent = [count(usage.executions, "eval run")] if usage.executions else []
+    if usage.requests and not report.run.replayed:
+        spent += [count(usage.requests, "model call"), count(usage.input_tokens + usage.output_tokens, "token")]
+        spent.append("cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}")
+    return [*spent, f"{usage.seconds:.1f} s"]
+
+
+def _read(*names: str) -> str:
+    return "".join((_FOLDER / name).read_text(encoding="utf-8") for name in names)
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, optimized=False
+    )
+    return environment.from_string(_read("report.html.j2"))

@@ -1,0 +1,186 @@
+"""What the HTML report's script draws on demand: a rule's evidence, the matrix and the evals.
+
+It grows with the links and the distinct outputs, never with rules times evals.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from os.path import commonprefix
+from typing import Any
+
+from causeval.model.report import CausalResult, EvalTally, Report, RunRecord
+from causeval.model.rules import Link
+from causeval.reports.coverage import percent
+from causeval.reports.overview import Standing, clipped
+from causeval.reports.wording import DIAGNOSES
+
+Json = dict[str, Any]
+
+_MAX_INPUT = 2000
+_MAX_CONTEXT = 240
+
+
+def page_data(report: Report, standings: Sequence[Standing]) -> Json:
+    outputs: dict[str, int] = {}
+    links: dict[str, list[Link]] = {}
+    for link in sorted(report.mappings, key=lambda link: -link.confidence):
+        links.setdefault(link.rule_id, []).append(link)
+    idle = set(report.idle_evals)
+    return {
+        "verified": report.run.mode == "verify",
+        "mutantTitle": "Without the rule" if report.run.mutation == "removal" else "With the rule changed",
+        "rules": [_rule(each, links.get(each.rule.id, ()), outputs) for each in standings],
+        "evals": [_eval(case) | {"idle": case["id"] in idle} for case in report.evals],
+        "outputs": list(outputs),
+    }
+
+
+def _eval(case: Json) -> Json:
+    turns = (f"{turn.get('role')}: {turn.get('content')}" for turn in case.get("messages") or ())
+    checks = (
+        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in (case.get("expected") or {}).items()
+    )
+    return {
+        "id": case["id"],
+        "about": clipped(case.get("description") or "", _MAX_INPUT),
+        "input": clipped(case.get("input") or "\n".join(turns), _MAX_INPUT),
+        "checks": clipped("\n".join(checks), _MAX_INPUT),
+    }
+
+
+def _rule(standing: Standing, links: Sequence[Link], outputs: dict[str, int]) -> Json:
+    rule, result = standing.rule, standing.result
+    data = {
+        "id": rule.id,
+        "key": rule.stable_key,
+        "state": standing.state,
+        "quote": rule.quote,
+        "condition": rule.condition,
+        "severity": rule.severity,
+        "highRisk": rule.is_high_risk,
+        "type": rule.type.replace("_", " "),
+        "places": [f"{source.file}:{source.line_start}" for source in (rule.source, *rule.repeats)],
+        "acceptedRisk": rule.accepted_risk,
+        "why": standing.why,
+        "advice": standing.advice,
+        "links": _links(standing, links),
+    }
+    if result is None:
+        return data
+    return data | {
+        "diagnosis": result.diagnosis and DIAGNOSES[result.diagnosis][0],
+        "diagnosisDetail": result.diagnosis_detail,
+        "violatingOutput": result.violating_output,
+        "redundantWith": result.redundant_with,
+        "confounders": [[each.kind, each.detail] for each in result.confounders],
+        "diff": list(_diff_rows(result.diff)),
+        "trials": _trials(result, outputs),
+    }
+
+
+def _links(standing: Standing, links: Sequence[Link]) -> list[Json]:
+    """A rule's row of the matrix."""
+    credible = set(standing.eval_ids)
+    row: dict[str, Json] = {}
+    for link in links:
+        origin = link.source if link.source in ("declared", "measured") else f"{link.source}, {link.confidence:.2f}"
+        row.setdefault(
+            link.eval_id,
+            {"id": link.eval_id, "origin": origin, "cell": "linked" if link.eval_id in credible else "weak"},
+        )
+    if result := standing.result:
+        for tally in result.per_eval:
+            entry = row.setdefault(tally.eval_id, {"id": tally.eval_id, "origin": "tried, not linked", "cell": "weak"})
+            entry["cell"] = _cell(result, tally) or entry["cell"]
+    return list(row.values())
+
+
+def _cell(result: CausalResult, tally: EvalTally) -> str | None:
+    """Only the verifier credits a detection: a drop that it did not credit is no conclusion."""
+    if result.classification == "causally-covered" and tally.eval_id in result.killed_by:
+        return "causally-covered"
+    limits = result.evidence.thresholds
+    baseline = tally.baseline_passes / tally.baseline_runs if tally.baseline_runs else None
+    if baseline is not None and baseline < limits.get("minimumBaselinePassRate", 0):
+        return "flaky"
+    if baseline is None or not tally.mutant_runs:
+        return "indeterminate" if tally.baseline_lost or tally.mutant_lost else None
+    drop = round(baseline - tally.mutant_passes / tally.mutant_runs, 9)
+    is_blind = abs(drop) <= limits.get("pseudoCoverageCeiling", 0) and not result.undecided
+    return "pseudo-covered" if is_blind else "indeterminate"
+
+
+def _trials(result: CausalResult, outputs: dict[str, int]) -> list[Json]:
+    """Each eval's runs, those that caught the removal first."""
+    runs: dict[str, dict[tuple[str, str | None], list[RunRecord]]] = {each.eval_id: {} for each in result.per_eval}
+    for run in result.evidence.runs:
+        variant = None if run.side in ("baseline", "mutant") else run.variant
+        runs.setdefault(run.eval_id, {}).setdefault((run.side, variant), []).append(run)
+    tallies = {each.eval_id: each for each in result.per_eval}
+    trials = []
+    for eval_id in sorted(runs, key=lambda eval_id: eval_id not in result.killed_by):
+        sides = {key: _alike(group, outputs) for key, group in runs[eval_id].items()}
+        trial: Json = {"id": eval_id}
+        if tally := tallies.get(eval_id):
+            baseline = _rate(tally.baseline_passes, tally.baseline_runs, tally.baseline_lost, tally.baseline_interval)
+            mutant = _rate(tally.mutant_passes, tally.mutant_runs, tally.mutant_lost, tally.mutant_interval)
+            trial["baseline"] = baseline | {"groups": sides.pop(("baseline", None), [])}
+            trial["mutant"] = mutant | {"groups": sides.pop(("mutant", None), [])}
+        trial["others"] = [
+            {"side": side, "variant": variant, "groups": each} for (side, variant), each in sides.items()
+        ]
+        trials.append(trial)
+    return trials
+
+
+def _rate(passes: int, runs: int, lost: int, interval: tuple[float, float]) -> Json:
+    low, high = (round(bound, 4) for bound in interval)
+    return {"passes": passes, "runs": runs, "lost": lost, "bounds": [low, high], "words": [percent(low), percent(high)]}
+
+
+def _alike(runs: Sequence[RunRecord], outputs: dict[str, int]) -> list[Json]:
+    """Runs that ended the same way are shown once. An output is stored once, since rules share baselines."""
+    groups: dict[tuple[str, str | None, str | None, float | None], list[int]] = {}
+    for run in runs:
+        groups.setdefault((run.status, run.detail, run.output, run.score), []).append(run.repetition)
+    return [
+        {
+            "status": status,
+            "detail": detail,
+            "output": None if output is None else outputs.setdefault(output, len(outputs)),
+            "score": None if score is None else f"{score:g}",
+            "runs": numbers,
+        }
+        for (status, detail, output, score), numbers in groups.items()
+    ]
+
+
+def _diff_rows(diff: str) -> Iterator[list[str]]:
+    """A sign, then the text before the change, the change, and the text after it."""
+    lines = diff.removesuffix("\n").split("\n") if diff else []
+    headers = {
+        number + step
+        for number, (old, new) in enumerate(pairwise(lines))
+        if old.startswith("--- a/") and new.startswith("+++ b/")
+        for step in (0, 1)
+    }
+    body = [line.removesuffix("\r") for number, line in enumerate(lines) if number not in headers and line[:1] != "\\"]
+    for is_change, group in groupby(body[1:], key=lambda line: line[:1] in ("-", "+")):
+        block = list(group)
+        if not is_change:
+            yield from (["@", "⋯"] if line[:1] == "@" else [" ", clipped(line[1:], _MAX_CONTEXT)] for line in block)
+        elif [line[0] for line in block] == ["-", "+"]:
+            yield from _narrowed(block[0][1:], block[1][1:])
+        else:
+            yield from ([line[0], line[1:]] for line in block)
+
+
+def _narrowed(old: str, new: str) -> Iterator[list[str]]:
+    """A rule is often a small part of a long line."""
+    head = commonprefix([old, new])  # noqa: RUF071 - these are not paths
+    tail = commonprefix([old[len(head) :][::-1], new[len(head) :][::-1]])[::-1]  # noqa: RUF071
+    before, after = clipped(head[::-1], _MAX_CONTEXT)[::-1], clipped(tail, _MAX_CONTEXT)
+    for sign, text in (("-", old), ("+", new)):
+        yield [sign, before, text[len(head) : len(text) - len(tail)], after]

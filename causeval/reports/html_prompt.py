@@ -1,0 +1,71 @@
+"""Cut a prompt's listings into the lines and marked pieces that the HTML report draws."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from causeval.model.report import Listing, Report, RulePlace
+
+
+class Piece(NamedTuple):
+    text: str
+    rule_id: str | None = None
+    opens: bool = False
+    """It starts the rule's quote, which may run on over several lines."""
+
+
+class Line(NamedTuple):
+    number: int | None
+    """None while it is still the same line of the file, as inside a JSON string."""
+    pieces: list[Piece]
+
+
+class Sheet(NamedTuple):
+    file: str
+    role: str
+    lines: list[Line]
+
+
+def sheets(report: Report) -> list[Sheet]:
+    return [Sheet(each.file, each.role, _lines(each)) for each in report.listings or _quotes_alone(report)]
+
+
+def _lines(listing: Listing) -> list[Line]:
+    rows: list[list[Piece]] = [[]]
+    for piece in _pieces(listing):
+        first, *rest = piece.text.split("\n")
+        if first or piece.opens:
+            rows[-1].append(piece._replace(text=first))
+        for text in rest:
+            words = text.lstrip() if piece.rule_id else text
+            parts = (Piece(text[: len(text) - len(words)]), Piece(words, piece.rule_id))
+            rows.append([part for part in parts if part.text])
+    if not rows[-1]:
+        rows.pop()
+    numbers = [None if now == before else now for before, now in zip([0, *listing.lines], listing.lines, strict=False)]
+    return [Line(number, row) for number, row in zip(numbers, rows, strict=False)]
+
+
+def _pieces(listing: Listing) -> Iterator[Piece]:
+    done = 0
+    for place in listing.places:
+        # Two rules overlap when one masked secret ran through both.
+        start, end = max(place.start, done), max(place.end, done)
+        yield Piece(listing.text[done:start])
+        yield Piece(listing.text[start:end], place.rule_id, opens=True)
+        done = end
+    yield Piece(listing.text[done:])
+
+
+def _quotes_alone(report: Report) -> list[Listing]:
+    """For a report that does not hold the prompt."""
+    listings = []
+    for file in dict.fromkeys(rule.source.file for rule in report.rules):
+        rules = [rule for rule in report.rules if rule.source.file == file]
+        places, start = [], 0
+        for rule in rules:
+            end = start + len(rule.quote)
+            places.append(RulePlace(rule_id=rule.id, start=start, end=end, column_start=1, column_end=1))
+            start = end + 1
+        text, lines = "\n".join(rule.quote for rule in rules), [rule.source.line_start for rule in rules]
+        listings.append(Listing(file=file, role="system", text=text, lines=lines, places=places))
+    return listings

@@ -1,0 +1,69 @@
+"""JUnit XML: a suite for each prompt file, and a test case for each rule."""
+
+import re
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from causeval.model.report import Report
+from causeval.reports import overview
+from causeval.reports.overview import WORDS, Standing, clipped
+from causeval.reports.sarif import path_in_repository
+from causeval.reports.screen import harmless
+
+_MAX_NAME = 200
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(report: Report) -> str:
+    caveats = overview.caveats(report)
+    labels = "".join(f", {caveat.kind}" for caveat in caveats if caveat.kind in ("incomplete", "partial", "replayed"))
+    title = f"causeval {report.run.mode}{labels}"
+    remarks = [*map(str, caveats), *(f"{notice.code}: {notice.message}" for notice in report.warnings)]
+    by_file: dict[str, list[Standing]] = {}
+    for each in overview.standings(report):
+        by_file.setdefault(path_in_repository(report, each.rule.source.file), []).append(each)
+    root = Element("testsuites", name=title, time=str(report.usage.seconds))
+    for file, rules in by_file.items():
+        suite = SubElement(root, "testsuite", name=_plain(f"{file} ({title})"), timestamp=report.run.started_at[:19])
+        suite.extend(_case(_plain(file), each) for each in rules)
+        if remarks:
+            SubElement(suite, "system-out").text = _lines(remarks)
+        _count(suite)
+    _count(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _case(file: str, standing: Standing) -> Element:
+    rule, result = standing.rule, standing.result
+    # CI services follow a test by its name, and ids shift whenever a rule is added.
+    name = _plain(f"{clipped(rule.statement, _MAX_NAME)} [{rule.stable_key}]")
+    case = Element("testcase", name=name, classname=file, file=file, line=str(rule.source.line_start))
+    message = f"{WORDS[standing.state]}: {rule.id} ({rule.severity}). {standing.why}"
+    lines = [message, *standing.notes, standing.advice]
+    if result and result.violating_output:
+        lines += ["An output that breaks the rule and still passed:", result.violating_output]
+    if standing.state == "not-run" or (standing.is_gap and rule.accepted_risk):
+        SubElement(case, "skipped", message=_plain(" ".join([message, *standing.notes])))
+    elif standing.is_gap:
+        kind = "error" if standing.state == "indeterminate" else "failure"
+        problem = SubElement(case, kind, message=_plain(message), type=standing.state)
+        problem.text = _lines([*lines, result.diff if result else ""])
+    else:
+        SubElement(case, "system-out").text = _lines(lines)
+    return case
+
+
+def _count(parent: Element) -> None:
+    parent.set("tests", str(len(parent.findall(".//testcase"))))
+    for attribute, tag in _COUNTED.items():
+        parent.set(attribute, str(len(parent.findall(f".//{tag}"))))
+
+
+def _lines(lines: Sequence[str]) -> str:
+    return _plain("\n".join(filter(None, lines)))
+
+
+def _plain(text: str) -> str:
+    # XML cannot hold these two characters. Jenkins and GitLab would publish the file that an attachment names.
+    return re.sub("[\ufffe\uffff]", "\ufffd", harmless(text)).replace("[[ATTACHMENT|", "[ [ATTACHMENT|")

@@ -1,0 +1,103 @@
+"""The summary for a pull request or a CI job. It always fits in one GitHub comment."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from causeval.model.report import Report
+from causeval.reports import overview
+from causeval.reports.markdown_text import escape, fenced
+from causeval.reports.overview import WORDS, Standing, State, clipped, some
+
+_SYMBOLS: dict[State, str] = {
+    "uncovered": "❌",
+    "pseudo-covered": "⚠️",
+    "flaky": "🎲",
+    "indeterminate": "❔",
+    "causally-covered": "✅",
+    "linked": "🔗",
+    "not-run": "➖",
+}
+_MAX_TEXT = 240
+_MAX_OUTPUT = 600
+_MAX_ROWS = 30
+# Bytes for each list. Together they stay under the 65,536 that a comment may hold.
+_ROOM_FOR_GAPS, _ROOM_FOR_OTHERS = 20_000, 5_000
+
+
+def render_markdown(report: Report) -> str:
+    rules = overview.standings(report)
+    gaps = overview.worst_first(each for each in rules if each.is_gap)
+    figures = overview.figures(report)
+    states = Counter(each.state for each in rules)
+    caveats = (f"> **{caveat.title}:** {_text(caveat.text)}" for caveat in overview.caveats(report))
+    blocks = [
+        f"## causeval: {figures[0].value} {figures[0].name.lower()}",
+        " · ".join([f"**{_text(overview.subject(report))}**", *map(_text, overview.setting(report))]),
+        "\n>\n".join(caveats),
+        "\n".join(f"- **{figure.name}: {figure.value}** ({figure.meaning})" for figure in figures),
+        " · ".join(f"{_SYMBOLS[state]} {words}: {states[state]:,}" for state, words in WORDS.items() if states[state]),
+    ]
+    if gaps:
+        blocks += [f"### Gaps ({len(gaps):,})", _table(report, gaps, _ROOM_FOR_GAPS)]
+        blocks += ["### What to do next", _next_steps(gaps)]
+    if report.warnings:
+        warnings = [f"- {_text(notice.code)}: {_text(notice.message)}" for notice in report.warnings]
+        blocks += ["### Warnings", _fitted(warnings)]
+    if outputs := _violating_outputs(gaps):
+        blocks.append(_folded("Outputs that break a rule and still passed", len(outputs), _fitted(outputs)))
+    for state in ("causally-covered", "linked"):
+        if fine := [each for each in rules if each.state == state]:
+            blocks.append(_folded(WORDS[fine[0].state], len(fine), _table(report, fine, _ROOM_FOR_OTHERS)))
+    if idle := [f"- {_text(eval_id)}" for eval_id in report.idle_evals]:
+        blocks.append(_folded("Evals that detected no removal", len(idle), _fitted(idle)))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _text(text: str) -> str:
+    return escape(clipped(text, _MAX_TEXT))
+
+
+def _table(report: Report, rules: Sequence[Standing], room: int) -> str:
+    one_file = report.rules[0].source.file == report.rules[-1].source.file
+
+    def row(each: Standing) -> str:
+        rule = each.rule
+        place = str(rule.source.line_start) if one_file else _text(f"{rule.source.file}:{rule.source.line_start}")
+        severity = f"**{rule.severity}**" if rule.is_high_risk else rule.severity
+        evidence = each.notes if each.state == "uncovered" else [each.why, *each.notes]
+        about = [f"**{_text(rule.id)}** {_text(rule.statement)}", *(f"<sub>{_text(note)}</sub>" for note in evidence)]
+        return f"| {_SYMBOLS[each.state]} {WORDS[each.state]} | {'<br>'.join(about)} | {severity} | {place} |"
+
+    rows = _fitted([row(each) for each in rules[:_MAX_ROWS]], room, len(rules))
+    return f"| Verdict | Rule | Severity | Line |\n|---|---|---|---|\n{rows}"
+
+
+def _next_steps(gaps: Sequence[Standing]) -> str:
+    by_advice: dict[str, list[str]] = {}
+    for each in gaps:
+        by_advice.setdefault(each.advice, []).append(each.rule.id)
+    return "\n".join(f"- **{_text(some(ids))}:** {advice}" for advice, ids in by_advice.items())
+
+
+def _violating_outputs(gaps: Sequence[Standing]) -> list[str]:
+    return [
+        f"**{_text(each.rule.id)}** {_text(each.rule.statement)}\n\n{fenced(clipped(output, _MAX_OUTPUT), 'text')}\n"
+        for each in gaps
+        if each.result and (output := each.result.violating_output)
+    ]
+
+
+def _fitted(lines: Sequence[str], room: int = _ROOM_FOR_OTHERS, total: int = 0) -> str:
+    kept = []
+    for line in lines[:_MAX_ROWS]:
+        room -= len(line.encode()) + 1
+        if room < 0:
+            break
+        kept.append(line)
+    if left_out := (total or len(lines)) - len(kept):
+        kept += ["", f"And {left_out:,} more: see `report.html`."]
+    return "\n".join(kept)
+
+
+def _folded(title: str, number: int, body: str) -> str:
+    return f"<details><summary>{title} ({number:,})</summary>\n\n{body}\n\n</details>"

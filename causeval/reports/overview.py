@@ -1,0 +1,155 @@
+"""What every written rendering says: where each rule stands, and what qualifies the run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from causeval.errors import ExitCode
+from causeval.model.choices import SEVERITY_RANK, Classification
+from causeval.model.report import CausalResult, Report
+from causeval.model.rules import Rule
+from causeval.reports.coverage import percent
+from causeval.reports.wording import DIAGNOSES, VERDICTS, advice, count, replay_note
+
+State = Classification | Literal["linked"]
+"""A verdict; or, after a scan, `linked`, which must never look like one."""
+
+WORDS: dict[State, str] = {verdict: wording.words for verdict, wording in VERDICTS.items()}
+WORDS["linked"] = "Linked, not verified"
+WORDS["not-run"] = WORDS.pop("not-run")
+GAPS: tuple[Classification, ...] = ("uncovered", "pseudo-covered", "flaky", "indeterminate")
+
+_MAX_NAMES = 6
+
+
+@dataclass(frozen=True)
+class Standing:
+    rule: Rule
+    state: State
+    result: CausalResult | None
+    eval_ids: list[str]
+    """Its credible links."""
+
+    @property
+    def is_gap(self) -> bool:
+        return self.state in GAPS
+
+    @property
+    def why(self) -> str:
+        if self.result:
+            return self.result.interpretation
+        if self.state == "linked":
+            return f"Linked to {some(self.eval_ids)}."
+        return "It is in overrides.ignoredRules." if self.rule.ignored else "No eval is linked to this rule."
+
+    @property
+    def advice(self) -> str:
+        if self.state == "linked":
+            return "A link is not proof. Run `causeval verify` to test it."
+        return advice(self.result) if self.result else VERDICTS[self.state].advice
+
+    @property
+    def notes(self) -> list[str]:
+        """What the verdict alone does not say, in sentences."""
+        notes = []
+        if result := self.result:
+            if result.diagnosis:
+                notes.append(f"{DIAGNOSES[result.diagnosis][0]}. {result.diagnosis_detail or ''}".strip())
+            if result.redundant_with:
+                notes.append(f"Redundant with {some(result.redundant_with)}.")
+            notes += [f"Brittle: {each.detail}" for each in result.confounders if each.kind == "brittle"]
+        if self.rule.accepted_risk:
+            notes.append(f"Accepted risk: {self.rule.accepted_risk}")
+        return notes
+
+
+class Caveat(NamedTuple):
+    kind: Literal["failed", "incomplete", "partial", "replayed", "scan"]
+    title: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.title}: {self.text}"
+
+
+class Figure(NamedTuple):
+    name: str
+    value: str
+    meaning: str
+
+
+def standings(report: Report) -> list[Standing]:
+    """In the order of the prompt."""
+    results = {result.rule_id: result for result in report.causal_results}
+    links = report.credible_links()
+
+    def state(rule: Rule) -> State:
+        if result := results.get(rule.id):
+            return result.classification
+        return "not-run" if rule.ignored else "linked" if rule.id in links else "uncovered"
+
+    return [Standing(rule, state(rule), results.get(rule.id), links.get(rule.id, [])) for rule in report.rules]
+
+
+def worst_first(rules: Iterable[Standing]) -> list[Standing]:
+    order = {state: rank for rank, state in enumerate(WORDS)}
+    return sorted(
+        rules, key=lambda each: (bool(each.rule.accepted_risk), SEVERITY_RANK[each.rule.severity], order[each.state])
+    )
+
+
+def caveats(report: Report) -> list[Caveat]:
+    found = [Caveat("failed", "Gate failed", reason) for reason in report.failed_gates]
+    if undecided := [result for result in report.causal_results if result.undecided]:
+        text = f"{count(len(undecided), 'rule')} undecided. {undecided[0].interpretation}"
+        found.append(Caveat("incomplete", "Incomplete", text))
+    elif report.exit_code == ExitCode.INCOMPLETE:
+        found.append(Caveat("incomplete", "Incomplete", "Errors cut this run short. See its warnings."))
+    if report.run.partial:
+        text = f"The figures cover only {report.summary.total_rules:,} of {count(len(report.rules), 'rule')}."
+        found.append(Caveat("partial", "Partial run", text))
+    if report.run.replayed:
+        found.append(Caveat("replayed", "Replayed", replay_note(report.run.model).removeprefix("Replayed: ")))
+    if report.run.mode == "scan":
+        found.append(Caveat("scan", "Scan only", "No eval ran, so no link has been tested."))
+    return found
+
+
+def figures(report: Report) -> list[Figure]:
+    summary = report.summary
+    of_all = f"of {count(summary.total_rules, 'rule')}"
+    found = []
+    if summary.causal_coverage is not None:
+        meaning = f"removal detected for {summary.causally_covered:,} {of_all}"
+        found.append(Figure("Causal coverage", percent(summary.causal_coverage), meaning))
+    meaning = f"a test is linked to {summary.trace_covered:,} {of_all}"
+    found.append(Figure("Trace coverage", percent(summary.trace_coverage), meaning))
+    meaning = f"of {summary.severity.high + summary.severity.critical:,} rated high or critical"
+    found.append(Figure("Unprotected high-risk rules", f"{summary.high_risk_unprotected:,}", meaning))
+    return found
+
+
+def subject(report: Report) -> str:
+    """The prompt's files."""
+    files = [listing.file for listing in report.listings] or [rule.source.file for rule in report.rules]
+    return some(list(dict.fromkeys(files))) or "The prompt"
+
+
+def setting(report: Report) -> list[str]:
+    """What was tested and on what: a verdict holds for nothing else."""
+    run = report.run
+    facts = [count(len(report.rules), "rule"), count(len(report.evals), "eval")]
+    if run.mode == "verify":
+        facts += [run.model or f"runner {(run.runner or '')[:20]}", f"{run.method} method, {run.mutation}"]
+    if unreviewed := report.summary.generated_unreviewed:
+        facts.append(f"not counted: {count(unreviewed, 'generated eval')} awaiting review")
+    return facts
+
+
+def some(names: list[str], limit: int = _MAX_NAMES) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"

@@ -1,0 +1,135 @@
+// The side panel: one rule's evidence or, with none selected, the worst gaps.
+
+const OPEN_TRIALS = 2;
+const LISTED_GAPS = 10;
+const LISTED_LINKS = 50;
+const STATUS_WORDS = { pass: "pass", fail: "fail", "no-evidence": "no evidence" };
+const SIDE_WORDS = {
+  control: ["Controls", "Something else was changed. An eval that fails here too is not specific to this rule."],
+  diagnosis: ["Diagnosis runs", "Further changes, made to explain the miss. They never alter the verdict."],
+};
+
+const part = (title, ...content) => h("section", h("h3", title), content);
+const output = (text) => h("pre.output", { tabindex: 0, dir: "auto" }, text || "(empty)");
+// Only for our own advice, which marks code with backticks.
+const withCode = (text) => text.split("`").map((piece, index) => (index % 2 ? h("code", piece) : piece));
+
+function gapsPanel(shown) {
+  const gaps = data.gaps.filter((id) => shown.has(id)).map((id) => rules.get(id));
+  const row = (rule) =>
+    ruleLink(rule.id, `a.${rule.state}`, symbol(rule.state, data.words[rule.state]), h("b", rule.id),
+      h("span.text", statement(rule)), h("span.muted", rule.acceptedRisk ? "accepted risk" : rule.severity));
+  const none = !rules.size ? "No rule was found in this prompt."
+    : data.gaps.length ? "No gap matches the filters." : "This run found no gap.";
+  const key = (name) => h("kbd", name);
+  return [
+    h("header", h("h2", "Gaps, riskiest first", h("span.muted", gaps.length.toLocaleString("en")))),
+    h("div.body",
+      gaps.length ? h("ul.gaps", gaps.slice(0, LISTED_GAPS).map((rule) => h("li", row(rule)))) : h("p", none),
+      h("p.muted.small",
+        gaps.length > LISTED_GAPS && `And ${(gaps.length - LISTED_GAPS).toLocaleString("en")} more. `,
+        rules.size > 0 && "Select any rule to see its evidence."),
+      h("p.muted.small.keys", key("j"), " ", key("k"), " next and previous rule · ", key("Enter"), " read it · ",
+        key("Esc"), " back · ", key("/"), " search")),
+  ];
+}
+
+function rulePanel(rule, { step, close }) {
+  const button = (label, text, click) => h("button.quiet", { "aria-label": label, title: label, click }, text);
+  const tried = new Set(rule.trials?.map((trial) => trial.id));
+  const untried = rule.links.filter((link) => !tried.has(link.id));
+  return [
+    h("header",
+      h(`h2.${rule.state}`, symbol(rule.state), h("span.verdict", data.words[rule.state]), h("span.muted", rule.id)),
+      button("Previous rule", "↑", () => step(-1)), button("Next rule", "↓", () => step(1)), button("Close", "✕", close)),
+    h("div.body",
+      h("div",
+        h("p.quote", { dir: "auto" }, rule.condition && h("span.muted", `${rule.condition} `), rule.quote),
+        h("p.facts", h(rule.highRisk ? "b" : "span", `${rule.severity} severity`),
+          ` · ${rule.type} · ${rule.places.join(", ")} · key `, h("code", rule.key)),
+        h(`div.callout.${rule.state}`, h("p", rule.why),
+          rule.acceptedRisk && h("p", h("b", "Accepted risk: "), rule.acceptedRisk),
+          rule.advice && h("p", h("b", "Next: "), withCode(rule.advice)))),
+      explanation(rule),
+      rule.diff?.length > 0 && part(tried.size ? "The mutation" : "The mutation (not run)", diff(rule.diff)),
+      tried.size > 0 && part("Runs", h("div.stack", rule.trials.map((each, index) => trial(rule, each, index)))),
+      untried.length > 0 && part(tried.size ? "Other links" : "Links", links(untried))),
+  ];
+}
+
+function explanation(rule) {
+  const confounders = rule.confounders ?? [];
+  if (!rule.diagnosis && !confounders.length) return null;
+  const other = (id) => h("li", ruleLink(id, "a", id), " ", rules.has(id) && statement(rules.get(id)));
+  // Once an experiment has named the cause, the stock possibilities are only background.
+  const doubts = h(rule.diagnosis ? "ul.muted.small" : "ul", { style: "list-style: none" },
+    confounders.map(([kind, detail]) => h("li", h("b", `${kind}: `), detail)));
+  return part(rule.diagnosis ? "Diagnosis" : "Possible causes", h("div.stack",
+    rule.diagnosis && h("p", h("b", `${rule.diagnosis}. `), rule.diagnosisDetail),
+    rule.violatingOutput !== null &&
+      h("div.run", h("p.muted.small", "This output breaks the rule and still passed:"), output(rule.violatingOutput)),
+    rule.redundantWith.length > 0 &&
+      h("div", h("p.muted.small", "Redundant with:"), h("ul.stack", rule.redundantWith.map(other))),
+    confounders.length > 0 && doubts));
+}
+
+function diff(rows) {
+  const tones = { "-": "p.fail", "+": "p.pass" };
+  return h("div.diff", rows.map(([sign, before, changed, after]) =>
+    h(tones[sign] ?? "p", h("i", tones[sign] && sign), before, changed && h("mark", changed), after)));
+}
+
+function links(list) {
+  return h("ul.stack.links",
+    list.slice(0, LISTED_LINKS).map((link) => h("li",
+      h("div", h("b", link.id), h("span.muted.small", ` ${link.origin}`), h("p.muted.small", brief(evals.get(link.id)))),
+      h("div", { style: "flex: none" }, outcome(link.cell)))),
+    list.length > LISTED_LINKS && h("li.muted", `And ${list.length - LISTED_LINKS} more: see the matrix.`));
+}
+
+function brief(each) {
+  const text = each?.about || each?.input || "";
+  return text.length > 140 ? `${text.slice(0, 140)}…` : text;
+}
+
+function trial(rule, { id, baseline, mutant, others }, index) {
+  const link = rule.links.find((each) => each.id === id);
+  const { about, input, checks } = evals.get(id) ?? {};
+  const pairs = Object.entries({ About: about, Input: input, Checks: checks }).filter(([, text]) => text);
+  return h("details.trial", { open: index < OPEN_TRIALS },
+    h("summary", h("b", id), link && [h("span.muted.small", ` ${link.origin}`), outcome(link.cell)]),
+    h("div.stack",
+      pairs.length > 0 && h("dl.pairs", pairs.map(([name, text]) => [h("dt", name), h("dd", { dir: "auto" }, text)])),
+      baseline && h("div.sides", side("With the rule", "baseline", baseline), side(data.mutantTitle, "mutant", mutant)),
+      [...new Set(others.map((each) => each.side))].map((name) => extra(name, others.filter((each) => each.side === name)))));
+}
+
+function side(title, name, { passes, runs, lost, bounds: [low, high], words, groups }) {
+  return h(`div.stack.${name}`,
+    h("div", h("h4", title, h("span.muted", ` ${name}`)),
+      h("p", runs ? `${passes} of ${runs} passed` : lost ? "No usable run" : "Not run",
+        lost > 0 && h("span.muted", `, ${lost} gave no evidence`)),
+      runs > 0 && [
+        h("div.interval", h("i", { style: `left: ${low * 100}%; right: ${100 - high * 100}%` }),
+          h("b", { style: `left: ${(passes / runs) * 100}%` })),
+        h("p.muted.small", `95% interval ${words[0]} to ${words[1]}`),
+      ]),
+    groups.map(run));
+}
+
+function run({ status, detail, output: index, score, runs }) {
+  return h("div.run",
+    h("p.small", h(`span.status.${status}`, STATUS_WORDS[status]),
+      h("span.muted", `${runs.length > 1 ? "runs" : "run"} ${runs.join(", ")}`, score && ` · score ${score}`, detail && ` · ${detail}`)),
+    index !== null && output(data.outputs[index]));
+}
+
+function extra(name, variants) {
+  const [title, meaning] = SIDE_WORDS[name] ?? [name];
+  const statuses = variants.flatMap(({ groups }) => groups.flatMap((group) => group.runs.map(() => group.status)));
+  const passes = statuses.filter((status) => status === "pass").length;
+  const lost = statuses.filter((status) => status === "no-evidence").length;
+  return h("details.extra",
+    h("summary", h("b", title), ` ${passes} of ${statuses.length - lost} passed`, lost > 0 && `, ${lost} gave no evidence`),
+    h("div.stack", h("p.muted.small", meaning), variants.map(({ variant, groups }) => [h("h4", variant ?? title), groups.map(run)])));
+}

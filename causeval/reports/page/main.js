@@ -1,0 +1,207 @@
+// What is selected and filtered, and the keys and clicks that change it.
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const detail = byId("detail");
+const tabs = all("[role=tab]");
+const chips = all(".chip");
+const narrow = matchMedia("(max-width: 959px)");
+const searchText = new Map(data.rules.map((rule) => [
+  rule.id,
+  [rule.id, rule.key, statement(rule), rule.type, rule.severity, rule.diagnosis, ...rule.links.map((link) => link.id)]
+    .join(" ").toLowerCase(),
+]));
+
+let view = "prompt";
+let shown = data.rules;
+let selected = null;
+let tabStop = null;
+
+const query = () => byId("search").value.trim().toLowerCase();
+const isPressed = (chip) => chip?.getAttribute("aria-pressed") === "true";
+const anchorOf = (id) => all("a[data-rule]", byId(view)).find((each) => each.dataset.rule === id);
+
+function applyFilters() {
+  const states = chips.filter(isPressed).map((chip) => chip.dataset.state).filter(Boolean);
+  const highRiskOnly = isPressed(byId("high-risk"));
+  const wanted = query();
+  shown = data.rules.filter((rule) =>
+    (!states.length || states.includes(rule.state)) && (!highRiskOnly || rule.highRisk) && searchText.get(rule.id).includes(wanted));
+  const ids = new Set(shown.map((rule) => rule.id));
+  const isFiltered = shown.length < rules.size;
+  for (const sheet of all(".sheet")) {
+    const lines = all(".line", sheet);
+    for (const line of lines) {
+      const marks = all(".rule", line);
+      for (const mark of marks) mark.classList.toggle("dimmed", !ids.has(mark.dataset.rule));
+      line.hidden = isFiltered && !marks.some((mark) => ids.has(mark.dataset.rule));
+    }
+    sheet.hidden = lines.every((line) => line.hidden);
+  }
+  for (const name in pages) pages[name] = 0;
+  drawView();
+  if (!selected) drawDetail();
+  backToTop();
+}
+
+function drawView() {
+  for (const tab of tabs) {
+    const name = tab.getAttribute("aria-controls");
+    tab.setAttribute("aria-selected", name === view);
+    tab.tabIndex = name === view ? 0 : -1;
+    byId(name).hidden = name !== view;
+  }
+  byId("filters").hidden = view === "evals";
+  byId("matches").hidden = view === "evals" || !(query() || chips.some(isPressed));
+  byId("matches").firstChild.textContent = `${shown.length.toLocaleString("en")} of ${count(rules.size, "rule")}`;
+  if (view !== "prompt") {
+    const parts = view === "matrix" ? matrixView(shown, drawView) : evalsView(query(), drawView);
+    byId(view).replaceChildren(...parts.filter(Boolean));
+  }
+  markSelection();
+}
+
+function markSelection() {
+  for (const mark of all(".views .selected")) {
+    mark.classList.remove("selected");
+    mark.removeAttribute("aria-current");
+  }
+  for (const mark of selected ? all(`.views [data-rule="${CSS.escape(selected)}"]`) : []) {
+    mark.classList.add("selected");
+    mark.setAttribute("aria-current", true);
+  }
+  // The prompt is one stop for Tab, however many rules it has; arrows move within it.
+  const reachable = all("#prompt a.rule:not(.dimmed)");
+  const stop = reachable.find((each) => each.dataset.rule === selected) ?? (reachable.includes(tabStop) ? tabStop : reachable[0]);
+  if (tabStop) tabStop.tabIndex = -1;
+  if ((tabStop = stop)) tabStop.tabIndex = 0;
+}
+
+function drawDetail() {
+  const focused = detail.contains(document.activeElement) && document.activeElement;
+  const parts = selected ? rulePanel(rules.get(selected), { step, close }) : gapsPanel(new Set(shown.map((rule) => rule.id)));
+  detail.replaceChildren(...parts);
+  detail.scrollTop = 0;
+  detail.classList.toggle("open", Boolean(selected));
+  // On a phone the panel covers the page, which must then take no focus.
+  const covers = Boolean(selected) && narrow.matches;
+  for (const each of all(".top, .views, footer")) each.inert = covers;
+  if (focused || covers) {
+    const same = focused && all("button", detail).find((button) => button.title === focused.title);
+    (same || detail).focus({ preventScroll: true });
+  }
+}
+
+function select(id) {
+  selected = rules.has(id) ? id : null;
+  const index = shown.indexOf(rules.get(id));
+  const page = Math.floor(index / PAGE_SIZES.Rules);
+  if (view === "matrix" && index >= 0 && page !== pages.Rules) {
+    Object.assign(pages, { Rules: page, Columns: 0 });
+    drawView();
+  }
+  markSelection();
+  drawDetail();
+  // On a phone the panel looks like a new page, so Back must close it.
+  const address = location.href.split("#")[0] + (selected ? `#${selected}` : "");
+  history[selected && narrow.matches && !location.hash ? "pushState" : "replaceState"](null, "", address);
+}
+
+// The toolbar stays in sight, so what it shows can change while the page is scrolled far down.
+function backToTop() {
+  const views = document.querySelector(".views");
+  if (views.getBoundingClientRect().top >= 0) return;
+  views.scrollIntoView();
+  reveal(selected);
+}
+
+function reveal(id) {
+  anchorOf(id)?.scrollIntoView({ block: "nearest" });
+}
+
+function step(by) {
+  const from = selected ?? document.activeElement.dataset?.rule;
+  const here = data.rules.indexOf(rules.get(from));
+  const visibleRules = new Set(shown);
+  const onward = by > 0 ? data.rules.slice(here + 1) : data.rules.slice(0, Math.max(here, 0)).reverse();
+  const next = onward.find((rule) => visibleRules.has(rule));
+  if (!next) return;
+  const inDetail = detail.contains(document.activeElement);
+  select(next.id);
+  if (!inDetail) anchorOf(next.id)?.focus({ preventScroll: true });
+  reveal(next.id);
+}
+
+function close() {
+  const id = selected;
+  select(null);
+  anchorOf(id)?.focus();
+}
+
+function showView(tab) {
+  view = tab.getAttribute("aria-controls");
+  if (selected) pages.Rules = Math.floor(Math.max(shown.indexOf(rules.get(selected)), 0) / PAGE_SIZES.Rules);
+  drawView();
+  backToTop();
+  tab.focus();
+}
+
+function onClick(event) {
+  const target = event.target.closest("[data-rule]");
+  if (!target || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  const inDetail = detail.contains(target);
+  select(target.dataset.rule);
+  if (inDetail) reveal(selected);
+  // A click without a pointer is the Enter key.
+  if (!event.detail) detail.focus({ preventScroll: true });
+}
+
+function onKey(event) {
+  const { key, target } = event;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (target === byId("search")) {
+    if (key === "Enter" && !event.isComposing) anchorOf(shown[0]?.id)?.focus();
+    return;
+  }
+  const onRule = target.matches("#prompt a, #matrix a");
+  const sideways = { ArrowRight: 1, ArrowLeft: -1 }[key];
+  if (key === "j" || (key === "ArrowDown" && onRule)) step(1);
+  else if (key === "k" || (key === "ArrowUp" && onRule)) step(-1);
+  else if (key === "Escape" && selected) close();
+  else if (key === "/") byId("search").focus();
+  else if (sideways && tabs.includes(target)) showView(tabs.at((tabs.indexOf(target) + sideways) % tabs.length));
+  else return;
+  event.preventDefault();
+}
+
+function followAddress() {
+  select(location.hash.slice(1));
+  reveal(selected);
+}
+
+for (const mark of all("#prompt a.rule")) mark.tabIndex = -1;
+for (const tab of tabs) tab.addEventListener("click", () => showView(tab));
+for (const chip of chips) {
+  chip.addEventListener("click", () => {
+    chip.setAttribute("aria-pressed", !isPressed(chip));
+    applyFilters();
+  });
+}
+byId("search").addEventListener("input", applyFilters);
+byId("clear").addEventListener("click", () => {
+  for (const chip of chips) chip.setAttribute("aria-pressed", false);
+  byId("search").value = "";
+  applyFilters();
+  tabs.find((tab) => tab.tabIndex === 0).focus();
+});
+byId("theme").addEventListener("click", () => {
+  const { style } = document.documentElement;
+  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = isDark ? "light" : "dark";
+});
+document.addEventListener("click", onClick);
+document.addEventListener("keydown", onKey);
+addEventListener("hashchange", followAddress);
+narrow.addEventListener("change", drawDetail);
+drawView();
+followAddress();

@@ -1,0 +1,83 @@
+// The rule × eval matrix and the list of evals. Both are drawn a page at a time, so size costs nothing.
+
+const PAGE_SIZES = { Rules: 20, Columns: 60, Evals: 50 };
+const LISTED_RULES = 12;
+const pages = { Rules: 0, Columns: 0, Evals: 0 };
+
+const linksOfEval = new Map(data.evals.map((each) => [each.id, []]));
+for (const rule of data.rules) {
+  for (const link of rule.links) if (link.cell !== "weak") linksOfEval.get(link.id)?.push([rule.id, link.cell]);
+}
+
+// The current page of `items`, and the buttons that turn it.
+function paged(name, items, redraw) {
+  const size = PAGE_SIZES[name];
+  const last = Math.max(Math.ceil(items.length / size) - 1, 0);
+  const page = (pages[name] = Math.min(pages[name], last));
+  const turn = (words, by) => h("button.quiet", {
+    id: `${words}-${name}`,
+    "aria-label": `${words} ${name.toLowerCase()}`,
+    disabled: page + by < 0 || page + by > last,
+    click() {
+      pages[name] += by;
+      if (name === "Rules") pages.Columns = 0;
+      redraw();
+      [words, "Next", "Previous"].map((each) => byId(`${each}-${name}`)).find((each) => !each.disabled).focus();
+    },
+  }, words);
+  const shown = items.slice(page * size, (page + 1) * size);
+  const range = `${name} ${page * size + 1} to ${page * size + shown.length} of ${items.length.toLocaleString("en")}`;
+  return [shown, last > 0 && h("div.pager", h("span", range), turn("Previous", -1), turn("Next", 1))];
+}
+
+function matrixView(shownRules, redraw) {
+  const [rows, rowPager] = paged("Rules", shownRules, redraw);
+  if (!rows.length) return [h("p.muted", "No rule to show.")];
+  const linked = [...new Set(rows.flatMap((rule) => rule.links.map((link) => link.id)))];
+  const [columns, columnPager] = paged("Columns", linked, redraw);
+  const used = new Set(rows.flatMap((rule) => rule.links.map((link) => link.cell)));
+  const row = (rule) => {
+    const cells = new Map(rule.links.map((link) => [link.id, link]));
+    const cell = (link) => !link ? h("td")
+      : h("td", { "data-rule": rule.id, title: `${rule.id} × ${link.id}: ${cellWords[link.cell]} (${link.origin})` },
+        symbol(link.cell, cellWords[link.cell]));
+    const name = ruleLink(rule.id, "a", symbol(rule.state, data.words[rule.state]), h("b", rule.id), statement(rule));
+    const total = h("td.total", String(rule.links.filter((link) => link.cell !== "weak").length));
+    return h("tr", h("th", { scope: "row", title: statement(rule) }, name), total, columns.map((id) => cell(cells.get(id))));
+  };
+  return [
+    rowPager,
+    columnPager,
+    h("p.legend", Object.keys(cellWords).filter((cell) => used.has(cell)).map(outcome)),
+    h("div.grid", h("table",
+      h("thead", h("tr", h("td"), h("th.total", { scope: "col" }, "Links"),
+        columns.map((id) => h("th", { scope: "col", title: id }, h("span", id))))),
+      h("tbody", rows.map(row)))),
+    h("p.muted.small", linked.length ? "Columns are the evals linked to these rules." : "No eval is linked to these rules."),
+  ];
+}
+
+function evalsView(query, redraw) {
+  const matching = data.evals.filter((each) => `${each.id} ${each.about} ${each.input}`.toLowerCase().includes(query));
+  const isUnlinked = (each) => !linksOfEval.get(each.id).length;
+  const rank = (each) => (each.idle ? 0 : isUnlinked(each) ? 1 : 2);
+  const [rows, pager] = paged("Evals", matching.sort((one, other) => rank(one) - rank(other)), redraw);
+  if (!rows.length) return [h("p.muted", "No eval to show.")];
+  const row = (each) => {
+    const linked = linksOfEval.get(each.id);
+    return h("tr",
+      h("th", { scope: "row" }, each.id, h("p.muted.small", brief(each))),
+      h("td",
+        linked.slice(0, LISTED_RULES).map(([id, cell]) => ruleLink(id, `a.outcome.${cell}`, symbol(cell, cellWords[cell]), id)),
+        linked.length > LISTED_RULES && `and ${linked.length - LISTED_RULES} more`,
+        !linked.length && h("p.muted.small", "Linked to no rule"),
+        each.idle && h("p.muted.small", "Idle: it detected no removal")));
+  };
+  const idle = matching.filter((each) => each.idle).length;
+  return [
+    h("p.muted.small", count(matching.length, "eval"), idle > 0 && ` · ${idle} idle`,
+      ` · ${matching.filter(isUnlinked).length} linked to no rule`),
+    pager,
+    h("table.evals", h("thead", h("tr", h("th", "Eval"), h("th", "Rules"))), h("tbody", rows.map(row))),
+  ];
+}

@@ -1,0 +1,118 @@
+"""SARIF 2.1.0: one result on the prompt's lines for each gap."""
+
+import json
+import posixpath
+import re
+from typing import Any
+from urllib.parse import quote
+
+from causeval.model.choices import Classification
+from causeval.model.report import Report, RulePlace
+from causeval.model.rules import Source
+from causeval.reports import overview
+from causeval.reports.markdown_text import escape
+from causeval.reports.overview import GAPS, WORDS, Standing, clipped
+from causeval.reports.screen import harmless
+from causeval.reports.wording import VERDICTS
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_MEANINGS: dict[Classification, str] = {
+    "uncovered": "No eval is linked to this rule of the prompt.",
+    "pseudo-covered": "The linked evals still pass when this rule is removed from the prompt.",
+    "flaky": "The linked evals do not pass reliably on the original prompt, so they cannot show this rule's loss.",
+    "indeterminate": "The runs did not settle whether the evals would notice this rule's loss.",
+}
+_LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
+_MAX_QUOTE = 300
+
+
+def render_sarif(report: Report) -> str:
+    places: dict[str, list[RulePlace]] = {}
+    for listing in report.listings:
+        for place in listing.places:
+            places.setdefault(place.rule_id, []).append(place)
+    gaps = overview.worst_first(each for each in overview.standings(report) if each.is_gap)
+    caveats = overview.caveats(report)
+    notifications = [{"level": "note", "message": _message(str(caveat))} for caveat in caveats]
+    notifications += [
+        {"level": "warning", "message": _message(f"{notice.code}: {notice.message}")} for notice in report.warnings
+    ]
+    run = {
+        "tool": {
+            "driver": {"name": "causeval", "version": report.run.causeval_version, "rules": list(map(_check, GAPS))}
+        },
+        "invocations": [
+            {
+                "executionSuccessful": not any(caveat.kind == "incomplete" for caveat in caveats),
+                "exitCode": report.exit_code,
+                "toolExecutionNotifications": notifications,
+            }
+        ],
+        "columnKind": "unicodeCodePoints",
+        "results": [_result(report, each, places.get(each.rule.id, [])) for each in gaps],
+        "properties": {"mode": report.run.mode, "replayed": report.run.replayed, "partial": report.run.partial},
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def path_in_repository(report: Report, file: str) -> str:
+    """GitHub counts paths from the top of the repository; a report, from its config."""
+    return posixpath.normpath(posixpath.join(report.project_folder, file))
+
+
+def _check(verdict: Classification) -> dict[str, Any]:
+    wording = VERDICTS[verdict]
+    return {
+        "id": verdict,
+        "name": wording.words.title().replace(" ", ""),
+        "shortDescription": {"text": wording.words},
+        "fullDescription": {"text": _MEANINGS[verdict]},
+        "help": {"text": wording.advice, "markdown": wording.advice},
+        "defaultConfiguration": {"level": "warning"},
+    }
+
+
+def _result(report: Report, standing: Standing, places: list[RulePlace]) -> dict[str, Any]:
+    rule = standing.rule
+    sentences = [
+        f'{WORDS[standing.state]}: {rule.id} ({rule.severity}) "{clipped(rule.statement, _MAX_QUOTE)}"',
+        standing.why,
+        *standing.notes,
+        standing.advice,
+    ]
+    if report.run.replayed:
+        sentences.append("Replayed from recorded answers.")
+    first, *repeats = (
+        _location(report, source, places[index] if index < len(places) else None)
+        for index, source in enumerate((rule.source, *rule.repeats))
+    )
+    # An outage says nothing against the rule.
+    is_excused = rule.accepted_risk or (standing.result and standing.result.undecided)
+    result = {
+        "ruleId": standing.state,
+        "ruleIndex": GAPS.index(standing.state),
+        "level": "note" if is_excused else _LEVELS[rule.severity],
+        "message": _message(" ".join(sentences)),
+        "locations": [first],
+        "partialFingerprints": {"stableKey/v1": rule.stable_key},
+        "properties": {"id": rule.id, "severity": rule.severity, "type": rule.type},
+    }
+    if repeats:
+        result["relatedLocations"] = [{"id": number} | each for number, each in enumerate(repeats, start=1)]
+    if rule.accepted_risk:
+        result["suppressions"] = [{"kind": "external", "justification": harmless(rule.accepted_risk)}]
+    return result
+
+
+def _location(report: Report, source: Source, place: RulePlace | None) -> dict[str, Any]:
+    region = {"startLine": source.line_start, "endLine": source.line_end}
+    if place:
+        region |= {"startColumn": place.column_start, "endColumn": place.column_end}
+    file = {"uri": quote(path_in_repository(report, source.file)), "uriBaseId": "%SRCROOT%"}
+    return {"physicalLocation": {"artifactLocation": file, "region": region}}
+
+
+def _message(text: str) -> dict[str, str]:
+    """Even in SARIF's plain text, brackets make a link and braces a placeholder."""
+    forms = {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", harmless(" ".join(text.split()))), "markdown": escape(text)}
+    return {form: re.sub("[{}]", r"\g<0>\g<0>", content) for form, content in forms.items()}
