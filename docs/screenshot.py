@@ -14,7 +14,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         subprocess.run([sys.executable, "-m", "causeval", "demo", "--dir", folder], check=True, capture_output=True)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1240, "height": 900}, color_scheme="light")
+        page = browser.new_page(viewport={"width": 1400, "height": 970}, color_scheme="light")
         page.goto(Path(folder, ".causeval/report.html").as_uri())
         page.locator("a.rule.causally-covered").first.click()
         page.mouse.move(0, 0)
