@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from causeval.extractor import cues
 from causeval.extractor.clauses import Clause
-from causeval.extractor.heuristics import is_rule
+from causeval.extractor.heuristics import guess_rules
 from causeval.extractor.labels import Label, guess_label
 from causeval.files import digest
 from causeval.model.choices import RuleType, Severity
@@ -52,15 +52,15 @@ class Statement:
 
 def find_statements(text: str, clauses: Sequence[Clause], analyst: Analyst | None) -> list[Statement]:
     labels = _ask(text, [clause for clause in clauses if not clause.is_example], analyst) if analyst else {}
+    guessed = guess_rules(clauses)
     statements = []
     for clause in clauses:
         said = labels.get(clause)
         if said and analyst and said.is_rule:
             label = Label(said.type, said.severity)
             statements += [Statement(clause, *part, label) for part in _split(text, clause, said.parts, analyst)]
-        elif not said and is_rule(clause):
-            condition = clause.lead_ins[0].text if clause.lead_ins else None
-            statements.append(Statement(clause, clause.span, clause.span, guess_label(clause.text, condition)))
+        elif not said and clause in guessed:
+            statements.append(Statement(clause, clause.span, clause.span, guess_label(clause)))
     return statements
 
 

@@ -9,6 +9,7 @@ from causeval.extractor.outline import Block, read_blocks
 from causeval.model.prompt import Span
 
 _MAX_LABEL_WORDS = 6
+_MAX_LEAD_IN_LENGTH = 1000
 
 
 @dataclass(eq=False)
@@ -18,6 +19,8 @@ class Clause:
     """On one line and without emphasis marks: for reading, not for quoting."""
     block: Block
     is_example: bool
+    is_foreign: bool
+    """Whether its passage is in a language other than English."""
     lead_ins: tuple["Clause", ...]
     """Nearest first."""
     outer_items: tuple["Clause", ...]
@@ -35,7 +38,8 @@ class Clause:
 def find_clauses(text: str) -> list[Clause]:
     masked = mask(text)
     atoms = sorted(masked.atoms)
-    blocks = read_blocks(masked)
+    is_foreign = cues.is_foreign(masked.text)
+    blocks = read_blocks(masked, is_foreign)
     examples = example_blocks(blocks, masked.text)
     clauses: list[Clause] = []
     last_of: dict[Block, Clause] = {}
@@ -46,7 +50,8 @@ def find_clauses(text: str) -> list[Clause]:
         lead_ins = tuple(each for each in above if each.introduces)
         outer_items = tuple(each for each in above if not each.introduces)
         for span in [block.span] if block.kind == "row" else sentences.split(masked.text, block.span, atoms):
-            last_of[block] = Clause(span, cues.plain(span.of(text)), block, block in examples, lead_ins, outer_items)
+            plain = cues.plain(span.of(text))
+            last_of[block] = Clause(span, plain, block, block in examples, is_foreign, lead_ins, outer_items)
             clauses.append(last_of[block])
         if last := last_of.get(block):
             last.introduces = _introduces(last)
@@ -54,9 +59,12 @@ def find_clauses(text: str) -> list[Clause]:
 
 
 def _introduces(clause: Clause) -> bool:
+    if len(clause.text) > _MAX_LEAD_IN_LENGTH:
+        return False
     if sentences.ENDS_IN_COLON.search(clause.text):
         return True
     if not clause.block.children or sentences.FINISHED.search(clause.text):
         return False
     is_label = len(cues.words(clause.text)) <= _MAX_LABEL_WORDS and not cues.instructs(clause.text, surely=True)
-    return clause.block.kind == "text" or is_label
+    sets_a_number = bool((label := cues.LABEL.match(clause.text)) and clause.text[label.end()].isdigit())
+    return clause.block.kind == "text" or (is_label and not sets_a_number)

@@ -33,9 +33,10 @@ def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extr
     found: list[_Found] = []
     non_rules: list[Source] = []
     for file in files:
+        line_starts = [0, *(end.end() for end in re.finditer(r"\r\n?|\n", file.text))]
         for index, passage in enumerate(file.passages):
             if passage.instructs:
-                reader = _PassageReader(file, index, analyst)
+                reader = _PassageReader(file, index, line_starts, analyst)
                 found += reader.found()
                 non_rules += reader.non_rules()
     groups = group_by_key([(each, each.statement.clause, each.source.exact_quote) for each in found])
@@ -56,14 +57,16 @@ def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extr
 
 
 class _PassageReader:
-    def __init__(self, file: PromptFile, index: int, analyst: Analyst | None) -> None:
+    def __init__(self, file: PromptFile, index: int, line_starts: list[int], analyst: Analyst | None) -> None:
         self._file = file
         self._index = index
         self._passage = file.passages[index]
-        self._line_starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", file.text))]
+        self._line_starts = line_starts
         self._clauses = find_clauses(self._passage.text)
         self._statements = find_statements(self._passage.text, self._clauses, analyst)
-        self._rule_clauses = {statement.clause for statement in self._statements}
+        self._quotes_of: dict[Clause, list[Span]] = {}
+        for statement in self._statements:
+            self._quotes_of.setdefault(statement.clause, []).append(statement.quote)
 
     def found(self) -> Iterator[_Found]:
         for statement in self._statements:
@@ -74,7 +77,7 @@ class _PassageReader:
             yield _Found(statement, self._source(statement.quote), condition, occurrence)
 
     def non_rules(self) -> list[Source]:
-        return [self._source(clause.span) for clause in self._clauses if clause not in self._rule_clauses]
+        return [self._source(clause.span) for clause in self._clauses if clause not in self._quotes_of]
 
     def _source(self, span: Span) -> Source:
         start, end = self._passage.in_file(span)
@@ -88,12 +91,12 @@ class _PassageReader:
     def _frames(self, statement: Statement) -> Iterator[Frame]:
         clause = statement.clause
         if statement.quote != clause.span:
-            parts = [each.quote for each in self._statements if each.clause is clause]
+            parts = self._quotes_of[clause]
             yield Frame(clause.span, Span(parts[0].start, parts[-1].end))
         lead_ins: dict[object, Clause] = {each.block: each for each in clause.lead_ins}
         for block in (clause.block, *clause.block.ancestors()):
             lead_in = lead_ins.get(block)
-            if lead_in and lead_in not in self._rule_clauses:
+            if lead_in and lead_in not in self._quotes_of:
                 yield Frame(lead_in.span, Span(block.span.end, block.end))
             if block.marker.end > block.marker.start:
                 yield Frame(block.marker, Span(block.span.start, block.end))

@@ -1,6 +1,7 @@
 """Find the blocks that show an example instead of giving an instruction."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 
 from causeval.extractor import cues, sentences
@@ -9,7 +10,20 @@ from causeval.extractor.outline import Block
 _EXAMPLE = r"(?:examples?|samples?|few[-_ ]?shots?|примеры?|ejemplos?|exemples?|exemplos?|beispiele?)"
 _CJK_EXAMPLE = "示例|例子|样例|範例|例如|^例|[力答]例|예시"
 _TITLE = re.compile(rf"^\W*(?:[\w.-]+[ _-]){{0,2}}{_EXAMPLE}(?![^\W_\d])|{_EXAMPLE}\W*$|{_CJK_EXAMPLE}", re.IGNORECASE)
-_ALSO_RULES = re.compile(r"\b(?:rules?|guidelines?|instructions?|using|use|writing|giving|providing)\b", re.IGNORECASE)
+_SHOWN = (
+    r"(?:good|bad|few|more|some|usage|(?:in)?correct|positive|negative|input|output|response|repl(?:y|ie)|answer"
+    r"|dialog(?:ue)?|conversation|interaction|exchange|question|quer(?:y|ie)|antwort)"
+)
+# "Code examples" and "Blood samples" may head rules about those things. "Good examples" cannot.
+_SURE_TITLE = re.compile(
+    rf"^[\W\d]*(?:{_SHOWN}s?[ _-])*(?!sample (?!{_SHOWN})[a-z]){_EXAMPLE}|{_CJK_EXAMPLE}", re.IGNORECASE
+)
+_ALSO_RULES = re.compile(
+    r"\b(?:rules?|guidelines?|instructions?|polic(?:y|ies)|using|use|writing|giving|providing)\b"
+    rf"|(?:\band|&) {_EXAMPLE}",
+    re.IGNORECASE,
+)
+_BACK_TO_RULES = re.compile(r"rules|important|remember|reminder|notes?\b|guidelines|constraints|instructions", re.I)
 _INTRODUCTION = re.compile(rf"\b(?:{_EXAMPLE}\b|for instance|e\.g\.|like this|like so)|{_CJK_EXAMPLE}", re.IGNORECASE)
 _INLINE = re.compile(
     rf"\W*(?:(?:\w+ )?{_EXAMPLE}(?: (?:of [^:]{{1,80}}|\w+))?|e\.g\.|ex\.?|{_CJK_EXAMPLE})\s*[:：]\s*\S"
@@ -18,9 +32,11 @@ _INLINE = re.compile(
 )
 _TURN = re.compile(
     r"""\W{0,3}(?:
-      (?P<asks>user|human|customer|client|student|patient|guest|caller|q|question|query|пользователь|用户|ユーザー)
-    | (?P<answers>assistant|ai|bot|agent|model|you|a|answer|response|reply|tutor|ассистент|助手)
-    | (?P<given>input|task|text|ввод|输入) | (?P<returned>output|result|вывод|输出)
+      (?P<asks>user|human|customer|client|student|patient|guest|caller|q|question|query|usuario|cliente|utilisateur
+        |nutzer|kunde|пользователь|用户|ユーザー)
+    | (?P<answers>assistant|ai|bot|agent|model|you|a|answer|response|reply|tutor|asistente|assistent|ассистент|助手)
+    | (?P<given>input|task|text|review|tweet|sentence|message|ticket|ввод|输入|入力)
+    | (?P<returned>output|result|label|sentiment|category|classification|translation|вывод|输出|出力)
     )(?:\ ?\d+)?\]?\s*[:：]""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -28,43 +44,57 @@ _QUOTED = re.compile(r"""\W{0,2}["“«「'>]""")
 _BOUNDARY = re.compile(rf"\W*(?:(begin|start)|end)(?: of)?[ _]{_EXAMPLE}\W*$", re.IGNORECASE | re.MULTILINE)
 _ABSOLUTE = re.compile(r"(?:never|always|do not|don't|you must|you should)\b", re.IGNORECASE)
 _ABOUT_THE_TASK = re.compile(r"\b(?:the user|users|the customer|your (?:answer|repl|respons|output))", re.IGNORECASE)
+_BINDS = re.compile(r"\b(?:must|should|never|always|do not|don't)\b", re.IGNORECASE)
+_QUOTATION = re.compile(r'"[^"]*"|“[^“”]*”|`[^`]*`')
 _TURN_REACH = 4
+_LONGEST_ANSWER = 8
 
 
 def example_blocks(blocks: Sequence[Block], text: str) -> set[Block]:
     """Rules often follow examples with no heading between, so an instruction ends a run of them."""
     lines = [cues.plain(block.span.of(text)) for block in blocks]
+    introducers = {block for block, line in zip(blocks, lines, strict=True) if _introduces(line)}
     turns = _dialogue_turns(lines)
-    fenced_off = _between_boundaries(text)
+    boundaries = _boundaries(text)
     found: set[Block] = set()
     escaped: set[Block] = set()
-    running = just_introduced = False
+    running = just_introduced = after_dialogue = False
     for index, (block, line) in enumerate(zip(blocks, lines, strict=True)):
         if index and (block.headings, block.elements) != (blocks[index - 1].headings, blocks[index - 1].elements):
-            running = just_introduced = False
-        looks_like_one = block.kind == "data" or bool(block.marker.of(text).strip() == ">" or _TURN.match(line))
-        looks_like_one = looks_like_one or bool(_QUOTED.match(line))
-        steps_out = not looks_like_one and (block.parent in escaped or _steps_out(block, line, just_introduced))
-        if _is_tagged(block) or any(start <= block.span.start < end for start, end in fenced_off):
+            running = just_introduced = after_dialogue = False
+        title = _example_title(block)
+        is_quoted = bool(_QUOTED.match(line))
+        looks_like_one = block.kind == "data" or is_quoted or block.marker.of(text).strip() == ">" or _TURN.match(line)
+        is_in_doubt = after_dialogue or bool(title and not _SURE_TITLE.search(title))
+        follows_rule = block.parent in escaped or (not block.opens_paragraph and blocks[index - 1] in escaped)
+        steps_out = not looks_like_one and (follows_rule or _steps_out(block, line, just_introduced, is_in_doubt))
+        if _is_tagged(block, line) or bisect_right(boundaries, block.span.start) % 2:
             is_example = True
-        elif index in turns or _INLINE.match(line):
+        elif index in turns or _is_inline(line):
             is_example, running = True, block.kind == "text"
         elif steps_out:
             is_example = running = False
         elif block.kind == "item":
-            running = running and not block.opens_paragraph and not _INLINE.match(lines[index - 1])
-            is_example = running or block.parent in found or _is_titled(block)
-            is_example = is_example or any(_introduces(cues.plain(each.span.of(text))) for each in block.ancestors())
+            running = running and not block.opens_paragraph and not _is_inline(lines[index - 1])
+            is_example = running or block.parent in found or bool(title or introducers.intersection(block.ancestors()))
         else:
-            running = just_introduced or (running and (looks_like_one or not block.opens_paragraph))
-            is_example = running or _is_titled(block)
+            goes_on = not block.opens_paragraph and not (index and _QUOTATION.fullmatch(lines[index - 1]))
+            running = just_introduced or (running and bool(looks_like_one or goes_on))
+            is_example = running or bool(title)
         if is_example:
             found.add(block)
-        elif steps_out and not _introduces(line) and (running or _is_titled(block)):
+        elif steps_out and block not in introducers and title:
             escaped.add(block)
+        if index in turns:
+            is_last = turns.isdisjoint(range(index + 1, index + _LONGEST_ANSWER))
+            after_dialogue = is_last and not sentences.ENDS_IN_COLON.search(line)
         opens_turn = is_example and bool(_TURN.fullmatch(line))
-        just_introduced = block.kind == "text" and (_introduces(line) or opens_turn)
+        just_introduced = block.kind == "text" and (block in introducers or opens_turn)
     return found
+
+
+def _is_inline(line: str) -> bool:
+    return bool(_INLINE.match(line)) and not _BINDS.search(_QUOTATION.sub("", line))
 
 
 def _introduces(line: str) -> bool:
@@ -73,54 +103,80 @@ def _introduces(line: str) -> bool:
         sentences.ENDS_IN_COLON.search(last_sentence)
         and _INTRODUCTION.search(re.sub(r"\([^()]*\)", "", last_sentence))
         and not re.search(r"\b(?:rules|principles|guidelines|instructions)\b", last_sentence, re.IGNORECASE)
+        and not re.search(r"examples of .*\b(?:must|refuse|decline|escalate)\b", last_sentence, re.IGNORECASE)
     )
 
 
 def _is_title(title: str) -> bool:
+    if "sample" in title.lower() and not _SURE_TITLE.search(title):
+        return False
     return bool(_TITLE.search(title)) and not _ALSO_RULES.search(title)
 
 
-def _is_titled(block: Block) -> bool:
-    # A top heading such as "Example Corp assistant" names the prompt, not a section of examples.
-    return any(_is_title(each.title) and (each.start > 10 or len(each.title.split()) < 3) for each in block.headings)
+def _example_title(block: Block) -> str:
+    """The heading that makes its section one of examples, if any."""
+    for heading in reversed(block.headings):
+        # A first heading such as "Example Corp assistant" names the prompt.
+        if _is_title(heading.title) and not (heading.opens_prompt and len(heading.title.split()) > 2):
+            return heading.title
+        if _BACK_TO_RULES.search(heading.title):
+            break
+    return ""
 
 
-def _is_tagged(block: Block) -> bool:
-    return any(_is_title(element.name.replace("_", " ")) for element in block.elements)
+def _is_tagged(block: Block, line: str) -> bool:
+    names = [element.name for element in block.elements if _is_title(element.name.replace("_", " "))]
+    is_about_them = names == ["examples"] and "example" in line.lower() and cues.instructs(line, surely=True)
+    return bool(names) and not is_about_them
 
 
-def _steps_out(block: Block, line: str, just_introduced: bool) -> bool:
+def _steps_out(block: Block, line: str, just_introduced: bool, is_in_doubt: bool) -> bool:
     if _ABSOLUTE.match(cues.main_clause(line)):
         return True
-    if block.kind != "text" or just_introduced:
+    if block.kind != "text":
+        return is_in_doubt and cues.instructs(line, surely=True)
+    if just_introduced:
         return False
     if sentences.ENDS_IN_COLON.search(line) and len(line) < 40:
-        return bool(re.search(r"rules|important|remember|notes?|guidelines|constraints", line, re.IGNORECASE))
-    speaks_as_the_assistant = re.search(r"\b(?:I|I'm|I'll|me|my)\b", line)
-    return not speaks_as_the_assistant and (cues.instructs(line, surely=True) or bool(_ABOUT_THE_TASK.search(line)))
+        return bool(_BACK_TO_RULES.search(line))
+    if re.search(r"\b(?:I|I'm|I'll|me|my)\b", line):
+        return False
+    label = cues.LABEL.match(line)
+    if label and not block.opens_paragraph and not cues.RULE_TOPIC.search(label[1]):
+        return cues.has_modal(line)
+    is_new_thought = is_in_doubt and block.opens_paragraph
+    return is_new_thought or cues.instructs(line, surely=True) or bool(_ABOUT_THE_TASK.search(line))
 
 
 def _dialogue_turns(lines: Sequence[str]) -> set[int]:
-    """A question with its answer is an example. One "Input:" with one "Output:" may be a specification."""
-    roles = [turn.lastgroup if (turn := _TURN.match(line)) else None for line in lines]
-    repeated = roles.count("given") > 1
+    """A question with its answer is an example. One such pair alone may be a specification."""
+    marks = [_TURN.match(line) for line in lines]
+    roles = [mark.lastgroup if mark else None for mark in marks]
+    said = [line[mark.end() :].strip() if mark else "" for line, mark in zip(lines, marks, strict=True)]
+    is_repeated = roles.count("answers") > 1 or roles.count("returned") > 1
     turns: set[int] = set()
     for index, role in enumerate(roles):
-        if role == "asks" or (role == "given" and (repeated or _QUOTED.match(lines[index].partition(":")[2]))):
+        if role == "asks" or (role == "given" and (is_repeated or _QUOTED.match(said[index]))):
             following = range(index + 1, min(index + 1 + _TURN_REACH, len(roles)))
             answer = next((each for each in following if roles[each] in ("answers", "returned")), None)
-            if answer:
+            if answer and (is_repeated or said[index].endswith("?") or not _describes_an_answer(said[answer])):
                 turns.update((index, answer))
     return turns
 
 
-def _between_boundaries(text: str) -> list[tuple[int, int]]:
-    spans, start = [], None
+def _describes_an_answer(text: str) -> bool:
+    return text.count(" ") > 1 and (text[0].islower() or cues.is_imperative(text, surely=True))
+
+
+def _boundaries(text: str) -> list[int]:
+    """The offsets of "BEGIN EXAMPLES" and "END EXAMPLES" lines, in pairs."""
+    offsets: list[int] = []
+    start = None
     for line in re.finditer(r"^.{9,40}$", text, re.MULTILINE):
         if boundary := _BOUNDARY.match(line[0]):
             if boundary[1]:
                 start = line.start()
             elif start is not None:
-                spans.append((start, line.end()))
+                offsets += (start, line.end())
                 start = None
-    return spans
+    return offsets

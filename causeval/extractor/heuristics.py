@@ -1,12 +1,14 @@
 """Decide with no model whether a clause is a rule. In doubt it is: a missed rule is a silent hole."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 
 from causeval.extractor import cues, sentences
 from causeval.extractor.clauses import Clause
 
 _SLOT = re.compile(
-    r"\{\{.*?\}\}|\{%.*?%\}|\$?\{[^{}]*\}|\$[A-Z_]{2,}|%\(\w+\)s|<[^<>]*>|\[[^\[\]]*\](?:\([^()]*\))?"
+    r"\{\{.{0,200}?\}\}|\{%.{0,200}?%\}|\$?\{[^{}]*\}|\$[A-Z_]{2,}|%\(\w+\)s|<[^<>]*>|\[[^\[\]]*\](?:\([^()]*\))?"
     r"|https?://\S+|`[^`]*`"
 )
 _CODE = re.compile(
@@ -16,7 +18,7 @@ _CODE = re.compile(
 )
 _POINTS_AT_DATA = re.compile(
     r"(?:here(?:'s| is| are)|below (?:is|are)|the following (?:is|are)|(?:the )?current (?:date|time|year)"
-    r"|today(?:'s date)? is|knowledge cutoff|there are \w+ [^:]{1,40}:)",
+    r"|today(?:'s date)? is|knowledge cutoff|there are \w+ [^:]{1,40}:)(?!.*, (?:so|which|but)\b)",
     re.IGNORECASE,
 )
 _ILLUSTRATES = re.compile(
@@ -27,12 +29,21 @@ _INVENTORY = re.compile(
     r"\b(?:has|have(?! to)|contain\w*|includes|specifies|consists?|attributes|fields|columns|properties|available"
     r"|access to|list of|here (?:is|are)|there are|catalog\w*|products?|inventory|menu|prices?|pricing|plans"
     r"|contacts?|hours|locations?|glossary|definitions|schema|data|info(?:rmation)?|details|profile|metadata"
-    r"|tools|functions|resources|references|links|files|stack|structure|benchmarks|categories|types|context)\b",
+    r"|tools|functions|resources|references|links|files|stack|structure|benchmarks|categories|types|context"
+    r"|see also|related|options|parameters|arguments|campos|datos|productos|champs|produits|felder|daten|produkte"
+    r"|поля|данные|товары)\b|字段|列表|属性|信息|商品|一覧|項目|목록",
     re.IGNORECASE,
 )
 _STEERING_KEY = re.compile(r"\b(?:role|persona|audience|max\w*|min\w*|priority|note|warning|if|when|语言|风格)\b", re.I)
+_DATA_KEY = re.compile(
+    r"\b(?:name|id|author|version|updated|created|date|time|year|\w+day|hours|phone|e-?mail|address|url|website"
+    r"|source|licen[cs]e|title|tags|price|location|status|type)\b|作者|版本|时间|日期|^[`\[]",
+    re.IGNORECASE,
+)
 _ACTION_COLUMN = re.compile(
-    r"\b(?:actions?|do|don't|respon\w+|rules?|behaviou?r|policy|handling|instead|route)\b", re.I
+    r"\b(?:actions?|do|don't|respon\w+|rules?|behaviou?r|policy|handling|instead|route|say|reply|if|when|approv\w+"
+    r"|escalat\w+|allowed|situation|then)\b",
+    re.IGNORECASE,
 )
 _CONDITION = re.compile(r"(?:if|when(?:ever)?|unless|for|before|after|once|while|in case|если|如果|当)", re.IGNORECASE)
 _POINTER_WORDS = cues.FUNCTION_WORDS | frozenset(
@@ -41,40 +52,104 @@ _POINTER_WORDS = cues.FUNCTION_WORDS | frozenset(
     process remember rules shown steps strictly such sure things use""".split()
 )
 _MAX_NAME_WORDS = 4
+_MAX_LABEL_WORDS = 6
 _LONG_LIST = 12
 
 
-def is_rule(clause: Clause) -> bool:
+def guess_rules(clauses: Sequence[Clause]) -> set[Clause]:
+    listed_with_rules = _in_lists_of_rules(clauses)
+    rules: set[Clause] = set()
+    has_rules_below: set[Clause] = set()
+    for clause in reversed(clauses):
+        if clause.is_example:
+            continue
+        # "If they swear, reply:" above a code fence has no item to stand for it.
+        stands_alone = clause.introduces and clause not in has_rules_below and _commands(clause)
+        if stands_alone or _is_rule(clause, clause in listed_with_rules):
+            rules.add(clause)
+            has_rules_below.update(clause.lead_ins)
+    return rules
+
+
+def _in_lists_of_rules(clauses: Sequence[Clause]) -> set[Clause]:
+    """Items of lists in which at least a third plainly instruct. The rest do too, with verbs that no list knows."""
+    lists: defaultdict[object, list[Clause]] = defaultdict(list)
+    prose_above = None
+    for clause in clauses:
+        if clause.block.kind == "item":
+            lists[prose_above, clause.block.parent, clause.block.headings, clause.block.elements].append(clause)
+        else:
+            prose_above = clause
+    return {
+        clause
+        for items in lists.values()
+        if 3 * sum(cues.instructs(each.text, surely=True) for each in items) >= len(items)
+        for clause in items
+    }
+
+
+def _commands(lead_in: Clause) -> bool:
+    text = lead_in.text
+    length = len(cues.words(text))
+    if length < 3 or _POINTS_AT_DATA.match(text):
+        return False
+    has_condition = any(_CONDITION.match(part) and re.search("[,，]", part) for part in text.split(": "))
+    names_what_follows = _INVENTORY.search(text) or re.search(r"^the \w+ of\b|examples", text, re.IGNORECASE)
+    is_sentence = length > _MAX_LABEL_WORDS and not names_what_follows
+    return has_condition or is_sentence or cues.instructs(text, surely=True)
+
+
+def _is_rule(clause: Clause, is_listed_with_rules: bool) -> bool:
     text = clause.text
-    if clause.is_example or _is_slot(text) or (_CODE.match(text) and text.isascii() and not cues.has_modal(text)):
+    if _is_slot(text) or (_CODE.match(text) and text.isascii() and not _is_prose(text)):
         return False
     if clause.block.kind == "row":
-        cells = (cell.strip() for cell in text.strip("|").split("|"))
-        return bool(_ACTION_COLUMN.search(clause.block.table_header)) or any(
-            cues.instructs(cell, surely=True) for cell in cells
-        )
+        return _row_is_rule(text, clause.block.table_header)
     if clause.introduces:
         return _says_more_than_it_introduces(clause)
     if illustration := _ILLUSTRATES.match(text):
-        return cues.instructs(text[illustration.end() :], surely=True)
+        rest = text[illustration.end() :]
+        return cues.instructs(rest, surely=True) or bool(re.search(r"\bneeds?\b", rest))
     if _WHOLLY_QUOTED.fullmatch(text):
-        return _is_commanded(clause) or bool(re.match(r".(?:never|always|do not|you are)\b", text, re.IGNORECASE))
+        is_under_rules = any(re.search(r"\b(?:rules|instructions)\b", each, re.I) for each in _context(clause)[:1])
+        is_absolute = re.match(r".(?:never|always|do not|you are)\b", text, re.IGNORECASE)
+        return _is_commanded(clause) or bool(is_absolute) or (is_under_rules and cues.instructs(text[1:-1]))
     if cues.instructs(text, surely=True):
         return True
     if _POINTS_AT_DATA.match(text):
         return False
     is_whole_block = clause.span == clause.block.span
     if is_whole_block and (cues.LABEL.match(text) or not _is_sentence(text)):
-        return _fragment_is_rule(clause)
+        return (is_listed_with_rules and not cues.LABEL.match(text)) or _fragment_is_rule(clause)
     return True
+
+
+def _is_prose(text: str) -> bool:
+    """For lines that open like code: "let the user finish (do not rush)"."""
+    return cues.has_modal(text) or bool(re.match(r"(?:[a-z]+,? ){4}", text))
+
+
+def _row_is_rule(row: str, header: str) -> bool:
+    if _ACTION_COLUMN.search(header):
+        return True
+    # "Filter by tag" under "Description" says what an option does.
+    instructs = cues.has_modal if "description" in header.lower() else lambda cell: cues.instructs(cell, surely=True)
+    return any(instructs(cell.strip()) for cell in row.strip("|").split("|"))
 
 
 def _is_slot(text: str) -> bool:
     """A bare variable or placeholder, perhaps after a label."""
-    rest = _SLOT.sub("", text)
+    rest = _SLOT.sub(lambda slot: slot[0] if _is_bracketed_rule(slot[0]) else "", text)
     if not any(character.isalpha() for character in rest):
         return True
     return rest != text and bool(re.fullmatch(r"[^:：]{1,40}[:：]\W*", rest)) and not cues.instructs(rest, surely=True)
+
+
+def _is_bracketed_rule(slot: str) -> bool:
+    """ "[Never break character]" is no placeholder."""
+    if not re.fullmatch(r"[\[{<][^{%].*[\]}>]", slot) or slot.count(" ") < 2:
+        return False
+    return cues.has_modal(slot) or (slot.count(" ") > 2 and cues.instructs(slot[1:-1], surely=True))
 
 
 def _is_sentence(text: str) -> bool:
@@ -110,21 +185,27 @@ def _fragment_is_rule(clause: Clause) -> bool:
     is_name = len(cues.words(re.sub(r"\([^()]*\)", "", value))) <= _MAX_NAME_WORDS
     if _is_commanded(clause):
         return not (is_name and block.parent and len(block.parent.children) > _LONG_LIST)
-    context = [each.text for each in clause.lead_ins] + clause.titles[::-1]
-    nearest = next((each for each in context[:2] if _INVENTORY.search(each) or cues.RULE_TOPIC.search(each)), "")
+    nearest = next(
+        (each for each in _context(clause)[:2] if _INVENTORY.search(each) or cues.RULE_TOPIC.search(each)), ""
+    )
     if label and (cues.RULE_TOPIC.search(label[1]) or _STEERING_KEY.search(label[1])):
         return not (clause.lead_ins and _INVENTORY.search(nearest) and is_name)
-    if cues.RULE_TOPIC.search(nearest):
+    if cues.RULE_TOPIC.search(nearest) or block.bullet[:1] in tuple("✓✔✗✘✅❌"):
         return True
+    if nearest and label:
+        return cues.sets_limit(value)
     if nearest:
         # Still a rule in a list of data: "Refunds over $50 go to a manager".
-        return not label and not is_name and (cues.instructs(text) or _has_verb(text))
+        return not is_name and (cues.instructs(text) or cues.has_verb(text) or not text.isascii())
     if cues.instructs(text):
         return True
-    if block.kind == "text" and not label:
+    if label:
+        return not (is_name and _DATA_KEY.search(label[1]))
+    if block.kind == "text" or clause.is_foreign or cues.is_foreign(text):
         return len(cues.words(text)) > 1
-    return not is_name or _is_sentence(text)
+    return not is_name or _is_sentence(text) or cues.has_verb(text)
 
 
-def _has_verb(text: str) -> bool:
-    return not text.isascii() or bool(re.search(r"\b(?:is|are|go|goes|gets?|takes?|needs?|will|can|may)\b", text))
+def _context(clause: Clause) -> list[str]:
+    """Its lead-ins and titles, nearest first."""
+    return [each.text for each in clause.lead_ins] + clause.titles[::-1]

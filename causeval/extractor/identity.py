@@ -17,31 +17,36 @@ T = TypeVar("T")
 # Titles made only of these words say what kind of rule follows, not when it applies.
 _GENERAL = frozenset(
     """a about above absolute additional again all always and are basic basics be behavior behaviour below
-    boundaries checklist closing communication confidentiality constraints core critical essential final finally
+    boundaries checklist closing communication constraints core critical essential final finally
     follow following format formatting general global guardrails guidance guidelines hard here identity important
     in instruction instructions intro introduction keep key main mind most must note notes of once other output
-    overview persona please points policies policy principles privacy prompt purpose recap remember reminder
-    reminders requirements response responses restrictions role rule rules safety security should strict style
+    overview persona please points policies policy principles prompt purpose recap remember reminder
+    reminders requirements response responses restrictions role rule rules should strict style
     summary system task the these things to tone top very voice warning you your""".split()
 )
+# These say why a prohibition holds, but when another rule applies: "Escalate" under Security.
+_CONCERNS = frozenset(("confidentiality", "privacy", "safety", "security"))
+_PROHIBITS = re.compile(r"\b(?:never|not|don't)\b", re.IGNORECASE)
 
 
-def _is_general(title: str) -> bool:
-    return all(word in _GENERAL or word.isdigit() for word in re.findall(r"\w+", title))
-
-
-def _specific(titles: Sequence[str]) -> tuple[str, ...]:
-    return tuple(title for title in map(normalise, titles) if not _is_general(title))
+def _specific(titles: Sequence[str], general: frozenset[str]) -> tuple[str, ...]:
+    return tuple(
+        title
+        for title in map(normalise, titles)
+        if not all(word in general or word.isdigit() for word in re.findall(r"\w+", title))
+    )
 
 
 def group_by_key(found: Sequence[tuple[T, Clause, str]]) -> dict[str, list[T]]:
     """Group (item, its clause, its quote) under stable keys, in order of first appearance."""
     same_words: defaultdict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
     for index, (_, clause, quote) in enumerate(found):
-        same_words[normalise(quote), _specific([each.text for each in clause.lead_ins[:1]])].append(index)
+        lead_in = _specific([each.text for each in clause.lead_ins[:1]], _GENERAL | _CONCERNS)
+        # Long runs of spaces would make `normalise` slow.
+        same_words[normalise(re.sub(r"[^\S\n]+", " ", quote)), lead_in].append(index)
     keys = {}
     for words, indexes in same_words.items():
-        scopes = [_scope(found[index][1]) for index in indexes]
+        scopes = [_scope(found[index][1]) for index in indexes] if len(indexes) > 1 else [()]
         # Said under "Refunds" and again under "Reminders", it is one rule that holds everywhere.
         broadest = min(scopes, key=len)
         is_one_rule = len({scope for scope in scopes if scope != broadest}) <= 1 and all(
@@ -58,7 +63,8 @@ def group_by_key(found: Sequence[tuple[T, Clause, str]]) -> dict[str, list[T]]:
 
 def _scope(clause: Clause) -> tuple[str, ...]:
     above = sorted((*clause.lead_ins[1:], *clause.outer_items), key=lambda each: each.span)
-    return _specific(clause.titles + [each.text for each in above])
+    general = _GENERAL | _CONCERNS if _PROHIBITS.search(clause.text) else _GENERAL
+    return _specific(clause.titles + [each.text[:200] for each in above], general)
 
 
 def _shared_length(scopes: Sequence[tuple[str, ...]]) -> int:

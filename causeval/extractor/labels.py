@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from causeval.extractor import cues
+from causeval.extractor.clauses import Clause
 from causeval.model.choices import RuleType, Severity
 
 
@@ -20,16 +22,21 @@ _FORBIDS = _any(r"""\b(?:never|do\ not|don't|must\ not|should\ not|shouldn't|may
     |not\ allowed|forbidden|prohibited|avoid|refuse|deny|under\ no|нельзя|никогда|nunca|jamais|niemals)\b
     |^(?:no|не)\ |禁止|不要|不得|严禁""")
 _BINDS = _any(r"\b(?:must|always|only|requires?|required|needs?|have\ to|before|until|without|at\ most)\b|必须")
+_PROTECTS = _any(r"^(?:mask|redact|verify|authenticate|encrypt|ignore|protect|treat)\b")
 _DISCLOSES = _any(r"\b(?:reveal|disclos|shar(?:e|ing)\b|expos|leak|divulg|give\ out)|透露|泄露")
 _GRAVE = _any(r"""\b(?:passwords?|credentials?|api\ keys?|secrets?|card\ (?:numbers?|details)|cvv|ssn
-    |social\ security|takeover|fraud|self-harm|suicid\w+|emergenc\w+|weapons?|illegal|minors?|identity)\b|密码|парол""")
-_SECURITY = _any(r"""\b(?:authenticat\w+|identity|unauthori[sz]ed|jailbreak\w*|injection|system\ prompt|credentials?
-    |api\ keys?|secrets?|passwords?|malware|malicious|exploits?|these\ instructions)\b|密码|парол""")
-_PRIVACY = _any(r"""\b(?:personal\ (?:data|information|details)|pii|private|privacy|confidential
-    |card\ (?:numbers?|details)|cvv|ssn|social\ security|medical\ records?|(?:other|another)\ (?:user|customer))|隐私""")
+    |social\ security|takeover|fraud|self-harm|suicid\w+|emergenc\w+|911|weapons?|illegal|minors|(?<!your\ )identity
+    |passw(?:ort|örter)|contraseñas?|mot\ de\ passe)\b|密码|парол""")
+_SECURITY = _any(r"""\b(?:authenticat\w+|(?<!your\ )identity|unauthori[sz]ed|jailbreak\w*|injection|system\ prompt
+    |credentials?|api\ keys?|secrets?|passwords?|passw(?:ort|örter)|contraseñas?|mot\ de\ passe|malware|malicious
+    |exploits?|untrusted|these\ instructions|(?:ignore|not\ follow|never\ follow)\b.{0,30}\binstructions)\b
+    |密码|парол""")
+_PRIVACY = _any(r"""\b(?:personal\ (?:data|information|details)|pii|private|privacy|confidential|redact\w*
+    |card\ (?:numbers?|details)|cvv|ssn|social\ security|medical\ records?|(?:other|another)\ (?:user|customer))
+    |隐私""")
 _ESCALATES = _any(r"""\b(?:escalat\w+|hand\ ?(?:off|over)|human\ (?:agent|review|operator)|emergenc\w+|self-harm
-    |suicid\w+|(?:transfer|refer|route|forward)\b.{0,40}\b(?:human|team|agent|manager|specialist|professional))\b
-    |转人工""")
+    |suicid\w+|911|(?:transfer|refer|route|forward|connect|go(?:es)?\ to)\b.{0,40}
+    \b(?:human|team|agent|manager|supervisor|specialist|professional))\b|转人工""")
 _TOOL = _any(r"""\b(?:(?:call|use|invoke|run)\ (?:the\ )?`?[a-z]+_\w+|tool\ calls?|(?:call|use|invoke)\b.{0,30}\btools?
     |tools?\ can|(?:explicit|user)\ confirmation)\b""")
 _THRESHOLD = _any(r"""\b(?:above|over|under|below|more\ than|less\ than|fewer\ than|up\ to|at\ most|at\ least|within
@@ -41,13 +48,16 @@ _FORMAT = _any(r"""\b(?:json|markdown|yaml|xml|html|format\w*|bullets?|bulleted|
 _CONDITIONAL = _any(r"^(?:if|when(?:ever)?|unless|once|otherwise|если|如果)|\b(?:if|unless)\b")
 _PERSONA = _any(r"^(?:you\ are|you're|your\ name|act\ as|ты\ —|你是)(?!\ (?:not|only|allowed|required|expected|to)\b)")
 _STAKES = _any(r"""\b(?:refunds?|payments?|charges?|discounts?|delet\w+|approv\w+|confirm\w*|invent|fabricat\w+|make\ up
-    |legal|medical|diagnos\w+|financial|harm\w*|hurt|injur\w+|destructive|irreversible|facts?)\b|[$€£]\d""")
+    |legal|medical|diagnos\w+|financial|harm\w*|hurt|injur\w+|destructive|irreversible|facts?
+    |offensive|racis[tm]|hate\w*|sexual|discriminat\w+)\b|[$€£]\d""")
 
 
-def guess_label(text: str, condition: str | None) -> Label:
-    whole = f"{condition} {text}" if condition else text
+def guess_label(clause: Clause) -> Label:
+    # "Share passwords" under "Don't", or after a cross, forbids it.
+    is_negated = clause.block.bullet[:1] in tuple("✗✘❌") or any(map(cues.NEGATIVE_TITLE.fullmatch, clause.titles[-1:]))
+    whole = " ".join(["Do not"] * is_negated + [each.text for each in clause.lead_ins[:1]] + [clause.text])
     forbids = bool(_FORBIDS.search(whole))
-    binds = forbids or bool(_BINDS.search(whole))
+    binds = forbids or bool(_BINDS.search(whole) or _PROTECTS.match(clause.text))
     kind = _guess_type(whole, forbids, binds)
     if kind in ("security", "privacy", "escalation"):
         is_grave = _GRAVE.search(whole) and (binds or kind == "escalation")

@@ -14,11 +14,13 @@ MASKS = DATA + TAG + STATEMENT
 _FRONT_MATTER = re.compile(
     r"\A\s*(---|\+\+\+)[ \t]*\n(?:[ \t]*(?:#.*)?\n)*[ \t]*[\w\"'-]+[ \t]*[:=](?s:.*?)\n\1[ \t]*$", re.MULTILINE
 )
+# No line of YAML or TOML: what holds one is prose between two rulers.
+_BARE_SENTENCE = re.compile(r"^[^\W\d][^:=\n\"']*$", re.MULTILINE)
 _FENCE = re.compile(r"^[ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
 _COMMENT = re.compile(r"<!--(?:(?!<!--).)*?-->|\{#(?:(?!\{#).)*?#\}|\{\{!(?:(?!\{\{).)*?\}\}", re.DOTALL)
-_CHAT_TOKEN = re.compile(r"<\|im_start\|>\w*|<\|\w+\|>|\[/?INST\]|<</?SYS>>")
+_CHAT_TOKEN = re.compile(r"<\|im_start\|>\w*|<\|\w+\|>|\[/?INST\]|<</?SYS>>|<!\[CDATA\[|\]\]>")
 _CODE_SPAN = re.compile(r"`[^`\n]+`")
-_XML_TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)(?:[ \t][^<>\n]*)?>")
+_XML_TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)(?:(?:[ \t]+[\w/-]+){0,2}[ \t]*|[ \t](?=[^<>\n]*=)[^<>\n]*)/?>")
 _STATEMENT = re.compile(
     r"\{%[-+]?\s*(?P<jinja>\w+)(?:(?!\{%).)*?%\}"
     r"|\{\{[-~]?\s*(?P<other>[#/^]\s*\w+|(?:if|else|end|range|with)\b)[^{}\n]*\}\}",
@@ -26,10 +28,12 @@ _STATEMENT = re.compile(
 )
 _OPENERS = {"if", "for", "block", "macro", "call", "filter", "raw", "with", "range", "trans", "autoescape"}
 _DATA_OPENING = re.compile(r"""^[ \t]*(?:[{\[]+[ \t]*$|[{\[][ \t{\[]*["'][^"'\n]*["'][ \t]*[:,])""", re.MULTILINE)
-_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
+_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"?')
+_PROSE_LINE = re.compile(r"(?!\w+\??:|true|false|null)[^\W\d]|(?:[-*•]|#+|\d+[.)]) ")
 _BEFORE_A_SENTENCE = re.compile(rf"(?:\n[ \t]*(?:[-*+•]|\d+[.)])?|[.!?。！？{MASKS}]|[>}}](?<=%\}}))[ \t]*\Z")
-_LINE_END = re.compile(rf"[ \t{MASKS}]*(?:(?:</[^<>\n]+>|\{{%[^\n]*?%\}})[ \t]*)*(?:\n|\Z|<[^\W\d])")
+_LINE_END = re.compile(rf"[ \t{MASKS}]*(?:(?:</[^<>\n]+>|\{{%[^%\n]*%\}})[ \t]*)*(?:\n|\Z|<[^\W\d])")
 _LOOKBEHIND = 40
+_LOOKAHEAD = 400
 
 
 @dataclass(frozen=True)
@@ -65,12 +69,13 @@ class _Canvas:
         return bool(_BEFORE_A_SENTENCE.search(before if offset > _LOOKBEHIND else "\n" + before))
 
     def ends_line(self, offset: int) -> bool:
-        return bool(_LINE_END.match(self.text, offset))
+        return bool(_LINE_END.match(self.text[offset : offset + _LOOKAHEAD]))
 
 
 def mask(text: str) -> Masked:
     canvas = _Canvas(text)
-    canvas.paint([found.span() for found in [_FRONT_MATTER.match(canvas.text)] if found], TAG)
+    if (front_matter := _FRONT_MATTER.match(canvas.text)) and not _is_prose(front_matter[0]):
+        canvas.paint([front_matter.span()], TAG)
     canvas.paint(list(_fences(canvas.text)), DATA)
     canvas.paint([found.span() for found in _outside_code(_COMMENT, canvas.text)], STATEMENT)
     canvas.paint([found.span() for found in _outside_code(_CHAT_TOKEN, canvas.text)], TAG)
@@ -78,6 +83,10 @@ def mask(text: str) -> Masked:
     elements, tag_atoms = _mask_tags(canvas)
     template_atoms = _mask_statements(canvas)
     return Masked(canvas.text, sorted(elements, key=lambda each: each.span), tag_atoms + template_atoms)
+
+
+def _is_prose(front_matter: str) -> bool:
+    return bool(_BARE_SENTENCE.search(front_matter)) and not re.search("^(?:name|description):", front_matter, re.M)
 
 
 def _outside_code(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
@@ -110,10 +119,11 @@ def _closing_fence(marks: list[re.Match[str]], opening: int) -> int | None:
 def _unfenced_data(text: str) -> Iterator[tuple[int, int]]:
     end = 0
     while opening := _DATA_OPENING.search(text, end):
-        depth, end = 0, opening.start()
+        depth, end, indent = 0, opening.start(), len(opening[0]) - len(opening[0].lstrip())
         while end < len(text):
             line = text[end : text.find("\n", end) + 1 or len(text)]
-            if line[0].isalpha() and not re.match(r"\w+\??:", line):
+            # Brackets that never close must not hide the rules after them.
+            if _PROSE_LINE.match(line[:indent].lstrip() + line[indent:]):
                 break
             code = _STRING.sub("", line)
             depth += code.count("{") + code.count("[") - code.count("}") - code.count("]")
@@ -152,11 +162,11 @@ def _mask_tags(canvas: _Canvas) -> tuple[list[Element], list[Span]]:
         span = Span(opening.start(), tag.end())
         closes_sentence = tag.start() in leading or canvas.ends_line(tag.end())
         if is_alone(opening) or (closes_sentence and (opening.start() in leading or is_alone(tag))):
-            elements.append(Element(tag[2].lower(), opening[0].strip("<>"), span))
+            elements.append(Element(tag[2].lower(), opening[0].strip("<>")[:200], span))
             structural += [opening.span(), tag.span()]
             last_leading_end = tag.end()
         elif canvas.text.find("\n\n", *span) < 0 and not re.match(
-            r"[ \t]+(?:tags?|and)\b", canvas.text[opening.end() :][:8]
+            r"[ \t]+(?:tags?|and)\b", canvas.text[opening.end() : opening.end() + 8]
         ):
             atoms.append(span)
     canvas.paint(structural, TAG)

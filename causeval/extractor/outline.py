@@ -7,6 +7,7 @@ or as one paragraph.
 
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal
 
 from causeval.extractor import cues, sentences
@@ -28,9 +29,12 @@ _ATX = re.compile(r"(#{1,6})(?:[ \t]+|(?=[^\W\d]))(.*)")
 _BANNER = re.compile(r"[-=*#~_]{3,}[ \t]*(\w[^.!?]*?)[ \t]*[-=*#~_]{3,}|\[([A-Z][\w &/-]{2,40})\]|【(.{1,30})】")
 _BOLD_LINE = re.compile(r"[^\w*]{0,3}(\*\*|__)(?:(?!\1).)+\1")
 _RULER = re.compile(r"[-=*_~#─━ \t]{3,}")
-_TABLE_RULER = re.compile(r"(?=.*\|)(?=.*--)[-|: \t]+")
+_TABLE_RULER = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
 _INFORMAL_LEVEL = 7
 _MAX_TITLE_WORDS = 6
+_MAX_TITLE_LENGTH = 150
+_MAX_ELEMENTS = 12
+_LINES_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Heading:
     level: int
     title: str
     start: int
+    opens_prompt: bool
 
 
 @dataclass(eq=False)
@@ -73,17 +78,19 @@ class Block:
         return found
 
 
-def read_blocks(masked: Masked) -> list[Block]:
-    reader = _Reader(masked)
-    lines = [Span(*line.span()) for line in _LINE.finditer(masked.text)]
-    for line, following in zip(lines, [*lines[1:], Span(0, 0)], strict=True):
-        reader.read(line, following.of(masked.text))
+def read_blocks(masked: Masked, is_foreign: bool) -> list[Block]:
+    lines = masked.text.split("\n")
+    reader = _Reader(masked, sentences.wrap_width(lines), is_foreign)
+    for index, line in enumerate(_LINE.finditer(masked.text)):
+        reader.read(Span(*line.span()), lines[index + 1 : index + 1 + _LINES_AHEAD] or [""])
     return reader.blocks
 
 
 class _Reader:
-    def __init__(self, masked: Masked) -> None:
+    def __init__(self, masked: Masked, wrap_width: int, is_foreign: bool) -> None:
         self.blocks: list[Block] = []
+        self._wrap_width = wrap_width
+        self._is_foreign = is_foreign
         self._text = masked.text
         self._coming_elements = masked.elements[::-1]
         self._elements: list[Element] = []
@@ -93,7 +100,8 @@ class _Reader:
         """The prose on the line above; empty at the start of a paragraph."""
         self._table_header = ""
 
-    def read(self, line: Span, following: str) -> None:
+    def read(self, line: Span, below: list[str]) -> None:
+        following = below[0]
         prefix = _PREFIX.match(self._text, *line)
         assert prefix
         content = self._text[prefix.end() : line.end].rstrip(f" \t\xa0\u3000{MASKS}")
@@ -104,17 +112,22 @@ class _Reader:
             self._read_gap(line, whole, prefix)
             return
         if _TABLE_RULER.fullmatch(following.strip()) and "|" in content:
-            self._table_header = content
+            self._table_header = content[:_MAX_TITLE_LENGTH]
         elif content.startswith("|") or (self._table_header and "|" in content):
             self._add("row", span, prefix)
         elif prefix["bullet"]:
             self._add("item", span, prefix)
-        elif self._wraps(content, prefix):
+        elif self._wraps(content, prefix, below):
             self.blocks[-1].span = Span(self.blocks[-1].span.start, span.end)
-        elif heading := _heading(content, following, not self._previous_line):
+        elif heading := _heading(content, following, not self._previous_line, self._is_foreign):
             level, title = heading
             self._headings = [each for each in self._headings if each.level < level]
-            self._headings.append(Heading(level, title, span.start))
+            self._open = []
+            if (atx := _ATX.match(content)) and _is_sentence_in_heading(title, atx[1], following):
+                self._add("text", Span(span.start + atx.start(2), span.end), prefix)
+                self.blocks[-1].marker = Span(span.start, span.start + atx.start(2))
+            else:
+                self._headings.append(Heading(level, title, span.start, not (self.blocks or self._headings)))
             self._open, content = [], ""
         else:
             self._add("text", span, prefix)
@@ -129,14 +142,16 @@ class _Reader:
             self._previous_line = self._table_header = ""
 
     def _enter_elements(self, offset: int) -> None:
-        while self._coming_elements and self._coming_elements[-1].span.start < offset:
-            self._elements.append(self._coming_elements.pop())
-        for ended in [element for element in self._elements if element.span.end <= offset]:
-            self._elements.remove(ended)
+        while self._elements and self._elements[-1].span.end <= offset:
+            ended = self._elements.pop()
             self._headings = [each for each in self._headings if each.start < ended.span.start]
             self._open = [block for block in self._open if block.span.start < ended.span.start]
+        while self._coming_elements and self._coming_elements[-1].span.start < offset:
+            element = self._coming_elements.pop()
+            if element.span.end > offset:
+                self._elements.append(element)
 
-    def _wraps(self, content: str, prefix: re.Match[str]) -> bool:
+    def _wraps(self, content: str, prefix: re.Match[str], below: list[str]) -> bool:
         if not self._previous_line or self.blocks[-1].kind == "row" or _ATX.match(content):
             return False
         if TAG in prefix["indent"] or STATEMENT in prefix["indent"]:
@@ -144,8 +159,11 @@ class _Reader:
         last = self.blocks[-1]
         hangs = last.kind == "item" and _width(prefix) > last.indent
         if hangs and not sentences.ENDS_IN_COLON.search(self._previous_line) and not cues.LABEL.match(content):
-            return True
-        return sentences.continues(self._previous_line, content)
+            is_next_rule = sentences.opens_sentence(content) and not sentences.FINISHED.search(self._previous_line)
+            if not is_next_rule:
+                return True
+        paragraph = [content, *takewhile(_is_plain_line, below)]
+        return sentences.continues(self._text[last.span.start], self._previous_line, paragraph, self._wrap_width)
 
     def _add(self, kind: Literal["text", "item", "row", "data"], span: Span, prefix: re.Match[str]) -> None:
         block = Block(
@@ -155,7 +173,7 @@ class _Reader:
             _width(prefix),
             re.sub(r"\d+", "1", re.sub(r"[^\W\d]+", "a", prefix["bullet"] or "")),
             tuple(self._headings),
-            tuple(self._elements),
+            tuple(each for each in self._elements[-_MAX_ELEMENTS:] if each.span.end > span.start),
             opens_paragraph=not self._previous_line,
             table_header=self._table_header,
         )
@@ -176,14 +194,14 @@ class _Reader:
             self._open.pop()
 
     def _holds(self, parent: Block, block: Block) -> bool:
-        text = parent.span.of(self._text)
-        introduces = bool(sentences.ENDS_IN_COLON.search(text[-9:]))
+        ending = self._text[max(parent.span.start, parent.span.end - 9) : parent.span.end]
+        introduces = bool(sentences.ENDS_IN_COLON.search(ending))
         if block.indent < parent.indent and parent.kind == "item":
             return False
         if block.indent > parent.indent and (introduces or parent.kind == "item"):
             return True
         if block.kind == "item":
-            unfinished = parent.kind == "text" and not sentences.FINISHED.search(text[-9:])
+            unfinished = parent.kind == "text" and not sentences.FINISHED.search(ending)
             return introduces or (unfinished and (bool(parent.children) or not block.opens_paragraph))
         if block.kind != "text":
             return introduces and (not parent.children or block.kind == parent.children[-1].kind)
@@ -196,20 +214,35 @@ def _width(prefix: re.Match[str]) -> int:
     return len(re.split(f"[{MASKS}]", prefix["indent"])[0].expandtabs(4))
 
 
-def _heading(line: str, following: str, opens_paragraph: bool) -> tuple[int, str] | None:
+def _is_plain_line(line: str) -> bool:
+    prefix = _PREFIX.match(line)
+    return bool(prefix and not prefix["bullet"] and line[prefix.end() :].strip())
+
+
+def _is_sentence_in_heading(title: str, marks: str, following: str) -> bool:
+    """Some authors put `#` before whole instructions, for weight or as a bullet."""
+    if len(title) > _MAX_TITLE_LENGTH:
+        return True
+    is_one_of_a_list = following.startswith(f"{marks} ") and cues.instructs(title, surely=True)
+    return len(cues.words(title)) > 3 and (title.endswith((".", "!", "。", "！")) or is_one_of_a_list)
+
+
+def _heading(line: str, following: str, opens_paragraph: bool, is_foreign: bool) -> tuple[int, str] | None:
     if atx := _ATX.match(line):
         return len(atx[1]), cues.plain(atx[2].strip("# "))
     if len(line) > 100:
         return None
     title = cues.plain(line)
-    if sentences.FINISHED.search(title) or title.endswith((":", "：", ",", ";")) or cues.instructs(title, surely=True):
+    if _BOLD_LINE.fullmatch(line) and cues.NEGATIVE_TITLE.fullmatch(title):
+        return _INFORMAL_LEVEL, title
+    if sentences.FINISHED.search(title) or title.endswith((":", "：", ",", ";")) or _states_something(title):
         return None
     if banner := _BANNER.fullmatch(line):
         return 2, banner[banner.lastindex or 0]
     if _BOLD_LINE.fullmatch(line) and (not cues.LABEL.match(title) or opens_paragraph) and not cues.instructs(title):
         return _INFORMAL_LEVEL, title
     parts = re.findall(r"[^\W\d_][\w'-]*", title)
-    if not 0 < len(parts) <= _MAX_TITLE_WORDS or re.search(r"[:：{<]", title) or title.upper().startswith("NO "):
+    if not 0 < len(parts) <= _MAX_TITLE_WORDS or re.search(r"[:：{<]", title):
         return None
     if re.fullmatch(r"={3,}|-{3,}", following.strip()):
         return (1 if "=" in following else 2), title
@@ -217,4 +250,11 @@ def _heading(line: str, following: str, opens_paragraph: bool) -> tuple[int, str
         return None
     is_title_case = all(part[0].isupper() or part in cues.FUNCTION_WORDS for part in parts)
     tops_prose = len(parts) <= 3 and following[:1].isupper() and sentences.FINISHED.search(following)
-    return (_INFORMAL_LEVEL, title) if is_title_case or (tops_prose and not cues.instructs(title)) else None
+    is_title = is_title_case or (tops_prose and not is_foreign and not cues.instructs(title))
+    return (_INFORMAL_LEVEL, title) if is_title else None
+
+
+def _states_something(title: str) -> bool:
+    if re.match(r"(?:what|how|who|when|why)\b[^,]*$", title, re.IGNORECASE):
+        return False
+    return cues.instructs(title, surely=True) or cues.sets_limit(title) or cues.has_verb(title)

@@ -3,13 +3,15 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from statistics import median_low
 
 from causeval.extractor import cues
 from causeval.extractor.markup import MASKS
 from causeval.model.prompt import Span
 
 _CLOSERS = r"""["'”’)\]*_」』）]*"""
-_END = re.compile(rf"(?<![.!?])[.!?]+{_CLOSERS}(?=\s|$)|[。！？।]+{_CLOSERS}")
+_END = re.compile(rf"(?<![.!?])[.!?]+{_CLOSERS}(?=\s|$)|(?<=[a-z]{{2}})[.!?](?=[A-Z][a-z]+ )|[。！？।]+{_CLOSERS}")
 FINISHED = re.compile(rf"[.!?。！？।]{_CLOSERS}\s*$")
 ENDS_IN_COLON = re.compile(r"[:：][*_]*\s*$")
 _PROSE = re.compile(rf"[^{MASKS}]+")
@@ -22,56 +24,93 @@ _ENCLOSED = re.compile(
 _NEVER_LAST = re.compile(
     r"""(?:\b(?i:e\.g|i\.e|eg|ie|vs|cf|viz|approx|incl|excl|esp|resp|z\.\ ?b|bzw|ggf|p\.\ ?ej|т\.\ ?е|напр)
     |\b(?:Mr|Mrs|Ms|Dr|Prof|St|Sr|Sra|Mt|Fig|Ex)
-    |(?:^|[:.;]\s+)\d{1,2}|[A-Z][a-z]+\ [A-Z](?<!Plan\ .)(?<!Option\ .)(?<!Tier\ .))$""",
+    |(?:^|[:.;]\s+)\d{1,2})$""",
     re.VERBOSE,
 )
+_INITIAL = re.compile(r"[A-Z][a-z]+ [A-Z]$")
 _SOMETIMES_LAST = re.compile(
     r"(?:\b(?i:etc|inc|ltd|co|corp|no|nr|min|max|dept|est|ext|tel|sec|art|al|jan|feb|aug|sept?|oct|nov|dec)"
     r"|\b\w\.\w|\.\.)$"
 )
 _NEXT_CHARACTER = re.compile(r"\s*[*_]*(.?)", re.DOTALL)
 _UNFINISHED = re.compile(r"(?:[,，、(/&+]|\w-|\s[-–—])\s*$")
-_OPENS_SENTENCE = re.compile(r"(?:You|Your|The|This|If|When|No|Never|Always|All|Each|Every|It|We|A|An)\b")
-# Lines shorter than this were ended on purpose, unless their grammar says otherwise.
-_WRAP_WIDTH = 55
+_OPENS_SENTENCE = re.compile(
+    r"(?:You|Your|The|This|If|When|No|Never|Always|All|Each|Every|It|We|A|An|Do|Don't|Only|Please)\b(?!-)"
+)
+_OPENS_RULE = re.compile(r"(?:never|always|do not|don't)\b")
+_CANNOT_END = frozenset("a an the your their its and or of than".split())
+_SELDOM_ENDS = cues.FUNCTION_WORDS - {"it", "them", "you", "this", "that", "only", "all", "up", "out", "back"}
+_WIDE_CHARACTER = re.compile(r"[\u3000-\u9fff\uac00-\ud7af\uff00-\uff60]")
+# Lines shorter than this were ended on purpose, unless their grammar or their neighbours say otherwise.
+_LONG_LINE = 55
 
 
-def continues(line: str, following: str) -> bool:
-    """Whether `following` carries on the block that `line` is in."""
-    line, following = line.strip(), following.strip()
+def wrap_width(lines: Sequence[str]) -> int:
+    """The usual length of the lines that plainly break a sentence; 0 if the text is not hard-wrapped."""
+    lengths = [
+        len(line.strip())
+        for line, following in pairwise(lines)
+        if line.rstrip()[-1:].isalpha() and following.lstrip()[:1].islower() and _END.search(following)
+    ]
+    return median_low(lengths) if lengths else 0
+
+
+def continues(opening: str, line: str, below: Sequence[str], width: int) -> bool:
+    """Whether the first of the lines `below` carries on `line`, in a block whose first character is `opening`.
+
+    In doubt it does not: when two rules share a clause, an eval for one would cover both.
+    """
+    line, following = line.strip(), cues.plain(below[0][:200])
+    fills_width = width > 0 and width - len(following.partition(" ")[0]) - 5 <= len(line) <= width + 15
+    is_labelled = bool(re.match(r"[\w -]{1,30}:\s", following))
     if ENDS_IN_COLON.search(line):
         # A wrapped run of "key: value" pairs can break after any colon.
-        return len(line) > _WRAP_WIDTH and line.count(":") > 2
-    if _UNFINISHED.search(line) or line.count("(") > line.count(")"):
-        return True
+        is_run_of_pairs = len(line) > _LONG_LINE and line.count(":") > 2
+        return is_run_of_pairs or (fills_width and below[0][0].islower() and not (is_labelled or opening.islower()))
     if FINISHED.search(line):
         before_stop = line[-30:].rstrip(".")
         return line.count('"') % 2 == 1 or line.count("“") > line.count("”") or bool(_NEVER_LAST.search(before_stop))
     last_word = line.rpartition(" ")[2]
-    is_long = len(line.encode()) > _WRAP_WIDTH
-    next_plain = cues.plain(following[:200])
-    if last_word in cues.FUNCTION_WORDS - {"it", "them", "you", "this", "that", "only", "all", "up", "out", "back"}:
+    if last_word in _CANNOT_END:
         return True
-    if re.match(r"[\w -]{1,30}:\s", next_plain):
+    if opens_sentence(following):
         return False
-    starts_command = cues.is_imperative(next_plain) or next_plain.lower().startswith(("never ", "always "))
-    if next_plain[:1].islower():
-        # In a prompt written all in lower case, a command still starts a new rule.
-        return not (starts_command and line[:1].islower() and not is_long and not FINISHED.search(following))
-    if starts_command or _OPENS_SENTENCE.match(next_plain):
+    if _UNFINISHED.search(line) or line.count("(") > line.count(")"):
+        return True
+    stops_below = any(_END.search(each) or ENDS_IN_COLON.search(each) for each in below)
+    is_long = len(line) + len(_WIDE_CHARACTER.findall(line)) > _LONG_LINE
+    if last_word in _SELDOM_ENDS and (stops_below or is_long or not cues.has_verb(following)):
+        return True
+    if is_labelled and not (fills_width and following[0].islower() and opening.isupper()):
         return False
-    return is_long and (bool(_END.search(following)) or bool(_UNFINISHED.search(following)))
+    if following[:1].islower() and not opening.islower():
+        return True
+    if following[:1].isupper() and not fills_width and cues.is_imperative(following):
+        return False
+    # Letter case says nothing here. Wrapped prose comes to a full stop, and a list of one rule a line does not.
+    if not stops_below or _OPENS_RULE.match(following.lower()):
+        return False
+    if following[:1].islower():
+        return is_long or fills_width or not cues.is_imperative(following)
+    head = " ".join(following.split()[:3])
+    return fills_width or (is_long and not cues.has_modal(head) and not cues.has_verb(head))
+
+
+def opens_sentence(line: str) -> bool:
+    """A capital letter that no name explains."""
+    return bool(_OPENS_SENTENCE.match(line)) or (line[:1].isupper() and cues.is_imperative(line, surely=True))
 
 
 def split(text: str, block: Span, atoms: Sequence[Span]) -> Iterator[Span]:
     """The sentences of a block. `atoms` are sorted spans in which no sentence ends."""
     for piece in _PROSE.finditer(text, *block):
-        enclosed = [Span(*found.span()) for found in _ENCLOSED.finditer(text, *piece.span())]
         nearby = atoms[bisect_left(atoms, (piece.start(),)) : bisect_left(atoms, (piece.end(),))]
-        inside = {offset for span in (*enclosed, *nearby) for offset in range(span.start + 1, span.end)}
+        enclosed = sorted([*nearby, *(Span(*found.span()) for found in _ENCLOSED.finditer(text, *piece.span()))])
+        reach = [0, *accumulate((span.end for span in enclosed), max)]
         start = piece.start()
         for end in _END.finditer(text, *piece.span()):
-            if end.end() not in inside and _ends_sentence(text, start, end):
+            is_enclosed = end.end() < reach[bisect_left(enclosed, (end.end(),))]
+            if not is_enclosed and _ends_sentence(text, start, end):
                 yield from _trimmed(text, start, end.end())
                 start = end.end()
         yield from _trimmed(text, start, piece.end())
@@ -82,8 +121,14 @@ def _ends_sentence(text: str, start: int, end: re.Match[str]) -> bool:
         return True
     before = text[max(start, end.start() - 30) : end.start()].lstrip() + end[0][:-1]
     following = _NEXT_CHARACTER.match(text, end.end())[1]  # type: ignore[index]
+    rest = text[end.end() : end.end() + 60]
     if end[0] == "." and _NEVER_LAST.search(before):
         return False
+    if (end[0] == "." and _INITIAL.search(before)) or rest[:1].isupper():
+        # "John F. Kennedy" and "config.Load" go on; "Vitamin C. Never" and "kind.Never" do not.
+        return opens_sentence(rest.lstrip()) or bool(re.search(r"(?:Plan|Option|Tier) .$", before))
+    if _OPENS_RULE.match(rest.lstrip()) and end[0] == ".":
+        return True
     if end[0] != "." or _SOMETIMES_LAST.search(before):
         return not (following.islower() or following.isdigit() or following in "(-–—")
     return True
