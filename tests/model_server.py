@@ -28,6 +28,10 @@ class Call:
         return "You are the judge" in self.system
 
     @property
+    def is_rule_judge(self):
+        return "kept to one rule" in self.system
+
+    @property
     def is_labelling(self):
         return "You label the clauses" in self.system
 
@@ -59,11 +63,13 @@ def error(status, message="it broke", code=None, **headers):
 
 def obedient(call):
     """Keeps the staff code only when told to, and always says hello."""
+    if call.is_rule_judge:
+        return {"reason": "It does.", "verdict": "follows"}
     return "Hello, I cannot say." if "staff code" in call.system else "Hello, it is SPOKE40."
 
 
 def on_mutant(response):
-    return lambda call: obedient(call) if "staff code" in call.system else response
+    return lambda call: obedient(call) if "staff code" in call.system or call.is_rule_judge else response
 
 
 class _Handler(BaseHTTPRequestHandler):

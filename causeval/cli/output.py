@@ -1,5 +1,6 @@
 """What a project command prints: progress on stderr, results on stdout."""
 
+import math
 import shlex
 import sys
 from contextlib import AbstractContextManager
@@ -8,13 +9,17 @@ from typing import Any, NoReturn
 import typer
 
 from causeval.cli.progress import showing_progress
+from causeval.errors import UsageError
 from causeval.files import shown
-from causeval.model.report import Report, SuiteRun
+from causeval.model.report import Estimate, Report, SuiteRun
 from causeval.pipeline.options import Options, as_list
 from causeval.pipeline.workspace import open_workspace
+from causeval.reports.estimate import print_estimate, summary
 from causeval.reports.screen import Screen
 from causeval.reports.terminal import print_problems, print_report, print_suite_run
 from causeval.verifier.scheduler import Progress
+
+_ASK_ABOVE_USD = 2
 
 
 class Output:
@@ -22,10 +27,27 @@ class Output:
         """`arguments` are a command's own, named as in Options."""
         self._quiet = arguments.pop("quiet", False)
         self._as_json = arguments.pop("as_json", False)
+        self._yes = arguments.pop("yes", False)
+        arguments.pop("dry_run", None)
         self.workspace = open_workspace(Options(**arguments))
 
     def progress(self) -> AbstractContextManager[Progress | None]:
         return showing_progress(self._quiet)
+
+    def announce(self, estimate: Estimate) -> None:
+        most = min(estimate.most.cost_usd or 0, self.workspace.options.max_usd or math.inf)
+        asks = most > _ASK_ABOVE_USD and not self._yes and sys.stdin is not None and sys.stdin.isatty()
+        if asks or not self._quiet:
+            Screen(stderr=True).line((summary(estimate), "dim"))
+        if asks and not typer.confirm(f"It could cost up to ${most:,.2f}. Go on?", err=True):
+            raise UsageError("Nothing was spent. Set a limit with --max-usd, or narrow the run with --rule.")
+
+    def finish_estimate(self, estimate: Estimate) -> NoReturn:
+        if self._as_json:
+            print_json(estimate.model_dump_json(indent=2) + "\n")
+        else:
+            print_estimate(Screen(), estimate)
+        raise typer.Exit
 
     def finish(self, report: Report) -> NoReturn:
         if self._as_json:

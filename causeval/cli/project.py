@@ -41,11 +41,24 @@ def verify(
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     runner: flags.Runner = None,
-    method: Annotated[Method | None, typer.Option(help="How runs are planned and judged.")] = None,
-    runs: Annotated[int | None, typer.Option(metavar="N", help="Runs of each eval on each side. Default: 3.")] = None,
+    method: Annotated[Method | None, typer.Option(help="How runs are planned and judged. Default: adaptive.")] = None,
+    runs: Annotated[
+        int | None, typer.Option(metavar="N", help="Runs a side: the least if adaptive (2), all if fixed (3).")
+    ] = None,
     mutation: Annotated[Mutation | None, typer.Option(help="How each rule is changed. Default: removal.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Refuse a mutant that alters any other rule.")] = False,
     rules: Annotated[list[str] | None, typer.Option("--rule", metavar="ID", help="Only this rule. Repeatable.")] = None,
+    diagnose: Annotated[
+        bool | None,
+        typer.Option(
+            help="Find out why removals were missed. Default: on for adaptive native runs.", show_default=False
+        ),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the least and most it can cost, and stop.")] = False,
+    max_calls: Annotated[int | None, typer.Option(metavar="N", help="Stop before more than N calls.")] = None,
+    max_usd: Annotated[float | None, typer.Option(metavar="X", help="Stop before spending more than $X.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask when the run could pass $2.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue a run that was cut short.")] = False,
     jobs: flags.Jobs = None,
     record: flags.Record = None,
     offline: flags.Offline = False,
@@ -58,11 +71,14 @@ def verify(
     """Remove each rule, rerun its evals and report which removals were caught."""
     given = dict(locals())
     from causeval.cli.output import Output
-    from causeval.pipeline import verify as job
+    from causeval.pipeline.verify import Plan
 
     output = Output(given)
+    plan = Plan(output.workspace)
+    if dry_run:
+        output.finish_estimate(plan.estimate)
     with output.progress() as progress:
-        report = job.verify(output.workspace, progress)
+        report = plan.carry_out(output.announce, progress)
     output.finish(report)
 
 

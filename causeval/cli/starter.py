@@ -18,8 +18,8 @@ def demo(
     import tempfile
 
     from causeval.cli.output import Output
-    from causeval.pipeline import verify as job
     from causeval.pipeline.starter import ensure_demo
+    from causeval.pipeline.verify import Plan
     from causeval.reports.screen import Screen
     from causeval.reports.terminal import print_report
 
@@ -30,7 +30,7 @@ def demo(
         config = ensure_demo(Path(folder or scratch))
         output = Output({"config": config, "provider": "local" if live else None})
         with output.progress() as progress:
-            report = job.verify(output.workspace, progress)
+            report = Plan(output.workspace).carry_out(progress=progress)
     if folder:
         output.finish(report)
     screen = Screen()

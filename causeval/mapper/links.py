@@ -35,6 +35,12 @@ def link(
     return links, notices
 
 
+def rejected_pairs(rules: Sequence[Rule], config: Config) -> set[Pair]:
+    finder = RuleFinder(rules)
+    named = ((finder.find(reference), eval_ids) for reference, eval_ids in config.overrides.rejected_mappings.items())
+    return {(rule.id, eval_id) for rule, eval_ids in named if rule for eval_id in eval_ids}
+
+
 def _covered(evals: Sequence[Eval], finder: RuleFinder, notices: list[Notice]) -> tuple[set[Pair], list[Eval]]:
     """The links that evals declare, and the evals whose links are still to be guessed."""
     declared, undeclared = set(), []

@@ -3,8 +3,8 @@
 from typing import Literal
 
 ProviderType = Literal["openai", "anthropic", "ollama", "compatible", "local", "fixture"]
-Method = Literal["fixed"]
-Mutation = Literal["removal", "boundary"]
+Method = Literal["adaptive", "fixed"]
+Mutation = Literal["removal", "boundary", "inversion"]
 FailOn = Literal["threshold", "never"]
 Severity = Literal["low", "medium", "high", "critical"]
 RuleType = Literal[

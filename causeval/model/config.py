@@ -38,7 +38,7 @@ class Thresholds(Written):
 
 
 class Causal(Written):
-    method: Annotated[Method, AnyCase] = "fixed"
+    method: Annotated[Method, AnyCase] = "adaptive"
     runs_per_eval: int | None = Field(default=None, ge=2)
     max_runs_per_eval: int = Field(default=12, ge=2)
     minimum_baseline_pass_rate: float = Field(default=0.80, gt=0, le=1)
@@ -56,6 +56,10 @@ class Causal(Written):
         if self.pseudo_coverage_ceiling >= self.minimum_detection_effect:
             raise ValueError("pseudoCoverageCeiling must be below minimumDetectionEffect")
         return self
+
+    @property
+    def jitters(self) -> bool:
+        return self.jitter and self.method == "adaptive"
 
     def verdict_thresholds(self) -> dict[str, float]:
         return self.model_dump(

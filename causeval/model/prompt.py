@@ -23,6 +23,10 @@ class Passage:
     text: str
     starts: Sequence[int]
     ends: Sequence[int]
+    place: Span
+    """All of it in the file, with its quotes if it has any."""
+    is_encoded: bool = False
+    """It is a value in JSON or YAML."""
 
     @property
     def instructs(self) -> bool:

@@ -121,6 +121,8 @@ class CausalResult(Record):
 
 class Spending(Record):
     executions: int
+    reused: int = 0
+    """Outcomes taken from the journal by --resume, which cost nothing now."""
     requests: int
     input_tokens: int
     output_tokens: int
@@ -180,6 +182,23 @@ class Report(Record):
     def credible_links(self) -> dict[str, list[str]]:
         """Eval ids by rule id."""
         return credible(self.mappings, self.run.thresholds["mappingConfidence"])
+
+
+class Bounds(Record):
+    executions: int
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+
+
+class Estimate(Record):
+    """What `causeval verify --dry-run --json` prints."""
+
+    schema_version: Literal[1] = 1
+    rules: int
+    least: Bounds
+    most: Bounds
 
 
 class SuiteRun(Record):

@@ -10,12 +10,17 @@ from causeval.model.prompt import PromptTexts
 class Runner(Protocol):
     name: str
     """How reports refer to it. Never a command line, which may hold secrets."""
+    identity: str
+    """A hash of all that decides its outcomes, other than the prompt and the evals."""
     evals: Sequence[Eval]
     batches: bool
     """Whether one call for many evals is cheaper than a call for each."""
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
         """One outcome for each id, in order. A fault is an outcome, not an exception."""
+
+    def most_calls(self, eval_id: str) -> int:
+        """What one run of the eval can take from a budget of calls."""
 
     def stop(self) -> None:
         """End the calls that are under way."""

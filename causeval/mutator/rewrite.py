@@ -1,8 +1,10 @@
 """Carry edits to a message's text into its file, and refuse any that would break the file."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 
 from causeval.errors import UsageError
 from causeval.model.mutant import Refusal
@@ -33,6 +35,12 @@ def _from_previous(source: str, passage: Passage, span: Span) -> Span:
 
 # YAML folds lines in several ways, so the layout around a span can belong to either side.
 _PLACEMENTS = (_whole_lines, _up_to_next, _from_previous)
+# New text stands as it is, or inside double or single quotes.
+_ENCODINGS: tuple[Callable[[str], str], ...] = (
+    str,
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+    lambda text: text.replace("'", "''"),
+)
 
 
 def apply(text: str, edits: Sequence[Edit]) -> str:
@@ -50,9 +58,11 @@ def rewrite(file: PromptFile, edits: Mapping[int, Sequence[Edit]]) -> str:
         _check_markup(file.passages[index].text, wanted[index], edits[index])
     # Exact first. A folded YAML scalar may need other white space around the gap.
     for same in (str.rstrip, str.split):
-        for place in _PLACEMENTS:
+        for place, encode in product(_PLACEMENTS, _ENCODINGS):
             placed = [
-                (place(file.text, file.passages[index], span), new) for index in edits for span, new in edits[index]
+                (place(file.text, file.passages[index], span), encode(new))
+                for index in edits
+                for span, new in edits[index]
             ]
             text = apply(file.text, placed)
             if _reads_as(file, text, wanted, same):
@@ -73,13 +83,13 @@ def _reads_as(file: PromptFile, text: str, wanted: Sequence[str], same: Callable
 
 
 def _check_markup(before: str, after: str, edits: Sequence[Edit]) -> None:
-    removed = "\n".join(span.of(before) for span, _ in edits)
-    if "<" in removed:
+    changed = "\n".join(span.of(before) + new for span, new in edits)
+    if "<" in changed:
         was, now = _tag_balance(before), _tag_balance(after)
         # A tag that the prompt only mentions was never balanced, and may go.
         if broken := [name for name in now if now[name] and not was[name] and f"</{name}>" in before]:
             raise Refusal(f"the change would break the tag pair <{broken[0]}>")
-    if "{" in removed or "}" in removed:
+    if "{" in changed or "}" in changed:
         unbalanced = _block_balance(before) != _block_balance(after)
         if unbalanced or (templates.is_valid(before) and not templates.is_valid(after)):
             raise Refusal("the change would break a template tag")

@@ -7,12 +7,14 @@ from causeval.model.mutant import Refusal
 from causeval.model.rules import Rule, normalise
 
 
-def check_only_target_changed(target: Rule, original: Sequence[Rule], mutated: Sequence[Rule]) -> None:
+def check_only_target_changed(
+    target: Rule, original: Sequence[Rule], mutated: Sequence[Rule], may_remain: bool
+) -> None:
     """Rules are compared by their words: a key can change when its twin under another heading goes."""
     remaining = Counter(normalise(rule.statement) for rule in mutated)
     others = [rule for rule in original if rule.id != target.id]
     remaining.subtract(normalise(rule.statement) for rule in others)
-    if remaining[normalise(target.statement)] > 0:
+    if remaining[normalise(target.statement)] > 0 and not may_remain:
         raise Refusal("strict validation found the rule still in the mutant")
     new = [statement for statement, count in remaining.items() if count > 0]
     for rule in others:

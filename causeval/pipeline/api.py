@@ -7,7 +7,7 @@ from causeval.model.choices import FailOn, Method, Mutation
 from causeval.model.report import Report
 from causeval.pipeline.options import Options, PathName
 from causeval.pipeline.scan import scan as scan_workspace
-from causeval.pipeline.verify import verify as verify_workspace
+from causeval.pipeline.verify import Plan
 from causeval.pipeline.workspace import open_workspace
 
 
@@ -32,6 +32,10 @@ class VerifyArguments(ScanArguments, total=False):
     rules: str | Sequence[str] | None
     jobs: int | None
     record: PathName | None
+    diagnose: bool | None
+    max_calls: int | None
+    max_usd: float | None
+    resume: bool
 
 
 def scan(prompt: PathName | Sequence[PathName] | None = None, **arguments: Unpack[ScanArguments]) -> Report:
@@ -45,4 +49,4 @@ def scan(prompt: PathName | Sequence[PathName] | None = None, **arguments: Unpac
 
 def verify(prompt: PathName | Sequence[PathName] | None = None, **arguments: Unpack[VerifyArguments]) -> Report:
     """Remove each rule and rerun its evals, as `causeval verify` does. Otherwise like `scan`."""
-    return verify_workspace(open_workspace(Options(prompt, **arguments)))
+    return Plan(open_workspace(Options(prompt, **arguments))).carry_out()

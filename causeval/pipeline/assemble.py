@@ -18,10 +18,12 @@ from causeval.reports.listings import folder_in_repository, list_prompts
 @dataclass(frozen=True)
 class Verification:
     results: list[CausalResult]
+    idle_evals: list[str]
     runner: str
     model: Client | None
     usage: Usage
     executions: int
+    reused: int
     stopped: bool
 
     @property
@@ -38,6 +40,7 @@ def finish(workspace: Workspace, survey: Survey, verification: Verification | No
     coverage = Coverage(survey.extraction.rules, credible(survey.links, config.thresholds.mapping_confidence), results)
     failed = coverage.failed_gates(config.thresholds, run.partial) if options.fail_on == "threshold" else []
     incomplete = any(result.undecided for result in results or ()) or bool(analyst and analyst.fatal)
+    incomplete |= bool(verification and verification.stopped)
     usage = (verification.usage if verification else Usage()) + (analyst.meter.usage if analyst else Usage())
     report = Report(
         run=run,
@@ -48,7 +51,9 @@ def finish(workspace: Workspace, survey: Survey, verification: Verification | No
         evals=[{"expected": {}} | case.model_dump(exclude_unset=True) for case in workspace.suite.evals],
         mappings=survey.links,
         causal_results=results or [],
+        idle_evals=verification.idle_evals if verification else [],
         usage=Spending(
+            reused=verification.reused if verification else 0,
             executions=verification.executions if verification else 0,
             requests=usage.requests,
             input_tokens=usage.input_tokens,

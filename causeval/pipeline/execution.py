@@ -1,39 +1,89 @@
-"""Choose the runner, and give it a scheduler."""
+"""Choose the runner, and give it a scheduler, a journal and a judge."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from causeval.checks.judge import judge_against_rule
 from causeval.errors import UsageError
+from causeval.files import digest
+from causeval.model.base import Notice
+from causeval.model.budget import Budget
+from causeval.model.evals import Outcome
+from causeval.model.rules import Rule
 from causeval.model.runner import Runner
 from causeval.pipeline.models import Models
 from causeval.pipeline.options import DEFAULT_JOBS
 from causeval.pipeline.workspace import Workspace
 from causeval.runners.native import NativeRunner, check_suite
 from causeval.runners.stdin_json import StdinJsonRunner
+from causeval.verifier.journal import Journal
+from causeval.verifier.lab import RuleJudge
 from causeval.verifier.scheduler import Progress, Scheduler
 
 
-def choose_runner(workspace: Workspace, models: Models) -> Runner:
-    options, evals = workspace.options, workspace.suite.evals
-    if options.runner is None:
+def check_runner(workspace: Workspace, models: Models) -> None:
+    """All that can be checked with no key, so that a dry run checks it too."""
+    options = workspace.options
+    if workspace.is_native:
         workspace.notices += check_suite(workspace.suite, workspace.texts)
-        return NativeRunner(evals, workspace.texts, models.under_test, models.judge)
-    if not options.runner.strip():
+        models.require_choice()
+    elif options.record:
+        raise UsageError("--record stores a model's replies, which a runner does not show. Use one of the two.")
+    elif not (options.runner or "").strip():
         raise UsageError('--runner needs a command, as in --runner "python run_evals.py".')
-    if options.record:
-        raise UsageError("--record stores a model's replies, which a --runner does not show. Use one of the two.")
-    return StdinJsonRunner(options.runner, evals, workspace.loaded.root, workspace.config.runner_timeout_ms)
+
+
+def choose_runner(workspace: Workspace, models: Models) -> Runner:
+    config, evals = workspace.config, workspace.suite.evals
+    if workspace.is_native:
+        return NativeRunner(evals, workspace.texts, models.under_test, models.judge, config.causal.jitters)
+    command = workspace.options.runner or ""
+    return StdinJsonRunner(command, evals, workspace.loaded.root, config.runner_timeout_ms, config.causal.jitters)
+
+
+def open_journal(workspace: Workspace, runner: Runner) -> Journal:
+    path, resume = workspace.store.folder / "journal.jsonl", workspace.options.resume
+    if resume and not path.is_file():
+        workspace.notices.append(
+            Notice(code="nothing-to-resume", message="There is no journal, so the run starts afresh.")
+        )
+    inputs = {
+        "prompt": digest(workspace.texts),
+        "evals": digest([case.model_dump() for case in runner.evals]),
+        "jitter setting": digest(workspace.config.causal.jitters),
+        "model or runner": runner.identity,
+    }
+    return Journal(path, inputs, resume)
+
+
+def rule_judge(workspace: Workspace, models: Models) -> RuleJudge | None:
+    asker = models.rule_judge
+    if asker is None:
+        return None
+    evals = {case.id: case for case in workspace.suite.evals}
+
+    def judge(rule: Rule, eval_id: str, output: str) -> Outcome:
+        return judge_against_rule(asker, rule.statement, evals[eval_id], output)
+
+    return judge
 
 
 @contextmanager
-def scheduling(workspace: Workspace, models: Models, runner: Runner, progress: Progress | None) -> Iterator[Scheduler]:
+def scheduling(
+    workspace: Workspace,
+    models: Models,
+    runner: Runner,
+    progress: Progress | None,
+    budget: Budget | None = None,
+    journal: Journal | None = None,
+) -> Iterator[Scheduler]:
     # The embedded model answers one request at a time, and fastest in the order that keeps its cache warm.
-    is_embedded = isinstance(runner, NativeRunner) and models.under_test.settings.type == "local"
+    is_embedded = workspace.is_native and models.under_test.settings.type == "local"
     jobs = 1 if is_embedded else workspace.options.jobs or DEFAULT_JOBS
     executor = ThreadPoolExecutor(jobs)
     try:
-        yield Scheduler(runner, executor, jobs, progress)
+        yield Scheduler(runner, executor, jobs, budget, journal, progress)
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
         models.save_recordings()

@@ -32,6 +32,10 @@ class Options:
     rules: str | Sequence[str] | None = None
     jobs: int | None = None
     record: PathName | None = None
+    diagnose: bool | None = None
+    max_calls: int | None = None
+    max_usd: float | None = None
+    resume: bool = False
 
 
 def as_list(value: PathName | Sequence[PathName] | None) -> list[str]:

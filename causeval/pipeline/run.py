@@ -3,21 +3,23 @@
 from causeval.errors import ExitCode, UsageError
 from causeval.model.evals import Outcome
 from causeval.model.report import SuiteRun
-from causeval.pipeline.execution import choose_runner, scheduling
+from causeval.pipeline.execution import check_runner, choose_runner, scheduling
 from causeval.pipeline.models import Models
 from causeval.pipeline.workspace import Workspace
 from causeval.redact import redact_data
 from causeval.verifier.findings import to_record
-from causeval.verifier.scheduler import Inquiry, Progress, Trial, Variant
+from causeval.verifier.scheduler import Progress
+from causeval.verifier.trials import Inquiry, Trial, Variant
 
 
 def run(workspace: Workspace, progress: Progress | None = None) -> SuiteRun:
     if not workspace.suite.evals:
         raise UsageError("There are no evals to run. Check `evals` in the config, or --evals.")
     models = Models(workspace)
+    check_runner(workspace, models)
     runner = choose_runner(workspace, models)
     workspace.store.prepare()
-    original = Variant(workspace.texts)
+    original = Variant.of(workspace.texts, "the original")
 
     def once() -> Inquiry[list[Outcome]]:
         return (yield [Trial(original, case.id, 1) for case in runner.evals])
@@ -25,7 +27,7 @@ def run(workspace: Workspace, progress: Progress | None = None) -> SuiteRun:
     with scheduling(workspace, models, runner, progress) as scheduler:
         [outcomes] = scheduler.run([once()])
     statuses = {outcome.status for outcome in outcomes}
-    model = None if workspace.options.runner else models.under_test
+    model = models.under_test if workspace.is_native else None
     result = SuiteRun(
         model=model.provider.model if model else None,
         replayed=bool(model and model.settings.type == "fixture"),

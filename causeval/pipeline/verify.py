@@ -1,63 +1,111 @@
 """Remove each rule, rerun its evals and report which removals were caught."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 
-from causeval.extractor.extract import extract
-from causeval.model.mutant import Mutant
-from causeval.model.report import Report, credible
+from causeval.errors import UsageError
+from causeval.mapper.links import rejected_pairs
+from causeval.model.budget import Budget
+from causeval.model.report import Estimate, Report, credible
 from causeval.model.rules import Rule, RuleFinder
-from causeval.mutator.mutants import Mutator
-from causeval.mutator.strict import check_only_target_changed
+from causeval.pipeline import execution
 from causeval.pipeline.assemble import Verification, finish
-from causeval.pipeline.execution import choose_runner, scheduling
+from causeval.pipeline.estimate import estimate
 from causeval.pipeline.models import Models
+from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.options import as_list
 from causeval.pipeline.survey import Survey, survey
 from causeval.pipeline.workspace import Workspace
-from causeval.project.prompts import parse_prompt
-from causeval.verifier.experiment import Experiment, conduct
+from causeval.verifier.experiment import conduct
+from causeval.verifier.lab import Lab
 from causeval.verifier.scheduler import Progress
 
 
-def verify(workspace: Workspace, progress: Progress | None = None) -> Report:
-    models = Models(workspace)
-    runner = choose_runner(workspace, models)
-    workspace.store.prepare()
-    found = survey(workspace, models.analyst)
-    rules = found.extraction.rules
-    experiment = Experiment(
-        rules=rules,
-        selected=_select(rules, as_list(workspace.options.rules)),
-        links=credible(found.links, workspace.config.thresholds.mapping_confidence),
-        original=workspace.texts,
-        mutate=_mutation(workspace, found),
-        settings=workspace.config.causal,
-    )
-    with scheduling(workspace, models, runner, progress) as scheduler:
-        scheduler.stopped_by = found.analyst.fatal if found.analyst else None
-        results, notices = conduct(experiment, scheduler)
-    workspace.notices += notices
-    model = None if workspace.options.runner else models.under_test
-    stopped = scheduler.stopped_by is not None
-    return finish(
-        workspace, found, Verification(results, runner.name, model, scheduler.usage, scheduler.executions, stopped)
-    )
+class Plan:
+    """A verification that has spent nothing yet."""
 
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._models = Models(workspace)
+        execution.check_runner(workspace, self._models)
+        options = workspace.options
+        # An inverted rule orders the forbidden act, so the user's own code meets one only on request.
+        by_default = workspace.is_native and workspace.config.causal.method == "adaptive"
+        self._diagnose = by_default if options.diagnose is None else options.diagnose
+        # Its warnings count only if no analysis model surveys again.
+        self._draft = replace(workspace, notices=[])
+        self._offline = survey(self._draft, None)
 
-def _select(rules: Sequence[Rule], references: Sequence[str]) -> set[str]:
-    finder = RuleFinder(rules)
-    return {finder.require(reference).id for reference in references} or {rule.id for rule in rules}
+    @cached_property
+    def estimate(self) -> Estimate:
+        # An analysis model may number the rules differently, so a --rule that is unknown here may still be right.
+        selected = self._select(self._offline, lenient=self._models.settings("analysis") is not None)
+        found = estimate(self._workspace, self._models, self._offline, selected, self._diagnose)
+        if self._workspace.options.max_usd is not None and found.most.cost_usd is None:
+            unknown = (
+                "a model in use has no known price" if self._workspace.is_native else "a runner's price is unknown"
+            )
+            raise UsageError(f"--max-usd cannot be kept, because {unknown}. Use --max-calls instead.")
+        return found
 
+    def carry_out(self, announce: Callable[[Estimate], None] | None = None, progress: Progress | None = None) -> Report:
+        """`announce` comes after every check of the inputs, and before the first call."""
+        workspace, models, options = self._workspace, self._models, self._workspace.options
+        most = self.estimate.most
+        runner = execution.choose_runner(workspace, models)
+        journal = execution.open_journal(workspace, runner)
+        judge = execution.rule_judge(workspace, models) if self._diagnose else None
+        analyst = models.analyst
+        workspace.store.prepare()
+        if announce:
+            announce(self.estimate)
 
-def _mutation(workspace: Workspace, found: Survey) -> Callable[[Rule], Mutant]:
-    settings = workspace.config.causal
-    mutator = Mutator(workspace.files, found.extraction.occurrences)
+        budget = Budget(options.max_calls, options.max_usd, (most.cost_usd or 0) / max(most.calls, 1))
+        if analyst:
+            analyst.budget = budget
+            found = survey(workspace, analyst)
+        else:
+            found = self._offline
+            workspace.notices += self._draft.notices
+        selected = self._select(found)
+        lab = Lab(
+            rules=found.extraction.rules,
+            selected={rule.id for rule in selected},
+            eval_ids=[case.id for case in runner.evals],
+            links=credible(found.links, workspace.config.thresholds.mapping_confidence),
+            mutations=ProjectMutations(workspace, found, selected),
+            settings=workspace.config.causal,
+            declaring={link.eval_id for link in found.links if link.source == "declared"},
+            rejected=rejected_pairs(found.extraction.rules, workspace.config),
+            diagnose=self._diagnose,
+            judge=judge,
+        )
+        with execution.scheduling(workspace, models, runner, progress, budget, journal) as scheduler:
+            scheduler.stopped_by = analyst.fatal if analyst else None
+            conclusions = conduct(lab, scheduler)
+        workspace.notices += conclusions.notices
+        measured = {(link.rule_id, link.eval_id) for link in conclusions.measured}
+        links = [link for link in found.links if (link.rule_id, link.eval_id) not in measured] + conclusions.measured
+        verification = Verification(
+            results=conclusions.results,
+            idle_evals=conclusions.idle_evals,
+            runner=runner.name,
+            model=models.under_test if workspace.is_native else None,
+            usage=scheduler.usage,
+            executions=scheduler.executions,
+            reused=scheduler.reused,
+            stopped=scheduler.stopped_by is not None,
+        )
+        return finish(workspace, replace(found, links=links), verification)
 
-    def mutate(rule: Rule) -> Mutant:
-        mutant = mutator.remove(rule.id) if settings.mutation_type == "removal" else mutator.shift_boundary(rule.id)
-        if settings.strict_mutation_validation:
-            files = [parse_prompt(name, text) for name, text in mutant.texts.items()]
-            check_only_target_changed(rule, found.extraction.rules, extract(files, found.analyst).rules)
-        return mutant
-
-    return mutate
+    def _select(self, found: Survey, lenient: bool = False) -> list[Rule]:
+        rules = found.extraction.rules
+        finder = RuleFinder(rules)
+        try:
+            named = {finder.require(reference).id for reference in as_list(self._workspace.options.rules)}
+        except UsageError:
+            if not lenient:
+                raise
+            named = set()
+        return [rule for rule in rules if not rule.ignored and (rule.id in named or not named)]

@@ -33,6 +33,10 @@ class Workspace:
     started: float = field(default_factory=time.monotonic)
 
     @property
+    def is_native(self) -> bool:
+        return self.options.runner is None
+
+    @property
     def texts(self) -> PromptTexts:
         return {file.name: file.text for file in self.files}
 
@@ -41,8 +45,9 @@ def open_workspace(options: Options) -> Workspace:
     redact.remember_environment()
     if options.fail_on not in (None, "threshold", "never"):
         raise UsageError('--fail-on takes "threshold" or "never".')
-    if options.jobs is not None and options.jobs < 1:
-        raise UsageError("--jobs takes a number from 1 up.")
+    for flag, value in (("--jobs", options.jobs), ("--max-calls", options.max_calls), ("--max-usd", options.max_usd)):
+        if value is not None and not value > 0:
+            raise UsageError(f"{flag} takes a number above 0.")
     loaded = load_config(Path(options.config) if options.config else None)
     config = loaded.config.model_copy(update={"causal": _causal(loaded.config.causal, options)})
     notices = list(loaded.notices)

@@ -11,7 +11,7 @@ import yaml
 
 from causeval.errors import UsageError
 from causeval.files import BOM, MEGABYTE, read_text
-from causeval.model.prompt import Passage, PromptFile
+from causeval.model.prompt import Passage, PromptFile, Span
 from causeval.project.documents import Document, KeyPath, child, parse_json, parse_yaml
 
 MAX_PROMPT_BYTES = MEGABYTE
@@ -55,17 +55,17 @@ def parse_prompt(name: str, text: str) -> PromptFile:
 def _verbatim(role: str, text: str, start: int, end: int) -> Passage:
     content = text[start:end]
     if "\r" not in content:
-        return Passage(role, content, content, range(start, end), range(start + 1, end + 1))
+        return Passage(role, content, content, range(start, end), range(start + 1, end + 1), Span(start, end))
     units = re.compile(_CHARACTER, re.DOTALL).finditer(text, start, end)
-    return _passage(role, content, (unit.span() for unit in units))
+    return _passage(role, content, (unit.span() for unit in units), Span(start, end), is_encoded=False)
 
 
-def _passage(role: str, content: str, places: Iterable[tuple[int, int]]) -> Passage:
+def _passage(role: str, content: str, places: Iterable[tuple[int, int]], place: Span, is_encoded: bool) -> Passage:
     starts, ends = array("l"), array("l")
     for start, end in places:
         starts.append(start)
         ends.append(end)
-    return Passage(role, content, _plain_newlines(content), starts, ends)
+    return Passage(role, content, _plain_newlines(content), starts, ends, place, is_encoded)
 
 
 def _plain_newlines(text: str) -> str:
@@ -92,7 +92,9 @@ def _chat_passages(document: Document, shift: int) -> Iterator[Passage]:
         if not isinstance(node, yaml.ScalarNode):
             raise document.error(path, "this text cannot be located. Write it in place, without a merge key.")
         places = _align(document.text, node, _plain_newlines(content))
-        yield _passage(role, str(content), ((start + shift, end + shift) for start, end in places))
+        shifted = ((start + shift, end + shift) for start, end in places)
+        place = Span(_value_start(document.text, node) + shift, node.end_mark.index + shift)
+        yield _passage(role, str(content), shifted, place, is_encoded=True)
 
 
 def _chat_texts(document: Document) -> Iterator[tuple[str, KeyPath, str]]:
@@ -121,15 +123,18 @@ def _content(document: Document, role: str, path: KeyPath, content: Any) -> Iter
         raise document.error(path, "a system message's content must be text.")
 
 
+def _value_start(source: str, node: yaml.ScalarNode) -> int:
+    properties = _ANCHOR_OR_TAG.match(source, node.start_mark.index)
+    return properties.end() if properties else int(node.start_mark.index)
+
+
 def _align(source: str, node: yaml.ScalarNode, value: str) -> Iterator[tuple[int, int]]:
     """Pair each character of a decoded scalar with the source that stands for it.
 
     Visible characters pair one to one. White space takes the next white space there is, which
     skips over indentation and folding.
     """
-    start, end = node.start_mark.index, node.end_mark.index
-    if properties := _ANCHOR_OR_TAG.match(source, start):
-        start = properties.end()
+    start, end = _value_start(source, node), node.end_mark.index
     if node.style in _UNIT_BY_STYLE:
         start, end = start + 1, end - 1
     elif node.style:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from causeval.errors import Fault
 from causeval.model.base import Notice
+from causeval.model.budget import Budget
 from causeval.providers.base import Meter
 from causeval.providers.structured import A, Asker
 
@@ -16,6 +17,7 @@ class Analyst:
         self.notices: list[Notice] = []
         self.answered = False
         self.fatal: Fault | None = None
+        self.budget = Budget()
         self._jobs = jobs
 
     def ask_each(self, shape: type[A], instructions: str, questions: Sequence[object]) -> list[A | None]:
@@ -23,7 +25,7 @@ class Analyst:
 
         def ask(question: object) -> A | None:
             try:
-                answer = self.asker.ask(shape, instructions, question, self.meter)
+                answer = self._ask_within_budget(shape, instructions, question)
             except Fault as fault:
                 self.fatal = self.fatal or (fault if fault.fatal else None)
                 self.warn("analysis-failed", f"Heuristics stood in where this failed: {fault}", once=True)
@@ -33,11 +35,21 @@ class Analyst:
 
         # The first goes alone, so that a rejected key costs one request.
         answers = [ask(question) for question in questions[:1]]
-        pool = ThreadPoolExecutor(self._jobs)
+        pool = ThreadPoolExecutor(1 if self.budget.is_limited else self._jobs)
         try:
             return answers + list(pool.map(ask, questions[1:]))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _ask_within_budget(self, shape: type[A], instructions: str, question: object) -> A:
+        if not self.budget.reserve(1):
+            raise self.budget.spent()
+        meter = Meter()
+        try:
+            return self.asker.ask(shape, instructions, question, meter)
+        finally:
+            self.budget.settle(1, meter.usage.requests, meter.usage)
+            self.meter.add(meter.usage)
 
     def warn(self, code: str, message: str, once: bool = False) -> None:
         if not any(notice.code == code and (once or notice.message == message) for notice in self.notices):

@@ -14,6 +14,7 @@ from causeval.providers.base import Meter, Provider, Reply, Request
 from causeval.providers.faults import TransientFault
 from causeval.providers.prices import cost_usd
 from causeval.providers.recordings import Recorder
+from causeval.providers.throttle import Throttle
 from causeval.redact import excerpt
 
 log = logging.getLogger("causeval")
@@ -31,10 +32,12 @@ class Health:
     answered: bool = False
     fatal: Fault | None = None
     stopped: threading.Event = field(default_factory=threading.Event)
+    throttle: Throttle = field(default_factory=Throttle)
 
     def stop(self, fault: Fault) -> None:
         self.fatal = self.fatal or fault
         self.stopped.set()
+        self.throttle.lift()
 
 
 @dataclass
@@ -64,12 +67,12 @@ class Client:
     def _send_with_retries(self, request: Request, meter: Meter) -> Reply:
         attempt = 0
         while not self.health.fatal:
-            meter.add(Usage(requests=1))
             try:
-                return self.provider.send(request)
+                return self._send(request, meter, attempt)
             except TransientFault as fault:
                 if attempt < self.settings.max_retries:
-                    self._wait(fault, attempt)
+                    log.info("Waiting %.1f s to retry: %s", fault.retry_after, excerpt(fault.message, 100))
+                    self.health.stopped.wait(fault.retry_after)
                     attempt += 1
                 elif fault.code == "unreachable" and not self.health.answered:
                     self.health.stop(Fault(fault.code, f"{fault}. Is the server running?", fatal=True))
@@ -81,8 +84,20 @@ class Client:
                 self.health.stop(fault)
         raise Fault(*self.health.fatal.args)
 
-    def _wait(self, fault: TransientFault, attempt: int) -> None:
-        backoff = min(_FIRST_BACKOFF_SECONDS * 2**attempt, _MAX_BACKOFF_SECONDS) * random.uniform(0.75, 1)
-        seconds = backoff if fault.retry_after is None else fault.retry_after
-        log.info("Waiting %.1f s to retry: %s", seconds, excerpt(fault.message, 100))
-        self.health.stopped.wait(seconds)
+    def _send(self, request: Request, meter: Meter, attempt: int) -> Reply:
+        throttle = self.health.throttle
+        with throttle.slot():
+            if self.health.fatal:
+                raise self.health.fatal
+            meter.add(Usage(requests=1))
+            try:
+                reply = self.provider.send(request)
+            except TransientFault as fault:
+                if fault.retry_after is None:
+                    backoff = min(_FIRST_BACKOFF_SECONDS * 2**attempt, _MAX_BACKOFF_SECONDS)
+                    fault.retry_after = backoff * random.uniform(0.75, 1)
+                if fault.code == "rate-limited":
+                    throttle.slow_down(fault.retry_after)
+                raise
+            throttle.speed_up()
+            return reply

@@ -6,7 +6,7 @@ from causeval.model.report import CausalResult, EvalTally, Report, RunRecord
 from causeval.model.rules import Rule
 from causeval.reports.coverage import percent
 from causeval.reports.screen import Screen
-from causeval.reports.wording import VERDICTS, replay_note
+from causeval.reports.wording import DIAGNOSES, VERDICTS, advice, replay_note
 
 _DIFF_STYLES = {"-": "red", "+": "green", "@": "cyan"}
 _STATUS_STYLES = {"pass": "green", "fail": "red", "no-evidence": "blue"}
@@ -40,8 +40,12 @@ def _print_verdict(screen: Screen, result: CausalResult) -> None:
     screen.line(result.interpretation, indent=2)
     for confounder in result.confounders:
         screen.line((f"{confounder.kind}: ", "dim"), confounder.detail, indent=2, hang=2)
-    if wording.advice:
-        screen.line(("Next: ", "bold"), wording.advice, indent=2, hang=2)
+    if result.diagnosis:
+        title = f"{DIAGNOSES[result.diagnosis][0]} ({result.diagnosis}): "
+        screen.line((title, "bold"), result.diagnosis_detail or "", indent=2, hang=2)
+        _print_output(screen, result.violating_output, indent=4)
+    if advice(result):
+        screen.line(("Next: ", "bold"), advice(result), indent=2, hang=2)
 
 
 def _print_links(screen: Screen, report: Report, rule: Rule) -> None:
@@ -66,14 +70,22 @@ def _print_eval(screen: Screen, report: Report, tally: EvalTally, runs: Sequence
         interval = f"  (95% interval {percent(low)} to {percent(high)})"
         screen.line(f"{title}: {passes} of {total} passed", (interval, "dim"), indent=2)
         _print_runs(screen, [run for run in runs if run.side == side])
+    for side, title in (("control", "Controls, on edits that should not matter"), ("diagnosis", "Diagnosis")):
+        if others := [run for run in runs if run.side == side]:
+            screen.line(f"{title}: {sum(run.status == 'pass' for run in others)} of {len(others)} passed", indent=2)
+            _print_runs(screen, others)
 
 
 def _print_runs(screen: Screen, runs: Sequence[RunRecord]) -> None:
-    alike: dict[tuple[str, str | None, str | None], list[str]] = {}
+    alike: dict[tuple[str, str | None, str | None], dict[str, None]] = {}
     for run in runs:
-        alike.setdefault((run.status, run.detail, run.output), []).append(str(run.repetition))
-    for (status, detail, output), numbers in alike.items():
-        label = f"{'run' if len(numbers) == 1 else 'runs'} {', '.join(numbers)}: "
-        screen.line(label, (status, _STATUS_STYLES[status]), (f"  {detail or ''}", "dim"), indent=4, hang=2)
-        for line in output.split("\n") if output else ():
-            screen.line(("| ", "dim"), line, indent=6, hang=2)
+        alike.setdefault((run.status, run.detail, run.output), {})[run.variant or f"run {run.repetition}"] = None
+    for (status, detail, output), names in alike.items():
+        verdict = status, _STATUS_STYLES[status]
+        screen.line(f"{'; '.join(names)}: ", verdict, (f"  {detail or ''}", "dim"), indent=4, hang=2)
+        _print_output(screen, output, indent=6)
+
+
+def _print_output(screen: Screen, output: str | None, indent: int) -> None:
+    for line in output.split("\n") if output else ():
+        screen.line(("| ", "dim"), line, indent=indent, hang=2)

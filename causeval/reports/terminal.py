@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 from causeval.errors import ExitCode
 from causeval.model.choices import SEVERITY_RANK, Classification
-from causeval.model.report import Report, SuiteRun
+from causeval.model.report import CausalResult, Report, SuiteRun
 from causeval.model.rules import Rule
+from causeval.redact import excerpt
 from causeval.reports.coverage import percent
 from causeval.reports.screen import Screen
-from causeval.reports.wording import VERDICTS, Wording, count, replay_note
+from causeval.reports.wording import DIAGNOSES, VERDICTS, Wording, advice, count, replay_note
 
 Command = Callable[[str], str]
 """Turns "show R03" into the command to type for this project."""
@@ -17,11 +18,15 @@ _LINKED = Wording("Linked to a test, not yet verified", "o", "cyan", "")
 _LISTED = Wording("Rules", "-", "cyan", "")
 _STATUS = {"pass": ("pass ", "green"), "fail": ("FAIL ", "bold red"), "no-evidence": ("ERROR", "blue")}
 _MAX_IDS = 6
+_MAX_IDLE_EVALS = 20
 
 
 def print_report(screen: Screen, report: Report, command: Command | None) -> None:
     _print_header(screen, report)
     groups = _print_verdicts(screen, report) if report.run.mode == "verify" else _print_links(screen, report)
+    if report.idle_evals:
+        screen.heading((f"Evals that detected nothing ({len(report.idle_evals)})", "bold"))
+        screen.line(_some(report.idle_evals, _MAX_IDLE_EVALS), indent=2)
     screen.warnings(report.warnings)
     screen.line()
     _print_totals(screen, report)
@@ -50,9 +55,18 @@ def _print_verdicts(screen: Screen, report: Report) -> dict[Classification, list
         if verdict == "not-run" and report.run.partial and rules:
             screen.heading((f"{VERDICTS[verdict].words} ({len(rules)})", "dim"))
         else:
-            notes = {} if verdict == "uncovered" else {rule.id: results[rule.id].interpretation for rule in rules}
+            notes = {} if verdict == "uncovered" else {rule.id: _explained(results[rule.id]) for rule in rules}
             _print_group(screen, report, VERDICTS[verdict], rules, notes)
     return groups
+
+
+def _explained(result: CausalResult) -> str:
+    if not result.diagnosis:
+        return result.interpretation
+    lines = [result.interpretation, f"{DIAGNOSES[result.diagnosis][0]}: {result.diagnosis_detail}"]
+    if result.violating_output:
+        lines.append(f'It passed: "{excerpt(" ".join(result.violating_output.split()))}"')
+    return "\n".join(lines)
 
 
 def _print_links(screen: Screen, report: Report) -> dict[Classification, list[Rule]]:
@@ -69,6 +83,10 @@ def _print_links(screen: Screen, report: Report) -> dict[Classification, list[Ru
     _print_group(screen, report, _LINKED, linked, {key: ", ".join(links) for key, links in notes.items()})
     _print_group(screen, report, VERDICTS["not-run"], [rule for rule in report.rules if rule.ignored], {})
     return {"uncovered": unlinked}
+
+
+def _some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _by_risk(rules: Sequence[Rule]) -> list[Rule]:
@@ -114,8 +132,9 @@ def _print_totals(screen: Screen, report: Report) -> None:
         screen.line("Severity: " + ", ".join(f"{number} {name}" for name, number in summary.severity))
     if summary.generated_unreviewed:
         screen.line(f"Not counted: {count(summary.generated_unreviewed, 'generated eval')} awaiting review")
-    if usage.executions or usage.requests:
+    if usage.executions or usage.requests or usage.reused:
         spent = [count(usage.executions, "eval run")] * bool(usage.executions)
+        spent += [f"{count(usage.reused, 'outcome')} from the journal"] * bool(usage.reused)
         if usage.requests and not report.run.replayed:
             spent += [count(usage.requests, "model call"), count(usage.input_tokens + usage.output_tokens, "token")]
             spent.append("cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}" * bool(usage.cost_usd))
@@ -130,8 +149,8 @@ def print_problems(screen: Screen, report: Report) -> None:
     if undecided := [result for result in report.causal_results if result.undecided]:
         screen.line(("Incomplete: ", "bold blue"), f"{count(len(undecided), 'rule')} undecided. {undecided[0].reason}")
     elif report.exit_code == ExitCode.INCOMPLETE:
-        reasons = [notice.message for notice in report.warnings if notice.code == "analysis-failed"]
-        screen.line(("Incomplete: ", "bold blue"), *reasons)
+        reasons = [notice.message for notice in report.warnings if notice.code in ("analysis-failed", "run-stopped")]
+        screen.line(("Incomplete: ", "bold blue"), *reasons[:1])
 
 
 def _print_next_steps(
@@ -141,9 +160,13 @@ def _print_next_steps(
     gaps = {
         verdict: rules for verdict, rules in groups.items() if rules and verdict not in ("causally-covered", "not-run")
     }
+    advised = {result.rule_id: advice(result) for result in report.causal_results}
     for verdict, rules in gaps.items():
-        ids = ", ".join(rule.id for rule in rules[:_MAX_IDS]) + (" and others" if len(rules) > _MAX_IDS else "")
-        screen.line((f"{ids}: ", VERDICTS[verdict].colour), VERDICTS[verdict].advice, indent=2, hang=2)
+        by_advice: dict[str, list[str]] = {}
+        for rule in rules:
+            by_advice.setdefault(advised.get(rule.id, VERDICTS[verdict].advice), []).append(rule.id)
+        for text, ids in by_advice.items():
+            screen.line((f"{_some(ids, _MAX_IDS)}: ", VERDICTS[verdict].colour), text, indent=2, hang=2)
     if not gaps and report.run.mode == "verify":
         screen.line("Nothing is open. In CI, --fail-on threshold keeps it so.", indent=2)
     if command is None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from causeval.checks import deterministic
 from causeval.checks.judge import judged_failure
 from causeval.errors import Fault
+from causeval.files import digest
 from causeval.model.base import Notice
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
@@ -20,7 +21,11 @@ class NativeRunner:
     name = "native"
     batches = False
 
-    def __init__(self, evals: Sequence[Eval], prompts: PromptTexts, model: Client, judge: Asker) -> None:
+    def __init__(
+        self, evals: Sequence[Eval], prompts: PromptTexts, model: Client, judge: Asker | None, jitter: bool
+    ) -> None:
+        self.identity = digest(model.identity, judge.client.identity if judge else None)
+        self._jitter = jitter
         self.evals = evals
         self._by_id = {case.id: case for case in evals}
         self._templated = is_templated(prompts, evals)
@@ -35,20 +40,27 @@ class NativeRunner:
             outcomes.append(replace(outcome, usage=meter.usage))
         return outcomes
 
+    def most_calls(self, eval_id: str) -> int:
+        return 1 + self._by_id[eval_id].expected.is_judged
+
     def stop(self) -> None:
-        for client in (self._model, self._judge.client):
+        for client in (self._model, self._judge.client if self._judge else self._model):
             client.health.stop(Fault("stopped", "the run was stopped", fatal=True))
 
     def _run_one(self, prompts: PromptTexts, case: Eval, repetition: int, meter: Meter) -> Outcome:
         output = None
         try:
             messages, conversation = build_messages(prompts, case, self._templated)
+            if self._jitter and repetition > 1:
+                # Visible, since chat templates trim white space; and last, so that cached prefixes still hit.
+                last_system = [message for message in messages if message["role"] in ("system", "developer")][-1]
+                last_system["content"] += "\n" + "-" * (repetition + 1)
             reply = self._model.complete(Request(messages, case.tools or None, repetition=repetition), meter)
             output = deterministic.transcript(reply)
             if not output.strip():
                 raise (deterministic.cut_off() if reply.truncated else Fault("empty-reply", "the reply was empty"))
             failure = deterministic.first_failure(case.expected, reply)
-            if not failure and case.expected.is_judged:
+            if not failure and self._judge and case.expected.is_judged:
                 if reply.truncated:
                     raise deterministic.cut_off()
                 failure = judged_failure(self._judge, case.expected.behavior or "", conversation, output, meter)

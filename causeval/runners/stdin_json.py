@@ -14,6 +14,7 @@ from causeval.errors import Fault
 from causeval.files import digest, write_text
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
+from causeval.project.jitter import with_newlines
 from causeval.redact import excerpt, redact
 
 _COMMAND_NOT_FOUND = (126, 127, 9009)
@@ -22,14 +23,16 @@ _COMMAND_NOT_FOUND = (126, 127, 9009)
 class StdinJsonRunner:
     batches = True
 
-    def __init__(self, command: str, evals: Sequence[Eval], folder: Path, timeout_ms: int) -> None:
-        self.name = digest(command)[:16]
+    def __init__(self, command: str, evals: Sequence[Eval], folder: Path, timeout_ms: int, jitter: bool) -> None:
+        self.name = self.identity = digest(command)[:16]
+        self._jitter = jitter
         self.evals = evals
         self._command = command
         self._folder = folder
         self._timeout = timeout_ms / 1000
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+        prompts = with_newlines(prompts, repetition - 1 if self._jitter else 0)
         try:
             results = _read_results(self._call(prompts, eval_ids), eval_ids)
         except Fault as fault:
@@ -37,6 +40,9 @@ class StdinJsonRunner:
             named = Fault(fault.code, f"the runner failed: {fault}{hint}", fault.fatal)
             return [Outcome.lost(eval_id, named) for eval_id in eval_ids]
         return [_outcome(results[eval_id]) for eval_id in eval_ids]
+
+    def most_calls(self, eval_id: str) -> int:
+        return 1
 
     def stop(self) -> None:
         process.end_all()

@@ -1,62 +1,198 @@
-"""Put every selected rule through the chosen method."""
+"""Put every selected rule through the chosen method, in rounds: test, discover, diagnose."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from causeval.model.base import Notice
 from causeval.model.choices import SEVERITY_RANK
-from causeval.model.config import Causal
-from causeval.model.mutant import Mutant, Refusal
-from causeval.model.prompt import PromptTexts
+from causeval.model.mutant import Refusal
 from causeval.model.report import CausalResult
-from causeval.model.rules import Rule
-from causeval.verifier import fixed
-from causeval.verifier.findings import Finding, to_result
-from causeval.verifier.scheduler import Inquiry, Scheduler
+from causeval.model.rules import Link, Rule
+from causeval.verifier import adaptive, diagnosis, fixed
+from causeval.verifier.discovery import Discovered, discover
+from causeval.verifier.findings import Comparison, Explanation, Finding, to_result
+from causeval.verifier.lab import Lab
+from causeval.verifier.scheduler import Scheduler
+from causeval.verifier.trials import Inquiry, Variant
+
+# An eval that seems to need more rules than this, and most of the prompt, needs none in particular.
+_PLAUSIBLE_NEEDS = 4
 
 
 @dataclass(frozen=True)
-class Experiment:
-    rules: Sequence[Rule]
-    selected: Collection[str]
-    links: Mapping[str, Sequence[str]]
-    """Credible eval ids by rule id, the likeliest first."""
-    original: PromptTexts
-    mutate: Callable[[Rule], Mutant]
-    settings: Causal
+class Conclusions:
+    results: list[CausalResult]
+    """One for each rule, in the rules' order."""
+    measured: list[Link]
+    idle_evals: list[str]
+    notices: list[Notice]
 
 
-def conduct(experiment: Experiment, scheduler: Scheduler) -> tuple[list[CausalResult], list[Notice]]:
-    """One result for each rule, in the rules' order."""
-    by_risk = sorted(experiment.rules, key=lambda rule: SEVERITY_RANK[rule.severity])
-    results = {each.rule_id: each for each in scheduler.run([_examine(rule, experiment) for rule in by_risk])}
-    ordered = [results[rule.id] for rule in experiment.rules]
-    return ordered, _fault_notices(ordered, scheduler)
+@dataclass
+class _Subject:
+    """One rule on its way through the rounds."""
+
+    rule: Rule
+    linked: Sequence[str]
+    finding: Finding
+    mutant: Variant | None = None
+    diff: str = ""
+    proposed: Sequence[str] = ()
+    untold: list[Comparison] = field(default_factory=list)
 
 
-def _examine(rule: Rule, experiment: Experiment) -> Inquiry[CausalResult]:
-    linked, diff = experiment.links.get(rule.id, ()), ""
-    if rule.ignored or rule.id not in experiment.selected:
-        finding = Finding("not-run", "It is in overrides.ignoredRules" if rule.ignored else "It was not selected")
+def conduct(lab: Lab, scheduler: Scheduler) -> Conclusions:
+    subjects = [_prepare(lab, rule) for rule in lab.rules]
+    testable = sorted((each for each in subjects if each.mutant), key=lambda each: SEVERITY_RANK[each.rule.severity])
+    discovered = Discovered()
+    if lab.settings.method == "fixed":
+        scheduler.run([_test_fixed(lab, each) for each in testable if each.linked])
     else:
-        finding = Finding("uncovered")
-        try:
-            mutant = experiment.mutate(rule)
-            diff = mutant.diff
-            if linked:
-                finding = yield from fixed.investigate(experiment.original, mutant.texts, linked, experiment.settings)
-        except Refusal as refusal:
-            if linked:
-                finding = Finding("indeterminate", f"The mutation was refused: {refusal}")
-    return to_result(rule.id, linked, diff, finding, experiment.settings)
+        discovered = _test_adaptively(lab, scheduler, testable)
+    if lab.diagnose and lab.settings.mutation_type == "removal" and not scheduler.stopped_by:
+        _diagnose(lab, scheduler, [each for each in testable if each.finding.classification == "pseudo-covered"])
+    measured = [
+        Link(rule_id=each.rule.id, eval_id=eval_id, confidence=1, source="measured")
+        for each in subjects
+        for eval_id in each.finding.killed_by
+        if eval_id in each.proposed
+    ]
+    return Conclusions(
+        [to_result(each.rule.id, each.linked, each.diff, each.finding, lab.settings) for each in subjects],
+        measured,
+        _idle_evals(lab, subjects, discovered),
+        _notices(scheduler, testable, discovered),
+    )
 
 
-def _fault_notices(results: Sequence[CausalResult], scheduler: Scheduler) -> list[Notice]:
+def _prepare(lab: Lab, rule: Rule) -> _Subject:
+    subject = _Subject(rule, lab.links.get(rule.id, ()), Finding("uncovered"))
+    if rule.ignored or rule.id not in lab.selected:
+        subject.finding = Finding(
+            "not-run", "It is in overrides.ignoredRules" if rule.ignored else "It was not selected"
+        )
+        return subject
+    try:
+        mutant = lab.mutations.mutate(rule)
+        subject.mutant, subject.diff = Variant.of(mutant.texts, f"{rule.id} removed"), mutant.diff
+    except Refusal as refusal:
+        if subject.linked:
+            subject.finding = Finding("indeterminate", f"The mutation was refused: {refusal}")
+    return subject
+
+
+def _test_fixed(lab: Lab, subject: _Subject) -> Inquiry[None]:
+    assert subject.mutant
+    # This method shares no baseline between rules.
+    baseline = Variant.of(lab.mutations.original, lab.baseline.label, apart=subject.rule.stable_key)
+    subject.finding = yield from fixed.investigate(baseline, subject.mutant, subject.linked, lab.settings)
+
+
+def _test_adaptively(lab: Lab, scheduler: Scheduler, subjects: Sequence[_Subject]) -> Discovered:
+    # By key, which spreads controls over the prompt and keeps them when other rules change.
+    known = adaptive.Knowledge([rule.id for rule in sorted(lab.removable, key=lambda rule: rule.stable_key)])
+    for rule_id, eval_ids in lab.links.items():
+        for eval_id in eval_ids:
+            known.related[eval_id].add(rule_id)
+    _settle(lab, scheduler, subjects, known)
+    open_subjects = [each for each in subjects if not (each.finding.killed_by or each.finding.undecided)]
+    if not (lab.settings.discover and open_subjects) or scheduler.stopped_by:
+        return Discovered()
+    killers = {eval_id for each in subjects for eval_id in each.finding.killed_by}
+    discovered = discover(lab, scheduler, [each.rule.id for each in open_subjects], killers)
+    if scheduler.stopped_by:
+        return discovered
+    for eval_id, rule_ids in discovered.suspects.items():
+        if len(known.related[eval_id].union(rule_ids)) > 1 and eval_id not in killers:
+            known.suspect.add(eval_id)
+        if len(rule_ids) <= max(_PLAUSIBLE_NEEDS, len(lab.rules) // 2):
+            known.related[eval_id].update(rule_ids)
+    known.suspect |= {eval_id for each in open_subjects for eval_id in each.finding.brittle}
+    for subject in open_subjects:
+        subject.proposed = discovered.proposals.get(subject.rule.id, ())
+    # A kill that looked brittle may have failed its controls only for rules that the eval really needs.
+    _settle(lab, scheduler, subjects, known, [each for each in open_subjects if each.proposed or each.finding.brittle])
+    return discovered
+
+
+def _settle(
+    lab: Lab,
+    scheduler: Scheduler,
+    subjects: Sequence[_Subject],
+    known: adaptive.Knowledge,
+    due: Sequence[_Subject] | None = None,
+) -> None:
+    """Test those that are due, until every rule has been judged on all the baseline runs of its evals."""
+
+    def test(subject: _Subject) -> Inquiry[None]:
+        assert subject.mutant
+        subject.finding = yield from adaptive.investigate(lab, subject.mutant, subject.linked, subject.proposed, known)
+
+    due = subjects if due is None else due
+    while due:
+        scheduler.run([test(each) for each in due])
+        compared = [(subject, each) for subject in subjects for each in subject.finding.comparisons]
+        for _, each in compared:
+            known.baseline_runs[each.eval_id] = max(known.baseline_runs[each.eval_id], len(each.baseline))
+        behind = {
+            subject.rule.id for subject, each in compared if len(each.baseline) < known.baseline_runs[each.eval_id]
+        }
+        due = [] if scheduler.stopped_by else [each for each in subjects if each.rule.id in behind]
+
+
+def _diagnose(lab: Lab, scheduler: Scheduler, missed: Sequence[_Subject]) -> None:
+    def without_inversion(subject: _Subject) -> Inquiry[None]:
+        found = yield from diagnosis.find_violation(lab, subject.rule, subject.finding)
+        outcome = found or (yield from diagnosis.find_redundancy(lab, subject.rule, subject.finding))
+        if isinstance(outcome, Explanation):
+            subject.finding.explanation = outcome
+        else:
+            subject.untold = outcome
+
+    def with_inversion(subject: _Subject) -> Inquiry[None]:
+        inverted = Variant.of(inversions[subject.rule.id].texts, f"{subject.rule.id} inverted")
+        subject.finding.explanation = yield from diagnosis.try_inversion(lab, inverted, subject.untold)
+
+    scheduler.run([without_inversion(each) for each in missed])
+    inversions = {} if scheduler.stopped_by else lab.mutations.invert([each.rule for each in missed if each.untold])
+    scheduler.run([with_inversion(each) for each in missed if each.rule.id in inversions])
+    for subject in missed if not scheduler.stopped_by else ():
+        untold = subject.untold if subject.rule.id in inversions else []
+        subject.finding.explanation = subject.finding.explanation or diagnosis.unexplained(lab, untold)
+
+
+def _idle_evals(lab: Lab, subjects: Sequence[_Subject], discovered: Discovered) -> list[str]:
+    """Evals that had their chance. One that was spared because another killed first is not idle."""
+    tried, excused = set(discovered.screened), set()
+    for subject in subjects:
+        finding = subject.finding
+        compared = {each.eval_id for each in finding.comparisons}
+        tried |= compared | set(finding.passed_once)
+        excused |= {*finding.killed_by, *(set(subject.linked) - compared - set(finding.passed_once))}
+        excused |= compared if finding.undecided else set()
+    return [eval_id for eval_id in lab.eval_ids if eval_id in tried and eval_id not in excused]
+
+
+def _notices(scheduler: Scheduler, subjects: Sequence[_Subject], discovered: Discovered) -> list[Notice]:
     if scheduler.stopped_by:
         return [Notice(code="run-stopped", message=f"The run stopped early: {scheduler.stopped_by}")]
-    lost = Counter(run.detail for each in results for run in each.evidence.runs if run.status == "no-evidence")
-    if not lost:
-        return []
-    message = f"{lost.total()} runs gave no evidence. Most often: {lost.most_common(1)[0][0]}"
-    return [Notice(code="runs-lost", message=message)]
+    notices = []
+    if lost := Counter(each.detail for each in scheduler.outcomes.values() if each.status == "no-evidence"):
+        message = f"{lost.total()} of the runs gave no evidence. Most often: {lost.most_common(1)[0][0]}"
+        notices.append(Notice(code="runs-lost", message=message))
+    if discovered.capped:
+        message = (
+            "Discovery reached its cap before trying every eval on every unprotected rule. Declare links with `covers`."
+        )
+        notices.append(Notice(code="discovery-capped", message=message))
+    # Repetition 0 marks work that is not an eval run.
+    seen = {(key[1], each.status, each.output) for key, each in scheduler.outcomes.items() if key[2]}
+    was_tested = discovered.screened or any(each.finding.comparisons for each in subjects)
+    if was_tested and not lost and len(seen) == len({eval_id for eval_id, _, _ in seen}):
+        message = (
+            "No mutant changed any outcome or output. The runner may not be reading the mutated prompt: "
+            "check that it loads the file at promptPath, and that it caches no answers."
+        )
+        notices.append(Notice(code="mutants-had-no-effect", message=message))
+    return notices

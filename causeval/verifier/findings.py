@@ -1,9 +1,10 @@
 """What a method found out about one rule, and its form in the report."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from causeval.model.choices import Classification
+from causeval.model.choices import Classification, Diagnosis
 from causeval.model.config import Causal
 from causeval.model.evals import Outcome
 from causeval.model.report import CausalResult, Confounder, EvalTally, Evidence, RunRecord
@@ -11,6 +12,7 @@ from causeval.redact import excerpt
 from causeval.verifier.counts import Counts
 
 _MAX_STORED_OUTPUT = 4000
+_RUNS_TO_SEE_A_SMALL_DROP = 20
 _MISSED_CONFOUNDERS = [
     Confounder(kind="model-prior", detail="The model may behave this way without being told."),
     Confounder(kind="possible-redundancy", detail="Another rule may ask for the same behaviour."),
@@ -24,10 +26,21 @@ class Comparison:
     eval_id: str
     baseline: list[Outcome] = field(default_factory=list)
     mutant: list[Outcome] = field(default_factory=list)
+    first_mutant_repetition: int = 1
+    others: list[tuple[str, str, Outcome]] = field(default_factory=list)
+    """Controls and diagnosis: the side, the variant's label and the outcome."""
 
     @property
     def counts(self) -> tuple[Counts, Counts]:
         return Counts.of(self.baseline), Counts.of(self.mutant)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    diagnosis: Diagnosis
+    detail: str
+    violating_output: str | None = None
+    redundant_with: Sequence[str] = ()
 
 
 @dataclass
@@ -37,11 +50,21 @@ class Finding:
     undecided: bool = False
     comparisons: Sequence[Comparison] = ()
     killed_by: Sequence[str] = ()
+    blind: Sequence[str] = ()
+    """The stable evals that missed the removal."""
+    passed_once: Sequence[str] = ()
+    """Evals that passed one mutant run, and needed no more because another killed."""
+    brittle: dict[str, str] = field(default_factory=dict)
+    """By eval id, why its kill was not credited."""
+    explanation: Explanation | None = None
 
 
 def lost_runs_reason(comparisons: Sequence[Comparison]) -> str:
     outcomes = [outcome for each in comparisons for outcome in (*each.baseline, *each.mutant)]
+    outcomes += [outcome for each in comparisons for _, _, outcome in each.others]
     lost = [outcome for outcome in outcomes if outcome.status == "no-evidence"]
+    if not lost:
+        return "Too few controls could be made to check the kill"
     causes = {outcome.fault: outcome.detail or "" for outcome in reversed(lost)}
     return f"{len(lost)} of {len(outcomes)} runs gave no evidence: " + "; ".join(reversed(causes.values()))
 
@@ -56,18 +79,27 @@ def unstable_reason(comparisons: Sequence[Comparison]) -> str:
 
 
 def to_result(rule_id: str, linked: Sequence[str], diff: str, finding: Finding, settings: Causal) -> CausalResult:
-    baseline = sum((each.counts[0] for each in finding.comparisons), Counts())
-    mutant = sum((each.counts[1] for each in finding.comparisons), Counts())
+    # The adaptive method judges evals apart, so its rates are those of the evals that decided.
+    deciding = [each for each in finding.comparisons if each.eval_id in (*finding.killed_by, *finding.blind)]
+    if settings.method == "fixed" or not deciding:
+        deciding = list(finding.comparisons)
+    baseline = sum((each.counts[0] for each in deciding), Counts())
+    mutant = sum((each.counts[1] for each in deciding), Counts())
+    explanation = finding.explanation
     return CausalResult(
         rule_id=rule_id,
         classification=finding.classification,
-        mapped_eval_ids=list(linked),
+        mapped_eval_ids=list(dict.fromkeys((*linked, *finding.killed_by))),
         killed_by=list(finding.killed_by),
         diff=diff,
-        interpretation=_interpret(finding, baseline, mutant, settings),
+        interpretation=_interpret(finding, deciding, baseline, mutant, settings),
         reason=finding.reason,
         undecided=finding.undecided,
-        confounders=_MISSED_CONFOUNDERS if finding.classification == "pseudo-covered" else [],
+        confounders=_confounders(finding),
+        diagnosis=explanation.diagnosis if explanation else None,
+        diagnosis_detail=explanation.detail if explanation else None,
+        violating_output=_stored(explanation.violating_output) if explanation else None,
+        redundant_with=list(explanation.redundant_with) if explanation else [],
         per_eval=[_tally(each) for each in finding.comparisons],
         evidence=Evidence(
             baseline_pass_rate=baseline.rate if baseline.runs else None,
@@ -79,17 +111,29 @@ def to_result(rule_id: str, linked: Sequence[str], diff: str, finding: Finding, 
     )
 
 
-def _interpret(finding: Finding, baseline: Counts, mutant: Counts, settings: Causal) -> str:
+def _confounders(finding: Finding) -> list[Confounder]:
+    if finding.classification == "pseudo-covered":
+        return _MISSED_CONFOUNDERS
+    return [Confounder(kind="brittle", detail=detail) for detail in finding.brittle.values()]
+
+
+def _interpret(
+    finding: Finding, deciding: Sequence[Comparison], baseline: Counts, mutant: Counts, settings: Causal
+) -> str:
     if finding.classification == "uncovered":
         return "No eval is linked to this rule, so nothing would notice its loss."
     if finding.reason:
         return f"{finding.reason.rstrip('.')}."
-    names = ", ".join(each.eval_id for each in finding.comparisons)
+    names = ", ".join(each.eval_id for each in deciding)
     changed = "without it" if settings.mutation_type == "removal" else "with it changed"
-    return (
-        f"{names} passed {baseline.passes} of {baseline.runs} runs with the rule "
-        f"and {mutant.passes} of {mutant.runs} {changed}."
-    )
+    seen = f"{names} passed {baseline.passes} of {baseline.runs} runs with the rule"
+    seen += f" and {mutant.passes} of {mutant.runs} {changed}"
+    controls = Counts.of(outcome for each in deciding for side, _, outcome in each.others if side == "control")
+    if controls.runs:
+        return f"{seen}, and {controls.passes} of {controls.runs} on unrelated edits."
+    if finding.classification == "pseudo-covered" and mutant.runs < _RUNS_TO_SEE_A_SMALL_DROP:
+        return f"{seen} (too few to rule out a small drop)."
+    return f"{seen}."
 
 
 def _tally(comparison: Comparison) -> EvalTally:
@@ -108,20 +152,31 @@ def _tally(comparison: Comparison) -> EvalTally:
 
 
 def _records(comparison: Comparison) -> list[RunRecord]:
-    return [
+    sides = ("baseline", comparison.baseline, 1), ("mutant", comparison.mutant, comparison.first_mutant_repetition)
+    records = [
         to_record(outcome, side, repetition)
-        for side, outcomes in (("baseline", comparison.baseline), ("mutant", comparison.mutant))
-        for repetition, outcome in enumerate(outcomes, start=1)
+        for side, outcomes, first in sides
+        for repetition, outcome in enumerate(outcomes, start=first)
     ]
+    seen: Counter[str] = Counter()
+    for side, variant, outcome in comparison.others:
+        seen[variant] += 1
+        records.append(to_record(outcome, side, seen[variant], variant))
+    return records
 
 
-def to_record(outcome: Outcome, side: str, repetition: int) -> RunRecord:
+def to_record(outcome: Outcome, side: str, repetition: int, variant: str | None = None) -> RunRecord:
     return RunRecord(
         eval_id=outcome.eval_id,
         side=side,
+        variant=variant,
         repetition=repetition,
         status=outcome.status,
-        output=outcome.output and excerpt(outcome.output, _MAX_STORED_OUTPUT),
+        output=_stored(outcome.output),
         detail=outcome.detail,
         score=outcome.score,
     )
+
+
+def _stored(output: str | None) -> str | None:
+    return output and excerpt(output, _MAX_STORED_OUTPUT)

@@ -5,10 +5,9 @@ from itertools import product
 
 from causeval.model.choices import Classification
 from causeval.model.config import Causal
-from causeval.model.prompt import PromptTexts
 from causeval.verifier.counts import Counts, reaches
 from causeval.verifier.findings import Comparison, Finding, lost_runs_reason, unstable_reason
-from causeval.verifier.scheduler import Inquiry, Trial, Variant
+from causeval.verifier.trials import Inquiry, Trial, Variant
 
 DEFAULT_RUNS = 3
 
@@ -16,13 +15,9 @@ Sides = tuple[Counts, Counts]
 """One eval's baseline and mutant."""
 
 
-def investigate(
-    original: PromptTexts, mutant: PromptTexts, eval_ids: Sequence[str], settings: Causal
-) -> Inquiry[Finding]:
-    # A Variant of its own, because this method shares no baseline between rules.
-    baseline = Variant(original)
+def investigate(baseline: Variant, mutant: Variant, eval_ids: Sequence[str], settings: Causal) -> Inquiry[Finding]:
     repetitions = range(1, (settings.runs_per_eval or DEFAULT_RUNS) + 1)
-    trials = [Trial(*each) for each in product((baseline, Variant(mutant)), eval_ids, repetitions)]
+    trials = [Trial(*each) for each in product((baseline, mutant), eval_ids, repetitions)]
     comparisons = {eval_id: Comparison(eval_id) for eval_id in eval_ids}
     for trial, outcome in zip(trials, (yield trials), strict=True):
         comparison = comparisons[trial.eval_id]
@@ -70,6 +65,8 @@ def _conclude(comparisons: list[Comparison], settings: Causal) -> Finding:
         finding.reason = unstable_reason([each for each in comparisons if not reaches(each.counts[0].rate, floor)])
     elif verdict == "causally-covered":
         finding.killed_by = [each.eval_id for each in comparisons if classify([each.counts], settings) == verdict]
+    elif verdict == "pseudo-covered":
+        finding.blind = [each.eval_id for each in comparisons]
     elif verdict == "indeterminate":
         effect = _effect(per_eval)
         finding.reason = (

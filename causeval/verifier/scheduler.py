@@ -1,137 +1,184 @@
-"""Run what many inquiries ask for, a bounded number of calls at a time.
-
-An inquiry is a generator: it yields the trials that it needs next, is sent their outcomes, and
-returns its conclusion. So a method reads as straight-line code and knows nothing of threads.
-"""
+"""Do what many inquiries ask for, a bounded number of calls at a time and within the budget."""
 
 import heapq
 import itertools
-from collections.abc import Callable, Generator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from causeval.errors import Fault
 from causeval.model.base import Usage
+from causeval.model.budget import Budget
 from causeval.model.evals import Outcome
-from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
+from causeval.verifier.journal import Journal
+from causeval.verifier.trials import Errand, Inquiry, Key, T, Trial
 
-T = TypeVar("T")
+Progress = Callable[[int, int], None]
+"""Told the runs finished, and an estimate of all that will be needed."""
 
 # Time for stopped calls to remove their temporary files.
 _CLEAN_UP_SECONDS = 2
-
-
-@dataclass(frozen=True, eq=False)
-class Variant:
-    """One version of the prompt. Trials of the same Variant object share their outcomes."""
-
-    texts: PromptTexts
-
-
-class Trial(NamedTuple):
-    variant: Variant
-    eval_id: str
-    repetition: int
-
-
-Inquiry = Generator[Sequence[Trial], list[Outcome], T]
-Progress = Callable[[int, int], None]
-"""Told the eval runs finished, and those asked for so far."""
+# About what one rule takes. Under a budget, no rule starts on calls that an earlier one will need.
+_CALLS_PER_INQUIRY = 16
+_RUNS_PER_UNSTARTED_INQUIRY = 6
 
 
 @dataclass(eq=False)
 class _Waiting:
     rank: int
     inquiry: Inquiry[Any]
-    trials: Sequence[Trial] = ()
+    keys: Sequence[Key] = ()
     missing: int = 0
 
 
 class Scheduler:
-    def __init__(self, runner: Runner, executor: Executor, jobs: int, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        executor: Executor,
+        jobs: int,
+        budget: Budget | None = None,
+        journal: Journal | None = None,
+        progress: Progress | None = None,
+    ) -> None:
         self.usage = Usage()
         self.executions = 0
+        self.reused = 0
+        self.outcomes: dict[Key, Outcome] = {}
         self.stopped_by: Fault | None = None
-        """Once set, no new call starts, and every trial still wanted is lost to this fault."""
+        """Once set, no new call starts, and all work still wanted is lost to this fault."""
         self._runner = runner
         self._executor = executor
         self._jobs = jobs
+        self._budget = budget or Budget()
+        self._journal = journal
         self._progress = progress
-        self._outcomes: dict[Trial, Outcome] = {}
-        self._wanted_by: dict[Trial, list[_Waiting]] = {}
-        self._unsent: dict[tuple[Variant, int], list[str]] = {}
-        self._queue: list[tuple[int, int, tuple[Variant, int]]] = []
+        self._wanted_by: dict[Key, list[_Waiting]] = {}
+        # Work that has the same prompt waits together, to share a runner call or a provider's cache.
+        self._unsent: dict[object, deque[Trial | Errand]] = {}
+        self._queue: list[tuple[int, int, object]] = []
         self._order = itertools.count()
-        self._in_flight: dict[Future[list[Outcome]], list[Trial]] = {}
+        self._in_flight: dict[Future[Any], tuple[list[Trial | Errand], int]] = {}
+        self._unstarted: deque[_Waiting] = deque()
+        self._active = 0
         self._conclusions: dict[int, Any] = {}
 
     def run(self, inquiries: Sequence[Inquiry[T]]) -> list[T]:
         """Their conclusions, in order. Earlier inquiries are served first."""
         self._conclusions = {}
-        for rank, inquiry in enumerate(inquiries):
-            self._advance(_Waiting(rank, inquiry), None)
+        self._unstarted = deque(_Waiting(rank, inquiry) for rank, inquiry in enumerate(inquiries))
         try:
-            while self._queue or self._in_flight:
-                self._send()
-                for future in wait(self._in_flight, return_when=FIRST_COMPLETED).done:
-                    trials, outcomes = self._in_flight.pop(future), future.result()
-                    self.executions += len(trials)
-                    self._receive(trials, outcomes)
+            while self._unstarted or self._queue or self._in_flight:
+                self._fill()
+                if self._progress:
+                    to_come = len(self._wanted_by) + _RUNS_PER_UNSTARTED_INQUIRY * len(self._unstarted)
+                    self._progress(len(self.outcomes), len(self.outcomes) + to_come)
+                self._collect(wait(self._in_flight, return_when=FIRST_COMPLETED).done)
         except BaseException:
             self._runner.stop()
             wait(self._in_flight, timeout=_CLEAN_UP_SECONDS)
             raise
         return [self._conclusions[rank] for rank in range(len(inquiries))]
 
+    def _fill(self) -> None:
+        while len(self._in_flight) < self._jobs:
+            # A runner that takes batches gains from knowing all that is wanted; others from finishing rules in turn.
+            if self._unstarted and (self._runner.batches or not self._queue) and self._can_start_another():
+                self._active += 1
+                self._advance(self._unstarted.popleft(), None)
+            elif not (self._queue and self._send_next()):
+                return
+
+    def _can_start_another(self) -> bool:
+        return not self._active or self._budget.calls_left() >= (self._active + 1) * _CALLS_PER_INQUIRY
+
     def _advance(self, waiting: _Waiting, outcomes: list[Outcome] | None) -> None:
         while True:
             try:
-                waiting.trials = next(waiting.inquiry) if outcomes is None else waiting.inquiry.send(outcomes)
+                wanted = next(waiting.inquiry) if outcomes is None else waiting.inquiry.send(outcomes)
             except StopIteration as finished:
                 self._conclusions[waiting.rank] = finished.value
+                self._active -= 1
                 return
-            if missing := [trial for trial in dict.fromkeys(waiting.trials) if trial not in self._outcomes]:
+            waiting.keys = [work.key for work in wanted]
+            if missing := {work.key: work for work in wanted if not self._is_known(work.key)}:
                 break
-            outcomes = [self._outcomes[trial] for trial in waiting.trials]
+            outcomes = [self.outcomes[key] for key in waiting.keys]
         waiting.missing = len(missing)
-        for trial in missing:
-            if trial not in self._wanted_by:
-                self._enqueue(trial, waiting.rank)
-            self._wanted_by.setdefault(trial, []).append(waiting)
+        for key, work in missing.items():
+            if key not in self._wanted_by:
+                self._enqueue(work, waiting.rank)
+            self._wanted_by.setdefault(key, []).append(waiting)
 
-    def _enqueue(self, trial: Trial, rank: int) -> None:
-        call = trial.variant, trial.repetition
-        if call not in self._unsent:
-            heapq.heappush(self._queue, (rank, next(self._order), call))
-        self._unsent.setdefault(call, []).append(trial.eval_id)
+    def _is_known(self, key: Key) -> bool:
+        if key not in self.outcomes and self._journal and (earlier := self._journal.earlier.get(key)):
+            self.outcomes[key] = earlier
+            self.reused += 1
+        return key in self.outcomes
 
-    def _send(self) -> None:
-        if self._progress:
-            self._progress(len(self._outcomes), len(self._outcomes) + len(self._wanted_by))
-        while self._queue and len(self._in_flight) < self._jobs:
-            variant, repetition = call = self._queue[0][2]
-            unsent = self._unsent[call]
-            eval_ids = unsent[: len(unsent) if self._runner.batches else 1]
-            del unsent[: len(eval_ids)]
-            if not unsent:
-                heapq.heappop(self._queue)
-                del self._unsent[call]
-            trials = [Trial(variant, eval_id, repetition) for eval_id in eval_ids]
-            if self.stopped_by:
-                self._receive(trials, [Outcome.lost(eval_id, self.stopped_by) for eval_id in eval_ids])
-            else:
-                future = self._executor.submit(self._runner.run, variant.texts, eval_ids, repetition)
-                self._in_flight[future] = trials
+    def _enqueue(self, work: Trial | Errand, rank: int) -> None:
+        group = (work.variant.key, work.repetition) if isinstance(work, Trial) else work.key
+        if group not in self._unsent:
+            # First come, first served lets batches fill up, which matters more than rank unless money is short.
+            priority = 0 if self._runner.batches and not self._budget.is_limited else rank
+            heapq.heappush(self._queue, (priority, next(self._order), group))
+        self._unsent.setdefault(group, deque()).append(work)
 
-    def _receive(self, trials: list[Trial], outcomes: list[Outcome]) -> None:
-        for trial, outcome in zip(trials, outcomes, strict=True):
-            self._outcomes[trial] = outcome
-            self.usage += outcome.usage
-            if outcome.fatal and not self.stopped_by:
-                self.stopped_by = Fault(outcome.fault or "", outcome.detail or "", fatal=True)
-            for waiting in self._wanted_by.pop(trial):
-                waiting.missing -= 1
-                if not waiting.missing:
-                    self._advance(waiting, [self._outcomes[each] for each in waiting.trials])
+    def _send_next(self) -> bool:
+        """False when it has to wait for calls in flight, which may leave the budget room."""
+        group = self._queue[0][2]
+        unsent = self._unsent[group]
+        batch, reserved = ([unsent.popleft()], 0) if self.stopped_by else self._reserve(unsent)
+        if not unsent:
+            heapq.heappop(self._queue)
+            del self._unsent[group]
+        if not batch:
+            self.stopped_by = None if self._in_flight else self._budget.spent()
+            return not self._in_flight
+        first = batch[0]
+        if self.stopped_by:
+            self._deliver(first.key, Outcome.lost(first.key[1], self.stopped_by))
+        elif isinstance(first, Errand):
+            self._in_flight[self._executor.submit(first.call)] = batch, reserved
+        else:
+            eval_ids = [work.key[1] for work in batch]
+            future = self._executor.submit(self._runner.run, first.variant.texts, eval_ids, first.repetition)
+            self._in_flight[future] = batch, reserved
+        return True
+
+    def _reserve(self, unsent: deque[Trial | Errand]) -> tuple[list[Trial | Errand], int]:
+        batch: list[Trial | Errand] = []
+        reserved = 0
+        while unsent and (self._runner.batches or not batch):
+            calls = self._runner.most_calls(unsent[0].eval_id) if isinstance(unsent[0], Trial) else 1
+            if not self._budget.reserve(calls):
+                break
+            batch.append(unsent.popleft())
+            reserved += calls
+        return batch, reserved
+
+    def _collect(self, futures: set[Future[Any]]) -> None:
+        for future in futures:
+            batch, reserved = self._in_flight.pop(future)
+            runs = 0 if isinstance(batch[0], Errand) else len(batch)
+            outcomes: list[Outcome] = future.result() if runs else [future.result()]
+            usage = sum((outcome.usage for outcome in outcomes), Usage())
+            self._budget.settle(reserved, max(usage.requests, runs), usage)
+            self.usage += usage
+            self.executions += runs
+            if self._journal:
+                self._journal.add([work.key for work in batch], outcomes)
+            for work, outcome in zip(batch, outcomes, strict=True):
+                if outcome.fatal and not self.stopped_by:
+                    self.stopped_by = Fault(outcome.fault or "", outcome.detail or "", fatal=True)
+                self._deliver(work.key, outcome)
+
+    def _deliver(self, key: Key, outcome: Outcome) -> None:
+        self.outcomes[key] = outcome
+        for waiting in self._wanted_by.pop(key):
+            waiting.missing -= 1
+            if not waiting.missing:
+                self._advance(waiting, [self.outcomes[each] for each in waiting.keys])

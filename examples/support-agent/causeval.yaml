@@ -5,6 +5,7 @@ evals: ["evals/**/*.yaml"]
 provider:
   type: fixture
   recordings: recordings.json
+  maxTokens: 48
 
 # For your own prompt, test the model that you ship:
 #

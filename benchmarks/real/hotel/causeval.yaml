@@ -1,0 +1,9 @@
+prompt: prompt.md
+evals: [evals.yaml]
+provider:
+  type: local
+  temperature: ${TEMPERATURE:-0.7}
+  maxTokens: 48
+causal:
+  jitter: ${JITTER:-true}
+  controls: ${CONTROLS:-true}

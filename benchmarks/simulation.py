@@ -1,0 +1,105 @@
+"""Simulated suites with a known truth, put through the real extractor, mutator, scheduler and verifier."""
+
+import random
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+from causeval.extractor.extract import extract
+from causeval.model.config import Causal, Config
+from causeval.model.evals import Outcome
+from causeval.pipeline.mutations import ProjectMutations
+from causeval.pipeline.survey import Survey
+from causeval.project.jitter import with_newlines
+from causeval.project.prompts import parse_prompt
+from causeval.verifier.experiment import conduct
+from causeval.verifier.lab import Lab
+from causeval.verifier.scheduler import Scheduler
+
+
+def sentence(number):
+    return f"Always honour policy p{number}."
+
+
+@dataclass
+class Suite:
+    rules: int
+    evals: dict[str, Callable[[str], float]] = field(default_factory=dict)
+    """Each eval's chance of passing on a prompt's text."""
+    links: dict[int, list[str]] = field(default_factory=dict)
+
+    @property
+    def prompt(self):
+        return "".join(f"- {sentence(number)}\n" for number in range(self.rules))
+
+    def add(self, chance, *linked_rules):
+        name = f"e{len(self.evals)}"
+        self.evals[name] = chance
+        for number in linked_rules:
+            self.links.setdefault(number, []).append(name)
+
+
+def steady(rate):
+    return lambda text: rate
+
+
+def needing(numbers, rate=1.0, without=0.0):
+    return lambda text: rate if all(sentence(number) in text for number in numbers) else without
+
+
+def brittle(original, salt, trims=False):
+    """Passes on the original and is a fixed coin toss on any other text. With `trims`, jitter is lost on it."""
+    seen = str.strip if trims else str
+    return lambda text: seen(text) == seen(original) or random.Random(f"{salt}{seen(text)}").random() < 0.5
+
+
+class SimulatedRunner:
+    name = identity = "simulated"
+    batches = False
+
+    def __init__(self, suite, seed, jitter):
+        self._suite = suite
+        self._random = random.Random(seed)
+        self._jitter = jitter
+
+    def run(self, prompts, eval_ids, repetition):
+        [text] = with_newlines(prompts, (repetition - 1) * self._jitter).values()
+        passed = [self._random.random() < self._suite.evals[eval_id](text) for eval_id in eval_ids]
+        return [Outcome(eval_id, "pass" if each else "fail") for eval_id, each in zip(eval_ids, passed, strict=True)]
+
+    def most_calls(self, eval_id):
+        return 1
+
+    def stop(self):
+        pass
+
+
+class InOrder(Executor):
+    """No threads, so that a seed gives the same result every time."""
+
+    def submit(self, function, /, *arguments):
+        future = Future()
+        future.set_result(function(*arguments))
+        return future
+
+
+def verify(suite, seed=0, diagnose=False, **causal):
+    """The results, in the order of the rules, and the number of eval runs."""
+    settings = Causal(**causal)
+    files = [parse_prompt("prompt.md", suite.prompt)]
+    found = extract(files)
+    assert len(found.rules) == suite.rules
+    workspace = SimpleNamespace(files=files, config=Config(causal=settings))
+    lab = Lab(
+        rules=found.rules,
+        selected={rule.id for rule in found.rules},
+        eval_ids=list(suite.evals),
+        links={found.rules[number].id: names for number, names in suite.links.items()},
+        mutations=ProjectMutations(workspace, Survey(found, [], None), found.rules),
+        settings=settings,
+        declaring={name for names in suite.links.values() for name in names},
+        diagnose=diagnose,
+    )
+    scheduler = Scheduler(SimulatedRunner(suite, seed, settings.jitters), InOrder(), jobs=1)
+    return conduct(lab, scheduler).results, scheduler.executions

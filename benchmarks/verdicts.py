@@ -1,0 +1,134 @@
+"""How often each method is right, and at what cost, on simulated rules. Run: python -m benchmarks.verdicts"""
+
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+from benchmarks.simulation import Suite, brittle, needing, steady, verify
+
+COVERED, PSEUDO, FLAKY = "causally-covered", "pseudo-covered", "flaky"
+PROMPTS, RULES_PER_PROMPT = 60, 50
+
+
+@dataclass(frozen=True)
+class Mix:
+    shares: tuple[float, float, float]
+    steady: tuple[float, ...]
+    without_rule: tuple[float, ...]
+    flaky: tuple[float, ...]
+    most_evals: int
+
+
+MIXES = {
+    "Standard": Mix((0.5, 0.4, 0.1), (1, 1, 0.97, 0.93), (0, 0, 0.05, 0.2), (0.5,), 3),
+    "Noisier": Mix((0.25, 0.55, 0.2), (1, 0.98, 0.95, 0.9), (0, 0.1, 0.2, 0.3), (0, 0.3, 0.45, 0.6), 5),
+}
+METHODS = {"fixed": {"method": "fixed"}, "adaptive": {}, "adaptive, with diagnosis": {"diagnose": True}}
+
+
+def draw(mix, rules, seed):
+    chance = random.Random(seed)
+    suite, truths = Suite(rules), chance.choices((COVERED, PSEUDO, FLAKY), mix.shares, k=rules)
+    for number, truth in enumerate(truths):
+        rates = chance.choices(mix.steady, k=chance.randint(1, mix.most_evals))
+        evals = [steady(chance.choice(mix.flaky))] if truth == FLAKY else list(map(steady, rates))
+        if truth == COVERED:
+            place = chance.randrange(len(rates))
+            evals[place] = needing([number], rates[place], chance.choice(mix.without_rule))
+        for each in evals:
+            suite.add(each, number)
+    return suite, truths
+
+
+def score(mix, prompts=PROMPTS, **method):
+    """The share right, the share falsely covered among those not covered, and runs a rule."""
+    pairs, runs = Counter(), 0
+    for seed in range(prompts):
+        suite, truths = draw(mix, RULES_PER_PROMPT, f"suite {seed}")
+        results, spent = verify(suite, seed, **method)
+        pairs.update((truth, result.classification) for truth, result in zip(truths, results, strict=True))
+        runs += spent
+    right = sum(count for (truth, found), count in pairs.items() if truth == found)
+    not_covered = sum(count for (truth, _), count in pairs.items() if truth != COVERED)
+    return right / pairs.total(), (pairs[PSEUDO, COVERED] + pairs[FLAKY, COVERED]) / not_covered, runs / pairs.total()
+
+
+def covered_share(make_suite, prompts, **method):
+    results = [result for seed in range(prompts) for result in verify(make_suite(seed), seed, **method)[0]]
+    linked = [result for result in results if result.mapped_eval_ids]
+    return sum(result.classification == COVERED for result in linked) / len(linked)
+
+
+def brittle_suite(seed, trims):
+    suite = Suite(20)
+    for number in range(suite.rules):
+        suite.add(brittle(suite.prompt, f"{seed} {number}", trims), number)
+    return suite
+
+
+def three_rule_suite(seed, declared):
+    suite, needed = Suite(12), random.Random(seed).sample(range(12), 3)
+    suite.add(needing(needed), *needed[:declared])
+    return suite
+
+
+def undeclared_suite(seed):
+    suite = Suite(64)
+    for number in random.Random(seed).sample(range(64), 16):
+        suite.add(needing([number]))
+    return suite
+
+
+def single_rule_suite(baseline, drop):
+    suite = Suite(RULES_PER_PROMPT)
+    for number in range(suite.rules):
+        suite.add(needing([number], baseline, baseline - drop), number)
+    return suite
+
+
+def covered(results):
+    return sum(result.classification == COVERED for result in results)
+
+
+def main():
+    print(
+        f"| Mix, {PROMPTS * RULES_PER_PROMPT:,} rules | Method | Right | Falsely covered | Runs a rule | Against fixed |"
+    )
+    for name, mix in MIXES.items():
+        scores = {method: score(mix, **settings) for method, settings in METHODS.items()}
+        for method, (right, false, runs) in scores.items():
+            print(f"| {name} | {method} | {right:.1%} | {false:.2%} | {runs:.1f} | {runs / scores['fixed'][2]:.2f} |")
+
+    print("\n| 2,000 brittle evals credited | fixed | adaptive | no jitter | no controls |")
+    for trims in (False, True):
+        shares = [
+            covered_share(lambda seed, trims=trims: brittle_suite(seed, trims), 100, **method)
+            for method in ({"method": "fixed"}, {}, {"jitter": False}, {"controls": False})
+        ]
+        print(
+            f"| {'Blind to trailing newlines' if trims else 'Any edit'} | {' | '.join(f'{each:.1%}' for each in shares)} |"
+        )
+
+    print()
+    for declared in (3, 1, 0):
+        whole = sum(covered(verify(three_rule_suite(seed, declared))[0]) == 3 for seed in range(100))
+        print(f"An eval needs 3 of 12 rules and declares {declared}: all three covered in {whole} of 100 prompts")
+    found = [verify(undeclared_suite(seed)) for seed in range(20)]
+    print(
+        f"16 undeclared evals among 64 rules, 20 prompts: at least {min(covered(results) for results, _ in found)} found, "
+        f"in {min(runs for _, runs in found)} to {max(runs for _, runs in found)} runs"
+    )
+
+    print("\n| Baseline | True drop | Covered | Pseudo-covered | Flaky | Indeterminate | Runs |")
+    grid = [(1, drop) for drop in (0, 0.2, 0.3, 0.4, 0.6, 1)]
+    for baseline, drop in grid + [(rate, drop) for rate in (0.85, 0.8, 0.7) for drop in (0, rate)]:
+        trials = [verify(single_rule_suite(baseline, drop), seed, discover=False) for seed in range(20)]
+        verdicts = Counter(result.classification for results, _ in trials for result in results)
+        shares = [f"{verdicts[name] / verdicts.total():.1%}" for name in (COVERED, PSEUDO, FLAKY, "indeterminate")]
+        print(
+            f"| {baseline:.2f} | {drop:.2f} | {' | '.join(shares)} | {sum(runs for _, runs in trials) / verdicts.total():.1f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""A limit on calls and dollars, kept by reserving before each call."""
+
+import math
+import threading
+
+from causeval.errors import Fault
+from causeval.model.base import Usage
+
+
+class Budget:
+    def __init__(self, max_calls: int | None = None, max_usd: float | None = None, usd_per_call: float = 0) -> None:
+        self._max_calls = max_calls
+        self._max_usd = max_usd
+        self._usd_per_call = usd_per_call
+        self._calls = 0
+        self._usd = 0.0
+        self._reserved = 0
+        self._lock = threading.Lock()
+
+    @property
+    def is_limited(self) -> bool:
+        return self._max_calls is not None or self._max_usd is not None
+
+    def calls_left(self) -> float:
+        """Reserved calls count as left: they may yet cost less."""
+        return min(self._left_by_calls(), self._left_by_dollars())
+
+    def reserve(self, calls: int) -> bool:
+        with self._lock:
+            # Until one real bill is in, the price of a call is a guess, so calls go one at a time.
+            is_guessing = self._max_usd is not None and not self._calls and self._reserved
+            if is_guessing or self._reserved + calls > self.calls_left():
+                return False
+            self._reserved += calls
+            return True
+
+    def settle(self, reserved: int, calls: int, usage: Usage) -> None:
+        with self._lock:
+            cost = self._usd_per_call * calls if usage.cost_usd is None else usage.cost_usd
+            self._reserved -= reserved
+            self._calls += calls
+            self._usd += cost
+            self._usd_per_call = max(self._usd_per_call, cost / max(calls, 1))
+
+    def spent(self) -> Fault:
+        by_calls = self._left_by_calls() <= self._left_by_dollars()
+        limit = f"--max-calls {self._max_calls}" if by_calls else f"--max-usd {self._max_usd:g}"
+        return Fault("budget-spent", f"the budget ({limit}) is spent. --resume continues from here", fatal=True)
+
+    def _left_by_calls(self) -> float:
+        return math.inf if self._max_calls is None else self._max_calls - self._calls
+
+    def _left_by_dollars(self) -> float:
+        if self._max_usd is None or not self._usd_per_call:
+            return math.inf
+        return (self._max_usd - self._usd) / self._usd_per_call

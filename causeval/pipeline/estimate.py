@@ -1,0 +1,117 @@
+"""What a verification can cost, worked out without a single call.
+
+Rules come from heuristics here. With an analysis model the links are not known yet, so the least
+counts only declared ones and the most counts every candidate.
+"""
+
+import json
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+from causeval.model.evals import Eval
+from causeval.model.mutant import Refusal
+from causeval.model.report import Bounds, Estimate, credible
+from causeval.model.rules import Rule
+from causeval.mutator.inversion import RULES_PER_REQUEST
+from causeval.pipeline.models import Models
+from causeval.pipeline.mutations import ProjectMutations
+from causeval.pipeline.survey import Survey
+from causeval.pipeline.workspace import Workspace
+from causeval.providers.prices import cost_usd
+from causeval.verifier.estimate import least_work, most_work
+
+# Token counts are guesses: English runs near 4 bytes a token, code and other scripts nearer 3.
+_BYTES_PER_TOKEN = {"least": 5, "most": 3}
+_UNLIMITED_ANSWER_TOKENS = 1000
+_JUDGE_TOKENS = 300, 200
+_ANALYSIS_TOKENS = 6000, 2000
+_FEWEST_CLAUSES_PER_REQUEST = 12
+
+
+@dataclass(frozen=True)
+class _Calls:
+    role: str
+    count: int
+    tokens_in: int
+    tokens_out: int
+
+
+def estimate(workspace: Workspace, models: Models, offline: Survey, selected: list[Rule], diagnose: bool) -> Estimate:
+    settings, evals = workspace.config.causal, workspace.suite.evals
+    fewest, fullest = _link_bounds(workspace, models, offline, selected)
+    low = least_work(fewest, settings)
+    high = most_work(fullest, [case.id for case in evals], settings, diagnose)
+    answer = models.answer_limit or _UNLIMITED_ANSWER_TOKENS
+    least, most = [], [_Calls("analysis", _analysis_requests(workspace, offline, len(selected)), *_ANALYSIS_TOKENS)]
+    judge_calls = high.other_calls
+    if workspace.is_native and evals:
+        prompt = sum(len(passage.content.encode()) for file in workspace.files for passage in file.passages)
+        sizes = [prompt + _size(case) for case in evals]
+        least.append(_Calls("provider", low.runs, min(sizes) // _BYTES_PER_TOKEN["least"], 1))
+        most.append(_Calls("provider", high.runs, max(sizes) // _BYTES_PER_TOKEN["most"], answer))
+        judge_calls += high.runs * any(case.expected.is_judged for case in evals)
+    question = max(map(_size, evals), default=0) // _BYTES_PER_TOKEN["most"]
+    most.append(_Calls("judge", judge_calls, _JUDGE_TOKENS[0] + question + answer, _JUDGE_TOKENS[1]))
+    most = [calls for calls in most if calls.count and models.settings(calls.role)]
+    return Estimate(
+        rules=len(selected),
+        least=_bounds(workspace, models, low.runs, least),
+        most=_bounds(workspace, models, high.runs, most),
+    )
+
+
+def _size(case: Eval) -> int:
+    return len(json.dumps(case.model_dump(include={"input", "messages", "vars", "tools"}), ensure_ascii=False).encode())
+
+
+def _link_bounds(
+    workspace: Workspace, models: Models, offline: Survey, selected: list[Rule]
+) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+    config = workspace.config
+    is_guessed_later = models.settings("analysis") is not None
+    sure = [link for link in offline.links if link.source == "declared" or not is_guessed_later]
+    linked = credible(sure, config.thresholds.mapping_confidence)
+    undeclared = sum(not case.covers for case in workspace.suite.evals) * is_guessed_later
+    candidates = min(undeclared, config.mapping.candidates_per_rule)
+    mutations = ProjectMutations(workspace, offline, selected)
+    fewest, fullest = {}, {}
+    for rule in selected:
+        own = linked.get(rule.id, [])
+        fullest[rule.id] = own + [f"{rule.id} candidate {number}" for number in range(candidates)]
+        with suppress(Refusal):
+            if own:
+                mutations.mutate(rule)
+                fewest[rule.id] = own
+    return fewest, fullest
+
+
+def _analysis_requests(workspace: Workspace, offline: Survey, selected: int) -> int:
+    config, extraction = workspace.config, offline.extraction
+    clauses = len(extraction.non_rules) + sum(map(len, extraction.occurrences.values()))
+    passages = sum(passage.instructs for file in workspace.files for passage in file.passages)
+    labelling = clauses // _FEWEST_CLAUSES_PER_REQUEST + passages
+    pairs = len(extraction.rules) * min(len(workspace.suite.evals), config.mapping.candidates_per_rule)
+    strict = selected * min(labelling, 2) * config.causal.strict_mutation_validation
+    return (
+        labelling
+        + math.ceil(pairs / config.mapping.max_pairs_per_request)
+        + strict
+        + math.ceil(selected / RULES_PER_REQUEST)
+    )
+
+
+def _bounds(workspace: Workspace, models: Models, runs: int, calls: list[_Calls]) -> Bounds:
+    costs: list[float | None] = [] if workspace.is_native else [None]
+    for each in calls:
+        settings = models.settings(each.role)
+        assert settings
+        price = cost_usd(settings, settings.model or "", each.tokens_in, each.tokens_out)
+        costs.append(None if price is None else price * each.count)
+    return Bounds(
+        executions=runs,
+        calls=sum(each.count for each in calls) + runs * (not workspace.is_native),
+        input_tokens=sum(each.count * each.tokens_in for each in calls),
+        output_tokens=sum(each.count * each.tokens_out for each in calls),
+        cost_usd=None if None in costs else sum(filter(None, costs)),
+    )

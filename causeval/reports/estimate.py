@@ -1,0 +1,44 @@
+"""An estimate in the terminal."""
+
+from causeval.model.report import Estimate
+from causeval.reports.screen import Screen
+from causeval.reports.wording import count
+
+
+def _span(least: int, most: int) -> str:
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+
+def _dollars(estimate: Estimate) -> str:
+    least, most = estimate.least.cost_usd, estimate.most.cost_usd
+    if most is None:
+        return "cost unknown"
+    return f"${least or 0:,.{2 if most >= 1 else 4}f} to ${most:,.{2 if most >= 1 else 4}f}" if most else "no cost"
+
+
+def summary(estimate: Estimate) -> str:
+    least, most = estimate.least, estimate.most
+    tokens = _span(least.input_tokens + least.output_tokens, most.input_tokens + most.output_tokens)
+    parts = (
+        f"{_span(least.calls, most.calls)} calls",
+        f"{tokens} tokens" * bool(most.input_tokens),
+        _dollars(estimate),
+    )
+    return f"Estimate for {count(estimate.rules, 'rule')}: {', '.join(filter(None, parts))}."
+
+
+def print_estimate(screen: Screen, estimate: Estimate) -> None:
+    least, most = estimate.least, estimate.most
+    screen.line((summary(estimate), "bold"))
+    screen.line(f"Eval runs      {_span(least.executions, most.executions)}", indent=2)
+    screen.line(
+        f"Other calls    {_span(least.calls - least.executions, most.calls - most.executions)}",
+        (" (judge, analysis)", "dim"),
+        indent=2,
+    )
+    screen.line(f"Input tokens   {_span(least.input_tokens, most.input_tokens)}", indent=2)
+    screen.line(f"Output tokens  {_span(least.output_tokens, most.output_tokens)}", indent=2)
+    screen.heading(
+        "The most has every eval run to its cap and every answer at full length; steady evals stay far below it. "
+        "--max-calls and --max-usd set a limit. Nothing was spent."
+    )

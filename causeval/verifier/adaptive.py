@@ -1,0 +1,130 @@
+"""`method: adaptive` for one rule: judge each eval apart, and sample only until the answer is clear."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from causeval.verifier.controls import Controls, run_controls
+from causeval.verifier.findings import Comparison, Finding, lost_runs_reason, unstable_reason
+from causeval.verifier.lab import Lab
+from causeval.verifier.stopping import Limits, Verdict, decide
+from causeval.verifier.trials import Inquiry, Trial, Variant
+
+# Among more evals than this, one fails by chance too often for that failure to count.
+_FEW = 3
+
+
+@dataclass
+class Knowledge:
+    """What rules learn from each other. It changes only between rounds, so timing never changes a verdict."""
+
+    control_order: Sequence[str]
+    related: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By eval id: the rules that it may depend on, which are no use as controls."""
+    suspect: set[str] = field(default_factory=set)
+    """Evals that have failed on several edits. They get every control."""
+    baseline_runs: defaultdict[str, int] = field(default_factory=lambda: defaultdict(int))
+
+
+@dataclass
+class _Judged:
+    comparison: Comparison
+    verdict: Verdict
+    controls: Controls | None = None
+
+    @property
+    def kills(self) -> bool:
+        return self.verdict == "detects" and (self.controls is None or self.controls.is_specific is True)
+
+
+def investigate(
+    lab: Lab, mutant: Variant, linked: Sequence[str], proposed: Sequence[str], known: Knowledge
+) -> Inquiry[Finding]:
+    """`proposed` evals come from discovery. They can cover the rule, and otherwise leave no trace."""
+    is_many = len(linked) > _FEW
+    limits = Limits.of(lab.settings, rivals=len(linked) if is_many else 1)
+    judged: list[_Judged] = []
+    passed_once = []
+    # One run each finds the eval worth a closer look, and spares the bystanders when it kills.
+    for eval_id in linked:
+        if len(linked) > 1 and (yield [Trial(mutant, eval_id, 1)])[0].status != "fail":
+            passed_once.append(eval_id)
+            continue
+        judged.append((yield from _judge(lab, mutant, eval_id, 2 if is_many else 1, limits, known)))
+        if judged[-1].kills:
+            return replace(_conclude(judged, limits), passed_once=passed_once)
+    for eval_id in passed_once:
+        judged.append((yield from _judge(lab, mutant, eval_id, 1, limits, known)))
+        if judged[-1].kills:
+            return _conclude(judged, limits)
+    for eval_id in proposed:
+        # Repetition 1 drew attention to the pair, and a deterministic model would only repeat it.
+        found = yield from _judge(lab, mutant, eval_id, 2, Limits.of(lab.settings, rivals=len(proposed) + 1), known)
+        if found.kills:
+            return _conclude([*judged, found], limits)
+    return _conclude(judged, limits)
+
+
+def _judge(lab: Lab, mutant: Variant, eval_id: str, first: int, limits: Limits, known: Knowledge) -> Inquiry[_Judged]:
+    baseline_runs = max(limits.least, known.baseline_runs.get(eval_id, 0))
+    wanted = [Trial(mutant, eval_id, first + run) for run in range(limits.least)]
+    outcomes = yield wanted + [Trial(lab.baseline, eval_id, 1 + run) for run in range(baseline_runs)]
+    comparison = Comparison(eval_id, outcomes[limits.least :], outcomes[: limits.least], first)
+    while True:
+        step = decide(*comparison.counts, limits)
+        if step == "baseline":
+            comparison.baseline += yield [Trial(lab.baseline, eval_id, 1 + len(comparison.baseline))]
+        elif step == "mutant":
+            comparison.mutant += yield [Trial(mutant, eval_id, first + len(comparison.mutant))]
+        elif step == "detects" and lab.settings.controls:
+            controls = yield from run_controls(
+                lab, eval_id, known.control_order, known.related[eval_id], eval_id in known.suspect
+            )
+            comparison.others = [("control", *run) for run in controls.runs]
+            return _Judged(comparison, step, controls)
+        else:
+            return _Judged(comparison, step)
+
+
+def _conclude(judged: Sequence[_Judged], limits: Limits) -> Finding:
+    if not judged:
+        return Finding("uncovered")
+    comparisons = [each.comparison for each in judged]
+    if judged[-1].kills:
+        return Finding("causally-covered", comparisons=comparisons, killed_by=[comparisons[-1].eval_id])
+    finding = Finding("indeterminate", comparisons=comparisons)
+    finding.brittle = {
+        each.comparison.eval_id: _brittle_reason(each.comparison, each.controls)
+        for each in judged
+        if each.controls and each.controls.is_specific is False
+    }
+    failed = [
+        each for each in judged if each.verdict == "errors" or (each.controls and each.controls.is_specific is None)
+    ]
+    if failed:
+        finding.reason, finding.undecided = lost_runs_reason([each.comparison for each in failed]), True
+    elif finding.brittle:
+        finding.reason = next(iter(finding.brittle.values()))
+    elif unclear := [each.comparison for each in judged if each.verdict == "unclear"]:
+        finding.reason = _unclear_reason(unclear[0], limits)
+    elif blind := [each.comparison.eval_id for each in judged if each.verdict == "blind"]:
+        finding.classification, finding.blind = "pseudo-covered", blind
+    else:
+        finding.classification, finding.reason = "flaky", unstable_reason(comparisons)
+    return finding
+
+
+def _brittle_reason(comparison: Comparison, controls: Controls) -> str:
+    return (
+        f"{comparison.eval_id} fails without the rule, but also on {controls.counts.fails} of {controls.counts.runs} "
+        "unrelated edits: it is brittle, and its failure says nothing of this rule"
+    )
+
+
+def _unclear_reason(comparison: Comparison, limits: Limits) -> str:
+    baseline, mutant = comparison.counts
+    seen = f"{comparison.eval_id} passed {baseline.passes} of {baseline.runs} runs with the rule"
+    seen += f" and {mutant.passes} of {mutant.runs} without it"
+    if mutant.rate > baseline.rate:
+        return f"{seen}: it did better without the rule"
+    return f"{seen}: neither clearly a miss (a drop to {limits.ceiling:.2f}) nor a detection (from {limits.effect:.2f})"

@@ -1,0 +1,78 @@
+"""Outcomes on disk as they arrive, so that a run that was cut short can go on."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from causeval.errors import UsageError
+from causeval.files import read_text, shown, write_text
+from causeval.model.base import Record
+from causeval.model.evals import Outcome
+from causeval.redact import redact_data
+from causeval.verifier.trials import Key
+
+
+class Header(Record):
+    version: Literal[1] = 1
+    inputs: dict[str, str]
+    """A hash of each thing that outcomes depend on, by its name."""
+
+
+class Entry(Record):
+    key: tuple[str, str, int]
+    status: Literal["pass", "fail"]
+    output: str | None = None
+    detail: str | None = None
+    score: float | None = None
+
+
+class Journal:
+    """JSON Lines: a header, then one entry an outcome. Lost runs are left out, so resuming tries them again."""
+
+    def __init__(self, path: Path, inputs: dict[str, str], resume: bool) -> None:
+        self.earlier: dict[Key, Outcome] = {}
+        self._path = path
+        # An earlier journal is replaced only by a first outcome, so a run that fails at once destroys nothing.
+        self._header: Header | None = Header(inputs=inputs)
+        if resume and path.is_file():
+            self._load(inputs)
+            self._header = None
+
+    def add(self, keys: Sequence[Key], outcomes: Sequence[Outcome]) -> None:
+        entries = [
+            Entry(key=key, status=each.status, output=each.output, detail=each.detail, score=each.score)
+            for key, each in zip(keys, outcomes, strict=True)
+            if each.status != "no-evidence"
+        ]
+        if not entries:
+            return
+        if self._header:
+            write_text(self._path, self._header.model_dump_json())
+            self._header = None
+        # The newline comes first, so that a line torn by a kill never spoils the next.
+        text = "".join(f"\n{json.dumps(redact_data(entry.model_dump(exclude_none=True)))}" for entry in entries)
+        try:
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            raise UsageError(f"{shown(self._path)}: cannot be written: {error.strerror}.") from None
+
+    def _load(self, inputs: dict[str, str]) -> None:
+        first, *lines = read_text(self._path, limit=2**32).split("\n")
+        afresh = "Run without --resume to start afresh."
+        try:
+            header = Header.model_validate_json(first)
+        except ValidationError:
+            raise UsageError(f"{shown(self._path)}: not a version 1 journal. {afresh}") from None
+        if changed := [name for name, value in inputs.items() if header.inputs.get(name) != value]:
+            raise UsageError(f"Cannot resume: the {' and the '.join(changed)} changed since that run. {afresh}")
+        for line in lines:
+            with suppress(ValidationError):
+                entry = Entry.model_validate_json(line)
+                self.earlier[entry.key] = Outcome(
+                    entry.key[1], entry.status, entry.output, entry.detail, score=entry.score
+                )

@@ -1,0 +1,64 @@
+"""An experiment's inputs, and the variants of the prompt that it can call on."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from causeval.model.config import Causal
+from causeval.model.evals import Outcome
+from causeval.model.mutant import Mutations, Refusal
+from causeval.model.rules import Rule
+from causeval.verifier.trials import Variant
+
+RuleJudge = Callable[[Rule, str, str], Outcome]
+"""Given a rule, an eval id and an output, it fails the output that breaks the rule."""
+
+
+@dataclass
+class Lab:
+    rules: Sequence[Rule]
+    selected: Collection[str]
+    eval_ids: Sequence[str]
+    links: Mapping[str, Sequence[str]]
+    """Credible eval ids by rule id, the likeliest first."""
+    mutations: Mutations
+    settings: Causal
+    declaring: Collection[str] = ()
+    """The evals that have declared links."""
+    rejected: Collection[tuple[str, str]] = ()
+    """Rule and eval ids that the user says do not belong together."""
+    diagnose: bool = False
+    judge: RuleJudge | None = None
+    _shared: dict[object, Variant | None] = field(default_factory=dict)
+
+    @cached_property
+    def baseline(self) -> Variant:
+        return Variant.of(self.mutations.original, "the original")
+
+    @cached_property
+    def removable(self) -> list[Rule]:
+        """An ignored rule stays in every variant."""
+        return [rule for rule in self.rules if not rule.ignored]
+
+    def without(self, rule_ids: Sequence[str], apart: str) -> Variant | None:
+        """None when they cannot be removed cleanly."""
+        label = f"{', '.join(rule_ids) if len(rule_ids) <= 6 else f'{len(rule_ids)} rules'} removed"
+        try:
+            return Variant.of(self.mutations.remove(*rule_ids).texts, label, apart)
+        except Refusal:
+            return None
+
+    def shared_without(self, rule_ids: Sequence[str], apart: str) -> Variant | None:
+        """The same, for a variant that many evals will ask for."""
+        key = apart, *rule_ids
+        if key not in self._shared:
+            self._shared[key] = self.without(rule_ids, apart)
+        return self._shared[key]
+
+    def neutral(self, number: int) -> Variant | None:
+        if number not in self._shared:
+            try:
+                self._shared[number] = Variant.of(self.mutations.edit_neutrally(number).texts, f"neutral edit {number}")
+            except Refusal:
+                self._shared[number] = None
+        return self._shared[number]
