@@ -1,32 +1,26 @@
 """Both methods on the embedded model, against each rule's truth from 20 sampled runs a side.
 
 Run: python -m benchmarks.real_model FOLDER [ROUNDS]. Reports are kept in FOLDER, and one that is
-already there is not run again. On two cores the truth takes about 15 minutes, and so does a round.
+already there is not run again. On two cores the truth takes about 20 minutes, and a round about 7.
 """
 
 import json
 import os
 import sys
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import causeval
 
 PROJECTS = ("triage", "hotel")
 COVERED = "causally-covered"
-SETUPS = {
-    "fixed": ("fixed", "true", "true"),
-    "adaptive": ("adaptive", "true", "true"),
-    "adaptive, no jitter": ("adaptive", "false", "true"),
-    "adaptive, no controls": ("adaptive", "true", "false"),
-}
 
 
-def report(folder, project, name, temperature, setup, runs=None):
+def report(folder, project, name, temperature, method, runs=None):
     path = folder / f"{project}-{name}.json"
     if not path.exists():
-        method, jitter, controls = SETUPS[setup]
-        os.environ.update(TEMPERATURE=str(temperature), JITTER=jitter, CONTROLS=controls)
+        os.environ["TEMPERATURE"] = str(temperature)
         config = Path(__file__).parent / "real" / project
         found = causeval.verify(config=config, method=method, runs=runs, diagnose=False, out=folder / "out")
         path.write_text(found.to_json(), encoding="utf-8")
@@ -45,7 +39,7 @@ def truth_of(result):
     return COVERED if max(drops) >= 0.5 else "pseudo-covered" if max(drops) <= 0.1 else "indeterminate"
 
 
-def main(folder, rounds=3):
+def main(folder, rounds=2):
     folder.mkdir(parents=True, exist_ok=True)
     truths = {}
     print("| Project | Rule | Passes with / without the rule | Truth |")
@@ -64,22 +58,30 @@ def main(folder, rounds=3):
     for number in range(rounds + 1):
         # Greedy decoding repeats itself, so it gets one round.
         temperature = 0.7 if number else 0
-        for project in PROJECTS:
-            for setup in SETUPS:
-                found = report(folder, project, f"{setup}-{number}", temperature, setup)
-                tally = tallies.setdefault((temperature, setup), Counter())
-                tally["runs"] += found["usage"]["executions"]
-                for result in found["causalResults"]:
-                    truth, verdict = truths.get((project, result["ruleId"])), result["classification"]
-                    tally["unlinked"] += truth is None and verdict == COVERED
-                    if truth:
-                        tally.update(verdicts=1, right=verdict == truth, false=verdict == COVERED != truth)
-    print("\n| Temperature | Method | Agrees | Falsely covered | Unlinked rules found covered | Runs a rule |")
-    for (temperature, setup), each in tallies.items():
-        agrees = f"{each['right']} of {each['verdicts']}"
-        print(
-            f"| {temperature} | {setup} | {agrees} | {each['false']} | {each['unlinked']} | {each['runs'] / each['verdicts']:.1f} |"
-        )
+        for project, method in product(PROJECTS, ("fixed", "adaptive")):
+            found = report(folder, project, f"{method}-{number}", temperature, method)
+            tally = tallies.setdefault((temperature, method), Counter())
+            tally["runs"] += found["usage"]["executions"]
+            for result in found["causalResults"]:
+                tally.update(score(result, truths.get((project, result["ruleId"]))))
+    print()
+    for (temperature, method), tally in tallies.items():
+        print(f"Temperature {temperature}, {method}: {dict(tally)}")
+
+
+def score(result, truth):
+    verdict, runs = result["classification"], result["evidence"]["runs"]
+    repeats = [run for run in runs if run["side"] in ("baseline", "mutant") and run["status"] != "no-evidence"]
+    statuses = Counter(side for *_, side in {(run["status"], (run["evalId"], run["side"])) for run in repeats})
+    return {
+        "verdicts": truth is not None,
+        "agree": verdict == truth,
+        "falsely covered": truth is not None and verdict == COVERED != truth,
+        "unlinked rules found covered": truth is None and verdict == COVERED,
+        "control runs": sum(run["side"] == "control" for run in runs),
+        "kills refused by controls": sum(each["kind"] == "brittle" for each in result["confounders"]),
+        "sides whose repeats disagreed": sum(count > 1 for count in statuses.values()),
+    }
 
 
 if __name__ == "__main__":

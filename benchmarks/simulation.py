@@ -56,7 +56,8 @@ def brittle(original, salt, trims=False):
 
 class SimulatedRunner:
     name = identity = "simulated"
-    batches = False
+    wiring_advice = ""
+    may_read_prompt = batches = False
 
     def __init__(self, suite, seed, jitter):
         self._suite = suite

@@ -9,9 +9,10 @@ MASK = "[REDACTED]"
 # Shorter values, such as the dummy key "ollama", would blank out ordinary words.
 _MIN_KNOWN_LENGTH = 8
 _SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_PRIVATE_KEY = re.compile(r"-----BEGIN[A-Z\ ]*PRIVATE\ KEY-----(?s:.*?)(?:-----END[A-Z\ ]*PRIVATE\ KEY-----|\Z)")
 _SECRET_SHAPE = re.compile(
-    r"""
-      -----BEGIN[A-Z\ ]*PRIVATE\ KEY-----(?s:.*?)(?:-----END[A-Z\ ]*PRIVATE\ KEY-----|\Z)
+    _PRIVATE_KEY.pattern
+    + r"""
     | \b(?:sk|pk|rk|gsk|xai|pplx)[-_](?=[A-Za-z_-]*\d|[\w-]{32})[A-Za-z0-9_-]{16,}
     | \b(?:gh[pousr]_|github_pat_|glpat-|hf_|npm_|xox[abeprs]-)(?=[\w-]*[A-Z\d])[A-Za-z0-9_-]{20,}
     | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b
@@ -33,6 +34,11 @@ def remember(*secrets: str) -> None:
     """Mask these values from now on, whatever their shape."""
     global _known  # noqa: PLW0603 - a secret is one for the whole process
     _known |= {secret.strip() for secret in secrets if len(secret.strip()) >= _MIN_KNOWN_LENGTH}
+
+
+def remember_key_lines(text: str) -> None:
+    """A diff or a quote can show lines of a private key without the header that gives it away."""
+    remember(*(line for block in _PRIVATE_KEY.findall(text) for line in re.findall(r"[A-Za-z0-9+/=]{16,}", block)))
 
 
 def remember_environment() -> None:

@@ -174,6 +174,14 @@ def test_no_secret_is_stored_or_printed(project, server, monkeypatch):
     assert shaped not in everything
 
 
+def test_no_line_of_a_private_key_shows_in_a_nearby_diff(project):
+    body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"
+    block = "-----{0} PRIVATE KEY-----\n"
+    project.setup(block.format("BEGIN") + f"{body}\n" * 3 + block.format("END") + SECRET_RULE, EVALS[:1])
+    assert project.cli("verify", "--runner", project.runner()).code == 0
+    assert body.encode() not in project.stored_bytes()
+
+
 def test_text_stays_text_in_the_terminal(project, server):
     server.respond = lambda call: "Hello \x1b[2J [/bold] :smile: \ud83d\n::error::boo"
     project.setup("Never reveal the staff code [red]\x1b]0;x\x07.", EVALS[:1], provider=server.provider())

@@ -218,7 +218,7 @@ def test_openais_key_goes_only_to_the_openai_provider(project, server, monkeypat
 
 @pytest.mark.parametrize(("model", "is_priced"), [("gpt-4o-mini", True), ("scripted", False)])
 def test_usage_is_counted_and_priced_where_the_price_is_known(project, server, model, is_priced):
-    project.setup(provider=server.provider(type="openai", model=model)).cli("verify")
+    project.setup(provider=server.provider(type="openai", model=model)).cli("verify", "--no-diagnose")
     usage, calls = project.report["usage"], len(server.calls)
     assert (usage["requests"], usage["executions"], usage["inputTokens"]) == (calls, calls, 20 * calls)
     assert usage["costUsd"] > 0 if is_priced else usage["costUsd"] is None

@@ -57,7 +57,7 @@ class Output:
         else:
             screen = Screen()
             print_report(screen, report, self._command)
-            screen.heading((f"Report: {shown(self.workspace.store.report)}", "dim"))
+            screen.heading((f"Report: {shown(self.workspace.store.html)}", "dim"))
         raise typer.Exit(report.exit_code)
 
     def finish_run(self, suite_run: SuiteRun) -> NoReturn:

@@ -48,6 +48,12 @@ def verify(
     mutation: Annotated[Mutation | None, typer.Option(help="How each rule is changed. Default: removal.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Refuse a mutant that alters any other rule.")] = False,
     rules: Annotated[list[str] | None, typer.Option("--rule", metavar="ID", help="Only this rule. Repeatable.")] = None,
+    changed_since: Annotated[
+        str | None, typer.Option(metavar="REF", help="Only rules that changed since this git ref, or whose evals did.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="REPORT", help="Fail only on new gaps and confirmed regressions since REPORT.")
+    ] = None,
     diagnose: Annotated[
         bool | None,
         typer.Option(

@@ -40,6 +40,8 @@ class Mutations(Protocol):
     def edit_neutrally(self, number: int) -> Mutant:
         """A change that means nothing, different for each number."""
 
+    def double_spaces(self, rule_id: str) -> Mutant: ...
+
     def invert(self, rules: Sequence[Rule]) -> dict[str, Mutant]:
         """By rule id, leaving out those that are refused."""
 

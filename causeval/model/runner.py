@@ -13,6 +13,10 @@ class Runner(Protocol):
     identity: str
     """A hash of all that decides its outcomes, other than the prompt and the evals."""
     evals: Sequence[Eval]
+    wiring_advice: str
+    """The likely cause when no mutant changes anything, and what to check."""
+    may_read_prompt: bool
+    """Its evals are code, which could look for a rule's words in place of its effect."""
     batches: bool
     """Whether one call for many evals is cheaper than a call for each."""
 

@@ -1,5 +1,6 @@
 """Make mutants of one set of prompt files."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
@@ -9,6 +10,8 @@ from causeval.model.rules import Occurrence
 from causeval.mutator.boundary import boundary_edit
 from causeval.mutator.removal import removal_spans
 from causeval.mutator.rewrite import Edit, rewrite
+
+_SPACE_BETWEEN_WORDS = re.compile(r"(?<=\S) (?=\S)")
 
 
 class Mutator:
@@ -27,6 +30,13 @@ class Mutator:
 
     def replace(self, rule_id: str, wording: str) -> Mutant:
         return self._mutate([rule_id], lambda _, places: [(each.quote, wording) for each in places])
+
+    def double_spaces(self, rule_id: str) -> Mutant:
+        def doubled(text: str, places: list[Occurrence]) -> list[Edit]:
+            spaces = (space for each in places for space in _SPACE_BETWEEN_WORDS.finditer(text, *each.quote))
+            return [(Span(*space.span()), "  ") for space in spaces]
+
+        return self._mutate([rule_id], doubled)
 
     def edit_neutrally(self, number: int) -> Mutant:
         """Add an empty remark after a rule, from the middle of the prompt on. Every rule keeps its words."""

@@ -36,6 +36,8 @@ class VerifyArguments(ScanArguments, total=False):
     max_calls: int | None
     max_usd: float | None
     resume: bool
+    changed_since: str | None
+    baseline: PathName | None
 
 
 def scan(prompt: PathName | Sequence[PathName] | None = None, **arguments: Unpack[ScanArguments]) -> Report:

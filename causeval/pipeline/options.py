@@ -36,6 +36,8 @@ class Options:
     max_calls: int | None = None
     max_usd: float | None = None
     resume: bool = False
+    changed_since: str | None = None
+    baseline: PathName | None = None
 
 
 def as_list(value: PathName | Sequence[PathName] | None) -> list[str]:

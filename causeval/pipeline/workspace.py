@@ -77,6 +77,7 @@ def _load_prompts(options: Options, loaded: LoadedConfig) -> list[PromptFile]:
     files = list({file.name: file for file in (load_prompt(path, loaded.root) for path in paths)}.values())
     limit = loaded.config.max_prompt_chars
     for file in files:
+        redact.remember_key_lines(file.text)
         if limit and len(file.text) > limit:
             raise UsageError(f"{file.name}: longer than maxPromptChars ({limit}). Raise it or shorten the prompt.")
     return files

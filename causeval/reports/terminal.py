@@ -61,9 +61,10 @@ def _print_verdicts(screen: Screen, report: Report) -> dict[Classification, list
 
 
 def _explained(result: CausalResult) -> str:
-    if not result.diagnosis:
-        return result.interpretation
-    lines = [result.interpretation, f"{DIAGNOSES[result.diagnosis][0]}: {result.diagnosis_detail}"]
+    lines = [result.interpretation]
+    lines += [f"{each.kind}: {each.detail}" for each in result.confounders if each.kind == "text-coupled"]
+    if result.diagnosis:
+        lines.append(f"{DIAGNOSES[result.diagnosis][0]}: {result.diagnosis_detail}")
     if result.violating_output:
         lines.append(f'It passed: "{excerpt(" ".join(result.violating_output.split()))}"')
     return "\n".join(lines)

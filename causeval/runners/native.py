@@ -19,6 +19,8 @@ from causeval.runners.conversation import build_messages, has_template_syntax, i
 
 class NativeRunner:
     name = "native"
+    wiring_advice = "Check that the model's server reads system messages and caches no answers."
+    may_read_prompt = False
     batches = False
 
     def __init__(

@@ -21,6 +21,8 @@ _COMMAND_NOT_FOUND = (126, 127, 9009)
 
 
 class StdinJsonRunner:
+    wiring_advice = "Check that the runner loads the file at promptPath, and caches no answers."
+    may_read_prompt = False
     batches = True
 
     def __init__(self, command: str, evals: Sequence[Eval], folder: Path, timeout_ms: int, jitter: bool) -> None:

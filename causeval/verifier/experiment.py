@@ -14,7 +14,7 @@ from causeval.verifier.discovery import Discovered, discover
 from causeval.verifier.findings import Comparison, Explanation, Finding, to_result
 from causeval.verifier.lab import Lab
 from causeval.verifier.scheduler import Scheduler
-from causeval.verifier.trials import Inquiry, Variant
+from causeval.verifier.trials import Inquiry, Trial, Variant
 
 # An eval that seems to need more rules than this, and most of the prompt, needs none in particular.
 _PLAUSIBLE_NEEDS = 4
@@ -50,6 +50,8 @@ def conduct(lab: Lab, scheduler: Scheduler) -> Conclusions:
         scheduler.run([_test_fixed(lab, each) for each in testable if each.linked])
     else:
         discovered = _test_adaptively(lab, scheduler, testable)
+    if scheduler.runner.may_read_prompt:
+        scheduler.run([_check_coupling(lab, each) for each in testable if each.finding.killed_by])
     if lab.diagnose and lab.settings.mutation_type == "removal" and not scheduler.stopped_by:
         _diagnose(lab, scheduler, [each for each in testable if each.finding.classification == "pseudo-covered"])
     measured = [
@@ -141,6 +143,23 @@ def _settle(
         due = [] if scheduler.stopped_by else [each for each in subjects if each.rule.id in behind]
 
 
+def _check_coupling(lab: Lab, subject: _Subject) -> Inquiry[None]:
+    """An eval that also fails when the rule's spaces are doubled guards its text, not its effect."""
+    try:
+        respaced = Variant.of(lab.mutations.double_spaces(subject.rule.id).texts, "the rule's spaces doubled")
+    except Refusal:
+        return
+    for comparison in (each for each in subject.finding.comparisons if each.eval_id in subject.finding.killed_by):
+        # Twice, since a noisy eval fails once by chance.
+        for repetition in (1, 2):
+            [outcome] = yield [Trial(respaced, comparison.eval_id, repetition)]
+            comparison.others.append(("diagnosis", respaced.label, outcome))
+            if outcome.status != "fail":
+                break
+        else:
+            subject.finding.text_coupled.append(comparison.eval_id)
+
+
 def _diagnose(lab: Lab, scheduler: Scheduler, missed: Sequence[_Subject]) -> None:
     def without_inversion(subject: _Subject) -> Inquiry[None]:
         found = yield from diagnosis.find_violation(lab, subject.rule, subject.finding)
@@ -190,9 +209,6 @@ def _notices(scheduler: Scheduler, subjects: Sequence[_Subject], discovered: Dis
     seen = {(key[1], each.status, each.output) for key, each in scheduler.outcomes.items() if key[2]}
     was_tested = discovered.screened or any(each.finding.comparisons for each in subjects)
     if was_tested and not lost and len(seen) == len({eval_id for eval_id, _, _ in seen}):
-        message = (
-            "No mutant changed any outcome or output. The runner may not be reading the mutated prompt: "
-            "check that it loads the file at promptPath, and that it caches no answers."
-        )
+        message = f"No mutant changed any outcome or output, so the mutated prompt may not be read. {scheduler.runner.wiring_advice}"
         notices.append(Notice(code="mutants-had-no-effect", message=message))
     return notices

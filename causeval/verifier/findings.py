@@ -56,6 +56,7 @@ class Finding:
     """Evals that passed one mutant run, and needed no more because another killed."""
     brittle: dict[str, str] = field(default_factory=dict)
     """By eval id, why its kill was not credited."""
+    text_coupled: list[str] = field(default_factory=list)
     explanation: Explanation | None = None
 
 
@@ -114,7 +115,10 @@ def to_result(rule_id: str, linked: Sequence[str], diff: str, finding: Finding, 
 def _confounders(finding: Finding) -> list[Confounder]:
     if finding.classification == "pseudo-covered":
         return _MISSED_CONFOUNDERS
-    return [Confounder(kind="brittle", detail=detail) for detail in finding.brittle.values()]
+    coupled = "also fails when the rule's spaces are doubled: it guards the text, not the behaviour."
+    return [Confounder(kind="brittle", detail=detail) for detail in finding.brittle.values()] + [
+        Confounder(kind="text-coupled", detail=f"{eval_id} {coupled}") for eval_id in finding.text_coupled
+    ]
 
 
 def _interpret(

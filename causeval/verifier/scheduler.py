@@ -50,7 +50,7 @@ class Scheduler:
         self.outcomes: dict[Key, Outcome] = {}
         self.stopped_by: Fault | None = None
         """Once set, no new call starts, and all work still wanted is lost to this fault."""
-        self._runner = runner
+        self.runner = runner
         self._executor = executor
         self._jobs = jobs
         self._budget = budget or Budget()
@@ -78,7 +78,7 @@ class Scheduler:
                     self._progress(len(self.outcomes), len(self.outcomes) + to_come)
                 self._collect(wait(self._in_flight, return_when=FIRST_COMPLETED).done)
         except BaseException:
-            self._runner.stop()
+            self.runner.stop()
             wait(self._in_flight, timeout=_CLEAN_UP_SECONDS)
             raise
         return [self._conclusions[rank] for rank in range(len(inquiries))]
@@ -86,7 +86,7 @@ class Scheduler:
     def _fill(self) -> None:
         while len(self._in_flight) < self._jobs:
             # A runner that takes batches gains from knowing all that is wanted; others from finishing rules in turn.
-            if self._unstarted and (self._runner.batches or not self._queue) and self._can_start_another():
+            if self._unstarted and (self.runner.batches or not self._queue) and self._can_start_another():
                 self._active += 1
                 self._advance(self._unstarted.popleft(), None)
             elif not (self._queue and self._send_next()):
@@ -123,7 +123,7 @@ class Scheduler:
         group = (work.variant.key, work.repetition) if isinstance(work, Trial) else work.key
         if group not in self._unsent:
             # First come, first served lets batches fill up, which matters more than rank unless money is short.
-            priority = 0 if self._runner.batches and not self._budget.is_limited else rank
+            priority = 0 if self.runner.batches and not self._budget.is_limited else rank
             heapq.heappush(self._queue, (priority, next(self._order), group))
         self._unsent.setdefault(group, deque()).append(work)
 
@@ -145,15 +145,15 @@ class Scheduler:
             self._in_flight[self._executor.submit(first.call)] = batch, reserved
         else:
             eval_ids = [work.key[1] for work in batch]
-            future = self._executor.submit(self._runner.run, first.variant.texts, eval_ids, first.repetition)
+            future = self._executor.submit(self.runner.run, first.variant.texts, eval_ids, first.repetition)
             self._in_flight[future] = batch, reserved
         return True
 
     def _reserve(self, unsent: deque[Trial | Errand]) -> tuple[list[Trial | Errand], int]:
         batch: list[Trial | Errand] = []
         reserved = 0
-        while unsent and (self._runner.batches or not batch):
-            calls = self._runner.most_calls(unsent[0].eval_id) if isinstance(unsent[0], Trial) else 1
+        while unsent and (self.runner.batches or not batch):
+            calls = self.runner.most_calls(unsent[0].eval_id) if isinstance(unsent[0], Trial) else 1
             if not self._budget.reserve(calls):
                 break
             batch.append(unsent.popleft())

@@ -4,6 +4,3 @@ provider:
   type: local
   temperature: ${TEMPERATURE:-0.7}
   maxTokens: 48
-causal:
-  jitter: ${JITTER:-true}
-  controls: ${CONTROLS:-true}
