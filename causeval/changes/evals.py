@@ -23,10 +23,15 @@ def assertions(case: EvalData) -> list[str]:
     found = []
     for kind, value in expected.items():
         if isinstance(value, list):
-            found += [f"{kind} {json.dumps(item, ensure_ascii=False, sort_keys=True)}" for item in value]
+            found += [f"{kind} {_shown(item)}" for item in value]
         elif value:
-            found.append(kind if kind in _WHOLE or value is True else f"{kind} {json.dumps(value, sort_keys=True)}")
+            found.append(kind if kind in _WHOLE or value is True else f"{kind} {_shown(value)}")
     return found
+
+
+def _shown(value: object) -> str:
+    """Text is left unescaped, so that a secret in it is still recognised."""
+    return f'"{value}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def weakened(before: _Evals, after: _Evals) -> list[WeakenedEval]:

@@ -117,7 +117,7 @@ def _candidates(before: Sequence[Rule], after: Sequence[Rule]) -> Iterator[Pair]
 
 def _vocabulary(rule: Rule) -> list[str]:
     words, topics = _features(rule.statement)
-    return sorted({*words, *topics})
+    return sorted({*words, *(f"about {topic}" for topic in topics)})
 
 
 def _clear_winners(scored: Sequence[tuple[float, Rule, Rule]]) -> Iterator[Pair]:

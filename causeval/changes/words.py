@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 
 from causeval.model.changes import Words
 from causeval.model.rules import normalise
+from causeval.redact import redact
 
 # Punctuation inside a word stays there: $1,200.50, don't, e-mail. Chinese and Japanese go by the character.
 _LETTERS = r"[^\s\u3000-\u9fff\uff00-\uffef.,;:!?()\"]+"
@@ -16,7 +17,8 @@ def plain_words(text: str) -> list[str]:
 
 
 def compare_words(before: str, after: str) -> list[Words]:
-    old, new = _WORD.findall(before), _WORD.findall(after)
+    # Redact first: cut off from "password:", a secret is no longer recognised.
+    old, new = _WORD.findall(redact(before)), _WORD.findall(redact(after))
     old_keys, new_keys = ([normalise(word) or word.strip() for word in words] for words in (old, new))
     stretches: list[Words] = []
     for tag, old_start, old_end, new_start, new_end in SequenceMatcher(None, old_keys, new_keys).get_opcodes():
