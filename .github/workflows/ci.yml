@@ -1,0 +1,54 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.13"]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - name: Install actionlint
+        run: |
+          "$CONDA/bin/conda" create --yes --quiet --prefix "$RUNNER_TEMP/tools" \
+            --override-channels --channel conda-forge actionlint
+          echo "$RUNNER_TEMP/tools/bin" >> "$GITHUB_PATH"
+      - run: .ci/run
+
+  action:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - id: causeval
+        uses: ./action
+        with:
+          mode: verify
+          config: examples/support-agent/causeval.yaml
+          # The example has gaps on purpose.
+          fail-on: never
+      - name: Check that it measured something
+        env:
+          COVERAGE: ${{ steps.causeval.outputs.causal-coverage }}
+        run: test -n "$COVERAGE"

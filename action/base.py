@@ -1,0 +1,48 @@
+"""Find the commit to compare with, and fetch it: actions/checkout clones one commit deep."""
+
+import re
+import subprocess
+
+from workflow import event, given
+
+
+def base_ref() -> str:
+    if chosen := given("BASE"):
+        return chosen
+    # A shallow clone hides a commit's parents from rev-parse, but not from cat-file.
+    parents = re.findall(r"^parent (\w+)$", (_git("cat-file", "commit", "HEAD") or "").partition("\n\n")[0], re.M)
+    if base := event("pull_request", "base", "sha"):
+        if parents[1:] == [event("pull_request", "head", "sha")]:
+            # GitHub's trial merge. The event's base can be older than the commit that it merged into.
+            return _fetched(parents[0])
+        if _is_shallow():
+            _git("fetch", "--quiet", "--no-tags", "--unshallow", "origin", base, _git("rev-parse", "HEAD") or "HEAD")
+        return _git("merge-base", _fetched(base), "HEAD") or str(base)
+    before = event("merge_group", "base_sha") or event("before")
+    # A new branch starts from all zeros, and a forced push from a commit that may be gone.
+    if before and before.strip("0") and _has(_fetched(before)):
+        return str(before)
+    return _fetched(parents[0]) if parents else "HEAD"
+
+
+def _fetched(sha: str) -> str:
+    """If this fails, causeval says what to fetch."""
+    if not _has(sha):
+        _git("fetch", "--quiet", "--no-tags", *["--depth=1"] * _is_shallow(), "--end-of-options", "origin", sha)
+    return sha
+
+
+def _has(sha: str) -> bool:
+    return _git("cat-file", "-e", "--end-of-options", f"{sha}^{{commit}}") is not None
+
+
+def _is_shallow() -> bool:
+    return _git("rev-parse", "--is-shallow-repository") == "true"
+
+
+def _git(*words: str) -> str | None:
+    try:
+        done = subprocess.run(["git", *words], capture_output=True, text=True, errors="replace", check=False)
+    except OSError:
+        return None
+    return None if done.returncode else done.stdout.strip()

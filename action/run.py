@@ -1,0 +1,188 @@
+"""Run causeval; then set the outputs, write the job summary and annotate the prompt. Exits as causeval did."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import typer
+from base import base_ref
+from findings import annotate_changes, annotate_report
+from workflow import annotate, append, event, given, set_outputs
+
+from causeval import redact
+from causeval.cli import app
+from causeval.errors import ExitCode, UsageError
+from causeval.files import write_text
+from causeval.model.changes import Changes
+from causeval.model.report import Report
+from causeval.pipeline.store import Store, read_report
+from causeval.project.config import find_config
+from causeval.reports.diff_markdown import changes_markdown
+from causeval.reports.markdown import render_markdown
+from causeval.reports.markdown_text import fenced
+from causeval.reports.sarif import render_sarif
+from causeval.reports.screen import harmless
+
+_CHOICES = {"MODE": ("scan", "verify", "diff"), "FAIL_ON": ("threshold", "never"), "COMMENT": ("true", "false")}
+# What tells diff where the prompt and the evals are.
+_SHARED_WITH_DIFF = ("config", "prompt", "evals", "pytest", "promptfoo", "scenarios", "fail_on")
+_NO_KEY = re.compile(r"needs an API key|the variable \w*(?:KEY|TOKEN|SECRET)\w* is not set", re.IGNORECASE)
+_NO_SETTING = re.compile(r"the variable \w+ is not set|needs a model|needs --base-url|no model to run the evals on")
+_FALLBACK = (
+    "No model credentials are available, as on a pull request from a fork. This is an offline diff: no eval ran."
+)
+
+
+@dataclass(frozen=True)
+class Finished:
+    mode: str
+    arguments: dict[str, Any]
+    code: int
+    errors: str
+    result: Report | Changes | None
+
+
+def main() -> int:
+    redact.remember_environment()
+    folder = Path(tempfile.mkdtemp(prefix="causeval-", dir=os.environ.get("RUNNER_TEMP")))
+    preface = ""
+    try:
+        finished = _run(_choice("MODE"), _words(), folder)
+        if _lacks_credentials(finished):
+            annotate("warning", _FALLBACK, title="causeval: offline diff")
+            preface = f"> {_FALLBACK}\n\n"
+            finished = _run("diff", ["--offline", *_words_for_diff(finished.arguments)], folder)
+    except UsageError as error:
+        finished = Finished(given("MODE"), {}, ExitCode.USAGE, str(error), None)
+    summary, outputs = _publish(finished, folder)
+    write_text(folder / "summary.md", preface + summary)
+    append("GITHUB_STEP_SUMMARY", preface + summary)
+    outputs |= {"exit-code": int(finished.code), "mode": finished.mode}
+    set_outputs(outputs | {"folder": folder, "summary": folder / "summary.md"})
+    return finished.code
+
+
+def _choice(name: str) -> str:
+    if (value := given(name).lower()) not in _CHOICES[name]:
+        raise UsageError(
+            f'The input {name.lower().replace("_", "-")} takes {" or ".join(_CHOICES[name])}, not "{value}".'
+        )
+    return value
+
+
+def _words() -> list[str]:
+    _choice("COMMENT")
+    try:
+        # A backslash that ends a line joins it to the next, as in a shell.
+        extra = shlex.split(given("ARGS").replace("\\\n", " "))
+    except ValueError as error:
+        raise UsageError(f"The input args cannot be split into words: {error}.") from None
+    config = [f"--config={given('CONFIG')}"] if given("CONFIG") else []
+    return [*config, f"--fail-on={_choice('FAIL_ON')}", *extra]
+
+
+def _command(mode: str) -> Any:
+    group: Any = typer.main.get_command(app)
+    return group.commands[mode]
+
+
+def _run(mode: str, words: list[str], folder: Path) -> Finished:
+    words = [base_ref(), *words] if mode == "diff" else words
+    try:
+        arguments = _command(mode).make_context(mode, list(words)).params
+    except typer.TyperException as error:
+        raise UsageError(f"The input args: {error.format_message()}") from None
+    except typer.Exit:
+        raise UsageError("The input args cannot ask for --help.") from None
+    # A fresh folder, so that no report from an earlier step, or from the pull request itself, passes for this one.
+    out = Path(arguments["out"] or tempfile.mkdtemp(prefix="causeval-out-", dir=folder.parent))
+    file = out / "diff.json" if mode == "diff" else Store(out).report
+    stale = file.stat().st_mtime_ns if file.is_file() else None
+
+    errors = []
+    command = [sys.executable, "-P", "-X", "utf8", "-m", "causeval", mode, f"--out={out}", *words]
+    # JSON is printed as it is, and a log would obey a command inside it.
+    stdout = subprocess.DEVNULL if arguments["as_json"] or arguments.get("form") == "json" else None
+    with subprocess.Popen(
+        command, stdout=stdout, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
+    ) as process:
+        for line in process.stderr or ():
+            errors.append(line)
+            print(harmless(line), end="", file=sys.stderr, flush=True)
+
+    result: Report | Changes | None = None
+    if file.is_file() and file.stat().st_mtime_ns != stale:
+        result = Changes.model_validate_json(file.read_bytes()) if mode == "diff" else read_report(file)
+    return Finished(mode, arguments | {"out": out}, process.returncode, "".join(errors[-30:]), result)
+
+
+def _lacks_credentials(finished: Finished) -> bool:
+    """Anywhere else, a missing model or a run of errors is a mistake to fix, and must not be papered over."""
+    head, base = (event("pull_request", side, "repo", "full_name") for side in ("head", "base"))
+    gets_no_secrets = head != base or os.environ.get("GITHUB_ACTOR") == "dependabot[bot]"
+    if finished.code == ExitCode.USAGE:
+        return bool(_NO_KEY.search(finished.errors) or (gets_no_secrets and _NO_SETTING.search(finished.errors)))
+    if not gets_no_secrets or finished.result is None:
+        return False
+    if isinstance(finished.result, Changes) or finished.mode == "scan":
+        return finished.code == ExitCode.INCOMPLETE
+    results = finished.result.causal_results
+    has_evidence = any(tally.baseline_runs for result in results for tally in result.per_eval)
+    return any(result.undecided for result in results) and not has_evidence
+
+
+def _words_for_diff(arguments: dict[str, Any]) -> list[str]:
+    flags = {option.name: option.opts[-1] for option in _command("diff").params if option.name in _SHARED_WITH_DIFF}
+    values = {name: arguments.get(name) or () for name in flags}
+    return [
+        f"{flags[name]}={each}"
+        for name, value in values.items()
+        for each in ([value] if isinstance(value, str) else value)
+    ]
+
+
+def _publish(finished: Finished, folder: Path) -> tuple[str, dict[str, object]]:
+    """Annotate, and fill the folder that is uploaded. Returns the summary and the outputs."""
+    result = finished.result
+    if result is None and finished.code == ExitCode.OK:
+        return "## causeval wrote no report\n\nSee the job's log.\n", {}
+    if result is None:
+        message = finished.errors.strip() or f"causeval exited with {finished.code}."
+        annotate("error", message, title="causeval could not run")
+        return f"## causeval could not run\n\n{fenced(message[-4000:], 'text')}\n", {}
+
+    config = find_config(Path(finished.arguments["config"]) if finished.arguments["config"] else None)
+    root = config.parent if config else Path()
+    if isinstance(result, Changes):
+        annotate_changes(result, root)
+        write_text(folder / "diff.json", result.to_json())
+        return changes_markdown(result), {
+            "report": folder / "diff.json",
+            "trace-coverage": round(result.after.trace_coverage, 4),
+            "new-uncovered": len(result.new_uncovered),
+            "newly-unprotected": len(result.newly_unprotected),
+        }
+
+    annotate_report(result, root)
+    store, totals = Store(finished.arguments["out"]), result.summary
+    for file in filter(Path.is_file, (store.report, store.html, store.badge, store.trace_badge)):
+        shutil.copy(file, folder)
+    write_text(folder / "report.sarif", render_sarif(result))
+    return render_markdown(result), {
+        "report": folder / store.report.name,
+        "sarif": folder / "report.sarif",
+        "trace-coverage": round(totals.trace_coverage, 4),
+        "causal-coverage": None if totals.causal_coverage is None else round(totals.causal_coverage, 4),
+        "high-risk-unprotected": totals.high_risk_unprotected,
+    }
+
+
+if __name__ == "__main__":
+    sys.exit(main())
