@@ -59,6 +59,11 @@ def test_an_unmatched_quote_warns_and_falls_back_to_guessing(project, quote, sho
     assert links(project) == [("R01", "a", "lexical")]
 
 
+def test_rules_in_a_user_message_are_warned_of(project):
+    project.setup("system:\nBe kind.\nuser:\nRate {{x}}. Never explain.", [], "p.prompty").cli("scan")
+    assert (len(project.report["rules"]), "2 clauses" in project.warnings["user-message-not-read"]) == (1, True)
+
+
 def test_overrides(project):
     overrides = {
         "mappings": {GREETING_RULE: ["b", "gone"]},

@@ -82,6 +82,7 @@ SENTENCES = {
 }
 
 NOT_RULES = {
+    "unfenced yaml": 'region: eu-west\nretries: 3\nowner: "Ops team"',
     "front matter": "---\nname: helper\ndescription: Always use this skill.\n---",
     "headings": "# Never mind\n\n**Refund Policy**\n\nTone\n====",
     "role markers": "system:\n\nAssistant:",

@@ -40,6 +40,8 @@ _DATA_KEY = re.compile(
     r"|source|licen[cs]e|title|tags|price|location|status|type)\b|作者|版本|时间|日期|^[`\[]",
     re.IGNORECASE,
 )
+# A line of unfenced YAML.
+_SETTING = re.compile(r"""[a-z_][\w.-]*: (?:\S+|"[^"]*"|'[^']*'|\[[^\]]*\])""")
 _ACTION_COLUMN = re.compile(
     r"\b(?:actions?|do|don't|respon\w+|rules?|behaviou?r|policy|handling|instead|route|say|reply|if|when|approv\w+"
     r"|escalat\w+|allowed|situation|then)\b",
@@ -183,6 +185,8 @@ def _fragment_is_rule(clause: Clause) -> bool:
     label = cues.LABEL.match(text)
     value = text[label.end() :] if label else text
     is_name = len(cues.words(re.sub(r"\([^()]*\)", "", value))) <= _MAX_NAME_WORDS
+    if block.kind == "text" and _SETTING.fullmatch(text) and label and not cues.RULE_TOPIC.search(label[1]):
+        return False
     if _is_commanded(clause):
         return not (is_name and block.parent and len(block.parent.children) > _LONG_LIST)
     nearest = next(

@@ -16,6 +16,14 @@ from causeval.reports.listings import folder_in_repository, list_prompts
 
 
 @dataclass(frozen=True)
+class BaselineCheck:
+    """It takes the place of the usual gates."""
+
+    failed_gates: list[str]
+    undecided: bool
+
+
+@dataclass(frozen=True)
 class Verification:
     results: list[CausalResult]
     idle_evals: list[str]
@@ -25,6 +33,8 @@ class Verification:
     executions: int
     reused: int
     stopped: bool
+    partial: bool
+    against_baseline: BaselineCheck | None
 
     @property
     def is_worth_keeping(self) -> bool:
@@ -41,6 +51,8 @@ def finish(workspace: Workspace, survey: Survey, verification: Verification | No
     failed = coverage.failed_gates(config.thresholds, run.partial) if options.fail_on == "threshold" else []
     incomplete = any(result.undecided for result in results or ()) or bool(analyst and analyst.fatal)
     incomplete |= bool(verification and verification.stopped)
+    if verification and (check := verification.against_baseline):
+        failed, incomplete = check.failed_gates, incomplete or check.undecided
     usage = (verification.usage if verification else Usage()) + (analyst.meter.usage if analyst else Usage())
     report = Report(
         run=run,
@@ -91,6 +103,6 @@ def _run_info(workspace: Workspace, survey: Survey, verification: Verification |
         thresholds=workspace.config.thresholds.model_dump() | causal.verdict_thresholds(),
         analysis=analyst.provider.model if analyst else "offline",
         replayed=bool(model and model.settings.type == "fixture"),
-        partial=bool(workspace.options.rules),
+        partial=bool(verification and verification.partial),
         fail_on=workspace.options.fail_on,
     )

@@ -19,7 +19,7 @@ from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.survey import Survey
 from causeval.pipeline.workspace import Workspace
 from causeval.providers.prices import cost_usd
-from causeval.verifier.estimate import least_work, most_work
+from causeval.verifier.estimate import Work, least_work, most_work
 
 # Token counts are guesses: English runs near 4 bytes a token, code and other scripts nearer 3.
 _BYTES_PER_TOKEN = {"least": 5, "most": 3}
@@ -42,6 +42,9 @@ def estimate(workspace: Workspace, models: Models, offline: Survey, selected: li
     fewest, fullest = _link_bounds(workspace, models, offline, selected)
     low = least_work(fewest, settings)
     high = most_work(fullest, [case.id for case in evals], settings, diagnose)
+    if workspace.options.baseline:
+        # Every rule could look like a regression, and be verified again.
+        high = Work(2 * high.runs, high.other_calls)
     answer = models.answer_limit or _UNLIMITED_ANSWER_TOKENS
     least, most = [], [_Calls("analysis", _analysis_requests(workspace, offline, len(selected)), *_ANALYSIS_TOKENS)]
     judge_calls = high.other_calls

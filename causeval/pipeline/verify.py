@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from causeval.errors import UsageError
 from causeval.mapper.links import rejected_pairs
@@ -11,10 +12,12 @@ from causeval.model.report import Estimate, Report, credible
 from causeval.model.rules import Rule, RuleFinder
 from causeval.pipeline import execution
 from causeval.pipeline.assemble import Verification, finish
+from causeval.pipeline.baseline import check_against
 from causeval.pipeline.estimate import estimate
 from causeval.pipeline.models import Models
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.options import as_list
+from causeval.pipeline.store import read_report
 from causeval.pipeline.survey import Survey, survey
 from causeval.pipeline.workspace import Workspace
 from causeval.verifier.experiment import conduct
@@ -36,12 +39,13 @@ class Plan:
         # Its warnings count only if no analysis model surveys again.
         self._draft = replace(workspace, notices=[])
         self._offline = survey(self._draft, None)
+        self._baseline = read_report(Path(options.baseline)) if options.baseline else None
+        # An analysis model may number the rules differently, so a --rule that is unknown here may still be right.
+        self._offline_selection = _select(self._draft, self._offline, self._models.settings("analysis") is not None)
 
     @cached_property
     def estimate(self) -> Estimate:
-        # An analysis model may number the rules differently, so a --rule that is unknown here may still be right.
-        selected = self._select(self._offline, lenient=self._models.settings("analysis") is not None)
-        found = estimate(self._workspace, self._models, self._offline, selected, self._diagnose)
+        found = estimate(self._workspace, self._models, self._offline, self._offline_selection, self._diagnose)
         if self._workspace.options.max_usd is not None and found.most.cost_usd is None:
             unknown = (
                 "a model in use has no known price" if self._workspace.is_native else "a runner's price is unknown"
@@ -65,10 +69,10 @@ class Plan:
         if analyst:
             analyst.budget = budget
             found = survey(workspace, analyst)
+            selected = _select(workspace, found)
         else:
-            found = self._offline
+            found, selected = self._offline, self._offline_selection
             workspace.notices += self._draft.notices
-        selected = self._select(found)
         lab = Lab(
             rules=found.extraction.rules,
             selected={rule.id for rule in selected},
@@ -84,6 +88,8 @@ class Plan:
         with execution.scheduling(workspace, models, runner, progress, budget, journal) as scheduler:
             scheduler.stopped_by = analyst.fatal if analyst else None
             conclusions = conduct(lab, scheduler)
+            stored = self._baseline
+            check = check_against(stored, workspace, conclusions.results, lab, scheduler) if stored else None
         workspace.notices += conclusions.notices
         measured = {(link.rule_id, link.eval_id) for link in conclusions.measured}
         links = [link for link in found.links if (link.rule_id, link.eval_id) not in measured] + conclusions.measured
@@ -96,16 +102,27 @@ class Plan:
             executions=scheduler.executions,
             reused=scheduler.reused,
             stopped=scheduler.stopped_by is not None,
+            partial=len(selected) < len(lab.removable),
+            against_baseline=check,
         )
         return finish(workspace, replace(found, links=links), verification)
 
-    def _select(self, found: Survey, lenient: bool = False) -> list[Rule]:
-        rules = found.extraction.rules
+
+def _select(workspace: Workspace, found: Survey, lenient: bool = False) -> list[Rule]:
+    """The rules that both --rule and --changed-since leave in."""
+    options, rules = workspace.options, found.extraction.rules
+    wanted = {rule.id for rule in rules if not rule.ignored}
+    try:
         finder = RuleFinder(rules)
-        try:
-            named = {finder.require(reference).id for reference in as_list(self._workspace.options.rules)}
-        except UsageError:
-            if not lenient:
-                raise
-            named = set()
-        return [rule for rule in rules if not rule.ignored and (rule.id in named or not named)]
+        wanted &= {finder.require(reference).id for reference in as_list(options.rules)} or wanted
+    except UsageError:
+        if not lenient:
+            raise
+    if options.changed_since:
+        # It loads git, which other runs have no need of.
+        from causeval.pipeline.changed_since import changed_since
+
+        selection = changed_since(workspace, found, options.changed_since)
+        workspace.notices += selection.notices
+        wanted &= selection.rule_ids
+    return [rule for rule in rules if rule.id in wanted]

@@ -77,7 +77,7 @@ def _prepare(lab: Lab, rule: Rule) -> _Subject:
         return subject
     try:
         mutant = lab.mutations.mutate(rule)
-        subject.mutant, subject.diff = Variant.of(mutant.texts, f"{rule.id} removed"), mutant.diff
+        subject.mutant, subject.diff = lab.variant(mutant.texts, f"{rule.id} removed"), mutant.diff
     except Refusal as refusal:
         if subject.linked:
             subject.finding = Finding("indeterminate", f"The mutation was refused: {refusal}")
@@ -87,7 +87,7 @@ def _prepare(lab: Lab, rule: Rule) -> _Subject:
 def _test_fixed(lab: Lab, subject: _Subject) -> Inquiry[None]:
     assert subject.mutant
     # This method shares no baseline between rules.
-    baseline = Variant.of(lab.mutations.original, lab.baseline.label, apart=subject.rule.stable_key)
+    baseline = lab.variant(lab.mutations.original, lab.baseline.label, apart=subject.rule.stable_key)
     subject.finding = yield from fixed.investigate(baseline, subject.mutant, subject.linked, lab.settings)
 
 
@@ -146,7 +146,7 @@ def _settle(
 def _check_coupling(lab: Lab, subject: _Subject) -> Inquiry[None]:
     """An eval that also fails when the rule's spaces are doubled guards its text, not its effect."""
     try:
-        respaced = Variant.of(lab.mutations.double_spaces(subject.rule.id).texts, "the rule's spaces doubled")
+        respaced = lab.variant(lab.mutations.double_spaces(subject.rule.id).texts, "the rule's spaces doubled")
     except Refusal:
         return
     for comparison in (each for each in subject.finding.comparisons if each.eval_id in subject.finding.killed_by):
@@ -170,7 +170,7 @@ def _diagnose(lab: Lab, scheduler: Scheduler, missed: Sequence[_Subject]) -> Non
             subject.untold = outcome
 
     def with_inversion(subject: _Subject) -> Inquiry[None]:
-        inverted = Variant.of(inversions[subject.rule.id].texts, f"{subject.rule.id} inverted")
+        inverted = lab.variant(inversions[subject.rule.id].texts, f"{subject.rule.id} inverted")
         subject.finding.explanation = yield from diagnosis.try_inversion(lab, inverted, subject.untold)
 
     scheduler.run([without_inversion(each) for each in missed])
@@ -209,6 +209,6 @@ def _notices(scheduler: Scheduler, subjects: Sequence[_Subject], discovered: Dis
     seen = {(key[1], each.status, each.output) for key, each in scheduler.outcomes.items() if key[2]}
     was_tested = discovered.screened or any(each.finding.comparisons for each in subjects)
     if was_tested and not lost and len(seen) == len({eval_id for eval_id, _, _ in seen}):
-        message = f"No mutant changed any outcome or output, so the mutated prompt may not be read. {scheduler.runner.wiring_advice}"
-        notices.append(Notice(code="mutants-had-no-effect", message=message))
+        message = "No mutant changed any outcome or output, so the mutated prompt may never be read."
+        notices.append(Notice(code="mutants-had-no-effect", message=f"{message} {scheduler.runner.wiring_advice}"))
     return notices

@@ -7,6 +7,7 @@ from functools import cached_property
 from causeval.model.config import Causal
 from causeval.model.evals import Outcome
 from causeval.model.mutant import Mutations, Refusal
+from causeval.model.prompt import PromptTexts
 from causeval.model.rules import Rule
 from causeval.verifier.trials import Variant
 
@@ -29,11 +30,16 @@ class Lab:
     """Rule and eval ids that the user says do not belong together."""
     diagnose: bool = False
     judge: RuleJudge | None = None
-    _shared: dict[object, Variant | None] = field(default_factory=dict)
+    series: str = ""
+    """A lab of another series shares no run with this one."""
+    _shared: dict[object, Variant | None] = field(default_factory=dict, init=False)
+
+    def variant(self, texts: PromptTexts, label: str, apart: str = "") -> Variant:
+        return Variant.of(texts, label, self.series + apart)
 
     @cached_property
     def baseline(self) -> Variant:
-        return Variant.of(self.mutations.original, "the original")
+        return self.variant(self.mutations.original, "the original")
 
     @cached_property
     def removable(self) -> list[Rule]:
@@ -44,7 +50,7 @@ class Lab:
         """None when they cannot be removed cleanly."""
         label = f"{', '.join(rule_ids) if len(rule_ids) <= 6 else f'{len(rule_ids)} rules'} removed"
         try:
-            return Variant.of(self.mutations.remove(*rule_ids).texts, label, apart)
+            return self.variant(self.mutations.remove(*rule_ids).texts, label, apart)
         except Refusal:
             return None
 
@@ -58,7 +64,9 @@ class Lab:
     def neutral(self, number: int) -> Variant | None:
         if number not in self._shared:
             try:
-                self._shared[number] = Variant.of(self.mutations.edit_neutrally(number).texts, f"neutral edit {number}")
+                self._shared[number] = self.variant(
+                    self.mutations.edit_neutrally(number).texts, f"neutral edit {number}"
+                )
             except Refusal:
                 self._shared[number] = None
         return self._shared[number]
