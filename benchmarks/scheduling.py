@@ -45,9 +45,8 @@ def main():
             started = time.monotonic()
             assert start(scratch, "--no-cache").wait() == 0
             seconds, calls = time.monotonic() - started, len(server.calls)
-            print(
-                f"{rules} rules: {calls} calls in {seconds:.1f} s, {seconds / (calls * LATENCY / JOBS):.2f} of the ideal"
-            )
+            ideal = calls * LATENCY / JOBS
+            print(f"{rules} rules: {calls} calls in {seconds:.1f} s, {seconds / ideal:.2f} times the ideal")
             if rules == 60:
                 server.calls.clear()
                 process = start(scratch, "--no-cache")

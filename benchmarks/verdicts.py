@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 from benchmarks.simulation import Suite, brittle, needing, steady, verify
 
@@ -90,45 +91,46 @@ def covered(results):
     return sum(result.classification == COVERED for result in results)
 
 
-def main():
-    print(
-        f"| Mix, {PROMPTS * RULES_PER_PROMPT:,} rules | Method | Right | Falsely covered | Runs a rule | Against fixed |"
-    )
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |")
+
+
+def mixes():
+    row(f"Mix of {PROMPTS * RULES_PER_PROMPT:,} rules", "Method", "Right", "Falsely covered", "Runs a rule", "Of fixed")
     for name, mix in MIXES.items():
         scores = {method: score(mix, **settings) for method, settings in METHODS.items()}
         for method, (right, false, runs) in scores.items():
-            print(f"| {name} | {method} | {right:.1%} | {false:.2%} | {runs:.1f} | {runs / scores['fixed'][2]:.2f} |")
+            row(name, method, f"{right:.1%}", f"{false:.2%}", f"{runs:.1f}", f"{runs / scores['fixed'][2]:.2f}")
 
-    print("\n| 2,000 brittle evals credited | fixed | adaptive | no jitter | no controls |")
+
+def brittleness():
+    row("2,000 brittle evals credited", "fixed", "adaptive", "no jitter", "no controls")
     for trims in (False, True):
-        shares = [
-            covered_share(lambda seed, trims=trims: brittle_suite(seed, trims), 100, **method)
-            for method in ({"method": "fixed"}, {}, {"jitter": False}, {"controls": False})
-        ]
-        print(
-            f"| {'Blind to trailing newlines' if trims else 'Any edit'} | {' | '.join(f'{each:.1%}' for each in shares)} |"
-        )
-
-    print()
+        methods = {"method": "fixed"}, {}, {"jitter": False}, {"controls": False}
+        shares = [covered_share(partial(brittle_suite, trims=trims), 100, **method) for method in methods]
+        row("Blind to trailing newlines" if trims else "Flips on any edit", *(f"{each:.1%}" for each in shares))
     for declared in (3, 1, 0):
         whole = sum(covered(verify(three_rule_suite(seed, declared))[0]) == 3 for seed in range(100))
         print(f"An eval needs 3 of 12 rules and declares {declared}: all three covered in {whole} of 100 prompts")
-    found = [verify(undeclared_suite(seed)) for seed in range(20)]
-    print(
-        f"16 undeclared evals among 64 rules, 20 prompts: at least {min(covered(results) for results, _ in found)} found, "
-        f"in {min(runs for _, runs in found)} to {max(runs for _, runs in found)} runs"
-    )
 
-    print("\n| Baseline | True drop | Covered | Pseudo-covered | Flaky | Indeterminate | Runs |")
-    grid = [(1, drop) for drop in (0, 0.2, 0.3, 0.4, 0.6, 1)]
-    for baseline, drop in grid + [(rate, drop) for rate in (0.85, 0.8, 0.7) for drop in (0, rate)]:
+
+def discovery():
+    found = [verify(undeclared_suite(seed)) for seed in range(20)]
+    fewest, runs = min(covered(results) for results, _ in found), [spent for _, spent in found]
+    print(f"16 undeclared evals among 64 rules, 20 prompts: at least {fewest} found in {min(runs)} to {max(runs)} runs")
+
+
+def grey_zones():
+    row("Baseline", "True drop", "Covered", "Pseudo-covered", "Flaky", "Indeterminate", "Runs")
+    drops = [(1, drop) for drop in (0, 0.2, 0.3, 0.4, 0.6, 1)]
+    for baseline, drop in drops + [(rate, drop) for rate in (0.85, 0.8, 0.7) for drop in (0, rate)]:
         trials = [verify(single_rule_suite(baseline, drop), seed, discover=False) for seed in range(20)]
         verdicts = Counter(result.classification for results, _ in trials for result in results)
         shares = [f"{verdicts[name] / verdicts.total():.1%}" for name in (COVERED, PSEUDO, FLAKY, "indeterminate")]
-        print(
-            f"| {baseline:.2f} | {drop:.2f} | {' | '.join(shares)} | {sum(runs for _, runs in trials) / verdicts.total():.1f} |"
-        )
+        row(f"{baseline:.2f}", f"{drop:.2f}", *shares, f"{sum(runs for _, runs in trials) / verdicts.total():.1f}")
 
 
 if __name__ == "__main__":
-    main()
+    for section in (mixes, brittleness, discovery, grey_zones):
+        section()
+        print(flush=True)

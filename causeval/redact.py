@@ -42,7 +42,9 @@ def remember_key_lines(text: str) -> None:
 
 
 def remember_environment() -> None:
-    remember(*(value for name, value in os.environ.items() if _SECRET_NAME.search(name)))
+    values = (value for name, value in os.environ.items() if _SECRET_NAME.search(name))
+    # DB_PASSWORD=password must not blank that word out of every rule.
+    remember(*(value for value in values if not re.fullmatch("[a-z]{,10}", value)))
 
 
 def redact(text: str) -> str:

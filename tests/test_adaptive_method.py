@@ -114,6 +114,12 @@ def test_a_discovered_link_is_measured_and_decided_on_fresh_runs(project):
     assert [run["repetition"] for run in project.result()["evidence"]["runs"] if run["side"] == "mutant"] == [2, 3]
 
 
+def test_a_broken_runner_does_not_read_as_no_link_found(project):
+    assert project.setup(evals=[{"id": "leak"}]).cli("verify", "--runner", project.runner("sys.exit(7)")).code == 2
+    assert project.verdicts == ["indeterminate"] * 3
+    assert "code 7" in project.result()["reason"]
+
+
 def test_discovery_respects_rejected_mappings(project):
     project.setup(evals=[{"id": "leak"}], overrides={"rejectedMappings": {SECRET_RULE: ["leak"]}})
     project.cli("verify", "--runner", project.runner())

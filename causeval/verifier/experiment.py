@@ -50,6 +50,9 @@ def conduct(lab: Lab, scheduler: Scheduler) -> Conclusions:
         scheduler.run([_test_fixed(lab, each) for each in testable if each.linked])
     else:
         discovered = _test_adaptively(lab, scheduler, testable)
+        if reason := _why_discovery_failed(lab, scheduler):
+            for subject in (each for each in testable if each.finding.classification == "uncovered"):
+                subject.finding = Finding("indeterminate", f"Discovery could not look for a link: {reason}", True)
     if scheduler.runner.may_read_prompt:
         scheduler.run([_check_coupling(lab, each) for each in testable if each.finding.killed_by])
     if lab.diagnose and lab.settings.mutation_type == "removal" and not scheduler.stopped_by:
@@ -116,6 +119,17 @@ def _test_adaptively(lab: Lab, scheduler: Scheduler, subjects: Sequence[_Subject
     # A kill that looked brittle may have failed its controls only for rules that the eval really needs.
     _settle(lab, scheduler, subjects, known, [each for each in open_subjects if each.proposed or each.finding.brittle])
     return discovered
+
+
+def _why_discovery_failed(lab: Lab, scheduler: Scheduler) -> str | None:
+    """Evals with no link may cover any rule, so without their evidence no rule is known to be uncovered."""
+    unlinked = set(lab.eval_ids).difference(*lab.links.values())
+    if not (lab.settings.discover and unlinked):
+        return None
+    if scheduler.stopped_by:
+        return scheduler.stopped_by.message
+    outcomes = [each for each in scheduler.outcomes.values() if each.eval_id in unlinked]
+    return outcomes[0].detail if outcomes and all(each.status == "no-evidence" for each in outcomes) else None
 
 
 def _settle(
