@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from causeval.verifier.controls import Controls, run_controls
+from causeval.verifier.counts import reaches
 from causeval.verifier.findings import Comparison, Finding, lost_runs_reason, unstable_reason
 from causeval.verifier.lab import Lab
 from causeval.verifier.stopping import Limits, Verdict, decide
@@ -12,6 +13,7 @@ from causeval.verifier.trials import Inquiry, Trial, Variant
 
 # Among more evals than this, one fails by chance too often for that failure to count.
 _FEW = 3
+_BASELINE_RUNS_BEFORE_BLAME = 8
 
 
 @dataclass
@@ -81,9 +83,18 @@ def _judge(lab: Lab, mutant: Variant, eval_id: str, first: int, limits: Limits, 
                 lab, eval_id, known.control_order, known.related[eval_id], eval_id in known.suspect
             )
             comparison.others = [("control", *run) for run in controls.runs]
+            if controls.is_specific is False and (yield from _proves_unstable(lab, comparison, limits)):
+                return _Judged(comparison, "unstable")
             return _Judged(comparison, step, controls)
         else:
             return _Judged(comparison, step)
+
+
+def _proves_unstable(lab: Lab, comparison: Comparison, limits: Limits) -> Inquiry[bool]:
+    """Controls also fail for an eval that is unstable on any prompt, and whose first baseline runs were lucky."""
+    more = range(1 + len(comparison.baseline), 1 + min(_BASELINE_RUNS_BEFORE_BLAME, limits.most))
+    comparison.baseline += yield [Trial(lab.baseline, comparison.eval_id, repetition) for repetition in more]
+    return not reaches(comparison.counts[0].rate, limits.floor)
 
 
 def _conclude(judged: Sequence[_Judged], limits: Limits) -> Finding:

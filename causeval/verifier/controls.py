@@ -13,9 +13,10 @@ from causeval.verifier.trials import Inquiry, Trial, Variant
 FIRST_CONTROLS = 5
 ALL_CONTROLS = 14
 _MOST_REMOVALS = 8
-_FAILURES_FROM_NOISE = 2
+# An eval that is merely noisy may fail one control in this many.
+_RUNS_PER_FAILURE = 6
 _ENOUGH_OF_ALL = ALL_CONTROLS - 2
-MOST_RUNS = ALL_CONTROLS + FIRST_CONTROLS
+MOST_RUNS = 3 * _RUNS_PER_FAILURE
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Controls:
         if counts.runs < _ENOUGH_OF_ALL:
             return None if counts.lost else False
         # Failing without a few other rules, but on no neutral edit, is a real need for those rules.
-        return counts.fails <= _FAILURES_FROM_NOISE or not neutral.fails
+        return counts.fails * _RUNS_PER_FAILURE <= counts.runs or not neutral.fails
 
 
 def _counts(runs: Sequence[tuple[str, Outcome]]) -> Counts:
@@ -71,7 +72,9 @@ def run_controls(
 
 def _still_wanted(controls: Controls) -> int:
     counts = controls.counts
-    if counts.fails > counts.passes + _FAILURES_FROM_NOISE:
+    if counts.fails > counts.passes + 2:
         return 0
-    wanted = (ALL_CONTROLS if counts.fails else controls.least) - counts.runs
-    return max(min(wanted, MOST_RUNS - counts.runs - counts.lost), 0)
+    wanted = ALL_CONTROLS if counts.fails else controls.least
+    if counts.runs >= wanted and not controls.is_specific and counts.fails * _RUNS_PER_FAILURE <= MOST_RUNS:
+        wanted = MOST_RUNS
+    return max(min(wanted - counts.runs, MOST_RUNS - counts.runs - counts.lost), 0)
