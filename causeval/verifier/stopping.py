@@ -25,7 +25,7 @@ _LEAST_RUNS = 2
 # In a green suite most evals nearly always pass. Pass rate -> weight.
 _BASELINES = {0.995: 0.50, 0.95: 0.28, 0.87: 0.06, 0.7: 0.04, 0.5: 0.06, 0.3: 0.03, 0.02: 0.03}
 # A lost rule mostly changes nothing or nearly everything. Share of the passes that remains -> weight.
-_REMAINING = {1.0: 0.56, 0.7: 0.02, 0.4: 0.03, 0.2: 0.09, 0.02: 0.30}
+_REMAINING = {1.0: 0.54, 0.7: 0.04, 0.55: 0.02, 0.35: 0.02, 0.15: 0.08, 0.02: 0.30}
 # An eval that is unstable with the rule is seldom steadier without it.
 _REMAINING_IF_UNSTABLE = {1.0: 0.85, 0.4: 0.08, 0.02: 0.07}
 
