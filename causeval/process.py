@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from causeval.errors import Fault
 from causeval.files import MEGABYTE
 
 MAX_OUTPUT_BYTES = 5 * MEGABYTE
+COMMAND_NOT_FOUND = (126, 127, 9009)
 _POLL_SECONDS = 0.05
 
 _running: set["subprocess.Popen[bytes]"] = set()
@@ -30,21 +31,24 @@ class Finished:
     stderr: str
 
 
-def run(command: str, *, cwd: Path, env: Mapping[str, str], stdin: str, timeout: float) -> Finished:
-    """Run a shell command. Files stand in for pipes, so a child that outlives it cannot block us."""
+def run(command: str | Sequence[str], *, cwd: Path, env: Mapping[str, str], stdin: str, timeout: float) -> Finished:
+    """Text goes through the shell. Files stand in for pipes, so a child that outlives it cannot block us."""
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin.encode())
         given.seek(0)
-        process = subprocess.Popen(
-            command,
-            shell=True,
-            cwd=cwd,
-            env={**os.environ, **env},
-            stdin=given,
-            stdout=out,
-            stderr=err,
-            start_new_session=True,
-        )
+        try:
+            process = subprocess.Popen(
+                command,
+                shell=isinstance(command, str),
+                cwd=cwd,
+                env={**os.environ, **env},
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Fault("runner-exit", f"it could not be started: {error.strerror}", fatal=True) from None
         with _lock:
             _running.add(process)
         try:

@@ -38,7 +38,25 @@ Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on s
 Runner = Annotated[
     str | None, Option("--runner", metavar="CMD", help="Run the evals with your own command (JSON on stdin).")
 ]
-Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", help="Calls at a time. Default: 8.")]
+Pytest = Annotated[
+    str | None, Option("--pytest", metavar="ARGS", help='Use pytest tests as the evals, as in "tests -k support".')
+]
+Promptfoo = Annotated[
+    str | None, Option("--promptfoo", metavar="CONFIG", help="Use a promptfoo config's tests as the evals.")
+]
+PromptfooPrompt = Annotated[
+    str | None, Option("--promptfoo-prompt", metavar="NAME", help="Which of that config's prompts to test.")
+]
+PromptfooProvider = Annotated[
+    str | None, Option("--promptfoo-provider", metavar="NAME", help="Which of that config's providers to test.")
+]
+JunitCommand = Annotated[
+    str | None,
+    Option("--junit-command", metavar="CMD", help="Use the tests of a command that writes JUnit XML to {junit}."),
+]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", metavar="N", help="Calls at a time. Default: 8, or 1 for a test suite.")
+]
 Record = Annotated[
     str | None, Option("--record", metavar="FILE", help="Add the model's replies to FILE, for the fixture provider.")
 ]

@@ -23,13 +23,13 @@ _ASK_ABOVE_USD = 2
 
 
 class Output:
-    def __init__(self, arguments: dict[str, Any]) -> None:
+    def __init__(self, arguments: dict[str, Any], may_run: bool = False) -> None:
         """`arguments` are a command's own, named as in Options."""
         self._quiet = arguments.pop("quiet", False)
         self._as_json = arguments.pop("as_json", False)
         self._yes = arguments.pop("yes", False)
         arguments.pop("dry_run", None)
-        self.workspace = open_workspace(Options(**arguments))
+        self.workspace = open_workspace(Options(**arguments), may_run)
 
     def progress(self) -> AbstractContextManager[Progress | None]:
         return showing_progress(self._quiet)
@@ -74,6 +74,9 @@ class Output:
         if words == "verify":
             flags += [("--evals", options.evals), ("--provider", options.provider), ("--model", options.model)]
             flags.append(("--base-url", options.base_url))
+            flags += [("--pytest", options.pytest), ("--promptfoo", options.promptfoo)]
+            flags.append(("--promptfoo-prompt", options.promptfoo_prompt))
+            flags.append(("--promptfoo-provider", options.promptfoo_provider))
         given = [word for flag, values in flags for value in as_list(values) for word in (flag, value)]
         return shlex.join(["causeval", *words.split(), *prompts, *given])
 

@@ -12,6 +12,10 @@ def scan(
     prompt: flags.Prompt = None,
     config: flags.Config = None,
     evals: flags.Evals = None,
+    pytest: flags.Pytest = None,
+    promptfoo: flags.Promptfoo = None,
+    promptfoo_prompt: flags.PromptfooPrompt = None,
+    promptfoo_provider: flags.PromptfooProvider = None,
     provider: flags.Provider = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
@@ -37,10 +41,15 @@ def verify(
     prompt: flags.Prompt = None,
     config: flags.Config = None,
     evals: flags.Evals = None,
+    pytest: flags.Pytest = None,
+    promptfoo: flags.Promptfoo = None,
+    promptfoo_prompt: flags.PromptfooPrompt = None,
+    promptfoo_provider: flags.PromptfooProvider = None,
     provider: flags.Provider = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     runner: flags.Runner = None,
+    junit_command: flags.JunitCommand = None,
     method: Annotated[Method | None, typer.Option(help="How runs are planned and judged. Default: adaptive.")] = None,
     runs: Annotated[
         int | None, typer.Option(metavar="N", help="Runs a side: the least if adaptive (2), all if fixed (3).")
@@ -79,7 +88,7 @@ def verify(
     from causeval.cli.output import Output
     from causeval.pipeline.verify import Plan
 
-    output = Output(given)
+    output = Output(given, may_run=not dry_run)
     plan = Plan(output.workspace)
     if dry_run:
         output.finish_estimate(plan.estimate)
@@ -92,10 +101,15 @@ def run(
     prompt: flags.Prompt = None,
     config: flags.Config = None,
     evals: flags.Evals = None,
+    pytest: flags.Pytest = None,
+    promptfoo: flags.Promptfoo = None,
+    promptfoo_prompt: flags.PromptfooPrompt = None,
+    promptfoo_provider: flags.PromptfooProvider = None,
     provider: flags.Provider = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
     runner: flags.Runner = None,
+    junit_command: flags.JunitCommand = None,
     jobs: flags.Jobs = None,
     record: flags.Record = None,
     offline: flags.Offline = False,
@@ -109,7 +123,7 @@ def run(
     from causeval.cli.output import Output
     from causeval.pipeline import run as job
 
-    output = Output(given)
+    output = Output(given, may_run=True)
     with output.progress() as progress:
         suite_run = job.run(output.workspace, progress)
     output.finish_run(suite_run)

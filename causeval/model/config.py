@@ -12,6 +12,7 @@ Positive = Annotated[int, Field(gt=0)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 DEFAULT_EVAL_GLOBS = ("evals/**/*.yaml", "evals/**/*.yml", "evals/**/*.json", "evals/**/*.jsonl")
+DEFAULT_FAILURE_EXCEPTIONS = ("JSONDecodeError", "ValidationError", "ZodError")
 
 
 class ProviderConfig(Written):
@@ -97,6 +98,15 @@ class Output(Written):
     html: Annotated[Any, FromYaml] = None
 
 
+class SuiteSettings(Written):
+    """For suites that run in a copy of the project."""
+
+    failure_exceptions: Texts = Field(default_factory=lambda: list(DEFAULT_FAILURE_EXCEPTIONS))
+    """Besides a failed assertion, what says that the reply was wrong and not that the test broke."""
+    also_copy: Texts = Field(default_factory=list)
+    """Paths that git ignores and the suite needs."""
+
+
 class Config(Written):
     version: Annotated[Literal[1], FromYaml] = 1
     prompt: Texts = Field(default_factory=list)
@@ -108,6 +118,7 @@ class Config(Written):
     causal: Causal = Field(default_factory=Causal)
     overrides: Overrides = Field(default_factory=Overrides)
     runner_timeout_ms: Positive = 30_000
+    suite: SuiteSettings = Field(default_factory=SuiteSettings)
     mapping: Mapping = Field(default_factory=Mapping)
     max_prompt_chars: Positive | None = None
     generate: Generate = Field(default_factory=Generate)

@@ -21,10 +21,15 @@ class ScanArguments(TypedDict, total=False):
     no_cache: bool
     fail_on: FailOn | None
     out: PathName | None
+    pytest: str | None
+    promptfoo: PathName | None
+    promptfoo_prompt: str | None
+    promptfoo_provider: str | None
 
 
 class VerifyArguments(ScanArguments, total=False):
     runner: str | None
+    junit_command: str | None
     runs: int | None
     method: Method | None
     mutation: Mutation | None
@@ -51,4 +56,4 @@ def scan(prompt: PathName | Sequence[PathName] | None = None, **arguments: Unpac
 
 def verify(prompt: PathName | Sequence[PathName] | None = None, **arguments: Unpack[VerifyArguments]) -> Report:
     """Remove each rule and rerun its evals, as `causeval verify` does. Otherwise like `scan`."""
-    return Plan(open_workspace(Options(prompt, **arguments))).carry_out()
+    return Plan(open_workspace(Options(prompt, **arguments), may_run=True)).carry_out()

@@ -17,6 +17,7 @@ from causeval.pipeline.options import DEFAULT_JOBS
 from causeval.pipeline.workspace import Workspace
 from causeval.runners.native import NativeRunner, check_suite
 from causeval.runners.stdin_json import StdinJsonRunner
+from causeval.runners.suite import SuiteRunner
 from causeval.verifier.journal import Journal
 from causeval.verifier.lab import RuleJudge
 from causeval.verifier.scheduler import Progress, Scheduler
@@ -28,9 +29,7 @@ def check_runner(workspace: Workspace, models: Models) -> None:
     if workspace.is_native:
         workspace.notices += check_suite(workspace.suite, workspace.texts)
         models.require_choice()
-    elif options.record:
-        raise UsageError("--record stores a model's replies, which a runner does not show. Use one of the two.")
-    elif not (options.runner or "").strip():
+    elif options.runner is not None and not options.runner.strip():
         raise UsageError('--runner needs a command, as in --runner "python run_evals.py".')
 
 
@@ -38,6 +37,12 @@ def choose_runner(workspace: Workspace, models: Models) -> Runner:
     config, evals = workspace.config, workspace.suite.evals
     if workspace.is_native:
         return NativeRunner(evals, workspace.texts, models.under_test, models.judge, config.causal.jitters)
+    if workspace.suite_runner:
+        return workspace.suite_runner
+    if workspace.options.promptfoo is not None:
+        from causeval.pipeline import promptfoo
+
+        return promptfoo.make_runner(workspace.options, workspace.site, workspace.suite)
     command = workspace.options.runner or ""
     return StdinJsonRunner(command, evals, workspace.loaded.root, config.runner_timeout_ms, config.causal.jitters)
 
@@ -80,10 +85,14 @@ def scheduling(
 ) -> Iterator[Scheduler]:
     # The embedded model answers one request at a time, and fastest in the order that keeps its cache warm.
     is_embedded = workspace.is_native and models.under_test.settings.type == "local"
-    jobs = 1 if is_embedded else workspace.options.jobs or DEFAULT_JOBS
+    # A team's suite may hold a port or a database, so it runs alone unless they say otherwise.
+    by_default = 1 if workspace.options.has_own_suite else DEFAULT_JOBS
+    jobs = 1 if is_embedded else workspace.options.jobs or by_default
     executor = ThreadPoolExecutor(jobs)
     try:
         yield Scheduler(runner, executor, jobs, budget, journal, progress)
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
+        if isinstance(runner, SuiteRunner):
+            runner.close()
         models.save_recordings()

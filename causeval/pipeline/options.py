@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 
+from causeval.errors import UsageError
 from causeval.model.choices import FailOn, Method, Mutation
 
 PathName = str | PathLike[str]
@@ -25,6 +26,11 @@ class Options:
     fail_on: FailOn | None = None
     out: PathName | None = None
     runner: str | None = None
+    pytest: str | None = None
+    promptfoo: PathName | None = None
+    promptfoo_prompt: str | None = None
+    promptfoo_provider: str | None = None
+    junit_command: str | None = None
     runs: int | None = None
     method: Method | None = None
     mutation: Mutation | None = None
@@ -38,6 +44,25 @@ class Options:
     resume: bool = False
     changed_since: str | None = None
     baseline: PathName | None = None
+
+    @property
+    def runner_flag(self) -> str | None:
+        """The flag that names the user's own way to run evals."""
+        flags = {
+            "--runner": self.runner,
+            "--pytest": self.pytest,
+            "--promptfoo": self.promptfoo,
+            "--junit-command": self.junit_command,
+        }
+        given = [flag for flag, value in flags.items() if value is not None]
+        if len(given) > 1:
+            raise UsageError(f"{' and '.join(given)} each name a way to run the evals. Keep one.")
+        return given[0] if given else None
+
+    @property
+    def has_own_suite(self) -> bool:
+        """Its evals are another tool's tests, which run in a copy of the project."""
+        return self.runner_flag not in (None, "--runner")
 
 
 def as_list(value: PathName | Sequence[PathName] | None) -> list[str]:

@@ -12,11 +12,13 @@ from causeval.model.config import Causal, Config
 from causeval.model.prompt import PromptFile, PromptTexts
 from causeval.pipeline.options import Options, as_list
 from causeval.pipeline.store import Store
+from causeval.pipeline.suites import open_suite
 from causeval.project.config import LoadedConfig, load_config
 from causeval.project.documents import Document
 from causeval.project.evals import Suite, find_eval_files, load_suite
 from causeval.project.prompts import load_prompt
 from causeval.project.validation import validate
+from causeval.runners.suite import Site, SuiteRunner
 
 
 @dataclass
@@ -29,31 +31,54 @@ class Workspace:
     suite: Suite
     store: Store
     notices: list[Notice]
+    suite_runner: SuiteRunner | None = None
+    """The runner that listed the evals, if one had to."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     started: float = field(default_factory=time.monotonic)
 
     @property
     def is_native(self) -> bool:
-        return self.options.runner is None
+        return self.options.runner_flag is None
 
     @property
     def texts(self) -> PromptTexts:
         return {file.name: file.text for file in self.files}
 
+    @property
+    def site(self) -> Site:
+        config = self.config
+        timeout_ms = config.runner_timeout_ms if "runner_timeout_ms" in config.model_fields_set else None
+        return Site(self.loaded.root, self.texts, config.causal.jitters, timeout_ms, config.suite)
 
-def open_workspace(options: Options) -> Workspace:
+
+def open_workspace(options: Options, may_run: bool = False) -> Workspace:
+    """None of the user's code runs unless `may_run`, and then only to list a suite's tests."""
     redact.remember_environment()
+    _check_flags(options)
+    loaded = load_config(Path(options.config) if options.config else None)
+    config = loaded.config.model_copy(update={"causal": _causal(loaded.config.causal, options)})
+    notices = list(loaded.notices)
+    files = _load_prompts(options, loaded)
+    workspace = Workspace(options, loaded, config, files, Suite([]), Store.at(options.out, loaded.root), notices)
+    if options.has_own_suite:
+        workspace.suite, workspace.suite_runner = open_suite(options, workspace.site, files, notices, may_run)
+    else:
+        workspace.suite = _load_evals(options, loaded, files, notices)
+    return workspace
+
+
+def _check_flags(options: Options) -> None:
     if options.fail_on not in (None, "threshold", "never"):
         raise UsageError('--fail-on takes "threshold" or "never".')
     for flag, value in (("--jobs", options.jobs), ("--max-calls", options.max_calls), ("--max-usd", options.max_usd)):
         if value is not None and not value > 0:
             raise UsageError(f"{flag} takes a number above 0.")
-    loaded = load_config(Path(options.config) if options.config else None)
-    config = loaded.config.model_copy(update={"causal": _causal(loaded.config.causal, options)})
-    notices = list(loaded.notices)
-    files = _load_prompts(options, loaded)
-    suite = _load_evals(options, loaded, files, notices)
-    return Workspace(options, loaded, config, files, suite, Store.at(options.out, loaded.root), notices)
+    if options.runner_flag and options.record:
+        raise UsageError("--record stores a model's replies, which a runner does not show. Use one of the two.")
+    if options.has_own_suite and options.evals:
+        raise UsageError(f"With {options.runner_flag} the suite's tests are the evals. Leave out --evals.")
+    if options.promptfoo is None and (options.promptfoo_prompt or options.promptfoo_provider):
+        raise UsageError("--promptfoo-prompt and --promptfoo-provider choose within a config. Add --promptfoo CONFIG.")
 
 
 def _causal(configured: Causal, options: Options) -> Causal:
@@ -68,7 +93,12 @@ def _causal(configured: Causal, options: Options) -> Causal:
 
 
 def _load_prompts(options: Options, loaded: LoadedConfig) -> list[PromptFile]:
-    paths = [Path(name) for name in as_list(options.prompt)] or [loaded.root / name for name in loaded.config.prompt]
+    paths = [Path(name) for name in as_list(options.prompt)]
+    if not paths and options.promptfoo is not None:
+        from causeval.pipeline import promptfoo
+
+        paths = promptfoo.find_prompts(options)
+    paths = paths or [loaded.root / name for name in loaded.config.prompt]
     if not paths:
         raise UsageError(
             "No prompt is named. Pass its path, as in `causeval scan prompts/system.md`, "

@@ -17,8 +17,6 @@ from causeval.model.prompt import PromptTexts
 from causeval.project.jitter import with_newlines
 from causeval.redact import excerpt, redact
 
-_COMMAND_NOT_FOUND = (126, 127, 9009)
-
 
 class StdinJsonRunner:
     wiring_advice = "Check that the runner loads the file at promptPath, and caches no answers."
@@ -68,7 +66,7 @@ class StdinJsonRunner:
             # The last line names the error. A shell may repeat the command there, and reports must not.
             said = redact(finished.stderr).replace(self._command, "the command").strip().rpartition("\n")[2]
             message = f"it exited with code {finished.exit_code}" + (f": {excerpt(said)}" if said else "")
-            raise Fault("runner-exit", message, fatal=finished.exit_code in _COMMAND_NOT_FOUND)
+            raise Fault("runner-exit", message, fatal=finished.exit_code in process.COMMAND_NOT_FOUND)
         return finished.stdout
 
 

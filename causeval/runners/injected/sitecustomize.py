@@ -1,0 +1,55 @@
+"""Make an editable install import from the copy. Python loads this at start-up, after the install's own hooks."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import module_from_spec, spec_from_file_location
+from typing import Any
+
+# pathlib is left alone, since every process that the suite starts pays for these imports.
+# ruff: noqa: PTH
+
+
+def _in_copy(path: str) -> str:
+    project, copy = os.environ["CAUSEVAL_PROJECT"], os.environ["CAUSEVAL_COPY"]
+    real = os.path.realpath(path)
+    if not (real + os.sep).startswith(project + os.sep):
+        return path
+    twin = copy + real[len(project) :]
+    # A dependency folder is a link back to the project.
+    return twin if os.path.exists(twin) and os.path.realpath(twin) != real else path
+
+
+class _Redirect:
+    """For installs that add a finder of their own in place of a path."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        for finder in sys.meta_path[sys.meta_path.index(cls) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is None:
+                continue
+            folders = spec.submodule_search_locations
+            if spec.has_location and spec.origin and (twin := _in_copy(spec.origin)) != spec.origin:
+                folders = None if folders is None else [_in_copy(each) for each in folders]
+                return spec_from_file_location(name, twin, submodule_search_locations=folders)
+            if not spec.has_location and folders and (moved := [_in_copy(each) for each in folders]) != list(folders):
+                spec.submodule_search_locations = moved
+            return spec
+        return None
+
+
+def _run_the_shadowed_one() -> None:
+    here = os.path.dirname(__file__)
+    spec = PathFinder.find_spec("sitecustomize", [each for each in sys.path if each != here])
+    if spec and spec.loader:
+        spec.loader.exec_module(module_from_spec(spec))
+
+
+if __name__ == "sitecustomize":
+    _run_the_shadowed_one()
+    if "CAUSEVAL_COPY" in os.environ:
+        sys.path[:] = [_in_copy(each) if each else each for each in sys.path]
+        sys.meta_path.insert(0, _Redirect)

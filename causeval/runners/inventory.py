@@ -1,0 +1,158 @@
+"""Decide which of a project's files a copy needs, and which it only links to."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from causeval import process
+from causeval.errors import Fault, UsageError
+
+SCRATCH_PREFIX = "causeval-copy-"
+MAX_FILES = 200_000
+
+_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "package.json", "go.mod", "Cargo.toml")
+_NEVER = {".git", ".hg", ".svn", ".causeval", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".tox"}
+_DEPENDENCIES = {"node_modules", ".venv", "__pypackages__", ".pixi"}
+_DEPENDENCIES_IF_IGNORED = {"vendor", ".yarn", ".bundle", "Pods"}
+# Git ignores what an editable install builds in place, but the package cannot be imported without it.
+_BUILT_IN_PLACE = ("*.so", "*.pyd", "_version.py", "*.egg-info", ".pnp.*")
+_GIT_SECONDS = 60
+
+_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+"""Each .gitignore with its folder, the outermost first."""
+
+
+@dataclass
+class Inventory:
+    top: Path
+    folders: list[Path] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    symlinks: list[Path] = field(default_factory=list)
+    shared: list[Path] = field(default_factory=list)
+    """Too large or too secret to copy."""
+
+
+def project_top(folder: Path) -> Path:
+    """The checkout that holds the folder, since a suite may reach up into it. Else the nearest package."""
+    home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111 - Path.home() raises where there is none
+    candidates = [folder, *(each for each in folder.parents if not home.is_relative_to(each))]
+    for marks in ((".git",), _PROJECT_MARKS):
+        for each in candidates:
+            if any((each / mark).exists() for mark in marks):
+                return each
+    return folder
+
+
+def take_inventory(folder: Path, also_copy: Sequence[str] = ()) -> Inventory:
+    top = project_top(folder)
+    walk = _Walk(top, folder, also_copy)
+    walk.visit(top, "", _read_rules(top / ".git/info/exclude", ""), is_ignored=False)
+    # Node and dotenv look upwards for these.
+    above = (parent / name for parent in top.parents for name in ("node_modules", ".env"))
+    walk.found.shared += [path for path in above if os.path.exists(path)]  # noqa: PTH110 - never raises
+    return walk.found
+
+
+class _Walk:
+    def __init__(self, top: Path, folder: Path, also_copy: Sequence[str]) -> None:
+        self.found = Inventory(top)
+        self._folder = folder
+        self._built = GitIgnoreSpec.from_lines(_BUILT_IN_PLACE)
+        self._asked_for = [path for pattern in also_copy for path in _matching(folder, pattern)]
+        kept = [*_tracked_but_ignored(top), *self._asked_for]
+        self._kept = {each for path in kept for each in (path, *path.parents)}
+
+    def visit(self, folder: Path, prefix: str, rules: _Rules, is_ignored: bool) -> None:
+        self.found.folders.append(folder)
+        if folder in self._asked_for or (folder == self._folder and is_ignored):
+            rules, is_ignored = (), False
+        if folder not in self._asked_for:
+            rules += _read_rules(folder / ".gitignore", prefix)
+        for entry in _entries(folder):
+            path, is_folder = folder / entry.name, entry.is_dir(follow_symlinks=False)
+            name = prefix + entry.name + "/" * is_folder
+            ignored = is_ignored or _ignores(rules, name)
+            if is_folder and self._folder.is_relative_to(path):
+                self.visit(path, name, rules, ignored)
+            elif entry.name in _NEVER or entry.name.startswith(SCRATCH_PREFIX):
+                continue
+            elif _is_shared(entry, ignored):
+                self.found.shared.append(path)
+            elif ignored and path not in self._kept:
+                if self._built.match_file(name) and not is_ignored:
+                    self._add(entry, path, name, (), False)
+            else:
+                self._add(entry, path, name, rules, ignored)
+
+    def _add(self, entry: os.DirEntry[str], path: Path, name: str, rules: _Rules, ignored: bool) -> None:
+        if entry.is_symlink():
+            self.found.symlinks.append(path)
+        elif entry.is_dir():
+            self.visit(path, name, rules, ignored)
+        elif entry.is_file():
+            self.found.files.append(path)
+            if len(self.found.files) > MAX_FILES:
+                raise UsageError(
+                    f"{self.found.top}: more than {MAX_FILES:,} files to copy. "
+                    "Run causeval in the project's own folder, or list large folders in .gitignore."
+                )
+
+
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    # A folder that we may not read, such as a database's volume, is one that the suite cannot read either.
+    with suppress(OSError), os.scandir(folder) as entries:
+        return list(entries)
+    return []
+
+
+def _is_shared(entry: os.DirEntry[str], ignored: bool) -> bool:
+    if entry.name in _DEPENDENCIES or entry.name == ".env" or entry.name.startswith(".env."):
+        return True
+    if ignored and entry.name in _DEPENDENCIES_IF_IGNORED:
+        return True
+    marks = (Path(entry, mark) for mark in ("pyvenv.cfg", "conda-meta"))
+    return entry.is_dir() and any(map(os.path.exists, marks))
+
+
+def _matching(folder: Path, pattern: str) -> list[Path]:
+    try:
+        found = [Path(os.path.normpath(path)) for path in folder.glob(pattern)]
+    except (ValueError, NotImplementedError, IndexError):
+        found = []
+    if not found:
+        raise UsageError(f'suite.alsoCopy: nothing matches "{pattern}". Give a path from the folder of the suite.')
+    return found
+
+
+def _read_rules(file: Path, prefix: str) -> _Rules:
+    try:
+        lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    except OSError:
+        return ()
+    return ((prefix, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))),)
+
+
+def _is_pattern(line: str) -> bool:
+    """git skips a line that it cannot read."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True
+
+
+def _ignores(rules: _Rules, name: str) -> bool:
+    verdicts = (spec.check_file(name.removeprefix(prefix)).include for prefix, spec in reversed(rules))
+    return next((verdict for verdict in verdicts if verdict is not None), False)
+
+
+def _tracked_but_ignored(top: Path) -> Iterator[Path]:
+    if (top / ".git").exists():
+        with suppress(Fault):
+            command = ["git", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]
+            listed = process.run(command, cwd=top, env={}, stdin="", timeout=_GIT_SECONDS).stdout
+            yield from (top / name for name in listed.split("\0") if name)

@@ -1,0 +1,168 @@
+"""The base of every runner that drives a team's own test tool in a copy of the project.
+
+A subclass sets `name` and `wiring_advice` and writes `execute`. By then the prompt files in the
+copy hold the texts to test, and whatever the last run left there is gone.
+"""
+
+import os
+import shutil
+import tempfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from causeval import process
+from causeval.errors import Fault
+from causeval.files import digest
+from causeval.model.config import SuiteSettings
+from causeval.model.evals import Eval, Outcome
+from causeval.model.prompt import PromptTexts
+from causeval.project.jitter import with_newlines
+from causeval.redact import excerpt, redact
+from causeval.runners.inventory import Inventory, take_inventory
+from causeval.runners.project_copy import ProjectCopy
+from causeval.runners.time_limit import TimeLimit
+
+_INJECTED = Path(__file__).parent / "injected"
+_ENVIRONMENT = {
+    "CAUSEVAL_DRY_RUN": "1",
+    # Bytecode would land in the linked environment, and could outlive a mutant of the same size.
+    "PYTHONDONTWRITEBYTECODE": "1",
+    # `uv run` would point the user's editable install at the copy.
+    "UV_NO_SYNC": "1",
+    "NO_COLOR": "1",
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    """What every such runner is told about the project."""
+
+    root: Path
+    """The folder that the prompts' names start from."""
+    prompts: PromptTexts
+    """As the user wrote them."""
+    jitter: bool
+    timeout_ms: int | None
+    """None derives the limit from the baseline's duration."""
+    settings: SuiteSettings
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A copy that is ready for one run."""
+
+    copy: ProjectCopy
+    """`copy.place(path)` finds a file of the user's in it, and `copy.write(path, text)` replaces one for this run."""
+    folder: Path
+    """Where commands start."""
+    scratch: Path
+    """An empty folder outside the project, for the tool's report. Python can import from it."""
+    env: Mapping[str, str]
+    timeout: float
+
+    def call(self, command: str | Sequence[str], env: Mapping[str, str] | None = None) -> process.Finished:
+        """Text goes through the shell, and a list does not. Raises Fault on a timeout."""
+        return process.run(command, cwd=self.folder, env={**self.env, **(env or {})}, stdin="", timeout=self.timeout)
+
+    def readable(self, text: str) -> str:
+        """A tool's words, with the user's paths in place of the copy's, which differ from job to job."""
+        text = text.replace(f"{self.folder}{os.sep}", "").replace(str(self.copy.place(Path(os.sep))), "")
+        return text.replace(str(self.scratch), "<scratch>")
+
+    def last_words(self, finished: process.Finished, lines: int = 3) -> str:
+        said = redact(self.readable(finished.stderr.strip() or finished.stdout))
+        return excerpt(" ".join([line.strip() for line in said.splitlines() if line.strip()][-lines:]), 400)
+
+
+class SuiteRunner(ABC):
+    name: str
+    wiring_advice: str
+    may_read_prompt = True
+    batches = True
+
+    def __init__(self, site: Site, folder: Path, evals: Sequence[Eval], identity: object) -> None:
+        """The tool starts in the copy of `folder`. `identity` is any JSON value that tells this suite from others."""
+        self.site = site
+        self.folder = folder.resolve()
+        self.evals = evals
+        self.identity = digest(self.name, identity, site.settings.model_dump())[:16]
+        self.time_limit = TimeLimit(site.timeout_ms)
+        self._idle: list[ProjectCopy] = []
+        self._is_stopped = False
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def execute(self, stage: Stage, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
+        """Run the tool. An id that is left out is no evidence, and so is every id if this raises Fault."""
+
+    def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+        try:
+            found = self.outcomes(prompts, eval_ids, repetition)
+        except Fault as fault:
+            hint = " (runnerTimeoutMs)" if fault.code == "timeout" else ""
+            named = Fault(fault.code, f"the suite could not be run: {fault}{hint}", fault.fatal)
+            return [Outcome.lost(eval_id, named) for eval_id in eval_ids]
+        missing = Fault("test-missing", "the suite reported no result for the test")
+        return [found.get(eval_id) or Outcome.lost(eval_id, missing) for eval_id in eval_ids]
+
+    def outcomes(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> Mapping[str, Outcome]:
+        jittered = with_newlines(prompts, repetition - 1 if self.site.jitter else 0)
+        with self.staged(jittered, self.time_limit.seconds(eval_ids)) as stage:
+            started = time.monotonic()
+            found = self.execute(stage, eval_ids)
+            if prompts == self.site.prompts:
+                self.time_limit.observe(found, time.monotonic() - started)
+            return found
+
+    @contextmanager
+    def staged(self, prompts: PromptTexts, timeout: float) -> Iterator[Stage]:
+        """Each job that runs at the same time gets a copy of its own."""
+        with self._lock:
+            copy = self._idle.pop() if self._idle else ProjectCopy(self._inventory)
+        try:
+            copy.reset()
+            paths = [copy.write(self._file_of(name), text) for name, text in prompts.items()]
+            with tempfile.TemporaryDirectory(dir=copy.scratch, ignore_cleanup_errors=True) as scratch:
+                shutil.copy(_INJECTED / "sitecustomize.py", scratch)
+                env = _ENVIRONMENT | {
+                    "CAUSEVAL_PROMPT_PATH": str(paths[0]),
+                    "CAUSEVAL_PROJECT": str(self._inventory.top),
+                    "CAUSEVAL_COPY": str(copy.place(self._inventory.top)),
+                    "PYTHONPATH": os.pathsep.join(filter(None, (scratch, os.environ.get("PYTHONPATH")))),
+                    "PWD": str(copy.place(self.folder)),
+                }
+                if self._is_stopped:
+                    raise Fault("stopped", "the run was stopped", fatal=True)
+                yield Stage(copy, copy.place(self.folder), Path(scratch), env, timeout)
+        except OSError as error:
+            message = f"the copy of the project failed: {error.strerror or error}. TMPDIR sets its place"
+            raise Fault("copy-failed", message, fatal=True) from None
+        finally:
+            self._idle.append(copy)
+
+    def most_calls(self, eval_id: str) -> int:
+        return 1
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        process.end_all()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().remove()
+
+    @cached_property
+    def _inventory(self) -> Inventory:
+        return take_inventory(self.folder, self.site.settings.also_copy)
+
+    def _file_of(self, name: str) -> Path:
+        """A name may go on after its file's, as in agent.py::SYSTEM_PROMPT. Its text is the whole file's."""
+        path = Path(os.path.normpath(self.site.root / name.partition("::")[0]))
+        root = self.site.root
+        return root.resolve() / path.relative_to(root) if path.is_relative_to(root) else path
