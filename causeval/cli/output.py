@@ -29,7 +29,8 @@ class Output:
         self._as_json = arguments.pop("as_json", False)
         self._yes = arguments.pop("yes", False)
         arguments.pop("dry_run", None)
-        self.workspace = open_workspace(Options(**arguments), may_run)
+        with self.progress():
+            self.workspace = open_workspace(Options(**arguments), may_run)
 
     def progress(self) -> AbstractContextManager[Progress | None]:
         return showing_progress(self._quiet)

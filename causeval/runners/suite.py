@@ -66,17 +66,24 @@ class Stage:
     env: Mapping[str, str]
     timeout: float
 
+    @property
+    def tree(self) -> str:
+        """What a path in the copy has before the user's own path."""
+        return str(self.copy.place(Path(os.sep)))
+
     def call(self, command: str | Sequence[str], env: Mapping[str, str] | None = None) -> process.Finished:
         """Text goes through the shell, and a list does not. Raises Fault on a timeout."""
         return process.run(command, cwd=self.folder, env={**self.env, **(env or {})}, stdin="", timeout=self.timeout)
 
     def readable(self, text: str) -> str:
         """A tool's words, with the user's paths in place of the copy's, which differ from job to job."""
-        text = text.replace(f"{self.folder}{os.sep}", "").replace(str(self.copy.place(Path(os.sep))), "")
+        text = text.replace(f"{self.folder}{os.sep}", "").replace(self.tree, "")
         return text.replace(str(self.scratch), "<scratch>")
 
-    def last_words(self, finished: process.Finished, lines: int = 3) -> str:
-        said = redact(self.readable(finished.stderr.strip() or finished.stdout))
+    def last_words(self, finished: process.Finished, lines: int = 3, hidden: str = "") -> str:
+        """A shell may repeat its command, and reports must not: pass that as `hidden`."""
+        said = finished.stderr.strip() or finished.stdout
+        said = redact(self.readable(said.replace(hidden, "the command") if hidden else said))
         return excerpt(" ".join([line.strip() for line in said.splitlines() if line.strip()][-lines:]), 400)
 
 
@@ -106,7 +113,8 @@ class SuiteRunner(ABC):
             found = self.outcomes(prompts, eval_ids, repetition)
         except Fault as fault:
             hint = " (runnerTimeoutMs)" if fault.code == "timeout" else ""
-            named = Fault(fault.code, f"the suite could not be run: {fault}{hint}", fault.fatal)
+            is_ours = fault.code in ("budget-spent", "stopped")
+            named = fault if is_ours else Fault(fault.code, f"the suite failed: {fault}{hint}", fault.fatal)
             return [Outcome.lost(eval_id, named) for eval_id in eval_ids]
         missing = Fault("test-missing", "the suite reported no result for the test")
         return [found.get(eval_id) or Outcome.lost(eval_id, missing) for eval_id in eval_ids]
@@ -127,7 +135,7 @@ class SuiteRunner(ABC):
             copy = self._idle.pop() if self._idle else ProjectCopy(self._inventory)
         try:
             copy.reset()
-            paths = [copy.write(self._file_of(name), text) for name, text in prompts.items()]
+            paths = [copy.write(self.file_of(name), text) for name, text in prompts.items()]
             with tempfile.TemporaryDirectory(dir=copy.scratch, ignore_cleanup_errors=True) as scratch:
                 shutil.copy(_INJECTED / "sitecustomize.py", scratch)
                 env = _ENVIRONMENT | {
@@ -161,7 +169,7 @@ class SuiteRunner(ABC):
     def _inventory(self) -> Inventory:
         return take_inventory(self.folder, self.site.settings.also_copy)
 
-    def _file_of(self, name: str) -> Path:
+    def file_of(self, name: str) -> Path:
         """A name may go on after its file's, as in agent.py::SYSTEM_PROMPT. Its text is the whole file's."""
         path = Path(os.path.normpath(self.site.root / name.partition("::")[0]))
         root = self.site.root

@@ -9,7 +9,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from typing import Any
 
 # pathlib is left alone, since every process that the suite starts pays for these imports.
-# ruff: noqa: PTH
+# ruff: noqa: PTH110, PTH120
 
 
 def _in_copy(path: str) -> str:

@@ -1,0 +1,69 @@
+"""Tell a test that found a wrong reply from a test that broke. Only the first is evidence."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_PYTEST_FAILURES = ("builtins.AssertionError", "Failed")
+_OUTAGE_TYPE = re.compile(r"\.(?:OSError|\w*(?:API|Api|HTTP|Connection|Transport)Error|\w*(?:Timeout|RateLimit)\w*)$")
+# An exception from inside these is about a time limit or an HTTP body, such as a gateway's error page.
+_NOT_ABOUT_THE_REPLY = {"pytest_timeout", "httpx", "httpx2", "httpcore", "requests", "urllib3", "aiohttp"}
+# DeepEval can be told to turn a metric's error into a failed assertion.
+_METRIC_ERROR = re.compile(r"\(score: [^()]*?, error: (?!None\b)")
+
+_ASSERTION_TYPE = re.compile(r"Assert|Expectation|ComparisonFailure|MultipleFailures|^Xunit\.Sdk\.|^Fail(?:ed|ure)?$")
+_EXPECT = re.compile(r"(?:Error: )?(?:expect(?:\(|\.\w+\()|assert\b|Snapshot .* mismatched)")
+_OUTAGE_TEXT = re.compile(
+    r"""\bE(?:CONN[A-Z]+|NOTFOUND|TIMEDOUT|AI_AGAIN|HOSTUNREACH|NETUNREACH|PIPE)\b | fetch\ failed | socket\ hang\ up
+    | (?i:connection\ (?:error|refused|reset) | timed\ out | exceeded\ timeout | deadline\ exceeded | no\ such\ host
+    | too\ many\ requests | service\ unavailable | bad\ gateway | promise\ rejected)
+    | \b(?:RateLimit|API\w*|Connect\w*|Timeout)Error\b | Timeout\ \(?> | ^panic: | ^thrown:""",
+    re.VERBOSE | re.MULTILINE,
+)
+# Where tools name the exception, if not in `type`: pytest's last line, node:test's cause, the first word.
+_NAMED_IN_BODY = (re.compile(r"\.py:\d+: ([A-Za-z_]\w*)\s*\Z"), re.compile(r"\bcause: \[?(\w*Error)\b"))
+_NAMED_FIRST = re.compile(r"\s*((?:\w+\.)*\w*(?:Error|Exception))\b")
+_CLASS_NAME = re.compile(r"(?:[\w$]+(?:\.|::|\\))*[A-Z][\w$]*")
+_STACK = re.compile(r"^\s+(?:at|❯) ", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b?\[[\d;]+m")
+
+
+def is_listed(name: str, listed: Sequence[str]) -> bool:
+    """`pkg.Name` stands for a class of that name anywhere in the package."""
+    module, _, own = name.rpartition(".")
+    wanted = (each.rpartition(".") for each in listed)
+    return any(
+        own == last and (not (start and module) or f"{module}.".startswith(f"{start}.")) for start, _, last in wanted
+    )
+
+
+def is_python_failure(error: Mapping[str, Any], listed: Sequence[str]) -> bool:
+    """`error` is as the recorder wrote it."""
+    if _NOT_ABOUT_THE_REPLY.intersection(error["packages"]) or _METRIC_ERROR.search(error["message"]):
+        return False
+    # As in `except ConnectionError: pytest.fail(...)`.
+    if any(_OUTAGE_TYPE.search(name) for name in error["causes"]):
+        return False
+    return any(is_listed(name, (*_PYTEST_FAILURES, *listed)) for name in error["types"])
+
+
+def is_junit_failure(kind: str, message: str, body: str, listed: Sequence[str]) -> bool:
+    """Many tools report any thrown error as <failure>, so the element alone proves nothing."""
+    body = _COLOUR.sub("", body)
+    said = _COLOUR.sub("", message).strip() or _STACK.split(body.strip())[0]
+    name = _exception_name(kind, said, body)
+    # With no exception named, as in Go, the message may be a bare "Failed".
+    if _OUTAGE_TEXT.search(said if name else f"{said}\n{body}") or _METRIC_ERROR.search(said):
+        return False
+    if name == "SyntaxError" and "JSON" in said and "undici" not in body:
+        name = "JSONDecodeError"
+    if not name or _ASSERTION_TYPE.search(name) or is_listed(name, listed):
+        return True
+    return name == "Error" and bool(_EXPECT.match(said))
+
+
+def _exception_name(kind: str, said: str, body: str) -> str | None:
+    if _CLASS_NAME.fullmatch(kind):
+        return kind
+    places = [*(pattern.search(body) for pattern in _NAMED_IN_BODY), _NAMED_FIRST.match(said), _NAMED_FIRST.match(body)]
+    return next((found[1] for found in places if found), None)

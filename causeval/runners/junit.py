@@ -1,0 +1,115 @@
+"""Run any command that writes a JUnit report. Its test cases are the evals."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from causeval import process
+from causeval.errors import Fault, UsageError
+from causeval.files import MAX_INPUT_BYTES, MEGABYTE, digest
+from causeval.model.base import Usage
+from causeval.model.budget import Budget
+from causeval.model.evals import Eval, Outcome
+from causeval.model.prompt import PromptTexts
+from causeval.redact import excerpt
+from causeval.runners.failures import is_junit_failure
+from causeval.runners.suite import Site, Stage, SuiteRunner
+
+_PLACEHOLDER = "{junit}"
+
+
+class JunitRunner(SuiteRunner):
+    name = "junit"
+    wiring_advice = (
+        "Likely causes: the tests load the prompt by an absolute path or from a built bundle, or they replay "
+        "recorded answers. Have them read the file at CAUSEVAL_PROMPT_PATH."
+    )
+
+    def __init__(self, command: str, site: Site, max_calls: int | None) -> None:
+        if _PLACEHOLDER not in command:
+            raise UsageError(
+                "--junit-command needs {junit} where the report's path goes, "
+                'as in "npx vitest run --reporter=junit --outputFile={junit}".'
+            )
+        super().__init__(site, site.root, [], command)
+        self.name = f"junit {self.identity[:12]}"
+        self._command = command
+        # The scheduler counts the tests that it asks for, but the command runs them all.
+        self._budget = Budget(max_calls)
+        self._unclaimed: dict[str, dict[str, Outcome]] = {}
+
+    def list_evals(self) -> list[Eval]:
+        """Only a run can name the tests. Its results serve as the first baseline."""
+        found = dict(super().outcomes(self.site.prompts, [], 1))
+        self._unclaimed[digest(self.site.prompts, 1)] = found
+        self._budget.settle(0, len(found), Usage())
+        self.evals = [Eval(id=eval_id) for eval_id in found]
+        return list(self.evals)
+
+    def outcomes(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> Mapping[str, Outcome]:
+        """A result that nobody asked for waits for a later call, and is handed out once."""
+        key = digest(prompts, repetition)
+        results = self._unclaimed.pop(key, {})
+        if not results.keys() >= set(eval_ids):
+            if not self._budget.reserve(len(self.evals)):
+                raise self._budget.spent()
+            results = dict(super().outcomes(prompts, [case.id for case in self.evals], repetition))
+        claimed = {eval_id: results.pop(eval_id) for eval_id in eval_ids if eval_id in results}
+        self._unclaimed[key] = results
+        return claimed
+
+    def execute(self, stage: Stage, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
+        report = stage.scratch / "junit.xml"
+        quoted = f'"{report}"' if os.name == "nt" else shlex.quote(str(report))
+        command = self._command
+        for mark in ('"', "'", ""):
+            command = command.replace(mark + _PLACEHOLDER + mark, quoted)
+        finished = stage.call(command)
+        # Maven and Gradle take a folder.
+        files = sorted(report.rglob("*.xml")) if report.is_dir() else [report] if report.is_file() else []
+        if not files:
+            said = stage.last_words(finished, hidden=command)
+            message = f"it exited with code {finished.exit_code} and wrote no report" + (f": {said}" if said else "")
+            raise Fault("report-missing", message, fatal=finished.exit_code in process.COMMAND_NOT_FOUND)
+        found: dict[str, Outcome] = {}
+        for eval_id, case in (each for file in files for each in _cases(file, stage)):
+            repeated = Fault("test-repeated", "several test cases have this name. Rename one")
+            outcome = _outcome(eval_id, case, stage, self.site.settings.failure_exceptions)
+            found[eval_id] = Outcome.lost(eval_id, repeated) if eval_id in found else outcome
+        return found
+
+
+def _cases(file: Path, stage: Stage) -> Iterator[tuple[str, Element]]:
+    if file.stat().st_size > MAX_INPUT_BYTES:
+        raise Fault("output-too-large", f"its report passed the limit of {MAX_INPUT_BYTES // MEGABYTE} MB")
+    try:
+        root = ElementTree.fromstring(file.read_bytes().lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise Fault("report-broken", f"its report is not XML ({error})") from None
+    suites = {case: suite.get("name", "") for suite in root.iter("testsuite") for case in suite.findall("testcase")}
+    for case in root.iter("testcase"):
+        name, group = case.get("name", "").strip(), case.get("classname", "").strip()
+        # node:test gives every case the class "test".
+        group = suites.get(case, "") if group in ("", "test") else group
+        if name:
+            yield stage.readable(name if group in ("", name) else f"{group}::{name}"), case
+
+
+def _outcome(eval_id: str, case: Element, stage: Stage, listed: Sequence[str]) -> Outcome:
+    def said(element: Element) -> str:
+        return excerpt(stage.readable(element.get("message") or element.text or element.get("type") or element.tag))
+
+    failures = case.findall("failure")
+    thrown = [
+        each
+        for each in failures
+        if not is_junit_failure(each.get("type", ""), each.get("message", ""), each.text or "", listed)
+    ]
+    if errors := case.findall("error") + thrown:
+        return Outcome.lost(eval_id, Fault("test-error", f"the test broke: {said(errors[0])}"))
+    if case.find("skipped") is not None or case.get("status", "").lower() in ("skipped", "notrun", "disabled"):
+        return Outcome.lost(eval_id, Fault("test-skipped", "the test was skipped"))
+    return Outcome(eval_id, "fail", detail=said(failures[0])) if failures else Outcome(eval_id, "pass")

@@ -1,0 +1,152 @@
+"""Run a pytest suite with the project's own pytest. Its tests are the evals."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from causeval import process
+from causeval.errors import Fault, UsageError
+from causeval.files import write_text
+from causeval.model.base import Notice
+from causeval.model.evals import Eval, Outcome
+from causeval.redact import excerpt
+from causeval.runners.failures import is_python_failure
+from causeval.runners.inventory import project_top
+from causeval.runners.pytest_source import as_eval
+from causeval.runners.suite import Site, Stage, SuiteRunner
+
+# They are handed over as files, since the project's environment may lack causeval or hold another version.
+_PLUGINS = {
+    "causeval_plugin": Path(__file__).parent.parent / "pytest_plugin.py",
+    "causeval_recorder": Path(__file__).parent / "injected" / "causeval_recorder.py",
+}
+# These come last, to beat a -x of the user's: one test's failure must not cost the others their run.
+_OVERRIDES = ("--maxfail=0", "--continue-on-collection-errors", "--tb=short", "--show-capture=no")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_NO_TESTS = 5
+_ADVICE = {
+    "original": (
+        "The tests read the prompt from your own folder, by an absolute path, and not from the copy that holds the "
+        "mutant. Find it from __file__, or read CAUSEVAL_PROMPT_PATH."
+    ),
+    "copy": (
+        "The tests did open the file. Either they replay recorded answers, or never send it to the model, "
+        "or check nothing that a rule decides."
+    ),
+    None: (
+        "pytest never opened the file. The tests may use another copy of the prompt, such as an installed package's "
+        "or a running server's. Have them read the file at CAUSEVAL_PROMPT_PATH."
+    ),
+}
+
+_Event = dict[str, Any]
+
+
+class PytestRunner(SuiteRunner):
+    name = "pytest"
+    wiring_advice = _ADVICE[None]
+
+    def __init__(self, words: Sequence[str], site: Site) -> None:
+        super().__init__(site, site.root, [], list(words))
+        self._command = [*_find_pytest(self.folder), "-p", "no:causeval"]
+        self._command += [word for name in _PLUGINS for word in ("-p", name)] + [*words, *_OVERRIDES]
+        self._read_from: set[str] = set()
+
+    def list_evals(self, notices: list[Notice]) -> list[Eval]:
+        with self.staged(self.site.prompts, self.time_limit.seconds()) as stage:
+            finished, events = self._call(stage, None)
+            problems = [f"{each['id']} was left out: {excerpt(each['message'])}" for each in events["uncollected"]]
+            if not events["test"] and (problems or finished.exit_code != _NO_TESTS):
+                raise Fault("runner-exit", problems[0] if problems else _exit_message(stage, finished))
+        notices += [Notice(code="tests-not-collected", message=problem) for problem in problems]
+        found = {}
+        for test in events["test"]:
+            # An address would make the suite look changed on every run.
+            parameters = {name: _ADDRESS.sub("", stage.readable(text)) for name, text in test["parameters"].items()}
+            found[test["id"]] = as_eval(test["id"], test["doc"], test["source"], test["covers"], parameters)
+        self.evals = list(found.values())
+        return list(self.evals)
+
+    def execute(self, stage: Stage, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
+        finished, events = self._call(stage, eval_ids)
+        self._read_from |= {each["where"] for each in events["read"]}
+        self.wiring_advice = _ADVICE[next((each for each in _ADVICE if each in self._read_from), None)]
+        phases: defaultdict[str, list[_Event]] = defaultdict(list)
+        for event in events["phase"]:
+            # A plugin may rerun a test. As in the suite's own verdict, the last attempt counts.
+            phases[event["id"]] = [event] if event["when"] == "setup" else [*phases[event["id"]], event]
+        if events["uncollected"]:
+            why = f"a test file could not be loaded: {excerpt(stage.readable(events['uncollected'][0]['message']))}"
+        else:
+            why = f"the test did not finish: {_exit_message(stage, finished)}"
+        return {
+            eval_id: self._outcome(eval_id, phases[eval_id], stage) or Outcome.lost(eval_id, Fault("test-missing", why))
+            for eval_id in eval_ids
+        }
+
+    def _call(self, stage: Stage, wanted: Sequence[str] | None) -> tuple[process.Finished, dict[str, list[_Event]]]:
+        for name, source in _PLUGINS.items():
+            shutil.copy(source, stage.scratch / f"{name}.py")
+        originals = [self.file_of(name).resolve() for name in self.site.prompts]
+        prompts = {str(path): "original" for path in originals}
+        prompts |= {str(stage.copy.place(path)): "copy" for path in originals}
+        request = {"wanted": wanted, "folder": str(stage.folder), "tree": stage.tree, "prompts": prompts}
+        write_text(stage.scratch / "request.json", json.dumps(request))
+        finished = stage.call([*self._command, *(["--collect-only", "-qq"] if wanted is None else [])])
+        events = defaultdict(list)
+        for file in sorted(stage.scratch.glob("*.events")):
+            for line in file.read_bytes().splitlines():
+                # A process that was killed may leave half a line.
+                with suppress(ValueError):
+                    event = json.loads(line)
+                    events[event["kind"]].append(event)
+        return finished, events
+
+    def _outcome(self, eval_id: str, phases: Sequence[_Event], stage: Stage) -> Outcome | None:
+        output, failure = phases[-1]["output"] if phases else None, None
+        for phase in (each for each in phases if each["outcome"] != "passed"):
+            errors, listed = phase["errors"], self.site.settings.failure_exceptions
+            broken = [each for each in errors if phase["when"] != "call" or not is_python_failure(each, listed)]
+            said = _described((broken or errors)[0], stage) if errors else "it failed with no exception"
+            if phase["outcome"] == "skipped":
+                return Outcome.lost(eval_id, Fault("test-skipped", f"the test was skipped or xfailed: {said}"), output)
+            if broken or not errors:
+                where = "the test" if phase["when"] == "call" else f"the test's {phase['when']}"
+                return Outcome.lost(eval_id, Fault("test-error", f"{where} broke: {said}"), output)
+            failure = failure or said
+        if not {"call", "teardown"} <= {phase["when"] for phase in phases}:
+            return None
+        return Outcome(eval_id, "fail" if failure else "pass", output, failure)
+
+
+def _described(error: _Event, stage: Stage) -> str:
+    return excerpt(stage.readable(f"{error['types'][0].rpartition('.')[2]}: {error['message']}"), 400)
+
+
+def _exit_message(stage: Stage, finished: process.Finished) -> str:
+    return f"pytest exited with code {finished.exit_code}: {stage.last_words(finished)}"
+
+
+def _find_pytest(folder: Path) -> list[str]:
+    """The project's environment first, since causeval may be installed apart from it."""
+    top = project_top(folder)
+    homes = [
+        each / name for each in (folder, *folder.parents) if each.is_relative_to(top) for name in (".venv", "venv")
+    ]
+    homes += [Path(active)] if (active := os.environ.get("VIRTUAL_ENV")) else []
+    for scripts in (home / ("Scripts" if os.name == "nt" else "bin") for home in homes):
+        if found := shutil.which("pytest", path=scripts):
+            return [found]
+    if found := shutil.which("pytest"):
+        return [str(Path(found).absolute())]
+    if find_spec("pytest"):
+        return [sys.executable, "-m", "pytest"]
+    raise UsageError("--pytest finds no pytest in .venv or on PATH. Activate the project's environment.")
