@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from causeval.errors import UsageError
 from causeval.extractor.analysis import Statement, find_statements
 from causeval.extractor.clauses import Clause, find_clauses
 from causeval.extractor.identity import group_by_key
@@ -30,6 +31,7 @@ class _Found:
 
 
 def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extraction:
+    _check_one_prompt_a_file(files)
     found: list[_Found] = []
     non_rules: list[Source] = []
     for file in files:
@@ -54,6 +56,14 @@ def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extr
         rules.append(rule)
         occurrences[rule.id] = [each.occurrence for each in (first, *repeats)]
     return Extraction(rules, occurrences, non_rules)
+
+
+def _check_one_prompt_a_file(files: Sequence[PromptFile]) -> None:
+    """Each prompt carries its file's whole text, so one would undo the other's mutation."""
+    names: dict[str, str] = {}
+    for file in files:
+        if (first := names.setdefault(file.path, file.name)) != file.name:
+            raise UsageError(f"{first} and {file.name} are in one file. Run once for each, with its own --out.")
 
 
 class _PassageReader:
@@ -82,7 +92,7 @@ class _PassageReader:
     def _source(self, span: Span) -> Source:
         start, end = self._passage.in_file(span)
         return Source(
-            file=self._file.name,
+            file=self._file.path,
             line_start=bisect_right(self._line_starts, start),
             line_end=bisect_right(self._line_starts, end - 1),
             exact_quote=span.of(self._passage.text),

@@ -47,6 +47,11 @@ class Mutations(Protocol):
 
 
 def _unified_diff(name: str, before: str, after: str) -> str:
+    name, _, selector = name.partition("::")
+    # The lines around a prompt inside another file are not the prompt's, and may hold secrets.
+    context = 0 if selector else _CONTEXT_LINES
+    if selector and name.lower().endswith(".json"):
+        before, after = _within_string(before, after)
     old, new = (text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n") for text in (before, after))
     if old[-1] == new[-1] == "":
         del old[-1], new[-1]
@@ -55,13 +60,24 @@ def _unified_diff(name: str, before: str, after: str) -> str:
     tail = max(_common_length(old[skip:][::-1], new[skip:][::-1]) - 2 * _CONTEXT_LINES, 0)
     old, new = old[skip : len(old) - tail], new[skip : len(new) - tail]
     lines = [f"--- a/{name}", f"+++ b/{name}"]
-    for hunk in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(_CONTEXT_LINES):
+    for hunk in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(context):
         (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = hunk[0], hunk[-1]
         lines.append(f"@@ -{_range(old_start + skip, old_end + skip)} +{_range(new_start + skip, new_end + skip)} @@")
         for operation, old_from, old_to, new_from, new_to in hunk:
             lines += [(" " if operation == "equal" else "-") + line for line in old[old_from:old_to]]
             lines += ["+" + line for line in new[new_from:new_to] if operation != "equal"]
     return "\n".join(lines) + "\n"
+
+
+def _within_string(before: str, after: str) -> tuple[str, str]:
+    """JSON may be all on one line, so the change is cut out at the nearest quotes. It keeps its line number."""
+    head = _common_length(before, after)
+    tail = _common_length(before[head:][::-1], after[head:][::-1])
+    start = before.rfind('"', 0, head) + 1
+    closing = before.find('"', len(before) - tail)
+    dropped = len(before) - closing if closing >= 0 else 0
+    lines = "\n" * before.count("\n", 0, start)
+    return lines + before[start : len(before) - dropped], lines + after[start : len(after) - dropped]
 
 
 def _common_length(old: Sequence[str], new: Sequence[str]) -> int:

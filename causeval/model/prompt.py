@@ -26,7 +26,9 @@ class Passage:
     place: Span
     """All of it in the file, with its quotes if it has any."""
     is_encoded: bool = False
-    """It is a value in JSON or YAML."""
+    """It is a value in JSON, YAML or Python."""
+    is_nested: bool = False
+    """It is a message in JSON that is itself such a value."""
 
     @property
     def instructs(self) -> bool:
@@ -39,9 +41,16 @@ class Passage:
 @dataclass(frozen=True)
 class PromptFile:
     name: str
-    """Its path from the project's folder, with forward slashes."""
+    """Its path from the project's folder, with forward slashes, and then any ::selector."""
     text: str
+    """The whole file's, even if a selector picks a part."""
     passages: tuple[Passage, ...]
+    code: frozenset[str] = frozenset()
+    """The fields of an f-string. They are run, so no mutant may add one."""
+
+    @property
+    def path(self) -> str:
+        return self.name.partition("::")[0]
 
 
 PromptTexts = dict[str, str]

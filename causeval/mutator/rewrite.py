@@ -18,28 +18,34 @@ _XML_TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)(?:[ \t][^<>\n]*)?(?<!/)>")
 _TEMPLATE_BLOCK = re.compile(r"\{%[-+]?\s*(end)?(if|for|block|macro|call|filter|raw|with)\b|\{\{\s*(?:#|(/))")
 
 
-def _whole_lines(source: str, passage: Passage, span: Span) -> Span:
+def _whole_lines(source: str, passage: Passage, span: Span) -> list[Span]:
     """A line of a YAML block takes its indentation with it, which the decoded text does not show."""
     start, end = passage.in_file(span)
     line_start = source.rfind("\n", 0, start) + 1
-    return Span(line_start if source[end - 1] == "\n" and source[line_start:start].isspace() else start, end)
+    return [Span(line_start if source[end - 1] == "\n" and source[line_start:start].isspace() else start, end)]
 
 
-def _up_to_next(source: str, passage: Passage, span: Span) -> Span:
-    return Span(passage.starts[span.start], passage.starts[min(span.end, len(passage.text) - 1)])
+def _up_to_next(source: str, passage: Passage, span: Span) -> list[Span]:
+    return [Span(passage.starts[span.start], passage.starts[min(span.end, len(passage.text) - 1)])]
 
 
-def _from_previous(source: str, passage: Passage, span: Span) -> Span:
-    return Span(passage.ends[max(span.start - 1, 0)], passage.ends[span.end - 1])
+def _from_previous(source: str, passage: Passage, span: Span) -> list[Span]:
+    return [Span(passage.ends[max(span.start - 1, 0)], passage.ends[span.end - 1])]
+
+
+def _each_character(source: str, passage: Passage, span: Span) -> list[Span]:
+    """Leaves what lies between them, such as the quotes of Python literals of different kinds."""
+    return [Span(passage.starts[index], passage.ends[index]) for index in range(*span)]
 
 
 # YAML folds lines in several ways, so the layout around a span can belong to either side.
-_PLACEMENTS = (_whole_lines, _up_to_next, _from_previous)
+_PLACEMENTS = (_whole_lines, _up_to_next, _from_previous, _each_character)
 # New text stands as it is, or inside double or single quotes.
 _ENCODINGS: tuple[Callable[[str], str], ...] = (
     str,
     lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
     lambda text: text.replace("'", "''"),
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1].replace("'", "\\'"),
 )
 
 
@@ -60,9 +66,10 @@ def rewrite(file: PromptFile, edits: Mapping[int, Sequence[Edit]]) -> str:
     for same in (str.rstrip, str.split):
         for place, encode in product(_PLACEMENTS, _ENCODINGS):
             placed = [
-                (place(file.text, file.passages[index], span), encode(new))
+                (piece, "" if number else encode(new))
                 for index in edits
                 for span, new in edits[index]
+                for number, piece in enumerate(place(file.text, file.passages[index], span))
             ]
             text = apply(file.text, placed)
             if _reads_as(file, text, wanted, same):
@@ -74,10 +81,10 @@ def _reads_as(file: PromptFile, text: str, wanted: Sequence[str], same: Callable
     if text == file.text:
         return False
     try:
-        passages = parse_prompt(file.name, text).passages
+        changed = parse_prompt(file.name, text)
     except UsageError:
         return False
-    return [same(each.text) for each in passages if each.text.strip()] == [
+    return changed.code <= file.code and [same(each.text) for each in changed.passages if each.text.strip()] == [
         same(each) for each in wanted if each.strip()
     ]
 

@@ -1,6 +1,7 @@
 """Open a project as it was at a commit."""
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -13,11 +14,13 @@ from causeval.files import read_text, shown, write_text
 from causeval.git import Commit, Repository
 from causeval.model.base import Notice
 from causeval.model.config import Config
+from causeval.pipeline import promptfoo
 from causeval.pipeline.export import Export
 from causeval.pipeline.options import Options, as_list
 from causeval.pipeline.survey import Survey
 from causeval.pipeline.workspace import Workspace, open_workspace
 from causeval.project.config import CONFIG_NAMES, find_config, load_config
+from causeval.runners import pytest_arguments
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class History:
         prompts = self._prompts(self._loaded.config, self._loaded.root)
         present = [path for path in prompts if needs_prompt or _file_of(path).exists()]
         options = replace(self._options, prompt=present or [self._no_prompt])
-        return open_workspace(options if needs_evals else replace(options, evals=str(self._no_evals), fail_on=None))
+        return open_workspace(options if needs_evals else self._with_evals(options, []))
 
     def new_side(self, commit: Commit, with_evals: bool) -> Workspace:
         """What cannot be read here is an error, as it would be in a checkout of the commit."""
@@ -131,6 +134,7 @@ class History:
     def _prompts(self, settings: Config, root: Path) -> list[Path]:
         paths = (
             [Path(name) for name in as_list(self._options.prompt)]
+            or (promptfoo.find_prompts(self._options) if self._options.promptfoo is not None else [])
             or [root / name for name in settings.prompt]
             or [self._loaded.root / name for name in self._loaded.config.prompt]
         )
@@ -157,20 +161,44 @@ class History:
         return export.former_path(path, now.read_bytes(), lambda name: os.path.lexists(self.repository.top / name))
 
     def _evals(self, export: Export, settings: Config, root: Path) -> list[Path]:
+        if self._options.pytest is not None:
+            return self._pytest_paths(export, root)
+        if self._options.promptfoo is not None:
+            config = Path(self._options.promptfoo)
+            # Its tests may be in any file beside it.
+            export.tree(config if config.is_dir() else config.parent)
+            return [copy] if (copy := export.place(config)).exists() else []
         patterns, folder = (as_list(self._options.evals), Path()) if self._options.evals else (settings.evals, root)
         return [path for pattern in patterns for path in export.eval_files(pattern, folder)]
 
     def _open(self, config: Path, prompts: Sequence[Path], evals: Sequence[Path]) -> Workspace:
-        options = replace(
-            self._options,
-            config=config,
-            prompt=prompts or [self._no_prompt],
-            evals=as_list(evals or [self._no_evals]),
-            fail_on=None,
-        )
-        workspace = open_workspace(options)
+        options = replace(self._options, config=config, prompt=prompts or [self._no_prompt])
+        workspace = open_workspace(self._with_evals(options, evals))
         workspace.notices.clear()
         return workspace
+
+    def _with_evals(self, options: Options, evals: Sequence[Path]) -> Options:
+        options = replace(options, fail_on=None)
+        if evals and options.promptfoo is not None:
+            return replace(options, promptfoo=evals[0])
+        if evals and options.pytest is not None:
+            # The arguments lead to the copies, which stand beside the copy of the config.
+            return replace(options, pytest=shlex.join(pytest_arguments.split(options.pytest, self._loaded.root)))
+        no_suite = replace(options, pytest=None, junit_command=None, promptfoo=None)
+        no_choice = replace(no_suite, promptfoo_prompt=None, promptfoo_provider=None)
+        return replace(no_choice, evals=as_list(evals or [self._no_evals]))
+
+    def _pytest_paths(self, export: Export, root: Path) -> list[Path]:
+        words = pytest_arguments.split(self._options.pytest or "", self._loaded.root)
+        arguments = pytest_arguments.parse(words, self._loaded.root)
+        paths = [Path(os.path.normpath(root / each.partition("::")[0])) for each in arguments.targets or ["."]]
+        for folder in {each for path in paths for each in (path, *path.parents)}:
+            for name in pytest_arguments.SETTINGS_FILES:
+                export.file(folder / name)
+        if named := arguments.last("-c", "--config-file"):
+            export.file(root / named)
+        copies = [export.file(path) or export.tree(path, "*.py") for path in paths]
+        return [copy for copy in copies if copy.exists()]
 
 
 def _file_of(prompt: Path) -> Path:

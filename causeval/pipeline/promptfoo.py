@@ -1,27 +1,108 @@
 """What --promptfoo adds to a workspace. Only the runner runs any code."""
 
+import os
+import re
+import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 from causeval.errors import UsageError
+from causeval.files import shown
 from causeval.model.base import Notice
 from causeval.model.prompt import PromptFile
 from causeval.pipeline.options import Options
 from causeval.project.evals import Suite
+from causeval.project.prompts import load_prompt
+from causeval.runners.promptfoo import PromptfooRunner
+from causeval.runners.promptfoo_config import FILE, Choice, PromptfooConfig
+from causeval.runners.promptfoo_tests import Cases
 from causeval.runners.suite import Site, SuiteRunner
 
-_UNAVAILABLE = "This version cannot read a promptfoo config. Use --junit-command or --runner."
+_PROMPT_FLAG, _PROVIDER_FLAG = "--promptfoo-prompt", "--promptfoo-provider"
+_SEPARATOR = re.compile(r"^---\r?$", re.MULTILINE)
+_ONLY_VARIABLES = re.compile(r"(?:\s|\{\{[^{}]*\}\})*")
 
 
 def find_prompts(options: Options) -> list[Path]:
     """The prompt that the config tests. Asked only when no PROMPT is given; a path may end in ::selector."""
-    raise UsageError(_UNAVAILABLE)
+    config = _config(options)
+    choice = config.pick(config.prompts, options.promptfoo_prompt, _PROMPT_FLAG)
+    if choice is None or choice.path is None:
+        problem = "code builds its prompt" if choice else "it names no prompt"
+        raise UsageError(f"{shown(config.path)}: {problem}. {_what_to_pass(config)}")
+    try:
+        passages = load_prompt(choice.path, config.folder).passages
+    except UsageError as error:
+        raise UsageError(f"{error} {_what_to_pass(config)}") from None
+    if all(_ONLY_VARIABLES.fullmatch(each.text) for each in passages if each.instructs):
+        raise UsageError(f"{shown(choice.path)}: this prompt has only variables. {_what_to_pass(config)}")
+    return [choice.path]
 
 
 def load_evals(options: Options, root: Path, prompts: list[PromptFile], notices: list[Notice]) -> Suite:
     """The config's tests. The prompts' names start from `root`, and warnings are added to `notices`."""
-    raise UsageError(_UNAVAILABLE)
+    config = _config(options)
+    if options.promptfoo_provider:
+        config.pick(config.providers, options.promptfoo_provider, _PROVIDER_FLAG)
+    if options.promptfoo_prompt:
+        config.pick(config.prompts, options.promptfoo_prompt, _PROMPT_FLAG)
+    for file in prompts:
+        for choice in _holding(config, root, [file.name]):
+            if choice.is_unread:
+                notices.append(Notice(code="promptfoo-prompt-unread", message=_unread(choice)))
+            if file.name.endswith(".txt") and _SEPARATOR.search(file.text):
+                message = (
+                    f"{file.name}: promptfoo splits a .txt file at each --- line and sends the parts separately. "
+                    "A test passes here only if it passes with every part. A .md file is sent whole."
+                )
+                notices.append(Notice(code="promptfoo-prompt-split", message=message))
+    cases = Cases(config)
+    if cases.unlisted:
+        message = f"Only promptfoo can list the tests of {', '.join(cases.unlisted)}, so they count as one eval."
+        notices.append(Notice(code="promptfoo-tests-unlisted", message=message))
+    return Suite([config.path], [case.as_eval() for case in cases.by_id.values()])
 
 
 def make_runner(options: Options, site: Site, suite: Suite) -> SuiteRunner:
     """Called by verify and run, after every other check and never in a dry run."""
-    raise UsageError(_UNAVAILABLE)
+    config = _config(options)
+    holding = _holding(config, site.root, site.prompts)
+    prompts: list[Choice | None] = [*holding]
+    # Several PROMPTs may be several of the config's prompts, and then all of those run.
+    if options.promptfoo_prompt or not holding:
+        prompts = [config.pick(config.prompts, options.promptfoo_prompt, _PROMPT_FLAG)]
+    provider = config.pick(config.providers, options.promptfoo_provider, _PROVIDER_FLAG)
+    narrowing = prompts if len(prompts) == 1 < len(config.prompts) else []
+    narrowing += [provider] if len(config.providers) > 1 else []
+    advice = next((_unread(each) for each in holding if each.is_unread), None)
+    return PromptfooRunner(site, config, suite.evals, [each for each in narrowing if each], advice)
+
+
+def _config(options: Options) -> PromptfooConfig:
+    return PromptfooConfig(Path(options.promptfoo or ""))
+
+
+def _holding(config: PromptfooConfig, root: Path, names: Iterable[str]) -> list[Choice]:
+    paths = {os.path.realpath(root / re.sub(r"\[(\d+)\]$|\[(\d+)\](?=\.)", r".\1\2", name)) for name in names}
+    return [each for each in config.prompts if each.path and os.path.realpath(each.path) in paths]
+
+
+def _unread(choice: Choice) -> str:
+    file = choice.names[-1]
+    return f"promptfoo ignores a prompt's `file` key, so it never sends {file}. Write `raw: {FILE}{file}` in its place."
+
+
+def _what_to_pass(config: PromptfooConfig) -> str:
+    default = config.data.get("defaultTest")
+    values = default.get("vars") if isinstance(default, dict) else None
+    texts = (
+        {name: value for name, value in values.items() if isinstance(value, str)} if isinstance(values, dict) else {}
+    )
+    candidates = [
+        shown(config.folder / value.removeprefix(FILE))
+        if value.startswith(FILE)
+        else f"{shown(config.path)}::defaultTest.vars.{name}"
+        for name, value in texts.items()
+    ]
+    prompt = shlex.quote(min(candidates, key=lambda each: "system" not in each.lower(), default="prompts/system.md"))
+    return f"Name the system prompt's own text, as in: causeval scan {prompt} --promptfoo {shlex.quote(shown(config.path))}"

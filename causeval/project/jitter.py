@@ -7,13 +7,24 @@ from causeval.project.prompts import parse_prompt
 
 
 def with_newlines(prompts: PromptTexts, count: int) -> PromptTexts:
-    """Append newlines to each file's last system message: to its value, where that sits inside JSON or YAML."""
+    """Append newlines to each file's last system message: to its value, where that sits inside JSON, YAML or Python."""
     return {name: _append(name, text, count) for name, text in prompts.items()} if count else prompts
 
 
 def _append(name: str, text: str, count: int) -> str:
-    passage = [each for each in parse_prompt(name, text).passages if each.instructs][-1]
+    file = parse_prompt(name, text)
+    passage = [each for each in file.passages if each.instructs][-1]
     start, end = passage.place
+    escaped = r"\n" * count
+    if file.path.lower().endswith(".py"):
+        # One more literal joins any kind of string, even a raw one.
+        return f"{text[:end]} '{escaped}'{text[end:]}"
+    if passage.is_nested:
+        # Inside double quotes the closing quote is escaped, and so must the backslashes be.
+        if text[start] == "\\" and passage.ends:
+            end = passage.ends[-1]
+            return text[:end] + escaped.replace("\\", "\\\\") + text[end:]
+        return text[: end - 1] + escaped + text[end - 1 :]
     if not passage.is_encoded:
         return text[:end] + ("\r\n" if passage.content.endswith("\r\n") else "\n") * count + text[end:]
     # A quoted string keeps trailing newlines, which a YAML block would drop. A block owns its last line end.

@@ -4,6 +4,7 @@ import os
 import re
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,6 +14,8 @@ from causeval.errors import UsageError
 from causeval.files import BOM, MEGABYTE, read_text
 from causeval.model.prompt import Passage, PromptFile, Span
 from causeval.project.documents import Document, KeyPath, child, parse_json, parse_yaml
+from causeval.project.python_strings import find_string
+from causeval.project.selectors import select_text
 
 MAX_PROMPT_BYTES = MEGABYTE
 
@@ -21,6 +24,7 @@ _ROLE_MARKER = re.compile(
     r"^[ \t]*(?:#[ \t]*)?(system|developer|user|assistant)(?:\[[^\]\n]*\])?[ \t]*:[ \t]*(?:\r?\n|\Z)",
     re.IGNORECASE | re.MULTILINE,
 )
+_CHAT_IN_JSON = re.compile(r'\s*\[\s*\{\s*"(?:role|content)"')
 _ANCHOR_OR_TAG = re.compile(r"(?:[&!]\S*\s+)+")
 # What stands for one character of the value, by the way the scalar is quoted.
 _CHARACTER = r"\r\n|."
@@ -32,17 +36,23 @@ _ESCAPED_SPACE = re.compile(r"\\(?:[ntrfv \tN_LP]|r\\n|(?i:x|u00)(?:0[9a-dA-D]|2
 
 
 def load_prompt(path: Path, root: Path) -> PromptFile:
-    name = Path(os.path.relpath(path, root)).as_posix()
-    return parse_prompt(name, read_text(path, MAX_PROMPT_BYTES))
+    file, separator, selector = str(path).partition("::")
+    name = Path(os.path.relpath(file, root)).as_posix() + separator + selector
+    return parse_prompt(name, read_text(Path(file), MAX_PROMPT_BYTES))
 
 
 def parse_prompt(name: str, text: str) -> PromptFile:
     body = len(BOM) if text.startswith(BOM) else 0
-    suffix = PurePosixPath(name).suffix.lower()
+    file, separator, selector = name.partition("::")
+    suffix = PurePosixPath(file).suffix.lower()
+    if separator and not (selector and suffix in (".py", ".json", ".yaml", ".yml")):
+        raise UsageError(f"{name}: write FILE.py::NAME for a Python string, or FILE::key.key for YAML or JSON.")
+    if suffix == ".py":
+        return _python_prompt(name, text, body)
     if suffix in (".json", ".yaml", ".yml"):
         # A space in place of the BOM would indent YAML, so the offsets are shifted instead.
-        document = (parse_json if suffix == ".json" else parse_yaml)(name, text[body:])
-        passages = list(_chat_passages(document, body))
+        document = (parse_json if suffix == ".json" else parse_yaml)(file, text[body:])
+        passages = _selected_passages(document, selector, body) if selector else list(_chat_passages(document, body))
     elif suffix == ".prompty":
         passages = list(_prompty_passages(text, body))
     else:
@@ -50,6 +60,38 @@ def parse_prompt(name: str, text: str) -> PromptFile:
     if not any(passage.instructs for passage in passages):
         raise UsageError(f"{name}: there is no system message here. causeval tests system prompts.")
     return PromptFile(name, text, tuple(passages))
+
+
+def _python_prompt(name: str, text: str, shift: int) -> PromptFile:
+    file, _, selector = name.partition("::")
+    if not selector:
+        raise UsageError(f"{file}: name the string that holds the prompt, as in {file}::SYSTEM_PROMPT.")
+    found = find_string(file, text[shift:], selector)
+    content = "".join(character for character, _, _ in found.characters)
+    # A \r\n in the value is one character of the passage's text.
+    units = re.finditer(_CHARACTER, content, re.DOTALL)
+    places = ((found.characters[u.start()][1] + shift, found.characters[u.end() - 1][2] + shift) for u in units)
+    place = Span(found.literals[0].start + shift, found.literals[-1].end + shift)
+    passage = _passage("system", content, places, place, is_encoded=True)
+    return PromptFile(name, text, (passage,), frozenset(found.fields))
+
+
+def _selected_passages(document: Document, selector: str, shift: int) -> list[Passage]:
+    path, content = select_text(document, selector)
+    outer = _scalar_passage(document, document.tree(), "system", path, content, shift)
+    if not _CHAT_IN_JSON.match(outer.text):
+        return [outer]
+    messages = _chat_passages(parse_json(f"{document.name}::{selector}", outer.text), 0)
+    return [
+        replace(
+            inner,
+            starts=[outer.starts[start] for start in inner.starts],
+            ends=[outer.ends[end - 1] for end in inner.ends],
+            place=outer.in_file(inner.place),
+            is_nested=True,
+        )
+        for inner in messages
+    ]
 
 
 def _verbatim(role: str, text: str, start: int, end: int) -> Passage:
@@ -86,15 +128,20 @@ def _prompty_passages(text: str, start: int) -> Iterator[Passage]:
 def _chat_passages(document: Document, shift: int) -> Iterator[Passage]:
     tree = document.tree()
     for role, path, content in _chat_texts(document):
-        node = tree
-        for step in path:
-            node = found[1] if (found := child(node, step)) else None
-        if not isinstance(node, yaml.ScalarNode):
-            raise document.error(path, "this text cannot be located. Write it in place, without a merge key.")
-        places = _align(document.text, node, _plain_newlines(content))
-        shifted = ((start + shift, end + shift) for start, end in places)
-        place = Span(_value_start(document.text, node) + shift, node.end_mark.index + shift)
-        yield _passage(role, str(content), shifted, place, is_encoded=True)
+        yield _scalar_passage(document, tree, role, path, content, shift)
+
+
+def _scalar_passage(
+    document: Document, node: yaml.Node | None, role: str, path: KeyPath, content: str, shift: int
+) -> Passage:
+    for step in path:
+        node = found[1] if (found := child(node, step)) else None
+    if not isinstance(node, yaml.ScalarNode):
+        raise document.error(path, "this text cannot be located. Write it in place, without a merge key.")
+    places = _align(document.text, node, _plain_newlines(content))
+    shifted = ((start + shift, end + shift) for start, end in places)
+    place = Span(_value_start(document.text, node) + shift, node.end_mark.index + shift)
+    return _passage(role, str(content), shifted, place, is_encoded=True)
 
 
 def _chat_texts(document: Document) -> Iterator[tuple[str, KeyPath, str]]:

@@ -24,7 +24,7 @@ def list_prompts(files: Sequence[PromptFile], occurrences: Mapping[str, Sequence
         line_starts = [first, *(found.end() for found in re.finditer(r"\r\n?|\n", file.text))]
         for index, passage in enumerate(file.passages):
             if passage.text:
-                listings.append(_listing(file.name, passage, line_starts, sorted(quotes.get((file.name, index), ()))))
+                listings.append(_listing(file.path, passage, line_starts, sorted(quotes.get((file.name, index), ()))))
     return listings
 
 

@@ -47,7 +47,11 @@ def split(text: str, folder: Path) -> list[str]:
 def _from(folder: Path, word: str) -> str:
     flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
     path, colons, names = value.partition("::")
-    if path and os.path.lexists(path) and (Path(path).is_absolute() or not os.path.lexists(folder / path)):
+    if not (path and os.path.lexists(path)):
+        return word
+    # As a shell completes it, when the config is in another folder.
+    leads_inside = Path(path).resolve().is_relative_to(folder.resolve()) and not os.path.lexists(folder / path)
+    if leads_inside or Path(path).is_absolute():
         return flag + equals + Path(os.path.relpath(Path(path).resolve(), folder.resolve())).as_posix() + colons + names
     return word
 

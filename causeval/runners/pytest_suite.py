@@ -142,11 +142,15 @@ def _find_pytest(folder: Path) -> list[str]:
         each / name for each in (folder, *folder.parents) if each.is_relative_to(top) for name in (".venv", "venv")
     ]
     homes += [Path(active)] if (active := os.environ.get("VIRTUAL_ENV")) else []
+    on_path = shutil.which("pytest")
+    # An environment that was made for some purpose beats whatever the system has.
+    made = [Path(on_path).absolute().parent.parent] if on_path else []
+    homes += [home for home in (*made, Path(sys.prefix)) if (home / "pyvenv.cfg").exists()]
     for scripts in (home / ("Scripts" if os.name == "nt" else "bin") for home in homes):
         if found := shutil.which("pytest", path=scripts):
             return [found]
-    if found := shutil.which("pytest"):
-        return [str(Path(found).absolute())]
+    if on_path:
+        return [str(Path(on_path).absolute())]
     if find_spec("pytest"):
         return [sys.executable, "-m", "pytest"]
     raise UsageError("--pytest finds no pytest in .venv or on PATH. Activate the project's environment.")

@@ -1,0 +1,34 @@
+"""Follow a selector such as agent.instructions or prompts[0].raw to a value in YAML or JSON."""
+
+import re
+from typing import Any
+
+from causeval.project.documents import Document, KeyPath
+
+
+def select_text(document: Document, selector: str) -> tuple[KeyPath, str]:
+    path: list[str | int] = []
+    value = document.data
+    rest = re.sub(r"\[(\d+)\]", r".\1", selector).removeprefix(".")
+    while rest:
+        steps = _steps(value)
+        # The longest key first, since a key may have dots of its own.
+        key = max((key for key in steps if f"{rest}.".startswith(f"{key}.")), key=len, default=None)
+        if key is None:
+            raise document.error(path, f'"{selector}" leads nowhere: there is no "{rest}".{_choices(value)}')
+        path.append(steps[key])
+        value, rest = value[steps[key]], rest[len(key) + 1 :]
+    if not isinstance(value, str):
+        raise document.error(path, f'"{selector}" is not text. Name the value that holds the prompt.{_choices(value)}')
+    return path, value
+
+
+def _steps(value: Any) -> dict[str, str | int]:
+    if isinstance(value, list):
+        return {str(index): index for index in range(len(value))}
+    return {key: key for key in value} if isinstance(value, dict) else {}
+
+
+def _choices(value: Any) -> str:
+    keys = list(_steps(value))[:20]
+    return f" Here it can go on with: {', '.join(keys)}." if keys else ""

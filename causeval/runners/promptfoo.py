@@ -1,0 +1,127 @@
+"""Run promptfoo's own CLI in a copy of the project, and read its results."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from causeval.errors import Fault, UsageError
+from causeval.files import digest, read_text
+from causeval.model.evals import Eval, Outcome
+from causeval.redact import excerpt
+from causeval.runners.promptfoo_config import Choice, PromptfooConfig, narrowed
+from causeval.runners.promptfoo_tests import Cases
+from causeval.runners.suite import Site, Stage, SuiteRunner
+
+_FLAGS = ("--no-cache", "--no-write", "--no-share", "--no-table", "--no-progress-bar", "--repeat", "1")
+_ENVIRONMENT = {
+    "PROMPTFOO_CACHE_ENABLED": "false",
+    "PROMPTFOO_DISABLE_TELEMETRY": "1",
+    "PROMPTFOO_DISABLE_UPDATE": "1",
+    "PROMPTFOO_DISABLE_SHARING": "1",
+    "PROMPTFOO_FAILED_TEST_EXIT_CODE": "100",
+    "PROMPTFOO_STRIP_TEST_VARS": "false",
+    "PROMPTFOO_STRIP_GRADING_RESULT": "false",
+    "PROMPTFOO_STRIP_METADATA": "false",
+}
+_FINISHED = (0, 100)
+_ASSERTION_FAILED = 1
+_LONGEST_FILTER = 8000
+# promptfoo reports these as ordinary failures. Only the reason tells them apart.
+_BROKEN_CHECK = re.compile(
+    r"Custom function threw error|\w+ code execution failed|Invalid regex pattern|Webhook error|Error(?::| (?:in|running|calling|parsing)\b)"
+    r"|(?:\w+ )?API (?:call )?error|API key is not set|Could not (?:extract|parse|perform)|Grader response"
+    r"|No output|Embedding not found|Unknown error|Scoring function error|Rate limit",
+    re.IGNORECASE,
+)
+
+
+class PromptfooRunner(SuiteRunner):
+    name = "promptfoo"
+    wiring_advice = (
+        "Check that the config's `prompts` or `vars` load this file, that the provider uses the prompt "
+        "that promptfoo gives it, and that the tests have assertions."
+    )
+
+    def __init__(
+        self, site: Site, config: PromptfooConfig, evals: Sequence[Eval], choices: Sequence[Choice], advice: str | None
+    ) -> None:
+        """`choices` are what to keep where the config has several."""
+        folder = Path.cwd() if config.path.is_relative_to(Path.cwd()) else config.folder
+        picked = [[each.key, each.index, each.match] for each in choices]
+        super().__init__(site, folder, evals, [digest(config.document.text), picked])
+        self.wiring_advice = advice or self.wiring_advice
+        self._config, self._choices = config, choices
+        self._path = config.folder.resolve() / config.path.name
+        self._cases = Cases(config)
+        self._program = _find_program(config.folder)
+
+    def execute(self, stage: Stage, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
+        config, report = stage.copy.place(self._path), stage.scratch / "results.json"
+        # The copy's config holds the mutant, if the prompt is written in it.
+        text = read_text(config) if config.is_file() else self._config.document.text
+        stage.copy.write(
+            self._path, narrowed(text, self._config.document.is_json, self._choices) if self._choices else text
+        )
+        command = [self._program, "eval", "--config", str(config), "--output", str(report), *_FLAGS]
+        home = {"PROMPTFOO_CONFIG_DIR": str(stage.scratch / "promptfoo")}
+        finished = stage.call([*command, *self._filter(eval_ids)], _ENVIRONMENT | home)
+        if finished.exit_code not in _FINISHED or not report.is_file():
+            said = stage.last_words(finished, lines=8)
+            raise Fault("promptfoo-exit", f"promptfoo exited with code {finished.exit_code}: {said}")
+        runs: dict[str, list[Outcome]] = {}
+        try:
+            for row in json.loads(report.read_bytes())["results"]["results"]:
+                test = row["testCase"]
+                if case := self._cases.find(test.get("description"), test.get("vars") or {}):
+                    runs.setdefault(case.id, []).append(_outcome(case.id, row, stage))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise Fault("promptfoo-report", "promptfoo's results cannot be read. Update promptfoo") from None
+        # Lists of vars and split prompts run one test several times. It passes if every run does.
+        order = ("no-evidence", "fail", "pass")
+        return {name: min(found, key=lambda each: order.index(each.status)) for name, found in runs.items()}
+
+    def _filter(self, eval_ids: Sequence[str]) -> list[str]:
+        """promptfoo selects by description, so a test without one needs the whole suite."""
+        descriptions = [self._cases.by_id[eval_id].description for eval_id in eval_ids]
+        if not all(descriptions) or len(eval_ids) == len(self.evals) or "scenarios" in self._config.data:
+            return []
+        pattern = "|".join(re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", each or "") for each in descriptions)
+        return ["--filter-pattern", f"^(?:{pattern})$"] if len(pattern) < _LONGEST_FILTER else []
+
+
+def _find_program(folder: Path) -> str:
+    own = (shutil.which("promptfoo", path=each / "node_modules" / ".bin") for each in (folder, *folder.parents))
+    if program := next(filter(None, own), None) or shutil.which("promptfoo"):
+        return program
+    raise UsageError("promptfoo is not in node_modules or on PATH. Install it: npm install --global promptfoo")
+
+
+def _outcome(eval_id: str, row: Mapping[str, Any], stage: Stage) -> Outcome:
+    response, grading = row.get("response") or {}, row.get("gradingResult") or {}
+    output = response.get("output")
+    text = output if output is None or isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+
+    def first_line(reason: object) -> str:
+        return excerpt(stage.readable(str(reason)).strip().partition("\n")[0])
+
+    if broken := next(_broken_checks(grading), None):
+        fault = Fault("assertion-error", f"an assertion could not be checked: {first_line(broken)}")
+    elif row["success"] is True and not response.get("error"):
+        return Outcome(eval_id, "pass", text)
+    elif row.get("failureReason") == _ASSERTION_FAILED and grading and not response.get("error"):
+        return Outcome(eval_id, "fail", text, first_line(grading.get("reason")))
+    else:
+        reason = response.get("error") or row.get("error") or "no output"
+        fault = Fault("promptfoo-error", f"promptfoo reported an error: {first_line(reason)}")
+    return Outcome.lost(eval_id, fault, text)
+
+
+def _broken_checks(result: Mapping[str, Any]) -> Iterator[str]:
+    reason = str(result.get("reason") or "no reason given")
+    if (result.get("metadata") or {}).get("graderError") or (not result.get("pass") and _BROKEN_CHECK.match(reason)):
+        yield reason
+    for part in result.get("componentResults") or ():
+        yield from _broken_checks(part or {})

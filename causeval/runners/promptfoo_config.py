@@ -1,0 +1,150 @@
+"""Read a promptfoo config's prompts and providers, and narrow it to one of each. Nothing is run."""
+
+import glob
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from causeval.errors import UsageError
+from causeval.files import BOM, shown
+from causeval.project.documents import Document, child, load_document
+from causeval.redact import excerpt
+
+FILE = "file://"
+_DATA_SUFFIXES = (".yaml", ".yml", ".json")
+_CODE = re.compile(r"^exec:|\.(?:py|[cm]?[jt]s|rb|sh)(?::[\w.]+)?$")
+_PATH = re.compile(r"[^\s{}]+\.(?:txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s)(?::[\w.]+)?")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One prompt or provider."""
+
+    key: str
+    index: int
+    names: tuple[str, ...]
+    path: Path | None = None
+    """Where a prompt's text is, perhaps with a ::selector. None if code makes it."""
+    match: str | None = None
+    """Its file, if the entry is a pattern."""
+    is_unread: bool = False
+    """It is named under `file`, a key that promptfoo ignores."""
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def matching_files(reference: str, folder: Path) -> list[Path]:
+    pattern = reference.removeprefix(FILE)
+    if (folder / pattern).is_file():
+        return [folder / pattern]
+    found = (folder / name for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)))  # noqa: PTH207
+    return [path for path in found if path.is_file()]
+
+
+def is_code(reference: str) -> bool:
+    return bool(_CODE.search(reference))
+
+
+class PromptfooConfig:
+    def __init__(self, path: Path) -> None:
+        if path.is_dir():
+            candidates = [path / f"promptfooconfig{suffix}" for suffix in _DATA_SUFFIXES]
+            path = next((each for each in candidates if each.is_file()), candidates[0])
+        if path.suffix.lower() not in _DATA_SUFFIXES:
+            raise UsageError(f"{shown(path)}: only a YAML or JSON config can be read without running it.")
+        self.path = path.absolute()
+        self.folder = self.path.parent
+        self.document: Document = load_document(path)
+        if not isinstance(self.document.data, dict) or not self.document.data.keys() & {"prompts", "tests"}:
+            raise UsageError(f"{shown(path)}: not a promptfoo config: it has neither `prompts` nor `tests`.")
+        self.data: dict[str, Any] = self.document.data
+
+    @property
+    def prompts(self) -> list[Choice]:
+        return list(self._prompts())
+
+    @property
+    def providers(self) -> list[Choice]:
+        key = "targets" if "targets" in self.data else "providers"
+        return [Choice(key, index, _provider_names(each)) for index, each in enumerate(listed(self.data.get(key)))]
+
+    def pick(self, choices: Sequence[Choice], wanted: str | None, flag: str) -> Choice | None:
+        """By name, or by its number in the list."""
+        found = list(choices)
+        if wanted is not None:
+            found = [each for each in choices if wanted in each.names]
+            found = found or [each for number, each in enumerate(choices, 1) if wanted == str(number)]
+        if len(found) == 1 or not choices:
+            return found[0] if found else None
+        kind = flag.rpartition("-")[2]
+        problem = f"it has {len(choices)} {kind}s" if wanted is None else f'"{wanted}" does not single out a {kind}'
+        rows = "".join(f"\n  {flag} {number}   {excerpt(each.names[0], 60)}" for number, each in enumerate(choices, 1))
+        raise UsageError(f"{shown(self.path)}: {problem}. Pick one, by number or by name:{rows}")
+
+    def _prompts(self) -> Iterator[Choice]:
+        entries = self.data.get("prompts")
+        is_list = isinstance(entries, list)
+        if isinstance(entries, dict):
+            entries = [{"id": reference, "label": label} for reference, label in entries.items()]
+        for index, entry in enumerate(listed(entries)):
+            fields = entry if isinstance(entry, dict) else {"raw": entry}
+            key = next((key for key in ("raw", "file", "id") if isinstance(fields.get(key), str)), None)
+            if key == "file" and _is_reference(str(fields.get("id"))):
+                key = "id"
+            text = str(fields.get(key, ""))
+            names = tuple(str(fields[name]) for name in ("label", "id") if fields.get(name))
+            if is_code(text) and _is_reference(text):
+                yield Choice("prompts", index, (*names, text.removeprefix(FILE)))
+            elif key == "file" or _is_reference(text):
+                paths = matching_files(text, self.folder) or [self.folder / text.removeprefix(FILE)]
+                for path in paths:
+                    match = f"{FILE}{path.relative_to(self.folder)}" if path.is_relative_to(self.folder) else text
+                    known = (*names, match.removeprefix(FILE))
+                    yield Choice("prompts", index, known, path, match if len(paths) > 1 else None, key == "file")
+            else:
+                selector = "prompts" + (f".{index}" if is_list else "") + (f".{key}" if fields is entry else "")
+                yield Choice("prompts", index, (*names, " ".join(text.split())), Path(f"{self.path}::{selector}"))
+
+
+def _is_reference(text: str) -> bool:
+    return text.startswith((FILE, "exec:")) or bool(_PATH.fullmatch(text))
+
+
+def _provider_names(entry: Any) -> tuple[str, ...]:
+    if not isinstance(entry, dict):
+        return (str(entry),)
+    return tuple(str(entry[key]) for key in ("label", "id") if entry.get(key)) or tuple(entry)[:1] or ("",)
+
+
+def narrowed(text: str, is_json: bool, choices: Sequence[Choice]) -> str:
+    """The config without its other prompts and providers. Scalars keep their form, and so their type."""
+    text = text.removeprefix(BOM)
+    if is_json:
+        data = json.loads(text)
+        for choice in choices:
+            entries = data[choice.key]
+            if isinstance(entries, Mapping):
+                data[choice.key] = dict([list(entries.items())[choice.index]])
+            else:
+                data[choice.key] = [choice.match or listed(entries)[choice.index]]
+        return json.dumps(data)
+    tree = yaml.compose(text, yaml.SafeLoader)
+    for choice in choices:
+        found = child(tree, choice.key)
+        if found is None:
+            continue
+        position = tree.value.index(found)
+        node = found[1]
+        if choice.match:
+            node = yaml.SequenceNode("tag:yaml.org,2002:seq", [yaml.ScalarNode("tag:yaml.org,2002:str", choice.match)])
+        elif isinstance(node, yaml.CollectionNode):
+            node = type(node)(node.tag, [node.value[choice.index]])
+        tree.value[position] = (found[0], node)
+    return str(yaml.serialize(tree, allow_unicode=True))

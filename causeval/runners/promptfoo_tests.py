@@ -1,0 +1,144 @@
+"""List a promptfoo config's tests without running it, and tell which of them a result belongs to."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from causeval.errors import UsageError
+from causeval.files import BOM, read_text, shown
+from causeval.model.evals import Eval, Expected
+from causeval.project.documents import load_document, parse_json
+from causeval.runners.promptfoo_config import FILE, PromptfooConfig, listed, matching_files
+
+_UNLISTED = "unlisted tests"
+
+
+@dataclass
+class Case:
+    """The tests that share a description and plain vars, which is all that a result shows of its origin."""
+
+    id: str
+    description: str | None
+    values: dict[str, str]
+    checks: list[str] = field(default_factory=list)
+    covers: list[str] = field(default_factory=list)
+
+    def as_eval(self) -> Eval:
+        return Eval(
+            id=self.id,
+            description=self.description,
+            input="\n".join(self.values.values()) or None,
+            covers=self.covers,
+            expected=Expected(behavior="\n".join(dict.fromkeys(self.checks)) or None),
+        )
+
+
+class Cases:
+    def __init__(self, config: PromptfooConfig) -> None:
+        self.unlisted: list[str] = []
+        """Sources whose tests only promptfoo can list."""
+        self._folder = config.folder
+        self._described: dict[str | None, dict[str, Case]] = {}
+        self.by_id: dict[str, Case] = {}
+        default = next(self._tests(config.data.get("defaultTest")), {})
+        tests = list(self._tests(config.data.get("tests")))
+        for scenario in self._tests(config.data.get("scenarios")):
+            tests += self._tests(scenario.get("tests") or [{}])
+        # With no tests, promptfoo runs the default one.
+        for test in tests or ([] if self.unlisted else [{}]):
+            self._add(test, listed(default.get("assert")))
+        if self.unlisted and "{}" not in self._described.get(None, {}):
+            self._described.setdefault(None, {})["{}"] = self.by_id[_UNLISTED] = Case(_UNLISTED, None, {})
+
+    def find(self, description: str | None, values: Mapping[str, Any]) -> Case | None:
+        for key in (description, None):
+            named = list(self._described.get(key, {}).values())
+            fitting = [case for case in named if _fits(case, values) or (key and len(named) == 1)]
+            if fitting:
+                return max(fitting, key=lambda case: len(case.values))
+        return None
+
+    def _add(self, test: Mapping[str, Any], shared_checks: Sequence[Any]) -> None:
+        description = str(test.get("description") or "") or None
+        given = test["vars"] if isinstance(test.get("vars"), dict) else {}
+        values = {name: str(value) for name, value in given.items() if _is_plain(value)}
+        named, key = self._described.setdefault(description, {}), json.dumps(values, sort_keys=True)
+        if key not in named:
+            name = base = " ".join((description or ", ".join(values.values())).split())[:80] or "test"
+            number = 1
+            while name in self.by_id:
+                number += 1
+                name = f"{base} ({number})"
+            named[key] = self.by_id[name] = Case(name, description, values)
+        named[key].checks += _checks([*listed(test.get("assert")), *shared_checks])
+        if isinstance(metadata := test.get("metadata"), dict):
+            named[key].covers += [str(each) for each in listed(metadata.get("covers")) if each]
+
+    def _tests(self, entries: Any) -> Iterator[dict[str, Any]]:
+        for entry in listed(entries):
+            if isinstance(entry, dict) and not entry.keys() & {"path", "$ref"}:
+                yield entry
+                continue
+            reference = str(entry.get("path") or entry.get("$ref") if isinstance(entry, dict) else entry)
+            paths = matching_files(reference, self._folder)
+            if not paths and Path(reference).suffix.lower() in (".yaml", ".yml", ".json", ".jsonl", ".csv"):
+                if "{" not in reference and "://" not in reference.removeprefix(FILE):
+                    raise UsageError(f"{shown(self._folder / reference.removeprefix(FILE))}: no such file of tests.")
+            for path in paths:
+                yield from self._read(path)
+            self.unlisted += [] if paths else [reference.partition("?")[0]]
+
+    def _read(self, path: Path) -> Iterator[dict[str, Any]]:
+        suffix, rows = path.suffix.lower(), []
+        if suffix in (".yaml", ".yml", ".json"):
+            rows = listed(load_document(path).data)
+        elif suffix == ".jsonl":
+            lines = enumerate(read_text(path).removeprefix(BOM).split("\n"), 1)
+            rows = [parse_json(shown(path), line, number).data for number, line in lines if line.strip()]
+        elif suffix == ".csv":
+            try:
+                rows = list(map(_from_row, csv.DictReader(io.StringIO(read_text(path).removeprefix(BOM), newline=""))))
+            except csv.Error as error:
+                raise UsageError(f"{shown(path)}: not valid CSV: {error}.") from None
+        if not rows or not all(isinstance(row, dict) for row in rows):
+            self.unlisted.append(shown(path))
+        yield from (row for row in rows if isinstance(row, dict))
+
+
+def _from_row(row: Mapping[str | None, Any]) -> dict[str, Any]:
+    cells = {name.strip(): value for name, value in row.items() if name and isinstance(value, str)}
+    return {
+        "description": cells.get("__description"),
+        "vars": {name: value for name, value in cells.items() if not name.startswith("__")},
+        "assert": [{"value": value} for name, value in cells.items() if name.startswith("__expected") and value],
+    }
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, str) and not value.startswith((FILE, "package:")) and "{{" not in value
+
+
+def _fits(case: Case, values: Mapping[str, Any]) -> bool:
+    return all(_is_same(typed, values.get(name)) for name, typed in case.values.items())
+
+
+def _is_same(typed: str, value: Any) -> bool:
+    """promptfoo has read a number, a boolean or a null where we kept what was typed."""
+    if isinstance(value, str):
+        return value.strip() == typed.strip()
+    try:
+        return bool(json.loads(typed.lower().strip("~") or "null") == value)
+    except ValueError:
+        return False
+
+
+def _checks(assertions: Sequence[Any]) -> Iterator[str]:
+    for each in assertions:
+        if isinstance(each, dict):
+            yield from _checks(listed(each.get("assert")))
+            if words := " ".join(str(part) for part in [*listed(each.get("type")), *listed(each.get("value"))]):
+                yield words.strip()
