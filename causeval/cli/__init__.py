@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from causeval import __version__
-from causeval.cli import diff, project, results, starter
+from causeval.cli import authoring, diff, project, results, rubric, scenario, simulate, starter
 from causeval.errors import CausevalError, ExitCode
 
 app = typer.Typer(
@@ -18,8 +18,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (starter.demo, starter.init, project.scan, project.verify, project.run, diff.diff, *results.COMMANDS):
+_COMMANDS = (starter.demo, starter.init, project.scan, project.verify, project.run, diff.diff)
+for command in (*_COMMANDS, *authoring.COMMANDS, *results.COMMANDS):
     app.command()(command)
+app.add_typer(scenario.app, name="scenario")
+app.add_typer(rubric.app, name="rubric")
+app.add_typer(simulate.app, name="simulate")
 
 
 @app.callback(invoke_without_command=True)
@@ -50,7 +54,8 @@ def main() -> NoReturn:
     except (KeyboardInterrupt, typer.Abort):
         code = ExitCode.INTERRUPTED
     if code == ExitCode.INTERRUPTED:
-        print("Interrupted.", file=sys.stderr, flush=True)
+        hint = " Add --resume to go on from here." if "verify" in sys.argv[1:2] else ""
+        print(f"Interrupted.{hint}", file=sys.stderr, flush=True)
         # A normal exit would wait for threads that are still blocked on a request.
         os._exit(ExitCode.INTERRUPTED)
     sys.exit(code or ExitCode.OK)

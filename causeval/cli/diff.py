@@ -23,6 +23,7 @@ def diff(
     promptfoo: flags.Promptfoo = None,
     promptfoo_prompt: flags.PromptfooPrompt = None,
     promptfoo_provider: flags.PromptfooProvider = None,
+    scenarios: flags.Scenarios = None,
     provider: flags.Provider = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,

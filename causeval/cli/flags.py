@@ -54,6 +54,10 @@ JunitCommand = Annotated[
     str | None,
     Option("--junit-command", metavar="CMD", help="Use the tests of a command that writes JUnit XML to {junit}."),
 ]
+Scenarios = Annotated[
+    str | None, Option("--scenarios", metavar="PATH", help="Use the scenarios in this file or folder as the evals.")
+]
+Suggest = Annotated[bool, Option("--suggest", help="Also draft evals for unprotected rules.")]
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", metavar="N", help="Calls at a time. Default: 8, or 1 for a test suite.")
 ]

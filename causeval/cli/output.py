@@ -76,6 +76,7 @@ class Output:
             flags += [("--evals", options.evals), ("--provider", options.provider), ("--model", options.model)]
             flags.append(("--base-url", options.base_url))
             flags += [("--pytest", options.pytest), ("--promptfoo", options.promptfoo)]
+            flags.append(("--scenarios", options.scenarios))
             flags.append(("--promptfoo-prompt", options.promptfoo_prompt))
             flags.append(("--promptfoo-provider", options.promptfoo_provider))
         given = [word for flag, values in flags for value in as_list(values) for word in (flag, value)]

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
@@ -58,6 +58,7 @@ FromYaml = BeforeValidator(to_json_value)
 OneOrMany = BeforeValidator(_listed)
 JsonObject = Annotated[dict[str, Any], FromYaml]
 Texts = Annotated[list[str], OneOrMany]
+VersionOne = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
 
 
 class Record(BaseModel):

@@ -4,8 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from causeval.model.base import FromYaml, JsonObject, Texts, Written
+from causeval.model.base import FromYaml, JsonObject, Texts, VersionOne, Written
 from causeval.model.choices import Method, Mutation, ProviderType, Severity
+from causeval.model.drafts import Generate
+from causeval.model.rubric_settings import RubricSettings
+from causeval.model.simulation import Simulation
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[int, Field(gt=0)]
@@ -83,12 +86,6 @@ class Mapping(Written):
     max_pairs_per_request: Positive = 40
 
 
-class Generate(Written):
-    cases_per_rule: Positive | None = None
-    staging_file: str = ".causeval/generated-evals.yaml"
-    accepted_file: str = "evals/causeval-generated.yaml"
-
-
 class Redundancy(Written):
     enabled: bool = True
 
@@ -108,7 +105,7 @@ class SuiteSettings(Written):
 
 
 class Config(Written):
-    version: Annotated[Literal[1], FromYaml] = 1
+    version: VersionOne = 1
     prompt: Texts = Field(default_factory=list)
     evals: Texts = Field(default_factory=lambda: list(DEFAULT_EVAL_GLOBS))
     provider: ProviderConfig | None = None
@@ -117,6 +114,9 @@ class Config(Written):
     thresholds: Thresholds = Field(default_factory=Thresholds)
     causal: Causal = Field(default_factory=Causal)
     overrides: Overrides = Field(default_factory=Overrides)
+    tools: list[JsonObject] = Field(default_factory=list)
+    simulation: Simulation | None = None
+    rubrics: RubricSettings = Field(default_factory=RubricSettings)
     runner_timeout_ms: Positive = 30_000
     suite: SuiteSettings = Field(default_factory=SuiteSettings)
     mapping: Mapping = Field(default_factory=Mapping)

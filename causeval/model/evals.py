@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from causeval.errors import Fault
-from causeval.model.base import FromYaml, JsonObject, OneOrMany, Texts, Usage, Written
+from causeval.model.base import FromYaml, JsonObject, Notice, OneOrMany, Texts, Usage, VersionOne, Written
 from causeval.model.choices import Status
 from causeval.model.config import AnyCase
+from causeval.model.drafts import Provenance
+from causeval.model.simulation import Simulation
 
 Text = Annotated[str, Field(min_length=1)]
 Needles = Annotated[list[Text], OneOrMany]
@@ -57,11 +59,6 @@ class Expected(Written):
         return bool(texts or calls or self.json_ or self.json_schema is not None)
 
 
-class Provenance(Written):
-    generated: bool = False
-    review: Literal["unreviewed", "accepted", "rejected"] = "unreviewed"
-
-
 class Eval(Written):
     id: Text
     description: str | None = None
@@ -73,7 +70,10 @@ class Eval(Written):
     tags: Texts = Field(default_factory=list)
     expected: Expected = Field(default_factory=Expected)
     tools: list[JsonObject] = Field(default_factory=list)
-    simulation: JsonObject | None = None
+    simulation: Simulation | None = None
+    policy: str | None = None
+    """What rubrics hold the answer to. Default: the original text of the rules that the eval covers."""
+    references: Annotated[list[Any], FromYaml] = Field(default_factory=list)
     causeval: Provenance | None = None
 
     @property
@@ -83,7 +83,7 @@ class Eval(Written):
 
 
 class EvalFile(Written):
-    version: Annotated[Literal[1], FromYaml] = 1
+    version: VersionOne = 1
     evals: list[Eval]
 
 
@@ -100,6 +100,7 @@ class Outcome:
     fatal: bool = False
     score: float | None = None
     usage: Usage = field(default_factory=Usage)
+    notices: tuple[Notice, ...] = ()
 
     @classmethod
     def lost(cls, eval_id: str, fault: Fault, output: str | None = None) -> "Outcome":

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from causeval.model.base import Notice, Record
 from causeval.model.choices import Classification, Diagnosis, FailOn, Status
+from causeval.model.drafts import Draft, Gap
 from causeval.model.rules import Link, Rule, Source
 
 
@@ -170,6 +171,8 @@ class Report(Record):
     causal_results: list[CausalResult]
     idle_evals: list[str] = Field(default_factory=list)
     """Evals that ran against a mutant and detected no removal."""
+    gaps: list[Gap] = Field(default_factory=list)
+    drafts: list[Draft] = Field(default_factory=list)
     usage: Spending
     warnings: list[Notice]
     failed_gates: list[str] = Field(default_factory=list)

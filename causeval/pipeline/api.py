@@ -25,6 +25,8 @@ class ScanArguments(TypedDict, total=False):
     promptfoo: PathName | None
     promptfoo_prompt: str | None
     promptfoo_provider: str | None
+    scenarios: PathName | None
+    suggest: bool
 
 
 class VerifyArguments(ScanArguments, total=False):
@@ -43,6 +45,7 @@ class VerifyArguments(ScanArguments, total=False):
     resume: bool
     changed_since: str | None
     baseline: PathName | None
+    ledger: PathName | None
 
 
 def scan(prompt: PathName | Sequence[PathName] | None = None, **arguments: Unpack[ScanArguments]) -> Report:

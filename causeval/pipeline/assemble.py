@@ -7,6 +7,8 @@ import causeval
 from causeval.files import digest
 from causeval.model.base import Usage
 from causeval.model.report import CausalResult, Report, RunInfo, Spending, credible
+from causeval.pipeline.models import Models
+from causeval.pipeline.suggest import annotate
 from causeval.pipeline.survey import Survey
 from causeval.pipeline.workspace import Workspace
 from causeval.providers.client import Client
@@ -43,7 +45,7 @@ class Verification:
         return not self.stopped and not (tried and all(result.undecided for result in tried))
 
 
-def finish(workspace: Workspace, survey: Survey, verification: Verification | None = None) -> Report:
+def finish(workspace: Workspace, models: Models, survey: Survey, verification: Verification | None = None) -> Report:
     config, options, analyst = workspace.config, workspace.options, survey.analyst
     results = verification.results if verification else None
     run = _run_info(workspace, survey, verification)
@@ -78,7 +80,7 @@ def finish(workspace: Workspace, survey: Survey, verification: Verification | No
         failed_gates=failed,
         exit_code=exit_code(failed, incomplete, options.fail_on),
     )
-    report = Report.model_validate(redact_data(report.model_dump()))
+    report = Report.model_validate(redact_data(annotate(workspace, models, report).model_dump()))
     # Listings redact themselves, since their offsets must count the redacted text.
     report = report.model_copy(update={"listings": list_prompts(workspace.files, survey.extraction.occurrences)})
     workspace.store.save(report, bool(verification and verification.is_worth_keeping and not run.partial))

@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
+from causeval.checks.grading import Grader
 from causeval.checks.judge import judge_against_rule
 from causeval.errors import UsageError
 from causeval.files import digest
 from causeval.model.base import Notice
 from causeval.model.budget import Budget
 from causeval.model.evals import Outcome
+from causeval.model.report import credible
 from causeval.model.rules import Rule
 from causeval.model.runner import Runner
 from causeval.pipeline.models import Models
 from causeval.pipeline.options import DEFAULT_JOBS
+from causeval.pipeline.survey import survey
 from causeval.pipeline.workspace import Workspace
 from causeval.runners.native import NativeRunner, check_suite
 from causeval.runners.stdin_json import StdinJsonRunner
@@ -29,6 +33,10 @@ def check_runner(workspace: Workspace, models: Models) -> None:
     if workspace.is_native:
         workspace.notices += check_suite(workspace.suite, workspace.texts)
         models.require_choice()
+        if _uses_rubrics(workspace):
+            from causeval.pipeline.rubric_backend import check_rubrics
+
+            check_rubrics(workspace)
     elif options.runner is not None and not options.runner.strip():
         raise UsageError('--runner needs a command, as in --runner "python run_evals.py".')
 
@@ -36,15 +44,37 @@ def check_runner(workspace: Workspace, models: Models) -> None:
 def choose_runner(workspace: Workspace, models: Models) -> Runner:
     config, evals = workspace.config, workspace.suite.evals
     if workspace.is_native:
-        return NativeRunner(evals, workspace.texts, models.under_test, models.judge, config.causal.jitters)
+        grader = _grader(workspace, models) if _uses_rubrics(workspace) else None
+        return NativeRunner(evals, workspace.texts, models.under_test, models.judge, config.causal.jitters, grader)
     if workspace.suite_runner:
         return workspace.suite_runner
     if workspace.options.promptfoo is not None:
         from causeval.pipeline import promptfoo
 
         return promptfoo.make_runner(workspace.options, workspace.site, workspace.suite)
+    if workspace.options.scenarios is not None:
+        from causeval.pipeline import scenarios
+
+        return scenarios.make_runner(workspace, models)
     command = workspace.options.runner or ""
     return StdinJsonRunner(command, evals, workspace.loaded.root, config.runner_timeout_ms, config.causal.jitters)
+
+
+def _uses_rubrics(workspace: Workspace) -> bool:
+    return any(case.expected.rubrics for case in workspace.suite.evals)
+
+
+def _grader(workspace: Workspace, models: Models) -> Grader:
+    """Policies come from the original prompt, so the judge is told the same on both sides."""
+    from causeval.pipeline.rubric_backend import make_grader
+
+    found = survey(replace(workspace, notices=[]), None)
+    linked = credible(found.links, workspace.config.thresholds.mapping_confidence)
+    statements: dict[str, list[str]] = {}
+    for rule in found.extraction.rules:
+        for eval_id in linked.get(rule.id, ()):
+            statements.setdefault(eval_id, []).append(rule.statement)
+    return make_grader(workspace, models, {eval_id: "\n".join(lines) for eval_id, lines in statements.items()})
 
 
 def open_journal(workspace: Workspace, runner: Runner) -> Journal:
@@ -89,10 +119,12 @@ def scheduling(
     by_default = 1 if workspace.options.has_own_suite else DEFAULT_JOBS
     jobs = 1 if is_embedded else workspace.options.jobs or by_default
     executor = ThreadPoolExecutor(jobs)
+    scheduler = Scheduler(runner, executor, jobs, budget, journal, progress)
     try:
-        yield Scheduler(runner, executor, jobs, budget, journal, progress)
+        yield scheduler
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
+        workspace.notices += dict.fromkeys(each for outcome in scheduler.outcomes.values() for each in outcome.notices)
         if isinstance(runner, SuiteRunner):
             runner.close()
         models.save_recordings()

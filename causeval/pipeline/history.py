@@ -168,6 +168,11 @@ class History:
             # Its tests may be in any file beside it.
             export.tree(config if config.is_dir() else config.parent)
             return [copy] if (copy := export.place(config)).exists() else []
+        if self._options.scenarios is not None:
+            path = Path(self._options.scenarios)
+            # A scenario may extend or import the files beside it.
+            export.tree(path if path.is_dir() else path.parent, "*.y*ml")
+            return [copy] if (copy := export.place(path)).exists() else []
         patterns, folder = (as_list(self._options.evals), Path()) if self._options.evals else (settings.evals, root)
         return [path for pattern in patterns for path in export.eval_files(pattern, folder)]
 
@@ -181,10 +186,12 @@ class History:
         options = replace(options, fail_on=None)
         if evals and options.promptfoo is not None:
             return replace(options, promptfoo=evals[0])
+        if evals and options.scenarios is not None:
+            return replace(options, scenarios=evals[0])
         if evals and options.pytest is not None:
             # The arguments lead to the copies, which stand beside the copy of the config.
             return replace(options, pytest=shlex.join(pytest_arguments.split(options.pytest, self._loaded.root)))
-        no_suite = replace(options, pytest=None, junit_command=None, promptfoo=None)
+        no_suite = replace(options, pytest=None, junit_command=None, promptfoo=None, scenarios=None)
         no_choice = replace(no_suite, promptfoo_prompt=None, promptfoo_provider=None)
         return replace(no_choice, evals=as_list(evals or [self._no_evals]))
 

@@ -31,6 +31,7 @@ class Options:
     promptfoo_prompt: str | None = None
     promptfoo_provider: str | None = None
     junit_command: str | None = None
+    scenarios: PathName | None = None
     runs: int | None = None
     method: Method | None = None
     mutation: Mutation | None = None
@@ -44,6 +45,8 @@ class Options:
     resume: bool = False
     changed_since: str | None = None
     baseline: PathName | None = None
+    ledger: PathName | None = None
+    suggest: bool = False
 
     @property
     def runner_flag(self) -> str | None:
@@ -53,6 +56,7 @@ class Options:
             "--pytest": self.pytest,
             "--promptfoo": self.promptfoo,
             "--junit-command": self.junit_command,
+            "--scenarios": self.scenarios,
         }
         given = [flag for flag, value in flags.items() if value is not None]
         if len(given) > 1:
@@ -61,7 +65,7 @@ class Options:
 
     @property
     def has_own_suite(self) -> bool:
-        """Its evals are another tool's tests, which run in a copy of the project."""
+        """Its evals are another tool's tests or scenarios, and not eval files."""
         return self.runner_flag not in (None, "--runner")
 
 

@@ -8,6 +8,7 @@ from causeval.pipeline.workspace import Workspace
 
 
 def scan(workspace: Workspace) -> Report:
-    analyst = Models(workspace).analyst
+    models = Models(workspace)
+    analyst = models.analyst
     workspace.store.prepare()
-    return finish(workspace, survey(workspace, analyst))
+    return finish(workspace, models, survey(workspace, analyst))

@@ -26,6 +26,10 @@ def open_suite(
         from causeval.pipeline import promptfoo
 
         return promptfoo.load_evals(options, site.root, prompts, notices), None
+    if options.scenarios is not None:
+        from causeval.pipeline import scenarios
+
+        return scenarios.load_evals(options, site.root, notices), None
     if options.max_usd is not None:
         raise UsageError("--max-usd cannot be kept, because a suite's price is unknown. Use --max-calls instead.")
     suite, runner = (_open_junit if options.pytest is None else _open_pytest)(options, site, notices, may_run)

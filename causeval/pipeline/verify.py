@@ -105,7 +105,12 @@ class Plan:
             partial=len(selected) < len(lab.removable),
             against_baseline=check,
         )
-        return finish(workspace, replace(found, links=links), verification)
+        report = finish(workspace, models, replace(found, links=links), verification)
+        if options.ledger:
+            from causeval.pipeline.scenarios import chain_report
+
+            chain_report(Path(options.ledger), report)
+        return report
 
 
 def _select(workspace: Workspace, found: Survey, lenient: bool = False) -> list[Rule]:

@@ -19,6 +19,7 @@ from causeval.project.evals import Suite, find_eval_files, load_suite
 from causeval.project.prompts import load_prompt
 from causeval.project.validation import validate
 from causeval.runners.suite import Site, SuiteRunner
+from causeval.simulation.defaults import with_defaults
 
 
 @dataclass
@@ -122,4 +123,6 @@ def _load_evals(options: Options, loaded: LoadedConfig, prompts: list[PromptFile
         if options.fail_on == "threshold":
             raise UsageError(f"{message} A gate needs evals: check `evals` in the config, or --evals.")
         notices.append(Notice(code="no-evals", message=message))
-    return load_suite(files)
+    suite = load_suite(files)
+    suite.evals[:] = [with_defaults(case, loaded.config) for case in suite.evals]
+    return suite

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from causeval.checks import deterministic
+from causeval.checks.grading import Grader
 from causeval.checks.judge import judged_failure
 from causeval.errors import Fault
 from causeval.files import digest
@@ -24,9 +25,16 @@ class NativeRunner:
     batches = False
 
     def __init__(
-        self, evals: Sequence[Eval], prompts: PromptTexts, model: Client, judge: Asker | None, jitter: bool
+        self,
+        evals: Sequence[Eval],
+        prompts: PromptTexts,
+        model: Client,
+        judge: Asker | None,
+        jitter: bool,
+        grader: Grader | None = None,
     ) -> None:
-        self.identity = digest(model.identity, judge.client.identity if judge else None)
+        self.identity = digest(model.identity, judge.client.identity if judge else None, grader and grader.identity)
+        self._grader = grader
         self._jitter = jitter
         self.evals = evals
         self._by_id = {case.id: case for case in evals}
@@ -43,9 +51,12 @@ class NativeRunner:
         return outcomes
 
     def most_calls(self, eval_id: str) -> int:
-        return 1 + self._by_id[eval_id].expected.is_judged
+        case = self._by_id[eval_id]
+        return 1 + case.expected.is_judged + (self._grader.most_calls(case) if self._grader else 0)
 
     def stop(self) -> None:
+        if self._grader:
+            self._grader.stop()
         for client in (self._model, self._judge.client if self._judge else self._model):
             client.health.stop(Fault("stopped", "the run was stopped", fatal=True))
 
@@ -66,6 +77,10 @@ class NativeRunner:
                 if reply.truncated:
                     raise deterministic.cut_off()
                 failure = judged_failure(self._judge, case.expected.behavior or "", conversation, output, meter)
+            if not failure and self._grader and case.expected.rubrics:
+                if reply.truncated:
+                    raise deterministic.cut_off()
+                failure = self._grader.failure(case, conversation, reply.text, (), meter)
         except Fault as fault:
             return Outcome.lost(case.id, fault, output)
         return Outcome(case.id, "fail" if failure else "pass", output, failure)
@@ -89,9 +104,7 @@ def check_suite(suite: Suite, prompts: PromptTexts) -> list[Notice]:
 
 def _check_expectations(suite: Suite, case: Eval) -> None:
     expected = case.expected
-    if expected.rubrics or case.simulation:
-        raise suite.error(case.id, "uses rubrics or simulation, which the native runner lacks. Use --runner.")
-    if not (expected.is_judged or expected.has_deterministic_check):
+    if not (expected.is_judged or expected.rubrics or expected.has_deterministic_check):
         message = "checks nothing. Under expected, give a behavior to judge or a check such as mustContain."
         raise suite.error(case.id, message, "expected")
     for key, problem in deterministic.problems(expected):

@@ -1,0 +1,3 @@
+"""generate and review."""
+
+COMMANDS = ()

@@ -1,0 +1,7 @@
+"""How simulated tools answer."""
+
+from causeval.model.base import Written
+
+
+class Simulation(Written):
+    pass

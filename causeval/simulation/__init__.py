@@ -1,0 +1,1 @@
+"""Fake tools for the model under test."""
