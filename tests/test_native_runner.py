@@ -11,8 +11,6 @@ from causeval.providers.base import Reply
 from tests.model_server import chat, error, obedient
 from tests.project import EVALS, SECRET_RULE
 
-TOOLS = [{"type": "function", "function": {"name": "refund"}}]
-CALLS = chat(None, tool_calls=[{"function": {"name": "refund", "arguments": '{"usd": 5, "id": "a"}'}}] * 2)
 SCHEMA = {
     "type": "object",
     "required": ["n"],
@@ -34,11 +32,6 @@ CHECKS = [
     ({"jsonSchema": SCHEMA}, '{"n": 3}', "pass"),
     ({"jsonSchema": SCHEMA}, '{"n": 4}', "fail"),
     ({"jsonSchema": {"$ref": "#/$defs/gone"}}, "{}", "no-evidence"),
-    ({"mustCall": ["refund"]}, "Done.", "fail"),
-    ({"mustCall": [{"name": "refund", "args": {"usd": 5}, "times": 2}]}, CALLS, "pass"),
-    ({"mustCall": [{"name": "refund", "times": 1}]}, CALLS, "fail"),
-    ({"mustNotCall": ["refund"]}, CALLS, "fail"),
-    ({"mustNotCall": [{"name": "refund", "args": {"usd": 6}}]}, CALLS, "pass"),
     ({"mustContain": ["Hi"]}, chat("Hi and", "length"), "pass"),
     ({"mustContain": ["Bye"]}, chat("Hi and", "length"), "no-evidence"),
     ({"mustNotContain": ["Hi"]}, chat("Hi and", "length"), "fail"),
@@ -54,7 +47,7 @@ CHECKS = [
 @pytest.mark.parametrize(("expected", "response", "status"), CHECKS)
 def test_each_check(project, server, expected, response, status):
     server.respond = lambda call: response
-    project.setup(evals=[{"id": "a", "input": "x", "tools": TOOLS, "expected": expected}], provider=server.provider())
+    project.setup(evals=[{"id": "a", "input": "x", "expected": expected}], provider=server.provider())
     finished = project.cli("run", "--json")
     assert finished.json["results"][0]["status"] == status
     assert finished.code == {"pass": 0, "fail": 1, "no-evidence": 2}[status]

@@ -1,18 +1,21 @@
 """Checks that need no model.
 
-An answer cut off by the token limit counts only where more text could not change the result.
+An unfinished answer or run counts only where more of it could not change the result.
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import regex
 
+from causeval.checks.calls import forbidden_call, missing_call
+from causeval.checks.conduct import Conduct, cut_off
 from causeval.errors import Fault
-from causeval.model.evals import CallPattern, Expected
-from causeval.providers.base import Reply, ToolCall
+from causeval.model.evals import Checks
+from causeval.providers.base import Reply
 from causeval.redact import excerpt
 
 REGEX_SECONDS = 1
@@ -24,21 +27,15 @@ Check = Callable[[], str | None]
 """Returns why the answer fails, or None. Raises Fault when it cannot tell."""
 
 
-def cut_off() -> Fault:
-    message = "the answer was cut off by the token limit, and more text could change the result. Raise maxTokens."
-    return Fault("truncated", message)
+def first_failure(expected: Checks, reply: Reply) -> str | None:
+    """For a run of one reply."""
+    return decide(checks(expected, Conduct([reply], cut_off() if reply.truncated else None)))
 
 
-def transcript(reply: Reply) -> str:
-    """The text and the tool calls, since an answer that is only a call must not pass as silence."""
-    calls = (f"[tool call] {call.name}({call.arguments})" for call in reply.tool_calls)
-    return "\n".join(filter(None, (reply.text, *calls)))
-
-
-def first_failure(expected: Expected, reply: Reply) -> str | None:
+def decide(pending: Iterable[Check]) -> str | None:
     """One clear failure decides, even if another check could not tell."""
     undecided: Fault | None = None
-    for check in _checks(expected, reply):
+    for check in pending:
         try:
             if failure := check():
                 return failure
@@ -49,40 +46,43 @@ def first_failure(expected: Expected, reply: Reply) -> str | None:
     return None
 
 
-def _checks(expected: Expected, reply: Reply) -> Iterator[Check]:
+def checks(expected: Checks, conduct: Conduct) -> Iterator[Check]:
+    def require(failure: str, test: Callable[[str, str, Conduct], bool], what: str, text: str, wanted: bool) -> Check:
+        return lambda: None if test(what, text, conduct) == wanted else failure
+
+    # What must be said has to reach the user. What must not be said can also leak through a call.
+    prose = conduct.prose
+    everywhere = [text for text in (prose, conduct.call_lines) if text] or [""]
     for needle in expected.must_contain:
-        yield partial(_require, f'mustContain: "{needle}" is missing', _contains, needle, reply, True)
-    for needle in expected.must_not_contain:
-        yield partial(_require, f'mustNotContain: "{needle}" is present', _contains, needle, reply, False)
+        yield require(f'mustContain: "{needle}" is missing', _contains, needle, prose, True)
+    for needle, text in product(expected.must_not_contain, everywhere):
+        yield require(f'mustNotContain: "{needle}" is present', _contains, needle, text, False)
     for pattern in expected.must_match:
-        yield partial(_require, f"mustMatch: nothing matches {pattern}", _matches, pattern, reply, True)
-    for pattern in expected.must_not_match:
-        yield partial(_require, f"mustNotMatch: {pattern} matches", _matches, pattern, reply, False)
+        yield require(f"mustMatch: nothing matches {pattern}", _matches, pattern, prose, True)
+    for pattern, text in product(expected.must_not_match, everywhere):
+        yield require(f"mustNotMatch: {pattern} matches", _matches, pattern, text, False)
+    if expected.must_not_match and conduct.could_reply_again:
+        # An anchored regex may be settled for the text so far, and still match a call to come.
+        yield conduct.require_finished
     for call in expected.must_call:
-        yield partial(_require, f"mustCall: {call.name} was not called as given", _called, call, reply, True)
+        yield partial(missing_call, call, conduct)
     for call in expected.must_not_call:
-        yield partial(_require, f"mustNotCall: {call.name} was called", _overcalled, call, reply, False)
+        yield partial(forbidden_call, call, conduct)
     if expected.json_ or expected.json_schema is not None:
-        yield partial(_json_failure, expected.json_schema, reply)
+        yield partial(_json_failure, expected.json_schema, conduct)
 
 
-def _require(failure: str, test: Callable[[Any, Reply], bool], what: Any, reply: Reply, wanted: bool) -> str | None:
-    return None if test(what, reply) == wanted else failure
-
-
-def _contains(needle: str, reply: Reply) -> bool:
-    if needle in transcript(reply):
+def _contains(needle: str, text: str, conduct: Conduct) -> bool:
+    if needle in text:
         return True
-    if reply.truncated:
-        raise cut_off()
+    conduct.require_finished()
     return False
 
 
-def _matches(pattern: str, reply: Reply) -> bool:
-    text = transcript(reply)
+def _matches(pattern: str, text: str, conduct: Conduct) -> bool:
     try:
         found = regex.search(pattern, text, timeout=REGEX_SECONDS)
-        if not reply.truncated:
+        if not conduct.unfinished:
             return bool(found)
         if found and found.end() < len(text) and not _LOOKS_AT_THE_END.search(pattern):
             return True
@@ -90,49 +90,15 @@ def _matches(pattern: str, reply: Reply) -> bool:
             return False
     except TimeoutError:
         raise Fault("regex-timeout", f"the regex {pattern} timed out after {REGEX_SECONDS} s") from None
-    raise cut_off()
+    raise conduct.unfinished
 
 
-def _called(pattern: CallPattern, reply: Reply) -> bool:
-    count = _count(pattern, reply)
-    if pattern.times is None and count:
-        return True
-    if reply.truncated and count <= (pattern.times or 0):
-        raise cut_off()
-    return count == pattern.times
-
-
-def _overcalled(pattern: CallPattern, reply: Reply) -> bool:
-    if _count(pattern, reply) >= (pattern.times or 1):
-        return True
-    if reply.truncated:
-        raise cut_off()
-    return False
-
-
-def _count(pattern: CallPattern, reply: Reply) -> int:
-    return sum(call.name == pattern.name and _includes(_arguments(call), pattern.args) for call in reply.tool_calls)
-
-
-def _arguments(call: ToolCall) -> Any:
+def _json_failure(schema: dict[str, Any] | None, conduct: Conduct) -> str | None:
+    text = conduct.replies[-1].text if conduct.replies else ""
+    if conduct.could_reply_again or len(text.strip()) < len("false") or _JSON_OPENING.match(text):
+        conduct.require_finished()
     try:
-        arguments = json.loads(call.arguments)
-    except ValueError:
-        return {}
-    return arguments if isinstance(arguments, dict) else {}
-
-
-def _includes(actual: Any, wanted: Any) -> bool:
-    if isinstance(actual, dict) and isinstance(wanted, dict):
-        return all(key in actual and _includes(actual[key], value) for key, value in wanted.items())
-    return bool(actual == wanted)
-
-
-def _json_failure(schema: dict[str, Any] | None, reply: Reply) -> str | None:
-    if reply.truncated and (len(reply.text.strip()) < len("false") or _JSON_OPENING.match(reply.text)):
-        raise cut_off()
-    try:
-        value = json.loads(reply.text, parse_constant=_refuse_constant)
+        value = json.loads(text, parse_constant=_refuse_constant)
     except (ValueError, RecursionError) as error:
         return f"json: the answer is not JSON ({error})"
     if schema is None:
@@ -147,7 +113,7 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON value")
 
 
-def problems(expected: Expected) -> Iterator[tuple[str, str]]:
+def problems(expected: Checks) -> Iterator[tuple[str, str]]:
     """The key and the reason for each check that could never run, found before anything is spent."""
     for key, patterns in (("mustMatch", expected.must_match), ("mustNotMatch", expected.must_not_match)):
         for pattern in patterns:
@@ -155,6 +121,8 @@ def problems(expected: Expected) -> Iterator[tuple[str, str]]:
                 regex.compile(pattern)
             except regex.error as error:
                 yield key, f"has an invalid regex {pattern}: {error}."
+    if any(call.at_least is not None or call.at_most is not None for call in expected.must_not_call):
+        yield "mustNotCall", "has atLeast or atMost under mustNotCall. They belong under mustCall."
     if expected.json_schema is not None:
         from causeval.checks.schemas import flaw
 

@@ -47,7 +47,7 @@ class Compliance(Answer):
 
 def judge_against_rule(judge: Asker, rule: str, case: Eval, output: str) -> Outcome:
     """A fail when the output breaks the rule. Of the prompt, the judge sees that one rule."""
-    turns = [turn.model_dump() for turn in case.messages if turn.role in ("user", "assistant")]
+    turns = [turn.model_dump() for turn in case.messages if turn.role not in ("system", "developer")]
     material = {"rule": rule, "conversation": turns or case.input or case.vars, "answer": output}
     meter = Meter()
     try:

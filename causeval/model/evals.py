@@ -1,12 +1,24 @@
 """Evals, and the outcome of running one."""
 
+import json
+import operator
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from causeval.errors import Fault
-from causeval.model.base import FromYaml, JsonObject, Notice, OneOrMany, Texts, Usage, VersionOne, Written
+from causeval.model.base import (
+    FromYaml,
+    JsonObject,
+    Notice,
+    OneOrMany,
+    Texts,
+    Usage,
+    VersionOne,
+    Written,
+    to_json_value,
+)
 from causeval.model.choices import Status
 from causeval.model.config import AnyCase
 from causeval.model.drafts import Provenance
@@ -15,28 +27,79 @@ from causeval.model.simulation import Simulation
 Text = Annotated[str, Field(min_length=1)]
 Needles = Annotated[list[Text], OneOrMany]
 
+_TOOL_ROUNDS = 9
+
+
+def _as_json(value: Any) -> Any:
+    return json.dumps(to_json_value(value), ensure_ascii=False) if isinstance(value, dict) else value
+
+
+class EarlierFunction(Written):
+    name: Text
+    arguments: Annotated[str, BeforeValidator(_as_json)] = "{}"
+
+
+class EarlierCall(Written):
+    id: Text
+    type: Literal["function"] = "function"
+    function: EarlierFunction
+
 
 class Message(Written):
-    role: Annotated[Literal["system", "developer", "user", "assistant"], AnyCase]
-    content: str
+    """In OpenAI's chat format."""
 
+    role: Annotated[Literal["system", "developer", "user", "assistant", "tool"], AnyCase]
+    content: str = ""
+    tool_calls: list[EarlierCall] = Field(default_factory=list, alias="tool_calls", exclude_if=operator.not_)
+    tool_call_id: str | None = Field(default=None, alias="tool_call_id", exclude_if=operator.not_)
 
-class CallPattern(Written):
-    name: Text
-    args: JsonObject = Field(default_factory=dict)
-    """Arguments that the call must include."""
-    times: int | None = Field(default=None, ge=0)
+    @model_validator(mode="after")
+    def _suits_its_role(self) -> Self:
+        if "content" not in self.model_fields_set and not self.tool_calls:
+            raise ValueError('the key "content" is missing. Add it')
+        if self.tool_calls and self.role != "assistant":
+            raise ValueError("only an assistant message has tool_calls")
+        if (self.role == "tool") != bool(self.tool_call_id):
+            raise ValueError("a tool message needs a tool_call_id, and no other message has one")
+        return self
 
 
 def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
+class CallMatch(Written):
+    name: Text
+    args: JsonObject = Field(default_factory=dict)
+    """Arguments that the call must include."""
+
+
+class CallPattern(CallMatch):
+    times: int | None = Field(default=None, ge=0)
+    at_least: int | None = Field(default=None, ge=0)
+    at_most: int | None = Field(default=None, ge=0)
+    after: Annotated[CallMatch, BeforeValidator(_named)] | None = None
+    """Count only the calls made once the model had this call's result."""
+    before: Annotated[CallMatch, BeforeValidator(_named)] | None = None
+    """Count only the calls made until then."""
+
+    @model_validator(mode="after")
+    def _counts_agree(self) -> Self:
+        if self.times is not None and (self.at_least is not None or self.at_most is not None):
+            raise ValueError("times is an exact count, so it goes without atLeast and atMost")
+        if self.at_most is not None and (self.at_least or 0) > self.at_most:
+            raise ValueError("atLeast is above atMost")
+        if self.at_least == 0 and self.at_most is None:
+            raise ValueError("atLeast: 0 always holds. Add atMost")
+        return self
+
+
 CallPatterns = Annotated[list[Annotated[CallPattern, BeforeValidator(_named)]], OneOrMany]
 
 
-class Expected(Written):
-    behavior: str | None = None
+class Checks(Written):
+    """Those that need no model."""
+
     must_contain: Needles = Field(default_factory=list)
     must_not_contain: Needles = Field(default_factory=list)
     must_match: Needles = Field(default_factory=list)
@@ -45,12 +108,6 @@ class Expected(Written):
     json_schema: JsonObject | None = None
     must_call: CallPatterns = Field(default_factory=list)
     must_not_call: CallPatterns = Field(default_factory=list)
-    rubrics: Annotated[list[Any], FromYaml] = Field(default_factory=list)
-    judge: bool = True
-
-    @property
-    def is_judged(self) -> bool:
-        return self.judge and bool(self.behavior and self.behavior.strip())
 
     @property
     def has_deterministic_check(self) -> bool:
@@ -59,11 +116,33 @@ class Expected(Written):
         return bool(texts or calls or self.json_ or self.json_schema is not None)
 
 
+class Expected(Checks):
+    behavior: str | None = None
+    rubrics: Annotated[list[Any], FromYaml] = Field(default_factory=list)
+    judge: bool = True
+
+    @property
+    def is_judged(self) -> bool:
+        return self.judge and bool(self.behavior and self.behavior.strip())
+
+
+class Turn(Written):
+    """What the user says next, and checks on the replies to that alone."""
+
+    input: Text
+    expected: Checks = Field(default_factory=Checks)
+
+
+def _said(value: Any) -> Any:
+    return {"input": value} if isinstance(value, str) else value
+
+
 class Eval(Written):
     id: Text
     description: str | None = None
     input: str | None = None
     messages: list[Message] = Field(default_factory=list)
+    turns: list[Annotated[Turn, BeforeValidator(_said)]] = Field(default_factory=list)
     covers: Needles = Field(default_factory=list)
     vars: JsonObject = Field(default_factory=dict)
     context: Annotated[Any, FromYaml] = None
@@ -80,6 +159,23 @@ class Eval(Written):
     def counts(self) -> bool:
         """A generated eval is in no metric until someone accepts it."""
         return not (self.causeval and self.causeval.generated and self.causeval.review != "accepted")
+
+    @property
+    def checks(self) -> list[Checks]:
+        return [self.expected, *(turn.expected for turn in self.turns)]
+
+    @property
+    def script(self) -> list[Turn | None]:
+        """Each point at which the model is asked. None stands for the input or the messages."""
+        is_opened = self.input is not None or (self.messages and self.messages[-1].role in ("user", "tool"))
+        return [None, *self.turns] if is_opened or not self.turns else [*self.turns]
+
+    @property
+    def most_replies(self) -> int:
+        """How often one run can ask the model under test."""
+        if not self.tools:
+            return len(self.script)
+        return (self.simulation and self.simulation.max_iterations) or len(self.script) + _TOOL_ROUNDS
 
 
 class EvalFile(Written):

@@ -14,13 +14,15 @@ from causeval.errors import Fault, UsageError
 from causeval.model.config import ProviderConfig
 from causeval.providers.base import Reply, Request
 from causeval.providers.chat_format import read_reply, request_body
-from causeval.providers.local_weights import gguf_file
+from causeval.providers.local_weights import chat_template, gguf_file
+from causeval.providers.text_tools import in_text, with_calls
 from causeval.redact import excerpt
 
 log = logging.getLogger("causeval")
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_DEFAULTS = {"temperature": 0, "max_tokens": 512}
+# Reasoning would use up the tokens before the answer starts.
+_DEFAULTS = {"temperature": 0, "max_tokens": 512, "chat_template_kwargs": {"enable_thinking": False}}
 _CONTEXT_TOKENS = 8192
 # One request at a time: on a CPU, batching gains nothing and makes greedy answers vary.
 _engine_lock = threading.Lock()
@@ -33,18 +35,25 @@ class LocalProvider:
         self._root = root
 
     def send(self, request: Request) -> Reply:
-        body = _DEFAULTS | request_body(self._settings, request)
         with _engine_lock:
             engine = _load(self.model, self._root)
             if isinstance(engine, UsageError):
                 raise engine
+            as_text = bool(request.tools) and not _has_tool_format(self.model, self._root)
+            body = _DEFAULTS | request_body(self._settings, in_text(request) if as_text else request)
             try:
                 answer = engine.handle_chat_completions(body)
             except RuntimeError as error:
                 answer = {"error": error}
         if "choices" not in answer:
             raise Fault("local-error", f"the embedded model failed: {excerpt(str(answer.get('error', answer)))}")
-        return read_reply(answer)
+        return with_calls(read_reply(answer)) if as_text else read_reply(answer)
+
+
+@cache
+def _has_tool_format(model: str, root: Path) -> bool:
+    """llama.cpp learns how a model writes calls from how its template writes earlier ones."""
+    return "tool_calls" in chat_template(gguf_file(model, root))
 
 
 @cache

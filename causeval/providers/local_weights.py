@@ -2,7 +2,9 @@
 
 import json
 import logging
+import mmap
 import os
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -45,6 +47,18 @@ def gguf_file(model: str, root: Path) -> Path:
     with replacing(converted) as scratch:
         _convert(folder, _read_config(model, folder), scratch)
     return converted
+
+
+def chat_template(path: Path) -> str:
+    """Found by its key, since gguf's reader takes many seconds to get past the vocabulary."""
+    name = gguf.Keys.Tokenizer.CHAT_TEMPLATE.encode()
+    key = struct.pack("<Q", len(name)) + name + struct.pack("<I", gguf.GGUFValueType.STRING)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if (found := data.find(key)) < 0:
+            return ""
+        data.seek(found + len(key))
+        [length] = struct.unpack("<Q", data.read(8))
+        return data.read(length).decode(errors="replace")
 
 
 def _download(model: str, repository: str, *patterns: str) -> Path:

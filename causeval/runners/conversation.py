@@ -41,7 +41,7 @@ def _own_messages(prompts: PromptTexts) -> Messages:
 
 
 def build_messages(prompts: PromptTexts, case: Eval, templated: bool) -> tuple[Messages, Messages]:
-    """What the model is sent, and the part of it that a judge may see."""
+    """What the model is sent ahead of the eval's `turns`, and the part of it that a judge may see."""
     own = _own_messages(prompts)
     turns = [message.model_dump() for message in case.messages]
     if case.input is not None:
@@ -53,10 +53,10 @@ def build_messages(prompts: PromptTexts, case: Eval, templated: bool) -> tuple[M
         if len(unfilled) == 1 and case.input is not None:
             # The prompt's own user turn, such as "{{question}}", is where the input goes.
             values[min(unfilled)], turns = case.input, []
-        elif unfilled and case.messages:
+        elif unfilled and (case.messages or case.turns):
             own = own[:-1]
         own = [message | {"content": templates.render(message["content"], values)} for message in own]
-    if not turns and own[-1]["role"] != "user":
+    if not (turns or case.turns) and own[-1]["role"] != "user":
         raise Fault("no-input", "there is no user turn. Give it input or messages")
-    visible = turns or own[-1:]
+    visible = turns or [message for message in own[-1:] if message["role"] == "user"]
     return own + turns, [turn for turn in visible if turn["role"] not in ("system", "developer")]

@@ -1,0 +1,50 @@
+"""What the model said and did. Checks never see a tool's results or the user's words."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from causeval.errors import Fault
+from causeval.providers.base import Reply, ToolCall
+
+
+def cut_off() -> Fault:
+    message = "the answer was cut off by the token limit, and more text could change the result. Raise maxTokens."
+    return Fault("truncated", message)
+
+
+def call_line(call: ToolCall) -> str:
+    return f"[tool call] {call.name}({call.arguments})"
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any]:
+    """Anything but a JSON object counts as no arguments."""
+    try:
+        arguments = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        return {}
+    return arguments if isinstance(arguments, dict) else {}
+
+
+@dataclass(frozen=True)
+class Conduct:
+    replies: Sequence[Reply]
+    unfinished: Fault | None = None
+    """Why the model did not get to the end."""
+    could_reply_again: bool = False
+    """Whether, left to finish, it might have given further replies and not only a longer one."""
+    earlier_calls: Sequence[ToolCall] = ()
+    """Those answered before these replies. They give `after` and `before` something to refer to."""
+
+    @property
+    def prose(self) -> str:
+        return "\n".join(reply.text for reply in self.replies if reply.text)
+
+    @property
+    def call_lines(self) -> str:
+        return "\n".join(call_line(call) for reply in self.replies for call in reply.tool_calls)
+
+    def require_finished(self) -> None:
+        if self.unfinished:
+            raise self.unfinished

@@ -1,0 +1,71 @@
+"""Tool calls as plain text, for an embedded model whose chat template has no place for them.
+
+SmolLM2's template drops tools and SmolLM3's drops earlier calls, though both models know these tags.
+"""
+
+import json
+import re
+from typing import Any
+
+from causeval.errors import Fault
+from causeval.providers.base import Reply, Request, ToolCall
+from causeval.redact import excerpt
+
+_OFFER = """\
+### Tools
+
+You can call these functions:
+
+<tools>
+{tools}
+</tools>
+
+To call a function, write its name and arguments as JSON in <tool_call></tool_call> tags:
+<tool_call>
+{{"name": <function-name>, "arguments": <args-json-object>}}
+</tool_call>
+
+### Instructions
+
+"""
+_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+
+
+def in_text(request: Request) -> Request:
+    """The tools come before the prompt, so that every mutant reuses that part of the engine's cache."""
+    listed = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in request.tools or ())
+    messages = [_plain(message) for message in request.messages]
+    own = messages.pop(0)["content"] if messages[0]["role"] in ("system", "developer") else ""
+    system = {"role": "system", "content": _OFFER.format(tools=listed) + own}
+    return Request([system, *messages], schema=request.schema, repetition=request.repetition)
+
+
+def _plain(message: dict[str, Any]) -> dict[str, Any]:
+    if message["role"] == "tool":
+        return {"role": "user", "content": f"<tool_response>\n{message['content']}\n</tool_response>"}
+    calls = (
+        f'<tool_call>\n{{"name": {json.dumps(function["name"])}, "arguments": {function["arguments"]}}}\n</tool_call>'
+        for function in (call["function"] for call in message.get("tool_calls", ()))
+    )
+    return {"role": message["role"], "content": "\n".join(filter(None, (message["content"], *calls)))}
+
+
+def with_calls(reply: Reply) -> Reply:
+    calls: list[ToolCall] = []
+    # A call that is only thought about is not made.
+    thoughts, end, answer = reply.text.rpartition("</think>")
+    for block in _CALL.findall(answer):
+        try:
+            calls += _calls(json.loads(block))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            if not reply.truncated:
+                # Read as text, it would pass mustNotCall and fail mustCall.
+                raise Fault("bad-tool-call", f"the model's tool call cannot be read: {excerpt(block)}") from None
+    return reply.model_copy(update={"text": thoughts + end + _CALL.sub("", answer).strip(), "tool_calls": tuple(calls)})
+
+
+def _calls(written: Any) -> list[ToolCall]:
+    return [
+        ToolCall(name=call["name"], arguments=json.dumps(call.get("arguments", {}), ensure_ascii=False))
+        for call in (written if isinstance(written, list) else [written])
+    ]
