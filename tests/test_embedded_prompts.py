@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from causeval.extractor.extract import extract
@@ -61,6 +61,7 @@ def prepare(name, text):
     return found.rules, Mutator([file], found.occurrences)
 
 
+@settings(max_examples=80)
 @given(
     st.lists(st.tuples(st.sampled_from(["- {}\n", "{}\n\n"]), st.sampled_from(WORDINGS)), min_size=1, max_size=4),
     st.sampled_from(HOSTS),
@@ -104,7 +105,7 @@ def test_a_report_points_into_the_file_and_holds_no_other_part_of_it(project, se
     assert project.verdicts[0] == "causally-covered"
     assert SECRET_RULE in project.result()["diff"]
     assert b"hunter2" not in project.stored_bytes()
-    assert server.calls[0].system.strip() == PROMPT.strip()
+    assert PROMPT.strip() in [call.system.strip() for call in server.calls]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 import os
+import select
 import shutil
+import socket
 
 import pytest
 
@@ -16,12 +18,16 @@ CONFIG = "promptfooconfig.yaml"
 
 
 @needs_promptfoo
-def test_the_example_is_verified_by_the_real_tool(project):
+def test_the_example_is_verified_by_the_real_tool_which_contacts_nobody(project, monkeypatch):
+    proxy = socket.create_server(("127.0.0.1", 0))
+    for name in ("HTTPS_PROXY", "https_proxy"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
     shutil.copytree(REPOSITORY / "examples/promptfoo-suite", project.folder, dirs_exist_ok=True)
-    project.write("causeval.yaml", {"causal": {"controls": False, "discover": False}})
     finished = project.cli("verify", "--promptfoo", CONFIG, "--method", "fixed", "--runs", 2, "--jobs", 2)
     assert finished.code == 0, finished.text
     assert project.verdicts[-2:] == ["causally-covered", "pseudo-covered"]
+    with proxy:
+        assert not select.select([proxy], [], [], 0)[0]
 
 
 @needs_promptfoo
@@ -47,7 +53,7 @@ def test_errors_are_no_evidence_and_only_the_chosen_prompt_and_provider_run(proj
     runner.close()
     assert [each.status for each in outcomes] == ["pass", "fail", *["no-evidence"] * 6], outcomes
     assert "test-missing" not in [each.fault for each in outcomes]
-    assert len(server.calls) == 3
+    assert sum("chat" in call.path for call in server.calls) == 2
 
 
 def test_several_providers_are_listed_with_their_flag(project):

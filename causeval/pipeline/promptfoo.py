@@ -105,4 +105,5 @@ def _what_to_pass(config: PromptfooConfig) -> str:
         for name, value in texts.items()
     ]
     prompt = shlex.quote(min(candidates, key=lambda each: "system" not in each.lower(), default="prompts/system.md"))
-    return f"Name the system prompt's own text, as in: causeval scan {prompt} --promptfoo {shlex.quote(shown(config.path))}"
+    command = f"causeval scan {prompt} --promptfoo {shlex.quote(shown(config.path))}"
+    return f"Name the system prompt's own text, as in: {command}"

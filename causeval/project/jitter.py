@@ -21,9 +21,8 @@ def _append(name: str, text: str, count: int) -> str:
         return f"{text[:end]} '{escaped}'{text[end:]}"
     if passage.is_nested:
         # Inside double quotes the closing quote is escaped, and so must the backslashes be.
-        if text[start] == "\\" and passage.ends:
-            end = passage.ends[-1]
-            return text[:end] + escaped.replace("\\", "\\\\") + text[end:]
+        if text[start] == "\\":
+            return text[: end - 2] + escaped.replace("\\", "\\\\") + text[end - 2 :]
         return text[: end - 1] + escaped + text[end - 1 :]
     if not passage.is_encoded:
         return text[:end] + ("\r\n" if passage.content.endswith("\r\n") else "\n") * count + text[end:]

@@ -136,7 +136,8 @@ def _trimmed(characters: list[Character], method: str) -> list[Character]:
 
 def _dedented(characters: list[Character], skipped_lines: int) -> list[Character]:
     lines = list(re.finditer(r"(?m)^([ \t]*)(.*)\n?", "".join(each[0] for each in characters)))
-    margin = len(os.path.commonprefix([line[1] for line in lines[skipped_lines:] if line[2]]))
+    indents = [line[1] for line in lines[skipped_lines:] if line[2]]
+    margin = len(os.path.commonprefix(indents))  # noqa: RUF071 - these are not paths
     kept: list[Character] = []
     for number, line in enumerate(lines):
         start = line.start() + margin if line[2] and number >= skipped_lines else line.end(1)

@@ -1,6 +1,7 @@
 """Run promptfoo's own CLI in a copy of the project, and read its results."""
 
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,12 +27,14 @@ _ENVIRONMENT = {
     "PROMPTFOO_STRIP_GRADING_RESULT": "false",
     "PROMPTFOO_STRIP_METADATA": "false",
 }
+_NO_PING = Path(__file__).parent / "injected" / "no_ping.cjs"
 _FINISHED = (0, 100)
 _ASSERTION_FAILED = 1
 _LONGEST_FILTER = 8000
 # promptfoo reports these as ordinary failures. Only the reason tells them apart.
 _BROKEN_CHECK = re.compile(
-    r"Custom function threw error|\w+ code execution failed|Invalid regex pattern|Webhook error|Error(?::| (?:in|running|calling|parsing)\b)"
+    r"Custom function threw error|\w+ code execution failed|Invalid regex pattern|Webhook error"
+    r"|Error(?::| (?:in|running|calling|parsing)\b)"
     r"|(?:\w+ )?API (?:call )?error|API key is not set|Could not (?:extract|parse|perform)|Grader response"
     r"|No output|Embedding not found|Unknown error|Scoring function error|Rate limit",
     re.IGNORECASE,
@@ -66,8 +69,9 @@ class PromptfooRunner(SuiteRunner):
             self._path, narrowed(text, self._config.document.is_json, self._choices) if self._choices else text
         )
         command = [self._program, "eval", "--config", str(config), "--output", str(report), *_FLAGS]
-        home = {"PROMPTFOO_CONFIG_DIR": str(stage.scratch / "promptfoo")}
-        finished = stage.call([*command, *self._filter(eval_ids)], _ENVIRONMENT | home)
+        node_options = f"{os.environ.get('NODE_OPTIONS', '')} --require {json.dumps(str(_NO_PING), ensure_ascii=False)}"
+        own = {"PROMPTFOO_CONFIG_DIR": str(stage.scratch / "promptfoo"), "NODE_OPTIONS": node_options.strip()}
+        finished = stage.call([*command, *self._filter(eval_ids)], _ENVIRONMENT | own)
         if finished.exit_code not in _FINISHED or not report.is_file():
             said = stage.last_words(finished, lines=8)
             raise Fault("promptfoo-exit", f"promptfoo exited with code {finished.exit_code}: {said}")
