@@ -71,8 +71,9 @@ class Output:
     def _command(self, words: str) -> str:
         options = self.workspace.options
         flags: list[tuple[str, Any]] = [("-c", options.config), ("--out", options.out)]
-        prompts = as_list(options.prompt) if words == "verify" else []
-        if words == "verify":
+        reads_project = words in ("verify", "generate")
+        prompts = as_list(options.prompt) if reads_project else []
+        if reads_project:
             flags += [("--evals", options.evals), ("--provider", options.provider), ("--model", options.model)]
             flags.append(("--base-url", options.base_url))
             flags += [("--pytest", options.pytest), ("--promptfoo", options.promptfoo)]

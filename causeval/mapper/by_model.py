@@ -59,7 +59,9 @@ def _question(batch: Sequence[tuple[Rule, Eval]]) -> object:
 
 
 def _described(case: Eval) -> object:
-    fields = case.model_dump(include={"description", "input", "messages", "vars", "expected"}, exclude_defaults=True)
+    fields = case.model_dump(
+        include={"description", "input", "messages", "turns", "vars", "expected"}, exclude_defaults=True
+    )
     texts = {key: json.dumps(value, ensure_ascii=False) for key, value in fields.items()}
     return {
         key: fields[key] if len(text) <= _MAX_EVAL_CHARACTERS else text[:_MAX_EVAL_CHARACTERS]

@@ -47,11 +47,16 @@ def _eval_text(case: Eval) -> str:
             case.input or "",
             expected.behavior or "",
             *(message.content for message in case.messages),
+            *(turn.input for turn in case.turns),
             *case.tags,
             *case.covers,
             *map(str, case.vars.values()),
             *_literals(case),
-            *(re.sub(r"\\\w", " ", pattern) for pattern in expected.must_match + expected.must_not_match),
+            *(
+                re.sub(r"\\\w", " ", pattern)
+                for each in case.checks
+                for pattern in each.must_match + each.must_not_match
+            ),
             "json" if expected.json_ or expected.json_schema is not None else "",
             json.dumps(case.context, ensure_ascii=False) if case.context else "",
         )
@@ -59,8 +64,8 @@ def _eval_text(case: Eval) -> str:
 
 
 def _literals(case: Eval) -> list[str]:
-    calls = [call.name for call in case.expected.must_call + case.expected.must_not_call]
-    return case.expected.must_contain + case.expected.must_not_contain + calls
+    calls = [call.name for each in case.checks for call in each.must_call + each.must_not_call]
+    return [text for each in case.checks for text in each.must_contain + each.must_not_contain] + calls
 
 
 def rank(rules: Sequence[Rule], evals: Sequence[Eval], keep: int) -> dict[str, list[tuple[str, float]]]:

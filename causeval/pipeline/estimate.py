@@ -52,7 +52,10 @@ def estimate(workspace: Workspace, models: Models, offline: Survey, selected: li
         prompt = sum(len(passage.content.encode()) for file in workspace.files for passage in file.passages)
         sizes = [prompt + _size(case) for case in evals]
         least.append(_Calls("provider", low.runs, min(sizes) // _BYTES_PER_TOKEN["least"], 1))
-        most.append(_Calls("provider", high.runs, max(sizes) // _BYTES_PER_TOKEN["most"], answer))
+        replies = max(case.most_replies for case in evals)
+        # Each reply is sent back with the next request.
+        longest = max(sizes) // _BYTES_PER_TOKEN["most"] + math.ceil((replies - 1) * answer / 2)
+        most.append(_Calls("provider", high.runs * replies, longest, answer))
         judge_calls += high.runs * any(case.expected.is_judged for case in evals)
     question = max(map(_size, evals), default=0) // _BYTES_PER_TOKEN["most"]
     most.append(_Calls("judge", judge_calls, _JUDGE_TOKENS[0] + question + answer, _JUDGE_TOKENS[1]))
@@ -65,7 +68,8 @@ def estimate(workspace: Workspace, models: Models, offline: Survey, selected: li
 
 
 def _size(case: Eval) -> int:
-    return len(json.dumps(case.model_dump(include={"input", "messages", "vars", "tools"}), ensure_ascii=False).encode())
+    sent = case.model_dump(include={"input", "messages", "turns", "vars", "tools", "simulation"}, exclude_defaults=True)
+    return len(json.dumps(sent, ensure_ascii=False).encode())
 
 
 def _link_bounds(

@@ -114,7 +114,8 @@ def scheduling(
     journal: Journal | None = None,
 ) -> Iterator[Scheduler]:
     # The embedded model answers one request at a time, and fastest in the order that keeps its cache warm.
-    is_embedded = workspace.is_native and models.under_test.settings.type == "local"
+    settings = models.settings("provider")
+    is_embedded = workspace.is_native and settings is not None and settings.type == "local"
     # A team's suite may hold a port or a database, so it runs alone unless they say otherwise.
     by_default = 1 if workspace.options.has_own_suite else DEFAULT_JOBS
     jobs = 1 if is_embedded else workspace.options.jobs or by_default

@@ -84,7 +84,7 @@ class Models:
             client = self._connect(own)
         else:
             try:
-                client = self._lent()
+                client = self.lent()
             except UsageError as error:
                 message = f"Heuristics stood in for the analysis model (--offline chooses them). {error}"
                 self._warn("analysis-unavailable", message)
@@ -101,12 +101,12 @@ class Models:
         if own and own.settings is self.settings("judge"):
             recorder = self.under_test.recorder if self._workspace.options.record else None
             return Asker(replace(self._connect(own), recorder=recorder), self._cache, "the judge")
-        return Asker(self._lent(), self._cache, "the judge")
+        return Asker(self.lent(), self._cache, "the judge")
 
-    def _lent(self) -> Client:
+    def lent(self, max_tokens: int | None = None) -> Client:
         """The model under test in another role. A limit meant for short answers would cut off its JSON."""
         client = self.under_test
-        settings = self.require_choice().settings.model_copy(update={"max_tokens": None})
+        settings = self.require_choice().settings.model_copy(update={"max_tokens": max_tokens})
         if settings == client.settings or settings.type == "fixture":
             return client
         return replace(client, settings=settings, provider=connect(settings, self._workspace.loaded.root))

@@ -1,8 +1,10 @@
 """The provider seam: a request goes in, and a reply or a Fault comes out."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from pydantic import Field
 
 from causeval.model.base import Record, Usage
 
@@ -14,6 +16,15 @@ class Request:
     tools: list[dict[str, Any]] | None = None
     schema: dict[str, Any] | None = None
     repetition: int = 1
+    failed_calls: frozenset[str] = frozenset()
+    """The ids of the tool calls whose results are errors."""
+    echoes: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """By a message's index, the echo of the reply that it repeats."""
+    temperature: float | None = None
+    """In place of the configured one, if there is one."""
+    logprobs: bool = False
+    only_one_of: str | None = None
+    """Letters, one of which is the whole reply. Only llama.cpp can enforce that."""
 
 
 class ToolCall(Record):
@@ -21,6 +32,12 @@ class ToolCall(Record):
     arguments: str
     """JSON text, as the model wrote it."""
     id: str = ""
+
+
+class Token(Record):
+    text: str
+    alternatives: dict[str, float]
+    """The logprobs of the likeliest tokens at this place."""
 
 
 class Reply(Record):
@@ -31,6 +48,10 @@ class Reply(Record):
     """Why the provider gave no answer of the model's own: a filter, a refusal, an abort."""
     input_tokens: int | None = None
     output_tokens: int | None = None
+    echo: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
+    """Reasoning that the provider wants back with the results of these calls. It is never checked or stored."""
+    tokens: tuple[Token, ...] = ()
+    """Empty unless the provider gave logprobs."""
 
 
 class Provider(Protocol):

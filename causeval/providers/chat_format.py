@@ -4,18 +4,22 @@ import json
 from typing import Any
 
 from causeval.model.config import ProviderConfig
-from causeval.providers.base import Reply, Request, ToolCall
+from causeval.providers.base import Reply, Request, Token, ToolCall
 from causeval.providers.faults import malformed_fault
 
 _TOKEN_LIMIT_KEYS = {"max_tokens", "max_completion_tokens"}
+# Some servers refuse more.
+_TOP_LOGPROBS = 5
+_ECHOED = ("reasoning_content", "reasoning_details", "extra_content")
 _WITHHELD = {"content_filter", "error", "abort", "insufficient_system_resource"}
 
 
 def request_body(settings: ProviderConfig, request: Request) -> dict[str, Any]:
     """Only what was configured: some models reject any temperature, `n` or `max_tokens`."""
-    body: dict[str, Any] = {"messages": request.messages}
+    messages = [_with_echo(message, request.echoes.get(index)) for index, message in enumerate(request.messages)]
+    body: dict[str, Any] = {"messages": messages}
     if settings.temperature is not None:
-        body["temperature"] = settings.temperature
+        body["temperature"] = settings.temperature if request.temperature is None else request.temperature
     if settings.seed is not None:
         # With one seed, every repeat would be the same sample.
         body["seed"] = settings.seed + request.repetition - 1
@@ -26,6 +30,10 @@ def request_body(settings: ProviderConfig, request: Request) -> dict[str, Any]:
     if request.schema:
         schema = {"name": "answer", "strict": True, "schema": request.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    if request.logprobs:
+        body |= {"logprobs": True, "top_logprobs": _TOP_LOGPROBS}
+    if request.only_one_of:
+        body |= {"grammar": f"root ::= [{request.only_one_of}]", "max_tokens": 1}
     return body | settings.extra_body
 
 
@@ -42,9 +50,22 @@ def read_reply(body: Any) -> Reply:
             withheld=f"refusal: {message['refusal']}" if message.get("refusal") else withheld,
             input_tokens=usage.get("prompt_tokens"),
             output_tokens=usage.get("completion_tokens"),
+            echo=_echoed(message) | {"tool_calls": [_echoed(call) for call in message.get("tool_calls") or ()]},
+            tokens=_tokens(choice.get("logprobs") or {}),
         )
     except (LookupError, TypeError, AttributeError, ValueError):
         raise malformed_fault(body) from None
+
+
+def _echoed(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: fields[key] for key in _ECHOED if fields.get(key) is not None}
+
+
+def _with_echo(message: dict[str, Any], echo: dict[str, Any] | None) -> dict[str, Any]:
+    if not echo:
+        return message
+    calls = [call | extra for call, extra in zip(message["tool_calls"], echo["tool_calls"], strict=True)]
+    return message | echo | {"tool_calls": calls}
 
 
 def _text(content: Any) -> Any:
@@ -52,6 +73,22 @@ def _text(content: Any) -> Any:
     if isinstance(content, list):
         return "".join(part["text"] for part in content if part["type"] == "text")
     return content
+
+
+def _tokens(logprobs: dict[str, Any]) -> tuple[Token, ...]:
+    """Without the alternatives, logprobs say too little to be of use."""
+    tokens = logprobs.get("content") or ()
+    if not all(token.get("top_logprobs") for token in tokens):
+        return ()
+    return tuple(
+        Token(
+            text=token["token"],
+            alternatives={
+                each["token"]: each["logprob"] for each in token["top_logprobs"][::-1] if each["logprob"] is not None
+            },
+        )
+        for token in tokens
+    )
 
 
 def _tool_call(call: dict[str, Any]) -> ToolCall:

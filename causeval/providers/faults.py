@@ -27,6 +27,9 @@ class TransientFault(Fault):
 def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
     said = f"HTTP {status}: {excerpt(' '.join(body.split()), 300)}"
     wait = _retry_after(headers)
+    # OpenAI answers 403 when a reasoning model is asked for logprobs.
+    if status in (400, 403, 422) and "logprobs" in body.lower():
+        return Fault("logprobs-refused", f"the provider gives no logprobs for this model ({said})")
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
         return Fault("bad-key", f"the provider rejected the API key. Check the key. ({said})", fatal=True)
     # Some providers call their limit for one minute a quota too, but then say when to retry.

@@ -59,4 +59,7 @@ def build_messages(prompts: PromptTexts, case: Eval, templated: bool) -> tuple[M
     if not (turns or case.turns) and own[-1]["role"] != "user":
         raise Fault("no-input", "there is no user turn. Give it input or messages")
     visible = turns or [message for message in own[-1:] if message["role"] == "user"]
+    if turns and turns[0]["role"] == own[-1]["role"] == "system":
+        own[-1]["content"] += f"\n\n{turns[0]['content']}"
+        turns = turns[1:]
     return own + turns, [turn for turn in visible if turn["role"] not in ("system", "developer")]
