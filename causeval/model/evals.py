@@ -2,6 +2,7 @@
 
 import json
 import operator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
@@ -31,7 +32,12 @@ _TOOL_ROUNDS = 9
 
 
 def _as_json(value: Any) -> Any:
-    return json.dumps(to_json_value(value), ensure_ascii=False) if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return json.dumps(to_json_value(value), ensure_ascii=False)
+    with suppress(ValueError, TypeError, RecursionError):
+        if isinstance(json.loads(value), dict):
+            return value
+    raise ValueError("should be a mapping, or a JSON object as text")
 
 
 class EarlierFunction(Written):

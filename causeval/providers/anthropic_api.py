@@ -12,6 +12,7 @@ from causeval.providers.base import Reply, Request, ToolCall
 # The API requires a limit, and thinking counts against it.
 DEFAULT_MAX_TOKENS = 8192
 _INSTRUCTING = ("system", "developer")
+_THINKING = ("thinking", "redacted_thinking")
 
 
 class AnthropicProvider:
@@ -44,7 +45,7 @@ class AnthropicProvider:
         body: dict[str, Any] = {
             "model": self.model,
             "max_tokens": self._settings.max_tokens or DEFAULT_MAX_TOKENS,
-            "messages": [message for message in request.messages if message["role"] not in _INSTRUCTING],
+            "messages": _messages(request),
         }
         system = "\n\n".join(each["content"] for each in request.messages if each["role"] in _INSTRUCTING)
         if system.strip():
@@ -54,6 +55,30 @@ class AnthropicProvider:
         if request.schema:
             body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
         return body | self._settings.extra_body
+
+
+def _messages(request: Request) -> list[dict[str, Any]]:
+    messages: list[dict[str, Any]] = []
+    for index, message in enumerate(request.messages):
+        if message["role"] == "tool":
+            key = message["tool_call_id"]
+            result = {"type": "tool_result", "tool_use_id": key, "content": message["content"]}
+            # All the results of one reply go in one user message.
+            if request.messages[index - 1]["role"] != "tool":
+                messages.append({"role": "user", "content": []})
+            messages[-1]["content"].append(result | ({"is_error": True} if key in request.failed_calls else {}))
+        elif message.get("tool_calls"):
+            thinking = request.echoes.get(index, {}).get("thinking", [])
+            text = [{"type": "text", "text": message["content"]}] if message["content"] else []
+            messages.append({"role": "assistant", "content": [*thinking, *text, *map(_use, message["tool_calls"])]})
+        elif message["role"] not in _INSTRUCTING:
+            messages.append(message)
+    return messages
+
+
+def _use(call: dict[str, Any]) -> dict[str, Any]:
+    function = call["function"]
+    return {"type": "tool_use", "id": call["id"], "name": function["name"], "input": json.loads(function["arguments"])}
 
 
 def _tool(function: dict[str, Any]) -> dict[str, Any]:
@@ -70,7 +95,7 @@ def _read_reply(body: Any) -> Reply:
     return Reply(
         text="".join(block["text"] for block in blocks if block["type"] == "text"),
         tool_calls=tuple(
-            ToolCall(name=block["name"], arguments=json.dumps(block["input"]), id=block["id"])
+            ToolCall(name=block["name"], arguments=json.dumps(block["input"], ensure_ascii=False), id=block["id"])
             for block in blocks
             if block["type"] == "tool_use"
         ),
@@ -78,4 +103,5 @@ def _read_reply(body: Any) -> Reply:
         withheld=f"stop_reason {stop}" if stop in ("refusal", "schema_enforcement_failed") else None,
         input_tokens=sum(usage.get(key) or 0 for key in inputs) if usage else None,
         output_tokens=usage.get("output_tokens"),
+        echo={"thinking": [block for block in blocks if block["type"] in _THINKING]},
     )

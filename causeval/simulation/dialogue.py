@@ -85,8 +85,8 @@ class Dialogue:
         """Go on until the model has answered the user, or say why it never did."""
         limit = self._case.most_replies
         while sum(map(len, self._replies)) < limit:
-            tools = self._case.tools or None
-            reply = self._ask(Request(list(self._messages), tools))
+            tools, failed = self._case.tools or None, frozenset(self._failed_calls)
+            reply = self._ask(Request(list(self._messages), tools, failed_calls=failed, echoes=dict(self._echoes)))
             if not reply.text.strip():
                 reply = reply.model_copy(update={"text": ""})
             self._replies[-1].append(reply)
@@ -106,6 +106,8 @@ class Dialogue:
     def _answer_calls(self, reply: Reply) -> None:
         # A provider's own ids are random, which no recording could replay. Mistral takes nine letters and digits.
         calls = {f"call{len(self.events) + number:05}": call for number, call in enumerate(reply.tool_calls, 1)}
+        if reply.echo:
+            self._echoes[len(self._messages)] = reply.echo
         listed = [{"id": key, "type": "function", "function": _function(call)} for key, call in calls.items()]
         self._messages.append({"role": "assistant", "content": reply.text, "tool_calls": listed})
         for key, call in calls.items():
