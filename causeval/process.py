@@ -21,6 +21,7 @@ COMMAND_NOT_FOUND = (126, 127, 9009)
 _POLL_SECONDS = 0.05
 
 _running: set["subprocess.Popen[bytes]"] = set()
+_left_running: dict[int, "Background"] = {}
 _lock = threading.Lock()
 
 
@@ -31,7 +32,37 @@ class Finished:
     stderr: str
 
 
-def run(command: str | Sequence[str], *, cwd: Path, env: Mapping[str, str], stdin: str, timeout: float) -> Finished:
+class CutShort(Fault):
+    """A process passed its limit of time or output."""
+
+    so_far: Finished
+
+
+class Background:
+    """Lets what a command leaves behind, such as a server, live until `close`."""
+
+    def adopt(self, group: int) -> None:
+        # The id of an empty group could be given to a stranger.
+        if _signal_group(group, 0):
+            with _lock:
+                _left_running[group] = self
+
+    def close(self) -> None:
+        with _lock:
+            for group in [group for group, owner in _left_running.items() if owner is self]:
+                del _left_running[group]
+                _signal_group(group, 9)
+
+
+def run(
+    command: str | Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: str,
+    timeout: float,
+    background: Background | None = None,
+) -> Finished:
     """Text goes through the shell. Files stand in for pipes, so a child that outlives it cannot block us."""
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin.encode())
@@ -53,8 +84,17 @@ def run(command: str | Sequence[str], *, cwd: Path, env: Mapping[str, str], stdi
             _running.add(process)
         try:
             _wait(process, timeout, out, err)
-        finally:
+        except BaseException as error:
             _end_tree(process)
+            if isinstance(error, CutShort):
+                error.so_far = Finished(process.returncode, _text(out), _text(err))
+            raise
+        else:
+            if background:
+                background.adopt(process.pid)
+            else:
+                _end_tree(process)
+        finally:
             with _lock:
                 _running.discard(process)
         return Finished(process.returncode, _text(out), _text(err))
@@ -63,9 +103,11 @@ def run(command: str | Sequence[str], *, cwd: Path, env: Mapping[str, str], stdi
 def end_all() -> None:
     """Children run in their own sessions, where Ctrl-C does not reach them."""
     with _lock:
-        processes = list(_running)
+        processes, backgrounds = list(_running), set(_left_running.values())
     for process in processes:
         _end_tree(process)
+    for background in backgrounds:
+        background.close()
 
 
 def _wait(process: "subprocess.Popen[bytes]", timeout: float, *outputs: IO[bytes]) -> None:
@@ -75,11 +117,11 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float, *outputs: IO[bytes
             process.wait(_POLL_SECONDS)
         if any(os.fstat(output.fileno()).st_size > MAX_OUTPUT_BYTES for output in outputs):
             limit = MAX_OUTPUT_BYTES // MEGABYTE
-            raise Fault("output-too-large", f"its output passed the limit of {limit} MB")
+            raise CutShort("output-too-large", f"its output passed the limit of {limit} MB")
         if process.returncode is not None:
             return
         if time.monotonic() > deadline:
-            raise Fault("timeout", f"it timed out after {timeout:g} s")
+            raise CutShort("timeout", f"it timed out after {timeout:g} s")
 
 
 def _end_tree(process: "subprocess.Popen[bytes]") -> None:
@@ -90,10 +132,17 @@ def _end_tree(process: "subprocess.Popen[bytes]") -> None:
                 with suppress(psutil.Error):
                     child.kill()
         process.kill()
+    _signal_group(process.pid, 9)
+    process.wait()
+
+
+def _signal_group(group: int, signal: int) -> bool:
+    """Whether anything was there to get it."""
     if hasattr(os, "killpg"):
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, 9)
-    process.wait()
+            os.killpg(group, signal)
+            return True
+    return False
 
 
 def _text(output: IO[bytes]) -> str:

@@ -1,0 +1,98 @@
+"""Turn what an agent did into a scenario that repeats it without a model."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import yaml
+
+from causeval.redact import redact_data
+from causeval.scenarios.json_path import as_text
+from causeval.scenarios.names import PLACES, Names
+from causeval.scenarios.results import StepResult
+from causeval.scenarios.schema import Scenario, Step
+
+_AGENT_KEYS = {"mode", "goal", "docs", "max_steps"}
+# A shorter value could turn up in a later step by chance.
+_DISTINCTIVE_LENGTH = 6
+_ID_KEY = re.compile(r"(?:^id|_id|Id|ID)$")
+
+
+def freeze(scenario: Scenario, asked: Sequence[Step], results: Sequence[StepResult], names: Names) -> str:
+    """A value that the product made up, and a later step used, becomes a capture: it will differ next time."""
+    steps: list[dict[str, Any]] = []
+    offered: dict[str, tuple[dict[str, Any], str, str]] = {}
+    taken = {name for step in asked for name in step.capture}
+    referred: dict[str, str] = {}
+    supplied = json.dumps(scenario.model_dump(include={"goal", "docs", "env", "files", "setup"}), ensure_ascii=False)
+
+    def refer(found: re.Match[str]) -> str:
+        if found[0] not in referred:
+            source, key, path = offered[found[0]]
+            name = next(each for each in (key, *(f"{key}{n}" for n in range(2, len(taken) + 3))) if each not in taken)
+            taken.add(name)
+            source.setdefault("capture", {})[name] = f"json:{path}"
+            referred[found[0]] = f"${{captures.{name}}}"
+        return referred[found[0]]
+
+    def general(text: str) -> str:
+        for place in sorted(set(PLACES) & names.places.keys(), key=lambda each: -len(names.places[each])):
+            text = re.sub(rf"(?<![\w/]){re.escape(names.places[place])}(?![\w.-])", f"${{{place}}}", text)
+        return re.sub("|".join(map(_pattern, sorted(offered, key=len, reverse=True))), refer, text) if offered else text
+
+    for step, result in zip(asked, results, strict=True):
+        if result.fault:
+            continue
+        frozen = _each_text(step.model_dump(include={"run", "http"}, exclude_defaults=True), general)
+        frozen["expect"] = [{"status": result.status} if step.http else {"exitCode": result.exit_code}]
+        if result.captures:
+            frozen["capture"] = {name: step.capture[name] for name in result.captures}
+        steps.append(frozen)
+        supplied += step.model_dump_json(include={"run", "http"})
+        for key, path, value in _made_up(result.stdout):
+            if not re.search(_pattern(value), supplied):
+                offered.setdefault(value, (frozen, key, path))
+
+    kept = scenario.model_dump(exclude_unset=True, exclude=_AGENT_KEYS) | {"id": f"{scenario.id}-frozen"}
+    plain = json.loads(json.dumps(redact_data(kept | {"steps": steps})))
+    return yaml.safe_dump(plain, sort_keys=False, width=120)
+
+
+def _pattern(value: str) -> str:
+    """A short id counts only as a part of a path, or as the value of a query's key."""
+    before = r"(?<![\w-])" if len(value) >= _DISTINCTIVE_LENGTH else r"(?:(?<=[^/]/)|(?<=[Ii]d=))"
+    return rf"{before}{re.escape(value)}(?![\w-]|\.\d)"
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _made_up(stdout: str) -> Iterator[tuple[str, str, str]]:
+    """The key, the JSON path and the text of each value that could be an id or a token."""
+
+    def walk(value: Any, key: str, path: str) -> Iterator[tuple[str, str, str]]:
+        if isinstance(value, dict):
+            for name, item in value.items():
+                is_plain = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+                yield from walk(
+                    item, name if is_plain else key, path + (f".{name}" if is_plain else f"[{json.dumps(name)}]")
+                )
+        elif isinstance(value, list):
+            for index, item in enumerate(value):
+                yield from walk(item, key, f"{path}[{index}]")
+        elif isinstance(value, str | int) and not isinstance(value, bool):
+            text = as_text(value)
+            is_distinctive = len(text) >= _DISTINCTIVE_LENGTH and not text.isalpha()
+            if text.split() == [text] and (is_distinctive or _ID_KEY.search(key)):
+                yield key, path, text
+
+    try:
+        yield from walk(json.loads(stdout), "value", "$")
+    except (ValueError, RecursionError):
+        return

@@ -1,0 +1,52 @@
+"""Look up values in JSON output, by RFC 9535."""
+
+import json
+from typing import Any
+
+from causeval.errors import Fault
+
+
+class NotThere(LookupError):
+    def __init__(self, why: str, is_json: bool = True) -> None:
+        super().__init__(why)
+        self.is_json = is_json
+
+
+def check(path: str) -> None:
+    import jsonpath
+
+    try:
+        jsonpath.compile(path)
+    except jsonpath.JSONPathError as error:
+        raise ValueError(f"not a valid JSON path: {error.message}") from None
+
+
+def value_at(path: str, text: str) -> Any:
+    """A path that matches several values gives the list of them."""
+    import jsonpath
+
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError):
+        raise NotThere("stdout is not JSON", is_json=False) from None
+    try:
+        # The library would parse a string once more.
+        found = jsonpath.findall(path, text if isinstance(data, str) else data)
+    except jsonpath.JSONPathError as error:
+        raise Fault("bad-json-path", f"the JSON path {path} cannot be followed: {error.message}") from None
+    if not found:
+        raise NotThere(f"nothing is at {path}")
+    return found[0] if len(found) == 1 else found
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def is_same(left: Any, right: Any) -> bool:
+    """As in JSON, where true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(is_same(value, right[key]) for key, value in left.items())
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(is_same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)

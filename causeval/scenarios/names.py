@@ -1,0 +1,80 @@
+"""What ${name} stands for."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from causeval.errors import Fault
+
+PLACEHOLDER = re.compile(r"(?P<escaped>\$)?\$\{(?P<name>captures\.[\w-]+|[A-Za-z_]\w*)\}")
+PLACES = ("workdir", "cwd", "target", "promptPath")
+CAPTURES = "captures."
+_HOW_TO_SET = {
+    "target": "Pass --target-ref, or set VAL_TARGET_DIR.",
+    "promptPath": "Pass --prompt, or set `prompt` in causeval.yaml.",
+}
+
+
+def is_ours(name: str) -> bool:
+    """In commands and files, any other name belongs to the shell or to the program."""
+    return name in PLACES or name.startswith(CAPTURES)
+
+
+def names_in(value: Any) -> Iterator[str]:
+    """In every string of a JSON value."""
+    if isinstance(value, str):
+        yield from (found["name"] for found in PLACEHOLDER.finditer(value) if not found["escaped"])
+    elif isinstance(value, dict | list):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from names_in(list(item) if isinstance(item, tuple) else item)
+
+
+def unknown(name: str) -> str:
+    if name.startswith(CAPTURES):
+        return f"${{{name}}} has no value, because no earlier step captured it."
+    how = _HOW_TO_SET.get(name, "Set it in env or in the environment.")
+    return f"${{{name}}} has no value. {how} For the text itself, write $${{{name}}}."
+
+
+@dataclass
+class Names:
+    places: Mapping[str, str]
+    env: dict[str, str] = field(default_factory=dict)
+    captures: dict[str, str] = field(default_factory=dict)
+
+    def lookup(self, name: str) -> str | None:
+        if name.startswith(CAPTURES):
+            return self.captures.get(name.removeprefix(CAPTURES))
+        return self.places.get(name) if name in PLACES else self.env.get(name, os.environ.get(name))
+
+    def value(self, name: str) -> str:
+        if (found := self.lookup(name)) is None:
+            raise Fault("unknown-name", unknown(name))
+        return found
+
+    def fill(self, text: str, encode: Callable[[str], str] = str, only: Callable[[str], bool] = bool) -> str:
+        """One pass, so that a value which looks like a placeholder stays as it is."""
+
+        def replacement(found: re.Match[str]) -> str:
+            if not only(found["name"]):
+                return found[0]
+            return found[0][1:] if found["escaped"] else encode(self.value(found["name"]))
+
+        return PLACEHOLDER.sub(replacement, text)
+
+    def fill_data(self, value: Any, fill: Callable[[str], str] | None = None) -> Any:
+        fill = fill or self.fill
+        if isinstance(value, dict):
+            return {fill(key): self.fill_data(item, fill) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.fill_data(item, fill) for item in value]
+        return fill(value) if isinstance(value, str) else value
+
+    def fill_file(self, text: str) -> str:
+        return self.fill(text, only=lambda name: is_ours(name) or name in self.env)
+
+    def shown(self, text: str) -> str:
+        """With captures filled in. Paths differ from run to run, and variables may be secret."""
+        return self.fill(text, only=lambda name: name.startswith(CAPTURES) and self.lookup(name) is not None)

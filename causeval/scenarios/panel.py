@@ -1,0 +1,113 @@
+"""Which judge grades a scenario, and which model drives an agent."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from causeval import redact
+from causeval.cache import Cache
+from causeval.errors import UsageError
+from causeval.model.config import ProviderConfig
+from causeval.project.documents import Document
+from causeval.project.validation import validate
+from causeval.providers.client import Client
+from causeval.providers.connect import connect
+from causeval.providers.jev import Jev
+from causeval.providers.structured import Asker
+from causeval.scenarios.judges import Judge, MockJudge, RemoteJudge, TypesafeJudge
+from causeval.scenarios.schema import DEFAULT_THRESHOLD, JudgeSettings, Scenario
+
+DEFAULT_MODEL = "gpt-4o"
+MODE_VARIABLE = "CAUSEVAL_SCENARIO_JUDGE"
+_OPENAI_URL = "https://api.openai.com/v1"
+
+
+def endpoint(base_url: str | None = None, api_key: str | None = None) -> ProviderConfig | None:
+    """The OpenAI-compatible server that the flags or the environment name, if they name one."""
+    url = base_url or _variable("VAL_JUDGE_BASE_URL")
+    key = api_key or _variable("VAL_JUDGE_API_KEY") or _variable("OPENAI_API_KEY")
+    redact.remember(key or "")
+    if not (url or key):
+        return None
+    model = _variable("VAL_JUDGE_MODEL") or DEFAULT_MODEL
+    return ProviderConfig(type="compatible", model=model, baseURL=url or _OPENAI_URL, api_key=key)
+
+
+def chosen(mode: str | None = None, model: str | None = None, threshold: float | None = None) -> JudgeSettings:
+    given = {"mode": mode or _variable(MODE_VARIABLE), "model": model or None, "threshold": threshold}
+    return validate(JudgeSettings, Document(f"--threshold or {MODE_VARIABLE}", "", given, is_json=False))
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name, "").strip() or None
+
+
+@dataclass
+class Panel:
+    """It connects on first use, and is pickled without its connections."""
+
+    overrides: JudgeSettings
+    """What beats a scenario's own settings."""
+    remote: ProviderConfig | None
+    root: Path
+    cache_folder: Path | None = None
+
+    def mode(self, scenario: Scenario) -> str:
+        if not scenario.rubric:
+            return "none"
+        return self.overrides.mode or scenario.judge.mode or ("remote" if self.remote else "mock")
+
+    def threshold(self, scenario: Scenario) -> float:
+        return self.overrides.threshold or scenario.judge.threshold or DEFAULT_THRESHOLD
+
+    def check(self, scenario: Scenario) -> None:
+        """Raises UsageError if something that the scenario needs cannot be connected."""
+        self.judge(scenario)
+        if scenario.mode == "agent":
+            self.agent(scenario)
+
+    def judge(self, scenario: Scenario) -> Judge | None:
+        mode, model = self.mode(scenario), self._model(scenario)
+        if mode == "typesafe":
+            if model not in self._jevs:
+                self._jevs[model] = Jev(model)
+            return TypesafeJudge(self._jevs[model])
+        if mode == "remote":
+            return RemoteJudge(self._asker(model, f'The remote judge of "{scenario.id}"'))
+        return MockJudge() if mode == "mock" else None
+
+    def agent(self, scenario: Scenario) -> Client:
+        # Jev cannot act, so its model's name is not the agent's.
+        model = None if self.mode(scenario) == "typesafe" else self._model(scenario)
+        return self._asker(model, f'The agent of "{scenario.id}"').client
+
+    def _model(self, scenario: Scenario) -> str | None:
+        return self.overrides.model or scenario.judge.model
+
+    def _asker(self, model: str | None, who: str) -> Asker:
+        if self.remote is None:
+            raise UsageError(
+                f"{who} needs a model. Set VAL_JUDGE_API_KEY or OPENAI_API_KEY, "
+                "or name a server with VAL_JUDGE_BASE_URL (--judge-base-url in `scenario run`)."
+            )
+        if model not in self._askers:
+            settings = self.remote.model_copy(update={"model": model or self.remote.model})
+            self._askers[model] = Asker(Client(connect(settings, self.root), settings), self._cache, "the judge")
+        return self._askers[model]
+
+    @cached_property
+    def _askers(self) -> dict[str | None, Asker]:
+        return {}
+
+    @cached_property
+    def _jevs(self) -> dict[str | None, Jev]:
+        return {}
+
+    @cached_property
+    def _cache(self) -> Cache:
+        return Cache(self.cache_folder)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}

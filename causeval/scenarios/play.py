@@ -1,0 +1,179 @@
+"""Play one scenario from its setup to its verdict."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
+
+from causeval.errors import Fault
+from causeval.files import digest
+from causeval.providers.base import Meter
+from causeval.redact import excerpt
+from causeval.scenarios.agent import Agent
+from causeval.scenarios.clock import Clock
+from causeval.scenarios.freeze import freeze
+from causeval.scenarios.judges import judge_scenario
+from causeval.scenarios.panel import Panel
+from causeval.scenarios.results import Judgement, ScenarioResult, Status, StepResult
+from causeval.scenarios.schema import Scenario, Step
+from causeval.scenarios.session import Session
+from causeval.scenarios.transcript import transcript
+
+SETUP_LIMIT_MS = 600_000
+_PLACE_VARIABLES = {"target": "VAL_TARGET_DIR", "promptPath": "CAUSEVAL_PROMPT_PATH"}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What all scenarios of a run share."""
+
+    panel: Panel
+    places: Mapping[str, str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    keep_workdir: bool = False
+    keep_ansi: bool = False
+    freeze: bool = False
+
+
+def result_of(scenario: Scenario, status: Status, **fields: Any) -> ScenarioResult:
+    named = scenario.model_dump(include={"id", "product", "claim", "tags", "mode"})
+    return ScenarioResult(
+        **named, scenario_hash=digest(scenario.model_dump(exclude_unset=True)), status=status, **fields
+    )
+
+
+class Play:
+    def __init__(self, scenario: Scenario, stage: Stage) -> None:
+        self.meter = Meter()
+        self.places: Mapping[str, str] = {}
+        self.fatal = False
+        """Its fault would hit every other scenario too."""
+        self._scenario = scenario
+        self._stage = stage
+        self._setup: list[StepResult] = []
+        self._steps: list[StepResult] = []
+        self._agent: Agent | None = None
+        self._judgement: Judgement | None = None
+
+    def run(self) -> ScenarioResult:
+        """Outputs are whole and not yet redacted."""
+        scenario, stage, clock = self._scenario, self._stage, Clock(self._scenario.timeout_ms)
+        fault: Fault | None = None
+        reason: str | None = None
+        with ExitStack() as stack:
+            workdir = self._make_workdir(stack)
+            session = Session(scenario, workdir, stage.places, stage.keep_ansi)
+            self.places = session.names.places
+            stack.callback(session.background.close)
+            try:
+                self._prepare(session, clock)
+                reason = self._explore(session, clock) if scenario.mode == "agent" else self._follow(session, clock)
+            except Fault as error:
+                fault = error
+            finally:
+                teardown = [_command(session, each, "teardown", Clock()) for each in scenario.teardown]
+        try:
+            reason = reason or (None if fault else self._judge(clock))
+        except Fault as error:
+            fault = error
+        self.fatal = bool(fault and fault.fatal)
+        is_error = fault and not isinstance(fault, _Failure)
+        frozen = None
+        if stage.freeze and self._agent and not (reason or fault):
+            frozen = freeze(scenario, self._agent.asked, self._steps, session.names)
+        return result_of(
+            scenario,
+            "error" if is_error else "failed" if fault or reason else "passed",
+            reason=fault.message if fault else reason,
+            fault=fault.code if fault else None,
+            timed_out=bool(fault and fault.code == "timeout"),
+            duration_ms=clock.elapsed_ms,
+            setup=self._setup,
+            steps=self._steps,
+            teardown=teardown,
+            agent_summary=self._agent.summary if self._agent else None,
+            judgement=self._judgement,
+            workdir=str(workdir) if stage.keep_workdir else None,
+            frozen=frozen,
+        )
+
+    def _make_workdir(self, stack: ExitStack) -> Path:
+        if self._stage.keep_workdir:
+            return Path(mkdtemp(prefix="causeval-")).resolve()
+        return Path(stack.enter_context(TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True))).resolve()
+
+    def _prepare(self, session: Session, clock: Clock) -> None:
+        places = self._stage.places
+        session.prepare(
+            {name: places[key] for key, name in _PLACE_VARIABLES.items() if key in places} | dict(self._stage.env)
+        )
+        for command in self._scenario.setup:
+            self._setup.append(done := _command(session, command, "setup", clock))
+            _check_time(clock)
+            if not done.passed:
+                said = done.stderr.strip().rpartition("\n")[2]
+                raise Fault("setup-failed", f"setup failed: {done.why_failed}" + f": {excerpt(said)}" * bool(said))
+
+    def _follow(self, session: Session, clock: Clock) -> str | None:
+        for number, step in enumerate(self._scenario.steps, start=1):
+            self._steps.append(done := session.perform(step, f"step {number}", clock))
+            if done.fault:
+                _check_time(clock)
+            if not (done.passed or done.allow_failure):
+                if done.fault:
+                    raise _Failure(done.fault, f"{done.name}: {done.error}")
+                return f"{done.name}: {done.why_failed}"
+        return None
+
+    def _explore(self, session: Session, clock: Clock) -> str | None:
+        self._agent = Agent(self._stage.panel.agent(self._scenario), session, clock, self.meter)
+        try:
+            self._steps.extend(self._agent.steps())
+        except Fault:
+            _check_time(clock)
+            raise
+        if not self._steps:
+            raise Fault("agent-error", "the agent took no step, so the product was not tested")
+        if self._agent.summary is None and self._stage.panel.mode(self._scenario) in ("none", "mock"):
+            raise self._out_of_steps()
+        return None
+
+    def _judge(self, clock: Clock) -> str | None:
+        panel, scenario = self._stage.panel, self._scenario
+        if (judge := panel.judge(scenario)) is None:
+            return None
+        steps = transcript(self._steps, self.places)
+        ask = partial(judge_scenario, judge, scenario, steps, panel.threshold(scenario), self.meter)
+        # The scenario's time limit is for the product, and not for its judge.
+        found = self._judgement = clock.without_limit().wait_for(ask)
+        if found.passed is None:
+            unsure = next(grade for grade in found.grades if grade.score is None)
+            raise Fault("judge-unsure", f'the judge could not tell "{unsure.id}": {unsure.reason}')
+        if found.passed:
+            return None
+        if self._agent and self._agent.summary is None:
+            raise self._out_of_steps()
+        worst = min(found.grades, key=lambda grade: 1 if grade.score is None else grade.score)
+        return f"the score {found.score:.3g} is under {found.threshold:g}; {worst.id}: {worst.reason}"
+
+    def _out_of_steps(self) -> Fault:
+        return _Failure("agent-limit", f"the agent used all its {self._scenario.max_steps} steps (maxSteps)")
+
+
+class _Failure(Fault):
+    """It fails the scenario, though it shows nothing about the claim."""
+
+
+def _check_time(clock: Clock) -> None:
+    try:
+        clock.check()
+    except Fault as fault:
+        raise _Failure(*fault.args) from None
+
+
+def _command(session: Session, command: str, label: str, clock: Clock) -> StepResult:
+    step = Step.model_validate({"run": command, "expect": {"exitCode": 0}})
+    return session.perform(step, label, clock, SETUP_LIMIT_MS)
