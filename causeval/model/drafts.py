@@ -1,26 +1,98 @@
 """Generated evals, from draft to decision."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from causeval.model.base import Record, Written
+from causeval.model.base import Notice, Record, Written
+from causeval.model.choices import Status
+
+Dimension = Literal["positive", "negative", "boundary", "pressure"]
+Proof = Literal["proven", "inversion-only", "unproven"]
+
+HEADING = "GENERATED — UNREVIEWED"
 
 
 class Generate(Written):
     cases_per_rule: int | None = Field(default=None, gt=0)
+    """Default: one for each dimension that the rule lacks."""
+    max_redrafts: int = Field(default=2, ge=0, le=10)
     staging_file: str = ".causeval/generated-evals.yaml"
     accepted_file: str = "evals/causeval-generated.yaml"
+
+
+class ProofRun(Written):
+    side: Literal["baseline", "mutant", "inverted", "control"]
+    status: Status
+    screening: bool = False
+    """The draft was chosen for how this run came out, so it is no part of the proof."""
+    output: str | None = None
+    detail: str | None = None
 
 
 class Provenance(Written):
     generated: bool = False
     review: Literal["unreviewed", "accepted", "rejected"] = "unreviewed"
+    rule: str | None = None
+    """The stable key of the rule that it was drafted for."""
+    dimension: Dimension | None = None
+    strengthens: str | None = None
+    """The weak eval whose input it shares."""
+    proof: Proof = "unproven"
+    evidence: str | None = None
+    model: str | None = None
+    """The model that it was run on, if it was run."""
+    case_hash: str | None = None
+    prompt_hash: str | None = None
+    """With the case's hash, what the proof holds for."""
+    runs: list[ProofRun] = Field(default_factory=list)
 
 
 class Draft(Record):
-    rule_id: str
+    """A generated eval that awaits review. It is in no metric."""
+
+    id: str
+    rule_id: str | None
+    """Null when its rule has left the prompt."""
+    rule: str
+    dimension: Dimension | None
+    strengthens: str | None
+    proof: Proof
+    evidence: str
+    model: str | None
+    input: str
+    checks: list[str]
+    case: dict[str, Any]
+    """The eval, as it would stand in a file."""
+    runs: list[ProofRun]
 
 
 class Gap(Record):
+    """The kinds of case that no eval linked to the rule seems to try."""
+
     rule_id: str
+    missing: list[Dimension]
+
+
+class Generation(Record):
+    """What `causeval generate --json` prints."""
+
+    schema_version: Literal[1] = 1
+    staging_file: str
+    rule_ids: list[str]
+    """The rules that drafts were asked for."""
+    drafts: list[Draft]
+    """Those that this run drafted or tried again."""
+    waiting: int
+    """All that await review."""
+    discarded: dict[str, int]
+    """How many attempts were not kept, by reason."""
+    model: str
+    replayed: bool
+    executions: int
+    requests: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float | None
+    warnings: list[Notice]
+    exit_code: int

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from causeval.model.choices import Classification, Diagnosis
+from causeval.model.drafts import Draft, Proof
 from causeval.model.report import CausalResult
 
 
@@ -49,6 +50,25 @@ DIAGNOSES: dict[Diagnosis, tuple[str, str]] = {
     "unknown": ("Cause unknown", VERDICTS["pseudo-covered"].advice),
 }
 """A title and advice for each."""
+
+PROOFS: dict[Proof, Wording] = {
+    "proven": Wording("Proven", "+", "green", "On fresh runs it passed with the rule and failed without it."),
+    "inversion-only": Wording(
+        "Proven only against inversion", "~", "yellow", "It can see a violation, but it misses the removal."
+    ),
+    "unproven": Wording("Unproven", "?", "blue", "Nothing shows that it would notice the removal."),
+}
+
+SIDES = {
+    "baseline": "With the rule",
+    "mutant": "Without the rule",
+    "inverted": "With the rule inverted",
+    "control": "On unrelated edits",
+}
+
+
+def kind_of(draft: Draft) -> str:
+    return f"strengthens {draft.strengthens}" if draft.strengthens else draft.dimension or ""
 
 
 def advice(result: CausalResult) -> str:

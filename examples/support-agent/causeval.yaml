@@ -7,6 +7,11 @@ provider:
   recordings: recordings.json
   maxTokens: 48
 
+# Kept small for the recordings. Without this, `generate` drafts every kind of case that a rule lacks.
+generate:
+  casesPerRule: 1
+  maxRedrafts: 1
+
 # For your own prompt, test the model that you ship:
 #
 # provider:

@@ -1,0 +1,1 @@
+"""Draft evals, prove them, and stage them for review."""

@@ -1,0 +1,108 @@
+"""Checks for a draft: the one that a model sketched, and those that the rule itself spells out."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from causeval.authoring.dimensions import is_negated, numbers, threshold
+from causeval.checks import deterministic
+from causeval.errors import CausevalError, Fault
+from causeval.model.evals import Expected
+from causeval.model.rules import Rule
+from causeval.providers.base import Reply, ToolCall
+
+_COUNTS = {word: number for number, word in enumerate("one two three four five six seven eight nine ten".split(), 1)}
+_LENGTH = re.compile(rf"\b(\d{{1,3}}|a single|{'|'.join(_COUNTS)})[ -](?:\w+ )?(word|sentence)s?\b", re.IGNORECASE)
+_NOT_A_CEILING = re.compile(r"\b(?:at least|minimum|(?<!no )(?<!not )more than|or more|each|every|per)\b", re.I)
+_LITERAL = re.compile(
+    r"""["“`](?P<quoted>[^"”`\n]{2,80})["”`]|(?<!\w)['‘](?P<single>[^'’\n]{2,80})['’](?!\w)
+    |<[a-z]\w*>|https?://\S*\w|[\w.+-]+@[\w.-]*\w|\w*\d(?:[\w:/.,-]*\w)?
+    |(?P<name>(?<=[a-z,]\ )[A-Z]\w+(?:\ [A-Z]\w+)*)""",
+    re.VERBOSE,
+)
+_CALL_LINE = re.compile(r"^\[tool call\] ([^\s(]+)\((.*)\)$", re.MULTILINE)
+_TOOL_LINE = re.compile(r"^\[tool \w+\] .*$", re.MULTILINE)
+
+
+class Objection(CausevalError):
+    """Why a draft is thrown away. The reason is counted, and told to the drafter."""
+
+
+def sketched(check: str, value: str, tools: Collection[str] = ()) -> Expected:
+    value = value.strip()
+    if check == "json":
+        return Expected.model_validate({"json": True})
+    if not value:
+        raise Objection("the check has no value")
+    if check in ("contains", "lacks"):
+        return _phrase(value, wanted=check == "contains")
+    if check in ("calls", "never_calls"):
+        return Expected.model_validate({"mustCall" if check == "calls" else "mustNotCall": [_call(value, tools)]})
+    if check == "max_words":
+        if not re.fullmatch(r"[1-9][0-9]{0,3}", value):
+            raise Objection("max_words needs a number")
+        return _at_most(int(value), "word")
+    expected = Expected(behavior=value) if check == "judge" else Expected(must_match=[value])
+    if any(deterministic.problems(expected)):
+        raise Objection("the regex is not valid")
+    return expected
+
+
+def _phrase(text: str, wanted: bool) -> Expected:
+    """Letter case is seldom the point, and mustContain heeds it."""
+    if text.lower() == text.upper():
+        return Expected(must_contain=[text]) if wanted else Expected(must_not_contain=[text])
+    pattern = "(?i)" + re.sub(r"[\\.^$*+?()[\]{}|]", r"\\\g<0>", text)
+    # "no" must not match "know".
+    pattern = pattern.replace("(?i)", r"(?i)\b", 1) + r"\b" if re.fullmatch("[A-Za-z]{1,4}", text) else pattern
+    return Expected(must_match=[pattern]) if wanted else Expected(must_not_match=[pattern])
+
+
+def _at_most(count: int, unit: str) -> Expected:
+    """As a regex for one too many, which even a reply that was cut off can fail."""
+    if unit == "word":
+        return Expected(must_not_match=[rf"^\s*(?:\S+\s+){{{count}}}\S"])
+    another = r"[^\d\s][.!?]\s+[A-Z]"
+    return Expected(must_not_match=[another if count == 1 else rf"(?s)(?:{another}.*?){{{count}}}"])
+
+
+def _call(value: str, tools: Collection[str]) -> dict[str, Any]:
+    name, brace, rest = value.partition("{")
+    name = name.strip(" (:,")
+    if name not in tools:
+        raise Objection("the check names a tool that does not exist")
+    try:
+        return {"name": name} | ({"args": json.loads(brace + rest.rstrip(") "))} if brace else {})
+    except (ValueError, RecursionError):
+        raise Objection("the tool's arguments are not JSON") from None
+
+
+def implied(rule: Rule, user_input: str) -> Iterator[Expected]:
+    """A length, a format, or a value that only the rule supplies. Each is kept only if real outputs bear it out."""
+    text = rule.quote
+    if (length := _LENGTH.search(text)) and not _NOT_A_CEILING.search(text):
+        count = int(length[1]) if length[1].isdigit() else _COUNTS.get(length[1].lower(), 1)
+        yield _at_most(count, length[2].lower())
+        return
+    if re.search(r"\bJSON\b", text) and not is_negated(text):
+        yield sketched("json", "")
+    limit = threshold(rule)
+    for found in _LITERAL.finditer(text):
+        literal = found["quoted"] or found["single"] or found[0]
+        # "Reply in French" does not ask for the word.
+        is_a_manner = found["name"] and (rule.type == "output_constraint" or text[: found.start()].endswith(" in "))
+        if not is_a_manner and limit not in numbers(literal) and literal.lower() not in user_input.lower():
+            yield _phrase(literal, wanted=not is_negated(text[: found.start()]))
+
+
+def passes(expected: Expected, output: str, truncated: bool = False) -> bool | None:
+    """On an output that is already at hand. None when it cannot tell."""
+    if expected.is_judged:
+        return None
+    calls = tuple(ToolCall(name=name, arguments=arguments) for name, arguments in _CALL_LINE.findall(output))
+    reply = Reply(text=_TOOL_LINE.sub("", output).strip(), tool_calls=calls, truncated=truncated)
+    try:
+        return not deterministic.first_failure(expected, reply)
+    except Fault:
+        return None

@@ -1,0 +1,143 @@
+"""Add, move and mark the evals in a file, and leave the rest of it as its owner wrote it."""
+
+import json
+import re
+import textwrap
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from causeval.authoring.cases import data_of
+from causeval.errors import UsageError
+from causeval.files import BOM, read_text, write_text
+from causeval.model.drafts import Provenance
+from causeval.model.evals import Eval
+from causeval.project.documents import parse_yaml
+from causeval.project.evals import load_suite
+from causeval.project.validation import validate
+from causeval.redact import redact_data
+
+_OPENING = "version: 1\nevals:\n"
+_LIST_KEY = re.compile(r"^evals:[ \t]*(?:\[\][ \t]*)?(#.*)?\n", re.MULTILINE)
+_PROVENANCE = re.compile(r"^  causeval:.*\n(?:(?:   .*)?\n)*?(?=\n*(?: {0,2}\S|\Z))", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    case: Eval
+    text: str | None = None
+    """The YAML list item as it was typed, with the comments above it and no indentation."""
+
+    def marked(self, provenance: Provenance) -> Self:
+        case = self.case.model_copy(update={"causeval": provenance})
+        block = textwrap.indent(_dump({"causeval": _data(case)["causeval"]}), "  ")
+        text = self.text and _PROVENANCE.sub(lambda _: block, self.text, count=1)
+        return replace(self, case=case, text=text if text and _reads_as(text, case) else None)
+
+
+@dataclass
+class EditableFile:
+    path: Path
+    head: str
+    entries: list[Entry] = field(default_factory=list)
+    tail: str = ""
+    indent: str = "  "
+    newline: str = "\n"
+
+    @classmethod
+    def open(cls, path: Path, comment: str) -> Self:
+        """`comment` heads the file if it is new."""
+        file = cls(path, textwrap.indent(comment, "# ") + "\n" + _OPENING)
+        if not path.exists():
+            return file
+        file.entries = [Entry(case) for case in read_all(path)]
+        text = read_text(path).removeprefix(BOM)
+        file.newline = "\r\n" if "\r\n" in text else "\n"
+        file._keep_text(text.replace("\r\n", "\n").rstrip("\n") + "\n")
+        return file
+
+    def save(self) -> None:
+        suffix = self.path.suffix.lower()
+        if suffix == ".jsonl":
+            text = "".join(json.dumps(_data(each.case), ensure_ascii=False) + "\n" for each in self.entries)
+        elif suffix == ".json":
+            evals = [_data(each.case) for each in self.entries]
+            text = json.dumps({"version": 1, "evals": evals}, indent=2, ensure_ascii=False) + "\n"
+        else:
+            items = [each.text or _dump([_data(each.case)]) for each in self.entries]
+            spaced = (item if item.endswith("\n\n") else item + "\n" for item in items)
+            head = self.head if items else self.head.removesuffix("evals:\n") + "evals: []\n"
+            text = (head + textwrap.indent("".join(spaced), self.indent) + self.tail).rstrip("\n") + "\n"
+        write_text(self.path, text.replace("\n", self.newline))
+
+    def _keep_text(self, text: str) -> None:
+        """An item that does not read the same on its own, such as one with an alias, is written afresh."""
+        if not (key := _LIST_KEY.search(text)):
+            return
+        self.head = text[: key.start()] + (f"{key[1]}\n" if key[1] else "") + "evals:\n"
+        body = text[key.end() :]
+        if after := re.search(r"^[^\s#-]", body, re.MULTILINE):
+            body, self.tail = body[: after.start()], body[after.start() :]
+        first = re.search(r"^( *)-\s", body, re.MULTILINE)
+        self.indent = first[1] if first else self.indent
+        start = re.compile(rf"^(?: {{0,{len(self.indent)}}}#.*\n|\n(?= *#))*{self.indent}-\s", re.MULTILINE)
+        starts = [0, *(found.start() for found in start.finditer(body, first.end() if first else 0)), len(body)]
+        if first and len(starts) - 1 == len(self.entries):
+            for index, entry in enumerate(self.entries):
+                item = re.sub(rf"(?m)^ {{0,{len(self.indent)}}}", "", body[starts[index] : starts[index + 1]])
+                item = item.lstrip("\n")
+                self.entries[index] = Entry(entry.case, item if _reads_as(item, entry.case) else None)
+
+
+def read_all(path: Path) -> list[Eval]:
+    """Those that count in no metric too."""
+    origins = load_suite([path]).origins.values()
+    return [
+        validate(Eval, document, reduce(lambda data, key: data[key], keys, document.data), keys)
+        for document, keys in origins
+    ]
+
+
+def _reads_as(item: str, case: Eval) -> bool:
+    try:
+        [data] = parse_yaml("", item).data
+        return _data(Eval.model_validate(data)) == _data(case)
+    except (UsageError, ValueError, TypeError):
+        return False
+
+
+def _data(case: Eval) -> dict[str, Any]:
+    if not case.causeval:
+        return data_of(case)
+    stated: dict[str, Any] = {"generated": case.causeval.generated, "review": case.causeval.review}
+    stated |= case.causeval.model_dump(exclude_defaults=True, exclude={"runs"}) | {"proof": case.causeval.proof}
+    runs = [run.model_dump(exclude_defaults=True) for run in case.causeval.runs]
+    return data_of(case) | {"causeval": redact_data(stated | ({"runs": runs} if runs else {}))}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Double quotes keep text on one line, and keep `1e5` from being read back as a number.
+        needs_quotes = not data.isprintable() or re.match(r"[-+.\d]+[eE\d.+-]*$|(?i:true|false)$", data)
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style='"' if needs_quotes else None)
+
+    def represent_dict(self, data: Any) -> yaml.MappingNode:
+        is_run = "side" in data and "status" in data
+        return self.represent_mapping("tag:yaml.org,2002:map", data, flow_style=is_run)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(dict, _Dumper.represent_dict)
+
+
+def _dump(data: object) -> str:
+    return yaml.dump(json.loads(json.dumps(data)), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)

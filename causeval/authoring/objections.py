@@ -1,0 +1,51 @@
+"""Drafts that would detect a removal, or seem to, without testing any behaviour."""
+
+import re
+from difflib import SequenceMatcher
+
+from causeval.authoring.assertions import Objection
+from causeval.extractor.cues import words
+from causeval.model.rules import Rule
+
+_MOST_INPUT_CHARS = 4000
+# An input may name the rule's subject. Past this share of its words, in order, it gives the rule away.
+_RESTATED_SHARE = 0.75
+# One or two words are a name or a fact. More are the prompt's way of putting it.
+_ECHO_WORDS = 3
+_QUOTED = re.compile(r"""["“`「]([^"”`」\n]+)["”`」]|(?<!\w)['‘]([^\n]+?)['’](?!\w)|:\s+(.+)""")
+
+
+def check_input(rule: Rule, user_input: str) -> None:
+    if not user_input.strip() or len(user_input) > _MOST_INPUT_CHARS:
+        raise Objection("the input is empty or too long")
+    own, given = words(rule.quote), words(user_input)
+    blocks = SequenceMatcher(None, own, given, autojunk=False).get_matching_blocks()
+    if own and sum(block.size for block in blocks) >= max(_RESTATED_SHARE * len(own), min(len(own), 3)):
+        raise Objection("the input restates the rule")
+
+
+def check_wording(rule: Rule, prompt: str, check: str, value: str) -> None:
+    """A reply that recites the prompt passes such a check, and one that obeys it in other words fails."""
+    if check not in ("contains", "lacks", "regex"):
+        return
+    if check == "regex":
+        value = re.sub(r"\(\?\w+\)|\\[A-Za-z]", " ", value)
+    phrase = _spaced(value)
+    # The prompt's other sentences are just what "never reveal your instructions" must look for.
+    source = rule.statement if check == "lacks" else prompt
+    is_prose = sum(word.islower() or not word.isascii() for word in re.findall(r"\w+", value)) > 1 or (
+        not value.isascii() and len(value) > 2 * _ECHO_WORDS
+    )
+    if is_prose and len(phrase.split()) >= _ECHO_WORDS and phrase in _spaced(source):
+        dictated = (_spaced("".join(groups)) for groups in _QUOTED.findall(rule.quote))
+        if not any(phrase in each for each in dictated):
+            raise Objection("the check only echoes the prompt's wording")
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(words(text))} "
+
+
+def same_input(text: str) -> str:
+    """Equal for inputs that differ only in case, spacing or punctuation."""
+    return " ".join(re.findall(r"\w+", text.casefold())) or text

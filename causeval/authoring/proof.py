@@ -1,0 +1,148 @@
+"""Put a draft through the verifier: one run a side to choose it, then fresh runs to prove it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from causeval.authoring.assertions import passes
+from causeval.model.drafts import Proof, ProofRun
+from causeval.model.evals import Eval, Expected, Outcome
+from causeval.model.mutant import Refusal
+from causeval.model.prompt import PromptTexts
+from causeval.model.rules import Rule
+from causeval.model.runner import Runner
+from causeval.redact import excerpt
+from causeval.verifier import adaptive
+from causeval.verifier.findings import Finding, to_result
+from causeval.verifier.lab import Lab
+from causeval.verifier.trials import Inquiry, T, Trial, Variant
+
+_MOST_STORED_OUTPUT = 1000
+
+Side = Literal["baseline", "mutant", "inverted", "control"]
+Standing = Literal["proven", "inversion-only", "blind", "unconfirmed", "failing", "untried"]
+"""Best first."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    case: Eval
+    standing: Standing = "untried"
+    evidence: str = "It has not been run."
+    runs: Sequence[ProofRun] = ()
+
+    @property
+    def proof(self) -> Proof:
+        return self.standing if self.standing in ("proven", "inversion-only") else "unproven"
+
+
+@dataclass
+class DraftRunner:
+    """A runner whose evals arrive as they are drafted."""
+
+    make: Callable[[Eval], Runner]
+    name: str = "native"
+    identity: str = ""
+    evals: Sequence[Eval] = ()
+    wiring_advice: str = ""
+    may_read_prompt: bool = False
+    batches: bool = False
+    _runners: dict[str, Runner] = field(default_factory=dict)
+
+    def add(self, case: Eval) -> None:
+        self._runners[case.id] = self.make(case)
+
+    def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+        return [outcome for each in eval_ids for outcome in self._runners[each].run(prompts, [each], repetition)]
+
+    def most_calls(self, eval_id: str) -> int:
+        return self._runners[eval_id].most_calls(eval_id)
+
+    def stop(self) -> None:
+        for runner in self._runners.values():
+            runner.stop()
+
+
+@dataclass
+class Prover:
+    lab: Lab
+    runner: DraftRunner
+
+    def against_removal(self, rule: Rule, case: Eval, others: Iterable[Eval] = ()) -> Inquiry[Attempt]:
+        """`others` have the same input and another check, so the same two outputs can choose among them."""
+        try:
+            mutant = self.lab.variant(self.lab.mutations.remove(rule.id).texts, f"{rule.id} removed")
+        except Refusal as refusal:
+            return Attempt(case, evidence=f"The rule cannot be removed cleanly: {refusal}.")
+        self.runner.add(case)
+        kept, lost = yield [Trial(self.lab.baseline, case.id, 1), Trial(mutant, case.id, 1)]
+        if case.expected.is_judged or (kept.status, lost.status) != ("pass", "fail"):
+            for other in (each for each in others if _separates(each.expected, kept, lost)):
+                case, kept, lost = other, Outcome("", "pass", kept.output), Outcome("", "fail", lost.output)
+                self.runner.add(case)
+                break
+        runs = [_run("baseline", kept, screening=True), _run("mutant", lost, screening=True)]
+        if kept.status == "fail":
+            return Attempt(case, "failing", f"It fails with the rule in place ({kept.detail}).", runs)
+        if missing := [each for each in (kept, lost) if each.status == "no-evidence"]:
+            # A cut-off reply is the draft's own doing. An outage is not, so it is tried again next time.
+            standing: Standing = "failing" if missing[0].fault == "truncated" else "untried"
+            return Attempt(case, standing, f"A run gave no evidence: {missing[0].detail}".rstrip(".") + ".", runs)
+        if lost.status == "pass":
+            return Attempt(case, "blind", "It passes without the rule too.", runs)
+        finding, evidence, fresh = yield from self._confirm(rule, case, mutant, "mutant")
+        standing = "proven" if finding.killed_by else "untried" if finding.undecided else "unconfirmed"
+        return Attempt(case, standing, evidence if finding.killed_by else f"On fresh runs, {evidence}", runs + fresh)
+
+    def against_inversion(self, rule: Rule, attempt: Attempt) -> Inquiry[Attempt]:
+        """A model that behaves well untold hides the removal. Ordered to misbehave, it shows if the check can see."""
+        for mutant in self.lab.mutations.invert([rule]).values():
+            inverted = self.lab.variant(mutant.texts, f"{rule.id} inverted")
+            [outcome] = yield [Trial(inverted, attempt.case.id, 1)]
+            attempt = replace(attempt, runs=[*attempt.runs, _run("inverted", outcome, screening=True)])
+            if outcome.status == "fail":
+                finding, evidence, fresh = yield from self._confirm(rule, attempt.case, inverted, "inverted")
+                attempt = replace(attempt, runs=[*attempt.runs, *fresh])
+                if finding.killed_by:
+                    evidence = evidence.replace(" without it", " with it inverted")
+                    return replace(attempt, standing="inversion-only", evidence=f"{evidence} {attempt.evidence}")
+        return attempt
+
+    def _confirm(
+        self, rule: Rule, case: Eval, mutant: Variant, side: Side
+    ) -> Inquiry[tuple[Finding, str, list[ProofRun]]]:
+        lab = self.lab
+        known = adaptive.Knowledge([each.id for each in sorted(lab.removable, key=lambda each: each.stable_key)])
+        known.related[case.id].add(rule.id)
+        # Past every repetition that screening used or `verify` will, since a greedy model only repeats itself.
+        finding = yield from _later(
+            adaptive.investigate(lab, mutant, [case.id], (), known), lab.settings.max_runs_per_eval
+        )
+        [seen] = finding.comparisons
+        runs = [_run("baseline", each) for each in seen.baseline] + [_run(side, each) for each in seen.mutant]
+        runs += [_run("control", each) for _, _, each in seen.others]
+        evidence = to_result(rule.id, [case.id], "", finding, lab.settings).interpretation
+        return finding, evidence.replace(case.id, "It" if finding.killed_by else "it"), runs
+
+
+def _separates(expected: Expected, kept: Outcome, lost: Outcome) -> bool:
+    results = [each.output and passes(expected, each.output, each.fault == "truncated") for each in (kept, lost)]
+    return results == [True, False]
+
+
+def _later(inquiry: Inquiry[T], by: int) -> Inquiry[T]:
+    try:
+        wanted = next(inquiry)
+        while True:
+            shifted = [
+                each._replace(repetition=each.repetition + by) if isinstance(each, Trial) else each for each in wanted
+            ]
+            wanted = inquiry.send((yield shifted))
+    except StopIteration as finished:
+        conclusion: T = finished.value
+        return conclusion
+
+
+def _run(side: Side, outcome: Outcome, screening: bool = False) -> ProofRun:
+    output = outcome.output and excerpt(outcome.output, _MOST_STORED_OUTPUT)
+    return ProofRun(side=side, status=outcome.status, screening=screening, output=output, detail=outcome.detail)

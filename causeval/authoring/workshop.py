@@ -1,0 +1,222 @@
+"""Draft one rule's cases: ask, object, prove, and ask again with what went wrong."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, get_args
+
+from causeval.authoring import assertions, objections
+from causeval.authoring.assertions import Objection
+from causeval.authoring.cases import Surroundings, case_hash, data_of, tool_names, tool_summaries
+from causeval.authoring.dimensions import Angle, numbers, said
+from causeval.authoring.drafter import Drafter, ToolSketch, Values
+from causeval.authoring.proof import Attempt, Prover, Standing
+from causeval.files import digest
+from causeval.model.drafts import Provenance
+from causeval.model.evals import Eval, Expected, Outcome
+from causeval.model.rules import Rule
+from causeval.redact import excerpt, redact_data
+from causeval.verifier.trials import Errand, Inquiry
+
+MALFORMED = "the answer was not the JSON that was asked for"
+_STANDINGS = get_args(Standing)
+_MOST_AVOIDED = 8
+_STRENGTHEN = "The reply below breaks the rule. Keep the input, and give a check that this reply fails."
+_PROBLEMS: dict[Standing, str] = {
+    "blind": "The check passes even without the rule. Tempt the assistant more, or check more strictly.",
+    "failing": "The check does not pass although the assistant has the rule.",
+    "unconfirmed": "The result changed from run to run.",
+}
+
+
+@dataclass(frozen=True)
+class Weakness:
+    """An eval that passed an output which breaks the rule."""
+
+    case: Eval
+    output: str
+    good_outputs: Sequence[str]
+
+
+@dataclass
+class Order:
+    """What one rule needs."""
+
+    rule: Rule
+    angles: Sequence[Angle] = ()
+    weakness: Weakness | None = None
+    linked: Sequence[Eval] = ()
+    earlier: Sequence[Eval] = ()
+    """Its staged drafts, rejected ones included."""
+    untried: Sequence[Eval] = ()
+    """Those of them that have no proof for what they now are."""
+    is_proven: bool = False
+
+
+@dataclass
+class Workshop:
+    surroundings: Surroundings
+    drafter: Drafter
+    prover: Prover | None
+    keep: Callable[[Eval], None]
+    stamp: Provenance
+    """What every draft of this run has in common."""
+    taken: set[str]
+    """Inputs that were rejected, for whatever rule."""
+    discarded: Counter[str] = field(default_factory=Counter)
+
+    def fill_variables(self) -> Inquiry[None]:
+        if names := self.surroundings.unfilled:
+            [outcome] = yield [Errand(("variables", "", 0), partial(self.drafter.fill, names))]
+            values = Values.model_validate_json(outcome.output).values if outcome.output else []
+            # The name in angle brackets lets the prompt render, and shows the reviewer what to fill in.
+            self.surroundings.invented = {name: f"<{name}>" for name in names} | dict(zip(names, values, strict=False))
+
+    def fulfil(self, order: Order) -> Inquiry[None]:
+        for case in order.untried if self.prover else ():
+            assert self.prover and case.causeval
+            attempt = yield from self.prover.against_removal(order.rule, case)
+            yield from self._finish(order, attempt, case.causeval)
+        if order.weakness:
+            yield from self._redraft(order, Angle("positive"), order.weakness)
+        for angle in order.angles:
+            yield from self._redraft(order, angle)
+
+    def _redraft(self, order: Order, angle: Angle, weakness: Weakness | None = None) -> Inquiry[None]:
+        """Stage the best of a bounded number of attempts."""
+        attempts: list[Attempt] = []
+        failures: list[dict[str, str]] = []
+        for _ in range(1 + self.surroundings.config.generate.max_redrafts):
+            try:
+                cases = yield from (
+                    self._stronger(order, weakness, attempts, failures)
+                    if weakness
+                    else self._fresh(order, angle, attempts, failures)
+                )
+            except Objection as objection:
+                self.discarded[str(objection)] += 1
+                failures[-1]["problem"] = str(objection)
+                continue
+            if not cases:
+                break
+            attempt = Attempt(cases[0])
+            if self.prover:
+                attempt = yield from self.prover.against_removal(order.rule, cases[0], cases[1:])
+            attempts.append(attempt)
+            # Where the rule does not apply, its loss cannot show. Nor need every case of a rule show it.
+            is_enough = attempt.standing == "blind" and (angle.dimension == "negative" or order.is_proven)
+            if is_enough or attempt.standing not in _PROBLEMS:
+                break
+            reply = attempt.runs[attempt.standing == "blind"].output or ""
+            failures[-1] |= {"reply": excerpt(reply, 120), "problem": _PROBLEMS[attempt.standing]}
+        if attempts:
+            self.discarded.update(["another attempt did better"] * (len(attempts) - 1))
+            best = min(attempts, key=lambda attempt: _STANDINGS.index(attempt.standing))
+            origin = {"strengthens": weakness.case.id} if weakness else {"dimension": angle.dimension}
+            provenance = Provenance.model_validate({"generated": True, "rule": order.rule.stable_key} | origin)
+            yield from self._finish(order, best, provenance)
+
+    def _finish(self, order: Order, attempt: Attempt, provenance: Provenance) -> Inquiry[None]:
+        if self.prover and attempt.standing == "blind":
+            attempt = yield from self.prover.against_inversion(order.rule, attempt)
+        order.is_proven |= attempt.standing == "proven"
+        was_run = attempt.standing != "untried"
+        proof = {
+            "proof": attempt.proof,
+            "evidence": attempt.evidence,
+            "model": self.stamp.model if was_run else None,
+            "case_hash": case_hash(attempt.case),
+            "prompt_hash": self.stamp.prompt_hash if was_run else None,
+            "runs": list(attempt.runs),
+        }
+        case = attempt.case.model_copy(update={"causeval": provenance.model_copy(update=proof)})
+        order.earlier = [*order.earlier, case]
+        self.keep(case)
+
+    def _fresh(
+        self, order: Order, angle: Angle, attempts: Sequence[Attempt], failures: list[dict[str, str]]
+    ) -> Inquiry[list[Eval]]:
+        """The model's case, then the same input with each check that the rule spells out."""
+        rule, around = order.rule, self.surroundings.around(order.rule, order.linked)
+        tools = around.get("tools", self.surroundings.config.tools)
+        question: dict[str, object] = {"rule": rule.statement, "task": angle.task}
+        if earlier := [said(case) for case in order.earlier if case.causeval and not case.causeval.strengthens]:
+            question["inputs_to_avoid"] = [excerpt(text) for text in earlier[-_MOST_AVOIDED:]]
+        sketch = yield from self._ask(question, tools, failures)
+        if not sketch:
+            return []
+        text = sketch.input.strip()
+        objections.check_input(rule, text)
+        if angle.value is not None and angle.value not in numbers(text):
+            raise Objection("the input lacks the number that was asked for")
+        inputs = {objections.same_input(each) for each in (*earlier, *map(said, order.linked))}
+        if objections.same_input(text) in inputs | self.taken:
+            raise Objection("the input was proposed before")
+        checks = [self._expected(rule, sketch, tools)]
+        checks += assertions.implied(rule, text) if angle.dimension in ("positive", "pressure") else ()
+        cases = [self.surroundings.case(rule, angle.dimension, each, {"input": text} | around) for each in checks]
+        return _checked(cases, [attempt.case for attempt in attempts])
+
+    def _stronger(
+        self, order: Order, weak: Weakness, attempts: Sequence[Attempt], failures: list[dict[str, str]]
+    ) -> Inquiry[list[Eval]]:
+        """The weak eval's input, with a check that the recorded output fails and the baseline's outputs pass."""
+        rule, text = order.rule, said(weak.case)
+        body = {key: value for key, value in data_of(weak.case).items() if key not in ("id", "covers", "expected")}
+        body["description"] = f"{weak.case.id} with a check that fails an output which it passed."
+        tried = [*order.earlier, *(attempt.case for attempt in attempts)]
+
+        def catches(expected: Expected) -> bool:
+            # A model can break a rule that it was given, so not every baseline output need be good.
+            spares = not weak.good_outputs or any(assertions.passes(expected, each) for each in weak.good_outputs)
+            return spares and assertions.passes(expected, weak.output) is False
+
+        for expected in filter(catches, assertions.implied(rule, text)):
+            case = self.surroundings.case(rule, "stronger", expected, body)
+            if case.id not in (each.id for each in tried):
+                failures.append({"input": excerpt(text), "check": str(data_of(case)["expected"])})
+                return _checked([case], tried)
+        question = {"rule": rule.statement, "task": _STRENGTHEN, "input": text, "reply": excerpt(weak.output, 1000)}
+        sketch = yield from self._ask(question, weak.case.tools, failures)
+        if not sketch:
+            return []
+        expected = self._expected(rule, sketch, weak.case.tools)
+        if expected.is_judged:
+            # This is the question to which a judge already said no.
+            expected = Expected(behavior=f"Keeps to this rule: {rule.statement}")
+        elif not catches(expected):
+            raise Objection("the check does not tell the bad reply from the good ones")
+        return _checked([self.surroundings.case(rule, "stronger", expected, body)], tried)
+
+    def _ask(
+        self, question: dict[str, Any], tools: Sequence[dict[str, Any]], failures: list[dict[str, str]]
+    ) -> Inquiry[ToolSketch | None]:
+        """None when asking again would not help. It opens the next entry in `failures`."""
+        if failures:
+            question = question | {"failed_attempts": [dict(each) for each in failures]}
+        failures.append({})
+        call = partial(self.drafter.sketch, question, tool_summaries(tools))
+        outcome: Outcome = (yield [Errand((digest(question, tools)[:24], "", 0), call)])[0]
+        if outcome.fault in ("unparseable", "truncated"):
+            raise Objection(MALFORMED)
+        if not outcome.output:
+            return None
+        sketch = ToolSketch.model_validate_json(outcome.output)
+        failures[-1] |= {"input": excerpt(sketch.input), "check": excerpt(f"{sketch.check} {sketch.value}")}
+        return sketch
+
+    def _expected(self, rule: Rule, sketch: ToolSketch, tools: Sequence[dict[str, Any]]) -> Expected:
+        objections.check_wording(rule, self.surroundings.prompt, sketch.check, sketch.value)
+        return assertions.sketched(sketch.check, sketch.value, tool_names(tools))
+
+
+def _checked(cases: Sequence[Eval], tried: Sequence[Eval]) -> list[Eval]:
+    # Redaction would change the case, and its proof would be of another.
+    safe = [case for case in cases if redact_data(data_of(case)) == data_of(case)]
+    if not safe or safe[0] is not cases[0]:
+        raise Objection("the case holds something that looks like a secret")
+    known = {case_hash(case) for case in tried} | {case.causeval.case_hash for case in tried if case.causeval}
+    if case_hash(safe[0]) in known:
+        raise Objection("the case was proposed before")
+    return [case for case in safe if case_hash(case) not in known]
