@@ -1,4 +1,6 @@
 import json
+import re
+import textwrap
 
 import pytest
 
@@ -10,6 +12,7 @@ from causeval.providers.text_tools import in_text, with_calls
 from causeval.simulation.dialogue import Dialogue
 from tests.agent import TOOLS, calls, render, run, scripted
 from tests.model_server import chat, claude, error
+from tests.project import REPOSITORY
 
 SIMULATION = {"tool_overrides": {"lookup": "Found.", "refund": {"output": "Declined.", "is_error": True}}}
 BOTH = [calls(("lookup", {"q": "é"}), "refund", text="Wait."), "Done."]
@@ -200,3 +203,27 @@ def test_a_call_in_text_that_cannot_be_read_is_no_evidence(block):
     with pytest.raises(Fault, match="cannot be read"):
         with_calls(Reply(text=f"<tool_call>{block}</tool_call>"))
     assert with_calls(Reply(text=f"<tool_call>{block}", truncated=True)) == Reply(truncated=True)
+
+
+@pytest.mark.parametrize("template", ["", "{{ message.tool_calls }} é"])
+def test_the_chat_template_is_read_from_the_weights(tmp_path, template):
+    gguf = pytest.importorskip("gguf")
+    from causeval.providers.local_weights import chat_template
+
+    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama")
+    writer.add_string("tokenizer.chat_template.other", "Not this one.")
+    writer.add_chat_template(template)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    assert chat_template(tmp_path / "model.gguf") == template
+
+
+def test_the_manuals_samples_load(project):
+    samples = re.findall(r"```yaml\n(.*?)```", (REPOSITORY / "docs/tools.md").read_text(encoding="utf-8"), re.DOTALL)
+    first, simulation, conversation = samples
+    project.setup().write("evals/suite.yaml", first + textwrap.indent(conversation, "  "))
+    project.write("causeval.yaml", f"prompt: prompt.md\n{simulation}")
+    assert [case["id"] for case in project.cli("scan", "--json").json["evals"]] == [
+        *("refunds-once", "confirms-before-cancelling")
+    ]

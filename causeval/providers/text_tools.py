@@ -5,6 +5,7 @@ SmolLM2's template drops tools and SmolLM3's drops earlier calls, though both mo
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from causeval.errors import Fault
@@ -37,7 +38,7 @@ def in_text(request: Request) -> Request:
     messages = [_plain(message) for message in request.messages]
     own = messages.pop(0)["content"] if messages[0]["role"] in ("system", "developer") else ""
     system = {"role": "system", "content": _OFFER.format(tools=listed) + own}
-    return Request([system, *messages], schema=request.schema, repetition=request.repetition)
+    return replace(request, messages=[system, *messages], tools=None, echoes={})
 
 
 def _plain(message: dict[str, Any]) -> dict[str, Any]:

@@ -64,7 +64,7 @@ class Recorder:
             yield exchange, result | ({"is_error": True} if exchange.is_error else {})
 
     def _response(self, call: str, runs: list[Results]) -> dict[str, Any]:
-        kept = list(max(runs, key=len)) if self.sequences else runs[0][:1]
+        kept = max(runs, key=len).copy() if self.sequences else runs[0][:1]
         while len(kept) > 1 and kept[-1] == kept[-2]:
             kept.pop()
         if any(result != kept[min(place, len(kept) - 1)] for run in runs for place, result in enumerate(run)):
