@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
+from causeval import redact
 from causeval.errors import UsageError
 from causeval.files import shown
 from causeval.model.base import Notice
@@ -158,6 +159,7 @@ def _deep_merge(under: Any, over: Any) -> Any:
 def _checked(scenario: Scenario, path: Path, document: Document) -> Loaded:
     for place, message in _problems(scenario):
         raise document.error(place, message)
+    redact.remember_environment({name: value for name, value in scenario.env.items() if "${" not in value})
     return Loaded(scenario, path, document)
 
 

@@ -34,7 +34,7 @@ class Session:
         names.env |= env
         for name, value in self.scenario.env.items():
             names.env[name] = env.get(name) or names.fill(value)
-        redact.remember(*(value for name, value in names.env.items() if _is_secret(name, value)))
+        redact.remember_environment(names.env)
         for name, text in self.scenario.files.items():
             path = inside(self.workdir, names.fill_file(name))
             try:
@@ -131,9 +131,3 @@ class Session:
             "headers": list(self._headers(request)),
             "body": self.names.fill_data(request.body, self.names.shown),
         }
-
-
-def _is_secret(name: str, value: str) -> bool:
-    # DB_PASSWORD: password must not blank that word out of every output.
-    is_word = re.fullmatch("[a-z]{,10}", value)
-    return bool(re.search(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", name, re.IGNORECASE)) and not is_word

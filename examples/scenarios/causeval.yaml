@@ -1,0 +1,1 @@
+prompt: prompts/system.md
