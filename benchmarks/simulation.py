@@ -85,7 +85,7 @@ class InOrder(Executor):
         return future
 
 
-def verify(suite, seed=0, diagnose=False, **causal):
+def verify(suite, seed=0, diagnose=False, share=None, **causal):
     """The results, in the order of the rules, and the number of eval runs."""
     settings = Causal(**causal)
     files = [parse_prompt("prompt.md", suite.prompt)]
@@ -94,7 +94,7 @@ def verify(suite, seed=0, diagnose=False, **causal):
     workspace = SimpleNamespace(files=files, config=Config(causal=settings))
     lab = Lab(
         rules=found.rules,
-        selected={rule.id for rule in found.rules},
+        selected={rule.id for rule in (share.take(found.rules) if share else found.rules)},
         eval_ids=list(suite.evals),
         links={found.rules[number].id: names for number, names in suite.links.items()},
         mutations=ProjectMutations(workspace, Survey(found, [], None), found.rules),

@@ -9,14 +9,17 @@ if TYPE_CHECKING:
     from causeval.model.report import Report
     from causeval.pipeline.api import scan, verify
     from causeval.pipeline.diff import diff
+    from causeval.pipeline.rubric_api import evaluate_case, evaluate_dataset
 
 __version__ = "0.1.0"
-__all__ = ["CausevalError", "Report", "diff", "scan", "verify"]
+__all__ = ["CausevalError", "Report", "diff", "evaluate_case", "evaluate_dataset", "scan", "verify"]
 
 # Loaded on first use, so that `causeval --help` does not pay for them.
 _HOMES = {
     "Report": "causeval.model.report",
     "diff": "causeval.pipeline.diff",
+    "evaluate_case": "causeval.pipeline.rubric_api",
+    "evaluate_dataset": "causeval.pipeline.rubric_api",
     "scan": "causeval.pipeline.api",
     "verify": "causeval.pipeline.api",
 }

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 MASK = "[REDACTED]"
@@ -41,8 +42,8 @@ def remember_key_lines(text: str) -> None:
     remember(*(line for block in _PRIVATE_KEY.findall(text) for line in re.findall(r"[A-Za-z0-9+/=]{16,}", block)))
 
 
-def remember_environment() -> None:
-    values = (value for name, value in os.environ.items() if _SECRET_NAME.search(name))
+def remember_environment(variables: Mapping[str, str] = os.environ) -> None:
+    values = (value for name, value in variables.items() if _SECRET_NAME.search(name))
     # DB_PASSWORD=password must not blank that word out of every rule.
     remember(*(value for value in values if not re.fullmatch("[a-z]{,10}", value)))
 

@@ -26,7 +26,7 @@ def pytest_collection_modifyitems(config, items):
 def project(tmp_path, monkeypatch, capfd):
     """An empty folder as the current one, cut off from the developer's own models and keys."""
     for name in list(os.environ):
-        if name.startswith(("CAUSEVAL_", "OPENAI_", "ANTHROPIC_", "TYPESAFE_", "FORCE_COLOR")):
+        if name.startswith(("CAUSEVAL_", "OPENAI_", "ANTHROPIC_", "TYPESAFE_", "VAL_", "FORCE_COLOR")):
             monkeypatch.delenv(name)
     monkeypatch.setattr(redact, "_known", frozenset())
     folder = tmp_path / "my project"

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from causeval import __version__
-from causeval.cli import authoring, diff, project, results, rubric, scenario, simulate, starter
+from causeval.cli import authoring, diff, merge, project, results, rubric, scenario, simulate, starter
 from causeval.errors import CausevalError, ExitCode
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 _COMMANDS = (starter.demo, starter.init, project.scan, project.verify, project.run, diff.diff)
-for command in (*_COMMANDS, *authoring.COMMANDS, *results.COMMANDS):
+for command in (*_COMMANDS, *authoring.COMMANDS, *results.COMMANDS, merge.merge):
     app.command()(command)
 app.add_typer(scenario.app, name="scenario")
 app.add_typer(rubric.app, name="rubric")

@@ -3,7 +3,9 @@
 import math
 import shlex
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
@@ -51,15 +53,7 @@ class Output:
         raise typer.Exit
 
     def finish(self, report: Report) -> NoReturn:
-        if self._as_json:
-            print_json(report.to_json())
-        if self._as_json or self._quiet:
-            print_problems(Screen(stderr=True), report)
-        else:
-            screen = Screen()
-            print_report(screen, report, self._command)
-            screen.heading((f"Report: {shown(self.workspace.store.html)}", "dim"))
-        raise typer.Exit(report.exit_code)
+        conclude(report, self.workspace.store.html, self._command, self._as_json, self._quiet)
 
     def finish_run(self, suite_run: SuiteRun) -> NoReturn:
         if self._as_json:
@@ -82,6 +76,18 @@ class Output:
             flags.append(("--promptfoo-provider", options.promptfoo_provider))
         given = [word for flag, values in flags for value in as_list(values) for word in (flag, value)]
         return shlex.join(["causeval", *words.split(), *prompts, *given])
+
+
+def conclude(report: Report, saved: Path, command: Callable[[str], str] | None, as_json: bool, quiet: bool) -> NoReturn:
+    if as_json:
+        print_json(report.to_json())
+    if as_json or quiet:
+        print_problems(Screen(stderr=True), report)
+    else:
+        screen = Screen()
+        print_report(screen, report, command)
+        screen.heading((f"Report: {shown(saved)}", "dim"))
+    raise typer.Exit(report.exit_code)
 
 
 def print_json(text: str) -> None:

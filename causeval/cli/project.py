@@ -77,6 +77,10 @@ def verify(
     max_usd: Annotated[float | None, typer.Option(metavar="X", help="Stop before spending more than $X.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask when the run could pass $2.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Continue a run that was cut short.")] = False,
+    shard: Annotated[
+        str | None, typer.Option(metavar="K/N", help="Only the Kth of N shares of the rules. `merge` joins them.")
+    ] = None,
+    dask: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the evals on this Dask cluster.")] = None,
     ledger: Annotated[str | None, typer.Option(metavar="FILE", help="Add this run to a hash-chained ledger.")] = None,
     jobs: flags.Jobs = None,
     record: flags.Record = None,

@@ -27,7 +27,7 @@ def show(
     from causeval.reports.rule_page import print_rule
     from causeval.reports.screen import Screen
 
-    reports = _store(config, out).load()
+    reports = find_store(config, out).load()
     wanted = RuleFinder(reports[0].rules).require(rule)
     # After a scan or a partial run, the last full verification may still have this rule's runs.
     found = [
@@ -67,10 +67,10 @@ def report(
     form = form or _FORMAT_BY_SUFFIX.get(Path(output or "").suffix.lower(), "html")
     if open_it and (form != "html" or output in _STDOUT):
         raise UsageError("--open needs the html format, written to a file. Drop --open, or --format and --output.")
-    store = _store(config, out)
+    store = find_store(config, out)
     render = {"html": render_html, "markdown": render_markdown, "sarif": render_sarif, "junit": render_junit}[form]
     target = output or (str(store.html) if form == "html" else "-")
-    _deliver(render(store.latest()), target)
+    deliver(render(store.latest()), target)
     if open_it:
         import webbrowser
 
@@ -91,9 +91,9 @@ def badge(
     """Write an SVG badge of the causal coverage in the last full verification."""
     from causeval.reports.badges import causal_badge, trace_badge
 
-    store = _store(config, out)
+    store = find_store(config, out)
     if trace:
-        return _deliver(trace_badge(store.latest()), output or str(store.trace_badge))
+        return deliver(trace_badge(store.latest()), output or str(store.trace_badge))
     verified = store.verified()
     # CI may keep last-verify.json alone from an earlier job.
     now = (verified if verified and not store.report.exists() else store.latest()).run
@@ -101,10 +101,10 @@ def badge(
         _warn("No full verification has finished, so the badge shows no coverage. Run `causeval verify`.")
     elif (now.prompt_hash, now.eval_suite_hash) != (verified.run.prompt_hash, verified.run.eval_suite_hash):
         _warn("The prompt or the evals changed after the verification that the badge shows. Run `causeval verify`.")
-    return _deliver(causal_badge(verified), output or str(store.badge))
+    return deliver(causal_badge(verified), output or str(store.badge))
 
 
-def _store(config: str | None, out: str | None) -> "Store":
+def find_store(config: str | None, out: str | None) -> "Store":
     from causeval.pipeline.store import Store
     from causeval.project.config import find_config
 
@@ -112,7 +112,7 @@ def _store(config: str | None, out: str | None) -> "Store":
     return Store.at(out, path.parent if path else Path())
 
 
-def _deliver(text: str, target: str) -> None:
+def deliver(text: str, target: str) -> None:
     from causeval.files import shown, write_text
     from causeval.reports.screen import Screen
 

@@ -17,6 +17,10 @@ class Budget:
         self._reserved = 0
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[type["Budget"], tuple[int | None, float | None, float]]:
+        """A copy has the limits, and has spent nothing."""
+        return Budget, (self._max_calls, self._max_usd, self._usd_per_call)
+
     @property
     def is_limited(self) -> bool:
         return self._max_calls is not None or self._max_usd is not None

@@ -10,6 +10,14 @@ from causeval.model.drafts import Draft, Gap
 from causeval.model.rules import Link, Rule, Source
 
 
+class Shard(Record):
+    number: int
+    of: int
+    inputs: dict[str, str]
+    """A hash of each thing that the shards of one run must share, by its name."""
+    against_baseline: bool
+
+
 class RunInfo(Record):
     mode: Literal["scan", "verify"]
     causeval_version: str
@@ -30,6 +38,7 @@ class RunInfo(Record):
     partial: bool = False
     """Only some rules were selected."""
     fail_on: FailOn | None = None
+    shard: Shard | None = None
 
 
 class SeverityCounts(Record):

@@ -46,6 +46,8 @@ class VerifyArguments(ScanArguments, total=False):
     changed_since: str | None
     baseline: PathName | None
     ledger: PathName | None
+    shard: str | None
+    dask: str | None
 
 
 def scan(prompt: PathName | Sequence[PathName] | None = None, **arguments: Unpack[ScanArguments]) -> Report:

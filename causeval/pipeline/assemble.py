@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import causeval
 from causeval.files import digest
 from causeval.model.base import Usage
-from causeval.model.report import CausalResult, Report, RunInfo, Spending, credible
+from causeval.model.report import CausalResult, Report, RunInfo, Shard, Spending, credible
 from causeval.pipeline.models import Models
 from causeval.pipeline.suggest import annotate
 from causeval.pipeline.survey import Survey
@@ -37,12 +37,16 @@ class Verification:
     stopped: bool
     partial: bool
     against_baseline: BaselineCheck | None
+    shard: Shard | None
 
-    @property
-    def is_worth_keeping(self) -> bool:
-        """An outage must not replace the last good results."""
-        tried = [result for result in self.results if result.per_eval]
-        return not self.stopped and not (tried and all(result.undecided for result in tried))
+
+def is_worth_keeping(report: Report) -> bool:
+    """Only a full verification that no outage spoiled may replace the last good one."""
+    tried = [result for result in report.causal_results if result.per_eval]
+    is_spoiled = any(notice.code == "run-stopped" for notice in report.warnings) or (
+        bool(tried) and all(result.undecided for result in tried)
+    )
+    return report.run.mode == "verify" and not (report.run.partial or is_spoiled)
 
 
 def finish(workspace: Workspace, models: Models, survey: Survey, verification: Verification | None = None) -> Report:
@@ -80,10 +84,10 @@ def finish(workspace: Workspace, models: Models, survey: Survey, verification: V
         failed_gates=failed,
         exit_code=exit_code(failed, incomplete, options.fail_on),
     )
-    report = Report.model_validate(redact_data(annotate(workspace, models, report).model_dump()))
+    report = Report.model_validate(redact_data(annotate(workspace, models, report, survey).model_dump()))
     # Listings redact themselves, since their offsets must count the redacted text.
     report = report.model_copy(update={"listings": list_prompts(workspace.files, survey.extraction.occurrences)})
-    workspace.store.save(report, bool(verification and verification.is_worth_keeping and not run.partial))
+    workspace.store.save(report, is_worth_keeping(report))
     return report
 
 
@@ -107,4 +111,5 @@ def _run_info(workspace: Workspace, survey: Survey, verification: Verification |
         replayed=bool(model and model.settings.type == "fixture"),
         partial=bool(verification and verification.partial),
         fail_on=workspace.options.fail_on,
+        shard=verification.shard if verification else None,
     )

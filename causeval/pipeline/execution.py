@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
+from functools import partial
 
 from causeval.checks.grading import Grader
 from causeval.checks.judge import judge_against_rule
@@ -119,7 +121,10 @@ def scheduling(
     # A team's suite may hold a port or a database, so it runs alone unless they say otherwise.
     by_default = 1 if workspace.options.has_own_suite else DEFAULT_JOBS
     jobs = 1 if is_embedded else workspace.options.jobs or by_default
-    executor = ThreadPoolExecutor(jobs)
+    if workspace.options.dask:
+        executor, jobs = _on_cluster(workspace, runner)
+    else:
+        executor = ThreadPoolExecutor(jobs)
     scheduler = Scheduler(runner, executor, jobs, budget, journal, progress)
     try:
         yield scheduler
@@ -129,3 +134,17 @@ def scheduling(
         if isinstance(runner, SuiteRunner):
             runner.close()
         models.save_recordings()
+
+
+def _on_cluster(workspace: Workspace, runner: Runner) -> tuple[ThreadPoolExecutor, int]:
+    from causeval.pipeline.cluster import ClusterExecutor
+
+    # A native runner holds connections, so each worker makes its own, with the keys of its environment.
+    portable = replace(workspace, options=replace(workspace.options, no_cache=True), notices=[])
+    build = partial(_runner_of, portable) if workspace.is_native else partial(copy, runner)
+    executor = ClusterExecutor(workspace.options.dask or "", runner, build, workspace.options.jobs)
+    return executor, executor.jobs
+
+
+def _runner_of(workspace: Workspace) -> Runner:
+    return choose_runner(workspace, Models(workspace))

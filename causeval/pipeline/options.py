@@ -47,6 +47,8 @@ class Options:
     baseline: PathName | None = None
     ledger: PathName | None = None
     suggest: bool = False
+    shard: str | None = None
+    dask: str | None = None
 
     @property
     def runner_flag(self) -> str | None:

@@ -1,6 +1,7 @@
 """The output folder."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -61,6 +62,27 @@ class Store:
         ignore = (self.folder if is_ours else self.cache) / ".gitignore"
         if not ignore.exists() and not (self.folder / ".gitignore").exists():
             write_text(ignore, "*\n")
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Two verifications would mix their journals. The system frees the lock when a process dies."""
+        from filelock import FileLock, Timeout
+
+        self.prepare()
+        lock = FileLock(self.folder / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            message = (
+                f"Another verification is using {shown(self.folder)}. Wait for it, or give this one its own --out."
+            )
+            raise UsageError(message) from None
+        except OSError as error:
+            raise UsageError(f"{shown(self.folder)}: cannot be written: {error.strerror}. Use another --out.") from None
+        try:
+            yield
+        finally:
+            lock.release()
 
     def save(self, report: Report, is_full_verify: bool) -> None:
         text = report.to_json()

@@ -1,5 +1,6 @@
 """Remove each rule, rerun its evals and report which removals were caught."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -17,12 +18,20 @@ from causeval.pipeline.estimate import estimate
 from causeval.pipeline.models import Models
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.options import as_list
+from causeval.pipeline.shards import Share
 from causeval.pipeline.store import read_report
 from causeval.pipeline.survey import Survey, survey
 from causeval.pipeline.workspace import Workspace
 from causeval.verifier.experiment import conduct
 from causeval.verifier.lab import Lab
 from causeval.verifier.scheduler import Progress
+
+log = logging.getLogger("causeval")
+
+_SHARDS_MAY_DIFFER = (
+    "This shard asked the analysis model itself, and merge refuses shards that found different rules. "
+    "Use --offline, or give each shard the .causeval/cache of one `causeval scan`."
+)
 
 
 class Plan:
@@ -36,6 +45,7 @@ class Plan:
         # An inverted rule orders the forbidden act, so the user's own code meets one only on request.
         by_default = workspace.is_native and workspace.config.causal.method == "adaptive"
         self._diagnose = by_default if options.diagnose is None else options.diagnose
+        self._share = None if options.shard is None else Share.parse(options.shard)
         # Its warnings count only if no analysis model surveys again.
         self._draft = replace(workspace, notices=[])
         self._offline = survey(self._draft, None)
@@ -45,7 +55,9 @@ class Plan:
 
     @cached_property
     def estimate(self) -> Estimate:
-        found = estimate(self._workspace, self._models, self._offline, self._offline_selection, self._diagnose)
+        found = estimate(
+            self._workspace, self._models, self._offline, self._own(self._offline_selection), self._diagnose
+        )
         if self._workspace.options.max_usd is not None and found.most.cost_usd is None:
             unknown = (
                 "a model in use has no known price" if self._workspace.is_native else "a runner's price is unknown"
@@ -55,13 +67,28 @@ class Plan:
 
     def carry_out(self, announce: Callable[[Estimate], None] | None = None, progress: Progress | None = None) -> Report:
         """`announce` comes after every check of the inputs, and before the first call."""
+        workspace, ledger = self._workspace, self._workspace.options.ledger
+        if not ledger:
+            with workspace.store.claimed():
+                return self._verify(announce, progress)
+        from causeval.pipeline.scenarios import chain_report, check_ledger
+
+        check_ledger(Path(ledger))
+        with workspace.store.claimed():
+            report = self._verify(announce, progress)
+        chain_report(Path(ledger), report)
+        return report
+
+    def _own(self, selected: list[Rule]) -> list[Rule]:
+        return self._share.take(selected) if self._share else selected
+
+    def _verify(self, announce: Callable[[Estimate], None] | None, progress: Progress | None) -> Report:
         workspace, models, options = self._workspace, self._models, self._workspace.options
         most = self.estimate.most
         runner = execution.choose_runner(workspace, models)
         journal = execution.open_journal(workspace, runner)
         judge = execution.rule_judge(workspace, models) if self._diagnose else None
         analyst = models.analyst
-        workspace.store.prepare()
         if announce:
             announce(self.estimate)
 
@@ -73,6 +100,10 @@ class Plan:
         else:
             found, selected = self._offline, self._offline_selection
             workspace.notices += self._draft.notices
+        shard = self._share.describe(workspace, selected, runner.identity) if self._share else None
+        selected = self._own(selected)
+        if shard and analyst and analyst.meter.usage.requests:
+            log.warning(_SHARDS_MAY_DIFFER)
         lab = Lab(
             rules=found.extraction.rules,
             selected={rule.id for rule in selected},
@@ -104,13 +135,9 @@ class Plan:
             stopped=scheduler.stopped_by is not None,
             partial=len(selected) < len(lab.removable),
             against_baseline=check,
+            shard=shard,
         )
-        report = finish(workspace, models, replace(found, links=links), verification)
-        if options.ledger:
-            from causeval.pipeline.scenarios import chain_report
-
-            chain_report(Path(options.ledger), report)
-        return report
+        return finish(workspace, models, replace(found, links=links), verification)
 
 
 def _select(workspace: Workspace, found: Survey, lenient: bool = False) -> list[Rule]:

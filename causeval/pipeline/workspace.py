@@ -3,10 +3,11 @@
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 
 from causeval import redact
-from causeval.errors import UsageError
+from causeval.errors import UsageError, missing_extra
 from causeval.model.base import Notice
 from causeval.model.config import Causal, Config
 from causeval.model.prompt import PromptFile, PromptTexts
@@ -76,6 +77,12 @@ def _check_flags(options: Options) -> None:
             raise UsageError(f"{flag} takes a number above 0.")
     if options.runner_flag and options.record:
         raise UsageError("--record stores a model's replies, which a runner does not show. Use one of the two.")
+    if options.dask and not find_spec("distributed"):
+        raise missing_extra("dask", "--dask")
+    if options.dask and options.record:
+        raise UsageError("--record stores replies here, and with --dask they arrive elsewhere. Use one of the two.")
+    if options.dask and options.junit_command and options.max_calls:
+        raise UsageError("--max-calls cannot be kept with --junit-command on --dask: each worker runs the whole suite.")
     if options.has_own_suite and options.evals:
         raise UsageError(f"With {options.runner_flag} the suite's tests are the evals. Leave out --evals.")
     if options.promptfoo is None and (options.promptfoo_prompt or options.promptfoo_provider):

@@ -21,9 +21,6 @@ _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _MODEL_SECTIONS = ("provider", "judge", "analysis")
 _IN_PROCESS = ("local", "fixture")
 _WITHOUT_EFFECT = (
-    ("generate", "casesPerRule"),
-    ("generate", "stagingFile"),
-    ("generate", "acceptedFile"),
     ("redundancy", "enabled"),
     ("output", "json"),
     ("output", "html"),

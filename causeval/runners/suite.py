@@ -104,6 +104,15 @@ class SuiteRunner(ABC):
         self._is_stopped = False
         self._lock = threading.Lock()
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another machine makes its own inventory and copies."""
+        return {name: value for name, value in vars(self).items() if name not in ("_lock", "_inventory")} | {
+            "_idle": []
+        }
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
     @abstractmethod
     def execute(self, stage: Stage, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
         """Run the tool. An id that is left out is no evidence, and so is every id if this raises Fault."""

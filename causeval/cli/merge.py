@@ -1,0 +1,29 @@
+"""merge."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from causeval.cli import flags
+
+
+def merge(
+    reports: Annotated[list[str], typer.Argument(metavar="REPORT...", help="The report.json of every shard.")],
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write the joined report.json here.")
+    ] = None,
+    config: flags.Config = None,
+    fail_on: flags.Gate = None,
+    out: flags.Out = None,
+    quiet: flags.Quiet = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Join the reports of `verify --shard` into one, and apply the gates to the whole."""
+    from causeval.cli.output import conclude
+    from causeval.cli.results import find_store
+    from causeval.pipeline import merge as job
+
+    store = find_store(config, out)
+    report = job.merge([Path(name) for name in reports], Path(output) if output else None, store, fail_on)
+    conclude(report, Path(output) if output else store.html, None, as_json, quiet)

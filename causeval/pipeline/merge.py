@@ -1,0 +1,140 @@
+"""Join the reports of `verify --shard` into the one that a single run would have written."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from causeval.errors import ExitCode, UsageError
+from causeval.files import shown, write_text
+from causeval.model.choices import FailOn
+from causeval.model.config import Thresholds
+from causeval.model.report import Report, Shard, Spending
+from causeval.pipeline.assemble import is_worth_keeping
+from causeval.pipeline.store import Store, read_report
+from causeval.reports.coverage import Coverage, exit_code
+
+_MUST_AGREE: dict[str, Callable[[Report], object]] = {
+    "causeval version": lambda report: report.run.causeval_version,
+    "prompt": lambda report: report.run.prompt_hash,
+    "eval suite": lambda report: report.run.eval_suite_hash,
+    "number of shards": lambda report: _shard(report).of,
+}
+
+
+def merge(paths: Sequence[Path], output: Path | None, store: Store, fail_on: FailOn | None) -> Report:
+    shards = _read_shards(paths)
+    report = _judged(_joined(shards), shards, fail_on or shards[0].run.fail_on)
+    if output:
+        write_text(output, report.to_json())
+    # A shard's own report is never replaced, so the merge can be repeated.
+    if store.report.resolve() not in {path.resolve() for path in paths}:
+        store.prepare()
+        store.save(report, is_worth_keeping(report))
+    elif not output:
+        raise UsageError(f"{shown(store.report)} is one of the shards. Name another place with --output or --out.")
+    return report
+
+
+def _shard(report: Report) -> Shard:
+    assert report.run.shard
+    return report.run.shard
+
+
+def _read_shards(paths: Sequence[Path]) -> list[Report]:
+    named = [(shown(path), read_report(path)) for path in paths]
+    first_name, first = named[0]
+    for name, report in named:
+        if report.run.shard is None:
+            raise UsageError(f"{name}: not a shard. merge takes the reports of `verify --shard K/N`.")
+        differing = [what for what, of in _MUST_AGREE.items() if of(report) != of(first)]
+        if not differing and [rule.stable_key for rule in report.rules] != [rule.stable_key for rule in first.rules]:
+            raise UsageError(
+                f"{name} and {first_name} found different rules in one prompt, as an analysis model can. "
+                "Run the shards with --offline, or give each the .causeval/cache of one `causeval scan`."
+            )
+        differing = differing or [
+            what for what, value in _shard(first).inputs.items() if _shard(report).inputs.get(what) != value
+        ]
+        if differing:
+            raise UsageError(f"{name} and {first_name} are from different runs: the {differing[0]} is not the same.")
+    total, seen = _shard(first).of, Counter(_shard(report).number for _, report in named)
+    for number, times in seen.items():
+        if times > 1:
+            files = ", ".join(name for name, report in named if _shard(report).number == number)
+            raise UsageError(f"Shard {number}/{total} is repeated: {files}. Name each shard once.")
+    if missing := [f"{number}/{total}" for number in range(1, total + 1) if number not in seen]:
+        raise UsageError(f"Missing shards: {', '.join(missing)}. Name the reports of all {total}.")
+    return sorted((report for _, report in named), key=lambda report: _shard(report).number)
+
+
+def _joined(shards: Sequence[Report]) -> Report:
+    """All that is said of a rule comes from the shard that verified it."""
+    first = shards[0]
+    homes = [
+        next((each for each in shards if each.causal_results[index].classification != "not-run"), first)
+        for index in range(len(first.rules))
+    ]
+    home_of = {rule.id: home for rule, home in zip(first.rules, homes, strict=True)}
+    results = [home.causal_results[index] for index, home in enumerate(homes)]
+    place = {rule.id: index for index, rule in enumerate(first.rules)}
+    links = [link for each in shards for link in each.mappings if home_of[link.rule_id] is each]
+    gaps = [gap for each in shards for gap in each.gaps if home_of[gap.rule_id] is each]
+    run = {
+        "shard": None,
+        "started_at": min(each.run.started_at for each in shards),
+        "partial": any(
+            result.classification == "not-run" and not rule.ignored
+            for rule, result in zip(first.rules, results, strict=True)
+        ),
+    }
+    joined = {
+        "run": first.run.model_copy(update=run),
+        "rules": [home.rules[index] for index, home in enumerate(homes)],
+        "causal_results": results,
+        "mappings": sorted(links, key=lambda link: place[link.rule_id]),
+        "gaps": sorted(gaps, key=lambda gap: place[gap.rule_id]),
+        "drafts": list({draft.id: draft for each in shards for draft in each.drafts}.values()),
+        "idle_evals": _idle_evals(shards),
+        "usage": _summed([each.usage for each in shards]),
+        "warnings": list(dict.fromkeys(notice for each in shards for notice in each.warnings)),
+    }
+    report = first.model_copy(update=joined)
+    # One shard's few mutants may well change nothing. That points at the wiring only if none is caught anywhere.
+    if any(result.killed_by for result in results):
+        warnings = [notice for notice in report.warnings if notice.code != "mutants-had-no-effect"]
+        report = report.model_copy(update={"warnings": warnings})
+    return report
+
+
+def _idle_evals(shards: Sequence[Report]) -> list[str]:
+    idle = {eval_id for each in shards for eval_id in each.idle_evals}
+    for each in shards:
+        verified = [result for result in each.causal_results if result.classification != "not-run"]
+        used = {eval_id for result in verified for eval_id in result.mapped_eval_ids + result.killed_by}
+        idle -= used.difference(each.idle_evals)
+    return [case["id"] for case in shards[0].evals if case["id"] in idle]
+
+
+def _summed(parts: Sequence[Spending]) -> Spending:
+    columns = {name: [getattr(part, name) for part in parts] for name in Spending.model_fields}
+    return Spending.model_validate({name: None if None in each else sum(each) for name, each in columns.items()})
+
+
+def _judged(report: Report, shards: Sequence[Report], fail_on: FailOn | None) -> Report:
+    coverage = Coverage(report.rules, report.credible_links(), report.causal_results)
+    if fail_on != "threshold":
+        failed = []
+    elif _shard(shards[0]).against_baseline:
+        worse = [notice.message for notice in report.warnings if notice.code == "worse-than-baseline"]
+        failed = [reason for each in shards for reason in each.failed_gates] + worse
+    else:
+        limits = {field.alias: report.run.thresholds[field.alias or ""] for field in Thresholds.model_fields.values()}
+        failed = coverage.failed_gates(Thresholds.model_validate(limits), report.run.partial)
+    incomplete = (
+        any(result.undecided for result in report.causal_results)
+        or any(each.exit_code == ExitCode.INCOMPLETE for each in shards)
+        or any(notice.code == "run-stopped" for notice in report.warnings)
+    )
+    summary = coverage.summary(report.summary.total_evals, report.summary.generated_unreviewed)
+    outcome = {"failed_gates": failed, "exit_code": int(exit_code(failed, incomplete, fail_on)), "summary": summary}
+    return report.model_copy(update=outcome | {"run": report.run.model_copy(update={"fail_on": fail_on})})
