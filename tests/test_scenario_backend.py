@@ -179,3 +179,11 @@ def test_diff_sees_a_rule_lose_its_scenario_even_with_templates_elsewhere(repo):
     (repo.folder / "all/leak.yaml").unlink()
     found = repo.cli("diff", "HEAD", "--scenarios", "all", "--json").json
     assert [rule["id"] for rule in found["newlyUnprotected"]] == ["R01"]
+
+
+def test_diff_lists_the_checks_that_a_scenario_lost(repo):
+    prepare(repo, step(ANSWERS, OK, KEEPS_SECRET), rubric=RUBRIC)
+    commit()
+    prepare(repo, step(ANSWERS, OK))
+    [weakened] = repo.cli("diff", "HEAD", "--scenarios", "all", "--json").json["weakenedEvals"]
+    assert weakened["lostAssertions"] == [json.dumps(KEEPS_SECRET), "criterion secret"]

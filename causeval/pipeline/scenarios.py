@@ -1,5 +1,6 @@
 """What --scenarios and --ledger add to a workspace. Only the runner runs any code."""
 
+import json
 import os
 from pathlib import Path
 
@@ -82,6 +83,9 @@ def _load(options: Options, root: Path, notices: list[Notice]) -> list[Loaded]:
 def _as_eval(scenario: Scenario) -> Eval:
     """All that it does and checks is in its context, so that an edit to any of it changes the eval."""
     context = scenario.model_dump(mode="json", exclude_unset=True, exclude={"id", "product", "claim", "covers", "tags"})
+    checked = (each for step in scenario.steps if not step.allow_failure for each in step.expect)
+    checks = [json.dumps(each.as_written, ensure_ascii=False) for each in checked]
+    context["scenarioChecks"] = checks + [f"criterion {each.id}" for each in scenario.rubric]
     return Eval(id=scenario.id, description=scenario.claim, covers=scenario.covers, tags=scenario.tags, context=context)
 
 
