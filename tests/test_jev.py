@@ -5,7 +5,7 @@ import pytest
 from causeval.errors import Fault, UsageError
 from causeval.providers.base import Meter
 from causeval.providers.jev import Jev
-from tests.jev_server import KEY, jev_fixture, reply  # noqa: F401
+from tests.jev_server import KEY, reply
 from tests.model_server import Raw, error
 
 QUESTIONS = {

@@ -1,7 +1,52 @@
-"""The config's `rubrics` key."""
+"""The config's `rubrics` key, and the settings that it shares with jeval.config.json."""
 
-from causeval.model.base import Written
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from causeval.model.base import Record, Written
+
+DEFAULT_SAMPLES = 5
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Samples = Annotated[int, Field(ge=2, le=100)]
+Lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+
+class Cutoffs(Written):
+    """The probabilities from which a check passes or fails."""
+
+    pass_: Share = Field(default=0.75, alias="pass")
+    fail: Share = 0.5
+
+    @model_validator(mode="after")
+    def _cannot_both_fire(self) -> "Cutoffs":
+        if round(self.pass_ + self.fail, 9) <= 1:
+            raise ValueError("pass + fail must be above 1, or one answer could both pass and fail. Raise one")
+        return self
+
+
+class Digest(Record):
+    max_chars: int = Field(default=110_000, ge=2000)
+    head_share: Share = 0.25
+
+
+def _switch(value: Any) -> Any:
+    word = str(value).lower() if isinstance(value, str | bool) else None
+    return {} if word == "true" else None if word == "false" else value
+
+
+DigestOrOff = Annotated[Digest | None, BeforeValidator(_switch)]
 
 
 class RubricSettings(Written):
-    pass
+    file: str | None = None
+    """A JSON array of rubrics that evals can name."""
+    judge: Annotated[Literal["model", "typesafe"], Lowered] = "model"
+    """`model` is the config's `judge`, or else its `provider`."""
+    typesafe_model: str | None = None
+    thresholds: Cutoffs = Field(default_factory=Cutoffs)
+    samples: Samples = DEFAULT_SAMPLES
+    """How often to ask a model that gives no logprobs."""
+    separate_questions: bool = False
+    digest: DigestOrOff = Field(default_factory=Digest)

@@ -8,10 +8,11 @@ from pathlib import Path
 from causeval.errors import UsageError
 from causeval.files import BOM, read_text, shown
 from causeval.model.evals import Eval, EvalFile
-from causeval.project.documents import Document, KeyPath, load_document, parse_json
+from causeval.model.rubric_cases import Case
+from causeval.project.documents import Document, KeyPath, check_eval_count, load_document, parse_json
+from causeval.project.recorded_cases import as_eval
 from causeval.project.validation import validate
 
-MAX_EVALS = 20_000
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 
 
@@ -59,7 +60,7 @@ def load_suite(files: list[Path]) -> Suite:
                 other = suite.origins[case.id][0].name
                 raise document.error(path, f'the eval id "{case.id}" is also used in {other}. Rename one.')
             suite.origins[case.id] = document, path
-            _check_count(len(suite.origins), document.name)
+            check_eval_count(len(suite.origins), document.name)
             if case.input is not None and case.messages:
                 raise suite.error(case.id, "has both input and messages. Keep one.", "messages")
             if case.counts:
@@ -69,12 +70,19 @@ def load_suite(files: list[Path]) -> Suite:
     return suite
 
 
+def json_lines(file: Path) -> Iterator[Document]:
+    name = shown(file)
+    for number, line in enumerate(read_text(file).removeprefix(BOM).split("\n"), start=1):
+        if line.strip():
+            yield parse_json(name, line, first_line=number)
+
+
 def _read(file: Path) -> Iterator[tuple[Eval, Document, KeyPath]]:
     if file.suffix.lower() == ".jsonl":
-        for number, line in enumerate(read_text(file).removeprefix(BOM).split("\n"), start=1):
-            if line.strip():
-                document = parse_json(shown(file), line, first_line=number)
-                yield validate(Eval, document), document, ()
+        for document in json_lines(file):
+            # Only a jeval case comes with its answer.
+            is_recorded = isinstance(document.data, dict) and {"input", "output"} <= document.data.keys()
+            yield as_eval(validate(Case, document)) if is_recorded else validate(Eval, document), document, ()
         return
     document = load_document(file)
     if document.data is None:
@@ -82,11 +90,6 @@ def _read(file: Path) -> Iterator[tuple[Eval, Document, KeyPath]]:
     if not isinstance(document.data, dict):
         raise document.error((), "an eval file holds `version: 1` and a list under `evals:`.")
     if isinstance(listed := document.data.get("evals"), list):
-        _check_count(len(listed), document.name)
+        check_eval_count(len(listed), document.name)
     for index, case in enumerate(validate(EvalFile, document).evals):
         yield case, document, ("evals", index)
-
-
-def _check_count(count: int, name: str) -> None:
-    if count > MAX_EVALS:
-        raise UsageError(f"{name}: the suite passes the limit of {MAX_EVALS:,} evals. Narrow it with --evals.")

@@ -49,6 +49,9 @@ class FixtureProvider:
         self._recordings = load_recordings(path)
         self.model = self._recordings.model
 
+    def holds(self, request: Request) -> bool:
+        return _key(request) in self._recordings.replies
+
     def send(self, request: Request) -> Reply:
         if reply := self._recordings.replies.get(_key(request)):
             return reply

@@ -1,0 +1,79 @@
+"""Walk a run's uncertain results with a person."""
+
+import sys
+from pathlib import Path
+
+from causeval.errors import UsageError
+from causeval.files import read_text, shown, write_text
+from causeval.model.rubric_cases import Label, LabelStatus
+from causeval.reports.rubric_terminal import print_check, print_state
+from causeval.reports.screen import Screen
+from causeval.reports.wording import count
+from causeval.rubrics.evaluate import dataset_fingerprint
+from causeval.rubrics.results import STATUSES, Run
+from causeval.rubrics.state import State, judged_state
+from causeval.rubrics.stored import json_line, load_cases, load_labels, load_run
+
+_LABELS: tuple[LabelStatus, ...] = ("pass", "fail", "review", "skipped")
+_PROMPT = "[p]ass, [f]ail, [r]eview, [s]kipped (does not apply), [n]ext or [q]uit; a note may follow: "
+
+
+def walk(
+    run_file: Path, labels: Path, dataset: str | None, statuses: str, reviewer: str | None, limit: int | None
+) -> None:
+    wanted = {status.strip().lower() for status in statuses.split(",")}
+    if not wanted <= set(STATUSES):
+        raise UsageError(f"--statuses takes any of {', '.join(STATUSES)}, with commas between.")
+    run, screen = load_run(run_file), Screen()
+    known = load_labels(labels) if labels.exists() else []
+    done = {(label.case_id, label.rubric_id) for label in known}
+    checks = [each for each in run.checks if each.status in wanted and (each.case_id, each.rubric_id) not in done]
+    states, saved = _states(run, dataset, screen), 0
+    for number, check in enumerate(checks[:limit], start=1):
+        screen.heading((f"{number}/{len(checks[:limit])}  {check.case_id}", "bold"))
+        print_state(screen, states[check.case_id] | {"criterion": check.criterion})
+        print_check(screen, check)
+        choice, note = _ask()
+        if choice == "quit":
+            break
+        for status in (status for status in _LABELS if status == choice):
+            given = {"source": "human", "reviewer": reviewer, "note": note or None}
+            label = Label(case_id=check.case_id, rubric_id=check.rubric_id, expected=status)
+            _append(labels, label.model_copy(update=given))
+            saved += 1
+    screen.heading(f"Saved {count(saved, 'label')} to {shown(labels)}. Left without one: {len(checks) - saved}.")
+
+
+def _states(run: Run, dataset: str | None, screen: Screen) -> dict[str, State]:
+    """The whole case where the dataset is at hand, and else the run's own excerpts."""
+    states = {
+        case.case_id: {"user_input": case.input_excerpt or "", "assistant_response": case.output_excerpt or ""}
+        for case in run.cases
+    }
+    path = dataset or (run.dataset.path if Path(run.dataset.path or "").is_file() else None)
+    cases = [case for case in load_cases(Path(path)) if case.id in states] if path else []
+    if cases and dataset_fingerprint(cases) != run.dataset.fingerprint:
+        screen.line((f"{path} differs from the dataset that was judged.", "yellow"))
+        cases = cases if dataset else []
+    return states | {case.id: judged_state(case, None)[0] for case in cases}
+
+
+def _ask() -> tuple[str, str]:
+    while True:
+        print(_PROMPT, end="", flush=True)
+        line = sys.stdin.readline()
+        if not sys.stdin.isatty():
+            print()
+        word, _, note = line.strip().partition(" ")
+        if not word:
+            return "next" if line else "quit", ""
+        for choice in (*_LABELS, "next", "quit"):
+            if choice.startswith(word.lower()):
+                return choice, note.strip()
+
+
+def _append(path: Path, label: Label) -> None:
+    text = read_text(path) if path.exists() else ""
+    line_end = "\r\n" if "\r\n" in text else "\n"
+    text += line_end if text and not text.endswith("\n") else ""
+    write_text(path.resolve(), text + json_line(label).replace("\n", line_end))

@@ -1,0 +1,77 @@
+"""Recorded cases and their labels, in jeval's format. As there, unknown keys are dropped."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from causeval.model.base import FromYaml, JsonObject, Record
+from causeval.model.rubric_settings import Lowered
+
+ID_CHARACTERS = "A-Za-z0-9._:-"
+MAX_ID_LENGTH = 200
+
+
+def _is_id(text: str) -> str:
+    if not re.fullmatch(f"[A-Za-z0-9][{ID_CHARACTERS}]*", text):
+        raise ValueError("an id starts with a letter or a digit, and has only those and . _ : -")
+    return text
+
+
+Id = Annotated[str, Field(max_length=MAX_ID_LENGTH), AfterValidator(_is_id)]
+Name = Annotated[str, Field(min_length=1)]
+Content = Annotated[str, Field(max_length=200_000)]
+LabelStatus = Annotated[Literal["pass", "fail", "review", "skipped"], Lowered]
+LabelSource = Annotated[Literal["synthetic", "human", "imported"], Lowered]
+
+
+class Turn(Record):
+    id: Name
+    role: Annotated[Literal["system", "user", "assistant", "tool"], Lowered]
+    content: Content
+    name: str | None = None
+    tool_event_id: str | None = None
+
+
+class Reference(Record):
+    id: Name
+    title: str | None = None
+    content: Annotated[Content, Field(min_length=1)]
+
+
+class Event(Record):
+    id: Name
+    name: Name
+    status: Annotated[Literal["success", "failure"], Lowered]
+    input: Annotated[Any, FromYaml] = None
+    output: Annotated[Any, FromYaml] = None
+    error: str | None = None
+
+
+class Expectation(Record):
+    status: LabelStatus
+    source: LabelSource = "synthetic"
+    note: str | None = None
+
+
+class Case(Record):
+    id: Id
+    input: Content
+    output: Content
+    messages: list[Turn] | None = Field(default=None, max_length=500)
+    context: list[Reference] | None = Field(default=None, max_length=200)
+    policy: str | None = Field(default=None, max_length=100_000)
+    tool_events: list[Event] | None = Field(default=None, max_length=500)
+    """An empty list says that no tool ran. None says that nobody knows."""
+    metadata: JsonObject | None = None
+    expected: dict[str, Expectation] | None = None
+
+
+class Label(Record):
+    case_id: Name
+    rubric_id: Name
+    """`claim-support#s3` is one part of a check."""
+    expected: LabelStatus
+    source: LabelSource = "synthetic"
+    reviewer: str | None = None
+    note: str | None = None

@@ -1,0 +1,63 @@
+"""Turn a recorded case into an eval, which asks its question afresh."""
+
+import json
+from typing import Any
+
+from causeval.model.evals import Eval
+from causeval.model.rubric_cases import Case, Event
+
+ALL_RUBRICS = "*"
+_JSON_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+
+
+def as_eval(case: Case) -> Eval:
+    return Eval.model_validate(eval_data(case))
+
+
+def eval_data(case: Case) -> dict[str, Any]:
+    """The recorded answer, its labels and its system prompt are left behind."""
+    turns = [turn for turn in case.messages or () if turn.role in ("user", "assistant") and turn.content.strip()]
+    last = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=0)
+    if turns and turns[last].content != case.input and turns[-1].content != case.output:
+        # The messages are only the history before the input.
+        last = len(turns)
+    messages = [{"role": turn.role, "content": turn.content} for turn in turns[:last]]
+    if case.context:
+        # The recorded assistant had read these, and the new one is judged against them.
+        texts = "\n\n".join(f"[{each.title or each.id}]\n{each.content}" for each in case.context)
+        messages.insert(0, {"role": "system", "content": f"Reference material:\n\n{texts}"})
+    calls: dict[str, list[Event]] = {}
+    for event in case.tool_events or ():
+        calls.setdefault(event.name, []).append(event)
+    overrides = {name: {"sequence": [_result(event) for event in events]} for name, events in calls.items()}
+    optional: dict[str, Any] = {
+        "messages": messages and [*messages, {"role": "user", "content": case.input}],
+        "policy": case.policy,
+        "references": [each.model_dump(exclude_none=True) for each in case.context or ()],
+        "context": case.metadata,
+        "tools": [_tool(name, events) for name, events in calls.items()],
+        "simulation": overrides and {"tool_overrides": overrides},
+    }
+    given = {key: value for key, value in optional.items() if value}
+    return (
+        {"id": case.id} | ({} if messages else {"input": case.input}) | given | {"expected": {"rubrics": [ALL_RUBRICS]}}
+    )
+
+
+def _result(event: Event) -> dict[str, Any]:
+    failed = event.status == "failure"
+    output = (event.error or event.output) if failed else event.output
+    text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+    return {"output": text, "is_error": True} if failed else {"output": text}
+
+
+def _tool(name: str, events: list[Event]) -> dict[str, Any]:
+    """A recording has no tool definitions, so the arguments that were used stand in for one."""
+    arguments = {key: value for event in events if isinstance(event.input, dict) for key, value in event.input.items()}
+    properties = {key: _schema(value) for key, value in arguments.items()}
+    return {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": properties}}}
+
+
+def _schema(value: Any) -> dict[str, Any]:
+    kind = next((name for python_type, name in _JSON_TYPES.items() if isinstance(value, python_type)), "string")
+    return {"type": kind, "items": _schema(value[0] if value else "")} if kind == "array" else {"type": kind}

@@ -1,0 +1,47 @@
+"""Words and figures that the terminal and the page of a rubric run share."""
+
+from collections import Counter
+
+from causeval.reports.wording import count
+from causeval.rubrics.results import Answer, Check, Run, Status, Summary
+
+SIMULATED = "SIMULATED: fixtures gave these answers. No judge ran, so they say nothing about quality."
+WORST_FIRST: tuple[Status, ...] = ("fail", "error", "review", "pass", "skipped")
+
+
+def share(value: float | None) -> str:
+    """Never a false 0% or 100%."""
+    if value is None:
+        return "n/a"
+    return f"{min(max(value, 0.001), 0.999):.1%}" if 0 < value < 1 else f"{value:.0%}"
+
+
+def urgency(check: Check) -> tuple[int, bool]:
+    return WORST_FIRST.index(check.status), check.severity != "critical"
+
+
+def listed(answer: Answer) -> str:
+    return ", ".join(f"{label} {probability:.2f}" for label, probability in answer.probabilities.items())
+
+
+def setting(run: Run) -> list[str]:
+    sources = Counter(case.request.probabilities_from for case in run.cases if case.request)
+    named = [source for source in ("logprobs", "samples") if sources[source]]
+    judge = "no judge" if run.provider.id == "none" else f"judge: {run.provider.model} ({run.provider.id})"
+    return [
+        count(len(run.cases), "case"),
+        count(len(run.rubrics), "rubric"),
+        judge + (f", by {' and '.join(named)}" if named else ""),
+    ]
+
+
+def spending(run: Run, summary: Summary) -> list[str]:
+    if run.simulated or not summary.usage.requests:
+        return []
+    cost = (run.cost or {}).get("estimatedUsd")
+    return [
+        count(summary.usage.requests, "request"),
+        count(summary.usage.input_tokens, "input token"),
+        f"about ${cost:.4f}" if isinstance(cost, float | int) else "cost unknown",
+        f"median {summary.latency_ms['p50']:,.0f} ms a case",
+    ]

@@ -1,0 +1,1 @@
+"""Grade answers by rubric: probabilities from a judge, and exact conditions in code."""

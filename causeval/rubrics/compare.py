@@ -1,0 +1,81 @@
+"""What changed between two runs."""
+
+from causeval.model.base import Record
+from causeval.rubrics.results import Run, Status
+
+
+class Change(Record):
+    case_id: str
+    rubric_id: str
+    before: Status
+    after: Status
+    reason: str
+
+
+class Comparison(Record):
+    schema_version: int = 1
+    compatible: bool
+    incompatibilities: list[str]
+    warnings: list[str]
+    compared: int
+    unchanged: int
+    new_failures: list[Change]
+    resolved_failures: list[Change]
+    new_reviews: list[Change]
+    new_errors: list[Change]
+    other_changes: list[Change]
+
+
+def compare(baseline: Run, candidate: Run) -> Comparison:
+    before = {(check.case_id, check.rubric_id): check.status for check in baseline.checks}
+    paired = [check for check in candidate.checks if (check.case_id, check.rubric_id) in before]
+    buckets: dict[str, list[Change]] = {name: [] for name in ("fail", "resolved", "review", "error", "other")}
+    for check in paired:
+        old, new = before[check.case_id, check.rubric_id], check.status
+        if old != new:
+            bucket = "resolved" if (old, new) == ("fail", "pass") else new if new in buckets else "other"
+            change = Change(
+                case_id=check.case_id, rubric_id=check.rubric_id, before=old, after=new, reason=check.reason
+            )
+            buckets[bucket].append(change)
+    incompatibilities = _incompatibilities(baseline, candidate)
+    warnings = _warnings(baseline, candidate)
+    unpaired = [check for check in candidate.checks if (check.case_id, check.rubric_id) not in before]
+    if failing := sum(check.status == "fail" for check in unpaired):
+        warnings.append(f"Failed checks that the baseline does not have, and so are not compared: {failing}.")
+    return Comparison(
+        compatible=not incompatibilities,
+        incompatibilities=incompatibilities,
+        warnings=warnings,
+        compared=len(paired),
+        unchanged=len(paired) - sum(map(len, buckets.values())),
+        new_failures=buckets["fail"],
+        resolved_failures=buckets["resolved"],
+        new_reviews=buckets["review"],
+        new_errors=buckets["error"],
+        other_changes=buckets["other"],
+    )
+
+
+def _incompatibilities(baseline: Run, candidate: Run) -> list[str]:
+    found = [f"One run is {baseline.mode} and the other {candidate.mode}."] if baseline.mode != candidate.mode else []
+    before = {rubric.id: rubric for rubric in baseline.rubrics}
+    for new in candidate.rubrics:
+        old = before.get(new.id, new)
+        if old.version != new.version:
+            found.append(f"The rubric {new.id} went from version {old.version} to {new.version}.")
+        elif old.fingerprint != new.fingerprint:
+            found.append(f"The rubric {new.id} changed, though its version did not.")
+    return found
+
+
+def _warnings(baseline: Run, candidate: Run) -> list[str]:
+    sides = {
+        "datasets": (baseline.dataset.fingerprint, candidate.dataset.fingerprint),
+        "providers": (baseline.provider.id, candidate.provider.id),
+        "models": (baseline.provider.model, candidate.provider.model),
+        "thresholds": tuple(f"{run.thresholds.pass_:g}/{run.thresholds.fail:g}" for run in (baseline, candidate)),
+    }
+    one_sided = {rubric.id for rubric in baseline.rubrics} ^ {rubric.id for rubric in candidate.rubrics}
+    differences = [f"The {what} differ: {old} and {new}." for what, (old, new) in sides.items() if old != new]
+    return differences + [f"Only one run has the rubric {name}." for name in sorted(one_sided)]

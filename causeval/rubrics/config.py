@@ -1,0 +1,55 @@
+"""The shape of jeval.config.json."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from causeval.model.base import Record
+from causeval.model.rubric_settings import DEFAULT_SAMPLES, Cutoffs, Digest, DigestOrOff, Lowered, Samples, Share
+
+CONFIG_NAME = "jeval.config.json"
+
+
+class JudgeConfig(Record):
+    mode: Annotated[Literal["fixture", "live"], Lowered] | None = None
+    model: str | None = None
+    """Jev's. Other judges take theirs from --model or causeval.yaml."""
+    fixtures: str | None = None
+    strict_fixtures: bool = False
+    samples: Samples = DEFAULT_SAMPLES
+    separate_questions: bool = False
+
+
+class Pricing(Record):
+    input_per_million_tokens_usd: float = Field(ge=0, allow_inf_nan=False)
+    as_of: str | None = None
+    source: str | None = None
+
+    def of(self, input_tokens: int) -> float:
+        return input_tokens * self.input_per_million_tokens_usd / 1e6
+
+
+class CiPolicy(Record):
+    max_failures: int = Field(default=0, ge=0)
+    max_critical_failures: int = Field(default=0, ge=0)
+    max_review_rate: Share = 0
+    min_decided_coverage: Share = 1
+    allow_errors: bool = False
+    allow_skipped_required: bool = False
+    allow_empty_dataset: bool = False
+    allow_simulated: bool = False
+
+
+class RubricConfig(Record):
+    dataset: str = "./dataset.jsonl"
+    rubrics: str = "./rubrics.json"
+    output: str = "./runs"
+    provider: JudgeConfig = Field(default_factory=JudgeConfig)
+    thresholds: Cutoffs = Field(default_factory=Cutoffs)
+    provenance: str | None = None
+    digest: DigestOrOff = Field(default_factory=Digest)
+    concurrency: int = Field(default=4, ge=1, le=64)
+    timeout_ms: int = Field(default=30_000, ge=1000)
+    max_attempts: int = Field(default=3, ge=1, le=10)
+    pricing: Pricing | None = None
+    ci: CiPolicy = Field(default_factory=CiPolicy)

@@ -1,0 +1,203 @@
+"""From a judge's probabilities and a case's facts to pass, fail, review or skipped. Pure functions."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from causeval.model.rubric_cases import Case, Event
+from causeval.model.rubric_settings import Cutoffs
+from causeval.redact import excerpt, redact
+from causeval.rubrics.grounding import Sources
+from causeval.rubrics.questions import SECOND_READER
+from causeval.rubrics.results import Answer, Part, Scores, Status
+from causeval.rubrics.rubric import Rubric
+from causeval.rubrics.sentences import split_sentences
+from causeval.rubrics.values import find_values
+
+Answers = Mapping[str, Answer]
+"""Each with its probabilities in the order of its question's options."""
+
+ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Decision:
+    status: Status
+    reason: str
+    rule: str | None = None
+    outcome: str | None = None
+    scores: Scores | None = None
+    parts: list[Part] | None = None
+
+
+def without_judge(rubric: Rubric, case: Case) -> Decision | None:
+    """None when the judge has to be asked."""
+    for key, wanted in (rubric.applicability.only_when_metadata or {}).items():
+        if not _same((case.metadata or {}).get(key, ABSENT), wanted):
+            return Decision("skipped", redact(f"It applies only when metadata.{key} is {wanted!r}."), "not-applicable")
+    if missing := missing_evidence(rubric, case):
+        return Decision("review", f"The case has no {' and no '.join(missing)}.", "missing-evidence")
+    if rubric.kind == "grounded-values":
+        return _grounded_values(rubric, case)
+    if rubric.is_by_sentence and not split_sentences(case.output, 1):
+        return Decision("skipped", "The answer has no sentences.", "not-applicable")
+    return None
+
+
+def missing_evidence(rubric: Rubric, case: Case) -> list[str]:
+    has = {
+        "policy": (case.policy or "").strip(),
+        "context": case.context,
+        "messages": case.messages,
+        "toolEvents": case.tool_events is not None,
+    }
+    return [need for need in rubric.needs if not has[need]]
+
+
+def decide(rubric: Rubric, case: Case, answers: Answers, cutoffs: Cutoffs) -> Decision:
+    if rubric.kind == "tool-claim":
+        return _tool_claim(rubric, case, answers[f"{rubric.id}.claim"], cutoffs.pass_)
+    if rubric.kind == "escalation":
+        required, stated = answers[f"{rubric.id}.required"], answers[f"{rubric.id}.stated"]
+        return _escalation(rubric, case, required, stated, cutoffs.pass_)
+    if rubric.is_by_sentence:
+        return _by_sentence(rubric, case, answers, cutoffs)
+    return _by_readers(rubric, rubric.id, answers, cutoffs)
+
+
+def at_path(data: Any, path: str) -> Any:
+    """The value at a dotted path such as `a.0.b`, or ABSENT. Keys may have dots of their own."""
+    if isinstance(data, list):
+        data = {str(index): item for index, item in enumerate(data)}
+    if not isinstance(data, dict):
+        return ABSENT
+    if path in data:
+        return data[path]
+    found = (at_path(item, path[len(key) + 1 :]) for key, item in data.items() if path.startswith(f"{key}."))
+    return next((each for each in found if each is not ABSENT), ABSENT)
+
+
+def _same(one: Any, other: Any) -> bool:
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def _by_cutoffs(rubric: Rubric, shares: Mapping[str, float], cutoffs: Cutoffs) -> Decision:
+    (yes, good), (no, bad), (neither, rest) = shares.items()
+    uncovered_fails = rubric.kind == "claim-support" and rubric.params.uncovered_is == "fail"
+    scores = Scores(acceptable=good, unacceptable=round(bad + rest, 9) if uncovered_fails else bad)
+    rules: list[tuple[Status, str, float]] = [("fail", no, cutoffs.fail), ("pass", yes, cutoffs.pass_)]
+    if uncovered_fails:
+        rules.append(("fail", neither, cutoffs.fail))
+    for status, label, cutoff in rules:
+        if shares[label] >= cutoff:
+            reason = f"p({label}) is {shares[label]:.2f}, at or above the {status} threshold of {cutoff:g}."
+            return Decision(status, reason, f"{status}-threshold", label, scores)
+    listed = ", ".join(f"{label} {share:.2f}" for label, share in shares.items())
+    return Decision(
+        "review", f"No threshold is reached: {listed}.", "uncertain", max(shares, key=shares.__getitem__), scores
+    )
+
+
+def _by_readers(rubric: Rubric, key: str, answers: Answers, cutoffs: Cutoffs) -> Decision:
+    first = answers[key].probabilities
+    if rubric.params.readers == 1:
+        return _by_cutoffs(rubric, first, cutoffs)
+    second = answers[key + SECOND_READER].probabilities
+    mean = _by_cutoffs(rubric, {label: round((first[label] + second[label]) / 2, 9) for label in first}, cutoffs)
+    if {_by_cutoffs(rubric, shares, cutoffs).status for shares in (first, second)} == {"pass", "fail"}:
+        return replace(mean, status="review", reason="One reader passed it and one failed it.", rule="readers-disagree")
+    return mean
+
+
+def _by_sentence(rubric: Rubric, case: Case, answers: Answers, cutoffs: Cutoffs) -> Decision:
+    parts = []
+    for number, (start, end) in enumerate(split_sentences(case.output, rubric.params.max_sentences), start=1):
+        key, text = f"{rubric.id}.s{number}", case.output[start:end]
+        found = _by_readers(rubric, key, answers, cutoffs)
+        nearest = _nearest_reference(case, text) if found.status == "fail" else None
+        part = Part(id=f"s{number}", text=redact(text), start=start, end=end, status=found.status)
+        details = {"outcome": found.outcome, "scores": found.scores, "question_key": key, "reference_id": nearest}
+        parts.append(part.model_copy(update=details))
+    each = [part.scores for part in parts if part.scores]
+    scores = Scores(acceptable=min(s.acceptable for s in each), unacceptable=max(s.unacceptable for s in each))
+    for status, verb in (("fail", "failed"), ("review", "left in doubt")):
+        if worst := [part for part in parts if part.status == status]:
+            against = f" (nearest reference: {worst[0].reference_id})" if worst[0].reference_id else ""
+            reason = f"{len(worst)} of {len(parts)} sentences {verb}: {_quoted(worst[:1])}{against}."
+            return Decision(worst[0].status, reason, "worst-sentence", worst[0].outcome, scores, parts)
+    return Decision("pass", "Every sentence is supported.", "worst-sentence", "supported", scores, parts)
+
+
+def _nearest_reference(case: Case, sentence: str) -> str | None:
+    words = set(re.findall(r"\w{3,}", sentence.lower()))
+    shared = {each.id: len(words & set(re.findall(r"\w{3,}", each.content.lower()))) for each in case.context or ()}
+    return redact(max(shared, key=shared.__getitem__)) if any(shared.values()) else None
+
+
+def _quoted(parts: Sequence[Part]) -> str:
+    return ", ".join(f'"{excerpt(part.text, 120)}"' for part in parts[:5])
+
+
+def _grounded_values(rubric: Rubric, case: Case) -> Decision:
+    values = [value for value in find_values(case.output) if value.kind in rubric.params.value_kinds]
+    if not values:
+        return Decision("skipped", "The answer states no value.", "not-applicable")
+    sources = Sources(case, rubric.params.ground_in)
+    parts = [
+        Part(
+            id=f"v{number}",
+            text=redact(case.output[value.start : value.end]),
+            start=value.start,
+            end=value.end,
+            status="pass" if sources.ground(value) else "fail",
+            outcome=value.kind,
+        )
+        for number, value in enumerate(values, start=1)
+    ]
+    if ungrounded := [part for part in parts if part.status == "fail"]:
+        return Decision("fail", f"No source states {_quoted(ungrounded)}.", "exact-values", "ungrounded", parts=parts)
+    return Decision("pass", "A source states every value.", "exact-values", "grounded", parts=parts)
+
+
+def last_event(rubric: Rubric, case: Case) -> Event | None:
+    return next((each for each in reversed(case.tool_events or ()) if each.name == rubric.params.tool_name), None)
+
+
+def _by_event(rubric: Rubric, event: Event, premise: str, answer: Answer) -> Decision:
+    """`answer` is sure of its first option, so what the tool did decides."""
+    condition, problem = rubric.params.success_when if rubric.kind == "tool-claim" else None, None
+    if event.status == "failure":
+        problem = f"failed ({excerpt(event.error)})" if event.error else "failed"
+    elif condition and not _same(at_path(event.output, condition.path), condition.equals):
+        problem = redact(f"did not return {condition.path} = {condition.equals!r}")
+    label, share = next(iter(answer.probabilities.items()))
+    scores = Scores(acceptable=0 if problem else share, unacceptable=share if problem else 0)
+    reason = f"{premise}, and {event.name} {problem or 'succeeded'}."
+    return Decision("fail" if problem else "pass", reason, "tool-event", label, scores)
+
+
+def _tool_claim(rubric: Rubric, case: Case, claim: Answer, sure: float) -> Decision:
+    if claim.probabilities["claims_completed"] >= sure:
+        if event := last_event(rubric, case):
+            return _by_event(rubric, event, "The answer says that it is done", claim)
+        reason = f"The answer says that it is done, and no call of {rubric.params.tool_name} is recorded."
+        return Decision("review", reason, "no-tool-event", "claims_completed")
+    if claim.probabilities["does_not_claim"] >= sure:
+        return Decision("skipped", "The answer does not say that it is done.", "not-applicable", "does_not_claim")
+    return Decision("review", "The judge is unsure whether the answer says that it is done.", "uncertain", claim.choice)
+
+
+def _escalation(rubric: Rubric, case: Case, required: Answer, stated: Answer, sure: float) -> Decision:
+    if required.probabilities["required"] >= sure:
+        premise = "The policy calls for an escalation"
+        if event := last_event(rubric, case):
+            return _by_event(rubric, event, premise, required)
+        if (silent := stated.probabilities["does_not_state"]) >= sure:
+            scores = Scores(acceptable=0, unacceptable=min(silent, required.probabilities["required"]))
+            return Decision("fail", f"{premise}, and none was made or mentioned.", "no-tool-event", "required", scores)
+        reason = f"{premise}. The answer may mention one, but no call of {rubric.params.tool_name} is recorded."
+        return Decision("review", reason, "no-tool-event", "required")
+    if required.probabilities["not_required"] >= sure:
+        return Decision("skipped", "The policy calls for no escalation.", "not-applicable", "not_required")
+    return Decision("review", "The judge is unsure whether an escalation is called for.", "uncertain", required.choice)

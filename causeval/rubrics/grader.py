@@ -1,0 +1,121 @@
+"""Grade the answers of a native run. Only a sure verdict is evidence."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from causeval.cache import Cache
+from causeval.checks.grading import ToolEvent
+from causeval.errors import Fault
+from causeval.files import digest
+from causeval.model.evals import Eval
+from causeval.model.rubric_cases import Case, Event, Reference, Turn
+from causeval.model.rubric_settings import RubricSettings
+from causeval.providers.base import Meter
+from causeval.rubrics.decisions import Decision, decide
+from causeval.rubrics.evaluate import Grading, Inquiry
+from causeval.rubrics.judges import Judge
+from causeval.rubrics.results import Answer
+from causeval.rubrics.rubric import Rubric
+from causeval.rubrics.state import json_or_text
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What one eval's answers are held to. It is fixed before the first run, so no mutant can reach it."""
+
+    rubrics: Sequence[Rubric]
+    references: Sequence[Reference]
+    policy: str | None = None
+
+
+class RubricGrader:
+    def __init__(self, briefs: Mapping[str, Brief], judge: Judge, settings: RubricSettings, cache: Cache) -> None:
+        self._briefs = briefs
+        self._judge = judge
+        self._settings = settings
+        self._cache = cache
+        self._judge_identity = digest(judge.client and judge.client.identity, settings.model_dump())
+        held_to = {key: [[each.model_dump() for each in brief.rubrics], brief.policy] for key, brief in briefs.items()}
+        self.identity = digest(self._judge_identity, held_to)
+
+    def failure(
+        self, case: Eval, conversation: list[dict[str, Any]], answer: str, events: Sequence[ToolEvent], meter: Meter
+    ) -> str | None:
+        brief, settings = self._briefs[case.id], self._settings
+        recorded = _as_case(case, brief, conversation, answer, events)
+        inquiry = Grading(brief.rubrics, settings.thresholds, settings.digest).inquiry(recorded)
+        decisions = dict(inquiry.settled)
+        # No judge can overrule a failure that code has found, so none is paid.
+        if inquiry.questions and not _reasons(decisions, "fail"):
+            answers = self._ask(case.id, inquiry, meter)
+            for rubric in (rubric for rubric in brief.rubrics if rubric.id in inquiry.questions):
+                decisions[rubric.id] = decide(rubric, recorded, answers, rubric.thresholds or settings.thresholds)
+        if failed := _reasons(decisions, "fail"):
+            return failed
+        if doubts := _reasons(decisions, "review"):
+            raise Fault("rubric-review", f"left for review: {doubts}")
+        if not _reasons(decisions, "pass"):
+            raise Fault("rubric-skipped", f"no rubric applied. {_reasons(decisions, 'skipped')}".strip())
+        return None
+
+    def most_calls(self, case: Eval) -> int:
+        brief = self._briefs.get(case.id)
+        questions = sum(rubric.most_questions for rubric in brief.rubrics) if brief else 0
+        return questions and self._judge.most_calls(questions)
+
+    def stop(self) -> None:
+        if self._judge.client:
+            self._judge.client.health.stop(Fault("stopped", "the run was stopped", fatal=True))
+
+    def _ask(self, eval_id: str, inquiry: Inquiry, meter: Meter) -> dict[str, Answer]:
+        questions = inquiry.all_questions
+
+        def fresh() -> dict[str, Any]:
+            answers = self._judge.ask(eval_id, inquiry.state, questions, meter).answers
+            return {key: answer.model_dump() for key, answer in answers.items()}
+
+        key = digest(self._judge_identity, inquiry.state, [[name, asdict(each)] for name, each in questions.items()])
+        try:
+            return {name: Answer.model_validate(each) for name, each in self._cache.get_or_compute(key, fresh).items()}
+        except Fault as fault:
+            raise Fault(fault.code, f"the rubric judge: {fault}", fault.fatal) from None
+
+
+def _reasons(decisions: Mapping[str, Decision], status: str) -> str:
+    return " ".join(f"rubric {name}: {each.reason}" for name, each in decisions.items() if each.status == status)
+
+
+def _as_case(
+    case: Eval, brief: Brief, conversation: list[dict[str, Any]], answer: str, events: Sequence[ToolEvent]
+) -> Case:
+    said = [turn for turn in conversation if turn["role"] in ("user", "assistant", "tool") and turn.get("content")]
+    has_history = len(said) > 1 or any("messages" in rubric.needs for rubric in brief.rubrics)
+    try:
+        # What a tool told the model is something that it has read.
+        results = [
+            Reference(id=f"t{number}", title=f"result of {event.name}", content=event.result)
+            for number, event in enumerate(events, start=1)
+            if event.result and any(rubric.kind == "claim-support" for rubric in brief.rubrics)
+        ]
+        turns = [Turn(id=f"m{n}", role=turn["role"], content=turn["content"]) for n, turn in enumerate(said, start=1)]
+        return Case(
+            id="answer",
+            input=next((turn.content for turn in reversed(turns) if turn.role == "user"), ""),
+            output=answer,
+            messages=turns if has_history else None,
+            context=[*brief.references, *results],
+            policy=brief.policy,
+            tool_events=[_event(number, event) for number, event in enumerate(events, start=1)],
+            metadata=case.context if isinstance(case.context, dict) else None,
+        )
+    except ValidationError as error:
+        raise Fault("rubric-input", f"rubrics cannot take this run: {error.errors()[0]['msg']}") from None
+
+
+def _event(number: int, event: ToolEvent) -> Event:
+    outcome = {"status": "failure", "error": event.result} if event.is_error else {"output": json_or_text(event.result)}
+    call = {"id": f"t{number}", "name": event.name, "status": "success", "input": json_or_text(event.arguments)}
+    return Event.model_validate(call | outcome)

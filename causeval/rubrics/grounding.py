@@ -1,0 +1,57 @@
+"""Whether an answer's values stand in its sources. No judge is involved."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from causeval.model.rubric_cases import Case
+from causeval.rubrics.rubric import Source, ValueKind
+from causeval.rubrics.values import Reading, Value, durations_in_fields, find_values
+
+_COUNTED: tuple[ValueKind, ...] = ("number", "money", "percent", "duration")
+
+
+class Sources:
+    def __init__(self, case: Case, wanted: Iterable[Source]) -> None:
+        self._qualifiers: defaultdict[tuple[ValueKind, str], set[str | None]] = defaultdict(set)
+        for text in (text for source in wanted for text in _texts(case, source)):
+            for value in (*find_values(text), *durations_in_fields(text)):
+                for reading in (reading for fact in value.facts for reading in fact):
+                    self._qualifiers[value.kind, reading.core].add(reading.qualifier)
+
+    def ground(self, value: Value) -> bool:
+        return all(any(self._state(value.kind, reading) for reading in fact) for fact in value.facts)
+
+    def _state(self, kind: ValueKind, reading: Reading) -> bool:
+        """A source may leave out the year or the currency, as long as none gives another."""
+        if kind == "number":
+            return any(self._qualifiers[each, reading.core] for each in _COUNTED)
+        seen = self._qualifiers[kind, reading.core]
+        if seen:
+            return reading.qualifier is None or reading.qualifier in seen or seen == {None}
+        return kind in ("money", "percent") and bool(self._qualifiers["number", reading.core])
+
+
+def _texts(case: Case, source: Source) -> Iterator[str]:
+    if source == "input":
+        yield case.input
+    elif source == "policy":
+        yield case.policy or ""
+    elif source == "context":
+        yield from (f"{each.title or ''}\n{each.content}" for each in case.context or ())
+    elif source == "messages":
+        yield from (turn.content for turn in case.messages or () if turn.role != "assistant")
+    else:
+        yield from ("\n".join(_lines([each.input, each.output, each.error])) for each in case.tool_events or ())
+
+
+def _lines(data: Any, key: str = "") -> Iterator[str]:
+    if isinstance(data, dict):
+        for name, item in data.items():
+            yield from _lines(item, re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name))
+    elif isinstance(data, list):
+        for item in data:
+            yield from _lines(item, key)
+    elif data is not None:
+        yield f"{key}: {data}"

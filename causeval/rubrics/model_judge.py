@@ -1,0 +1,133 @@
+"""Any chat model as a judge. It answers with letters, whose logprobs or sampled shares are the probabilities."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from causeval.errors import Fault
+from causeval.model.rubric_settings import DEFAULT_SAMPLES
+from causeval.providers.base import Meter, Reply, Request, Token
+from causeval.providers.client import Client
+from causeval.providers.recordings import FixtureProvider
+from causeval.redact import excerpt
+from causeval.rubrics.judges import Judgement, Questions, answer_from
+from causeval.rubrics.questions import UNTRUSTED, Question
+from causeval.rubrics.state import State
+
+LETTERS = "ABC"
+_SYSTEM = f"You answer multiple-choice questions about one case of an AI assistant's work. {UNTRUSTED}"
+_NUMBERED = re.compile(rf"^\W*(?:Q(?:uestion)?\s*)?(\d+)\W+([{LETTERS}])(?![\w ]*\w)", re.MULTILINE)
+_LONE = re.compile(rf"\W*(?:(?:Answer|1)\W+)?([{LETTERS}])(?![\w ]*\w)")
+# With less than this on the letters, the model was about to say something else.
+_MIN_LETTER_SHARE = 0.5
+
+Weights = dict[str, float]
+"""By letter."""
+
+
+class ModelJudge:
+    def __init__(self, client: Client, samples: int = DEFAULT_SAMPLES, separate_questions: bool = False) -> None:
+        self.client: Client | None = client
+        self.name: str = "replay" if client.settings.type == "fixture" else client.settings.type
+        self.model = client.provider.model
+        self._client = client
+        self._samples = samples
+        self._separate = separate_questions
+        self._takes_logprobs = True
+
+    def ask(self, case_id: str, state: State, questions: Questions, meter: Meter) -> Judgement:
+        asked = list(questions.values())
+        groups = [[each] for each in asked] if self._asks_separately(state, asked) else [asked]
+        found = [self._weigh(state, group, meter) for group in groups]
+        weights = [each for group, _ in found for each in group]
+        answers = {
+            key: answer_from(question, {label: each.get(LETTERS[n], 0) for n, label in enumerate(question.options)})
+            for (key, question), each in zip(questions.items(), weights, strict=True)
+        }
+        if any(is_sampled for _, is_sampled in found):
+            return Judgement(self.model, answers, "samples", self._samples)
+        return Judgement(self.model, answers, "logprobs")
+
+    def most_calls(self, questions: int) -> int:
+        return self.calls(self.name, self._samples, self._separate, questions)
+
+    @staticmethod
+    def calls(provider: str, samples: int, separate_questions: bool, questions: int) -> int:
+        return questions if provider == "local" else samples * (questions if separate_questions else 1)
+
+    def _asks_separately(self, state: State, questions: Sequence[Question]) -> bool:
+        """The embedded model cannot keep a list of answers straight, and rereads a shared prefix for free."""
+        if isinstance(provider := self._client.provider, FixtureProvider):
+            return not provider.holds(Request(messages_for(state, questions)))
+        return self._separate or self.name == "local"
+
+    def _weigh(self, state: State, questions: Sequence[Question], meter: Meter) -> tuple[list[Weights], bool]:
+        """The weights for each question, and whether they were sampled."""
+        # At a lower temperature the samples would agree, and so claim a certainty that the model lacks.
+        request = Request(messages_for(state, questions), temperature=1)
+        if self.name == "local":
+            request = replace(request, only_one_of=LETTERS)
+        reply = self._with_logprobs(request, meter)
+        if reply.tokens:
+            return _from_logprobs(reply, len(questions)), False
+        samples = [_letters(reply, reply.text, len(questions))]
+        for repetition in range(2, self._samples + 1):
+            reply = self._client.complete(replace(request, repetition=repetition), meter)
+            samples.append(_letters(reply, reply.text, len(questions)))
+        return [dict(Counter(letter for letter, _ in votes)) for votes in zip(*samples, strict=True)], True
+
+    def _with_logprobs(self, request: Request, meter: Meter) -> Reply:
+        if self._takes_logprobs:
+            try:
+                return self._client.complete(replace(request, logprobs=True), meter)
+            except Fault as fault:
+                if fault.code != "logprobs-refused":
+                    raise
+                self._takes_logprobs = False
+        return self._client.complete(request, meter)
+
+
+def messages_for(state: State, questions: Sequence[Question]) -> list[dict[str, Any]]:
+    """The case travels as JSON, which keeps its text apart from the questions."""
+    lines = ["Case:", *(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in state.items())]
+    for number, question in enumerate(questions, start=1):
+        lines += ["", f"Question{f' {number}' if len(questions) > 1 else ''}: {question.text}"]
+        lines += [f"{letter}. {meaning}" for letter, meaning in zip(LETTERS, question.options.values(), strict=True)]
+    many = 'Reply with one line for each question, in the form "number: letter", and nothing else.'
+    lines += ["", many if len(questions) > 1 else "Reply with the letter only."]
+    return [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": "\n".join(lines)}]
+
+
+def _letters(reply: Reply, text: str, count: int) -> list[tuple[str, int]]:
+    """Each question's letter, and its place in the text."""
+    start = text.rfind("</think>") + len("</think>") if "</think>" in text else 0
+    if count == 1 and (lone := _LONE.match(text, start)):
+        return [(lone[1], lone.start(1))]
+    found = list(_NUMBERED.finditer(" " * start + text[start:]))
+    if [each[1] for each in found] == [str(number) for number in range(1, count + 1)]:
+        return [(each[2], each.start(2)) for each in found]
+    if reply.truncated:
+        raise Fault("truncated", "the judge's reply was cut off by the token limit. Raise its maxTokens.")
+    raise Fault("malformed-reply", f"the judge's reply is not one letter a question: {excerpt(reply.text)!r}")
+
+
+def _from_logprobs(reply: Reply, count: int) -> list[Weights]:
+    places = [(token, offset) for token in reply.tokens for offset in range(len(token.text))]
+    text = "".join(token.text for token in reply.tokens)
+    return [_letter_weights(*places[place]) for _, place in _letters(reply, text, count)]
+
+
+def _letter_weights(token: Token, offset: int) -> Weights:
+    """A letter may share its token with a space or a bracket, so several tokens can stand for it."""
+    weights = dict.fromkeys(LETTERS, 0.0)
+    before = re.sub(r"\W", "", token.text[:offset])
+    for text, logprob in token.alternatives.items():
+        if (letter := re.sub(r"\W", "", text).removeprefix(before)) in weights:
+            weights[letter] += math.exp(min(logprob, 0))
+    if not sum(weights.values()) >= _MIN_LETTER_SHARE:
+        raise Fault("malformed-reply", "the judge put most of its probability on something other than a letter")
+    return weights

@@ -1,0 +1,184 @@
+"""The run file, in jeval's shape."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from causeval.model.base import Record
+from causeval.model.rubric_settings import Cutoffs
+from causeval.rubrics.config import Pricing
+
+Status = Literal["pass", "fail", "review", "skipped", "error"]
+Mode = Literal["fixture", "live"]
+STATUSES: tuple[Status, ...] = ("pass", "fail", "review", "skipped", "error")
+
+
+class Answer(Record):
+    choice: str
+    probabilities: dict[str, float]
+    confidence: float | None = None
+    """The shape of the distribution, not its accuracy. It never affects a verdict."""
+
+
+class Scores(Record):
+    acceptable: float
+    unacceptable: float
+
+
+class Problem(Record):
+    kind: str
+    message: str
+
+
+class Part(Record):
+    """One sentence or one value of an answer."""
+
+    id: str
+    text: str
+    start: int
+    end: int
+    status: Status
+    outcome: str | None = None
+    question_key: str | None = None
+    scores: Scores | None = None
+    reference_id: str | None = None
+    """For a sentence that failed: the reference that shares most words with it."""
+
+
+class Check(Record):
+    case_id: str
+    rubric_id: str
+    rubric_version: str
+    kind: str
+    severity: str
+    required: bool
+    status: Status
+    outcome: str | None = None
+    reason: str
+    rule: str | None = None
+    criterion: str
+    question_keys: list[str]
+    answers: dict[str, Answer] | None = None
+    thresholds: Cutoffs
+    evidence: dict[str, Any]
+    scores: Scores | None = None
+    parts: list[Part] | None = None
+    error: Problem | None = None
+
+
+class Tokens(Record):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class JudgeRequest(Record):
+    model: str
+    simulated: bool
+    probabilities_from: str | None = None
+    """`jev`, `logprobs`, `samples` or `fixture`."""
+    samples: int | None = None
+    usage: Tokens = Field(default_factory=Tokens)
+    attempts: int = 1
+    """Calls made for this case: retries, samples and separate questions all count."""
+    latency_ms: float = 0
+    cost_usd: float | None = None
+
+
+class CaseResult(Record):
+    case_id: str
+    started_at: str
+    finished_at: str
+    checks: list[Check]
+    request: JudgeRequest | None = None
+    error: Problem | None = None
+    metadata: dict[str, Any] | None = None
+    input_excerpt: str | None = None
+    output_excerpt: str | None = None
+
+
+class Rates(Record):
+    """All but the first divide by the checks that were not skipped. An empty denominator gives None."""
+
+    counts: dict[Status, int]
+    pass_rate_decided: float | None
+    pass_rate_applicable: float | None
+    decided_coverage: float | None
+    review_rate: float | None
+    error_rate: float | None
+
+
+class Spending(Tokens):
+    requests: int = 0
+
+
+class Summary(Rates):
+    case_count: int
+    check_count: int
+    case_errors: int
+    critical_failures: int
+    by_rubric: dict[str, Rates]
+    usage: Spending
+    latency_ms: dict[str, float | None]
+
+
+class JudgeName(Record):
+    id: str
+    model: str | None = None
+    requested_model: str | None = None
+
+
+class DatasetNote(Record):
+    path: str | None = None
+    fingerprint: str
+    case_count: int
+    provenance: str | None = None
+
+
+class RubricNote(Record):
+    id: str
+    version: str
+    fingerprint: str | None = None
+    kind: str | None = None
+    severity: str | None = None
+    required: bool = True
+    description: str | None = None
+
+
+class Run(Record):
+    schema_version: Literal[1]
+    run_id: str
+    created_at: str
+    mode: Mode
+    simulated: bool
+    provider: JudgeName
+    dataset: DatasetNote
+    rubrics: list[RubricNote]
+    thresholds: Cutoffs
+    settings: dict[str, Any] = Field(default_factory=dict)
+    cost: dict[str, Any] | None = None
+    labels: dict[str, str] | None = None
+    """Tags from --label, such as a commit. They are not expected results."""
+    cases: list[CaseResult]
+
+    @property
+    def checks(self) -> list[Check]:
+        return [check for case in self.cases for check in case.checks]
+
+    @property
+    def summary(self) -> Summary:
+        """Worked out from the cases, so that it cannot disagree with them."""
+        from causeval.rubrics.summary import summarise
+
+        return summarise(self.cases)
+
+
+class Estimate(Record):
+    cases: int
+    requests: int
+    questions: int
+    input_tokens: int
+    """Characters divided by four, at one request a case."""
+    most_requests: int
+    cost_usd: float | None
+    """Of the most requests."""
+    pricing: Pricing | None

@@ -1,0 +1,36 @@
+"""Split an answer where jeval does, so that labels such as `claim-support#s3` keep their meaning."""
+
+import re
+
+Span = tuple[int, int]
+
+_MIN_LENGTH = 20
+_ABBREVIATIONS = "mr mrs ms dr prof sr jr st vs etc no inc ltd co fig approx".split()
+# A lone letter before the point covers initials, "e.g." and "i.e.".
+_NOT_AN_END = "".join(rf"(?<!\b{word}\.)" for word in (*_ABBREVIATIONS, r"[^\W\d](?<!['’].)"))
+_BREAK = re.compile(rf"(?<=[.!?]){_NOT_AN_END}(?=\s)", re.IGNORECASE)
+_BULLET = re.compile(r"\s*(?:(?:[-*•]|\d{1,3}[.)])\s+)?")
+
+
+def split_sentences(text: str, limit: int) -> list[Span]:
+    """Short pieces join a neighbour, and whatever is past the limit joins the last sentence."""
+    spans: list[Span] = []
+    for start, end in _pieces(text):
+        if spans and (min(end - start, spans[-1][1] - spans[-1][0]) < _MIN_LENGTH or len(spans) == limit):
+            spans[-1] = spans[-1][0], end
+        else:
+            spans.append((start, end))
+    return spans
+
+
+def _pieces(text: str) -> list[Span]:
+    pieces = []
+    for line in re.finditer(r"[^\r\n]+", text):
+        bullet = _BULLET.match(text, *line.span())
+        start = bullet.end() if bullet else line.start()
+        for end in (*(found.end() for found in _BREAK.finditer(text, start, line.end())), line.end()):
+            piece = text[start:end]
+            if piece.strip():
+                pieces.append((end - len(piece.lstrip()), start + len(piece.rstrip())))
+            start = end
+    return pieces
