@@ -1,11 +1,12 @@
 """A cache for analysis and judge verdicts. Eval runs never go here."""
 
 import json
+import logging
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,10 @@ import diskcache
 from diskcache.core import MODE_RAW
 
 from causeval.redact import redact_data
+
+log = logging.getLogger("causeval")
+# The Python API prints nothing, where logging would by default print warnings.
+log.addHandler(logging.NullHandler())
 
 # A cache that is damaged or cannot be written costs calls, not the run.
 _UNUSABLE = (sqlite3.Error, OSError, ValueError, TypeError, diskcache.Timeout)
@@ -47,6 +52,7 @@ class Cache:
         self._guard = threading.Lock()
         self._folder = folder
         self._disk: Any = None
+        self._has_warned = False
 
     def get_or_compute(self, key: str, compute: Callable[[], Any]) -> Any:
         """Threads that want the same key wait for one computation."""
@@ -69,11 +75,20 @@ class Cache:
 
     def _read(self, key: str) -> Any:
         if self._folder:
-            with suppress(*_UNUSABLE):
+            with self._tolerating_damage():
                 return self._open().get(key)
         return None
 
     def _write(self, key: str, value: Any) -> None:
         if self._folder and redact_data(value) == value:
-            with suppress(*_UNUSABLE):
+            with self._tolerating_damage():
                 self._open().set(key, value)
+
+    @contextmanager
+    def _tolerating_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except _UNUSABLE as error:
+            if not self._has_warned:
+                self._has_warned = True
+                log.warning("The cache cannot be used (%s), which costs calls. Delete %s.", error, self._folder)

@@ -58,12 +58,19 @@ def redact(text: str) -> str:
 
 def redact_data(value: Any) -> Any:
     """Redact every string in a JSON value."""
+    return _redacted(value, {})
+
+
+def _redacted(value: Any, done: dict[str, str]) -> Any:
+    """Most strings in a report are repeats."""
     if isinstance(value, str):
-        return redact(value)
+        if value not in done:
+            done[value] = redact(value)
+        return done[value]
     if isinstance(value, dict):
-        return {redact_data(key): redact_data(item) for key, item in value.items()}
+        return {_redacted(key, done): _redacted(item, done) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [redact_data(item) for item in value]
+        return [_redacted(item, done) for item in value]
     return value
 
 

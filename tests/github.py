@@ -1,5 +1,6 @@
 """Enough of GitHub to run the action's own steps: a runner, and the comments API on loopback."""
 
+import fnmatch
 import json
 import os
 import re
@@ -61,6 +62,7 @@ class Api(HTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.comments, self.requests, self.is_read_only = [], [], False
+        self.artifacts = {}
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def add(self, body, user=None):
@@ -73,6 +75,7 @@ class Job:
     failed: bool = False
     log: str = ""
     summary: str = ""
+    node: str = ""
     outputs: dict = field(default_factory=dict)
     uploaded: dict = field(default_factory=dict)
 
@@ -112,10 +115,19 @@ def run_action(api, event, inputs, temp, installs=False):
             continue
         if step.get("uses", "").startswith("actions/upload-artifact@"):
             job.uploaded = {path.name: path.read_text() for path in Path(filled(step["with"]["path"])).iterdir()}
+            api.artifacts[filled(step["with"]["name"])] = job.uploaded
+        elif step.get("uses", "").startswith("actions/download-artifact@"):
+            for name in fnmatch.filter(api.artifacts, filled(step["with"]["pattern"])):
+                (folder := Path(filled(step["with"]["path"]), name)).mkdir(parents=True)
+                for file, text in api.artifacts[name].items():
+                    (folder / file).write_text(text)
+        elif step.get("uses", "").startswith("actions/setup-node@"):
+            job.node = filled(step["with"]["node-version"])
         elif step.get("uses", "").startswith("actions/setup-python@"):
             values["steps.python.outputs.python-path"] = sys.executable
         elif step.get("id") == "install" and not installs:
             values["steps.install.outputs.python"] = sys.executable
+            values["steps.install.outputs.downloads"] = str(temp / "downloads")
         else:
             (temp / "output").write_text("")
             command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", filled(step["run"])]

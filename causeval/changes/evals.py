@@ -20,7 +20,10 @@ def assertions(case: EvalData) -> list[str]:
     expected = dict(case.get("expected") or {})
     if not expected.pop("judge", True):
         expected.pop("behavior", None)
-    found = []
+    context = case.get("context")
+    found = [str(each) for each in context.get("scenarioChecks", [])] if isinstance(context, dict) else []
+    for number, turn in enumerate(case.get("turns") or (), 1):
+        found += [f"turn {number} {each}" for each in assertions(turn)]
     for kind, value in expected.items():
         if isinstance(value, list):
             found += [f"{kind} {_shown(item)}" for item in value]

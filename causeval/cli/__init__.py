@@ -1,6 +1,6 @@
 """The command line. Commands import what they need when they run, which keeps --help fast."""
 
-import io
+import gc
 import os
 import signal
 import sys
@@ -10,6 +10,7 @@ import typer
 
 from causeval import __version__
 from causeval.cli import authoring, diff, merge, project, results, rubric, scenario, simulate, starter
+from causeval.cli.streams import forgiving_streams
 from causeval.errors import CausevalError, ExitCode
 
 app = typer.Typer(
@@ -40,17 +41,23 @@ def causeval(
 
 
 def main() -> NoReturn:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    # Imports and reports make many objects and little garbage, so the default spends a tenth of a run collecting.
+    gc.set_threshold(100_000)
     # A cancelled CI job must end its runners just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with forgiving_streams():
+        _run()
+
+
+def _run() -> NoReturn:
     try:
         code = app(prog_name="causeval", standalone_mode=False)
     except typer.TyperException as error:
         _fail(f"{error.format_message()} See --help.")
     except CausevalError as error:
         _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename or 'A file or stream cannot be used'}: {error.strerror or error}.")
     except (KeyboardInterrupt, typer.Abort):
         code = ExitCode.INTERRUPTED
     if code == ExitCode.INTERRUPTED:

@@ -91,7 +91,11 @@ def open_journal(workspace: Workspace, runner: Runner) -> Journal:
         "jitter setting": digest(workspace.config.causal.jitters),
         "model or runner": runner.identity,
     }
-    return Journal(path, inputs, resume)
+    journal = Journal(path, inputs, resume)
+    if journal.damaged_lines:
+        message = f"Lines of the journal that are torn or damaged: {journal.damaged_lines}. Their runs are made again."
+        workspace.notices.append(Notice(code="journal-damaged", message=message))
+    return journal
 
 
 def rule_judge(workspace: Workspace, models: Models) -> RuleJudge | None:

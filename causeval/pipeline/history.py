@@ -170,8 +170,9 @@ class History:
             return [copy] if (copy := export.place(config)).exists() else []
         if self._options.scenarios is not None:
             path = Path(self._options.scenarios)
-            # A scenario may extend or import the files beside it.
-            export.tree(path if path.is_dir() else path.parent, "*.y*ml")
+            # A scenario may extend or import files anywhere.
+            export.tree(self.repository.top, "*.y*ml")
+            export.file(path)
             return [copy] if (copy := export.place(path)).exists() else []
         patterns, folder = (as_list(self._options.evals), Path()) if self._options.evals else (settings.evals, root)
         return [path for pattern in patterns for path in export.eval_files(pattern, folder)]

@@ -91,6 +91,10 @@ class Models:
                 return None
         return Analyst(Asker(client, self._cache, "the analysis model"), self._workspace.options.jobs or DEFAULT_JOBS)
 
+    @property
+    def judge_client(self) -> Client:
+        return self._judge.client
+
     def save_recordings(self) -> None:
         if self._recorder:
             self._recorder.save()

@@ -8,7 +8,8 @@ from causeval.model.base import Notice
 from causeval.model.evals import Eval
 from causeval.model.prompt import PromptFile
 from causeval.pipeline.options import Options
-from causeval.project.evals import MAX_EVALS, Suite
+from causeval.project.documents import MAX_EVALS
+from causeval.project.evals import Suite
 from causeval.runners.junit import JunitRunner
 from causeval.runners.pytest_arguments import split
 from causeval.runners.pytest_source import read_suite

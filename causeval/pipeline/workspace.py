@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from causeval import redact
 from causeval.errors import UsageError, missing_extra
@@ -13,14 +14,15 @@ from causeval.model.config import Causal, Config
 from causeval.model.prompt import PromptFile, PromptTexts
 from causeval.pipeline.options import Options, as_list
 from causeval.pipeline.store import Store
-from causeval.pipeline.suites import open_suite
 from causeval.project.config import LoadedConfig, load_config
 from causeval.project.documents import Document
 from causeval.project.evals import Suite, find_eval_files, load_suite
 from causeval.project.prompts import load_prompt
 from causeval.project.validation import validate
-from causeval.runners.suite import Site, SuiteRunner
 from causeval.simulation.defaults import with_defaults
+
+if TYPE_CHECKING:
+    from causeval.runners.suite import Site, SuiteRunner
 
 
 @dataclass
@@ -33,7 +35,7 @@ class Workspace:
     suite: Suite
     store: Store
     notices: list[Notice]
-    suite_runner: SuiteRunner | None = None
+    suite_runner: "SuiteRunner | None" = None
     """The runner that listed the evals, if one had to."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     started: float = field(default_factory=time.monotonic)
@@ -47,7 +49,9 @@ class Workspace:
         return {file.name: file.text for file in self.files}
 
     @property
-    def site(self) -> Site:
+    def site(self) -> "Site":
+        from causeval.runners.suite import Site
+
         config = self.config
         timeout_ms = config.runner_timeout_ms if "runner_timeout_ms" in config.model_fields_set else None
         return Site(self.loaded.root, self.texts, config.causal.jitters, timeout_ms, config.suite)
@@ -63,6 +67,9 @@ def open_workspace(options: Options, may_run: bool = False) -> Workspace:
     files = _load_prompts(options, loaded)
     workspace = Workspace(options, loaded, config, files, Suite([]), Store.at(options.out, loaded.root), notices)
     if options.has_own_suite:
+        # A scan of eval files has no need of any runner's imports.
+        from causeval.pipeline.suites import open_suite
+
         workspace.suite, workspace.suite_runner = open_suite(options, workspace.site, files, notices, may_run)
     else:
         workspace.suite = _load_evals(options, loaded, files, notices)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from causeval.files import BOM, read_text, shown
 from causeval.model.base import Unquoted
 
 MAX_DEPTH = 100
+MAX_EVALS = 20_000
 MAX_ALIASED_NODES = 1_000_000
 
 KeyPath = Sequence[str | int]
@@ -32,19 +34,59 @@ class Document:
 
     def tree(self) -> yaml.Node | None:
         """The same data with positions. Slow, so it is built only when a position is needed."""
-        text = _NOT_YAML.sub(" ", self.text) if self.is_json else self.text
         try:
-            node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+            node: yaml.Node | None = yaml.compose(self._as_yaml, yaml.SafeLoader)
         except yaml.YAMLError:
             return None
         return node
 
     def error(self, path: KeyPath, message: str) -> UsageError:
-        line, node = 0, self.tree()
-        for step in path:
-            if found := child(node, step):
-                line, node = found[0].start_mark.line, found[1]
+        line = 0
+        with suppress(yaml.YAMLError):
+            for mark in _marks_along(yaml.parse(self._as_yaml, _FAST_LOADER), _present(self.data, path)):
+                line = mark.line
         return UsageError(f"{self.name}:{line + self.first_line}: {message}")
+
+    @property
+    def _as_yaml(self) -> str:
+        return _NOT_YAML.sub(" ", self.text) if self.is_json else self.text
+
+
+def _present(data: Any, path: KeyPath) -> KeyPath:
+    """Without the steps that are not in the data, such as the name of a union's member."""
+    steps = []
+    for step in path:
+        if step in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
+            steps.append(step)
+            data = data[step]
+    return steps
+
+
+def _marks_along(events: Iterator[Any], path: KeyPath) -> Iterator[Any]:
+    """Where each step of the path starts. It streams, since a tree of a large file would not fit in memory."""
+    first = next((event for event in events if isinstance(event, yaml.CollectionStartEvent)), None)
+    for step in path:
+        is_mapping = isinstance(first, yaml.MappingStartEvent)
+        if not isinstance(first, yaml.CollectionStartEvent):
+            return
+        for index, member in enumerate(_members(events)):
+            first = next(events) if is_mapping else member
+            if step == (getattr(member, "value", None) if is_mapping else index):
+                yield member.start_mark
+                break
+            _skip(first, events)
+        else:
+            return
+
+
+def _members(events: Iterator[Any]) -> Iterator[Any]:
+    while not isinstance(event := next(events), yaml.CollectionEndEvent):
+        yield event
+
+
+def _skip(first: Any, events: Iterator[Any]) -> None:
+    for member in _members(events) if isinstance(first, yaml.CollectionStartEvent) else ():
+        _skip(member, events)
 
 
 def child(node: yaml.Node | None, step: str | int) -> tuple[yaml.Node, yaml.Node] | None:
@@ -66,6 +108,8 @@ def parse_yaml(name: str, text: str) -> Document:
         data = _Builder(name, yaml.parse(text, _FAST_LOADER)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):
+            raise UsageError(f"{name}:{line}: nested more than {MAX_DEPTH} deep. Flatten it.") from None
         tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
         fix = "Indent with spaces, not tabs." if tabbed else "Check indentation, and quote text with : or {."
         raise UsageError(f"{name}:{line}: not valid YAML: {error.problem}. {fix}") from None
@@ -95,6 +139,11 @@ def parse_json(name: str, text: str, first_line: int = 1) -> Document:
     return Document(name, text, data, is_json=True, first_line=first_line)
 
 
+def check_eval_count(count: int, name: str) -> None:
+    if count > MAX_EVALS:
+        raise UsageError(f"{name}: the suite passes the limit of {MAX_EVALS:,} evals. Narrow it with --evals.")
+
+
 def _is_too_deep(value: Any, depth: int = 0) -> bool:
     if not isinstance(value, dict | list):
         return False
@@ -112,6 +161,7 @@ class _Builder:
         self._nodes = 0
         self._aliased_nodes = 0
         self._deepest = 0
+        self._in_evals = False
 
     def document(self) -> Any:
         data = None
@@ -134,7 +184,11 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else Unquoted(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self._value(item, depth + 1) for item in self._members()]
+            value = []
+            for item in _members(self._events):
+                value.append(self._value(item, depth + 1))
+                if depth == 1 and self._in_evals:
+                    check_eval_count(len(value), self._name)
         else:
             value = self._mapping(depth + 1)
         if event.anchor:
@@ -157,9 +211,11 @@ class _Builder:
     def _mapping(self, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
-        for event in self._members():
+        for event in _members(self._events):
             key = self._value(event, depth)
-            value = self._value(next(self._events), depth)
+            first = next(self._events)
+            self._in_evals = key == "evals" if depth == 1 else self._in_evals
+            value = self._value(first, depth)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text. Quote a value that starts with {{.")
             if key in own:
@@ -171,10 +227,6 @@ class _Builder:
             else:
                 own[str(key)] = value
         return merged | own
-
-    def _members(self) -> Iterator[Any]:
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            yield event
 
     def _check_depth(self, event: Any) -> None:
         if self._deepest > MAX_DEPTH:

@@ -28,14 +28,18 @@ class Screen:
 
     def line(self, *pieces: Piece, indent: int = 0, hang: int = 0) -> None:
         """Wrapped in a terminal; left whole in a log or a pipe, where people search for it."""
-        text = Text()
-        for piece in pieces:
-            content, style = (piece, "") if isinstance(piece, str) else piece
-            text.append(harmless(content), style)
-        if self.console.is_terminal:
-            lines = text.wrap(self.console, max(min(self.console.width, 120) - indent - hang, 20))
-        else:
-            lines = text.split(allow_blank=True)
+        styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
+        if not self.console.is_terminal:
+            plain = harmless("".join(content for content, _ in styled)).replace("\n", "\n" + " " * (indent + hang))
+            print(
+                *(each.rstrip() for each in (" " * indent + plain).split("\n")),
+                sep="\n",
+                file=self.console.file,
+                flush=True,
+            )
+            return
+        text = Text.assemble(*((harmless(content), style) for content, style in styled))
+        lines = text.wrap(self.console, max(min(self.console.width, 120) - indent - hang, 20))
         for number, line in enumerate(lines):
             line.pad_left(indent + (hang if number else 0))
             line.rstrip()

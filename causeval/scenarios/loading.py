@@ -10,8 +10,7 @@ from causeval import redact
 from causeval.errors import UsageError
 from causeval.files import shown
 from causeval.model.base import Notice
-from causeval.project.documents import Document, KeyPath, load_document
-from causeval.project.evals import MAX_EVALS
+from causeval.project.documents import MAX_EVALS, Document, KeyPath, load_document
 from causeval.project.validation import validate
 from causeval.scenarios.names import CAPTURES, PLACES, names_in, unknown
 from causeval.scenarios.schema import Scenario

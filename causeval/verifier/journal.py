@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import ValidationError
 
 from causeval.errors import UsageError
-from causeval.files import read_text, shown, write_text
+from causeval.files import shown, write_text
 from causeval.model.base import Record
 from causeval.model.evals import Outcome
 from causeval.redact import redact_data
@@ -35,6 +34,7 @@ class Journal:
 
     def __init__(self, path: Path, inputs: dict[str, str], resume: bool) -> None:
         self.earlier: dict[Key, Outcome] = {}
+        self.damaged_lines = 0
         self._path = path
         # An earlier journal is replaced only by a first outcome, so a run that fails at once destroys nothing.
         self._header: Header | None = Header(inputs=inputs)
@@ -59,10 +59,13 @@ class Journal:
             with self._path.open("a", encoding="utf-8") as file:
                 file.write(text)
         except OSError as error:
-            raise UsageError(f"{shown(self._path)}: cannot be written: {error.strerror}.") from None
+            raise UsageError(
+                f"{shown(self._path)}: cannot be written: {error.strerror}. --resume goes on from here."
+            ) from None
 
     def _load(self, inputs: dict[str, str]) -> None:
-        first, *lines = read_text(self._path, limit=2**32).split("\n")
+        # As bytes, since a power cut can leave anything at the end.
+        first, *lines = self._path.read_bytes().split(b"\n")
         afresh = "Run without --resume to start afresh."
         try:
             header = Header.model_validate_json(first)
@@ -70,9 +73,10 @@ class Journal:
             raise UsageError(f"{shown(self._path)}: not a version 1 journal. {afresh}") from None
         if changed := [name for name, value in inputs.items() if header.inputs.get(name) != value]:
             raise UsageError(f"Cannot resume: the {' and the '.join(changed)} changed since that run. {afresh}")
-        for line in lines:
-            with suppress(ValidationError):
+        for line in filter(bytes.strip, lines):
+            try:
                 entry = Entry.model_validate_json(line)
-                self.earlier[entry.key] = Outcome(
-                    entry.key[1], entry.status, entry.output, entry.detail, score=entry.score
-                )
+            except ValidationError:
+                self.damaged_lines += 1
+                continue
+            self.earlier[entry.key] = Outcome(entry.key[1], entry.status, entry.output, entry.detail, score=entry.score)
