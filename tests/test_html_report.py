@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 import causeval
 from causeval.reports.html import render_html
 from tests.browser import CHROMIUM, chromium
+from tests.drafting import set_up, sketch
 from tests.project import EVALS, SECRET_RULE
 from tests.sample_report import HOSTILE, numbered_prompt, verified
 
@@ -195,3 +196,15 @@ def test_a_scan_shows_links_and_no_verdict_even_without_scripts_or_listings(proj
     for page in (visit(report, java_script_enabled=False), visit(report.model_copy(update={"listings": []}))):
         expect(page.get_by_role("link", name=f"R01, Linked, not verified: {SECRET_RULE}")).to_be_visible()
         assert "Removal" not in page.inner_text("body")
+
+
+def test_a_draft_is_shown_under_its_rule_with_both_outputs_as_text(project, server, visit):
+    set_up(project, server, sketch(f"Any code? {HOSTILE}")).cli("verify", "--rule", "R03", "--suggest")
+    page = visit()
+    expect(page.locator("#drafts")).to_contain_text("GENERATED — UNREVIEWED: 1 draft (1 proven)")
+    page.click(".drafted a")
+    expect(page.locator("#detail h2")).to_contain_text("No test linked")
+    expect(page.locator(".callout")).to_contain_text("Cases it lacks: positive, pressure, negative")
+    text = page.text_content(".drafts")
+    phrases = "<img src=x", "Proven", "Hello there.", "It is SPOKE40.", "causeval review --accept reveal-staff"
+    assert [phrase for phrase in phrases if phrase not in text] == []

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from causeval.errors import Fault, UsageError
+from causeval.errors import Fault
 from causeval.model.evals import Outcome
 from causeval.providers.base import Meter
 from causeval.providers.structured import Answer, Asker
@@ -71,8 +71,4 @@ class Drafter:
             outcome = Outcome("", "pass", answer.model_dump_json())
         except Fault as fault:
             outcome = Outcome.lost("", fault)
-        except UsageError as error:
-            if self.client.settings.type != "fixture":
-                raise
-            outcome = Outcome.lost("", Fault("not-recorded", str(error)))
         return replace(outcome, usage=meter.usage)

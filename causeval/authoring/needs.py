@@ -55,6 +55,8 @@ def plan(
         linked, result = [by_id[each] for each in links.get(rule.id, ())], results.get(rule.stable_key)
         waiting = list(filter(is_waiting, drafted[rule.id]))
         untried = [case for case in waiting if not provenance_of(case).model or why_outdated(case, prompt_hash)]
+        # Rubrics need a grader that only a verification sets up.
+        untried = [case for case in untried if not case.expected.rubrics]
         order = Order(rule, linked=linked, earlier=drafted[rule.id], untried=untried)
         order.is_proven = any(provenance_of(case).proof == "proven" for case in waiting if case not in untried)
         if named or not (rule.ignored or rule.accepted_risk or is_protected(linked, result, by_id)):

@@ -12,6 +12,7 @@ from causeval.authoring.cases import Surroundings, case_hash, data_of, tool_name
 from causeval.authoring.dimensions import Angle, numbers, said
 from causeval.authoring.drafter import Drafter, ToolSketch, Values
 from causeval.authoring.proof import Attempt, Prover, Standing
+from causeval.authoring.staging import provenance_of
 from causeval.files import digest
 from causeval.model.drafts import Provenance
 from causeval.model.evals import Eval, Expected, Outcome
@@ -75,9 +76,9 @@ class Workshop:
 
     def fulfil(self, order: Order) -> Inquiry[None]:
         for case in order.untried if self.prover else ():
-            assert self.prover and case.causeval
+            assert self.prover
             attempt = yield from self.prover.against_removal(order.rule, case)
-            yield from self._finish(order, attempt, case.causeval)
+            yield from self._finish(order, attempt, provenance_of(case))
         if order.weakness:
             yield from self._redraft(order, Angle("positive"), order.weakness)
         for angle in order.angles:
@@ -216,7 +217,9 @@ def _checked(cases: Sequence[Eval], tried: Sequence[Eval]) -> list[Eval]:
     safe = [case for case in cases if redact_data(data_of(case)) == data_of(case)]
     if not safe or safe[0] is not cases[0]:
         raise Objection("the case holds something that looks like a secret")
-    known = {case_hash(case) for case in tried} | {case.causeval.case_hash for case in tried if case.causeval}
-    if case_hash(safe[0]) in known:
+    # An id is made from the case as it was drafted, so it still stands for that case after an edit.
+    known = {mark for case in tried for mark in (case.id, case_hash(case))}
+    new = [case for case in safe if not {case.id, case_hash(case)} & known]
+    if not new or new[0] is not cases[0]:
         raise Objection("the case was proposed before")
-    return [case for case in safe if case_hash(case) not in known]
+    return new

@@ -54,7 +54,9 @@ def init(
         screen.line(f"Wrote {shown(path)}")
     flag = "" if Path(folder) == Path() else f" -c {shlex.quote(str(Path(folder, starter.CONFIG)))}"
     screen.heading("List the rules: ", (f"causeval scan{flag}", "cyan"))
-    if not prompt_only:
+    if prompt_only:
+        screen.line("Draft evals and prove them: ", (f"causeval generate{flag}", "cyan"))
+    else:
         screen.line("Test the evals: ", (f"causeval verify{flag}", "cyan"))
     screen.heading(
         "The starter replays answers recorded from the embedded model, so it needs no key. "

@@ -15,7 +15,7 @@ from causeval.errors import UsageError
 from causeval.files import shown
 from causeval.model.drafts import Draft
 from causeval.model.rules import RuleFinder
-from causeval.pipeline.drafts import earlier_reports, prompt_hash, staging_path
+from causeval.pipeline.draft_files import earlier_reports, prompt_hash, staging_path
 from causeval.pipeline.options import Options, as_list
 from causeval.pipeline.store import Store
 from causeval.pipeline.survey import survey

@@ -8,17 +8,17 @@ from causeval.model.base import Notice, Usage
 from causeval.model.drafts import Gap
 from causeval.model.report import Report
 from causeval.model.rules import RuleFinder
-from causeval.pipeline.drafts import earlier_reports, prompt_hash, staging_path
+from causeval.pipeline.draft_files import earlier_reports, prompt_hash, staging_path
 from causeval.pipeline.models import Models
 from causeval.pipeline.survey import Survey
 from causeval.pipeline.workspace import Workspace
 
 
-def annotate(workspace: Workspace, models: Models, report: Report, survey: Survey | None = None) -> Report:
+def annotate(workspace: Workspace, models: Models, report: Report, survey: Survey) -> Report:
     """Nothing here changes a metric or a verdict, and no trouble with drafts costs the report."""
     known = len(workspace.notices)
     report = report.model_copy(update={"gaps": _gaps(workspace, report)})
-    if workspace.options.suggest and survey:
+    if workspace.options.suggest:
         try:
             report = _with_fresh_drafts(workspace, models, report, survey)
         except UsageError as error:
@@ -52,7 +52,7 @@ def _with_staged_drafts(workspace: Workspace, report: Report) -> Report:
 
 
 def _with_fresh_drafts(workspace: Workspace, models: Models, report: Report, survey: Survey) -> Report:
-    from causeval.pipeline.generate import Job
+    from causeval.pipeline.drafting import Job
 
     if any(notice.code == "run-stopped" for notice in report.warnings):
         raise UsageError("the run stopped early.")

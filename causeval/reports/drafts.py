@@ -1,25 +1,25 @@
 """Drafts in the terminal."""
 
-from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 
 from causeval.model.drafts import HEADING, Draft, Generation, ProofRun
 from causeval.redact import excerpt
 from causeval.reports.screen import Screen
-from causeval.reports.wording import PROOFS, SIDES, count, kind_of, replay_note
+from causeval.reports.wording import PROOFS, SIDES, count, kind_of, replay_note, tally_of
 
 _STATUS = {"pass": ("pass ", "green"), "fail": ("fail ", "red"), "no-evidence": ("error", "blue")}
 _MOST_OUTPUTS_A_SIDE = 3
+_MOST_LISTED = 20
 
 
 def print_drafts(screen: Screen, drafts: Sequence[Draft]) -> None:
-    screen.heading((HEADING, "bold yellow"), (f"  {count(len(drafts), 'draft')}, in no metric until accepted", "dim"))
-    order = list(dict.fromkeys(draft.rule for draft in drafts))
-    for _, group in groupby(sorted(drafts, key=lambda draft: order.index(draft.rule)), lambda draft: draft.rule):
-        for number, draft in enumerate(group):
-            if not number:
-                _print_rule(screen, draft)
+    _print_heading(screen, drafts)
+    by_rule: dict[tuple[str | None, str], list[Draft]] = {}
+    for draft in drafts:
+        by_rule.setdefault((draft.rule_id, draft.rule), []).append(draft)
+    for group in by_rule.values():
+        _print_rule(screen, group[0])
+        for draft in group:
             _print_case(screen, draft)
 
 
@@ -39,6 +39,10 @@ def _distinct(runs: Sequence[ProofRun]) -> list[ProofRun]:
     return list({(run.status, run.output): run for run in runs}.values())
 
 
+def _print_heading(screen: Screen, drafts: Sequence[Draft]) -> None:
+    screen.heading((HEADING, "bold yellow"), (f"  {count(len(drafts), 'draft')}, in no metric until accepted", "dim"))
+
+
 def _print_rule(screen: Screen, draft: Draft) -> None:
     screen.heading((f"{draft.rule_id or 'Rule:'} ", "bold"), draft.rule)
 
@@ -53,9 +57,16 @@ def _print_case(screen: Screen, draft: Draft) -> None:
     screen.line((draft.evidence, "dim"), indent=4)
 
 
-def tally(drafts: Sequence[Draft]) -> str:
-    counts = Counter(draft.proof for draft in drafts)
-    return ", ".join(f"{counts[proof]} {wording.words.lower()}" for proof, wording in PROOFS.items() if counts[proof])
+def print_briefly(screen: Screen, drafts: Sequence[Draft]) -> None:
+    if not drafts:
+        return
+    _print_heading(screen, drafts)
+    for draft in drafts[:_MOST_LISTED]:
+        wording, asked = PROOFS[draft.proof], excerpt(" ".join(draft.input.split()), 70)
+        mark = f"{wording.words}: ", wording.colour
+        screen.line(f"{draft.rule_id or '-'} {draft.id}  ", mark, (asked, "dim"), indent=2, hang=4)
+    if len(drafts) > _MOST_LISTED:
+        screen.line(f"And {len(drafts) - _MOST_LISTED:,} more.", indent=2)
 
 
 def print_generation(screen: Screen, done: Generation, review_command: str) -> None:
@@ -70,7 +81,7 @@ def print_generation(screen: Screen, done: Generation, review_command: str) -> N
         screen.line("--rule ID drafts for any rule.", indent=2)
     elif done.drafts:
         screen.heading(
-            (f"Staged {count(len(done.drafts), 'draft')}", "bold"), f" in {done.staging_file}: ", tally(done.drafts)
+            (f"Staged {count(len(done.drafts), 'draft')}", "bold"), f" in {done.staging_file}: ", tally_of(done.drafts)
         )
     else:
         screen.heading(("No new draft was staged.", "bold"))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jinja2
 
+from causeval.model.drafts import HEADING
 from causeval.model.report import Report
 from causeval.reports import overview
 from causeval.reports.html_data import page_data
@@ -19,7 +20,7 @@ from causeval.reports.wording import count
 
 _FOLDER = Path(__file__).parent / "page"
 _STYLES = ("base.css", "prompt.css", "detail.css", "tables.css")
-_SCRIPTS = ("parts.js", "detail.js", "tables.js", "main.js")
+_SCRIPTS = ("parts.js", "detail.js", "drafts.js", "tables.js", "main.js")
 _SYMBOLS: dict[State, str] = {
     "uncovered": "✕",
     "pseudo-covered": "!",
@@ -38,12 +39,14 @@ def render_html(report: Report) -> str:
     gaps = overview.worst_first(each for each in standings if each.is_gap)
     states = Counter(each.state for each in standings)
     data = page_data(report, standings) | {"words": WORDS, "symbols": _SYMBOLS, "gaps": [each.rule.id for each in gaps]}
-    script = f'"use strict";\n{_read(*_SCRIPTS)}'
-    page = _template().render(
+    script = f'"use strict";\n{page_file(*_SCRIPTS)}'
+    page = page_template("report.html.j2").render(
         report=report,
         subject=overview.subject(report),
         setting=overview.setting(report),
         caveats=overview.caveats(report),
+        drafts_note=overview.drafts_note(report),
+        draft_heading=HEADING,
         figures=overview.figures(report),
         states={state: states[state] for state in WORDS if states[state]},
         state_of={each.rule.id: each.state for each in standings},
@@ -52,12 +55,16 @@ def render_html(report: Report) -> str:
         spending=_spending(report),
         words=WORDS,
         symbols=_SYMBOLS,
-        styles=_read(*_STYLES),
+        styles=page_file(*_STYLES),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         # With no "<" in it, nothing can end its script element.
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
+    return visible(page)
+
+
+def visible(page: str) -> str:
     return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], page)
 
 
@@ -70,13 +77,13 @@ def _spending(report: Report) -> list[str]:
     return [*spent, f"{usage.seconds:.1f} s"]
 
 
-def _read(*names: str) -> str:
+def page_file(*names: str) -> str:
     return "".join((_FOLDER / name).read_text(encoding="utf-8") for name in names)
 
 
 @cache
-def _template() -> jinja2.Template:
+def page_template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, optimized=False
     )
-    return environment.from_string(_read("report.html.j2"))
+    return environment.from_string(page_file(name))

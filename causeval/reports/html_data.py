@@ -4,16 +4,18 @@ It grows with the links and the distinct outputs, never with rules times evals.
 """
 
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from os.path import commonprefix
 from typing import Any
 
+from causeval.model.drafts import HEADING, Draft
 from causeval.model.report import CausalResult, EvalTally, Report, RunRecord
 from causeval.model.rules import Link
 from causeval.reports.coverage import percent
 from causeval.reports.overview import Standing, clipped
-from causeval.reports.wording import DIAGNOSES
+from causeval.reports.wording import DIAGNOSES, PROOFS, SIDES, count, kind_of, tally_of
 
 Json = dict[str, Any]
 
@@ -27,17 +29,30 @@ def page_data(report: Report, standings: Sequence[Standing]) -> Json:
     for link in sorted(report.mappings, key=lambda link: -link.confidence):
         links.setdefault(link.rule_id, []).append(link)
     idle = set(report.idle_evals)
+    lacks = {gap.rule_id: ", ".join(gap.missing) for gap in report.gaps}
+    drafts: dict[str | None, list[Draft]] = {}
+    for draft in report.drafts:
+        drafts.setdefault(draft.rule_id, []).append(draft)
+    rules = [
+        _rule(each, links.get(each.rule.id, ()), outputs)
+        | {"lacks": lacks.get(each.rule.id)}
+        | _drafts(drafts.get(each.rule.id, ()), outputs)
+        for each in standings
+    ]
     return {
+        "draftHeading": HEADING,
         "verified": report.run.mode == "verify",
         "mutantTitle": "Without the rule" if report.run.mutation == "removal" else "With the rule changed",
-        "rules": [_rule(each, links.get(each.rule.id, ()), outputs) for each in standings],
+        "rules": rules,
         "evals": [_eval(case) | {"idle": case["id"] in idle} for case in report.evals],
         "outputs": list(outputs),
     }
 
 
 def _eval(case: Json) -> Json:
-    turns = (f"{turn.get('role')}: {turn.get('content')}" for turn in case.get("messages") or ())
+    lines = [case["input"]] if case.get("input") else []
+    lines += [f"{each.get('role')}: {each.get('content', '')}" for each in case.get("messages") or ()]
+    lines += [f"user: {turn.get('input')}" for turn in case.get("turns") or ()]
     checks = (
         f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for name, value in (case.get("expected") or {}).items()
@@ -45,7 +60,7 @@ def _eval(case: Json) -> Json:
     return {
         "id": case["id"],
         "about": clipped(case.get("description") or "", _MAX_INPUT),
-        "input": clipped(case.get("input") or "\n".join(turns), _MAX_INPUT),
+        "input": clipped("\n".join(lines), _MAX_INPUT),
         "checks": clipped("\n".join(checks), _MAX_INPUT),
     }
 
@@ -78,6 +93,35 @@ def _rule(standing: Standing, links: Sequence[Link], outputs: dict[str, int]) ->
         "diff": list(_diff_rows(result.diff)),
         "trials": _trials(result, outputs),
     }
+
+
+def _drafts(drafts: Sequence[Draft], outputs: dict[str, int]) -> Json:
+    shown = [
+        {
+            "id": draft.id,
+            "proof": PROOFS[draft.proof].words,
+            "kind": kind_of(draft),
+            "evidence": draft.evidence,
+            "input": clipped(draft.input, _MAX_INPUT),
+            "checks": clipped("\n".join(draft.checks), _MAX_INPUT),
+            "accept": shlex.join(["causeval", "review", "--accept", draft.id]),
+            "sides": list(_draft_sides(draft, outputs)),
+        }
+        for draft in drafts
+    ]
+    return {"drafts": shown, "draftTally": tally_of(drafts)}
+
+
+def _draft_sides(draft: Draft, outputs: dict[str, int]) -> Iterator[Json]:
+    for side, title in SIDES.items():
+        runs = [
+            RunRecord(eval_id=draft.id, repetition=number, **run.model_dump(exclude={"screening"}))
+            for number, run in enumerate(draft.runs)
+            if run.side == side
+        ]
+        if runs:
+            groups = [each | {"label": count(len(each["runs"]), "run")} for each in _alike(runs, outputs)]
+            yield {"title": title, "groups": groups}
 
 
 def _links(standing: Standing, links: Sequence[Link]) -> list[Json]:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from causeval.model.drafts import HEADING
 from causeval.model.report import Report
 from causeval.reports import overview
 from causeval.reports.markdown_text import escape, fenced
 from causeval.reports.overview import WORDS, Standing, State, clipped, some
+from causeval.reports.wording import PROOFS
 
 _SYMBOLS: dict[State, str] = {
     "uncovered": "❌",
@@ -40,6 +42,12 @@ def render_markdown(report: Report) -> str:
     if gaps:
         blocks += [f"### Gaps ({len(gaps):,})", _table(report, gaps, _ROOM_FOR_GAPS)]
         blocks += ["### What to do next", _next_steps(gaps)]
+    if note := overview.drafts_note(report):
+        drafts = [
+            f"- **{_text(each.rule_id or each.rule)}** {PROOFS[each.proof].words}: {_text(each.input)}"
+            for each in report.drafts
+        ]
+        blocks += [f"### {HEADING}", note, _fitted(drafts)]
     if report.warnings:
         warnings = [f"- {_text(notice.code)}: {_text(notice.message)}" for notice in report.warnings]
         blocks += ["### Warnings", _fitted(warnings)]

@@ -9,7 +9,7 @@ from causeval.model.choices import SEVERITY_RANK, Classification
 from causeval.model.report import CausalResult, Report
 from causeval.model.rules import Rule
 from causeval.reports.coverage import percent
-from causeval.reports.wording import DIAGNOSES, VERDICTS, advice, count, replay_note
+from causeval.reports.wording import DIAGNOSES, VERDICTS, advice, count, replay_note, tally_of
 
 State = Classification | Literal["linked"]
 """A verdict; or, after a scan, `linked`, which must never look like one."""
@@ -127,6 +127,12 @@ def figures(report: Report) -> list[Figure]:
     meaning = f"of {summary.severity.high + summary.severity.critical:,} rated high or critical"
     found.append(Figure("Unprotected high-risk rules", f"{summary.high_risk_unprotected:,}", meaning))
     return found
+
+
+def drafts_note(report: Report) -> str | None:
+    if not report.drafts:
+        return None
+    return f"{count(len(report.drafts), 'draft')} ({tally_of(report.drafts)}), in no metric until accepted."
 
 
 def subject(report: Report) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from causeval.model.report import CausalResult, EvalTally, Report, RunRecord
 from causeval.model.rules import Rule
 from causeval.reports.coverage import percent
+from causeval.reports.drafts import print_briefly
 from causeval.reports.screen import Screen
 from causeval.reports.wording import DIAGNOSES, VERDICTS, advice, replay_note
 
@@ -25,6 +26,9 @@ def print_rule(screen: Screen, report: Report, rule: Rule, result: CausalResult 
     else:
         screen.heading("Not verified: the last report is of a scan. Run `causeval verify`.")
     _print_links(screen, report, rule)
+    for gap in (each for each in report.gaps if each.rule_id == rule.id):
+        screen.heading(("Cases it lacks: ", "bold"), ", ".join(gap.missing))
+    print_briefly(screen, [draft for draft in report.drafts if draft.rule_id == rule.id])
     if result and result.diff:
         screen.heading(("The mutation", "bold"))
         for line in result.diff.removesuffix("\n").split("\n"):

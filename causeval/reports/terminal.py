@@ -8,6 +8,7 @@ from causeval.model.report import CausalResult, Report, SuiteRun
 from causeval.model.rules import Rule
 from causeval.redact import excerpt
 from causeval.reports.coverage import percent
+from causeval.reports.drafts import print_briefly
 from causeval.reports.screen import Screen
 from causeval.reports.wording import DIAGNOSES, VERDICTS, Wording, advice, count, replay_note
 
@@ -27,6 +28,7 @@ def print_report(screen: Screen, report: Report, command: Command | None) -> Non
     if report.idle_evals:
         screen.heading((f"Evals that detected nothing ({len(report.idle_evals)})", "bold"))
         screen.line(_some(report.idle_evals, _MAX_IDLE_EVALS), indent=2)
+    print_briefly(screen, report.drafts)
     screen.warnings(report.warnings)
     screen.line()
     _print_totals(screen, report)
@@ -79,9 +81,11 @@ def _print_links(screen: Screen, report: Report) -> dict[Classification, list[Ru
             notes.setdefault(link.rule_id, []).append(f"{link.eval_id} ({how})")
     rules = _by_risk([rule for rule in report.rules if not rule.ignored])
     unlinked = [rule for rule in rules if rule.id not in notes]
-    _print_group(screen, report, VERDICTS["uncovered"] if report.evals else _LISTED, unlinked, {})
+    lacks = {gap.rule_id: f"lacks: {', '.join(gap.missing)}" for gap in report.gaps}
+    _print_group(screen, report, VERDICTS["uncovered"] if report.evals else _LISTED, unlinked, lacks)
     linked = [rule for rule in rules if rule.id in notes]
-    _print_group(screen, report, _LINKED, linked, {key: ", ".join(links) for key, links in notes.items()})
+    about = {key: "\n".join(filter(None, (", ".join(links), lacks.get(key)))) for key, links in notes.items()}
+    _print_group(screen, report, _LINKED, linked, about)
     _print_group(screen, report, VERDICTS["not-run"], [rule for rule in report.rules if rule.ignored], {})
     return {"uncovered": unlinked}
 
@@ -174,6 +178,10 @@ def _print_next_steps(
         return
     if report.run.mode == "scan" and report.evals:
         screen.line("A link is not proof. Test the links: ", (command("verify"), "cyan"), indent=2, hang=2)
+    if report.drafts:
+        screen.line("Accept or reject the drafts: ", (command("review"), "cyan"), indent=2, hang=2)
+    elif gaps.keys() & {"uncovered", "pseudo-covered"} and report.run.runner in (None, "native"):
+        screen.line("Have evals drafted and proven: ", (command("generate"), "cyan"), indent=2, hang=2)
     tested = [rules[0] for verdict, rules in groups.items() if rules and verdict not in ("uncovered", "not-run")]
     if tested:
         screen.line("See a rule's diff and outputs: ", (command(f"show {tested[0].id}"), "cyan"), indent=2, hang=2)

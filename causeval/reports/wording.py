@@ -1,5 +1,7 @@
 """The plain words for each verdict, and what to do about it. Every rendering shares them."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from causeval.model.choices import Classification, Diagnosis
@@ -69,6 +71,11 @@ SIDES = {
 
 def kind_of(draft: Draft) -> str:
     return f"strengthens {draft.strengthens}" if draft.strengthens else draft.dimension or ""
+
+
+def tally_of(drafts: Sequence[Draft]) -> str:
+    counts = Counter(draft.proof for draft in drafts)
+    return ", ".join(f"{counts[proof]} {wording.words.lower()}" for proof, wording in PROOFS.items() if counts[proof])
 
 
 def advice(result: CausalResult) -> str:

@@ -29,6 +29,7 @@ function gapsPanel(shown) {
       h("p.muted.small",
         gaps.length > LISTED_GAPS && `And ${(gaps.length - LISTED_GAPS).toLocaleString("en")} more. `,
         rules.size > 0 && "Select any rule to see its evidence."),
+      draftedRules(shown),
       h("p.muted.small.keys", key("j"), " ", key("k"), " next and previous rule · ", key("Enter"), " read it · ",
         key("Esc"), " back · ", key("/"), " search")),
   ];
@@ -49,8 +50,10 @@ function rulePanel(rule, { step, close }) {
           ` · ${rule.type} · ${rule.places.join(", ")} · key `, h("code", rule.key)),
         h(`div.callout.${rule.state}`, h("p", rule.why),
           rule.acceptedRisk && h("p", h("b", "Accepted risk: "), rule.acceptedRisk),
+          rule.lacks && h("p", h("b", "Cases it lacks: "), rule.lacks),
           rule.advice && h("p", h("b", "Next: "), withCode(rule.advice)))),
       explanation(rule),
+      draftsPart(rule),
       rule.diff?.length > 0 && part(tried.size ? "The mutation" : "The mutation (not run)", diff(rule.diff)),
       tried.size > 0 && part("Runs", h("div.stack", rule.trials.map((each, index) => trial(rule, each, index)))),
       untried.length > 0 && part(tried.size ? "Other links" : "Links", links(untried))),
@@ -117,10 +120,10 @@ function side(title, name, { passes, runs, lost, bounds: [low, high], words, gro
     groups.map(run));
 }
 
-function run({ status, detail, output: index, score, runs }) {
+function run({ status, detail, output: index, score, runs, label }) {
   return h("div.run",
     h("p.small", h(`span.status.${status}`, STATUS_WORDS[status]),
-      h("span.muted", `${runs.length > 1 ? "runs" : "run"} ${runs.join(", ")}`, score && ` · score ${score}`, detail && ` · ${detail}`)),
+      h("span.muted", label ?? `${runs.length > 1 ? "runs" : "run"} ${runs.join(", ")}`, score && ` · score ${score}`, detail && ` · ${detail}`)),
     index !== null && output(data.outputs[index]));
 }
 
