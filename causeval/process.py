@@ -51,7 +51,9 @@ class Background:
         with _lock:
             for group in [group for group, owner in _left_running.items() if owner is self]:
                 del _left_running[group]
-                _signal_group(group, 9)
+                # Its leader is long gone, so a process with that id is a stranger.
+                if not psutil.pid_exists(group):
+                    _signal_group(group, 9)
 
 
 def run(

@@ -155,10 +155,15 @@ def test_a_captured_value_stays_data_wherever_it_stands(tmp_path_factory, value)
     assert not done.stderr
 
 
-@pytest.mark.parametrize("command", ["echo $((@ + 1))", "[[ @ -eq 1 ]]", "n=@; let n++", "echo ${x[@]}"])
+@pytest.mark.parametrize("command", ["echo $((@ + 1))", "[[ @ -eq 1 ]]", "n=@; let n++", "echo ${x[@]}", "x[@]=1"])
 def test_a_value_that_arithmetic_would_run_is_refused(command):
     with pytest.raises(Fault, match=r"arithmetic|computed"):
         bind(command.replace("@", "${captures.v}"), Names({}, captures={"v": "a[$(touch ran)]"}))
+
+
+def test_code_in_a_value_is_not_refused_where_nothing_computes():
+    names, command = Names({}, captures={"v": "a[0] is `b`"}), "[[ ${captures.v} == *a* ]] && jq '.items[0]'"
+    assert bind(command, names).stdin == "a[0] is `b`\0"
 
 
 def test_the_rest_of_a_command_means_what_it_does_in_bash(project):

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import causeval
@@ -49,8 +50,6 @@ def run(options: RunOptions, show: Callable[[ScenarioResult], None]) -> Scenario
     """All that can be wrong with the input is found before the first command runs."""
     redact.remember_environment()
     started_at, clock, folder = datetime.now(UTC), Clock(), Path(options.report_dir)
-    if options.threshold is not None and not 0 < options.threshold <= 1:
-        raise UsageError("--threshold takes a number above 0 and at most 1.")
     judges = panel.Panel(
         panel.chosen(options.judge, options.judge_model, options.threshold),
         panel.endpoint(options.judge_base_url, options.judge_api_key),
@@ -64,8 +63,7 @@ def run(options: RunOptions, show: Callable[[ScenarioResult], None]) -> Scenario
         judges.check(each.scenario)
     if options.ledger:
         ledger.check_writable(Path(options.ledger))
-    write_text(probe := folder / f".{uuid.uuid4().hex}", "")
-    probe.unlink()
+    _check_writable(folder)
 
     scenarios, results, target = [each.scenario for each in selected], [], None
     with ExitStack() as stack:
@@ -111,6 +109,14 @@ def _entry(report: ScenarioReport, result: ScenarioResult) -> dict[str, Any]:
         "simulated": result.is_simulated,
         "resultHash": ledger.hash_of(result.model_dump(mode="json")),
     }
+
+
+def _check_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"{shown(folder)}: cannot be written: {error.strerror}. Name another --report-dir.") from None
 
 
 def _select(options: RunOptions, notices: list[Notice]) -> list[Loaded]:

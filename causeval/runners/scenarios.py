@@ -25,6 +25,9 @@ TRY_AGAIN_LATER = 75
 _FIRST_SHELL_CODE = 124
 _OUTAGE_STATUSES = (408, 429)
 _TRACEBACK = "Traceback (most recent call last):"
+_PROVIDER_TROUBLE = re.compile(
+    r"rate[ _-]?limit|quota|overloaded|api[ _]key|\b(?:http|status|code|error)\W{1,4}(?:408|429|5\d\d)\b", re.IGNORECASE
+)
 _UNCAUGHT = re.compile(
     r"""(?: ^Traceback\ \(most\ recent\ call\ last\):$ (?s:.*) )? ^(?:Exception\ in\ thread\ "[^"]*"\ |Uncaught\ )?
     (?P<name>(?:\w+\.)*\w*(?:Error|Exception)) \b (?P<said>.*)""",
@@ -110,7 +113,9 @@ class ScenarioRunner:
             is_wanted = any(check.expectation.get("status") == step.status for check in step.checks)
             return f"the server answered {step.status}: {excerpt(step.stdout)}" if is_outage and not is_wanted else None
         code = step.exit_code or 0
-        log = transcript.clipped(step.stdout if _TRACEBACK in step.stdout and not step.stderr else step.stderr).strip()
+        log = transcript.clipped(
+            step.stderr.strip() or (step.stdout if code or _TRACEBACK in step.stdout else "")
+        ).strip()
         said = log.rpartition("\n")[2]
         how = (f"it exited with code {code}" if code else "it reported an error") + f": {excerpt(said)}" * bool(said)
         if not 0 <= code < _FIRST_SHELL_CODE or code == TRY_AGAIN_LATER:
@@ -119,10 +124,14 @@ class ScenarioRunner:
         if (code or has_failed) and self._tells_of_a_crash(log):
             return how
         # Unless the step asks about the exit code, a complaint is not the answer that it was after.
-        return how if code and said and not asks_how_it_ends else None
+        return how if code and step.stderr.strip() and not asks_how_it_ends else None
 
     def _tells_of_a_crash(self, log: str) -> bool:
         thrown = _UNCAUGHT.search(log)
         if thrown:
             return not is_junit_failure(thrown["name"], thrown["said"], "", self._verdicts)
-        return _TRACEBACK in log or not is_junit_failure("", log, "", self._verdicts)
+        return (
+            _TRACEBACK in log
+            or bool(_PROVIDER_TROUBLE.search(log))
+            or not is_junit_failure("", log, "", self._verdicts)
+        )

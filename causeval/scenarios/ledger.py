@@ -116,7 +116,8 @@ def _write(path: Path, lines: bytes) -> None:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    real = path.resolve()
+    if (real := path.resolve()).is_dir():
+        raise UsageError(f"{shown(path)} is a folder. --ledger takes a file.")
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(real.with_name(f".{real.name}.lock"), timeout=_LOCK_SECONDS):

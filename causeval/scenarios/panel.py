@@ -4,20 +4,18 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from causeval import redact
 from causeval.cache import Cache
 from causeval.errors import UsageError
 from causeval.model.config import ProviderConfig
-from causeval.project.documents import Document
-from causeval.project.validation import validate
 from causeval.providers.client import Client
 from causeval.providers.connect import connect
 from causeval.providers.jev import Jev
 from causeval.providers.structured import Asker
 from causeval.scenarios.judges import Judge, MockJudge, RemoteJudge, TypesafeJudge
-from causeval.scenarios.schema import DEFAULT_THRESHOLD, JudgeSettings, Scenario
+from causeval.scenarios.schema import DEFAULT_THRESHOLD, JudgeMode, JudgeSettings, Scenario
 
 DEFAULT_MODEL = "gpt-4o"
 MODE_VARIABLE = "CAUSEVAL_SCENARIO_JUDGE"
@@ -36,8 +34,12 @@ def endpoint(base_url: str | None = None, api_key: str | None = None) -> Provide
 
 
 def chosen(mode: str | None = None, model: str | None = None, threshold: float | None = None) -> JudgeSettings:
-    given = {"mode": mode or _variable(MODE_VARIABLE), "model": model or None, "threshold": threshold}
-    return validate(JudgeSettings, Document(f"--threshold or {MODE_VARIABLE}", "", given, is_json=False))
+    mode = mode or _variable(MODE_VARIABLE)
+    if mode and mode.lower() not in get_args(JudgeMode):
+        raise UsageError(f'{MODE_VARIABLE} takes {" or ".join(get_args(JudgeMode))}, not "{mode}".')
+    if threshold is not None and not 0 < threshold <= 1:
+        raise UsageError("--threshold takes a number above 0 and at most 1.")
+    return JudgeSettings.model_validate({"mode": mode, "model": model or None, "threshold": threshold})
 
 
 def _variable(name: str) -> str | None:

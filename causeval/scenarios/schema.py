@@ -56,6 +56,7 @@ def _weight(value: Any) -> Any:
     return number
 
 
+Milliseconds = Annotated[int, Field(gt=0, lt=2**31)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
 Headers = dict[Annotated[str, _matching(r"[\w!#$%&'*+.^`|~-]+", "not a header's name")], str]
 NoNul = _matching(r"[^\0]*", "holds a NUL character, which no program can be given")
@@ -79,7 +80,7 @@ class Expectation(Written):
     exists: bool | None = None
     gte: float | None = None
     lte: float | None = None
-    max_duration_ms: Positive | None = None
+    max_duration_ms: Milliseconds | None = None
     file_exists: Text | None = None
     file_contains: FileContains | None = None
     not_: "Expectation | None" = Field(default=None, alias="not")
@@ -118,7 +119,7 @@ class Step(Written):
     description: str | None = None
     run: Command | None = None
     http: HttpRequest | None = None
-    timeout_ms: Positive | None = None
+    timeout_ms: Milliseconds | None = None
     expect: Annotated[list[Expectation], OneOrMany] = Field(default_factory=list)
     capture: dict[
         Annotated[str, _matching(r"[\w-]+", "a capture's name takes letters, digits, _ and -")],
@@ -171,7 +172,7 @@ class Scenario(Written):
     files: dict[Text, str] = Field(default_factory=dict)
     setup: Annotated[list[Command], OneOrMany] = Field(default_factory=list)
     teardown: Annotated[list[Command], OneOrMany] = Field(default_factory=list)
-    timeout_ms: Positive | None = None
+    timeout_ms: Milliseconds | None = None
     mode: Annotated[Literal["steps", "agent"], AnyCase] = "steps"
     goal: str = ""
     docs: str = ""

@@ -11,7 +11,11 @@ from causeval.errors import Fault
 from causeval.scenarios.names import PLACEHOLDER, Names, is_ours
 
 _HEREDOC = re.compile(r"""<<(?P<tabs>-?)[ \t]*(?P<word>(?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\])+)""")
-_COMPUTES = re.compile(r"\(\(|\$\[|\[\[|\blet\s|\b(?:declare|local|typeset)\s+-\w*i|\w\[|\$\{\w+:(?![-=?+])")
+_COMPUTES = re.compile(
+    r"""\(\( | \$\[ | \blet\s | \b(?:declare|local|typeset)\s+-\w*i | \[\[\s.*\s-(?:eq|ne|lt|le|gt|ge|v)\s
+    | \$\{[\#!]?\w+(?:\[|:(?![-=?+])) | \]\+?=""",
+    re.VERBOSE | re.DOTALL,
+)
 # Wherever bash computes, it expands a subscript once more: a[$(command)] runs the command.
 _RUNS_IF_COMPUTED = re.compile(r"(?>.*?\w\[).*?(?:\$[({\[]|`|[<>]\()", re.DOTALL)
 _INTEGER = re.compile(r"\s*-?\d+\s*")
@@ -25,6 +29,8 @@ class Script:
 
 
 def bind(command: str, names: Names) -> Script:
+    if not any(is_ours(found["name"]) for found in PLACEHOLDER.finditer(command)):
+        return Script(command, "")
     binder = _Binder(command, names)
     body = binder.code()
     if _COMPUTES.search(command) and any(map(_RUNS_IF_COMPUTED.match, binder.values)):
