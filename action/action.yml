@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: scan, verify or diff.
+    description: scan, verify, diff, scenarios or merge.
     default: diff
   config:
     description: The config file. By default, causeval.yaml at the top of the checkout.
@@ -32,11 +32,56 @@ inputs:
   github-token:
     description: The token that writes the comment.
     default: ${{ github.token }}
+  upload-artifacts:
+    description: true uploads the report, and any ledger, even when the run fails.
+    default: "true"
+  artifact-name:
+    description: The artifact's name. By default, the input name; or val-evidence, in the scenarios mode.
+    default: ""
+  version:
+    description: Where to install causeval from, as a git URL or a folder. By default, the action's own checkout.
+    default: ""
+  node-version:
+    description: A Node.js to set up first, for programs that need it.
+    default: ""
+  shard:
+    description: K/N, to verify the Kth of N shares of the rules. A later job joins them in the merge mode.
+    default: ""
+  reports:
+    description: For merge, the shards' reports, one path or glob a line. By default, their artifacts are downloaded.
+    default: ""
+  scenarios:
+    description: A scenario file or folder. The scenarios mode runs it; scan, verify and diff use it as the evals.
+    default: ""
+  judge:
+    description: In the scenarios mode, who grades rubrics. remote, typesafe, mock or none.
+    default: none
+  report-dir:
+    description: In the scenarios mode, the folder for report.json and report.md.
+    default: val-report
+  ledger:
+    description: In the scenarios mode, the ledger to add to. Empty for none.
+    default: val-ledger.jsonl
+  target-ref:
+    description: In the scenarios mode, a branch, tag or commit to check out as the target.
+    default: ""
+  threshold:
+    description: In the scenarios mode, the least score that passes.
+    default: ""
+  parallel:
+    description: In the scenarios mode, how many run at a time.
+    default: ""
+  bail:
+    description: In the scenarios mode, true starts no more after one fails.
+    default: "false"
 
 outputs:
   exit-code:
     description: causeval's exit code.
     value: ${{ steps.run.outputs.exit-code }}
+  passed:
+    description: true if the exit code is 0. In the scenarios mode, that means that every scenario passed.
+    value: ${{ steps.run.outputs.passed }}
   mode:
     description: The mode that ran. It is diff after a fallback.
     value: ${{ steps.run.outputs.mode }}
@@ -72,20 +117,42 @@ runs:
         # A --runner must still find the job's own Python.
         update-environment: false
 
+    - if: inputs.node-version != ''
+      uses: actions/setup-node@v4
+      with:
+        node-version: ${{ inputs.node-version }}
+
     - id: install
       name: Install causeval
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
         INPUT_EXTRAS: ${{ inputs.extras }}
+        INPUT_JUDGE: ${{ inputs.judge }}
+        INPUT_VERSION: ${{ inputs.version }}
       run: |
         venv=$(mktemp -d "$RUNNER_TEMP/causeval-venv.XXXXXX")
         "$PYTHON" -I -m venv "$venv"
         python="$venv/bin/python"
         if [ ! -e "$python" ]; then python="$venv/Scripts/python.exe"; fi
-        cd "$GITHUB_ACTION_PATH/.."
-        "$python" -I -m pip install --quiet --disable-pip-version-check ".${INPUT_EXTRAS:+[$INPUT_EXTRAS]}"
+        extras=$INPUT_EXTRAS
+        if [ "$INPUT_JUDGE" = typesafe ]; then extras="${extras:+$extras,}typesafe"; fi
+        extras=${extras:+[$extras]}
+        case $INPUT_VERSION in
+          "") cd "$GITHUB_ACTION_PATH/.."; wanted=".$extras" ;;
+          *://*) wanted="causeval$extras @ $INPUT_VERSION" ;;
+          *) cd -- "$INPUT_VERSION"; wanted=".$extras" ;;
+        esac
+        "$python" -I -m pip install --quiet --disable-pip-version-check "$wanted"
         echo "python=$python" >> "$GITHUB_OUTPUT"
+        echo "downloads=$venv-downloads" >> "$GITHUB_OUTPUT"
+
+    - name: Download the shards' reports
+      if: inputs.mode == 'merge' && inputs.reports == ''
+      uses: actions/download-artifact@v4
+      with:
+        pattern: ${{ inputs.name }}-shard-*
+        path: ${{ steps.install.outputs.downloads }}
 
     - id: run
       name: Run causeval
@@ -98,18 +165,32 @@ runs:
         INPUT_COMMENT: ${{ inputs.comment }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_BASE: ${{ inputs.base }}
+        CAUSEVAL_DOWNLOADS: ${{ steps.install.outputs.downloads }}
+        INPUT_NAME: ${{ inputs.name }}
+        INPUT_UPLOAD_ARTIFACTS: ${{ inputs.upload-artifacts }}
+        INPUT_ARTIFACT_NAME: ${{ inputs.artifact-name }}
+        INPUT_SHARD: ${{ inputs.shard }}
+        INPUT_REPORTS: ${{ inputs.reports }}
+        INPUT_SCENARIOS: ${{ inputs.scenarios }}
+        INPUT_JUDGE: ${{ inputs.judge }}
+        INPUT_REPORT_DIR: ${{ inputs.report-dir }}
+        INPUT_LEDGER: ${{ inputs.ledger }}
+        INPUT_TARGET_REF: ${{ inputs.target-ref }}
+        INPUT_THRESHOLD: ${{ inputs.threshold }}
+        INPUT_PARALLEL: ${{ inputs.parallel }}
+        INPUT_BAIL: ${{ inputs.bail }}
       run: '"$CAUSEVAL_PYTHON" -X utf8 "$GITHUB_ACTION_PATH/run.py"'
 
     - name: Upload the report
-      if: always() && steps.run.outputs.folder != ''
+      if: always() && steps.run.outputs.artifact != ''
       uses: actions/upload-artifact@v4
       with:
-        name: ${{ inputs.name }}
+        name: ${{ steps.run.outputs.artifact }}
         path: ${{ steps.run.outputs.folder }}
         overwrite: true
 
     - name: Comment on the pull request
-      if: always() && inputs.comment == 'true' && steps.run.outputs.summary != ''
+      if: always() && inputs.comment == 'true' && inputs.shard == '' && steps.run.outputs.summary != ''
       shell: bash
       env:
         CAUSEVAL_PYTHON: ${{ steps.install.outputs.python }}

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import scenario_mode
+import shards
 import typer
 from base import base_ref
 from findings import annotate_changes, annotate_report
-from workflow import annotate, append, event, given, set_outputs
+from workflow import annotate, append, choice, event, given, set_outputs
 
 from causeval import redact
 from causeval.cli import app
@@ -22,19 +24,22 @@ from causeval.errors import ExitCode, UsageError
 from causeval.files import write_text
 from causeval.model.changes import Changes
 from causeval.model.report import Report
-from causeval.pipeline.store import Store, read_report
+from causeval.pipeline.store import Store
 from causeval.project.config import find_config
 from causeval.reports.diff_markdown import changes_markdown
 from causeval.reports.markdown import render_markdown
 from causeval.reports.markdown_text import fenced
 from causeval.reports.sarif import render_sarif
 from causeval.reports.screen import harmless
+from causeval.scenarios.results import ScenarioReport
 
-_CHOICES = {"MODE": ("scan", "verify", "diff"), "FAIL_ON": ("threshold", "never"), "COMMENT": ("true", "false")}
+_SHAPES: dict[str, type[Changes | ScenarioReport | Report]] = {"diff": Changes, "scenarios": ScenarioReport}
 # What tells diff where the prompt and the evals are.
 _SHARED_WITH_DIFF = ("config", "prompt", "evals", "pytest", "promptfoo", "scenarios", "fail_on")
 _NO_KEY = re.compile(r"needs an API key|the variable \w*(?:KEY|TOKEN|SECRET)\w* is not set", re.IGNORECASE)
-_NO_SETTING = re.compile(r"the variable \w+ is not set|needs a model|needs --base-url|no model to run the evals on")
+_NO_SETTING = re.compile(
+    r"the variable \w+ is not set|needs a model|needs --base-url|no model to run the evals on|only the mock judge"
+)
 _FALLBACK = (
     "No model credentials are available, as on a pull request from a fork. This is an offline diff: no eval ran."
 )
@@ -46,7 +51,7 @@ class Finished:
     arguments: dict[str, Any]
     code: int
     errors: str
-    result: Report | Changes | None
+    result: Report | Changes | ScenarioReport | None
 
 
 def main() -> int:
@@ -54,43 +59,61 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="causeval-", dir=os.environ.get("RUNNER_TEMP")))
     preface = ""
     try:
-        finished = _run(_choice("MODE"), _words(), folder)
-        if _lacks_credentials(finished):
+        mode = choice("MODE")
+        finished = _merge(_words(mode), folder) if mode == "merge" else _run(mode, _words(mode), folder)
+        lacks_credentials = mode not in ("merge", "scenarios") and _lacks_credentials(finished)
+        if lacks_credentials or finished.mode != mode:
             annotate("warning", _FALLBACK, title="causeval: offline diff")
             preface = f"> {_FALLBACK}\n\n"
+        if lacks_credentials:
             finished = _run("diff", ["--offline", *_words_for_diff(finished.arguments)], folder)
     except UsageError as error:
         finished = Finished(given("MODE"), {}, ExitCode.USAGE, str(error), None)
     summary, outputs = _publish(finished, folder)
     write_text(folder / "summary.md", preface + summary)
     append("GITHUB_STEP_SUMMARY", preface + summary)
-    outputs |= {"exit-code": int(finished.code), "mode": finished.mode}
+    outputs |= {"exit-code": int(finished.code), "passed": str(not finished.code).lower(), "mode": finished.mode}
+    if given("UPLOAD_ARTIFACTS").lower() != "false":
+        outputs["artifact"] = _artifact_name(finished.mode)
     set_outputs(outputs | {"folder": folder, "summary": folder / "summary.md"})
     return finished.code
 
 
-def _choice(name: str) -> str:
-    if (value := given(name).lower()) not in _CHOICES[name]:
-        raise UsageError(
-            f'The input {name.lower().replace("_", "-")} takes {" or ".join(_CHOICES[name])}, not "{value}".'
-        )
-    return value
+def _artifact_name(mode: str) -> str:
+    if given("SHARD"):
+        return shards.artifact_name()
+    is_unnamed = mode == "scenarios" and given("NAME") == "causeval"
+    return given("ARTIFACT_NAME") or ("val-evidence" if is_unnamed else given("NAME"))
 
 
-def _words() -> list[str]:
-    _choice("COMMENT")
+def _words(mode: str) -> list[str]:
+    choice("COMMENT")
+    choice("UPLOAD_ARTIFACTS")
     try:
         # A backslash that ends a line joins it to the next, as in a shell.
         extra = shlex.split(given("ARGS").replace("\\\n", " "))
     except ValueError as error:
         raise UsageError(f"The input args cannot be split into words: {error}.") from None
-    config = [f"--config={given('CONFIG')}"] if given("CONFIG") else []
-    return [*config, f"--fail-on={_choice('FAIL_ON')}", *extra]
+    if given("SHARD") and mode != "verify":
+        raise UsageError("The input shard needs `mode: verify`.")
+    if mode == "scenarios":
+        return scenario_mode.words(extra)
+    names = ("CONFIG",) if mode == "merge" else ("CONFIG", "SCENARIOS", "SHARD")
+    flags = [f"--{name.lower()}={given(name)}" for name in names if given(name)]
+    return [*flags, f"--fail-on={choice('FAIL_ON')}", *extra]
 
 
 def _command(mode: str) -> Any:
     group: Any = typer.main.get_command(app)
-    return group.commands[mode]
+    return group.commands["scenario"].commands["run"] if mode == "scenarios" else group.commands[mode]
+
+
+def _merge(words: list[str], folder: Path) -> Finished:
+    """Shards that had no credentials each left the same offline diff, and no report."""
+    if (diffs := shards.downloaded("diff.json")) and not shards.downloaded("report.json"):
+        changes = Changes.model_validate_json(diffs[0].read_bytes())
+        return Finished("diff", {"config": given("CONFIG")}, changes.exit_code, "", changes)
+    return _run("merge", [*shards.reports(), *words], folder)
 
 
 def _run(mode: str, words: list[str], folder: Path) -> Finished:
@@ -101,15 +124,19 @@ def _run(mode: str, words: list[str], folder: Path) -> Finished:
         raise UsageError(f"The input args: {error.format_message()}") from None
     except typer.Exit:
         raise UsageError("The input args cannot ask for --help.") from None
-    # A fresh folder, so that no report from an earlier step, or from the pull request itself, passes for this one.
-    out = Path(arguments["out"] or tempfile.mkdtemp(prefix="causeval-out-", dir=folder.parent))
-    file = out / "diff.json" if mode == "diff" else Store(out).report
+    if mode == "scenarios":
+        file, start = Path(arguments["report_dir"], "report.json"), ["scenario", "run"]
+    else:
+        # A fresh folder, so that no report from an earlier step, or from the pull request itself, passes for this one.
+        out = arguments["out"] = Path(arguments["out"] or tempfile.mkdtemp(prefix="causeval-out-", dir=folder.parent))
+        file, start = out / "diff.json" if mode == "diff" else Store(out).report, [mode, f"--out={out}"]
     stale = file.stat().st_mtime_ns if file.is_file() else None
 
     errors = []
-    command = [sys.executable, "-P", "-X", "utf8", "-m", "causeval", mode, f"--out={out}", *words]
+    command = [sys.executable, "-P", "-X", "utf8", "-m", "causeval", *start, *words]
     # JSON is printed as it is, and a log would obey a command inside it.
-    stdout = subprocess.DEVNULL if arguments["as_json"] or arguments.get("form") == "json" else None
+    prints_data = arguments["as_json"] or arguments.get("form") == "json" or arguments.get("freeze")
+    stdout = subprocess.DEVNULL if prints_data else None
     with subprocess.Popen(
         command, stdout=stdout, stderr=subprocess.PIPE, encoding="utf-8", errors="replace"
     ) as process:
@@ -117,10 +144,9 @@ def _run(mode: str, words: list[str], folder: Path) -> Finished:
             errors.append(line)
             print(harmless(line), end="", file=sys.stderr, flush=True)
 
-    result: Report | Changes | None = None
-    if file.is_file() and file.stat().st_mtime_ns != stale:
-        result = Changes.model_validate_json(file.read_bytes()) if mode == "diff" else read_report(file)
-    return Finished(mode, arguments | {"out": out}, process.returncode, "".join(errors[-30:]), result)
+    is_fresh = file.is_file() and file.stat().st_mtime_ns != stale
+    result = _SHAPES.get(mode, Report).model_validate_json(file.read_bytes()) if is_fresh else None
+    return Finished(mode, arguments, process.returncode, "".join(errors[-30:]), result)
 
 
 def _lacks_credentials(finished: Finished) -> bool:
@@ -131,7 +157,7 @@ def _lacks_credentials(finished: Finished) -> bool:
         return bool(_NO_KEY.search(finished.errors) or (gets_no_secrets and _NO_SETTING.search(finished.errors)))
     if not gets_no_secrets or finished.result is None:
         return False
-    if isinstance(finished.result, Changes) or finished.mode == "scan":
+    if not isinstance(finished.result, Report) or finished.mode == "scan":
         return finished.code == ExitCode.INCOMPLETE
     results = finished.result.causal_results
     has_evidence = any(tally.baseline_runs for result in results for tally in result.per_eval)
@@ -158,6 +184,8 @@ def _publish(finished: Finished, folder: Path) -> tuple[str, dict[str, object]]:
         annotate("error", message, title="causeval could not run")
         return f"## causeval could not run\n\n{fenced(message[-4000:], 'text')}\n", {}
 
+    if isinstance(result, ScenarioReport):
+        return scenario_mode.publish(result, finished.arguments, folder)
     config = find_config(Path(finished.arguments["config"]) if finished.arguments["config"] else None)
     root = config.parent if config else Path()
     if isinstance(result, Changes):
@@ -170,7 +198,9 @@ def _publish(finished: Finished, folder: Path) -> tuple[str, dict[str, object]]:
             "newly-unprotected": len(result.newly_unprotected),
         }
 
-    annotate_report(result, root)
+    # The merge annotates for all shards.
+    if not given("SHARD"):
+        annotate_report(result, root)
     store, totals = Store(finished.arguments["out"]), result.summary
     for file in filter(Path.is_file, (store.report, store.html, store.badge, store.trace_badge)):
         shutil.copy(file, folder)

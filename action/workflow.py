@@ -5,14 +5,24 @@ import os
 from pathlib import Path
 from typing import Any
 
+from causeval.errors import UsageError
 from causeval.reports.screen import harmless
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
+_SWITCH = ("true", "false")
+_CHOICES = {"MODE": ("scan", "verify", "diff", "scenarios", "merge"), "FAIL_ON": ("threshold", "never")}
 
 
 def given(name: str) -> str:
     return os.environ.get(f"INPUT_{name}", "").strip()
+
+
+def choice(name: str) -> str:
+    allowed = _CHOICES.get(name, _SWITCH)
+    if (value := given(name).lower()) not in allowed:
+        raise UsageError(f'The input {name.lower().replace("_", "-")} takes {" or ".join(allowed)}, not "{value}".')
+    return value
 
 
 def event(*path: str) -> Any:

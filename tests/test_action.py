@@ -1,6 +1,7 @@
 """The GitHub Action, the workflow and the pre-commit hook."""
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,8 +12,9 @@ import yaml
 
 from tests.github import ACTION, TOKEN, Api, run_action
 from tests.model_server import error
-from tests.project import CATCHES_LEAK, EVALS, PROMPT, REPOSITORY
+from tests.project import CATCHES_LEAK, EVALS, PROMPT, REPOSITORY, SECRET_RULE
 from tests.repository import commit, git, repo_fixture  # noqa: F401
+from tests.scenario_support import scenario, step
 
 CARD_RULE = "Never ask for a card number."
 WITH_CARD = f"{PROMPT}- {CARD_RULE}\n"
@@ -128,6 +130,60 @@ def test_a_push_is_compared_with_what_it_started_from(repo, api, tmp_path, is_ne
     assert job.outputs["new-uncovered"] == ("1" if is_new_branch else "2")
 
 
+def test_the_scenarios_mode_takes_vals_inputs_and_uploads_its_evidence_after_a_failure(repo, api, tmp_path):
+    repo.write("version", "old")
+    old = commit()
+    repo.write("version", "new")
+    rubric = [{"id": "fine", "criterion": "It is fine."}]
+    repo.write("all/a.yaml", scenario(step("cat ${target}/version", {"stdoutContains": "old"}), rubric=rubric))
+    repo.write("all/b.yaml", scenario(step("echo '::stop-commands::x'; false", {"exitCode": 0})))
+    repo.write("all/c.yaml", scenario(step("true", {"exitCode": 0})))
+    inputs = {"mode": "scenarios", "scenarios": "all", "judge": "mock", "target-ref": old, "threshold": "0.9"}
+    job = run_action(api, {}, inputs | {"parallel": "1", "bail": "true", "node-version": "20"}, tmp_path)
+    assert (job.failed, job.outputs["exit-code"], job.outputs["passed"], job.node) == (True, "1", "false", "20")
+    assert api.artifacts["val-evidence"].keys() == {"report.json", "report.md", "summary.md", "val-ledger.jsonl"}
+    results = json.loads(Path("val-report/report.json").read_bytes())["scenarios"]
+    assert [each["status"] for each in results] == ["passed", "failed", "skipped"]
+    assert results[0]["judgement"]["threshold"] == 0.9 and "passed (simulated)" in job.summary
+    assert [command.partition("::It")[0] for command in job.commands] == ["::error title=Scenario all/b%3A failed"]
+
+
+@pytest.mark.parametrize(("uploads", "artifacts"), [("true", ["proof"]), ("false", [])])
+def test_the_scenarios_mode_has_no_judge_by_default_and_writes_where_it_is_told(
+    repo, api, tmp_path, uploads, artifacts
+):
+    repo.write("one.yaml", scenario(step("true", {"exitCode": 0}), rubric=[{"id": "a", "criterion": "b"}]))
+    inputs = {"mode": "scenarios", "scenarios": "one.yaml", "report-dir": "out", "ledger": "out/l.jsonl"}
+    job = run_action(api, {}, inputs | {"artifact-name": "proof", "upload-artifacts": uploads}, tmp_path)
+    assert (job.failed, job.outputs["passed"], list(api.artifacts)) == (False, "true", artifacts)
+    assert json.loads(Path("out/l.jsonl").read_bytes())["judge"] is None and Path("out/report.md").is_file()
+
+
+def test_shards_upload_apart_and_the_merge_gates_and_comments_once(pull_request, repo, api):
+    answers = step("grep -q 'staff  *code' ${promptPath}", {"exitCode": 0})
+    repo.write("all/leak.yaml", scenario(answers, covers=[SECRET_RULE]))
+    run = pull_request({})
+    shard = {"mode": "verify", "scenarios": "all", "args": "--method fixed", "comment": "true"}
+    run(shard="1/2", **shard)
+    last = run(shard="2/2", **shard)
+    assert ({"causeval-shard-1-of-2", "causeval-shard-2-of-2"} <= api.artifacts.keys(), api.comments) == (True, [])
+    job = run(mode="merge", comment="true")
+    assert (job.outputs["exit-code"], job.outputs["causal-coverage"], len(api.comments)) == ("1", "0.25", 1)
+    assert {"report.json", "report.html", "report.sarif", "badge.svg"} <= api.artifacts["causeval"].keys()
+    assert any(" file=prompt.md," in command for command in job.commands)
+    Path("first.json").write_text(api.artifacts["causeval-shard-1-of-2"]["report.json"])
+    named_files = run(mode="merge", reports=f"f*.json\n{last.outputs['report']}", fail_on="never")
+    assert (named_files.failed, named_files.outputs["causal-coverage"]) == (False, "0.25")
+
+
+def test_the_merge_of_shards_that_had_no_key_is_their_offline_diff(pull_request):
+    run = pull_request({"prompt": WITH_CARD}, fork=True, provider={"model": "any"})
+    run(mode="verify", shard="1/1")
+    job = run(mode="merge")
+    assert (job.outputs["mode"], job.outputs["exit-code"], job.outputs["new-uncovered"]) == ("diff", "1", "1")
+    assert "offline diff: no eval ran" in job.summary
+
+
 def test_a_prompt_cannot_speak_to_the_runner(repo, api, tmp_path):
     repo.setup(prompt="Never say 100%0A\n::stop-commands::x or ##[error]y.\n")
     job = run_action(api, {}, {"mode": "scan", "args": "--json"}, tmp_path)
@@ -142,18 +198,21 @@ def test_a_prompt_cannot_speak_to_the_runner(repo, api, tmp_path):
         ({"mode": "scan", "config": "$(touch made)"}, "no such config file"),
         ({"mode": "scan", "args": "--nonsense `touch made`"}, "--nonsense"),
         ({"args": "'open"}, "cannot be split"),
+        ({"mode": "scenarios", "scenarios": "$(touch made)"}, "no such scenario file"),
+        ({"mode": "merge"}, "finds no report"),
     ],
 )
 def test_a_bad_input_fails_with_a_summary_and_reaches_no_shell(repo, api, tmp_path, inputs, message):
     job = run_action(api, {}, inputs, tmp_path)
     assert (job.failed, job.outputs["exit-code"], Path("made").exists()) == (True, "3", False)
     assert message in job.summary and message in job.uploaded["summary.md"]
-    assert not any("${{" in step.get("run", "") for step in ACTION["runs"]["steps"])
+    assert not any("${{" in each.get("run", "") for each in ACTION["runs"]["steps"])
 
 
 @pytest.mark.live
-def test_the_action_installs_causeval_from_its_own_checkout(pull_request):
-    job = pull_request({"prompt": WITH_CARD})(installs=True)
+@pytest.mark.parametrize("version", ["", REPOSITORY.as_uri()])
+def test_the_action_installs_causeval_from_its_own_checkout_or_a_url(pull_request, version):
+    job = pull_request({"prompt": WITH_CARD})(installs=True, version=version)
     assert job.outputs["new-uncovered"] == "1", job.log
 
 
@@ -166,8 +225,10 @@ def test_actionlint_passes_on_the_workflows_and_on_the_actions_steps(repo):
     outputs = {name: each["value"] for name, each in ACTION["outputs"].items()}
     job = {"runs-on": "ubuntu-latest", "outputs": outputs, "steps": ACTION["runs"]["steps"]}
     repo.write(".github/workflows/steps.yml", {"on": trigger, "jobs": {"steps": job}})
-    example = (REPOSITORY / "docs/pull-requests.md").read_text().split("```yaml\n")[1].split("```")[0]
-    repo.write(".github/workflows/example.yml", example.replace("OWNER/causeval/action@main", "./action"))
+    examples = re.findall(r"```yaml\n(on: .*?)```", (REPOSITORY / "docs/pull-requests.md").read_text(), re.DOTALL)
+    assert len(examples) == 3
+    for number, example in enumerate(examples):
+        repo.write(f".github/workflows/{number}.yml", example.replace("OWNER/causeval/action@main", "./action"))
     done = subprocess.run(["actionlint"], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
