@@ -122,3 +122,13 @@ def test_the_example_replays_and_detects_the_loss_of_its_rule(project):
     report = project.cli("verify", "-c", "example", "--json").json
     assert report["rules"][0]["source"]["exactQuote"].startswith("State no fact")
     assert report["causalResults"][0]["classification"] == "causally-covered"
+
+
+def test_a_jeval_project_beside_the_evals_lends_its_rubrics_and_thresholds(project, server):
+    shop(server, (0.3, 0.7, 0))
+    project.write("evals/rubrics.json", json.dumps([rubric("claim-support")]))
+    project.write("evals/jeval.config.json", json.dumps({"thresholds": {"pass": 0.8, "fail": 0.8}}))
+    verify(project, server, ["r"])
+    assert project.verdicts[0] == "indeterminate"
+    verify(project, server, ["r"], rubrics={"thresholds": {"pass": 0.8, "fail": 0.6}})
+    assert project.verdicts[0] == "causally-covered"

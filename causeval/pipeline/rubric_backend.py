@@ -100,7 +100,11 @@ def _file_rubrics(workspace: Workspace, eval_folder: Path) -> list[Rubric]:
         return load_rubrics(root / named)
     for folder in (eval_folder, eval_folder.parent, root):
         if (folder / CONFIG_NAME).is_file():
-            return load_rubrics(folder / load_rubric_config(folder / CONFIG_NAME).rubrics)
+            config = load_rubric_config(folder / CONFIG_NAME)
+            rubrics = load_rubrics(folder / config.rubrics)
+            if "thresholds" in workspace.config.rubrics.model_fields_set:
+                return rubrics
+            return [each.model_copy(update={"thresholds": each.thresholds or config.thresholds}) for each in rubrics]
         if (folder / "rubrics.json").is_file():
             return load_rubrics(folder / "rubrics.json")
     return []

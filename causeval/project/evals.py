@@ -14,6 +14,7 @@ from causeval.project.recorded_cases import as_eval
 from causeval.project.validation import validate
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+_BESIDE_EVALS = ("rubrics.json", "jeval.config.json")
 
 
 @dataclass
@@ -42,7 +43,7 @@ def find_eval_files(patterns: Sequence[str], folder: Path) -> list[Path]:
             names = glob.glob(_any_case_suffix(pattern), root_dir=folder, recursive=True)  # noqa: PTH207
             paths = [folder / name for name in names]
         found |= {path.resolve(): path for path in sorted(paths) if path.is_file()}
-    return list(found.values())
+    return [path for path in found.values() if path.name not in _BESIDE_EVALS]
 
 
 def _any_case_suffix(pattern: str) -> str:

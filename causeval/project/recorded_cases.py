@@ -36,7 +36,7 @@ def eval_data(case: Case) -> dict[str, Any]:
         "references": [each.model_dump(exclude_none=True) for each in case.context or ()],
         "context": case.metadata,
         "tools": [_tool(name, events) for name, events in calls.items()],
-        "simulation": overrides and {"tool_overrides": overrides},
+        "simulation": {"tool_overrides": overrides} if overrides else None,
     }
     given = {key: value for key, value in optional.items() if value}
     return (

@@ -11,7 +11,9 @@ _TOKEN_LIMIT_KEYS = {"max_tokens", "max_completion_tokens"}
 # Some servers refuse more.
 _TOP_LOGPROBS = 5
 _ECHOED = ("reasoning_content", "reasoning_details", "extra_content")
-_WITHHELD = {"content_filter", "error", "abort", "insufficient_system_resource"}
+# Gateways pass on their upstream's own reasons, in its letter case and sometimes with a detail after them.
+_TRUNCATED = ("length", "model_length", "max_tokens")
+_WITHHELD = ("content_filter", "function_call_filter", "error", "abort", "insufficient_system_resource", "refusal")
 
 
 def request_body(settings: ProviderConfig, request: Request) -> dict[str, Any]:
@@ -40,13 +42,15 @@ def request_body(settings: ProviderConfig, request: Request) -> dict[str, Any]:
 def read_reply(body: Any) -> Reply:
     try:
         choice = body["choices"][0]
-        message, finish = choice["message"], choice.get("finish_reason")
+        message, finish = choice["message"], str(choice.get("finish_reason")).lower()
         usage = body.get("usage") or {}
-        withheld = f"finish_reason {finish}" if finish in _WITHHELD else None
+        withheld = f"finish_reason {finish}" if finish.startswith(_WITHHELD) else None
+        if finish in ("tool_calls", "function_call") and not message.get("tool_calls"):
+            withheld = f"finish_reason {finish}, but no tool call came with it"
         return Reply(
             text=_text(message.get("content") or ""),
             tool_calls=tuple(map(_tool_call, message.get("tool_calls") or ())),
-            truncated=finish in ("length", "model_length"),
+            truncated=finish in _TRUNCATED,
             withheld=f"refusal: {message['refusal']}" if message.get("refusal") else withheld,
             input_tokens=usage.get("prompt_tokens"),
             output_tokens=usage.get("completion_tokens"),

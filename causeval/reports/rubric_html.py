@@ -7,8 +7,8 @@ from causeval.reports.rubric_wording import SIMULATED, WORST_FIRST, setting, sha
 from causeval.rubrics.results import CaseResult, Run
 
 _SYMBOLS = {"fail": "✕", "error": "?", "review": "!", "pass": "✓", "skipped": "–"}
-# A browser gives up on much more. The run file has every case.
-_MOST_CASES = 2000
+# Nobody reads further, and the page stays quick. The run file has every case.
+_MOST_CASES = 500
 
 
 def render_run(run: Run) -> str:

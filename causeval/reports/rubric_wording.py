@@ -39,9 +39,10 @@ def spending(run: Run, summary: Summary) -> list[str]:
     if run.simulated or not summary.usage.requests:
         return []
     cost = (run.cost or {}).get("estimatedUsd")
+    price = f"about ${cost:.{4 if cost >= 0.001 else 6}f}" if isinstance(cost, float | int) else "cost unknown"
     return [
         count(summary.usage.requests, "request"),
         count(summary.usage.input_tokens, "input token"),
-        f"about ${cost:.4f}" if isinstance(cost, float | int) else "cost unknown",
+        "no cost" if cost == 0 else price,
         f"median {summary.latency_ms['p50']:,.0f} ms a case",
     ]

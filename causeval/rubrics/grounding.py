@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from causeval.model.rubric_cases import Case
@@ -16,9 +17,8 @@ class Sources:
     def __init__(self, case: Case, wanted: Iterable[Source]) -> None:
         self._qualifiers: defaultdict[tuple[ValueKind, str], set[str | None]] = defaultdict(set)
         for text in (text for source in wanted for text in _texts(case, source)):
-            for value in (*find_values(text), *durations_in_fields(text)):
-                for reading in (reading for fact in value.facts for reading in fact):
-                    self._qualifiers[value.kind, reading.core].add(reading.qualifier)
+            for kind, reading in _readings(text):
+                self._qualifiers[kind, reading.core].add(reading.qualifier)
 
     def ground(self, value: Value) -> bool:
         return all(any(self._state(value.kind, reading) for reading in fact) for fact in value.facts)
@@ -31,6 +31,13 @@ class Sources:
         if seen:
             return reading.qualifier is None or reading.qualifier in seen or seen == {None}
         return kind in ("money", "percent") and bool(self._qualifiers["number", reading.core])
+
+
+@lru_cache(maxsize=256)
+def _readings(text: str) -> frozenset[tuple[ValueKind, Reading]]:
+    """Cached, since cases tend to share their policy and references."""
+    values = (*find_values(text), *(durations_in_fields(text) if ": " in text else ()))
+    return frozenset((value.kind, reading) for value in values for fact in value.facts for reading in fact)
 
 
 def _texts(case: Case, source: Source) -> Iterator[str]:

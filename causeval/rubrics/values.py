@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from string import digits
 from typing import NamedTuple
 
 from causeval.rubrics.rubric import ValueKind
@@ -41,7 +42,7 @@ _UNITS = {"sec": "second", "min": "minute", "hr": "hour", "working day": "busine
 
 _START = r"(?<!\w)(?<!\d[.,])"
 _DIGITS = r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?"
-_WORDS = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(_SMALL[1:10])}))?|{'|'.join(_SMALL)})\b"
+_WORDS = rf"(?=[efnostz])(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join(_SMALL[1:10])}))?|{'|'.join(_SMALL)})\b"
 _COUNT = rf"(?:{_DIGITS}|{_WORDS})"
 _AMOUNT = rf"(?:\d+,\d\d(?!\d)|{_DIGITS})"
 _SCALE = r"(?P<scale>k\b|m\b|bn\b|\s(?:thousand|million|billion)\b)?"
@@ -62,8 +63,8 @@ def _number(text: str, scale: str | None = None) -> str:
     words = re.split("[- ]", text.casefold())
     if words[0] in _WORD_VALUES:
         text = str(sum(_WORD_VALUES[word] for word in words))
-    digits = re.sub(r",(?=\d\d$)", ".", text).replace(",", "")
-    return f"{(Decimal(digits) * _SCALES.get((scale or '').strip().casefold(), 1)).normalize():f}"
+    plain = re.sub(r",(?=\d\d$)", ".", text).replace(",", "")
+    return f"{(Decimal(plain) * _SCALES.get((scale or '').strip().casefold(), 1)).normalize():f}"
 
 
 def _ends(found: re.Match[str]) -> list[str]:
@@ -90,13 +91,13 @@ def _numeric_date(found: re.Match[str]) -> Facts:
 
 
 def _clock(text: str, half: str | None) -> list[Reading]:
-    digits, _, minutes = text.replace(".", ":").partition(":")
-    hour = int(digits)
+    written, _, minutes = text.replace(".", ":").partition(":")
+    hour = int(written)
     if half:
         hours = [hour % 12 + (12 if half.lower() == "p" else 0)]
     else:
         # "9:30" may be in the evening, and "09:30" may not.
-        hours = [hour] if digits.startswith("0") or hour > 12 else [hour, (hour + 12) % 24]
+        hours = [hour] if written.startswith("0") or hour > 12 else [hour, (hour + 12) % 24]
     return [Reading(f"{each}:{minutes or '00'}") for each in hours]
 
 
@@ -157,15 +158,25 @@ _PATTERNS: list[tuple[ValueKind, str, Callable[[re.Match[str]], Facts]]] = [
     ("duration", rf"{_with_range(_COUNT)}[\s-]?(?:calendar\s)?{_UNIT}\b", _duration),
     ("number", rf"{_START}(?!one\b)(?!(?<![^\n])\d+[.)]\s)(?P<low>{_COUNT}){_NTH}\b", _plain),
 ]
+# Looking for these first is many times faster than trying every pattern on every text.
+_SIGNS: dict[ValueKind, list[str]] = {
+    "date": [*_MONTHS, "/", *(mark + digit for mark in "-." for digit in digits)],
+    "time": [*(f":{digit}" for digit in "012345"), "am", "pm", "a.m", "p.m"],
+    "money": [*_CURRENCIES, *_CURRENCIES.values()],
+    "percent": ["%", "cent"],
+    "duration": "sec min hour hr day week month year".split(),
+    "number": [*digits, *_WORD_VALUES],
+}
 _COMPILED = [(kind, re.compile(pattern, re.IGNORECASE | re.ASCII), read) for kind, pattern, read in _PATTERNS]
 _UNIT_IN_KEY = re.compile(rf"(?<![a-z]){_UNIT}: (?P<low>{_DIGITS})$", re.IGNORECASE | re.ASCII | re.MULTILINE)
 
 
 def find_values(text: str) -> list[Value]:
     """In order of place. Where two patterns want the same characters, the earlier one has them."""
-    text = re.sub("[\u00a0\u2009\u202f]", " ", text)
-    values = []
-    for kind, pattern, read in _COMPILED:
+    text, values = re.sub("[\u00a0\u2009\u202f]", " ", text), []
+    lowered = text.lower()
+    possible = {kind for kind, signs in _SIGNS.items() if any(sign in lowered for sign in signs)}
+    for kind, pattern, read in (each for each in _COMPILED if each[0] in possible):
         kept, position = [], 0
         for found in pattern.finditer(text):
             if all(facts := read(found)):
