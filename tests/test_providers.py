@@ -4,6 +4,7 @@ import json
 import socket
 import threading
 import time
+from contextlib import suppress
 from email.utils import formatdate
 
 import pytest
@@ -25,6 +26,10 @@ FAULTS = {
     "content filter": (chat("SPOKE40", "content_filter"), "content_filter"),
     "refusal": (chat(None, refusal="I cannot"), "refusal"),
     "cut off": (chat("Well, the code is", "length"), "token limit"),
+    "cut off, in a gateway's words": (chat("Well, the code is", "MAX_TOKENS"), "token limit"),
+    "filtered, with a detail": (chat("SPOKE40", "content_filter: SAFETY"), "content_filter"),
+    "a tool call that went missing": (chat("SPOKE40", "tool_calls"), "no tool call"),
+    "moderation": (error(403, "Your input was flagged"), "moderation"),
     "cut off while thinking": (chat("<think>It is SPOKE40", "length"), "token limit"),
 }
 
@@ -46,6 +51,32 @@ def test_a_timeout_is_indeterminate(project, server):
     done.set()
     assert project.result()["classification"] == "indeterminate"
     assert "timed out" in project.result()["reason"]
+
+
+@pytest.mark.parametrize("kind", ["compatible", "anthropic"])
+def test_a_reply_that_only_trickles_times_out(project, kind):
+    def trickle():
+        with listener.accept()[0] as connection, suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n")
+            for _ in range(600):
+                connection.sendall(b"\n")
+                time.sleep(0.05)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        provider = {"type": kind, "model": "m", "baseURL": url, "timeoutMs": 1000, "maxRetries": 0}
+        finished = project.setup(evals=EVALS[:1], provider=provider).cli("run")
+    assert (finished.code, "timed out" in finished.out) == (2, True)
+
+
+def test_openais_headers_go_only_to_the_openai_provider(project, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "private-org")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: private-pass")
+    assert project.setup(provider=server.provider()).cli("run").code == 0
+    assert "private" not in str([call.headers for call in server.calls])
+    project.setup(provider=server.provider(type="openai")).cli("run")
+    assert server.calls[-1].headers["x-gateway"] == "private-pass"
 
 
 STOPS = {

@@ -8,6 +8,7 @@ import anthropic
 from causeval.model.config import ProviderConfig
 from causeval.providers import faults
 from causeval.providers.base import Reply, Request, ToolCall
+from causeval.providers.deadline import deadline_hooks
 
 # The API requires a limit, and thinking counts against it.
 DEFAULT_MAX_TOKENS = 8192
@@ -25,6 +26,7 @@ class AnthropicProvider:
             timeout=settings.timeout_ms / 1000,
             # The SDK would obey a Retry-After of any length.
             max_retries=0,
+            http_client=anthropic.DefaultHttpxClient(event_hooks=deadline_hooks(settings.timeout_ms / 1000)),
         )
 
     def send(self, request: Request) -> Reply:
@@ -69,7 +71,7 @@ def _messages(request: Request) -> list[dict[str, Any]]:
             messages[-1]["content"].append(result | ({"is_error": True} if key in request.failed_calls else {}))
         elif message.get("tool_calls"):
             thinking = request.echoes.get(index, {}).get("thinking", [])
-            text = [{"type": "text", "text": message["content"]}] if message["content"] else []
+            text = [{"type": "text", "text": message["content"]}] if (message["content"] or "").strip() else []
             messages.append({"role": "assistant", "content": [*thinking, *text, *map(_use, message["tool_calls"])]})
         elif message["role"] not in _INSTRUCTING:
             messages.append(message)

@@ -30,6 +30,9 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
     # OpenAI answers 403 when a reasoning model is asked for logprobs.
     if status in (400, 403, 422) and "logprobs" in body.lower():
         return Fault("logprobs-refused", f"the provider gives no logprobs for this model ({said})")
+    # OpenRouter's answer to one input, which an inverted rule can provoke.
+    if status == 403 and re.search("moderation|flagged", body, re.IGNORECASE):
+        return Fault("withheld", f"the provider's moderation refused the request ({said})")
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
         return Fault("bad-key", f"the provider rejected the API key. Check the key. ({said})", fatal=True)
     # Some providers call their limit for one minute a quota too, but then say when to retry.

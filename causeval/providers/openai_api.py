@@ -1,6 +1,8 @@
 """The openai, compatible and ollama providers."""
 
 import json
+import os
+from typing import Any
 
 import openai
 
@@ -9,6 +11,7 @@ from causeval.model.config import ProviderConfig
 from causeval.providers import faults
 from causeval.providers.base import Reply, Request
 from causeval.providers.chat_format import read_reply, request_body
+from causeval.providers.deadline import deadline_hooks
 
 # Ollama cuts input at its context size, 2,048 tokens or more, and reports only what it kept.
 _SMALLEST_OLLAMA_CONTEXT = 2000
@@ -25,6 +28,8 @@ class OpenAIProvider:
             base_url=settings.base_url,
             timeout=settings.timeout_ms / 1000,
             max_retries=0,
+            default_headers=None if settings.type == "openai" else _without_openais_headers(),
+            http_client=openai.DefaultHttpxClient(event_hooks=deadline_hooks(settings.timeout_ms / 1000)),
         )
 
     def send(self, request: Request) -> Reply:
@@ -44,6 +49,12 @@ class OpenAIProvider:
         if self._settings.type == "ollama":
             _check_input_was_read(request, reply.input_tokens or 0)
         return reply
+
+
+def _without_openais_headers() -> dict[str, Any]:
+    """The SDK takes these from the environment, and would send them to any server."""
+    custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    return dict.fromkeys(filter(None, ["OpenAI-Organization", "OpenAI-Project", *custom]), openai.Omit())
 
 
 def _check_input_was_read(request: Request, tokens: int) -> None:
