@@ -1,0 +1,142 @@
+"""Feed damaged files to the extractor, the mutator and the loaders: python -m benchmarks.fuzz TARGET SECONDS [SEED]
+
+Inputs are the repository's own examples, cut, spliced and sprinkled with syntax. Anything but a clear refusal is a finding.
+"""
+
+import json
+import random
+import sys
+import tempfile
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from causeval.errors import UsageError
+from causeval.extractor.extract import extract
+from causeval.model.mutant import Refusal
+from causeval.mutator.mutants import Mutator
+from causeval.pipeline.options import Options
+from causeval.pipeline.workspace import open_workspace
+from causeval.project.jitter import with_newlines
+from causeval.project.prompts import parse_prompt
+from causeval.runners.native import check_suite
+
+REPOSITORY = Path(__file__).parent.parent
+TOKENS = [
+    *"\n\r\t #*-_>|`'\"\\{}[]():,.!?%&<=/@$~0\ufeff\u2028\u200b\xa0\x85\x1b。：é😀",
+    *("\r\n", "\n\n", "\n- ", "\n  ", "\n1. ", "```", "---\n", "<a>", "</a>", "<!--", "-->", "{{", "}}", "{% if x %}"),
+    *("{% endif %}", "\nuser:\n", "null", "true", "[]", "{}", "&a ", "*a", "<<: ", "!!binary ", "? ", "|-\n", ">+\n"),
+    *(
+        "${X}",
+        "\\ud800",
+        "\\u0000",
+        "1e999",
+        "-1",
+        "9" * 30,
+        "(?",
+        "Never ",
+        "e.g. ",
+        "\\\n",
+        '"""',
+        "| a | b |\n|-|-|\n",
+    ),
+]
+HOSTS = {
+    "p.md": "{text}",
+    "p.prompty": "---\nname: x\n---\nsystem:\n{text}\nuser:\n{{{{question}}}}",
+    "p.json": '[{{"role": "system", "content": {quoted}}}]',
+    "p.yaml": "- role: system\n  content: |\n    {indented}",
+    "p.yaml::a.b": "a:\n  b: >\n    {indented}\nc: 1\n",
+    "p.py::P": 'P = """{text}"""\nQ = 1\n',
+}
+
+
+def samples(*patterns):
+    paths = sorted(path for pattern in patterns for path in REPOSITORY.glob(pattern))
+    return [(path, path.read_text(encoding="utf-8")) for path in paths if ".causeval" not in path.parts]
+
+
+def damaged(chance, text):
+    for _ in range(chance.choice([1, 1, 2, 4, 12])):
+        start = chance.randint(0, len(text))
+        end = start + chance.choice([0, 0, 1, 5, 40])
+        source = chance.randint(0, len(text))
+        text = text[:start] + chance.choice([chance.choice(TOKENS)] * 3 + ["", text[source : source + 30]]) + text[end:]
+    return text
+
+
+def damaged_prompt(chance, texts):
+    text = chance.choice(texts)[1]
+    start = chance.randint(0, max(len(text) - 600, 0))
+    text, name = damaged(chance, text[start : start + 600]), chance.choice(list(HOSTS))
+    hosted = HOSTS[name].format(text=text, quoted=json.dumps(text), indented=text.replace("\n", "\n    "))
+    return name, damaged(chance, hosted) if chance.random() < 0.3 else hosted
+
+
+def try_extractor(name, text):
+    file = parse_prompt(name, text)
+    found = extract([file])
+    for rule in found.rules:
+        assert any(rule.source.exact_quote in passage.text for passage in file.passages)
+    return file, found
+
+
+def try_mutator(name, text):
+    file, found = try_extractor(name, text)
+    mutator = Mutator([file], found.occurrences)
+    changes = (
+        mutator.remove,
+        mutator.shift_boundary,
+        mutator.double_spaces,
+        lambda each: mutator.replace(each, 'A "b".'),
+    )
+    for rule, change in ((rule, change) for rule in found.rules[:3] for change in changes):
+        with suppress(Refusal):
+            mutant = change(rule.id)
+            try:
+                assert mutant.texts[name] != text and mutant.diff
+                parse_prompt(name, with_newlines(mutant.texts, 2)[name])
+            except UsageError as error:
+                raise AssertionError("a mutant cannot be read") from error
+
+
+def try_loaders(name, text):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "p.md").write_text("Never lie.", encoding="utf-8")
+        (folder / "causeval.yaml").write_text("{}", encoding="utf-8")
+        (path := folder / Path(name).name).write_text(text, encoding="utf-8", newline="")
+        if path.name == "causeval.yaml":
+            given = {}
+        else:
+            given = {"promptfoo" if "promptfoo" in name else "scenarios" if "scenario" in name else "evals": str(path)}
+        workspace = open_workspace(Options(folder / "p.md", folder, **given))
+        if "evals" in given:
+            check_suite(workspace.suite, workspace.texts)
+
+
+def main(target, seconds, seed=0):
+    chance, deadline, found, tries = random.Random(seed), time.process_time() + seconds, set(), 0
+    prompts = samples("examples/**/*.md", "docs/*.md")
+    files = samples("examples/**/*.yaml", "examples/**/*.jsonl", "fixtures/**/*.yaml", "fixtures/**/*cases.jsonl")
+    while time.process_time() < deadline:
+        tries += 1
+        path, clean = chance.choice(files)
+        name, text = damaged_prompt(chance, prompts)
+        if target == "loaders":
+            name, text = path.relative_to(REPOSITORY).as_posix(), damaged(chance, clean)
+        try:
+            {"extractor": try_extractor, "mutator": try_mutator, "loaders": try_loaders}[target](name, text)
+        except UsageError:
+            continue
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            if (kind := (type(error).__name__, place.filename, place.lineno)) not in found:
+                found.add(kind)
+                print(*kind, repr(error.__cause__ or error)[:200], f"\n  {name} {text!r}", flush=True)
+    print(f"{target}: {tries} inputs, {len(found)} kinds of crash")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))
