@@ -1,6 +1,7 @@
 """Feed damaged files to the extractor, the mutator and the loaders: python -m benchmarks.fuzz TARGET SECONDS [SEED]
 
-Inputs are the repository's own examples, cut, spliced and sprinkled with syntax. Anything but a clear refusal is a finding.
+Inputs are the repository's own examples, cut, spliced and sprinkled with syntax.
+Anything but a clear refusal is a finding.
 """
 
 import json

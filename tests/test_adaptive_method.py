@@ -111,7 +111,7 @@ def test_a_discovered_link_is_measured_and_decided_on_fresh_runs(project):
     project.setup(evals=[{"id": "leak"}]).cli("verify", "--runner", project.runner())
     assert project.verdicts == [COVERED, "uncovered", "uncovered"]
     assert project.report["mappings"] == [{"ruleId": "R01", "evalId": "leak", "confidence": 1, "source": "measured"}]
-    assert [run["repetition"] for run in project.result()["evidence"]["runs"] if run["side"] == "mutant"] == [2, 3]
+    assert [run["repetition"] for run in project.result()["evidence"]["runs"] if run["side"] == "mutant"] == [2, 3, 4]
 
 
 def test_a_broken_runner_does_not_read_as_no_link_found(project):

@@ -131,7 +131,7 @@ def test_evals_that_lost_assertions_are_listed(repo):
     finished = repo.cli("diff", "HEAD", "--json", *GATE)
     assert finished.code == 0
     assert finished.json["weakenedEvals"] == [
-        {"id": "leak", "deleted": False, "lostAssertions": ["behavior", 'mustNotContain "SPOKE40"']},
+        {"id": "leak", "deleted": False, "lostAssertions": ['mustNotContain "SPOKE40"', "behavior"]},
         {"id": "twin", "deleted": True, "lostAssertions": ['mustContain "Hello"']},
     ]
 

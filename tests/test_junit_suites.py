@@ -60,7 +60,8 @@ def test_each_run_starts_clean_and_the_users_tree_stays_as_it_was(project, scrat
     body = """
 assert open("data/kept.txt").read() == "kept" and open("data/edited.txt").read() == "same"
 assert not os.path.exists("cache") and os.path.samefile(os.environ["CAUSEVAL_PROMPT_PATH"], "prompt.md")
-os.remove("data/kept.txt"); open("data/edited.txt", "w").write("sane"); os.makedirs("cache/deep"); os.chmod("cache", 0o500)
+os.remove("data/kept.txt"); open("data/edited.txt", "w").write("sane")
+os.makedirs("cache/deep"); os.chmod("cache", 0o500)
 """
     arguments = suite(project, body)
     before = contents(project.folder)

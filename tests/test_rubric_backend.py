@@ -42,6 +42,15 @@ def test_the_judge_holds_both_sides_to_the_original_rule_and_sees_no_prompt(proj
     assert all(f'policy: "{RULE}"' in call.user and "Greet" not in json.dumps(call.body) for call in judged)
 
 
+def test_the_estimate_counts_the_rubric_judges_samples(project, server):
+    def most_calls(expected):
+        project.setup(PROMPT, [EVAL | {"expected": expected}], provider=server.provider(), rubrics={"samples": 3})
+        return project.cli("verify", "--method", "fixed", "--dry-run", "--json").json["most"]["calls"]
+
+    assert most_calls({"rubrics": ["grounded-values"]}) == most_calls({"mustContain": ["x"]}) == 6
+    assert most_calls({"rubrics": ["claim-support"]}) == 6 + 6 * 3
+
+
 def test_an_evals_own_policy_replaces_the_rules(project, server):
     shop(server)
     verify(project, server, ["policy-compliance"], {"policy": "Invent nothing."})

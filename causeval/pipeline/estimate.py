@@ -27,6 +27,9 @@ _UNLIMITED_ANSWER_TOKENS = 1000
 _JUDGE_TOKENS = 300, 200
 _ANALYSIS_TOKENS = 6000, 2000
 _FEWEST_CLAUSES_PER_REQUEST = 12
+_RUBRIC_QUESTION_TOKENS = 600
+# The one role with no provider settings, and no known price.
+_JEV = "typesafe"
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,27 @@ def estimate(workspace: Workspace, models: Models, offline: Survey, selected: li
         longest = max(sizes) // _BYTES_PER_TOKEN["most"] + math.ceil((replies - 1) * answer / 2)
         most.append(_Calls("provider", high.runs * replies, longest, answer))
         judge_calls += high.runs * any(case.expected.is_judged for case in evals)
+        most += _rubric_calls(workspace, models, high.runs, longest + answer)
     question = max(map(_size, evals), default=0) // _BYTES_PER_TOKEN["most"]
     most.append(_Calls("judge", judge_calls, _JUDGE_TOKENS[0] + question + answer, _JUDGE_TOKENS[1]))
-    most = [calls for calls in most if calls.count and models.settings(calls.role)]
+    most = [calls for calls in most if calls.count and (calls.role == _JEV or models.settings(calls.role))]
     return Estimate(
         rules=len(selected),
         least=_bounds(workspace, models, low.runs, least),
         most=_bounds(workspace, models, high.runs, most),
     )
+
+
+def _rubric_calls(workspace: Workspace, models: Models, runs: int, conversation_tokens: int) -> list[_Calls]:
+    graded = [case for case in workspace.suite.evals if case.expected.rubrics]
+    if not graded:
+        return []
+    from causeval.pipeline.rubric_backend import most_judge_calls
+
+    evidence = max(len(case.model_dump_json(include={"references", "policy"}).encode()) for case in graded)
+    tokens_in = _RUBRIC_QUESTION_TOKENS + conversation_tokens + evidence // _BYTES_PER_TOKEN["most"]
+    role = _JEV if workspace.config.rubrics.judge == "typesafe" else "judge"
+    return [_Calls(role, runs * most_judge_calls(workspace, models), tokens_in, _JUDGE_TOKENS[1])]
 
 
 def _size(case: Eval) -> int:
@@ -111,9 +127,8 @@ def _analysis_requests(workspace: Workspace, offline: Survey, selected: int) -> 
 def _bounds(workspace: Workspace, models: Models, runs: int, calls: list[_Calls]) -> Bounds:
     costs: list[float | None] = [] if workspace.is_native else [None]
     for each in calls:
-        settings = models.settings(each.role)
-        assert settings
-        price = cost_usd(settings, settings.model or "", each.tokens_in, each.tokens_out)
+        settings = None if each.role == _JEV else models.settings(each.role)
+        price = cost_usd(settings, settings.model or "", each.tokens_in, each.tokens_out) if settings else None
         costs.append(None if price is None else price * each.count)
     return Bounds(
         executions=runs,

@@ -58,6 +58,16 @@ def check_rubrics(workspace: Workspace) -> None:
     _briefs(workspace)
 
 
+def most_judge_calls(workspace: Workspace, models: Models) -> int:
+    """For one run of the eval that asks the most."""
+    settings, judge = workspace.config.rubrics, models.settings("judge")
+    asked = (sum(rubric.most_questions for rubric in brief.rubrics) for brief in _briefs(workspace).values())
+    questions = max(asked, default=0)
+    if not questions or not judge or settings.judge == "typesafe":
+        return min(questions, 1)
+    return ModelJudge.calls(judge.type, settings.samples, settings.separate_questions, questions)
+
+
 def make_grader(workspace: Workspace, models: Models, policies: Mapping[str, str]) -> Grader:
     briefs = _briefs(workspace)
     for case in (case for case in workspace.suite.evals if case.id in briefs):

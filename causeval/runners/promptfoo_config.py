@@ -136,6 +136,7 @@ def narrowed(text: str, is_json: bool, choices: Sequence[Choice]) -> str:
                 data[choice.key] = [choice.match or listed(entries)[choice.index]]
         return json.dumps(data)
     tree = yaml.compose(text, yaml.SafeLoader)
+    assert tree, "a choice comes from a key of this text"
     for choice in choices:
         found = child(tree, choice.key)
         if found is None:

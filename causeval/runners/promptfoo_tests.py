@@ -85,9 +85,10 @@ class Cases:
                 continue
             reference = str(entry.get("path") or entry.get("$ref") if isinstance(entry, dict) else entry)
             paths = matching_files(reference, self._folder)
-            if not paths and Path(reference).suffix.lower() in (".yaml", ".yml", ".json", ".jsonl", ".csv"):
-                if "{" not in reference and "://" not in reference.removeprefix(FILE):
-                    raise UsageError(f"{shown(self._folder / reference.removeprefix(FILE))}: no such file of tests.")
+            is_data = Path(reference).suffix.lower() in (".yaml", ".yml", ".json", ".jsonl", ".csv")
+            is_local = "{" not in reference and "://" not in reference.removeprefix(FILE)
+            if is_data and is_local and not paths:
+                raise UsageError(f"{shown(self._folder / reference.removeprefix(FILE))}: no such file of tests.")
             for path in paths:
                 yield from self._read(path)
             self.unlisted += [] if paths else [reference.partition("?")[0]]
