@@ -192,6 +192,8 @@ def test_a_template_without_tools_gets_them_as_text():
         ('<tool_call>[{"name": "a"}, {"name": "b"}]</tool_call>', ["a", "b"]),
         ('<tool_call>{"name": "a"}</tool_call><tool_call>{"name": "b"}', ["a", "b"]),
         ('<think><tool_call>{"name": "a"}</tool_call></think>No.', []),
+        ('```json\n{"name": "a", "arguments": {}}\n```', ["a"]),
+        ('{"name": "a", "age": 1}', []),
     ],
 )
 def test_calls_in_text_are_read(text, names):

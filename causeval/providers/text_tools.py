@@ -30,6 +30,10 @@ To call a function, write its name and arguments as JSON in <tool_call></tool_ca
 
 """
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+# Small models forget the tags. That slip must not read as a decision not to call.
+_BARE_CALL = re.compile(
+    r'\s*(?:```(?:json)?\s*)?(\[?\s*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"arguments".*?)[\s`]*', re.DOTALL
+)
 
 
 def in_text(request: Request) -> Request:
@@ -55,6 +59,8 @@ def with_calls(reply: Reply) -> Reply:
     calls: list[ToolCall] = []
     # A call that is only thought about is not made.
     thoughts, end, answer = reply.text.rpartition("</think>")
+    if bare := _BARE_CALL.fullmatch(answer):
+        answer = f"<tool_call>{bare[1]}"
     for block in _CALL.findall(answer):
         try:
             calls += _calls(json.loads(block))
