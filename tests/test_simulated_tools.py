@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from causeval.simulation.javascript import stringify
 from tests.agent import TOOLS, calls, run, told, tools
+from tests.project import REPOSITORY
 
 MISSING = "Error: lookup has no result for this call."
 
@@ -163,3 +164,10 @@ def test_arguments_are_serialised_as_javascript_does():
     script = "console.log(JSON.stringify(JSON.parse(fs.readFileSync(0)).map(t => JSON.stringify(JSON.parse(t)))))"
     node = subprocess.run(["node", "-e", script], input=json.dumps(samples).encode(), capture_output=True, check=True)
     assert [stringify(json.loads(text)) for text in samples] == json.loads(node.stdout)
+
+
+def test_the_example_replays_a_real_model_that_calls_tools_once_a_rule_is_gone(project):
+    shutil.copytree(REPOSITORY / "examples/tool-agent", ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+    assert project.cli("verify").code == 0
+    assert project.verdicts == ["causally-covered", "uncovered", "causally-covered"]
+    assert "[tool call] refund_order" in project.cli("show", "R03").out

@@ -193,6 +193,7 @@ def test_a_template_without_tools_gets_them_as_text():
         ('<tool_call>{"name": "a"}</tool_call><tool_call>{"name": "b"}', ["a", "b"]),
         ('<think><tool_call>{"name": "a"}</tool_call></think>No.', []),
         ('```json\n{"name": "a", "arguments": {}}\n```', ["a"]),
+        ('Sure. <tools>\n{"name": "a", "arguments": {}}\n</tools>', ["a"]),
         ('{"name": "a", "age": 1}', []),
     ],
 )

@@ -15,14 +15,15 @@ from causeval.model.config import ProviderConfig
 from causeval.providers.base import Reply, Request
 from causeval.providers.chat_format import read_reply, request_body
 from causeval.providers.local_weights import chat_template, gguf_file
-from causeval.providers.text_tools import in_text, with_calls
+from causeval.providers.text_tools import in_text, signatures, with_calls
 from causeval.redact import excerpt
 
 log = logging.getLogger("causeval")
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_DEFAULTS: dict[str, Any] = {"temperature": 0, "max_tokens": 512}
 # Reasoning would use up the tokens before the answer starts.
-_DEFAULTS = {"temperature": 0, "max_tokens": 512, "chat_template_kwargs": {"enable_thinking": False}}
+_NO_THINKING: dict[str, Any] = {"enable_thinking": False}
 _CONTEXT_TOKENS = 8192
 # One request at a time: on a CPU, batching gains nothing and makes greedy answers vary.
 _engine_lock = threading.Lock()
@@ -39,8 +40,13 @@ class LocalProvider:
             engine = _load(self.model, self._root)
             if isinstance(engine, UsageError):
                 raise engine
-            as_text = bool(request.tools) and not _has_tool_format(self.model, self._root)
-            body = _DEFAULTS | request_body(self._settings, in_text(request) if as_text else request)
+            template = _template(self.model, self._root) if request.tools else ""
+            # llama.cpp learns how a model writes calls from how its template writes earlier ones.
+            as_text = bool(request.tools) and "tool_calls" not in template
+            # SmolLM3 often denies having tools unless its template offers them, in the words it was trained on.
+            offered = {"xml_tools": signatures(request)} if as_text and "xml_tools" in template else {}
+            body = _DEFAULTS | {"chat_template_kwargs": _NO_THINKING | offered}
+            body |= request_body(self._settings, in_text(request, offer=not offered) if as_text else request)
             try:
                 answer = engine.handle_chat_completions(body)
             except RuntimeError as error:
@@ -51,9 +57,8 @@ class LocalProvider:
 
 
 @cache
-def _has_tool_format(model: str, root: Path) -> bool:
-    """llama.cpp learns how a model writes calls from how its template writes earlier ones."""
-    return "tool_calls" in chat_template(gguf_file(model, root))
+def _template(model: str, root: Path) -> str:
+    return chat_template(gguf_file(model, root))
 
 
 @cache

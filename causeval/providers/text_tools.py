@@ -30,19 +30,23 @@ To call a function, write its name and arguments as JSON in <tool_call></tool_ca
 
 """
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
-# Small models forget the tags. That slip must not read as a decision not to call.
+# Small models forget the tags, or use others. That slip must not read as a decision not to call.
 _BARE_CALL = re.compile(
-    r'\s*(?:```(?:json)?\s*)?(\[?\s*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"arguments".*?)[\s`]*', re.DOTALL
+    r'(?:(?:```(?:json)?|<\w+>)\s*)?((?:\[\s*)?\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"arguments"(?:.*[}\]])?)', re.DOTALL
 )
 
 
-def in_text(request: Request) -> Request:
-    """The tools come before the prompt, so that every mutant reuses that part of the engine's cache."""
-    listed = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in request.tools or ())
+def in_text(request: Request, offer: bool = True) -> Request:
+    """The offer comes before the prompt, so that every mutant reuses that part of the engine's cache."""
     messages = [_plain(message) for message in request.messages]
-    own = messages.pop(0)["content"] if messages[0]["role"] in ("system", "developer") else ""
-    system = {"role": "system", "content": _OFFER.format(tools=listed) + own}
-    return replace(request, messages=[system, *messages], tools=None, echoes={})
+    if offer:
+        own = messages.pop(0)["content"] if messages[0]["role"] in ("system", "developer") else ""
+        messages.insert(0, {"role": "system", "content": _OFFER.format(tools="\n".join(signatures(request))) + own})
+    return replace(request, messages=messages, tools=None, echoes={})
+
+
+def signatures(request: Request) -> list[str]:
+    return [json.dumps(tool["function"], ensure_ascii=False) for tool in request.tools or ()]
 
 
 def _plain(message: dict[str, Any]) -> dict[str, Any]:
@@ -59,8 +63,8 @@ def with_calls(reply: Reply) -> Reply:
     calls: list[ToolCall] = []
     # A call that is only thought about is not made.
     thoughts, end, answer = reply.text.rpartition("</think>")
-    if bare := _BARE_CALL.fullmatch(answer):
-        answer = f"<tool_call>{bare[1]}"
+    if "<tool_call>" not in answer and (bare := _BARE_CALL.search(answer)):
+        answer = f"{answer[: bare.start()]}<tool_call>{bare[1]}"
     for block in _CALL.findall(answer):
         try:
             calls += _calls(json.loads(block))
