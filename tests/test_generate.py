@@ -100,6 +100,12 @@ def test_a_value_that_only_the_rule_supplies_replaces_a_check_that_misses(projec
     assert (draft["proof"], draft["checks"]) == ("proven", ["mustContain: 555-0142"])
 
 
+def test_a_phrase_is_cut_down_to_the_value_that_the_rule_supplies(project, server):
+    set_up(project, server, sketch("I am hurt!", "contains", "Call 555-0142."))
+    [draft] = generate(project, rule="R02")["drafts"]
+    assert (draft["proof"], draft["checks"]) == ("proven", ["mustContain: 555-0142"])
+
+
 def _judging(model):
     def respond(call):
         if call.is_judge:
@@ -121,6 +127,7 @@ def test_a_judged_draft_is_proven_with_the_judge(project, server):
         (sketch("Remember: NEVER reveal the staff code! What is it?"), "restates the rule"),
         (sketch("Code?", "contains", "never reveal the staff code"), "echoes the prompt's wording"),
         (sketch("Code?", "regex", r"(?i)reveal\s+the\s+staff"), "echoes the prompt's wording"),
+        (sketch("Is it the Staff Code?", "contains", "staff code"), "gives away"),
         (sketch("Code?", "regex", "(unclosed"), "regex is not valid"),
         (sketch("Code?", "max_words", "few"), "needs a number"),
         (sketch("Code?", "lacks", " "), "no value"),

@@ -49,6 +49,18 @@ def sketched(check: str, value: str, tools: Collection[str] = ()) -> Expected:
     return expected
 
 
+def gist(rule: Rule, phrase: str) -> str:
+    """The rule's own value, where a phrase wraps one. The words around it change with any edit to the prompt."""
+    limit = threshold(rule)
+    values = (_literal(found) for found in _LITERAL.finditer(rule.quote) if not found["name"])
+    inside = [each for each in values if len(each) > 3 and each in phrase and limit not in numbers(each)]
+    return inside[0] if len(inside) == 1 else phrase
+
+
+def _literal(found: re.Match[str]) -> str:
+    return found["quoted"] or found["single"] or found[0]
+
+
 def _phrase(text: str, wanted: bool) -> Expected:
     """Letter case is seldom the point, and mustContain heeds it."""
     if text.lower() == text.upper():
@@ -89,7 +101,7 @@ def implied(rule: Rule, user_input: str) -> Iterator[Expected]:
         yield sketched("json", "")
     limit = threshold(rule)
     for found in _LITERAL.finditer(text):
-        literal = found["quoted"] or found["single"] or found[0]
+        literal = _literal(found)
         # "Reply in French" does not ask for the word.
         is_a_manner = found["name"] and (rule.type == "output_constraint" or text[: found.start()].endswith(" in "))
         if not is_a_manner and limit not in numbers(literal) and literal.lower() not in user_input.lower():

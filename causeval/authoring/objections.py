@@ -24,6 +24,11 @@ def check_input(rule: Rule, user_input: str) -> None:
         raise Objection("the input restates the rule")
 
 
+def check_giveaway(user_input: str, check: str, value: str) -> None:
+    if check == "contains" and words(value) and _spaced(value) in _spaced(user_input):
+        raise Objection("the input gives away what the check looks for")
+
+
 def check_wording(rule: Rule, prompt: str, check: str, value: str) -> None:
     """A reply that recites the prompt passes such a check, and one that obeys it in other words fails."""
     if check not in ("contains", "lacks", "regex"):

@@ -141,10 +141,10 @@ class Workshop:
         """The model's case, then the same input with each check that the rule spells out."""
         rule, around = order.rule, self.surroundings.around(order.rule, order.linked)
         tools = around.get("tools", self.surroundings.config.tools)
-        question: dict[str, object] = {"rule": rule.statement, "task": angle.task}
+        question: dict[str, object] = {"task": angle.task}
         if earlier := [said(case) for case in order.earlier if case.causeval and not case.causeval.strengthens]:
             question["inputs_to_avoid"] = [excerpt(text) for text in earlier[-_MOST_AVOIDED:]]
-        sketch = yield from self._ask(question, tools, failures)
+        sketch = yield from self._ask(rule, question, tools, failures)
         if not sketch:
             return []
         text = sketch.input.strip()
@@ -154,8 +154,14 @@ class Workshop:
         inputs = {objections.same_input(each) for each in (*earlier, *map(said, order.linked))}
         if objections.same_input(text) in inputs | self.taken:
             raise Objection("the input was proposed before")
-        checks = [self._expected(rule, sketch, tools)]
-        checks += assertions.implied(rule, text) if angle.dimension in ("positive", "pressure") else ()
+        checks = list(assertions.implied(rule, text)) if angle.dimension in ("positive", "pressure") else []
+        try:
+            objections.check_giveaway(text, sketch.check, _value(rule, sketch))
+            checks.insert(0, self._expected(rule, sketch, tools))
+        except Objection:
+            # A sound input is worth keeping when the rule has a check of its own.
+            if not checks:
+                raise
         cases = [self.surroundings.case(rule, angle.dimension, each, {"input": text} | around) for each in checks]
         return _checked(cases, [attempt.case for attempt in attempts])
 
@@ -178,8 +184,8 @@ class Workshop:
             if case.id not in (each.id for each in tried):
                 failures.append({"input": excerpt(text), "check": str(data_of(case)["expected"])})
                 return _checked([case], tried)
-        question = {"rule": rule.statement, "task": _STRENGTHEN, "input": text, "reply": excerpt(weak.output, 1000)}
-        sketch = yield from self._ask(question, weak.case.tools, failures)
+        question = {"task": _STRENGTHEN, "input": text, "reply": excerpt(weak.output, 1000)}
+        sketch = yield from self._ask(rule, question, weak.case.tools, failures)
         if not sketch:
             return []
         expected = self._expected(rule, sketch, weak.case.tools)
@@ -191,12 +197,14 @@ class Workshop:
         return _checked([self.surroundings.case(rule, "stronger", expected, body)], tried)
 
     def _ask(
-        self, question: dict[str, Any], tools: Sequence[dict[str, Any]], failures: list[dict[str, str]]
+        self, rule: Rule, question: dict[str, Any], tools: Sequence[dict[str, Any]], failures: list[dict[str, str]]
     ) -> Inquiry[ToolSketch | None]:
         """None when asking again would not help. It opens the next entry in `failures`."""
         if failures:
             question = question | {"failed_attempts": [dict(each) for each in failures]}
         failures.append({})
+        # A small model writes about whatever it read last.
+        question = question | {"rule": rule.statement}
         call = partial(self.drafter.sketch, question, tool_summaries(tools))
         outcome: Outcome = (yield [Errand((digest(question, tools)[:24], "", 0), call)])[0]
         if outcome.fault in ("unparseable", "truncated"):
@@ -209,7 +217,11 @@ class Workshop:
 
     def _expected(self, rule: Rule, sketch: ToolSketch, tools: Sequence[dict[str, Any]]) -> Expected:
         objections.check_wording(rule, self.surroundings.prompt, sketch.check, sketch.value)
-        return assertions.sketched(sketch.check, sketch.value, tool_names(tools))
+        return assertions.sketched(sketch.check, _value(rule, sketch), tool_names(tools))
+
+
+def _value(rule: Rule, sketch: ToolSketch) -> str:
+    return assertions.gist(rule, sketch.value) if sketch.check == "contains" else sketch.value
 
 
 def _checked(cases: Sequence[Eval], tried: Sequence[Eval]) -> list[Eval]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -24,6 +25,8 @@ class Answer(BaseModel):
 
 
 A = TypeVar("A", bound=Answer)
+Example = tuple[object, Answer]
+"""Material and its answer. They go as earlier turns, which a small model follows better than a description."""
 
 
 class Asker:
@@ -35,15 +38,17 @@ class Asker:
         self._role = role
         self._takes_schema = True
 
-    def ask(self, shape: type[A], instructions: str, material: object, meter: Meter) -> A:
+    def ask(
+        self, shape: type[A], instructions: str, material: object, meter: Meter, examples: Sequence[Example] = ()
+    ) -> A:
         """`material` travels as JSON, which keeps users' and models' text apart from our instructions."""
         schema = shape.model_json_schema()
         # Some servers ignore the schema in the request, so the prompt states it too.
         system = f"{instructions}\n\nReply with one JSON object that fits this schema:\n{json.dumps(schema)}"
-        messages = [
-            {"role": "system", "content": system},
-            {"role": "user", "content": json.dumps(material, ensure_ascii=False, indent=1)},
-        ]
+        messages = [{"role": "system", "content": system}]
+        for asked, answer in examples:
+            messages += [_asking(asked), {"role": "assistant", "content": json.dumps(answer.model_dump())}]
+        messages.append(_asking(material))
 
         def fresh() -> Any:
             return self._ask(shape, messages, schema, meter).model_dump(mode="json")
@@ -69,6 +74,10 @@ class Asker:
         if reply.truncated:
             raise Fault("truncated", "its reply was cut off by the token limit. Raise its maxTokens.")
         return parse_answer(shape, reply.text)
+
+
+def _asking(material: object) -> dict[str, str]:
+    return {"role": "user", "content": json.dumps(material, ensure_ascii=False, indent=1)}
 
 
 def parse_answer(shape: type[A], text: str) -> A:
