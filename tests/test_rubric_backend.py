@@ -129,8 +129,8 @@ def test_a_jeval_dataset_is_answered_afresh_with_its_references_and_tools(projec
 def test_the_example_replays_and_detects_the_loss_of_its_rule(project):
     shutil.copytree(REPOSITORY / "examples" / "grounded-answers", "example", ignore=shutil.ignore_patterns(".*"))
     report = project.cli("verify", "-c", "example", "--json").json
-    assert report["rules"][0]["source"]["exactQuote"].startswith("State no fact")
-    assert report["causalResults"][0]["classification"] == "causally-covered"
+    assert report["rules"][1]["source"]["exactQuote"].startswith("State no fact")
+    assert report["causalResults"][1]["classification"] == "causally-covered"
 
 
 def test_a_jeval_project_beside_the_evals_lends_its_rubrics_and_thresholds(project, server):

@@ -1,0 +1,54 @@
+"""Record what the examples replay: python -m examples.record [NAME...]
+
+Only requests that a recordings file lacks go to the model. Delete the file to start afresh.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import chdir, suppress
+from pathlib import Path
+
+from benchmarks.kept_replies import keeping_replies
+from causeval.cli import main
+
+EXAMPLES = Path(__file__).parent.absolute()
+REVIEWED = [["generate", f"review --accept {which}", "verify", "run"] for which in ("proven", "all")]
+# The model, and each run of commands that must work with no key.
+RECORDED = {
+    "support-agent": (
+        "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        [
+            ["run", "verify", "verify --method fixed"],
+            ["verify", *REVIEWED[0]],
+            *(["drop-evals", *commands] for commands in REVIEWED),
+        ],
+    ),
+    "tool-agent": ("HuggingFaceTB/SmolLM3-3B", [["run", "verify"]]),
+    "grounded-answers": ("HuggingFaceTB/SmolLM3-3B", [["run", "verify"]]),
+}
+
+
+def record(name):
+    model, flows = RECORDED[name]
+    os.environ.update(CAUSEVAL_PROVIDER="local", CAUSEVAL_MODEL=model)
+    for commands in flows:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            chdir(folder),
+            keeping_replies(EXAMPLES / name / "recordings.json"),
+        ):
+            shutil.copytree(EXAMPLES / name, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
+            for command in commands:
+                if command == "drop-evals":
+                    shutil.rmtree("evals")
+                    continue
+                sys.argv = ["causeval", *command.split()]
+                with suppress(SystemExit):
+                    main()
+
+
+if __name__ == "__main__":
+    for example in sys.argv[1:] or RECORDED:
+        record(example)
