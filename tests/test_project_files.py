@@ -150,3 +150,17 @@ def test_typescript_beyond_a_literal_shows_the_yaml_to_write(project, value):
     assert finished.code == 3
     assert "causeval.config.ts:2:" in finished.err
     assert "prompt: prompts/system.md" in finished.err
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("evals/a.yaml", "version:\xa01\nevals: []\n", "non-breaking space"),
+        ("evals/a.yaml", "```yaml\nevals: []\n```\n", "code fence"),
+        ("evals/a.jsonl", '[\n  {"id": "a"}\n]\n', "one whole record on each line"),
+    ],
+)
+def test_a_pasted_file_is_refused_with_its_cause(project, name, text, cause):
+    project.setup().write(name, text)
+    finished = project.cli("scan")
+    assert (finished.code, cause in finished.err) == (3, True)

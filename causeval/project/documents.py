@@ -110,12 +110,22 @@ def parse_yaml(name: str, text: str) -> Document:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):
             raise UsageError(f"{name}:{line}: nested more than {MAX_DEPTH} deep. Flatten it.") from None
-        tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
-        fix = "Indent with spaces, not tabs." if tabbed else "Check indentation, and quote text with : or {."
-        raise UsageError(f"{name}:{line}: not valid YAML: {error.problem}. {fix}") from None
+        raise UsageError(f"{name}:{line}: not valid YAML: {error.problem}. {_yaml_fix(text, line)}") from None
     except yaml.YAMLError as error:
         raise UsageError(f"{name}: not valid YAML: {str(error).splitlines()[0]}.") from None
     return Document(name, text, data, is_json=False)
+
+
+def _yaml_fix(text: str, line: int) -> str:
+    # The parser often notices a slip only on the next line.
+    near = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    if "\t" in near.rpartition("\n")[2]:
+        return "Indent with spaces, not tabs."
+    if "\xa0" in near:
+        return "Replace the non-breaking space here or on the line above with a plain one."
+    if near.rpartition("\n")[2].startswith("```"):
+        return "Remove the Markdown code fence."
+    return "Check indentation, and quote text with : or {."
 
 
 def parse_json(name: str, text: str, first_line: int = 1) -> Document:
@@ -131,7 +141,8 @@ def parse_json(name: str, text: str, first_line: int = 1) -> Document:
         data = json.loads(text, object_pairs_hook=without_repeats, parse_int=Unquoted, parse_float=Unquoted)
         too_deep = _is_too_deep(data)
     except json.JSONDecodeError as error:
-        raise UsageError(f"{name}:{error.lineno + first_line - 1}: not valid JSON: {error.msg}.") from None
+        fix = " JSON Lines has one whole record on each line." if name.lower().endswith(".jsonl") else ""
+        raise UsageError(f"{name}:{error.lineno + first_line - 1}: not valid JSON: {error.msg}.{fix}") from None
     except RecursionError:
         too_deep = True
     if too_deep:
