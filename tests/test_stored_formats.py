@@ -1,0 +1,51 @@
+"""What a release stored must open in every later one. Add samples under fixtures/; never edit one."""
+
+import json
+import shutil
+
+import pytest
+
+from causeval import Report
+from causeval.verifier.journal import Journal
+from tests.project import REPOSITORY
+
+SAMPLES = REPOSITORY / "fixtures" / "v1"
+
+
+def keeps(stored, loaded):
+    if isinstance(stored, dict):
+        return all(key in loaded and keeps(value, loaded[key]) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(stored) == len(loaded) and all(map(keeps, stored, loaded))
+    return stored == loaded
+
+
+@pytest.mark.parametrize("name", ["scan-report.json", "verify-report.json"])
+def test_a_report_opens_whole_and_renders(project, name):
+    text = (SAMPLES / name).read_text(encoding="utf-8")
+    assert keeps(json.loads(text), json.loads(Report.model_validate_json(text).to_json()))
+    project.write(".causeval/report.json", text)
+    assert "555-0142" in project.cli("show", "R05").out
+    assert "card number" in project.cli("report", "--format", "markdown").out
+
+
+def test_a_config_its_evals_and_its_recordings_replay_with_the_same_stable_keys(project):
+    shutil.copytree(SAMPLES / "project", project.folder, dirs_exist_ok=True)
+    stored = json.loads((SAMPLES / "verify-report.json").read_bytes())
+    assert project.cli("verify", "--method", "fixed").code == 0
+    assert [rule["stableKey"] for rule in project.report["rules"]] == [rule["stableKey"] for rule in stored["rules"]]
+    assert project.result("R05")["classification"] == "causally-covered"
+
+
+def test_a_journal_opens_whole():
+    header, *entries = (SAMPLES / "journal.jsonl").read_text(encoding="utf-8").splitlines()
+    journal = Journal(SAMPLES / "journal.jsonl", json.loads(header)["inputs"], resume=True)
+    assert [each.status for each in journal.earlier.values()] == [json.loads(line)["status"] for line in entries]
+
+
+def test_staged_drafts_keep_their_proofs_and_decisions(project):
+    shutil.copytree(SAMPLES / "project", project.folder, dirs_exist_ok=True)
+    project.write(".causeval/generated-evals.yaml", (SAMPLES / "generated-evals.yaml").read_bytes())
+    listed = project.cli("review", "--list").out
+    assert "answer-short-stronger-23c3d  Proven" in listed
+    assert "reply-english-positive-d5022" not in listed
