@@ -24,9 +24,11 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture
 def project(tmp_path, monkeypatch, capfd):
-    """An empty folder as the current one, cut off from the developer's own models and keys."""
+    """An empty folder as the current one, cut off from the developer's own models, keys and pytest options."""
     for name in list(os.environ):
-        if name.startswith(("CAUSEVAL_", "OPENAI_", "ANTHROPIC_", "TYPESAFE_", "VAL_", "FORCE_COLOR")):
+        if name.startswith(
+            ("CAUSEVAL_", "OPENAI_", "ANTHROPIC_", "TYPESAFE_", "VAL_", "FORCE_COLOR", "PYTEST_ADDOPTS")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setattr(redact, "_known", frozenset())
     folder = tmp_path / "my project"
