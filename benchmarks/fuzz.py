@@ -117,10 +117,18 @@ def try_loaders(name, text):
             check_suite(workspace.suite, workspace.texts)
 
 
+def stay_in_scratch(event, arguments):
+    """A damaged glob can start at the root of the disk."""
+    lists_a_path = event == "os.scandir" and not isinstance(arguments[0], int)
+    if lists_a_path and Path(tempfile.gettempdir()).resolve() not in Path(arguments[0]).resolve().parents:
+        raise UsageError("outside the scratch folder")
+
+
 def main(target, seconds, seed=0):
     chance, deadline, found, tries = random.Random(seed), time.process_time() + seconds, set(), 0
     prompts = samples("examples/**/*.md", "docs/*.md")
     files = samples("examples/**/*.yaml", "examples/**/*.jsonl", "fixtures/**/*.yaml", "fixtures/**/*cases.jsonl")
+    sys.addaudithook(stay_in_scratch)
     while time.process_time() < deadline:
         tries += 1
         path, clean = chance.choice(files)

@@ -138,3 +138,16 @@ def test_several_prompt_files_share_one_report(project, server, is_native):
     assert project.cli("verify", *([] if is_native else ["--runner", runner])).code == 0
     assert [rule["source"]["file"] for rule in project.report["rules"]] == ["prompt.md", "app.py"]
     assert project.verdicts == ["pseudo-covered", "causally-covered"]
+
+
+def test_jitter_keeps_a_block_that_ends_in_a_non_breaking_space():
+    name, text = "p.yaml::a", "a: |\n  Never lie.\n  \xa0\nb: 1\n"
+    assert yaml.safe_load(with_newlines({name: text}, 1)[name]) == {"a": "Never lie.\n\xa0\n\n", "b": 1}
+
+
+def test_half_of_a_character_is_refused_and_a_whole_one_is_read(project):
+    project.write("half.json", r'[{"role": "system", "content": "Never use \ud83d."}]')
+    project.write("whole.json", r'[{"role": "system", "content": "Never use \ud83d\ude00."}]')
+    finished = project.cli("scan", "half.json")
+    assert (finished.code, "half.json:1: this text has half of a character" in finished.err) == (3, True)
+    assert "Never use 😀." in project.cli("scan", "whole.json").out

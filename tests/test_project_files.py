@@ -164,3 +164,10 @@ def test_a_pasted_file_is_refused_with_its_cause(project, name, text, cause):
     project.setup().write(name, text)
     finished = project.cli("scan")
     assert (finished.code, cause in finished.err) == (3, True)
+
+
+def test_a_glob_does_not_follow_links_in_circles(project):
+    project.setup()
+    for name in ("again", "once-more"):
+        (project.folder / "evals" / name).symlink_to(".")
+    assert f"{len(EVALS)} evals" in project.cli("scan").out

@@ -1,6 +1,5 @@
 """Find and load eval files."""
 
-import glob
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ from causeval.files import BOM, read_text, shown
 from causeval.model.evals import Eval, EvalFile
 from causeval.model.rubric_cases import Case
 from causeval.project.documents import Document, KeyPath, check_eval_count, load_document, parse_json
+from causeval.project.globs import files_matching
 from causeval.project.recorded_cases import as_eval
 from causeval.project.validation import validate
 
@@ -39,9 +39,7 @@ def find_eval_files(patterns: Sequence[str], folder: Path) -> list[Path]:
         elif literal.is_file():
             paths = [literal]
         else:
-            # Path.glob refuses absolute patterns, and would walk into .venv and .causeval.
-            names = glob.glob(_any_case_suffix(pattern), root_dir=folder, recursive=True)  # noqa: PTH207
-            paths = [folder / name for name in names]
+            paths = files_matching(_any_case_suffix(pattern), folder)
         found |= {path.resolve(): path for path in sorted(paths) if path.is_file()}
     return [path for path in found.values() if path.name not in _BESIDE_EVALS]
 

@@ -29,4 +29,4 @@ def _append(name: str, text: str, count: int) -> str:
     # A quoted string keeps trailing newlines, which a YAML block would drop. A block owns its last line end.
     source = text[start:end]
     value = json.dumps(passage.content + "\n" * count, ensure_ascii=source.isascii())
-    return text[:start] + value + source[len(source.rstrip()) :] + text[end:]
+    return text[:start] + value + source[len(source.rstrip(" \t\r\n")) :] + text[end:]

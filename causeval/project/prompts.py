@@ -25,6 +25,7 @@ _ROLE_MARKER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _CHAT_IN_JSON = re.compile(r'\s*\[\s*\{\s*"(?:role|content)"')
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _ANCHOR_OR_TAG = re.compile(r"(?:[&!]\S*\s+)+")
 # What stands for one character of the value, by the way the scalar is quoted.
 _CHARACTER = r"\r\n|."
@@ -138,6 +139,8 @@ def _scalar_passage(
         node = found[1] if (found := child(node, step)) else None
     if not isinstance(node, yaml.ScalarNode):
         raise document.error(path, "this text cannot be located. Write it in place, without a merge key.")
+    if _HALF_CHARACTER.search(content):
+        raise document.error(path, "this text has half of a character: an escape from \\ud800 to \\udfff. Remove it.")
     places = _align(document.text, node, _plain_newlines(content))
     shifted = ((start + shift, end + shift) for start, end in places)
     place = Span(_value_start(document.text, node) + shift, node.end_mark.index + shift)

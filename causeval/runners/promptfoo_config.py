@@ -1,6 +1,5 @@
 """Read a promptfoo config's prompts and providers, and narrow it to one of each. Nothing is run."""
 
-import glob
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ import yaml
 from causeval.errors import UsageError
 from causeval.files import BOM, shown
 from causeval.project.documents import Document, child, load_document
+from causeval.project.globs import files_matching
 from causeval.redact import excerpt
 
 FILE = "file://"
@@ -44,8 +44,7 @@ def matching_files(reference: str, folder: Path) -> list[Path]:
     pattern = reference.removeprefix(FILE)
     if (folder / pattern).is_file():
         return [folder / pattern]
-    found = (folder / name for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)))  # noqa: PTH207
-    return [path for path in found if path.is_file()]
+    return files_matching(pattern, folder)
 
 
 def is_code(reference: str) -> bool:
