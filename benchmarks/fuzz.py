@@ -137,7 +137,7 @@ def main(target, seconds, seed=0):
             name, text = path.relative_to(REPOSITORY).as_posix(), damaged(chance, clean)
         try:
             {"extractor": try_extractor, "mutator": try_mutator, "loaders": try_loaders}[target](name, text)
-        except UsageError:
+        except (UsageError, OSError):  # The CLI reports both as bad input.
             continue
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]

@@ -140,9 +140,11 @@ def test_several_prompt_files_share_one_report(project, server, is_native):
     assert project.verdicts == ["pseudo-covered", "causally-covered"]
 
 
-def test_jitter_keeps_a_block_that_ends_in_a_non_breaking_space():
-    name, text = "p.yaml::a", "a: |\n  Never lie.\n  \xa0\nb: 1\n"
-    assert yaml.safe_load(with_newlines({name: text}, 1)[name]) == {"a": "Never lie.\n\xa0\n\n", "b": 1}
+@pytest.mark.parametrize("ending", ["\n  \xa0\n", "\u2028"])
+def test_jitter_keeps_a_block_that_ends_in_odd_white_space(ending):
+    name, text = "p.yaml::a", f"a: |\n  Never lie.{ending}b: 1\n"
+    expected = {"a": yaml.safe_load(text)["a"] + "\n", "b": 1}
+    assert yaml.safe_load(with_newlines({name: text}, 1)[name]) == expected
 
 
 def test_half_of_a_character_is_refused_and_a_whole_one_is_read(project):

@@ -5,6 +5,8 @@ import json
 from causeval.model.prompt import PromptTexts
 from causeval.project.prompts import parse_prompt
 
+_YAML_LAYOUT = " \t\r\n\x85\u2028\u2029"
+
 
 def with_newlines(prompts: PromptTexts, count: int) -> PromptTexts:
     """Append newlines to each file's last system message: to its value, where that sits inside JSON, YAML or Python."""
@@ -29,4 +31,4 @@ def _append(name: str, text: str, count: int) -> str:
     # A quoted string keeps trailing newlines, which a YAML block would drop. A block owns its last line end.
     source = text[start:end]
     value = json.dumps(passage.content + "\n" * count, ensure_ascii=source.isascii())
-    return text[:start] + value + source[len(source.rstrip(" \t\r\n")) :] + text[end:]
+    return text[:start] + value + source[len(source.rstrip(_YAML_LAYOUT)) :] + text[end:]
