@@ -35,12 +35,12 @@ def find_eval_files(patterns: Sequence[str], folder: Path) -> list[Path]:
     for pattern in patterns:
         literal = folder / pattern
         if literal.is_dir():
-            paths = [path for path in literal.rglob("*") if path.suffix.lower() in _SUFFIXES]
+            paths = [path for path in literal.rglob("*") if path.suffix.lower() in _SUFFIXES and path.is_file()]
         elif literal.is_file():
             paths = [literal]
         else:
             paths = files_matching(_any_case_suffix(pattern), folder)
-        found |= {path.resolve(): path for path in sorted(paths) if path.is_file()}
+        found |= {path.resolve(): path for path in sorted(paths)}
     return [path for path in found.values() if path.name not in _BESIDE_EVALS]
 
 
