@@ -1,6 +1,5 @@
 """One artifact for each shard, and finding their reports again."""
 
-import glob
 import os
 import re
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from workflow import given
 
 from causeval.errors import UsageError
+from causeval.project.globs import files_matching
 
 
 def artifact_name() -> str:
@@ -21,7 +21,7 @@ def downloaded(name: str) -> list[Path]:
 
 def reports() -> list[str]:
     patterns = filter(None, map(str.strip, given("REPORTS").splitlines()))
-    named = [Path(name) for each in patterns for name in sorted(glob.glob(each, recursive=True))]  # noqa: PTH207
+    named = [path for each in patterns for path in files_matching(each, Path())]
     if not (found := named or downloaded("report.json")):
         raise UsageError(
             "The merge mode finds no report. Make this job need the shards' job and give both the same name, "
