@@ -25,6 +25,7 @@ from causeval.errors import ERROR_CODE_VARIABLE, ExitCode, UsageError
 from causeval.files import write_text
 from causeval.model.changes import Changes
 from causeval.model.report import Report
+from causeval.pipeline.store import Store
 from causeval.project.config import find_config, project_root
 from causeval.project.lock_file import LOCK_NAME
 from causeval.project.options import Options, as_list
@@ -33,7 +34,6 @@ from causeval.reports.markdown_text import fenced
 from causeval.reports.sarif import render_sarif
 from causeval.reports.screen import harmless
 from causeval.scenarios.results import ScenarioReport
-from causeval.stages.store import Store
 from causeval.suites.adapters import TOOLS
 
 _SHAPES: dict[str, type[Changes | ScenarioReport | Report]] = {"diff": Changes, "scenarios": ScenarioReport}

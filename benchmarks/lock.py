@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 import causeval
 from benchmarks.verdicts import row
-from causeval.stages import execution
+from causeval.pipeline import execution
 from tests.support.simulation import SimulatedRunner, sentence
 from tests.support.world import Case, World
 

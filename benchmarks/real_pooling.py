@@ -11,12 +11,12 @@ from pathlib import Path
 
 import causeval
 from benchmarks.kept_replies import keeping_replies
+from causeval.pipeline import execution
+from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.opening import open_project
+from causeval.pipeline.project import open_models
+from causeval.pipeline.survey import survey
 from causeval.project.options import Options
-from causeval.stages import execution
-from causeval.stages.mutations import ProjectMutations
-from causeval.stages.project import open_models
-from causeval.stages.survey import survey
 
 PROJECT = Path(__file__).parent / "real" / "library"
 # The model is greedy, so repetitions differ only by their jitter.

@@ -83,7 +83,7 @@ async def suite(url):
 
 
 def main():
-    from causeval.suites.watching.watch import Watch
+    from causeval.relay.watch import Watch
 
     command = [sys.executable, "-m", "benchmarks.relay"]
     direct, watched = defaultdict(list), defaultdict(list)

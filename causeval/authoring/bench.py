@@ -15,12 +15,12 @@ from causeval.model.evals import Eval, Outcome, SkillEval
 from causeval.model.prompt import PromptTexts, skill_of
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.runner import Runner
+from causeval.pipeline.project import Project
 from causeval.providers.base import Provider, Reply, Request
 from causeval.providers.client import Client
 from causeval.providers.roles import Models
 from causeval.providers.structured import Asker
 from causeval.simulation.defaults import with_defaults
-from causeval.stages.project import Project
 from causeval.suites.adapters import tool_of
 from causeval.suites.native.runner import NativeRunner
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from causeval.errors import UsageError
 from causeval.model.report import Report
+from causeval.pipeline.project import Project
+from causeval.pipeline.store import Store
 from causeval.project.config import LoadedConfig
-from causeval.stages.project import Project
-from causeval.stages.store import Store
 
 SHORT_HASH = 12
 

@@ -29,6 +29,10 @@ from causeval.model.evals import Eval
 from causeval.model.procedure import PROOFS, RELEASED_PROCEDURE
 from causeval.model.report import Report, credible
 from causeval.model.rules import Rule, RuleFinder
+from causeval.pipeline import execution
+from causeval.pipeline.mutations import ProjectMutations
+from causeval.pipeline.project import Project
+from causeval.pipeline.survey import Survey
 from causeval.project.evals import load_suite
 from causeval.providers.prices import FEWEST_BYTES_PER_TOKEN, GUESSED_ANSWER_TOKENS, PlannedCalls
 from causeval.providers.recordings import CHOOSE_A_MODEL
@@ -36,10 +40,6 @@ from causeval.providers.roles import Models
 from causeval.providers.structured import Asker
 from causeval.reports.overview import some
 from causeval.simulation.defaults import with_defaults
-from causeval.stages import execution
-from causeval.stages.mutations import ProjectMutations
-from causeval.stages.project import Project
-from causeval.stages.survey import Survey
 from causeval.suites.native.runner import check_suite
 from causeval.verifier.lab import Lab
 from causeval.verifier.scheduler import Progress, Scheduler

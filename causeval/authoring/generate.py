@@ -9,15 +9,15 @@ from causeval.files import shown
 from causeval.model.base import Usage
 from causeval.model.drafts import Generation
 from causeval.model.rules import RuleFinder
+from causeval.pipeline import watching
+from causeval.pipeline.accepted import replays_of
+from causeval.pipeline.execution import choose_runner
+from causeval.pipeline.project import Project, open_models
+from causeval.pipeline.sent_prompts import with_sent_prompts
+from causeval.pipeline.survey import survey
 from causeval.project.options import Options, as_list
 from causeval.providers.roles import Models
 from causeval.redact import redact_data
-from causeval.stages import watching
-from causeval.stages.accepted import replays_of
-from causeval.stages.execution import choose_runner
-from causeval.stages.project import Project, open_models
-from causeval.stages.sent_prompts import with_sent_prompts
-from causeval.stages.survey import survey
 from causeval.verifier.scheduler import Progress
 
 

@@ -20,12 +20,12 @@ from causeval.files import shown
 from causeval.model.drafts import Draft
 from causeval.model.evals import Eval
 from causeval.model.rules import RuleFinder
+from causeval.pipeline.project import load_project
+from causeval.pipeline.store import Store
+from causeval.pipeline.survey import survey
 from causeval.project.config import load_config
 from causeval.project.evals import find_eval_files, load_suite, without_strays
 from causeval.project.options import Options, as_list
-from causeval.stages.project import load_project
-from causeval.stages.store import Store
-from causeval.stages.survey import survey
 from causeval.suites.adapters import adapter_for
 from causeval.suites.skills.finding import as_skills
 

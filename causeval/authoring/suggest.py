@@ -10,10 +10,10 @@ from causeval.model.base import Notice, Usage
 from causeval.model.drafts import Draft, Gap
 from causeval.model.report import Report
 from causeval.model.rules import RuleFinder
+from causeval.pipeline.accepted import replays_of
+from causeval.pipeline.project import Project
+from causeval.pipeline.survey import Survey
 from causeval.providers.roles import Models
-from causeval.stages.accepted import replays_of
-from causeval.stages.project import Project
-from causeval.stages.survey import Survey
 
 
 def annotate(project: Project, report: Report) -> Report:

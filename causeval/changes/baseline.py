@@ -11,8 +11,8 @@ from causeval.model.base import Notice
 from causeval.model.knowledge import Prior
 from causeval.model.report import CausalResult, Report
 from causeval.model.rules import Rule
+from causeval.pipeline.store import read_report
 from causeval.project.options import PathName
-from causeval.stages.store import read_report
 from causeval.verifier.experiment import conduct
 from causeval.verifier.lab import Lab
 from causeval.verifier.scheduler import Scheduler

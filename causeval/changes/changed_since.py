@@ -14,11 +14,11 @@ from causeval.errors import UsageError
 from causeval.model.base import Notice
 from causeval.model.config import Config
 from causeval.model.rules import Rule
+from causeval.pipeline.project import Project
+from causeval.pipeline.store import read_report
+from causeval.pipeline.survey import Survey, survey
 from causeval.project.lock_file import LOCK_NAME
 from causeval.reports.overview import some
-from causeval.stages.project import Project
-from causeval.stages.store import read_report
-from causeval.stages.survey import Survey, survey
 
 # The effect of these settings shows in single rules. Any other, a future one included, can change every verdict.
 _HARMLESS = set(

@@ -21,14 +21,14 @@ from causeval.model.base import Notice
 from causeval.model.changes import Changes
 from causeval.model.report import Report
 from causeval.model.rules import Rule, RuleFinder
+from causeval.pipeline.project import Project, open_models
+from causeval.pipeline.store import Store, read_report
+from causeval.pipeline.survey import Survey, survey
 from causeval.project.config import project_root
 from causeval.project.keywords import explaining_file_errors, from_keywords
 from causeval.project.lock_file import LOCK_NAME, open_lock
 from causeval.project.options import Options, PathName
 from causeval.reports.coverage import exit_code
-from causeval.stages.project import Project, open_models
-from causeval.stages.store import Store, read_report
-from causeval.stages.survey import Survey, survey
 
 Side = Report | PathName
 P = ParamSpec("P")

@@ -16,13 +16,13 @@ from causeval.files import shown, write_text
 from causeval.git import Commit, Repository
 from causeval.model.base import Notice
 from causeval.model.config import Config
+from causeval.pipeline.project import Project, load_project, patterns_beside
+from causeval.pipeline.survey import Survey
 from causeval.project.config import LoadedConfig, find_config, load_config, no_config, project_root
 from causeval.project.evals import without_strays
 from causeval.project.lock_file import OpenedLock
 from causeval.project.options import Options, as_list
 from causeval.prompts.gathering import Gatherer
-from causeval.stages.project import Project, load_project, patterns_beside
-from causeval.stages.survey import Survey
 from causeval.suites.adapters import adapter_for, with_suite, without_suite
 from causeval.suites.skills.finding import as_skills
 

@@ -10,7 +10,7 @@ from causeval.errors import UsageError
 
 if TYPE_CHECKING:
     from causeval.model.report import Report
-    from causeval.stages.store import Store
+    from causeval.pipeline.store import Store
 
 Format = Literal["html", "markdown", "sarif", "junit"]
 
@@ -124,8 +124,8 @@ def _with_drafts(stored: "Report", config: str | None, store: "Store") -> "Repor
 
 
 def find_store(config: str | None, out: str | None) -> "Store":
+    from causeval.pipeline.store import Store
     from causeval.project.config import find_config
-    from causeval.stages.store import Store
 
     path = find_config(Path(config) if config else None)
     return Store.at(out, path.parent if path else Path())

@@ -1,1 +1,1 @@
-"""The main job: scan, verify, run and merge."""
+"""The main job and its steps: open a project, make the first pass, verify, and report."""

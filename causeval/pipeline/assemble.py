@@ -8,14 +8,14 @@ from causeval.files import digest
 from causeval.model.base import Notice, Usage
 from causeval.model.choices import FailOn
 from causeval.model.report import CausalResult, Report, RunInfo, Shard, Spending, credible
+from causeval.pipeline.project import Project
+from causeval.pipeline.survey import Survey
 from causeval.providers.client import Client
 from causeval.providers.roles import Models
 from causeval.redact import redact_data
 from causeval.reports.coverage import Coverage, exit_code, unproven_rules
 from causeval.reports.found import found_prompts
 from causeval.reports.listings import folder_in_repository, list_prompts
-from causeval.stages.project import Project
-from causeval.stages.survey import Survey
 from causeval.version import __version__
 
 

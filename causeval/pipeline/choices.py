@@ -6,10 +6,10 @@ from itertools import product
 from pathlib import Path
 
 from causeval.errors import UsageError
+from causeval.pipeline.store import Store
 from causeval.project.config import project_root
 from causeval.project.options import Options
 from causeval.redact import excerpt
-from causeval.stages.store import Store
 from causeval.suites.promptfoo.config import EVERY_CHOICE, Choice, PromptfooConfig
 
 

@@ -16,6 +16,9 @@ from causeval.model.mutant import Refusal
 from causeval.model.report import Bounds, Estimate, credible
 from causeval.model.rules import Rule
 from causeval.mutator.inversion import RULES_PER_REQUEST
+from causeval.pipeline.mutations import ProjectMutations
+from causeval.pipeline.project import Project
+from causeval.pipeline.survey import Survey
 from causeval.providers.prices import (
     FEWEST_BYTES_PER_TOKEN,
     GUESSED_ANSWER_TOKENS,
@@ -24,9 +27,6 @@ from causeval.providers.prices import (
     total_cost_usd,
 )
 from causeval.providers.roles import Models
-from causeval.stages.mutations import ProjectMutations
-from causeval.stages.project import Project
-from causeval.stages.survey import Survey
 from causeval.suites.base import RunCost
 from causeval.verifier.diagnosis import MOST_JUDGED_OUTPUTS
 from causeval.verifier.estimate import Work, expected_work, least_work, most_coupling_runs, most_work
@@ -190,7 +190,7 @@ def _rubric_calls(project: Project, models: Models, runs: int, conversation_toke
     graded = [case for case in project.suite.evals if case.expected.rubrics]
     if not graded:
         return []
-    from causeval.stages.rubric_backend import most_judge_calls
+    from causeval.pipeline.rubric_backend import most_judge_calls
 
     evidence = max(len(case.model_dump_json(include={"references", "policy"}).encode()) for case in graded)
     tokens_in = _RUBRIC_QUESTION_TOKENS + conversation_tokens + evidence // FEWEST_BYTES_PER_TOKEN

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from causeval.errors import Fault
 from causeval.model.evals import Eval
+from causeval.pipeline.execution import check_runner, choose_runner
 from causeval.pipeline.opening import open_project
+from causeval.pipeline.project import open_models
 from causeval.project.config import CONFIG_NAMES, load_config
 from causeval.project.options import Options
 from causeval.redact import excerpt, redact
-from causeval.stages.execution import check_runner, choose_runner
-from causeval.stages.project import open_models
 
 
 def failure_of(case: Eval, file: Path, root: Path) -> str | None:

@@ -8,8 +8,8 @@ from causeval.mapper.lexical import rank
 from causeval.model.evals import Eval
 from causeval.model.report import CausalResult, Report
 from causeval.model.rules import Rule, RuleFinder
+from causeval.pipeline.store import Store
 from causeval.project.config import load_config
-from causeval.stages.store import Store
 
 _MOST_NEAR = 5
 _KEYS = ("id", "description", "input", "covers", "vars", "tags")

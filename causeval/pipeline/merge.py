@@ -10,9 +10,9 @@ from causeval.files import shown, write_text
 from causeval.model.choices import FailOn
 from causeval.model.config import Thresholds
 from causeval.model.report import Report, Shard, Spending
+from causeval.pipeline.store import Store, read_report
 from causeval.project.lock_file import write_lock
 from causeval.reports.coverage import Coverage, exit_code
-from causeval.stages.store import Store, read_report
 
 _MUST_AGREE: dict[str, Callable[[Report], object]] = {
     "causeval version": lambda report: report.run.causeval_version,

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from causeval import redact
+from causeval.pipeline.project import Project, load_project
 from causeval.project.config import load_config
 from causeval.project.options import Options
-from causeval.stages.project import Project, load_project
 from causeval.suites.skills.finding import as_skills
 from causeval.suites.watching.watcher import Announce
 

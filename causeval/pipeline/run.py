@@ -3,12 +3,12 @@
 from causeval.errors import ExitCode, UsageError
 from causeval.model.evals import Outcome
 from causeval.model.report import SuiteRun
+from causeval.pipeline import watching
+from causeval.pipeline.accepted import with_accepted
+from causeval.pipeline.execution import check_runner, choose_runner, scheduling, warnings_from_runs
+from causeval.pipeline.project import Project, open_models
 from causeval.project.options import Options
 from causeval.redact import redact_data
-from causeval.stages import watching
-from causeval.stages.accepted import with_accepted
-from causeval.stages.execution import check_runner, choose_runner, scheduling, warnings_from_runs
-from causeval.stages.project import Project, open_models
 from causeval.verifier.findings import to_record
 from causeval.verifier.scheduler import Progress
 from causeval.verifier.trials import Inquiry, Trial, Variant

@@ -6,9 +6,9 @@ from causeval.authoring.suggest import suggest
 from causeval.changes.lock.links import with_locked_links
 from causeval.model.report import Report
 from causeval.pipeline.assemble import assemble, publish
+from causeval.pipeline.project import Project, open_models
+from causeval.pipeline.survey import survey
 from causeval.project.options import Options, as_list
-from causeval.stages.project import Project, open_models
-from causeval.stages.survey import survey
 from causeval.suites.detecting import find_suites
 
 

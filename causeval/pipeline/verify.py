@@ -17,17 +17,17 @@ from causeval.model.budget import Budget, unknown_price
 from causeval.model.report import Estimate, Report, Shard, credible
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.runner import Runner
+from causeval.pipeline import execution, watching
+from causeval.pipeline.accepted import with_accepted
 from causeval.pipeline.assemble import Verification, assemble, publish
 from causeval.pipeline.estimate import estimate, own_calls
 from causeval.pipeline.forecast import forecast
+from causeval.pipeline.mutations import ProjectMutations
+from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.shards import Share
+from causeval.pipeline.survey import Survey, survey
 from causeval.project.options import Options, as_list
 from causeval.providers.prices import PlannedCalls
-from causeval.stages import execution, watching
-from causeval.stages.accepted import with_accepted
-from causeval.stages.mutations import ProjectMutations
-from causeval.stages.project import Project, open_models
-from causeval.stages.survey import Survey, survey
 from causeval.verifier.experiment import conduct
 from causeval.verifier.lab import Lab, RuleJudge
 from causeval.verifier.methods import METHODS
@@ -199,7 +199,7 @@ class Plan:
         return _Selection(found, selected, self._share.take(selected) if self._share else selected, warnings)
 
     def _take_sent_prompts(self, runner: Runner) -> Project:
-        from causeval.stages.sent_prompts import with_sent_prompts
+        from causeval.pipeline.sent_prompts import with_sent_prompts
 
         self._project = with_sent_prompts(self._project, runner, list(map(int, as_list(self._options.sent))))
         self._read_prompts()

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from causeval.model.prompt import plain_newlines
 from causeval.providers.apis.base import ModelRequest
+from causeval.relay.calls import Call
 from causeval.sent.tracing import Sentence, Traced
 from causeval.sent.words import decode, words_of
-from causeval.suites.watching.calls import Call
 
 _GRADING_FILE = re.compile(r"judge|grader|grading|evaluator|scorer|rubric", re.IGNORECASE)
 # A shorter sentence could also turn up in an answer or an input.

@@ -8,13 +8,13 @@ from causeval.errors import UsageError
 from causeval.model.base import Notice
 from causeval.model.prompt import PromptFile, plain_newlines
 from causeval.redact import excerpt, redact
+from causeval.relay.calls import Call
 from causeval.sent.graders import graders_among, marks_of, opening_texts, system_text
 from causeval.sent.grouping import SentPrompt, group, holds_instructions
 from causeval.sent.rewriting import Rewriter
 from causeval.sent.sources import Sources
 from causeval.sent.stand_in import stand_in
 from causeval.sent.tracing import Traced, trace
-from causeval.suites.watching.calls import Call
 
 _MOST_LISTED = 12
 

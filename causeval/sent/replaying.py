@@ -21,13 +21,13 @@ from causeval.providers.client import Client, Health
 from causeval.providers.prices import settings_to_price
 from causeval.providers.roles import Models
 from causeval.providers.structured import Asker
+from causeval.relay import upstream
+from causeval.relay.calls import Call, Caller
 from causeval.sent.graders import GraderMarks
 from causeval.sent.rewriting import Rewriter
 from causeval.sent.stand_in import instructions_in, stand_ins_of_named
 from causeval.suites.native.conversation import Messages
 from causeval.suites.native.runner import NativeRunner
-from causeval.suites.watching import upstream
-from causeval.suites.watching.calls import Call, Caller
 from causeval.suites.watching.evidence import without_graders
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.watcher import Watcher

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from causeval.model.edits import Edit, apply
 from causeval.model.prompt import PromptTexts, Span
 from causeval.providers.apis.base import ModelRequest, Text
+from causeval.relay.calls import Caller
 from causeval.sent.graders import GraderMarks
 from causeval.sent.stand_in import BARE_MARKER, StandIn
 from causeval.sent.tracing import Sentence
-from causeval.suites.watching.calls import Caller
 
 _TOKEN = r"\w+|\W"
 _LONGEST_VALUE = 2000

@@ -28,9 +28,9 @@ from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
 from causeval.prompts.jitter import with_newlines
 from causeval.redact import excerpt, redact
+from causeval.relay.injected import HOOKS
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.companions import Companions
-from causeval.suites.injected import INJECTED
 from causeval.suites.inventory import Inventory, take_inventory
 from causeval.suites.project_copy import ProjectCopy
 from causeval.suites.time_limit import TimeLimit
@@ -224,7 +224,7 @@ class CopyRunner(Runner):
             copy.reset()
             paths = [copy.write(self.file_of(name), text) for name, text in in_files.items()]
             with tempfile.TemporaryDirectory(dir=copy.scratch, ignore_cleanup_errors=True) as scratch:
-                shutil.copy(INJECTED / "sitecustomize.py", scratch)
+                shutil.copy(HOOKS / "sitecustomize.py", scratch)
                 env = _ENVIRONMENT | {
                     "CAUSEVAL_PROJECT": str(self._inventory.top),
                     "CAUSEVAL_COPY": str(copy.place(self._inventory.top)),

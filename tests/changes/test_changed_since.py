@@ -7,8 +7,8 @@ from causeval.changes.baseline import compare_with_baseline
 from causeval.changes.changed_since import changed_since
 from causeval.changes.history import open_history
 from causeval.pipeline.opening import open_project
+from causeval.pipeline.survey import survey
 from causeval.project.options import Options
-from causeval.stages.survey import survey
 from tests.support.project import CATCHES_LEAK, EVALS, GREETING_RULE, PROMPT, SECRET_RULE
 from tests.support.repository import commit, repo_fixture  # noqa: F401
 

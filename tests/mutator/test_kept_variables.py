@@ -5,9 +5,9 @@ import pytest
 
 from causeval.extractor.extract import extract
 from causeval.mutator.inversion import reworded
+from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.opening import open_project
 from causeval.project.options import Options
-from causeval.stages.mutations import ProjectMutations
 from tests.support.mutants import prepare, without
 from tests.support.project import REPOSITORY
 

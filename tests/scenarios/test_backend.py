@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
+from causeval.pipeline.execution import choose_runner
 from causeval.pipeline.opening import open_project
+from causeval.pipeline.project import open_models
 from causeval.project.options import Options
 from causeval.scenarios.ledger import hash_of
-from causeval.stages.execution import choose_runner
-from causeval.stages.project import open_models
 from tests.support.model_server import error
 from tests.support.project import PROMPT, REPOSITORY, SECRET_RULE
 from tests.support.repository import commit, repo_fixture  # noqa: F401

@@ -9,9 +9,9 @@ from causeval.extractor.extract import extract
 from causeval.mutator.mutants import Mutator
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.chat import CHAT
+from causeval.relay.calls import Call, Caller
 from causeval.sent.prompts import find_sent_prompts
 from causeval.sent.sources import Sources
-from causeval.suites.watching.calls import Call, Caller
 
 SENTENCES = [
     "Never promise a refund.",

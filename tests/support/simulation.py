@@ -14,10 +14,10 @@ from causeval.model.evals import Outcome
 from causeval.model.knowledge import Prior
 from causeval.model.procedure import CURRENT_PROCEDURE
 from causeval.model.runner import Runner
+from causeval.pipeline.mutations import ProjectMutations
+from causeval.pipeline.survey import Survey
 from causeval.prompts.jitter import with_newlines
 from causeval.prompts.loading import parse_prompt
-from causeval.stages.mutations import ProjectMutations
-from causeval.stages.survey import Survey
 from causeval.verifier.experiment import conduct
 from causeval.verifier.lab import Lab
 from causeval.verifier.scheduler import Scheduler

@@ -14,8 +14,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from causeval.suites.watching.upstream import CA_VARIABLES
-from causeval.suites.watching.watch import BASE_URL_VARIABLES, Watch
+from causeval.relay.upstream import CA_VARIABLES
+from causeval.relay.watch import BASE_URL_VARIABLES, Watch
 from tests.support.model_server import ModelServer
 
 BODY = {"model": "m", "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]}

@@ -11,8 +11,8 @@ from causeval.model.evals import Eval
 from causeval.model.lock import Lock, LockedEval, LockedRule
 from causeval.model.prompt import split_name
 from causeval.model.rules import Rule, Source
+from causeval.pipeline.project import Project
 from causeval.redact import redact
-from causeval.stages.project import Project
 
 # These say what an eval is for, and change nothing that it does.
 _NOT_CONTENT = {"id", "description", "covers", "tags", "causeval"}

@@ -14,12 +14,12 @@ from causeval.model.knowledge import Prior
 from causeval.model.lock import Lock
 from causeval.model.report import CausalResult
 from causeval.model.rules import Link
+from causeval.pipeline.project import Project
+from causeval.pipeline.survey import Survey
 from causeval.project.lock_file import LOCK_NAME, write_lock
 from causeval.project.options import Options
 from causeval.providers.roles import Models
 from causeval.reports.overview import some
-from causeval.stages.project import Project
-from causeval.stages.survey import Survey
 from causeval.suites.watching.sightings import Sightings
 from causeval.verifier.experiment import Conclusions
 from causeval.verifier.lab import Lab

@@ -8,11 +8,11 @@ from causeval.changes.lock.setup import model_name
 from causeval.mapper.links import rejected_pairs
 from causeval.model.base import Notice
 from causeval.model.rules import Link
+from causeval.pipeline.project import Project
+from causeval.pipeline.survey import Survey
 from causeval.project.lock_file import LOCK_NAME
 from causeval.providers.roles import Models
 from causeval.reports.overview import some
-from causeval.stages.project import Project
-from causeval.stages.survey import Survey
 
 
 def with_locked_links(found: Survey, project: Project, models: Models | None) -> Survey:

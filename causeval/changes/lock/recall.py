@@ -13,9 +13,9 @@ from causeval.model.knowledge import EvalKnowledge, Prior
 from causeval.model.lock import Lock, LockedEval
 from causeval.model.report import CausalResult, credible
 from causeval.model.rules import normalise
+from causeval.pipeline.project import Project
+from causeval.pipeline.survey import Survey
 from causeval.project.lock_file import LOCK_NAME
-from causeval.stages.project import Project
-from causeval.stages.survey import Survey
 from causeval.suites.watching.sightings import Sightings
 
 # An old miss has its links tried again about once in this many runs, so that none stays stale for good.

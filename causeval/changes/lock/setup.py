@@ -6,10 +6,10 @@ from pathlib import PurePath
 from causeval.files import digest
 from causeval.model.config import ProviderConfig
 from causeval.model.lock import Setup
+from causeval.pipeline.project import Project
 from causeval.project.options import Options
 from causeval.providers.roles import Models
 from causeval.redact import redact
-from causeval.stages.project import Project
 from causeval.suites.adapters import TOOLS, runner_flag
 
 # An address or a key says how a model is reached, and these say what it answers.

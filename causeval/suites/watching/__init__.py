@@ -1,1 +1,1 @@
-"""Watch the model calls that a suite makes, through a relay on loopback."""
+"""What the model calls that the relay saw say about the tests of a suite."""

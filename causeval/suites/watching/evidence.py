@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from causeval.errors import Fault
 from causeval.redact import excerpt, redact
-from causeval.suites.watching.calls import Call
+from causeval.relay.calls import Call
 from causeval.suites.watching.rule_texts import RuleTexts
 
 # An application may end replies early on purpose, with a low token limit or by closing a stream.

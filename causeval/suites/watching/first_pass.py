@@ -8,8 +8,8 @@ from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice, Usage
 from causeval.model.evals import Outcome
 from causeval.redact import excerpt
-from causeval.suites.watching.calls import CAUSES, NOT_LIVE
-from causeval.suites.watching.spending import NO_PRICE
+from causeval.relay.calls import CAUSES, NOT_LIVE
+from causeval.relay.spending import NO_PRICE
 from causeval.suites.watching.watcher import FirstPass, Watcher
 
 Run = Callable[[Sequence[str]], Mapping[str, Outcome]]

@@ -7,7 +7,7 @@ from causeval.model.base import Notice
 from causeval.model.reach import Reach
 from causeval.model.runner import Runner
 from causeval.redact import excerpt
-from causeval.suites.watching.calls import CAUSES, NOT_LIVE, Call
+from causeval.relay.calls import CAUSES, NOT_LIVE, Call
 from causeval.suites.watching.watcher import FirstPass, Watcher
 
 # With these, part of the model's input is kept at the provider, where we cannot read it.

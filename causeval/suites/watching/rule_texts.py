@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from causeval.model.prompt import PromptTexts
 from causeval.model.rules import Rule, normalise
 from causeval.prompts.loading import parse_prompt
-from causeval.suites.watching.calls import Call
+from causeval.relay.calls import Call
 
 # A template's placeholder or tag, which the application fills in.
 _HOLE = re.compile(

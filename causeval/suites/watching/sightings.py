@@ -8,7 +8,7 @@ from functools import cache
 from typing import Self
 
 from causeval.files import digest
-from causeval.suites.watching.calls import Call, Caller, Unwatched
+from causeval.relay.calls import Call, Caller, Unwatched
 
 # Test tools join the same folders, classes and names in different ways, and JUnit reports drop the ".py".
 _JOINS = re.compile(r"(?:\.py)?::|\s>\s|[/\\.\s]")

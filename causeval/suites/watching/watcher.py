@@ -12,14 +12,14 @@ from causeval.model.budget import Budget
 from causeval.model.config import Config
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
+from causeval.relay.calls import Call, Unwatched
+from causeval.relay.spending import Till
 from causeval.suites.watching import evidence
-from causeval.suites.watching.calls import Call, Unwatched
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.sightings import Sightings
-from causeval.suites.watching.spending import Till
 
 if TYPE_CHECKING:
-    from causeval.suites.watching.relay import Rewrite
+    from causeval.relay.server import Rewrite
 
 Environment = Callable[[Mapping[str, str]], Mapping[str, str]]
 """Takes the variables that a child process gets on top of ours, and adds those that send its calls to the relay."""
@@ -85,7 +85,7 @@ class Watcher:
         if self.till.refusal:
             raise self.till.refusal
         # The relay's libraries take a while to load, and a scan has no need of them.
-        from causeval.suites.watching.watch import Watch
+        from causeval.relay.watch import Watch
 
         rewrite = self.rewrite_for(prompts) if self.rewrite_for else None
         watch = Watch(scratch, rewrite=rewrite, admit=self.till.admit, on_call=self.till.pay, replayable=True)

@@ -11,7 +11,7 @@ from causeval.providers import prices
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.base import Reply
 from causeval.redact import excerpt
-from causeval.suites.watching.calls import Call, Caller
+from causeval.relay.calls import Call, Caller
 
 NO_PRICE = "no-price"
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")

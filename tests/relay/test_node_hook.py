@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from causeval.relay.calls import Caller
 from causeval.suites.injected import INJECTED
-from causeval.suites.watching.calls import Caller
 from tests.support.model_server import ModelServer, Raw
 from tests.support.watching import BODY, Proxy, outcomes, run_watched, tls_server
 

@@ -13,9 +13,9 @@ from causeval.mutator.kinds import MUTATIONS
 from causeval.mutator.mutants import Mutator
 from causeval.mutator.strict import check_only_target_changed
 from causeval.mutator.target import Editor
+from causeval.pipeline.project import Project
+from causeval.pipeline.survey import Survey
 from causeval.prompts.loading import parse_prompt
-from causeval.stages.project import Project
-from causeval.stages.survey import Survey
 
 
 class ProjectMutations(Mutator):

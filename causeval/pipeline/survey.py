@@ -15,8 +15,8 @@ from causeval.model.choices import RuleType, Severity
 from causeval.model.lock import Lock
 from causeval.model.prompt import PromptFile
 from causeval.model.rules import Link, Rule
+from causeval.pipeline.project import Project
 from causeval.providers.analyst import Analyst
-from causeval.stages.project import Project
 
 log = logging.getLogger("causeval")
 

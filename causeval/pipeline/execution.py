@@ -16,11 +16,11 @@ from causeval.model.evals import Outcome, has_skills
 from causeval.model.report import credible
 from causeval.model.rules import Rule
 from causeval.model.runner import Runner
+from causeval.pipeline.project import Project
+from causeval.pipeline.survey import survey
 from causeval.project.options import DEFAULT_JOBS
 from causeval.providers.roles import ModelFlags, Models
 from causeval.redact import redact
-from causeval.stages.project import Project
-from causeval.stages.survey import survey
 from causeval.suites.base import Judging
 from causeval.suites.native.runner import NativeRunner, check_suite
 from causeval.suites.stdin_json import StdinJsonRunner
@@ -36,7 +36,7 @@ def check_runner(project: Project, models: Models) -> list[Notice]:
         warnings = check_suite(project.suite, project.texts)
         models.require_choice()
         if _uses_rubrics(project):
-            from causeval.stages.rubric_backend import check_rubrics
+            from causeval.pipeline.rubric_backend import check_rubrics
 
             check_rubrics(project)
         return warnings
@@ -67,7 +67,7 @@ def _uses_rubrics(project: Project) -> bool:
 
 def _grader(project: Project, models: Models) -> tuple[Grader, list[Notice]]:
     """Policies come from the original prompt, so the judge is told the same on both sides."""
-    from causeval.stages.rubric_backend import make_grader
+    from causeval.pipeline.rubric_backend import make_grader
 
     found = survey(project, None)
     linked = credible(found.links, project.config.thresholds.mapping_confidence)
@@ -150,7 +150,7 @@ def warnings_from_runs(scheduler: Scheduler) -> list[Notice]:
 
 
 def _on_cluster(address: str, project: Project, flags: ModelFlags, runner: Runner) -> tuple[ThreadPoolExecutor, int]:
-    from causeval.stages.cluster import ClusterExecutor
+    from causeval.pipeline.cluster import ClusterExecutor
 
     # A runner that holds connections is made again by each worker, with the keys of its environment.
     connects = project.is_native or has_skills(runner.evals)

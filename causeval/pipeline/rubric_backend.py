@@ -15,6 +15,7 @@ from causeval.model.base import Notice
 from causeval.model.config import ProviderConfig
 from causeval.model.evals import Eval
 from causeval.model.rubric_cases import Reference
+from causeval.pipeline.project import Project
 from causeval.project.evals import Suite
 from causeval.project.recorded_cases import ALL_RUBRICS
 from causeval.project.validation import validate
@@ -27,7 +28,6 @@ from causeval.rubrics.judges import JevJudge, NoJudge, QuestionJudge
 from causeval.rubrics.model_judge import ModelJudge, most_calls
 from causeval.rubrics.rubric import Applicability, Params, Rubric
 from causeval.rubrics.stored import clash, load_rubric_config, load_rubrics, no_such_rubric
-from causeval.stages.project import Project
 
 _STRICT = ConfigDict(extra="forbid")
 

@@ -13,8 +13,8 @@ import pytest
 
 from causeval import redact
 from causeval.errors import Fault
-from causeval.suites.watching.upstream import replay
-from causeval.suites.watching.watch import Watch
+from causeval.relay.upstream import replay
+from causeval.relay.watch import Watch
 from tests.support.model_server import ModelServer, Raw, chat, error
 from tests.support.watching import BODY, Proxy, tls_server
 from tests.support.wire import EXCHANGES, SYSTEM

@@ -8,7 +8,7 @@ from causeval.model.base import Notice, Usage
 from causeval.model.reach import Reach
 from causeval.model.rules import Rule
 from causeval.model.runner import Runner
-from causeval.stages.project import Project
+from causeval.pipeline.project import Project
 from causeval.suites.watching import reach
 from causeval.suites.watching.rule_texts import RuleTexts
 

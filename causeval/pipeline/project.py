@@ -14,6 +14,8 @@ from causeval.model.base import Notice
 from causeval.model.budget import Budget
 from causeval.model.config import Causal, Config
 from causeval.model.prompt import PromptFile, PromptTexts
+from causeval.pipeline.store import Store
+from causeval.pipeline.stored_method import Procedures, follow_stored, replayed
 from causeval.project.config import LoadedConfig
 from causeval.project.documents import Document
 from causeval.project.evals import Suite, find_eval_files, load_suite, without_strays
@@ -23,8 +25,6 @@ from causeval.project.validation import validate
 from causeval.prompts.gathering import load_prompts
 from causeval.providers.roles import ModelFlags, Models
 from causeval.simulation.defaults import with_defaults
-from causeval.stages.store import Store
-from causeval.stages.stored_method import Procedures, follow_stored, replayed
 from causeval.suites.adapters import adapter_for, check_suite_flags, runner_flag
 from causeval.suites.base import ProjectUnderTest, SuiteAdapter
 from causeval.suites.watching.watcher import Announce, Watcher

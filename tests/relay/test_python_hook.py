@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from causeval.suites.watching.calls import Caller
+from causeval.relay.calls import Caller
 from tests.support.model_server import ModelServer, Raw
 from tests.support.watching import BODY, Proxy, outcomes, run_pytest, run_watched, tls_server
 

@@ -16,11 +16,11 @@ from typing import Self
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from causeval.suites.injected import INJECTED
-from causeval.suites.watching import paths
-from causeval.suites.watching.calls import Call, Caller, Unwatched
-from causeval.suites.watching.relay import Admit, Relay, Rewrite, Route
-from causeval.suites.watching.upstream import CA_VARIABLES
+from causeval.relay import paths
+from causeval.relay.calls import Call, Caller, Unwatched
+from causeval.relay.injected import HOOKS
+from causeval.relay.server import Admit, Relay, Rewrite, Route
+from causeval.relay.upstream import CA_VARIABLES
 
 # Programs in languages that have no hook are watched through these, when the user has set them.
 BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
@@ -60,8 +60,8 @@ class Watch:
         self._admit = admit
 
     def __enter__(self) -> Self:
-        shutil.copy(INJECTED / "sitecustomize.py", self._scratch)
-        shutil.copytree(INJECTED / "causeval_hook", self._scratch / "causeval_hook", dirs_exist_ok=True)
+        shutil.copy(HOOKS / "sitecustomize.py", self._scratch)
+        shutil.copytree(HOOKS / "causeval_hook", self._scratch / "causeval_hook", dirs_exist_ok=True)
         self._log.write_bytes(b"")
         self._relay = Relay(self._routes, self._proxies, self._rewrite, self._admit, self._note)
         return self
@@ -106,7 +106,7 @@ class Watch:
             for number, (name, ours) in enumerate(redirected.items())
         }
         folders = [str(self._scratch), *current.get("PYTHONPATH", "").split(os.pathsep)]
-        node_hook = json.dumps(str(INJECTED / "node_hook" / "index.cjs"), ensure_ascii=False)
+        node_hook = json.dumps(str(HOOKS / "node_hook" / "index.cjs"), ensure_ascii=False)
         return {
             **added,
             **redirected,

@@ -9,10 +9,10 @@ from causeval.extractor.extract import extract
 from causeval.model.base import Notice
 from causeval.model.rules import Rule
 from causeval.model.runner import Runner
+from causeval.pipeline import execution
+from causeval.pipeline.project import Project
 from causeval.providers.roles import Models
 from causeval.reports.overview import some
-from causeval.stages import execution
-from causeval.stages.project import Project
 from causeval.suites.native.runner import check_suite
 from causeval.suites.with_accepted import WithAccepted
 

@@ -18,7 +18,7 @@ from causeval.providers import faults
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.reading import read_response
 from causeval.providers.base import Reply
-from causeval.suites.watching.calls import Call, Destination
+from causeval.relay.calls import Call, Destination
 
 CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 # Many servers close an idle connection after 5 s, and a request that meets the close is lost.

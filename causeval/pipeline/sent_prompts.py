@@ -6,11 +6,11 @@ from dataclasses import replace
 from causeval import redact
 from causeval.errors import Fault, UsageError
 from causeval.model.runner import Runner
+from causeval.pipeline.project import Project
 from causeval.project.tree import DEPENDENCY_FOLDERS, checkout_of, own_files
+from causeval.relay.calls import CAUSES
 from causeval.sent.prompts import find_sent_prompts
 from causeval.sent.sources import Sources
-from causeval.stages.project import Project
-from causeval.suites.watching.calls import CAUSES
 from causeval.suites.watching.watcher import FirstPass
 
 _NAME_IT = "To go on without watching, name the prompt's file: `causeval scan .` lists them."

@@ -21,8 +21,8 @@ from causeval.providers import faults
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.reading import fault_in, read_request, read_response
 from causeval.providers.base import Reply
-from causeval.suites.watching import paths, upstream
-from causeval.suites.watching.calls import Call, Caller, Destination, Unwatched
+from causeval.relay import paths, upstream
+from causeval.relay.calls import Call, Caller, Destination, Unwatched
 
 Rewrite = Callable[[ModelRequest, Caller], ModelRequest]
 Admit = Callable[[ModelRequest, Caller], Fault | None]

@@ -1,0 +1,1 @@
+"""Observe the model calls of a run through a server on loopback. Nothing here knows about rules."""

@@ -1,1 +1,0 @@
-"""The steps that several jobs share: open a project, find its rules and links, and run its evals."""

@@ -1,0 +1,1 @@
+from tests.support.watching import plain_network_fixture  # noqa: F401
