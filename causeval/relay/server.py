@@ -7,7 +7,7 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import parse_qsl, urljoin, urlsplit
@@ -25,7 +25,8 @@ from causeval.relay import paths, upstream
 from causeval.relay.calls import Call, Caller, Destination, Unwatched
 
 Rewrite = Callable[[ModelRequest, Caller], ModelRequest]
-Admit = Callable[[ModelRequest, Caller], Fault | None]
+Admit = Callable[[Call], Awaitable[Fault | None]]
+"""Gives a fault to refuse a call that is about to be sent. It may wait, which holds up that call alone."""
 
 # A hook says in this header, as JSON, where the request was going and who sent it.
 OUR_HEADER = "x-causeval"
@@ -173,7 +174,7 @@ class Relay:
 
         sent = self._rewrite(request, caller) if self._rewrite else request
         call = Call(caller, _public(to.url), request, sent, None, None, destination=to)
-        if refusal := self._admit(sent, caller) if self._admit else None:
+        if refusal := await self._refusal_of(call):
             self._note(replace(call, fault=refusal, refused=True))
             error = {"type": "causeval_refused", "code": refusal.code, "message": f"causeval: {refusal}"}
             return web.json_response({"error": error}, status=_REFUSED, headers={"x-should-retry": "false"})
@@ -186,6 +187,15 @@ class Relay:
         finally:
             reply, fault = _ending(sent, received)
             self._note(replace(call, reply=reply, fault=fault, seconds=time.monotonic() - started))
+
+    async def _refusal_of(self, call: Call) -> Fault | None:
+        try:
+            return await self._admit(call) if self._admit else None
+        except asyncio.CancelledError:
+            # Unless this is noted, the suite's timeout reads as a failed test.
+            fault = Fault("held-back", "the suite hung up while its call waited for room in the budget")
+            self._note(replace(call, fault=fault, refused=True))
+            raise
 
     async def _exchange(
         self, incoming: web.BaseRequest, to: Destination, body: bytes, received: _Received

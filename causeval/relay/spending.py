@@ -11,7 +11,7 @@ from causeval.providers import prices
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.base import Reply
 from causeval.redact import excerpt
-from causeval.relay.calls import Call, Caller
+from causeval.relay.calls import Call
 
 NO_PRICE = "no-price"
 _TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
@@ -34,9 +34,9 @@ class Till:
         self._held_usd: dict[int, float] = {}
         self._lock = threading.Lock()
 
-    def admit(self, request: ModelRequest, _: Caller) -> Fault | None:
+    async def admit(self, call: Call) -> Fault | None:
         with self._lock:
-            self.refusal = self.refusal or self._hold(request)
+            self.refusal = self.refusal or self._hold(call.sent)
             return self.refusal
 
     def pay(self, call: Call) -> None:

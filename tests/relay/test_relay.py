@@ -169,7 +169,11 @@ def test_only_callers_with_the_token_are_served(watching, server):
 
 def test_a_refused_call_goes_nowhere(watching, server):
     verdicts = iter([None, Fault("budget", "the budget is spent")])
-    with watching(server.url, admit=lambda *_: next(verdicts)) as watch:
+
+    async def admit(call):
+        return next(verdicts)
+
+    with watching(server.url, admit=admit) as watch:
         watch.post().read()
         refused = watch.post()
         assert (refused.status, b"the budget is spent" in refused.read()) == (402, True)
