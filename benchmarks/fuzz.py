@@ -21,7 +21,6 @@ from causeval.mutator.inversion import reworded
 from causeval.mutator.mutants import Mutator
 from causeval.pipeline.opening import open_project
 from causeval.project.options import Options
-from causeval.prompts.jitter import with_newlines
 from causeval.prompts.loading import parse_prompt
 from causeval.suites.native.runner import check_suite
 
@@ -99,7 +98,7 @@ def try_mutator(name, text):
             mutant = change(rule.id)
             try:
                 assert mutant.texts[name] != text and mutant.diff
-                parse_prompt(name, with_newlines(mutant.texts, 2)[name])
+                parse_prompt(name, mutant.texts[name])
             except UsageError as error:
                 raise AssertionError("a mutant cannot be read") from error
 

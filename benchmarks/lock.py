@@ -32,7 +32,7 @@ def verify(world, folder, luck, **options):
     (folder / "causeval.yaml").write_text("prompt: prompt.md\nevals: [evals.json]\n", encoding="utf-8")
 
     def simulated(project, _):
-        runner = SimulatedRunner(world.suite(), (world.seed, luck), project.config.causal.jitters)
+        runner = SimulatedRunner(world.suite(), (world.seed, luck))
         runner.evals, runner.batches = project.suite.evals, True
         return runner, []
 

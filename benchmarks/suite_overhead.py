@@ -44,7 +44,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         build(root)
-        runner = JunitRunner(COMMAND, ProjectUnderTest(root, {"prompt.md": PROMPT}, True, None, SuiteSettings()))
+        runner = JunitRunner(COMMAND, ProjectUnderTest(root, {"prompt.md": PROMPT}, None, SuiteSettings()))
 
         def mutant(number: int) -> None:
             [outcome] = runner.run({"prompt.md": f"Mutant {number}.\n"}, ["leak"], 2)

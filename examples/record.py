@@ -12,9 +12,7 @@ from pathlib import Path
 
 from benchmarks.kept_replies import keeping_replies
 from causeval.cli import main
-from causeval.model.procedure import CURRENT_PROCEDURE, PROOFS
 from causeval.pipeline.demo import model_of
-from causeval.providers.recordings import Recorder
 
 EXAMPLES = Path(__file__).parent.absolute()
 SENT = "--pytest tests --sent 1"
@@ -55,11 +53,6 @@ def record(name):
             with model_of(Path(), "local"):
                 for command in commands:
                     carry_out(command)
-    # A replay must ask for the runs that today's methods asked for. The last of these is then the default.
-    recorder = Recorder(EXAMPLES / name / "recordings.json", "local", model)
-    for procedure in (PROOFS, "fixed", "adaptive", "pooled"):
-        recorder.note(procedure, CURRENT_PROCEDURE)
-    recorder.save()
 
 
 def carry_out(command):

@@ -116,12 +116,12 @@ class Bench:
         if self.replays and not case.tools and (rule is None or self.replays.holding(rule.id)):
             from causeval.sent.replaying import ReplayRunner
 
-            return ReplayRunner([case], self.replays, judge and self._lenient(judge), project.config.causal.jitter)
+            return ReplayRunner([case], self.replays, judge and self._lenient(judge))
         if case.expected.is_judged and not judge:
             raise UsageError(f'The draft "{case.id}" needs a judge. Check `judge` in the config, or use --no-prove.')
         kind = _OneSkillRunner if rule and rule.skill is not None else NativeRunner
         model, case = self._forgiving(models.under_test), with_defaults(case, project.config)
-        runner = kind([case], project.texts, model, judge and self._lenient(judge), project.config.causal.jitter)
+        runner = kind([case], project.texts, model, judge and self._lenient(judge))
         if rule and isinstance(runner, _OneSkillRunner):
             runner.skill = rule.skill
         return runner

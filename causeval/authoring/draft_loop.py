@@ -68,7 +68,7 @@ class DraftLoop:
     """Inputs that were rejected, for whatever rule."""
     discarded: Counter[str] = field(default_factory=Counter)
     experiments: Experiments | None = None
-    """None when drafts are not run, and in a replay of recordings that hold no experiments."""
+    """None when drafts are not run."""
 
     def fill_variables(self) -> Inquiry[None]:
         if names := self.builder.unfilled:

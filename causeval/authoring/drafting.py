@@ -26,7 +26,6 @@ from causeval.model.budget import Budget, unknown_price
 from causeval.model.config import ProviderConfig
 from causeval.model.drafts import Provenance
 from causeval.model.evals import Eval
-from causeval.model.procedure import PROOFS, RELEASED_PROCEDURE
 from causeval.model.report import Report, credible
 from causeval.model.rules import Rule, RuleFinder
 from causeval.pipeline import execution
@@ -143,7 +142,7 @@ class DraftingJob:
             Provenance(model=tested, prompt_hash=prompt_hash(project)),
             {input_key(user_text(case)) for case in staged if not is_waiting(case)},
         )
-        if loop.prover and project.procedures.proofs > RELEASED_PROCEDURE:
+        if loop.prover:
             bench = self._bench
             loop.experiments = Experiments(
                 loop.builder, self.drafter, loop.prover, bench.inputs_for, bench.has_judge, loop.discarded
@@ -162,12 +161,11 @@ class DraftingJob:
         self._explain(scheduler, bool(staged))
 
     def _lab(self, found: Survey) -> Lab:
-        """Whatever method the project verifies by, a proof takes controls and jitter."""
+        """Whatever method the project verifies by, a proof takes controls."""
         rules, causal = found.extraction.rules, self.project.config.causal
         settings = causal.model_copy(update={"method": "adaptive", "mutation_type": "removal", "controls": True})
-        mutations = ProjectMutations(self.project, replace(found, analyst=None), rules, self.project.procedures.proofs)
-        self.models.note_procedure(PROOFS, self.project.procedures.proofs)
-        return Lab(rules, (), (), {}, mutations, settings, procedure=self.project.procedures.proofs)
+        mutations = ProjectMutations(self.project, replace(found, analyst=None), rules)
+        return Lab(rules, (), (), {}, mutations, settings)
 
     def _check_untried(self) -> None:
         """Someone may have edited them."""

@@ -84,7 +84,9 @@ class Causal(Written):
     pseudo_coverage_ceiling: Rate = 0.10
     strict_mutation_validation: bool = False
     jitter: bool = True
+    """Whether a neutral remark may be added to make the runs of a trial differ."""
     controls: bool = True
+    """Whether the runs of a trial may lack unrelated rules."""
     discover: bool = True
     max_rules_removed: Positive | None = None
     """The most rules that one run may lack."""
@@ -96,10 +98,6 @@ class Causal(Written):
         if self.pseudo_coverage_ceiling >= self.minimum_detection_effect:
             raise ValueError("pseudoCoverageCeiling must be below minimumDetectionEffect")
         return self
-
-    @property
-    def jitters(self) -> bool:
-        return self.jitter and self.method != "fixed"
 
     def verdict_thresholds(self) -> dict[str, float]:
         return self.model_dump(

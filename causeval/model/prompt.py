@@ -52,8 +52,6 @@ class Passage:
     ends: Sequence[int]
     place: Span
     """Where the whole message stands in the file, with its quotes if it has any."""
-    is_nested: bool = False
-    """It is a message in JSON text that is itself a value in JSON or YAML."""
     selector: str = ""
     """Its name within its file, if it has one."""
     parts: tuple[tuple[str, str], ...] = ()

@@ -48,7 +48,7 @@ def inverting_editors(rules: Sequence[Rule], analyst: Analyst | None) -> dict[st
 def reworded(wording: str) -> Editor:
     def editor(target: Target) -> list[Edit]:
         edits = [(each.quote, wording) for each in target.places]
-        return target.variables.restored(target.text, edits) if target.variables else edits
+        return target.variables.restored(target.text, edits)
 
     return editor
 

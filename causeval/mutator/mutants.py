@@ -23,12 +23,10 @@ _SPACE_BETWEEN_WORDS = re.compile(r"(?<=\S) (?=\S)")
 class Mutator:
     """Its methods raise Refusal when the change cannot be made cleanly."""
 
-    def __init__(
-        self, files: Sequence[PromptFile], occurrences: Mapping[str, Sequence[Occurrence]], keeps_variables: bool = True
-    ) -> None:
+    def __init__(self, files: Sequence[PromptFile], occurrences: Mapping[str, Sequence[Occurrence]]) -> None:
         self._files = {file.name: file for file in files}
         self._differs = {file.name: Differ(file) for file in files}
-        self._variables = {file.name: Variables(file) for file in files if keeps_variables}
+        self._variables = {file.name: Variables(file) for file in files}
         self._occurrences = occurrences
         self.original = {file.name: file.text for file in files}
 
@@ -68,7 +66,7 @@ class Mutator:
     def _file_edits(self, name: str, by_passage: Mapping[int, list[Occurrence]], editor: Editor) -> list[Edit]:
         file, edits = self._files[name], {}
         for index, places in by_passage.items():
-            edits[index] = editor(Target(file.passages[index].text, places, self._variables.get(name)))
+            edits[index] = editor(Target(file.passages[index].text, places, self._variables[name]))
             check_markup(file.passages[index].text, edits[index])
         if placed := reader_for(name).file_edits(file, edits):
             return placed

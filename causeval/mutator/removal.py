@@ -19,8 +19,7 @@ _NEARBY = 400
 
 def removal_edits(target: Target) -> list[Edit]:
     spans = _removal_spans(target.text, target.places)
-    if target.variables:
-        spans = target.variables.outside(target.text, spans)
+    spans = target.variables.outside(target.text, spans)
     return [(span, "") for span in spans]
 
 

@@ -13,8 +13,7 @@ class Target(NamedTuple):
 
     text: str
     places: Sequence[Occurrence]
-    variables: Variables | None
-    """None under the released procedure, where a rule took its variables with it."""
+    variables: Variables
 
 
 Editor = Callable[[Target], list[Edit]]

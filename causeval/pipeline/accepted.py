@@ -51,7 +51,7 @@ def _runner_for_accepted(project: Project, models: Models) -> Runner:
         from causeval.sent.replaying import ReplayRunner
 
         is_judged = any(case.expected.is_judged for case in accepted)
-        return ReplayRunner(accepted, replays, models.rule_judge if is_judged else None, project.config.causal.jitters)
+        return ReplayRunner(accepted, replays, models.rule_judge if is_judged else None)
     if not (models.settings("provider") and project.files):
         raise UsageError("No request of the suite could be sent again, and no model is chosen. Set `provider`.")
     native = replace(project, adapter=None, suite=replace(project.suite, evals=accepted))

@@ -61,7 +61,7 @@ def estimate(
         [case.id for case in evals],
         {link.eval_id for link in offline.links if link.source == "declared"},
     )
-    high = most_work(fullest, eval_ids, settings, diagnose, project.procedures.verify, len(declaring))
+    high = most_work(fullest, eval_ids, settings, diagnose, len(declaring))
     if project.adapter:
         high = Work(high.runs + most_coupling_runs(fullest, eval_ids, settings, len(declaring)), high.judge_calls)
     if has_baseline:
@@ -134,7 +134,7 @@ def _estimate_skills(
         cases, eval_ids = Counter(case_of.values()), list(case_of)
         linked = {rule.id: dict.fromkeys(case_of.get(each, each) for each in fullest[rule.id]) for rule in rules}
         links = {rule_id: list(own)[: len(cases)] for rule_id, own in linked.items()}
-        work = most_work(links, cases, project.config.causal, diagnose, project.procedures.verify)
+        work = most_work(links, cases, project.config.causal, diagnose)
         low = len(cases) * FEWEST_ANSWERS_OF_A_CASE
         high = (work.runs + len(cases) * MOST_SORTING_ANSWERS) * (1 + has_baseline)
         fewest_runs, most_runs = fewest_runs + low, most_runs + high

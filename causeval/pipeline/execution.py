@@ -54,11 +54,11 @@ def choose_runner(project: Project, models: Models) -> tuple[Runner, list[Notice
         judging = Judging(models.scenario_judge, models.cache_folder, models)
         return project.adapter.make_runner(project.for_adapter, project.suite.without_accepted(), judging), []
     if command := project.runner_command:
-        return StdinJsonRunner(command, evals, project.loaded.root, config.runner_timeout_ms, config.causal.jitters), []
+        return StdinJsonRunner(command, evals, project.loaded.root, config.runner_timeout_ms), []
     grader, warnings = _grader(project, models) if _uses_rubrics(project) else (None, [])
     model = models.under_test
     judge = models.judge if any(case.expected.is_judged for case in evals) else None
-    return NativeRunner(evals, project.texts, model, judge, config.causal.jitters, grader), warnings
+    return NativeRunner(evals, project.texts, model, judge, grader), warnings
 
 
 def _uses_rubrics(project: Project) -> bool:
@@ -84,13 +84,10 @@ def open_journal(project: Project, runner: Runner, resume: bool) -> tuple[Journa
         warnings.append(Notice(code="nothing-to-resume", message="There is no journal, so the run starts afresh."))
     inputs = {
         "prompt": digest(project.texts),
-        "evals": digest([case.model_dump() for case in runner.evals]),
-        "jitter setting": digest(project.config.causal.jitters),
+        "evals": digest([case.model_dump() for case in (*runner.evals, *project.suite.accepted)]),
         "model or runner": runner.identity,
     }
-    if accepted := project.suite.accepted:
-        inputs["evals"] = digest(inputs["evals"], [case.model_dump() for case in accepted])
-    journal = Journal(path, inputs, resume, project.config.causal.method, project.procedures.verify)
+    journal = Journal(path, inputs, resume)
     if journal.damaged_lines:
         message = f"Lines of the journal that are torn or damaged: {journal.damaged_lines}. Their runs are made again."
         warnings.append(Notice(code="journal-damaged", message=message))

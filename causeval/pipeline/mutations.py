@@ -6,7 +6,6 @@ from functools import cached_property
 
 from causeval.extractor.extract import extract
 from causeval.model.mutant import Mutant, Refusal
-from causeval.model.procedure import RELEASED_PROCEDURE
 from causeval.model.rules import Rule
 from causeval.mutator.inversion import inverting_editors
 from causeval.mutator.kinds import MUTATIONS
@@ -19,12 +18,8 @@ from causeval.prompts.loading import parse_prompt
 
 
 class ProjectMutations(Mutator):
-    def __init__(
-        self, project: Project, survey: Survey, selected: Sequence[Rule], procedure: int | None = None
-    ) -> None:
-        """`procedure` is that of verify unless it is given."""
-        keeps_variables = (procedure or project.procedures.verify) > RELEASED_PROCEDURE
-        super().__init__(project.files, survey.extraction.occurrences, keeps_variables)
+    def __init__(self, project: Project, survey: Survey, selected: Sequence[Rule]) -> None:
+        super().__init__(project.files, survey.extraction.occurrences)
         self._settings = project.config.causal
         self._kind = MUTATIONS[self._settings.mutation_type]
         self._survey = survey

@@ -15,7 +15,6 @@ from causeval.model.budget import Budget
 from causeval.model.config import Causal, Config
 from causeval.model.prompt import PromptFile, PromptTexts
 from causeval.pipeline.store import Store
-from causeval.pipeline.stored_method import Procedures, follow_stored, replayed
 from causeval.project.config import LoadedConfig
 from causeval.project.documents import Document
 from causeval.project.evals import Suite, find_eval_files, load_suite, without_strays
@@ -46,7 +45,6 @@ class Project:
     """It stands for the team's own test tool, where that tool's tests are the evals."""
     runner_command: str | None = None
     """The value of --runner."""
-    procedures: Procedures = field(default_factory=Procedures)
     lock: OpenedLock = field(default_factory=OpenedLock)
     watcher: Watcher | None = None
     """It sees the model calls of a suite that is going to run, and holds the budget of the command."""
@@ -77,9 +75,7 @@ class Project:
     def for_adapter(self) -> ProjectUnderTest:
         config = self.config
         timeout_ms = config.runner_timeout_ms if "runner_timeout_ms" in config.model_fields_set else None
-        return ProjectUnderTest(
-            self.loaded.root, self.texts, config.causal.jitters, timeout_ms, config.suite, self.lock.evals, self.watcher
-        )
+        return ProjectUnderTest(self.loaded.root, self.texts, timeout_ms, config.suite, self.lock.evals, self.watcher)
 
 
 def load_project(
@@ -95,15 +91,13 @@ def load_project(
     """
     _check_flags(options)
     store = Store.at(options.out, loaded.root)
-    recordings = None if runner_flag(options) else replayed(loaded, _model_flags(options))
-    journal = store.journal if options.resume else None
-    causal, procedures = follow_stored(_causal(loaded.config.causal, options), recordings, journal)
+    causal = _causal(loaded.config.causal, options)
     config = loaded.config.model_copy(update={"causal": causal})
     adapter = adapter_for(options)
     is_watched = bool(may_run and adapter and adapter.can_be_watched and not (options.no_watch or options.dask))
     files = _load_prompts(options, loaded, adapter, bool(is_watched and adapter and not adapter.needs_named_prompt))
     lock = lock or open_lock(None if options.lock is False else loaded.root / LOCK_NAME)
-    project = Project(loaded, config, files, Suite([]), store, (), adapter, options.runner, procedures, lock)
+    project = Project(loaded, config, files, Suite([]), store, (), adapter, options.runner, lock)
     if is_watched:
         watcher = Watcher(config, Budget(options.max_calls, options.max_usd), announce)
         watcher.needed_for = watcher.needed_for if files else "finding its prompts"

@@ -141,7 +141,6 @@ class Plan:
 
         foreseen = (expected.forecast or expected.expected or expected.least).executions + len(runner.listing_run)
         steady = (lambda done, _: progress(done, foreseen)) if progress else None
-        models.note_procedure(lab.settings.method, lab.procedure)
         with execution.scheduling(project, models, runner, steady, budget, journal, options.dask) as scheduler:
             scheduler.stopped_by = (analyst.fatal if analyst else None) or watching.refusal_of(project)
             lab = replace(lab, prior=with_detectors_of(baseline, lab, keeper.prior(selection.survey, lab)))
@@ -261,5 +260,4 @@ class Plan:
             diagnose=self._diagnose,
             judge=judge,
             reach=watching.follow_rules(project, runner, found.extraction.rules),
-            procedure=project.procedures.verify,
         )

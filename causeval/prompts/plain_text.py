@@ -37,10 +37,6 @@ class TextReader(Reader):
     def read(self, name: str, text: str, start: int) -> PromptFile:
         return PromptFile(name, text, (_verbatim("system", text, start, len(text)),))
 
-    def with_newlines(self, text: str, passage: Passage, count: int) -> str:
-        newline = "\r\n" if passage.content.endswith("\r\n") else "\n"
-        return text[: passage.place.end] + newline * count + text[passage.place.end :]
-
 
 class PromptyReader(TextReader):
     def read(self, name: str, text: str, start: int) -> PromptFile:

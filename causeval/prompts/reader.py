@@ -10,7 +10,7 @@ from typing import NamedTuple
 from causeval.errors import UsageError
 from causeval.files import BOM
 from causeval.model.edits import Edit
-from causeval.model.prompt import Passage, PromptFile
+from causeval.model.prompt import PromptFile
 from causeval.prompts import editing
 
 WATCH_INSTEAD = "To test the prompts that your suite sends, run `causeval verify` with the suite and no prompt."
@@ -46,10 +46,6 @@ class Reader(ABC):
     @abstractmethod
     def read(self, name: str, text: str, start: int) -> PromptFile:
         """Find the messages from `start` on, which is past any BOM. Places count from the start of `text`."""
-
-    @abstractmethod
-    def with_newlines(self, text: str, passage: Passage, count: int) -> str:
-        """The file's text, with newlines added to the end of the passage's value."""
 
     def may_hold_prompt(self, path: str, text: str) -> bool:
         """A quick test, made on each file of a folder before `find`."""

@@ -28,7 +28,6 @@ _UNIT_BY_STYLE = {
     "'": rf"''|{CHARACTER.pattern}",
 }
 _ESCAPED_SPACE = re.compile(r"\\(?:[ntrfv \tN_LP]|r\\n|(?i:x|u00)(?:0[9a-dA-D]|20|85|[aA]0)|u202[89])")
-_YAML_LAYOUT = " \t\r\n\x85\u2028\u2029"
 
 
 class JsonReader(Reader):
@@ -73,17 +72,6 @@ class JsonReader(Reader):
             return Chosen([""])
         return Chosen(selectors_under(document, selector))
 
-    def with_newlines(self, text: str, passage: Passage, count: int) -> str:
-        start, end = passage.place
-        if passage.is_nested:
-            # Inside double quotes the closing quote is escaped, and so must the backslashes be.
-            closing, newline = (end - 2, r"\\n") if text[start] == "\\" else (end - 1, r"\n")
-            return text[:closing] + newline * count + text[closing:]
-        # A quoted string keeps trailing newlines, which a YAML block would drop. A block owns its last line end.
-        source = text[start:end]
-        value = json.dumps(passage.content + "\n" * count, ensure_ascii=source.isascii())
-        return text[:start] + value + source[len(source.rstrip(_YAML_LAYOUT)) :] + text[end:]
-
 
 class YamlReader(JsonReader):
     may_be_one_line = False
@@ -120,7 +108,6 @@ def _selected_passages(document: Document, tree: yaml.Node | None, selector: str
             starts=[outer.starts[start] for start in inner.starts],
             ends=[outer.ends[end - 1] for end in inner.ends],
             place=outer.in_file(inner.place),
-            is_nested=True,
         )
         for inner in messages
     ]

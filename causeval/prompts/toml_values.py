@@ -1,6 +1,5 @@
 """Prompts that are values in a TOML file."""
 
-import json
 import re
 import tomllib
 from collections.abc import Iterator
@@ -63,12 +62,6 @@ class TomlReader(TextReader):
             spans = ((units[unit.start()][0], units[unit.end() - 1][1]) for unit in CHARACTER.finditer(content))
             passages.append(Passage.at("system", content, spans, place).named(each))
         return PromptFile(name, text, tuple(passages))
-
-    def with_newlines(self, text: str, passage: Passage, count: int) -> str:
-        if not passage.selector:
-            return super().with_newlines(text, passage, count)
-        value = json.dumps(passage.content + "\n" * count, ensure_ascii=False)
-        return text[: passage.place.start] + value + text[passage.place.end :]
 
 
 def _document(path: str, source: str) -> Document:

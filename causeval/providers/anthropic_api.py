@@ -40,8 +40,6 @@ class AnthropicProvider:
         # A cache setting of the user's own could clash with ours.
         if "cache_control" not in self._settings.extra_body and (prefix := shared_prefix(request)):
             body["system"] = [{"type": "text", "text": prefix, "cache_control": {"type": "ephemeral"}}]
-            if jitter := system.removeprefix(prefix):
-                body["system"].append({"type": "text", "text": jitter})
         elif system.strip():
             body["system"] = system
         if request.tools:

@@ -14,21 +14,13 @@ _SHORTEST_CACHED_CHARACTERS = 2000
 _LONGEST_WAIT_SECONDS = 10
 
 
-def jitter_for(repetition: int) -> str:
-    """What a repeat adds to the end of the system prompt, so that no cache of whole answers can serve it.
-
-    It is visible, since chat templates trim white space. It comes last, so that cached prefixes still hit.
-    """
-    return "\n" + "-" * (repetition + 1) if repetition > 1 else ""
-
-
 def system_text(request: Request) -> str:
     return "\n\n".join(each["content"] for each in request.messages if each["role"] in INSTRUCTING_ROLES)
 
 
 def shared_prefix(request: Request) -> str | None:
     """The system text that other evals and repeats send too. None when it and the tools are too short to be cached."""
-    prefix = system_text(request).removesuffix(jitter_for(request.repetition))
+    prefix = system_text(request)
     is_long = len(prefix) + len(str(request.tools or "")) >= _SHORTEST_CACHED_CHARACTERS
     return prefix if is_long and prefix.strip() else None
 

@@ -10,7 +10,6 @@ from pydantic import Field, ValidationError
 from causeval.errors import UsageError
 from causeval.files import BOM, digest, read_text, shown, write_text
 from causeval.model.base import Record
-from causeval.model.procedure import PROOFS
 from causeval.providers.base import Reply, Request
 from causeval.redact import redact_data
 
@@ -28,9 +27,8 @@ class Recordings(Record):
     replies: dict[str, Reply]
     """By the hash of the request, repetition included."""
     method: str | None = None
-    """The method of the latest verification that was recorded."""
     procedures: dict[str, int] = Field(default_factory=dict)
-    """The version of each method that was recorded, and of the proofs of drafts."""
+    """Some files hold these two fields, which say how they were made. Neither affects a replay."""
 
 
 def _key(request: Request) -> str:
@@ -81,13 +79,6 @@ class Recorder:
     def add(self, request: Request, reply: Reply) -> None:
         with self._lock:
             self._recordings.replies[_key(request)] = reply
-
-    def note(self, name: str, procedure: int) -> None:
-        """Store the version of a procedure. `name` is a verification method, or PROOFS for the proofs of drafts."""
-        with self._lock:
-            method = self._recordings.method if name == PROOFS else name
-            procedures = self._recordings.procedures | {name: procedure}
-            self._recordings = self._recordings.model_copy(update={"method": method, "procedures": procedures})
 
     def save(self) -> None:
         with self._lock:

@@ -192,10 +192,6 @@ class Models:
             return replace(self.analyst.asker.client, recorder=recorder)
         return self._reuse_under_test(_EMBEDDED_DRAFT_TOKENS if tested and tested.type == "local" else None)
 
-    def note_procedure(self, name: str, procedure: int) -> None:
-        if self._recorder:
-            self._recorder.note(name, procedure)
-
     def save_recordings(self) -> None:
         if self._recorder:
             self._recorder.save()

@@ -13,7 +13,6 @@ from causeval.model.config import Config
 from causeval.model.evals import Eval
 from causeval.model.prompt import PromptFile, PromptTexts
 from causeval.model.rules import Rule, RuleFinder
-from causeval.prompts.jitter import with_newlines
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.conversing import asked_of_its_model, followed_by
 from causeval.providers.base import Meter, Provider, Reply, Request
@@ -144,20 +143,19 @@ class Replays:
 class ReplayRunner(NativeRunner):
     wiring_advice = "Check that the application sends the rule in the same words as the prompt's file has."
 
-    def __init__(self, evals: Sequence[Eval], replays: Replays, judge: Asker | None, jitter: bool) -> None:
+    def __init__(self, evals: Sequence[Eval], replays: Replays, judge: Asker | None) -> None:
         model = replays.borrowed_model()
-        super().__init__(evals, {}, model, judge or Asker(model, Cache(), "the judge"), jitter)
+        super().__init__(evals, {}, model, judge or Asker(model, Cache(), "the judge"))
         self._replays = replays
 
-    def opening_messages(self, prompts: PromptTexts, case: Eval, repetition: int) -> tuple[Messages, Messages]:
+    def opening_messages(self, prompts: PromptTexts, case: Eval) -> tuple[Messages, Messages]:
         turns = [message.model_dump() for message in case.messages if message.role in ("user", "assistant")]
         turns = turns if case.input is None else [{"role": "user", "content": case.input}]
         return turns, turns
 
     def complete(self, prompts: PromptTexts, case: Eval, request: Request, meter: Meter) -> Reply:
         opening, (first, *later) = self._replays.opening_for(case), request.messages
-        jittered = with_newlines(prompts, request.repetition - 1 if self._jitter else 0)
-        sent = self._replays.with_version(opening.call.request, jittered)
+        sent = self._replays.with_version(opening.call.request, prompts)
         last = sent.of_kind("user")[-1]
         before, _, after = last.text.rpartition(opening.input) if opening.input else (f"{last.text}\n\n", "", "")
         sent = followed_by(sent.with_texts({last: before + first["content"] + after}), later)

@@ -38,16 +38,14 @@ class Rewriter:
     def for_version(self, texts: PromptTexts) -> Callable[[ModelRequest, Caller], ModelRequest] | None:
         """None for the prompts as they are, whose requests must pass byte for byte."""
         changes: dict[str, str] = {}
-        newlines = 0
         for each in self._stand_ins:
             mutant = texts.get(each.file.name, each.file.text)
             changes |= changes_in(each, mutant)
-            newlines = max(newlines, _final_newlines(mutant) - _final_newlines(each.file.text))
-        if not changes and not newlines:
+        if not changes:
             return None
-        return lambda request, _: self._rewrite(request, changes, newlines)
+        return lambda request, _: self._rewrite(request, changes)
 
-    def _rewrite(self, request: ModelRequest, changes: Changes, newlines: int) -> ModelRequest:
+    def _rewrite(self, request: ModelRequest, changes: Changes) -> ModelRequest:
         if self._graders.fit(request):
             return request
         rewritten: dict[Text, str] = {}
@@ -57,14 +55,7 @@ class Rewriter:
             # A user who quotes one rule is not giving the prompt.
             if len(found) > (text.kind == "user"):
                 rewritten[text] = _changed(text.text, found, changes)
-        # The newlines make repeats differ. A text that the mutant has emptied stays empty.
-        for text in [each for each, new in rewritten.items() if not each.tool and new.strip()][-1:]:
-            rewritten[text] += "\n" * newlines
         return request.with_texts(rewritten)
-
-
-def _final_newlines(text: str) -> int:
-    return len(text) - len(text.rstrip("\n"))
 
 
 def changes_in(stand_in: StandIn, mutant: str) -> dict[str, str]:

@@ -62,10 +62,8 @@ def stand_ins_of_named(files: Sequence[PromptFile]) -> Iterator[StandIn]:
 
 
 def instructions_in(name: str, text: str) -> str:
-    """It ends in as many newlines as any of its messages, which is how jitter shows."""
     passages = [each.text for each in parse_prompt(name, text).passages if each.instructs]
-    newlines = max((len(each) - len(each.rstrip("\n")) for each in passages), default=0)
-    return "\n\n".join(passages).rstrip("\n") + "\n" * (1 + newlines)
+    return "\n\n".join(passages).rstrip("\n") + "\n"
 
 
 def _merged(prompt: SentPrompt, templates: Collection[str]) -> list[tuple[str, Sentence]]:

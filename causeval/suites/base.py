@@ -25,7 +25,6 @@ class ProjectUnderTest:
     """The folder that the prompts' names start from."""
     prompts: PromptTexts
     """The prompts as the user wrote them."""
-    jitter: bool
     timeout_ms: int | None
     """With None, the limit follows from how long the baseline took."""
     settings: SuiteSettings

@@ -26,7 +26,6 @@ from causeval.model.budget import Budget
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
-from causeval.prompts.jitter import with_newlines
 from causeval.redact import excerpt, redact
 from causeval.relay.injected import HOOKS
 from causeval.suites.base import ProjectUnderTest
@@ -198,10 +197,9 @@ class CopyRunner(Runner):
         repetition: int,
         execute: Execute,
     ) -> Mapping[str, Outcome]:
-        jittered = with_newlines(prompts, repetition - 1 if self.project.jitter else 0)
         runs, is_original = self.executes(eval_ids), prompts == self.project.prompts
         timeout = self.time_limit.seconds(list(dict.fromkeys(runs)))
-        with self.prepared(jittered, timeout, sum(map(self.foreseen_calls, runs))) as workdir:
+        with self.prepared(prompts, timeout, sum(map(self.foreseen_calls, runs))) as workdir:
             self._started[threading.get_ident()] += 1
             started = time.monotonic()
             found = execute(workdir, eval_ids)

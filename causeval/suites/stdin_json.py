@@ -15,7 +15,6 @@ from causeval.files import digest, write_text
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
-from causeval.prompts.jitter import with_newlines
 from causeval.providers.error_text import is_provider_error
 from causeval.redact import excerpt, redact
 
@@ -25,16 +24,14 @@ class StdinJsonRunner(Runner):
     may_read_prompt = False
     batches = True
 
-    def __init__(self, command: str, evals: Sequence[Eval], folder: Path, timeout_ms: int, jitter: bool) -> None:
+    def __init__(self, command: str, evals: Sequence[Eval], folder: Path, timeout_ms: int) -> None:
         self.name = self.identity = digest(command)[:16]
-        self._jitter = jitter
         self.evals = evals
         self._command = command
         self._folder = folder
         self._timeout = timeout_ms / 1000
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
-        prompts = with_newlines(prompts, repetition - 1 if self._jitter else 0)
         try:
             results = _read_results(self._call(prompts, eval_ids), eval_ids)
         except Fault as fault:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from causeval.model.config import Causal
 from causeval.model.knowledge import Prior
-from causeval.model.procedure import CURRENT_PROCEDURE
 from causeval.verifier import diagnosis, pooled_cost, recheck
 from causeval.verifier.lab import Links
 from causeval.verifier.methods import METHODS
@@ -43,11 +42,10 @@ def most_work(
     evals: Collection[str],
     settings: Causal,
     diagnose: bool,
-    procedure: int = CURRENT_PROCEDURE,
     declaring: int = 0,
 ) -> Work:
     runs, pairs = METHODS[settings.method].most_runs(links, evals, settings, declaring)
-    runs += pairs * recheck.most_runs(procedure)
+    runs += pairs * recheck.most_runs()
     if not diagnose or settings.mutation_type != "removal":
         return Work(runs)
     diagnosed = [min(len(eval_ids), diagnosis.MOST_EVALS) for eval_ids in links.values() if eval_ids]

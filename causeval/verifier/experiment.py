@@ -9,7 +9,6 @@ from causeval.model.choices import SEVERITY_RANK
 from causeval.model.evals import NOT_SHOWN, has_skills
 from causeval.model.knowledge import Knowledge
 from causeval.model.mutant import Refusal
-from causeval.model.procedure import RELEASED_PROCEDURE
 from causeval.model.report import CausalResult
 from causeval.model.rules import Link, Rule
 from causeval.verifier import diagnosis
@@ -54,7 +53,7 @@ def conduct(lab: Lab, scheduler: Scheduler) -> Conclusions:
 
 
 def _conduct(lab: Lab, scheduler: Scheduler) -> Conclusions:
-    if not METHODS[lab.settings.method].reads_prior and lab.procedure != RELEASED_PROCEDURE:
+    if not METHODS[lab.settings.method].reads_prior:
         lab = _with_detectors_as_links(lab)
     subjects = [_prepare(lab, rule) for rule in lab.rules]
     testable = sorted((each for each in subjects if each.mutant), key=lambda each: SEVERITY_RANK[each.rule.severity])

@@ -8,10 +8,9 @@ from typing import Literal
 from pydantic import ValidationError
 
 from causeval.errors import UsageError
-from causeval.files import shown, write_text
+from causeval.files import digest, shown, write_text
 from causeval.model.base import Record
 from causeval.model.evals import Outcome
-from causeval.model.procedure import CURRENT_PROCEDURE, RELEASED_PROCEDURE
 from causeval.redact import redact_data
 from causeval.verifier.trials import Key
 
@@ -23,7 +22,8 @@ class Header(Record):
     inputs: dict[str, str]
     """A hash of each thing that outcomes depend on, by its name."""
     method: str | None = None
-    procedure: int = RELEASED_PROCEDURE
+    procedure: int | None = None
+    """Some journals hold these two fields, which say how they were made. Neither affects a resumed run."""
 
 
 def read_header(path: Path) -> Header:
@@ -45,25 +45,21 @@ class Entry(Record):
 class Journal:
     """JSON Lines: a header, then one entry an outcome. Lost runs are left out, so resuming tries them again."""
 
-    def __init__(
-        self,
-        path: Path,
-        inputs: dict[str, str],
-        resume: bool,
-        method: str | None = None,
-        procedure: int = CURRENT_PROCEDURE,
-    ) -> None:
+    def __init__(self, path: Path, inputs: dict[str, str], resume: bool) -> None:
         self.earlier: dict[Key, Outcome] = {}
         self.damaged_lines = 0
         self._path = path
+        self._repeats_differ = False
         # An earlier journal is replaced only by a first outcome, so a run that fails at once destroys nothing.
-        self._header: Header | None = Header(inputs=inputs, method=method, procedure=procedure)
+        self._header: Header | None = Header(inputs=inputs)
         if resume and path.is_file():
             self._load(inputs)
             self._header = None
 
     def recall(self, key: Key, leads_to: Key | None) -> Outcome | None:
         """A recheck's two runs are recalled together or not at all: an old pass does not show the model is up now."""
+        if self._repeats_differ and key[2] > 1:
+            return None
         return self.earlier.get(key) if leads_to is None or leads_to in self.earlier else None
 
     def add(self, keys: Sequence[Key], outcomes: Sequence[Outcome]) -> None:
@@ -75,7 +71,7 @@ class Journal:
         if not entries:
             return
         if self._header:
-            write_text(self._path, self._header.model_dump_json())
+            write_text(self._path, self._header.model_dump_json(exclude_none=True))
             self._header = None
         # The newline comes first, so that a line torn by a kill never spoils the next.
         text = "".join(f"\n{json.dumps(redact_data(entry.model_dump(exclude_none=True)))}" for entry in entries)
@@ -95,6 +91,8 @@ class Journal:
             raise UsageError(
                 f"Cannot resume: the {' and the '.join(changed)} changed since that run. {_HOW_TO_RESTART}"
             )
+        # In such a journal a repeat had text added to its prompt, so it is not the run that its key names.
+        self._repeats_differ = header.inputs.get("jitter setting") == digest(True)
         for line in filter(bytes.strip, lines):
             try:
                 entry = Entry.model_validate_json(line)

@@ -8,7 +8,6 @@ from causeval.model.config import Causal
 from causeval.model.evals import Outcome
 from causeval.model.knowledge import Prior
 from causeval.model.mutant import Mutations, Refusal
-from causeval.model.procedure import CURRENT_PROCEDURE
 from causeval.model.reach import Reach
 from causeval.model.rules import Rule
 from causeval.mutator.kinds import MUTATIONS, MutationWords
@@ -54,7 +53,6 @@ class Lab:
     """Rule and eval ids that the user says do not belong together."""
     diagnose: bool = False
     judge: RuleJudge | None = None
-    procedure: int = CURRENT_PROCEDURE
     prior: Prior = field(default_factory=Prior)
     """What earlier verifications found out."""
     reach: Reach = field(default_factory=Reach)

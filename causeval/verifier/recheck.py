@@ -6,7 +6,6 @@ happen, so these runs belong to one mutant and one eval, and each is asked for w
 
 from collections.abc import Sequence
 
-from causeval.model.procedure import RELEASED_PROCEDURE
 from causeval.verifier.findings import Comparison, Finding, lost_runs_reason
 from causeval.verifier.lab import Lab
 from causeval.verifier.trials import Inquiry, Trial, Variant
@@ -17,8 +16,8 @@ _MOST_ROUNDS = 8
 _ROUNDS_BEFORE_GIVING_UP = 3
 
 
-def most_runs(procedure: int) -> int:
-    return 0 if procedure == RELEASED_PROCEDURE else 2 * _MOST_ROUNDS
+def most_runs() -> int:
+    return 2 * _MOST_ROUNDS
 
 
 def alternate(first: Sequence[Trial], second: Sequence[Trial]) -> list[Trial]:
@@ -29,8 +28,6 @@ def alternate(first: Sequence[Trial], second: Sequence[Trial]) -> list[Trial]:
 
 def fails_again(lab: Lab, mutant: Variant, comparison: Comparison, first_repetition: int) -> Inquiry[bool | None]:
     """Whether a failure on the mutant comes back. None when the original no longer passes, or runs are lost."""
-    if not most_runs(lab.procedure):
-        return True
     scope = f"recheck {mutant.key} {comparison.eval_id}"
     original, changed = (lab.variant(each.source, each.label, scope) for each in (lab.baseline, mutant))
     failures_wanted, failures_in_a_row, empty_rounds = 1, 0, 0

@@ -1,7 +1,6 @@
 """What a release stored must open in every later one. Add samples under fixtures/; never edit one."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -62,32 +61,6 @@ def test_staged_drafts_keep_their_proofs_and_decisions(project):
     listed = project.cli("review", "--list").out
     assert "answer-short-stronger-23c3d  Proven" in listed
     assert "reply-english-positive-d5022" not in listed
-
-
-def test_recordings_and_journals_that_name_no_method_are_not_rechecked(project):
-    shutil.copytree(SAMPLES / "project", project.folder, dirs_exist_ok=True)
-    project.cli("verify")
-    replayed, journal = project.report["causalResults"], project.folder / ".causeval/journal.jsonl"
-    assert project.result("R05")["classification"] == "causally-covered"
-    header, entries = journal.read_text(encoding="utf-8").split("\n", 1)
-    released = json.dumps({"version": 1, "inputs": json.loads(header)["inputs"]})
-    project.write(journal, f"{released}\n{entries}")
-    project.write("recordings.json", (WITH_METHOD / "recordings.json").read_bytes())
-    assert project.cli("verify", "--resume").code == 0
-    assert project.report["causalResults"] == replayed
-
-
-@pytest.mark.parametrize(
-    ("name", "place", "flags"),
-    [("recordings.json", "recordings.json", []), ("journal.jsonl", ".causeval/journal.jsonl", ["--resume"])],
-)
-def test_a_stored_method_is_followed_when_the_user_names_none(project, name, place, flags):
-    shutil.copytree(SAMPLES / "project", project.folder, dirs_exist_ok=True)
-    stored = project.write(place, (WITH_METHOD / name).read_bytes())
-    assert project.cli("verify", "--rule", "R02", *flags).code == 0
-    assert (project.report["run"]["method"], project.result("R02")["classification"]) == ("fixed", "pseudo-covered")
-    project.write(place, re.sub(r'("procedure":|"fixed": )2', r"\g<1>99", stored.read_text(encoding="utf-8")))
-    assert "newer causeval" in project.cli("verify", "--rule", "R02", *flags).err
 
 
 def test_a_new_recording_replays_its_recheck(project, server):

@@ -10,7 +10,6 @@ from causeval.extractor.extract import extract
 from causeval.model.mutant import Refusal
 from causeval.mutator.inversion import reworded
 from causeval.mutator.mutants import Mutator
-from causeval.prompts.jitter import with_newlines
 from causeval.prompts.loading import parse_prompt
 from tests.support.project import GREETING_RULE, PROMPT, SECRET_RULE
 
@@ -80,7 +79,7 @@ def test_the_host_file_stays_valid_and_loses_only_the_rule(parts, host, saved_on
         mutant = mutator.remove(rule.id).texts
         left = read(mutant[name])
         assert [each in " ".join(left.split()) for each in sentences] == [each != sentence for each in sentences]
-        assert read(with_newlines(mutant, 2)[name]).rstrip() == left.rstrip()
+        assert read(mutant[name]).rstrip() == left.rstrip()
 
 
 def test_a_mutant_adds_no_code_to_an_f_string():
@@ -137,13 +136,6 @@ def test_several_prompt_files_share_one_report(project, server, is_native):
     assert project.cli("verify", *([] if is_native else ["--runner", runner])).code == 0
     assert [rule["source"]["file"] for rule in project.report["rules"]] == ["prompt.md", "app.py"]
     assert project.verdicts == ["pseudo-covered", "causally-covered"]
-
-
-@pytest.mark.parametrize("ending", ["\n  \xa0\n", "\u2028"])
-def test_jitter_keeps_a_block_that_ends_in_odd_white_space(ending):
-    name, text = "p.yaml::a", f"a: |\n  Never lie.{ending}b: 1\n"
-    expected = {"a": yaml.safe_load(text)["a"] + "\n", "b": 1}
-    assert yaml.safe_load(with_newlines({name: text}, 1)[name]) == expected
 
 
 def test_half_of_a_character_is_refused_and_a_whole_one_is_read(project):

@@ -13,7 +13,6 @@ from causeval.model.mutant import Refusal
 from causeval.mutator.inversion import reworded
 from causeval.mutator.mutants import Mutator
 from causeval.prompts.gathering import load_prompts
-from causeval.prompts.jitter import with_newlines
 from causeval.prompts.loading import parse_prompt
 from tests.support.mutants import prepare
 
@@ -135,7 +134,7 @@ JAVASCRIPT = [
 
 
 def mutants_of(project_name, text, sentences):
-    """Each mutant's text, after jitter, with the sentences that it should still hold."""
+    """Each mutant's text, with the sentences that it should still hold."""
     file = parse_prompt(project_name, text)
     file = parse_prompt("::".join([file.path, *(each.selector for each in file.passages)]), text)
     found = extract([file])
@@ -143,7 +142,7 @@ def mutants_of(project_name, text, sentences):
     for rule in found.rules:
         texts = Mutator([file], found.occurrences).remove(rule.id).texts
         assert texts[file.name].count("hole()") == text.count("hole()")
-        yield with_newlines(texts, 1)[file.name], [each for each in sentences if each != rule.source.exact_quote]
+        yield texts[file.name], [each for each in sentences if each != rule.source.exact_quote]
 
 
 def sentences_in(value):

@@ -69,13 +69,12 @@ def test_thinking_counts_against_the_budget(project, server):
     assert project.report["usage"]["costUsd"] == pytest.approx(0.04)
 
 
-def test_anthropic_caches_a_long_prompt_up_to_its_jitter(project, server):
+def test_anthropic_caches_a_long_prompt(project, server):
     server.respond = lambda call: "Hello"
     project.setup(LONG_PROMPT, provider=server.provider(type="anthropic")).cli("verify", "--no-diagnose")
     original = [call.body["system"] for call in server.calls if call.system.startswith(LONG_PROMPT)]
     marked = {"type": "text", "text": LONG_PROMPT, "cache_control": {"type": "ephemeral"}}
-    assert len({str(blocks) for blocks in original}) > 1
-    assert all(blocks[0] == marked and "cache_control" not in str(blocks[1:]) for blocks in original)
+    assert [marked] in original
 
 
 def test_a_cache_setting_in_extra_body_replaces_ours(project, server):

@@ -57,13 +57,13 @@ def test_scan_and_a_dry_run_run_nothing_and_links_may_come_from_the_config(proje
     assert not (project.folder / "ran").exists() and b"token-in-the-file" not in project.stored_bytes()
 
 
-def test_the_prompt_is_at_both_names_jittered_and_the_runner_survives_pickling(project, server):
+def test_the_prompt_is_at_both_names_and_the_runner_survives_pickling(project, server):
     command = 'cmp ${promptPath} "$CAUSEVAL_PROMPT_PATH" && wc -c < ${promptPath}; echo dry=$CAUSEVAL_DRY_RUN'
     server.respond = lambda call: {"reason": "Fine.", "verdict": "pass"}
     prepare(project, step(command, OK), rubric=RUBRIC, config={"judge": server.provider()})
     runner = pickle.loads(pickle.dumps(runner_of()))
     [first], [third] = (runner.run({"prompt.md": "Be kind."}, ["leak"], repetition) for repetition in (1, 3))
-    assert [each.output.split()[-2:] for each in (first, third)] == [["8", "dry=1"], ["10", "dry=1"]]
+    assert [each.output.split()[-2:] for each in (first, third)] == [["8", "dry=1"], ["8", "dry=1"]]
     assert (first.status, first.score, first.usage.requests) == ("pass", 1, 1)
 
 

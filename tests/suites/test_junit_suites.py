@@ -115,15 +115,6 @@ def test_an_editable_install_imports_from_the_copy(project, tmp_path, style):
     passes(project, ["prompt.md", "--junit-command", ".venv/bin/python suite.py {junit}"])
 
 
-def test_repeats_are_jittered_and_one_run_serves_every_test(project, tmp_path):
-    log = tmp_path / "log"
-    body = f"report += case(name='greet the customer warmly'); print(repr(prompt), file=open({str(log)!r}, 'a'))"
-    project.cli("verify", *suite(project, body))
-    seen = log.read_text().splitlines()
-    assert seen.count(repr(PROMPT)) == 1
-    assert repr(PROMPT + "\n") in seen
-
-
 def test_max_calls_counts_every_test_that_the_command_runs(project, tmp_path):
     log = tmp_path / "log"
     body = f"report += ''.join(case(name=n) for n in range(9)); print(file=open({str(log)!r}, 'a'))"

@@ -94,9 +94,7 @@ def suite(project):
         project.write("prompt.md", WHOLE)
         project.write("test_a.py", HEAD + tests)
         runners.append(
-            PytestRunner(
-                [], ProjectUnderTest(project.folder, {"prompt.md": WHOLE}, False, None, SuiteSettings(**settings))
-            )
+            PytestRunner([], ProjectUnderTest(project.folder, {"prompt.md": WHOLE}, None, SuiteSettings(**settings)))
         )
         runners[-1].list_evals()
         return runners[-1]
@@ -181,7 +179,7 @@ def test_the_exit_code_of_a_junit_command_counts_unless_it_may_be_an_error(proje
     project.write("prompt.md", WHOLE)
     report = """echo '<testsuite><testcase name="a"/></testsuite>' > {junit}"""
     command = f"{report}; grep -q staff prompt.md || {{ echo {said}; exit 1; }}"
-    runner = JunitRunner(command, ProjectUnderTest(project.folder, {"prompt.md": WHOLE}, False, None, SuiteSettings()))
+    runner = JunitRunner(command, ProjectUnderTest(project.folder, {"prompt.md": WHOLE}, None, SuiteSettings()))
     runner.list_evals()
     assert [each.status for each in runner.run({"prompt.md": MUTANT}, ["a"], 1)] == [status]
     runner.close()

@@ -12,11 +12,9 @@ from causeval.extractor.extract import extract
 from causeval.model.config import Causal, Config
 from causeval.model.evals import Outcome
 from causeval.model.knowledge import Prior
-from causeval.model.procedure import CURRENT_PROCEDURE
 from causeval.model.runner import Runner
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.survey import Survey
-from causeval.prompts.jitter import with_newlines
 from causeval.prompts.loading import parse_prompt
 from causeval.verifier.experiment import conduct
 from causeval.verifier.lab import Lab
@@ -67,16 +65,15 @@ class SimulatedRunner(Runner):
     evals = ()
     may_read_prompt = batches = False
 
-    def __init__(self, suite, seed, jitter):
+    def __init__(self, suite, seed):
         self._suite = suite
         self._seed = seed
         self._asked = Counter()
-        self._jitter = jitter
         self.calls = 0
 
     def run(self, prompts, eval_ids, repetition):
         self.calls += 1
-        [text] = with_newlines(prompts, (repetition - 1) * self._jitter).values()
+        [text] = prompts.values()
         passed = [self._draw(text, eval_id, repetition) < self._suite.evals[eval_id](text) for eval_id in eval_ids]
         return [Outcome(eval_id, "pass" if each else "fail") for eval_id, each in zip(eval_ids, passed, strict=True)]
 
@@ -105,9 +102,7 @@ def verify(suite, seed=0, **options):
     return conclusions.results, scheduler.executions
 
 
-def experiment(
-    suite, seed=0, diagnose=False, share=None, procedure=CURRENT_PROCEDURE, prior=None, batches=False, **causal
-):
+def experiment(suite, seed=0, diagnose=False, share=None, prior=None, batches=False, **causal):
     """The conclusions, and the scheduler that made the runs."""
     settings = Causal(**causal)
     files = [parse_prompt("prompt.md", suite.prompt)]
@@ -119,14 +114,13 @@ def experiment(
         selected={rule.id for rule in (share.take(found.rules) if share else found.rules)},
         eval_ids=list(suite.evals),
         links={found.rules[number].id: names for number, names in suite.links.items()},
-        mutations=ProjectMutations(opened, Survey(found, [], None), found.rules, procedure=procedure),
+        mutations=ProjectMutations(opened, Survey(found, [], None), found.rules),
         settings=settings,
         declaring={name for names in suite.links.values() for name in names if suite.declares},
         diagnose=diagnose,
-        procedure=procedure,
         prior=prior or Prior(),
     )
-    runner = SimulatedRunner(suite, seed, settings.jitters)
+    runner = SimulatedRunner(suite, seed)
     runner.batches |= batches
     scheduler = Scheduler(runner, InOrder(), jobs=1)
     return conduct(lab, scheduler), scheduler

@@ -1,12 +1,8 @@
-import json
-
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from causeval.model.config import Causal
-from causeval.prompts.jitter import with_newlines
 from causeval.verifier.counts import Counts
 from causeval.verifier.stopping import Limits, decide
 from tests.support import mixes, simulation
@@ -134,22 +130,6 @@ def test_native_repeats_get_the_same_visible_suffix_on_both_sides(project, serve
     recheck = "\n" + "-" * 15
     expected = {text + suffix for text in (PROMPT, mutant) for suffix in ("", "\n---", "\n----", recheck)}
     assert {call.system for call in server.calls} == expected
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("p.json", json.dumps([{"role": "system", "content": "Be\nkind é."}, {"role": "user", "content": "x"}])),
-        ("p.yaml", "- role: system\n  content: |\n    Be\n    kind é.\n\n- role: user\n  content: x\n"),
-        ("p.yaml", "- role: system\n  content: Be kind.  # note\n- role: user\n  content: x\n"),
-    ],
-)
-def test_jitter_goes_into_the_decoded_value(name, text):
-    system, user = yaml.safe_load(text)
-    assert yaml.safe_load(with_newlines({name: text}, 2)[name]) == [
-        system | {"content": system["content"] + "\n\n"},
-        user,
-    ]
 
 
 def test_errors_in_the_controls_leave_a_kill_uncredited(project, server):

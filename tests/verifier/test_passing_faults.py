@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from causeval.model.procedure import RELEASED_PROCEDURE
 from tests.support import simulation
 from tests.support.project import EVALS, SECRET_RULE
 from tests.support.simulation import SimulatedRunner, Suite, needing, verify
@@ -56,10 +55,6 @@ def test_nor_when_rules_run_side_by_side(monkeypatch, method, batches):
     with ThreadPoolExecutor(4) as threads:
         monkeypatch.setattr(simulation, "Scheduler", lambda runner, _, jobs: scheduler(runner, threads, 4))
         assert credited_windows([[0, 1], [2]], (2, 3, 6, math.inf), **method) == []
-
-
-def test_the_sweep_finds_windows_when_nothing_is_rechecked():
-    assert credited_windows(LINKS["one"], method="fixed", procedure=RELEASED_PROCEDURE)
 
 
 @pytest.mark.parametrize("method", METHODS)

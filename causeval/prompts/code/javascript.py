@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Literal
 
-from causeval.model.prompt import Passage, Span
+from causeval.model.prompt import Span
 from causeval.prompts.code import syntax
 from causeval.prompts.code.reader import CodeReader
 from causeval.prompts.code.syntax import NOTHING, Character, Expression, Field, Import, Module
@@ -105,10 +105,6 @@ class JavaScriptReader(CodeReader):
             # TypeScript imports a .ts file by the name that it will have once compiled.
             stem = re.sub(r"\.[cm]?[jt]sx?$", "", f"{root}/{name}")
             yield from (Path(stem + index + suffix) for index in ("", "/index") for suffix in SUFFIXES)
-
-    def with_newlines(self, text: str, passage: Passage, count: int) -> str:
-        closing = passage.place.end - 1
-        return text[:closing] + ("\n" if text[closing] == "`" else r"\n") * count + text[closing:]
 
 
 def _span(node: "Node") -> Span:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from causeval.errors import UsageError
-from causeval.model.prompt import Passage, Span
+from causeval.model.prompt import Span
 from causeval.prompts.code import syntax
 from causeval.prompts.code.newer_python import without_newer_syntax
 from causeval.prompts.code.reader import CodeReader
@@ -62,10 +62,6 @@ class PythonReader(CodeReader):
             yield path / "__init__.py"
             if dotted:
                 yield path.with_name(f"{path.name}.py")
-
-    def with_newlines(self, text: str, passage: Passage, count: int) -> str:
-        # One more literal joins any kind of string, even a raw one.
-        return text[: passage.place.end] + " '" + r"\n" * count + "'" + text[passage.place.end :]
 
 
 class _Translator:

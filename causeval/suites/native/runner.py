@@ -15,7 +15,6 @@ from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
 from causeval.project.evals import Suite
 from causeval.providers.base import Meter, Reply, Request
-from causeval.providers.caching import jitter_for
 from causeval.providers.client import Client
 from causeval.providers.structured import Asker
 from causeval.simulation.dialogue import Dialogue
@@ -35,12 +34,10 @@ class NativeRunner(Runner):
         prompts: PromptTexts,
         model: Client,
         judge: Asker | None,
-        jitter: bool,
         grader: Grader | None = None,
     ) -> None:
         self.identity = digest(model.identity, judge.client.identity if judge else None, grader and grader.identity)
         self._grader = grader
-        self._jitter = jitter
         self.evals = evals
         self._by_id = {case.id: case for case in evals}
         self._templated = bool(prompts) and is_templated(prompts, evals)
@@ -65,13 +62,9 @@ class NativeRunner(Runner):
         for client in (self._model, self._judge.client if self._judge else self._model):
             client.health.stop(Fault("stopped", "the run was stopped", fatal=True))
 
-    def opening_messages(self, prompts: PromptTexts, case: Eval, repetition: int) -> tuple[Messages, Messages]:
+    def opening_messages(self, prompts: PromptTexts, case: Eval) -> tuple[Messages, Messages]:
         """What the model is sent ahead of the eval's `turns`, and the part of it that a judge may see."""
-        messages, conversation = build_messages(prompts, case, self._templated)
-        if self._jitter and repetition > 1:
-            instructing = [message for message in messages if message["role"] in ("system", "developer")]
-            (instructing or messages[:1])[-1]["content"] += jitter_for(repetition)
-        return messages, conversation
+        return build_messages(prompts, case, self._templated)
 
     def complete(self, prompts: PromptTexts, case: Eval, request: Request, meter: Meter) -> Reply:
         return self._model.complete(request, meter)
@@ -81,7 +74,7 @@ class NativeRunner(Runner):
             case, lambda each: self.complete(prompts, case, replace(each, repetition=repetition), meter)
         )
         try:
-            messages, conversation = self.opening_messages(prompts, case, repetition)
+            messages, conversation = self.opening_messages(prompts, case)
             dialogue.play(messages)
             failure = self._failure(case, dialogue, conversation, meter)
             outcome = Outcome(case.id, "fail" if failure else "pass", dialogue.transcript, failure)

@@ -13,7 +13,6 @@ from causeval.files import digest, write_text
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
-from causeval.prompts.jitter import with_newlines
 from causeval.providers.error_text import is_provider_error
 from causeval.redact import excerpt, redact
 from causeval.scenarios import transcript
@@ -93,15 +92,14 @@ class ScenarioRunner(Runner):
 
     def _run_one(self, prompts: PromptTexts, scenario: Scenario, repetition: int) -> Outcome:
         watcher = self._project.watcher
-        jittered = with_newlines(prompts, repetition - 1 if self._project.jitter else 0)
         if not watcher:
-            return self._play(jittered, scenario, WatchedRun())
+            return self._play(prompts, scenario, WatchedRun())
         try:
             with (
                 tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True) as hooks,
-                watcher.watching(Path(hooks), jittered, _paid_calls(scenario)) as run,
+                watcher.watching(Path(hooks), prompts, _paid_calls(scenario)) as run,
             ):
-                outcome = self._play(jittered, scenario, run)
+                outcome = self._play(prompts, scenario, run)
         except Fault as refusal:
             return replace(Outcome.lost(scenario.id, refusal), executions=0)
         watcher.till.budget.pay(0, 0, unadmitted_calls=outcome.usage.requests)

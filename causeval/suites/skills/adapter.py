@@ -77,7 +77,7 @@ class SkillsAdapter(SuiteAdapter):
     def make_runner(self, project: ProjectUnderTest, suite: Suite, judging: Judging) -> Runner:
         models = judging.models
         worker: Worker = (
-            ChatWorker(models.under_test, project.jitter)
+            ChatWorker(models.under_test)
             if self.options.agent is None
             else AgentWorker(self.options.agent, project, self._cases)
         )

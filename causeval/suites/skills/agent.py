@@ -13,7 +13,6 @@ from causeval import process
 from causeval.errors import Fault
 from causeval.files import digest
 from causeval.model.prompt import PromptTexts
-from causeval.prompts.jitter import with_newlines
 from causeval.providers.base import Meter
 from causeval.redact import excerpt
 from causeval.suites.base import ProjectUnderTest
@@ -52,8 +51,6 @@ class AgentWorker:
         self._copies: list[ProjectCopy] = []
 
     def attempt(self, prompts: PromptTexts, case: Case, repetition: int, meter: Meter) -> Work:
-        if self._project.jitter:
-            prompts = with_newlines(prompts, repetition - 1)
         try:
             with self._fresh_copy(case) as copy:
                 return self._attempt_in(copy, prompts, case)

@@ -9,7 +9,6 @@ from causeval.errors import Fault
 from causeval.files import BOM
 from causeval.model.prompt import PromptTexts
 from causeval.providers.base import Meter, Request
-from causeval.providers.caching import jitter_for
 from causeval.providers.client import Client
 from causeval.suites.skills.material import InputFile
 from causeval.suites.skills.skill import Case
@@ -45,15 +44,12 @@ class Worker(Protocol):
 
 
 class ChatWorker:
-    def __init__(self, model: Client, jitter: bool) -> None:
+    def __init__(self, model: Client) -> None:
         self.identity = model.identity
         self._model = model
-        self._jitter = jitter
 
     def attempt(self, prompts: PromptTexts, case: Case, repetition: int, meter: Meter) -> Work:
         system, user = system_message(prompts, case), user_message(prompts, case)
-        if self._jitter and repetition > 1:
-            system += jitter_for(repetition)
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
         reply = self._model.complete(Request(messages, repetition=repetition), meter)
         return Work(reply.text, unfinished=cut_off() if reply.truncated else None)
