@@ -15,7 +15,7 @@ from causeval.pipeline import execution
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.opening import open_project
 from causeval.pipeline.project import open_models
-from causeval.pipeline.survey import survey
+from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options
 
 PROJECT = Path(__file__).parent / "real" / "library"
@@ -29,9 +29,9 @@ class Study:
         self.folder = folder
         options = Options(config=PROJECT, offline=True, out=folder / "out")
         project = open_project(options)
-        found = survey(project, None)
-        self.rules = [rule.id for rule in found.extraction.rules]
-        self.mutations = ProjectMutations(project, found, found.extraction.rules)
+        found = take_snapshot(project, None)
+        self.rules = [rule.id for rule in found.rules]
+        self.mutations = ProjectMutations(project, found, found.rules)
         self.runner, _ = execution.choose_runner(project, open_models(project, options))
         self.evals = [case.id for case in self.runner.evals]
 

@@ -28,10 +28,10 @@ from causeval.model.drafts import Provenance
 from causeval.model.evals import Eval
 from causeval.model.report import Report, credible
 from causeval.model.rules import Rule, RuleFinder
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline import execution
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.project import Project
-from causeval.pipeline.survey import Survey
 from causeval.project.evals import load_suite
 from causeval.providers.prices import FEWEST_BYTES_PER_TOKEN, GUESSED_ANSWER_TOKENS, PlannedCalls
 from causeval.providers.recordings import CHOOSE_A_MODEL
@@ -105,9 +105,14 @@ class DraftingJob:
         return budget
 
     def carry_out(
-        self, found: Survey, named: Sequence[Rule], reports: Sequence[Report], budget: Budget, progress: Progress | None
+        self,
+        found: Snapshot,
+        named: Sequence[Rule],
+        reports: Sequence[Report],
+        budget: Budget,
+        progress: Progress | None,
     ) -> None:
-        project, config, rules = self.project, self.project.config, found.extraction.rules
+        project, config, rules = self.project, self.project.config, found.rules
         staged = read_staged(self.path)
         self.plans = needs.plan_drafts(
             rules,
@@ -160,11 +165,11 @@ class DraftingJob:
         self.warnings += execution.warnings_from_runs(scheduler)
         self._explain(scheduler, bool(staged))
 
-    def _lab(self, found: Survey) -> Lab:
+    def _lab(self, found: Snapshot) -> Lab:
         """Whatever method the project verifies by, a proof takes controls."""
-        rules, causal = found.extraction.rules, self.project.config.causal
+        rules, causal = found.rules, self.project.config.causal
         settings = causal.model_copy(update={"method": "adaptive", "mutation_type": "removal", "controls": True})
-        mutations = ProjectMutations(self.project, replace(found, analyst=None), rules)
+        mutations = ProjectMutations(self.project, found, rules)
         return Lab(rules, (), (), {}, mutations, settings)
 
     def _check_untried(self) -> None:

@@ -1,5 +1,7 @@
 """Draft evals for unprotected rules, prove them, and stage them."""
 
+from contextlib import closing
+
 from causeval.authoring.draft_files import earlier_reports, prompt_hash, staging_path
 from causeval.authoring.drafting import DraftingJob
 from causeval.authoring.staging import is_waiting, read_staged, to_draft
@@ -12,9 +14,9 @@ from causeval.model.rules import RuleFinder
 from causeval.pipeline import watching
 from causeval.pipeline.accepted import replays_of
 from causeval.pipeline.execution import choose_runner
+from causeval.pipeline.first_pass import with_first_pass
 from causeval.pipeline.project import Project, open_models
-from causeval.pipeline.sent_prompts import with_sent_prompts
-from causeval.pipeline.survey import survey
+from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options, as_list
 from causeval.providers.roles import Models
 from causeval.redact import redact_data
@@ -31,11 +33,11 @@ def generate(project: Project, options: Options, prove: bool = True, progress: P
     budget = job.budget(watching.usage_of(project), options.max_calls, options.max_usd)
     if analyst := models.analyst:
         analyst.budget = budget
-    found = survey(project, analyst)
+    found = take_snapshot(project, analyst)
     if analyst and job.replays:
         # An analysis model numbers the rules in its own way.
-        job = DraftingJob(project, models, prove, replays_of(project, models, found.extraction.rules))
-    finder = RuleFinder(found.extraction.rules)
+        job = DraftingJob(project, models, prove, replays_of(project, models, found.rules))
+    finder = RuleFinder(found.rules)
     named = list({rule.id: rule for rule in map(finder.require, as_list(options.rules))}.values())
     job.carry_out(found, named, earlier_reports(project), budget, progress)
     usage = job.usage + watching.usage_of(project) + (analyst.meter.usage if analyst else Usage())
@@ -64,11 +66,5 @@ def _after_first_pass(project: Project, models: Models, options: Options) -> Pro
     """A watched suite runs once, to show its inputs and the requests on which drafts are then proven."""
     if not project.watcher:
         return project
-    runner, _ = choose_runner(project, models)
-    try:
-        if not project.files:
-            return with_sent_prompts(project, runner, list(map(int, as_list(options.sent))))
-        watching.take_first_pass(project, runner, [case.id for case in runner.evals])
-        return project
-    finally:
-        runner.close()
+    with closing(choose_runner(project, models)[0]) as runner:
+        return with_first_pass(project, options, runner)

@@ -21,8 +21,8 @@ from causeval.model.drafts import Draft
 from causeval.model.evals import Eval
 from causeval.model.rules import RuleFinder
 from causeval.pipeline.project import load_project
+from causeval.pipeline.snapshots import take_snapshot
 from causeval.pipeline.store import Store
-from causeval.pipeline.survey import survey
 from causeval.project.config import load_config
 from causeval.project.evals import find_eval_files, load_suite, without_strays
 from causeval.project.options import Options, as_list
@@ -47,7 +47,7 @@ class Review:
         if options.prompt or loaded.config.prompt:
             project = load_project(as_skills(options, loaded), loaded)
             reports = earlier_reports(project)
-            self._finder = RuleFinder(reports[0].rules if reports else survey(project, None).extraction.rules)
+            self._finder = RuleFinder(reports[0].rules if reports else take_snapshot(project, None).rules)
             self._prompt_hash = prompt_hash(project)
             # A prompt as it is sent has another hash than its source, which must not void a proof.
             if any(provenance_of(case).prompt for case in read_staged(self.path)) and not reports:

@@ -10,9 +10,9 @@ from causeval.model.base import Notice, Usage
 from causeval.model.drafts import Draft, Gap
 from causeval.model.report import Report
 from causeval.model.rules import RuleFinder
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline.accepted import replays_of
 from causeval.pipeline.project import Project
-from causeval.pipeline.survey import Survey
 from causeval.providers.roles import Models
 
 
@@ -57,7 +57,7 @@ def waiting_drafts(path: Path, report: Report) -> list[Draft]:
 
 
 def suggest(
-    project: Project, models: Models, report: Report, survey: Survey, max_calls: int | None, max_usd: float | None
+    project: Project, models: Models, report: Report, snapshot: Snapshot, max_calls: int | None, max_usd: float | None
 ) -> Report:
     """`--suggest`: stage new drafts with what the job left of its budget, and add their cost to the report."""
     from causeval.authoring.drafting import DraftingJob
@@ -71,7 +71,7 @@ def suggest(
         replays = replays_of(project, models, report.rules)
         job = DraftingJob(project, models, bool(replays) or report.run.runner == "native", replays)
         job.left_out = {each.rule_id for each in report.causal_results if each.classification == "not-run"}
-        job.carry_out(survey, (), [report, *earlier_reports(project)], job.budget(spent, max_calls, max_usd), None)
+        job.carry_out(snapshot, (), [report, *earlier_reports(project)], job.budget(spent, max_calls, max_usd), None)
     except UsageError as error:
         failure = Notice(code="suggest-failed", message=f"--suggest drafted nothing: {error}")
         return _warned(report, [*models.notices, failure])

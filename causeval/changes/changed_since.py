@@ -14,10 +14,12 @@ from causeval.errors import UsageError
 from causeval.model.base import Notice
 from causeval.model.config import Config
 from causeval.model.rules import Rule
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline.project import Project
+from causeval.pipeline.snapshots import take_snapshot
 from causeval.pipeline.store import read_report
-from causeval.pipeline.survey import Survey, survey
 from causeval.project.lock_file import LOCK_NAME
+from causeval.providers.analyst import Analyst
 from causeval.reports.overview import some
 
 # The effect of these settings shows in single rules. Any other, a future one included, can change every verdict.
@@ -27,13 +29,15 @@ _HARMLESS = set(
 )
 
 
-def changed_since(history: History, ref: str, project: Project, found: Survey) -> tuple[set[str], list[Notice]]:
+def changed_since(
+    history: History, ref: str, project: Project, found: Snapshot, analyst: Analyst | None
+) -> tuple[set[str], list[Notice]]:
     """The ids of the rules to verify, and the warnings."""
     commit = history.repository.commit(ref)
     # The working tree's lock may already have forgotten a detector that was deleted since.
     history.use_lock_of(commit)
     old = history.old_side(commit)
-    then = as_revision(old.project, survey(old.project, found.analyst), commit)
+    then = as_revision(old.project, take_snapshot(old.project, analyst), commit)
     now = as_revision(project, found, None)
     lock = history.lock.content or project.lock.content
     alignment = Alignment(lock, project, now.rules) if lock else None

@@ -21,9 +21,10 @@ from causeval.model.base import Notice
 from causeval.model.changes import Changes
 from causeval.model.report import Report
 from causeval.model.rules import Rule, RuleFinder
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline.project import Project, open_models
+from causeval.pipeline.snapshots import take_snapshot
 from causeval.pipeline.store import Store, read_report
-from causeval.pipeline.survey import Survey, survey
 from causeval.project.config import project_root
 from causeval.project.keywords import explaining_file_errors, from_keywords
 from causeval.project.lock_file import LOCK_NAME, open_lock
@@ -182,8 +183,8 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
         if analyst and not options.no_cache:
             checkout.store.prepare()
 
-        def surveyed(project: Project) -> Survey:
-            return with_locked_links(survey(project, analyst), project, models)
+        def surveyed(project: Project) -> Snapshot:
+            return with_locked_links(take_snapshot(project, analyst), project, models)
 
         found = surveyed(new)
         now = as_revision(new, found, new_commit)

@@ -16,8 +16,8 @@ from causeval.files import shown, write_text
 from causeval.git import Commit, Repository
 from causeval.model.base import Notice
 from causeval.model.config import Config
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline.project import Project, load_project, patterns_beside
-from causeval.pipeline.survey import Survey
 from causeval.project.config import LoadedConfig, find_config, load_config, no_config, project_root
 from causeval.project.evals import without_strays
 from causeval.project.lock_file import OpenedLock
@@ -28,7 +28,7 @@ from causeval.suites.skills.finding import as_skills
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class OldSide:
     project: Project
     """Its files are copies that last as long as the History. No model may be built from its config."""
     notices: list[Notice]
@@ -89,7 +89,7 @@ class History:
         except UsageError as error:
             raise UsageError(export.with_ref_paths(error), code=error.code) from None
 
-    def old_side(self, commit: Commit, later: Commit | None = None) -> Snapshot:
+    def old_side(self, commit: Commit, later: Commit | None = None) -> OldSide:
         """What cannot be read here is a warning: the change under review may be the one that mends it."""
         export, notices = self._export(commit), []
 
@@ -120,7 +120,7 @@ class History:
             unreadable("The old evals were left out, so a deleted one goes unseen", error)
             project = self._open(config, prompts, [])
         is_read = all(notice.code != "ref-unreadable" for notice in notices)
-        return Snapshot(project, notices, is_read and (own is not None or self._config is None))
+        return OldSide(project, notices, is_read and (own is not None or self._config is None))
 
     def searches(self, settings: LoadedConfig) -> bool:
         """Whether the prompts are whatever the project's folder holds."""
@@ -185,10 +185,10 @@ def _without_empty_folders(paths: Iterable[Path]) -> list[Path]:
     return [path for path in paths if not path.is_dir() or any(Gatherer(path).search(path))]
 
 
-def as_revision(project: Project, found: Survey, commit: Commit | None) -> Revision:
+def as_revision(project: Project, found: Snapshot, commit: Commit | None) -> Revision:
     return Revision(
         label=commit.label if commit else "working tree",
-        rules=found.extraction.rules,
+        rules=found.rules,
         evals={case.id: case.model_dump(mode="json", exclude_defaults=True) for case in project.suite.evals},
         links=found.links,
         mapping_confidence=project.config.thresholds.mapping_confidence,

@@ -31,15 +31,14 @@ def verify(
     """Remove each rule, rerun its evals and report which removals were caught."""
     from causeval.cli.choices import for_each_choice
     from causeval.cli.output import Output, Result
-    from causeval.pipeline.verify import Plan
+    from causeval.pipeline import verify as main_job
 
     def job(options: Options) -> tuple[Output, Result]:
         output = Output(options, may_run=not dry_run, announces_first_pass=True)
-        plan = Plan(output.project, options)
         if dry_run:
-            return output, plan.estimate
+            return output, main_job.dry_run(output.project, options)
         with output.progress() as progress:
-            return output, plan.carry_out(output.announce, progress)
+            return output, main_job.verify(output.project, options, output.announce, progress)
 
     for_each_choice(options, job)
 

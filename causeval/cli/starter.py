@@ -21,7 +21,7 @@ def demo(
 
     from causeval.cli.output import Output
     from causeval.pipeline.demo import model_of, with_its_model
-    from causeval.pipeline.verify import Plan
+    from causeval.pipeline.verify import verify
     from causeval.project.starter import ensure_demo
     from causeval.reports.screen import Screen
     from causeval.reports.terminal import print_report
@@ -36,7 +36,7 @@ def demo(
         with model_of(config.parent, provider) as model:
             output = Output(options, may_run=True)
             with output.progress() as progress:
-                report = with_its_model(Plan(output.project, options).carry_out(progress=progress), model)
+                report = with_its_model(verify(output.project, options, progress=progress), model)
         output.project.store.save(report)
     if folder:
         raise typer.Exit(output.show(report))

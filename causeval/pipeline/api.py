@@ -7,7 +7,8 @@ from typing import Any, Literal, ParamSpec, Protocol, cast, overload
 from causeval.model.report import Estimate, Report
 from causeval.pipeline.opening import open_project
 from causeval.pipeline.scan import scan as scan_project
-from causeval.pipeline.verify import Plan
+from causeval.pipeline.verify import dry_run as estimate_project
+from causeval.pipeline.verify import verify as verify_project
 from causeval.project.keywords import explaining_file_errors, from_keywords
 from causeval.project.options import Options, PathName
 
@@ -59,5 +60,5 @@ def verify(prompt: Prompts = None, *, dry_run: bool = False, **arguments: Any) -
     if options.no_diagnose:
         options = replace(options, diagnose=False)
     with explaining_file_errors():
-        plan = Plan(open_project(options, may_run=not dry_run), options)
-        return plan.estimate if dry_run else plan.carry_out()
+        project = open_project(options, may_run=not dry_run)
+        return estimate_project(project, options) if dry_run else verify_project(project, options)

@@ -8,8 +8,9 @@ from causeval.files import digest
 from causeval.model.base import Notice, Usage
 from causeval.model.choices import FailOn
 from causeval.model.report import CausalResult, Report, RunInfo, Shard, Spending, credible
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline.project import Project
-from causeval.pipeline.survey import Survey
+from causeval.providers.analyst import Analyst
 from causeval.providers.client import Client
 from causeval.providers.roles import Models
 from causeval.redact import redact_data
@@ -40,30 +41,34 @@ class Verification:
 
 
 def assemble(
-    project: Project, models: Models, survey: Survey, fail_on: FailOn | None, verification: Verification | None = None
+    project: Project,
+    models: Models,
+    snapshot: Snapshot,
+    fail_on: FailOn | None,
+    verification: Verification | None = None,
 ) -> Report:
-    config, analyst = project.config, survey.analyst
+    config, analyst = project.config, models.analyst
     results = verification.results if verification else None
-    run = _run_info(project, survey, fail_on, verification)
-    linked = credible(survey.links, config.thresholds.mapping_confidence)
-    coverage = Coverage(survey.extraction.rules, linked, results, unproven_rules(survey.links, config.thresholds))
+    run = _run_info(project, analyst, fail_on, verification)
+    linked = credible(snapshot.links, config.thresholds.mapping_confidence)
+    coverage = Coverage(snapshot.rules, linked, results, unproven_rules(snapshot.links, config.thresholds))
     failed = coverage.failed_gates(config.thresholds, run.partial) if fail_on == "threshold" else []
     incomplete = any(result.undecided for result in results or ()) or bool(analyst and analyst.fatal)
     incomplete |= bool(verification and verification.is_incomplete)
     if verification and verification.failed_gates is not None:
         failed = verification.failed_gates
     usage = (verification.usage if verification else Usage()) + (analyst.meter.usage if analyst else Usage())
-    warnings = [*project.warnings, *models.notices, *survey.warnings]
+    warnings = [*project.warnings, *models.notices, *snapshot.warnings]
     warnings += (verification.warnings if verification else []) + (analyst.notices if analyst else [])
     return Report(
         run=run,
         summary=coverage.summary(len(project.suite.evals), project.suite.unreviewed),
         project_folder=folder_in_repository(project.loaded.root),
-        prompts=found_prompts(project.files, survey.extraction.occurrences),
-        rules=survey.extraction.rules,
-        non_rules=survey.extraction.non_rules,
+        prompts=found_prompts(project.files, snapshot.occurrences),
+        rules=snapshot.rules,
+        non_rules=snapshot.non_rules,
         evals=[{"expected": {}} | case.model_dump(exclude_unset=True) for case in project.suite.evals],
-        mappings=survey.links,
+        mappings=snapshot.links,
         causal_results=results or [],
         idle_evals=verification.idle_evals if verification else [],
         usage=Spending(
@@ -82,18 +87,20 @@ def assemble(
     )
 
 
-def publish(project: Project, survey: Survey, report: Report) -> Report:
+def publish(project: Project, snapshot: Snapshot, report: Report) -> Report:
     report = Report.model_validate(redact_data(annotate(project, report).model_dump()))
     # Listings redact themselves, since their offsets must count the redacted text.
-    report = report.model_copy(update={"listings": list_prompts(project.files, survey.extraction.occurrences)})
+    report = report.model_copy(update={"listings": list_prompts(project.files, snapshot.occurrences)})
     project.store.save(report)
     return report
 
 
-def _run_info(project: Project, survey: Survey, fail_on: FailOn | None, verification: Verification | None) -> RunInfo:
+def _run_info(
+    project: Project, analyst: Analyst | None, fail_on: FailOn | None, verification: Verification | None
+) -> RunInfo:
     causal = project.config.causal
-    analyst = survey.analyst.asker.client if survey.analyst and survey.analyst.answered else None
-    model = verification.model if verification else analyst
+    analysis = analyst.asker.client if analyst and analyst.answered else None
+    model = verification.model if verification else analysis
     return RunInfo(
         mode="verify" if verification else "scan",
         causeval_version=__version__,
@@ -106,7 +113,7 @@ def _run_info(project: Project, survey: Survey, fail_on: FailOn | None, verifica
         method=causal.method if verification else None,
         mutation=causal.mutation_type if verification else None,
         thresholds=project.config.thresholds.model_dump() | causal.verdict_thresholds(),
-        analysis=analyst.provider.model if analyst else "offline",
+        analysis=analysis.provider.model if analysis else "offline",
         replayed=bool(model and model.settings.type == "fixture"),
         partial=bool(verification and verification.partial),
         fail_on=fail_on,

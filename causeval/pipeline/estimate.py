@@ -15,10 +15,10 @@ from causeval.model.knowledge import Prior
 from causeval.model.mutant import Refusal
 from causeval.model.report import Bounds, Estimate, credible
 from causeval.model.rules import Rule
+from causeval.model.snapshot import Snapshot
 from causeval.mutator.inversion import RULES_PER_REQUEST
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.project import Project
-from causeval.pipeline.survey import Survey
 from causeval.providers.prices import (
     FEWEST_BYTES_PER_TOKEN,
     GUESSED_ANSWER_TOKENS,
@@ -46,7 +46,7 @@ _FEWEST_CLAUSES_PER_REQUEST = 12
 def estimate(
     project: Project,
     models: Models,
-    offline: Survey,
+    offline: Snapshot,
     selected: list[Rule],
     diagnose: bool,
     has_baseline: bool,
@@ -107,7 +107,7 @@ def _expected(
     return None if cost.runs_per_prompt else _bounds(project, work.runs * cost.runs, work.runs * cost.calls, calls)
 
 
-def own_calls(project: Project, models: Models, offline: Survey, selected: int, diagnose: bool) -> list[PlannedCalls]:
+def own_calls(project: Project, models: Models, offline: Snapshot, selected: int, diagnose: bool) -> list[PlannedCalls]:
     """The most that causeval itself asks of models while a team's suite is verified."""
     planned = []
     if analyst := models.settings("analysis"):
@@ -120,7 +120,7 @@ def own_calls(project: Project, models: Models, offline: Survey, selected: int, 
 
 
 def _estimate_skills(
-    project: Project, models: Models, offline: Survey, selected: list[Rule], diagnose: bool, has_baseline: bool
+    project: Project, models: Models, offline: Snapshot, selected: list[Rule], diagnose: bool, has_baseline: bool
 ) -> Estimate:
     """Runs are answers here, so the method is asked what it takes with one eval for each case."""
     assert project.adapter
@@ -204,7 +204,7 @@ def _size(case: Eval) -> int:
 
 
 def _link_bounds(
-    project: Project, models: Models, offline: Survey, selected: list[Rule]
+    project: Project, models: Models, offline: Snapshot, selected: list[Rule]
 ) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     config = project.config
     links_may_change = models.settings("analysis") is not None
@@ -225,12 +225,12 @@ def _link_bounds(
     return fewest, fullest
 
 
-def _analysis_requests(project: Project, offline: Survey, selected: int) -> int:
-    config, extraction = project.config, offline.extraction
-    clauses = len(extraction.non_rules) + sum(map(len, extraction.occurrences.values()))
+def _analysis_requests(project: Project, offline: Snapshot, selected: int) -> int:
+    config = project.config
+    clauses = len(offline.non_rules) + sum(map(len, offline.occurrences.values()))
     passages = sum(passage.instructs for file in project.files for passage in file.passages)
     labelling = clauses // _FEWEST_CLAUSES_PER_REQUEST + passages
-    pairs = len(extraction.rules) * min(len(project.suite.evals), config.mapping.candidates_per_rule)
+    pairs = len(offline.rules) * min(len(project.suite.evals), config.mapping.candidates_per_rule)
     strict = selected * min(labelling, 2) if config.causal.strict_mutation_validation else 0
     return (
         labelling

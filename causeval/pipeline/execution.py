@@ -17,7 +17,7 @@ from causeval.model.report import credible
 from causeval.model.rules import Rule
 from causeval.model.runner import Runner
 from causeval.pipeline.project import Project
-from causeval.pipeline.survey import survey
+from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import DEFAULT_JOBS
 from causeval.providers.roles import ModelFlags, Models
 from causeval.redact import redact
@@ -69,10 +69,10 @@ def _grader(project: Project, models: Models) -> tuple[Grader, list[Notice]]:
     """Policies come from the original prompt, so the judge is told the same on both sides."""
     from causeval.pipeline.rubric_backend import make_grader
 
-    found = survey(project, None)
+    found = take_snapshot(project, None)
     linked = credible(found.links, project.config.thresholds.mapping_confidence)
     statements: dict[str, list[str]] = {}
-    for rule in found.extraction.rules:
+    for rule in found.rules:
         for eval_id in linked.get(rule.id, ()):
             statements.setdefault(eval_id, []).append(rule.statement)
     return make_grader(project, models, {eval_id: "\n".join(lines) for eval_id, lines in statements.items()})

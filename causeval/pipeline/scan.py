@@ -7,7 +7,7 @@ from causeval.changes.lock.links import with_locked_links
 from causeval.model.report import Report
 from causeval.pipeline.assemble import assemble, publish
 from causeval.pipeline.project import Project, open_models
-from causeval.pipeline.survey import survey
+from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options, as_list
 from causeval.suites.detecting import find_suites
 
@@ -16,7 +16,7 @@ def scan(project: Project, options: Options) -> Report:
     models = open_models(project, options)
     analyst = models.analyst
     project.store.prepare()
-    found = with_locked_links(survey(project, analyst), project, models)
+    found = with_locked_links(take_snapshot(project, analyst), project, models)
     report = assemble(project, models, found, options.fail_on)
     named = [Path(name) for name in as_list(options.prompt)]
     if not project.suite.evals and not project.adapter and any(path.is_dir() for path in named):

@@ -7,7 +7,7 @@ from causeval.changes.baseline import compare_with_baseline
 from causeval.changes.changed_since import changed_since
 from causeval.changes.history import open_history
 from causeval.pipeline.opening import open_project
-from causeval.pipeline.survey import survey
+from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options
 from tests.support.project import CATCHES_LEAK, EVALS, GREETING_RULE, PROMPT, SECRET_RULE
 from tests.support.repository import commit, repo_fixture  # noqa: F401
@@ -22,7 +22,7 @@ BLIND = "passes = lambda *_: True"
 def selection(ref="HEAD"):
     opened = open_project(Options())
     with open_history(Options()) as history:
-        return changed_since(history, ref, opened, survey(opened, None))
+        return changed_since(history, ref, opened, take_snapshot(opened, None), None)
 
 
 @pytest.mark.parametrize(

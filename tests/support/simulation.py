@@ -13,8 +13,8 @@ from causeval.model.config import Causal, Config
 from causeval.model.evals import Outcome
 from causeval.model.knowledge import Prior
 from causeval.model.runner import Runner
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline.mutations import ProjectMutations
-from causeval.pipeline.survey import Survey
 from causeval.prompts.loading import parse_prompt
 from causeval.verifier.experiment import conduct
 from causeval.verifier.lab import Lab
@@ -114,7 +114,7 @@ def experiment(suite, seed=0, diagnose=False, share=None, prior=None, batches=Fa
         selected={rule.id for rule in (share.take(found.rules) if share else found.rules)},
         eval_ids=list(suite.evals),
         links={found.rules[number].id: names for number, names in suite.links.items()},
-        mutations=ProjectMutations(opened, Survey(found, [], None), found.rules),
+        mutations=ProjectMutations(opened, Snapshot(files, found.rules, found.occurrences, [], []), found.rules),
         settings=settings,
         declaring={name for names in suite.links.values() for name in names if suite.declares},
         diagnose=diagnose,

@@ -14,8 +14,8 @@ from causeval.model.knowledge import Prior
 from causeval.model.lock import Lock
 from causeval.model.report import CausalResult
 from causeval.model.rules import Link
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline.project import Project
-from causeval.pipeline.survey import Survey
 from causeval.project.lock_file import LOCK_NAME, write_lock
 from causeval.project.options import Options
 from causeval.providers.roles import Models
@@ -39,13 +39,13 @@ class LockKeeper:
         provider = models.settings("provider")
         self._may_rotate = not (options.record or options.resume or (provider and provider.type == "fixture"))
 
-    def forecast(self, found: Survey, diagnose: bool) -> Prior:
+    def forecast(self, found: Snapshot, diagnose: bool) -> Prior:
         """What the run is likely to start from, as far as that is known before the suite is watched."""
         if self._lock is None or not METHODS[self._project.config.causal.method].reads_prior or self._options.rules:
             return Prior()
         return Recall(self._lock, self._project, found, Sightings()).prior(diagnose, None)
 
-    def prior(self, found: Survey, lab: Lab) -> Prior:
+    def prior(self, found: Snapshot, lab: Lab) -> Prior:
         self._recall = self._recall_for(self._lock, found) if self._lock else None
         if self._recall is None:
             return self._prior
@@ -115,7 +115,7 @@ class LockKeeper:
             stored = None
         return stored or (Lock.empty(setup) if is_asked_for else None)
 
-    def _recall_for(self, lock: Lock, found: Survey) -> Recall | None:
+    def _recall_for(self, lock: Lock, found: Snapshot) -> Recall | None:
         """Only now, after the first pass, is it known which models a suite calls."""
         project = self._project
         seen = (project.watcher and project.watcher.first_pass) or Sightings()

@@ -8,16 +8,16 @@ from causeval.changes.lock.setup import model_name
 from causeval.mapper.links import rejected_pairs
 from causeval.model.base import Notice
 from causeval.model.rules import Link
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline.project import Project
-from causeval.pipeline.survey import Survey
 from causeval.project.lock_file import LOCK_NAME
 from causeval.providers.roles import Models
 from causeval.reports.overview import some
 
 
-def with_locked_links(found: Survey, project: Project, models: Models | None) -> Survey:
+def with_locked_links(found: Snapshot, project: Project, models: Models | None) -> Snapshot:
     """A locked detector takes the place of a guess. A link that was declared stays as it is."""
-    lock, rules = project.lock.content, found.extraction.rules
+    lock, rules = project.lock.content, found.rules
     if lock is None:
         return found
     alignment = Alignment(lock, project, rules)

@@ -13,8 +13,8 @@ from causeval.model.knowledge import EvalKnowledge, Prior
 from causeval.model.lock import Lock, LockedEval
 from causeval.model.report import CausalResult, credible
 from causeval.model.rules import normalise
+from causeval.model.snapshot import Snapshot
 from causeval.pipeline.project import Project
-from causeval.pipeline.survey import Survey
 from causeval.project.lock_file import LOCK_NAME
 from causeval.suites.watching.sightings import Sightings
 
@@ -31,14 +31,14 @@ _REUSED_VERDICTS = {
 class Recall:
     """A lock of this run's own suite and model, as it bears on today's project."""
 
-    def __init__(self, lock: Lock, project: Project, found: Survey, seen: Sightings) -> None:
+    def __init__(self, lock: Lock, project: Project, found: Snapshot, seen: Sightings) -> None:
         self.lock, self.project, self.found = lock, project, found
-        self.alignment = Alignment(lock, project, found.extraction.rules)
+        self.alignment = Alignment(lock, project, found.rules)
         self.sends, self.models_seen = sent_hashes(seen), models_called(seen)
         self.rule_ids = {entry.key: rule_id for rule_id, entry in self.alignment.entries.items()}
         """Today's id for each locked key."""
         self._linked = credible(found.links, project.config.thresholds.mapping_confidence)
-        self._rejected = rejected_pairs(found.extraction.rules, project.config)
+        self._rejected = rejected_pairs(found.rules, project.config)
         self.settings_hash = short_hash(project.config.causal.model_dump(exclude_defaults=True))
 
     @cached_property
@@ -53,12 +53,12 @@ class Recall:
     @cached_property
     def prompt_hashes(self) -> dict[str, str]:
         """Moving, wrapping or restyling a sentence does not change them."""
-        others = sorted(normalise(each.exact_quote) for each in self.found.extraction.non_rules)
+        others = sorted(normalise(each.exact_quote) for each in self.found.non_rules)
         return {file.name: short_hash(others) for file in self.project.files}
 
     @cached_property
     def is_prompt_changed(self) -> bool:
-        alignment, rules = self.alignment, self.found.extraction.rules
+        alignment, rules = self.alignment, self.found.rules
         return bool(
             alignment.reworded
             or alignment.unmatched

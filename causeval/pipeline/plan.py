@@ -1,0 +1,118 @@
+"""What a verification will do and cost, worked out with heuristics and so without a model call."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from causeval.changes.lock.keeper import LockKeeper
+from causeval.changes.lock.links import with_locked_links
+from causeval.mapper.links import rejected_pairs
+from causeval.model.base import Usage
+from causeval.model.budget import Budget, unknown_price
+from causeval.model.report import Estimate, credible
+from causeval.model.runner import Runner
+from causeval.model.snapshot import Snapshot
+from causeval.pipeline import watching
+from causeval.pipeline.estimate import estimate, own_calls
+from causeval.pipeline.forecast import forecast
+from causeval.pipeline.mutations import ProjectMutations
+from causeval.pipeline.project import Project
+from causeval.pipeline.selection import Selection, select_rules
+from causeval.pipeline.snapshots import take_snapshot
+from causeval.project.options import Options
+from causeval.providers.analyst import Analyst
+from causeval.providers.prices import PlannedCalls
+from causeval.providers.roles import Models
+from causeval.verifier.lab import Lab, RuleJudge
+from causeval.verifier.methods import METHODS
+
+
+@dataclass(frozen=True)
+class Plan:
+    project: Project
+    models: Models
+    options: Options
+    snapshot: Snapshot
+    selection: Selection
+    keeper: LockKeeper
+
+    @classmethod
+    def make(cls, project: Project, models: Models, options: Options) -> "Plan":
+        keeper = LockKeeper(project, models, options)
+        snapshot = take_snapshot(project, None)
+        # An analysis model may find other rules, so a --rule that is unknown here may still be right.
+        selection = select_rules(project, snapshot, options, lenient=models.settings("analysis") is not None)
+        return cls(project, models, options, snapshot, selection, keeper)
+
+    @property
+    def diagnoses(self) -> bool:
+        return diagnoses(self.project, self.options)
+
+    @cached_property
+    def bounds(self) -> Estimate:
+        """The least and the most that it can cost. Raises UsageError if --max-usd could not be kept."""
+        project, options, rules = self.project, self.options, self.selection.rules
+        linked = with_locked_links(self.snapshot, project, None)
+        bounds_for = partial(
+            estimate, project, self.models, linked, diagnose=self.diagnoses, has_baseline=bool(options.baseline)
+        )
+        prior = self.keeper.forecast(self.snapshot, self.diagnoses)
+        found = bounds_for(rules, prior=prior)
+        if known := {*prior.detectors, *prior.settled}:
+            unknown = [rule for rule in rules if rule.id not in known]
+            found = found.model_copy(update={"least": bounds_for(unknown, prior=prior).least})
+        may_be_watched = project.adapter and project.adapter.can_be_watched and not (options.no_watch or options.dask)
+        if options.max_usd is not None and found.most.cost_usd is None and not may_be_watched:
+            raise unknown_price() if project.calls_model else unknown_price("your runner")
+        return found
+
+    @property
+    def own_calls(self) -> list[PlannedCalls]:
+        return own_calls(self.project, self.models, self.snapshot, len(self.selection.rules), self.diagnoses)
+
+    def estimate(self, runner: Runner) -> Estimate:
+        """The bounds, and for a watched suite what it is likely to take, going by its first pass."""
+        if not self.project.watcher:
+            return self.bounds
+        lab = self.lab(self.snapshot, self.selection, runner)
+        lab = replace(lab, prior=self.keeper.prior(self.snapshot, lab))
+        return forecast(self.bounds, self.project.watcher, runner, lab, self.own_calls, self.options.jobs or 1)
+
+    def budget(self, runner: Runner, expected: Estimate) -> Budget:
+        most, adapter, watcher = expected.most, self.project.adapter, self.project.watcher
+        if watcher:
+            budget = watcher.till.budget
+        else:
+            budget = Budget(self.options.max_calls, self.options.max_usd, (most.cost_usd or 0) / max(most.calls, 1))
+            budget.settle(0, sum(outcome.executions for outcome in runner.listing_run), Usage())
+        if adapter and adapter.adds_unforeseen_runs:
+            budget.ceiling = most.calls
+        return budget
+
+    def lab(
+        self,
+        snapshot: Snapshot,
+        selection: Selection,
+        runner: Runner,
+        judge: RuleJudge | None = None,
+        analyst: Analyst | None = None,
+    ) -> Lab:
+        project = self.project
+        return Lab(
+            rules=snapshot.rules,
+            selected={rule.id for rule in selection.rules},
+            eval_ids=[case.id for case in runner.evals],
+            links=credible(snapshot.links, project.config.thresholds.mapping_confidence),
+            mutations=ProjectMutations(project, snapshot, selection.rules, analyst=analyst),
+            settings=project.config.causal,
+            declaring={link.eval_id for link in snapshot.links if link.source == "declared"},
+            rejected=rejected_pairs(snapshot.rules, project.config),
+            diagnose=self.diagnoses,
+            judge=judge,
+            reach=watching.follow_rules(project, runner, snapshot.rules),
+        )
+
+
+def diagnoses(project: Project, options: Options) -> bool:
+    # An inverted rule orders the forbidden act, so the user's own code meets one only on request.
+    by_default = project.is_native and METHODS[project.config.causal.method].diagnoses_by_default
+    return by_default if options.diagnose is None else options.diagnose
