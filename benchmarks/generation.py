@@ -13,8 +13,8 @@ import yaml
 
 import causeval
 from benchmarks.kept_replies import keeping_replies
-from causeval.authoring.generate import generate
-from causeval.authoring.review import Review
+from causeval.pipeline.drafts.generate import generate
+from causeval.pipeline.drafts.review import Review
 from causeval.pipeline.opening import open_project
 from causeval.project.options import Options
 

@@ -1,1 +1,1 @@
-"""Draft evals, prove them, and stage them for review."""
+"""Draft an eval, prove it, and write it into a file. The jobs that do so are in `pipeline/drafts`."""

@@ -9,7 +9,7 @@ from causeval.cli.flags import with_options
 from causeval.project.options import Options
 
 if TYPE_CHECKING:
-    from causeval.authoring.review import Review
+    from causeval.pipeline.drafts.review import Review
     from causeval.reports.screen import Screen
 
 
@@ -18,9 +18,9 @@ def generate(
     options: Options, prove: Annotated[bool, typer.Option(help="Run each draft with and without its rule.")] = True
 ) -> None:
     """Draft evals for unprotected rules, and prove that they catch the removal."""
-    from causeval.authoring import generate as job
     from causeval.authoring.terminal import print_generation
     from causeval.cli.output import Output, print_json
+    from causeval.pipeline.drafts import generate as job
     from causeval.reports.screen import Screen
 
     # A suite runs once, to show its requests.
@@ -48,10 +48,10 @@ def review(
     ] = None,
 ) -> None:
     """Accept or reject drafts. In a terminal, with no flag, walk through them."""
-    from causeval.authoring.review import Review
     from causeval.authoring.terminal import print_drafts
     from causeval.cli.output import print_json
     from causeval.files import shown
+    from causeval.pipeline.drafts.review import Review
     from causeval.reports.screen import Screen
     from causeval.reports.wording import count
 

@@ -3,12 +3,12 @@
 import time
 from dataclasses import dataclass
 
-from causeval.authoring.suggest import annotate
 from causeval.files import digest
 from causeval.model.base import Notice, Usage
 from causeval.model.choices import FailOn
 from causeval.model.report import CausalResult, Report, RunInfo, Shard, Spending, credible
 from causeval.model.snapshot import Snapshot
+from causeval.pipeline.drafts.suggest import annotate
 from causeval.pipeline.project import Project
 from causeval.providers.analyst import Analyst
 from causeval.providers.client import Client

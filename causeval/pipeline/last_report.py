@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from causeval.authoring.draft_files import staging_path
-from causeval.authoring.suggest import waiting_drafts
 from causeval.mapper.lexical import rank
 from causeval.model.evals import Eval
 from causeval.model.report import CausalResult, Report
 from causeval.model.rules import Rule, RuleFinder
+from causeval.pipeline.drafts.draft_files import staging_path
+from causeval.pipeline.drafts.suggest import waiting_drafts
 from causeval.pipeline.store import Store
 from causeval.project.config import load_config
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from causeval.authoring.suggest import suggest
 from causeval.changes.lock.links import with_locked_links
 from causeval.model.report import Report
 from causeval.pipeline.assemble import assemble, publish
+from causeval.pipeline.drafts.suggest import suggest
 from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options, as_list

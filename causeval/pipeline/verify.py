@@ -5,12 +5,12 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from causeval.authoring.suggest import suggest
 from causeval.changes.baseline import check_against, read_baseline, with_detectors_of
 from causeval.model.report import Estimate, Report
 from causeval.pipeline import execution, watching
 from causeval.pipeline.accepted import with_accepted
 from causeval.pipeline.assemble import Verification, assemble, publish
+from causeval.pipeline.drafts.suggest import suggest
 from causeval.pipeline.first_pass import with_first_pass
 from causeval.pipeline.plan import Plan, diagnoses
 from causeval.pipeline.project import Project, open_models

@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from causeval.authoring import needs
-from causeval.authoring.bench import Bench
 from causeval.authoring.cases import CaseBuilder
 from causeval.authoring.dimensions import user_text
-from causeval.authoring.draft_files import prompt_hash, staging_path
 from causeval.authoring.draft_loop import MALFORMED, DraftLoop, DraftPlan
 from causeval.authoring.drafter import Drafter
 from causeval.authoring.experiments import Experiments
@@ -30,6 +28,8 @@ from causeval.model.report import Report, credible
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline import execution
+from causeval.pipeline.drafts.bench import Bench
+from causeval.pipeline.drafts.draft_files import prompt_hash, staging_path
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.project import Project
 from causeval.project.evals import load_suite

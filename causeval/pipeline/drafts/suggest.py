@@ -4,7 +4,6 @@ from functools import cache
 from pathlib import Path
 
 from causeval.authoring.dimensions import Traits, missing_kinds, names
-from causeval.authoring.draft_files import SHORT_HASH, earlier_reports, staging_path
 from causeval.errors import UsageError
 from causeval.model.base import Notice, Usage
 from causeval.model.drafts import Draft, Gap
@@ -12,6 +11,7 @@ from causeval.model.report import Report
 from causeval.model.rules import RuleFinder
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline.accepted import replays_of
+from causeval.pipeline.drafts.draft_files import SHORT_HASH, earlier_reports, staging_path
 from causeval.pipeline.project import Project
 from causeval.providers.roles import Models
 
@@ -60,7 +60,7 @@ def suggest(
     project: Project, models: Models, report: Report, snapshot: Snapshot, max_calls: int | None, max_usd: float | None
 ) -> Report:
     """`--suggest`: stage new drafts with what the job left of its budget, and add their cost to the report."""
-    from causeval.authoring.drafting import DraftingJob
+    from causeval.pipeline.drafts.drafting import DraftingJob
 
     before = report.usage
     spent = Usage(max(before.requests, before.executions), before.input_tokens, before.output_tokens, before.cost_usd)

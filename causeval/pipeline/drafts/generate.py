@@ -2,8 +2,6 @@
 
 from contextlib import closing
 
-from causeval.authoring.draft_files import earlier_reports, prompt_hash, staging_path
-from causeval.authoring.drafting import DraftingJob
 from causeval.authoring.staging import is_waiting, read_staged, to_draft
 from causeval.errors import ExitCode
 from causeval.extractor.extract import extract
@@ -13,6 +11,8 @@ from causeval.model.drafts import Generation
 from causeval.model.rules import RuleFinder
 from causeval.pipeline import watching
 from causeval.pipeline.accepted import replays_of
+from causeval.pipeline.drafts.draft_files import earlier_reports, prompt_hash, staging_path
+from causeval.pipeline.drafts.drafting import DraftingJob
 from causeval.pipeline.execution import choose_runner
 from causeval.pipeline.first_pass import with_first_pass
 from causeval.pipeline.project import Project, open_models

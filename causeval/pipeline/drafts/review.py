@@ -10,7 +10,6 @@ from pathlib import Path
 from causeval import redact
 from causeval.authoring.cases import case_hash
 from causeval.authoring.destination import accepted_file
-from causeval.authoring.draft_files import earlier_reports, prompt_hash, staging_path
 from causeval.authoring.eval_file import EditableFile, Entry
 from causeval.authoring.own_form import add_to_promptfoo, add_to_skill, fits_own_form
 from causeval.authoring.staging import is_waiting, open_staging, provenance_of, read_staged, to_draft
@@ -20,6 +19,7 @@ from causeval.files import shown
 from causeval.model.drafts import Draft
 from causeval.model.evals import Eval
 from causeval.model.rules import RuleFinder
+from causeval.pipeline.drafts.draft_files import earlier_reports, prompt_hash, staging_path
 from causeval.pipeline.project import load_project
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.pipeline.store import Store

@@ -1,0 +1,1 @@
+"""The jobs that draft evals and review them: `generate`, `review` and `--suggest`."""
