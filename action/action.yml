@@ -123,7 +123,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v7
+      uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       # It has no build for many containers and self-hosted systems. Their own Python then stands in.
       continue-on-error: true
       with:
@@ -132,7 +132,7 @@ runs:
         update-environment: false
 
     - if: inputs.node-version != ''
-      uses: actions/setup-node@v7
+      uses: actions/setup-node@820762786026740c76f36085b0efc47a31fe5020 # v7.0.0
       with:
         node-version: ${{ inputs.node-version }}
         package-manager-cache: false
@@ -175,7 +175,7 @@ runs:
 
     - name: Download the shards' reports
       if: inputs.mode == 'merge' && inputs.reports == ''
-      uses: actions/download-artifact@v8
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
         pattern: ${{ inputs.name }}-shard-*
         path: ${{ steps.install.outputs.downloads }}
@@ -212,7 +212,7 @@ runs:
 
     - name: Upload the report
       if: always() && steps.run.outputs.artifact != ''
-      uses: actions/upload-artifact@v7
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ steps.run.outputs.artifact }}
         path: ${{ steps.run.outputs.folder }}

@@ -15,23 +15,37 @@ def trust_the_checkout() -> None:
         os.environ.update(setting, GIT_CONFIG_COUNT=str(count + 1))
 
 
+def missing_head() -> str | None:
+    """The pull request's commit, if the checkout lacks it. On pull_request_target, actions/checkout gives the base."""
+    head = event("pull_request", "head", "sha")
+    if not head or head == _git("rev-parse", "HEAD") or head in _parents():
+        return None
+    # An earlier step may have added commits of its own.
+    return None if _git("merge-base", "--is-ancestor", "--end-of-options", head, "HEAD") is not None else _fetched(head)
+
+
 def base_ref() -> str:
     if chosen := given("BASE"):
         return chosen
-    # A shallow clone hides a commit's parents from rev-parse, but not from cat-file.
-    parents = re.findall(r"^parent (\w+)$", (_git("cat-file", "commit", "HEAD") or "").partition("\n\n")[0], re.M)
+    parents = _parents()
     if base := event("pull_request", "base", "sha"):
         if parents[1:] == [event("pull_request", "head", "sha")]:
             # GitHub's trial merge. The event's base can be older than the commit that it merged into.
             return _fetched(parents[0])
+        head = missing_head() or _git("rev-parse", "HEAD") or "HEAD"
         if _is_shallow():
-            _git("fetch", "--quiet", "--no-tags", "--unshallow", "origin", base, _git("rev-parse", "HEAD") or "HEAD")
-        return _git("merge-base", _fetched(base), "HEAD") or str(base)
+            _git("fetch", "--quiet", "--no-tags", "--unshallow", "origin", base, head)
+        return _git("merge-base", _fetched(base), head) or str(base)
     before = event("merge_group", "base_sha") or event("before")
     # A new branch starts from all zeros, and a forced push from a commit that may be gone.
     if before and before.strip("0") and _has(_fetched(before)):
         return str(before)
     return _fetched(parents[0]) if parents else "HEAD"
+
+
+def _parents() -> list[str]:
+    """A shallow clone hides a commit's parents from rev-parse, but not from cat-file."""
+    return re.findall(r"^parent (\w+)$", (_git("cat-file", "commit", "HEAD") or "").partition("\n\n")[0], re.M)
 
 
 def _fetched(sha: str) -> str:

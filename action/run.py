@@ -13,7 +13,7 @@ from typing import Any
 import scenario_mode
 import shards
 import typer
-from base import base_ref, trust_the_checkout
+from base import base_ref, missing_head, trust_the_checkout
 from findings import annotate_changes, annotate_report
 from workflow import annotate, append, choice, event, given, set_outputs
 
@@ -44,6 +44,10 @@ _FALLBACK = (
     "No model credentials are available, as on a pull request from a fork. This is an offline diff: no eval ran."
 )
 _UNTRUSTED = "Only the pull request names the model's address or key. This is an offline diff: no eval ran."
+_NOT_CHECKED_OUT = (
+    "The checkout is not the pull request's, as on pull_request_target, so this job would test the base branch. "
+    "Use `mode: diff`, which reads the pull request and runs none of it, or start the workflow on pull_request."
+)
 
 
 @dataclass(frozen=True)
@@ -122,9 +126,13 @@ def _merge(words: list[str], folder: Path) -> Finished:
 
 
 def _run(mode: str, words: list[str], folder: Path) -> Finished:
+    head = missing_head()
+    if head and mode in ("scan", "verify", "scenarios"):
+        raise UsageError(_NOT_CHECKED_OUT)
     if mode in ("scan", "verify", "diff") and event("pull_request"):
         words = [f"--settings-from={base_ref()}", *words]
-    words = [base_ref(), *words] if mode == "diff" else words
+    if mode == "diff":
+        words = [base_ref(), *([head] if head else []), *words]
     try:
         arguments = _command(mode).make_context(mode, list(words)).params
     except typer.TyperException as error:

@@ -1,19 +1,16 @@
 """Read a repository's history. Nothing here writes to the checkout, its index or its refs."""
 
-import posixpath
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tarfile
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from causeval.errors import UsageError
 from causeval.files import shown
 
-_SYMLINK = "120000"
-_MAX_LINKS = 40
+_UNCHECKED: dict[str, Any] = {"with_extended_output": True, "with_exceptions": False}
 
 
 class Repository:
@@ -51,29 +48,21 @@ class Repository:
         real = absolute.resolve() if absolute.name == ".." else absolute.parent.resolve() / absolute.name
         return real.relative_to(self.top).as_posix() if real.is_relative_to(self.top) else None
 
-    def entries(self, sha: str) -> dict[str, "Entry"]:
-        with _reading():
-            listing = self._git.ls_tree("-r", "-z", sha)
-        rows = (
-            (name, *fields.split()) for fields, _, name in (row.partition("\t") for row in listing.split("\0")) if name
-        )
-        # git refuses to check out a tree with ".." in a name, and so do we.
-        return {
-            name: Entry(blob, mode == _SYMLINK)
-            for name, mode, kind, blob in rows
-            if kind == "blob" and ".." not in name.replace("\\", "/").split("/")
-        }
+    def extract(self, commit: "Commit", folder: Path) -> None:
+        """Write every file of the commit into the folder. A link that leads out of it is left out."""
+        from git import Git, GitError
 
-    def size(self, entry: "Entry") -> int:
-        with _reading():
-            return int(self._git.get_object_header(entry.blob)[2])
-
-    def read(self, entry: "Entry") -> bytes:
-        with _reading():
-            return bytes(self._git.get_object_data(entry.blob)[3])
-
-    def close(self) -> None:
-        self._git.clear_cache()
+        with TemporaryDirectory(prefix="causeval-") as scratch:
+            archive = Path(scratch, "commit.tar")
+            # Projects often mark their tests export-ignore. With an empty work tree and index, git sees no such mark.
+            places = {"GIT_DIR": self._git.rev_parse("--absolute-git-dir"), "GIT_WORK_TREE": scratch}
+            places["GIT_INDEX_FILE"] = str(Path(scratch, "index"))
+            try:
+                Git(scratch).archive(commit.sha, output=archive, format="tar", worktree_attributes=True, env=places)
+                with tarfile.open(archive) as files:
+                    files.extractall(folder, filter=_inside_only)
+            except (GitError, tarfile.TarError, OSError) as error:
+                raise UsageError(f"git cannot read {commit.label}. Run `git fetch`, or clone again. {error}") from None
 
     def _sha(self, ref: str) -> str:
         status, sha, _ = self._git.rev_parse(
@@ -87,7 +76,7 @@ class Repository:
         if not self._is_shallow():
             return "Check the name, or run `git fetch`."
         remotes = self._git.remote().split() or ["origin"]
-        remote = next((each for each in remotes if ref.startswith(f"{each}/")), None)
+        remote = next((name for name in remotes if ref.startswith(f"{name}/")), None)
         if ref.startswith("-") or any(mark in ref for mark in "~^@"):
             words = ["--unshallow"]
         elif remote:
@@ -104,23 +93,11 @@ class Repository:
         return bool(self._git.rev_parse("--is-shallow-repository") == "true")
 
 
-_UNCHECKED: dict[str, Any] = {"with_extended_output": True, "with_exceptions": False}
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    from git import GitError
-
+def _inside_only(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
     try:
-        yield
-    except (GitError, ValueError, OSError) as error:
-        raise UsageError(f"git cannot read part of the history. Run `git fetch`, or clone again. {error}") from None
-
-
-@dataclass(frozen=True)
-class Entry:
-    blob: str
-    is_link: bool
+        return tarfile.data_filter(member, folder)
+    except (tarfile.FilterError, RuntimeError):
+        return None
 
 
 @dataclass(frozen=True)
@@ -128,36 +105,3 @@ class Commit:
     repository: Repository
     sha: str
     label: str
-
-    @cached_property
-    def entries(self) -> dict[str, Entry]:
-        return self.repository.entries(self.sha)
-
-    def file(self, name: str) -> Entry | None:
-        return self.entries.get(self._followed(name))
-
-    def files_under(self, folder: str, _seen: tuple[str, ...] = ()) -> Iterator[tuple[str, Entry]]:
-        """Each file's path from the folder. Links are followed within the commit, never on disk."""
-        real = self._followed(folder)
-        if real in _seen:
-            return
-        prefix = "" if real == "." else f"{real}/"
-        for name, entry in self.entries.items():
-            if not name.startswith(prefix):
-                continue
-            inner = name.removeprefix(prefix)
-            if target := self.file(name) if entry.is_link else entry:
-                yield inner, target
-            else:
-                yield from ((f"{inner}/{rest}", each) for rest, each in self.files_under(name, (*_seen, real)))
-
-    def _followed(self, name: str) -> str:
-        for _ in range(_MAX_LINKS):
-            parts = name.split("/")
-            heads = ("/".join(parts[: depth + 1]) for depth in range(len(parts)))
-            link = next((head for head in heads if head in self.entries and self.entries[head].is_link), None)
-            if link is None:
-                return name
-            target = self.repository.read(self.entries[link]).decode(errors="replace")
-            name = posixpath.normpath(posixpath.join(posixpath.dirname(link), target) + name.removeprefix(link))
-        return ".."

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 
 from causeval.changes.base_settings import BaseCommit, BranchSettings
-from causeval.changes.export import Export, file_of, open_repository
+from causeval.changes.export import Export, file_of
 from causeval.changes.lock.at_ref import lock_at
 from causeval.changes.revision import Revision
 from causeval.errors import UsageError
@@ -21,7 +21,7 @@ from causeval.pipeline.project import Project, load_project, patterns_beside
 from causeval.project.config import LoadedConfig, find_config, load_config, no_config, project_root
 from causeval.project.evals import without_strays
 from causeval.project.lock_file import OpenedLock
-from causeval.project.options import Options, as_list
+from causeval.project.options import Options, PathName, as_list
 from causeval.prompts.gathering import Gatherer
 from causeval.suites.adapters import adapter_for, with_suite, without_suite
 from causeval.suites.skills.finding import as_skills
@@ -36,10 +36,19 @@ class OldSide:
     """False if something could not be read, or the present config had to stand in."""
 
 
+@dataclass(frozen=True)
+class _Evals:
+    """Where a commit's evals are."""
+
+    files: list[Path] = field(default_factory=list)
+    suite: PathName | Sequence[PathName] | None = None
+    """The value of the test tool's flag."""
+
+
 @contextmanager
 def open_history(options: Options) -> Iterator["History"]:
-    with open_repository(options.config_path) as (repository, scratch):
-        yield History(options, repository, scratch)
+    with TemporaryDirectory(prefix="causeval-") as scratch:
+        yield History(options, Repository(project_root(options.config_path)), Path(scratch).resolve())
 
 
 class History:
@@ -52,8 +61,7 @@ class History:
         adapter = adapter_for(self._options)
         self._adapter = adapter if adapter and adapter.reads_source else None
         self._scratch = scratch
-        self._beside: list[Path] = []
-        """The copies of the eval files that count beside the suite, at the commit whose evals were read last."""
+        self._exports: dict[str, Export] = {}
         self.lock = OpenedLock()
         """Every project that it opens gets this lock, so that all sides have the same labels and measured links."""
         # A project needs a prompt and an eval pattern. These stand for having none.
@@ -70,7 +78,7 @@ class History:
         """The working tree. When two commits are compared, it may lack what they have."""
         prompts = _without_empty_folders(self._prompts(settings.config, self._root)) if needs_prompt else []
         options = replace(self._options, prompt=prompts or [self._no_prompt])
-        return load_project(options if needs_evals else self._with_evals(options, []), settings, lock=self.lock)
+        return load_project(options if needs_evals else self._with_evals(options, _Evals()), settings, lock=self.lock)
 
     def new_side(self, commit: Commit, base: BaseCommit, with_evals: bool) -> tuple[Project, BranchSettings]:
         """What cannot be read here is an error, as it would be in a checkout of the commit."""
@@ -81,11 +89,13 @@ class History:
             prompts = self._prompts(config, self._root)
             if missing := [shown(path) for path in prompts if not export.prompt(path)]:
                 raise UsageError(f"{', '.join(missing)}: not in {commit.label}. Commit it, or name it with --prompt.")
-            evals = self._evals(export, config, self._root) if with_evals else []
-            if with_evals and not evals and self._options.fail_on == "threshold":
+            evals = self._evals(export, config, self._root) if with_evals else _Evals()
+            if with_evals and evals == _Evals() and self._options.fail_on == "threshold":
                 raise UsageError(f"{commit.label} has no eval file. A gate needs evals: check `evals`, or --evals.")
             loaded = replace(settings.judged_by, root=self._root_in(export))
-            return self._open(loaded, _without_empty_folders(map(export.place, prompts)), evals), settings
+            return self._open(
+                loaded, _without_empty_folders(filter(None, map(export.prompt, prompts))), evals
+            ), settings
         except UsageError as error:
             raise UsageError(export.with_ref_paths(error), code=error.code) from None
 
@@ -110,7 +120,7 @@ class History:
         for path in self._prompts(settings, root):
             if (found := self._old_prompt(export, path, newer, notices)) and _without_empty_folders([found]):
                 try:
-                    self._open(config, [found], [])
+                    self._open(config, [found], _Evals())
                     prompts.append(found)
                 except UsageError as error:
                     unreadable("The old prompt's rules count as new", error)
@@ -118,7 +128,7 @@ class History:
             project = self._open(config, prompts, self._evals(export, settings, root))
         except UsageError as error:
             unreadable("The old evals were left out, so a deleted one goes unseen", error)
-            project = self._open(config, prompts, [])
+            project = self._open(config, prompts, _Evals())
         is_read = all(notice.code != "ref-unreadable" for notice in notices)
         return OldSide(project, notices, is_read and (own is not None or self._config is None))
 
@@ -127,7 +137,9 @@ class History:
         return self._prompts(settings.config, self._root) == [self._root]
 
     def _export(self, commit: Commit) -> Export:
-        return Export(commit, Path(mkdtemp(dir=self._scratch)))
+        if commit.sha not in self._exports:
+            self._exports[commit.sha] = Export(commit, self._scratch / commit.sha)
+        return self._exports[commit.sha]
 
     @cached_property
     def _present(self) -> LoadedConfig:
@@ -158,26 +170,26 @@ class History:
         notices.append(Notice(code="prompt-new", message=f"{shown(file)} is not in {label}, so its rules are new."))
         return None
 
-    def _evals(self, export: Export, settings: Config, root: Path) -> list[Path]:
+    def _evals(self, export: Export, settings: Config, root: Path) -> _Evals:
         if self._adapter:
-            copies = self._adapter.export(export, self._root, root)
             patterns, folder = patterns_beside(self._adapter, self._options, settings, root)
-            self._beside = [path for pattern in patterns for path in export.eval_files(pattern, folder)]
-            return copies
+            beside = [path for pattern in patterns for path in export.eval_files(pattern, folder)]
+            suite = self._adapter.at_commit(export.place, self._root, root)
+            return _Evals(beside, suite) if suite is not None else _Evals()
         patterns, folder = (as_list(self._options.evals), Path()) if self._options.evals else (settings.evals, root)
         files = [path for pattern in patterns for path in export.eval_files(pattern, folder)]
-        return files if self._options.evals or "evals" in settings.model_fields_set else without_strays(files)[0]
+        is_named = self._options.evals or "evals" in settings.model_fields_set
+        return _Evals(files if is_named else without_strays(files)[0])
 
-    def _open(self, config: LoadedConfig, prompts: Sequence[Path], evals: Sequence[Path]) -> Project:
+    def _open(self, config: LoadedConfig, prompts: Sequence[Path], evals: _Evals) -> Project:
         options = replace(self._options, prompt=prompts or [self._no_prompt])
         return replace(load_project(self._with_evals(options, evals), config, lock=self.lock), warnings=())
 
-    def _with_evals(self, options: Options, evals: Sequence[Path]) -> Options:
-        options = replace(options, fail_on=None)
-        if evals and self._adapter:
-            beside = None if options.skills else as_list(self._beside or [self._no_evals])
-            return replace(with_suite(options, self._adapter.argument_for(evals, self._root)), evals=beside)
-        return replace(without_suite(options), evals=as_list(evals or [self._no_evals]))
+    def _with_evals(self, options: Options, evals: _Evals) -> Options:
+        options, files = replace(options, fail_on=None), as_list(evals.files or [self._no_evals])
+        if evals.suite is None:
+            return replace(without_suite(options), evals=files)
+        return replace(with_suite(options, evals.suite), evals=None if options.skills else files)
 
 
 def _without_empty_folders(paths: Iterable[Path]) -> list[Path]:

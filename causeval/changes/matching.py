@@ -70,7 +70,7 @@ def match_rules(before: Sequence[Rule], after: Sequence[Rule]) -> Matching:
         (_likeness(old, new) + _SAME_PLACE_BONUS * is_same_place(old, new), old, new)
         for old, new in _candidates(*left_over())
     ]
-    earlier |= {new.id: old for old, new in _clear_winners(scored)}
+    earlier |= {new.id: old for old, new in _best_pairs(scored)}
     removed, added = left_over()
     pairs = [(earlier[new.id], new) for new in after if new.id in earlier]
     return Matching(
@@ -123,21 +123,26 @@ def _vocabulary(rule: Rule) -> list[str]:
     return sorted({*words, *(f"about {topic}" for topic in topics)})
 
 
-def _clear_winners(scored: Sequence[tuple[float, Rule, Rule]]) -> Iterator[Pair]:
-    """Best first. A pair stands only if neither of its rules has a free rival that fits about as well."""
-    rivals = defaultdict(list)
+def _best_pairs(scored: Sequence[tuple[float, Rule, Rule]]) -> Iterator[Pair]:
+    """The pairing with the most likeness in all. A pair stands only if no unpaired rule fits about as well."""
+    if not any(score >= _MIN_LIKENESS for score, _, _ in scored):
+        return
+    # It takes a while to load, and most comparisons find no reworded rule.
+    import networkx
+
+    graph = networkx.Graph()
     for score, old, new in scored:
-        rivals["old", old.id].append((score, ("new", new.id)))
-        rivals["new", new.id].append((score, ("old", old.id)))
-    paired: set[tuple[str, str]] = set()
-    for score, old, new in sorted(scored, key=lambda each: -each[0]):
-        ends = {("old", old.id), ("new", new.id)}
-        if score < _MIN_LIKENESS or ends & paired:
-            continue
-        others = [fit for end in ends for fit, rival in rivals[end] if rival not in ends and rival not in paired]
-        if score - max(others, default=0) >= _CLEAR_LEAD:
-            paired |= ends
-            yield old, new
+        graph.add_edge(("old", old.id), ("new", new.id), weight=score, pair=(old, new))
+    alike = networkx.Graph([edge for edge in graph.edges(data=True) if edge[2]["weight"] >= _MIN_LIKENESS])
+    # Squared, so that one close pair counts for more than two loose ones.
+    for _, _, edge in alike.edges(data=True):
+        edge["gain"] = round(1000 * (edge["weight"] - _MIN_LIKENESS)) ** 2 + 1
+    chosen = networkx.max_weight_matching(alike, weight="gain")
+    paired = {end for ends in chosen for end in ends}
+    for ends in chosen:
+        rivals = [edge["weight"] for end in ends for rival, edge in graph[end].items() if rival not in paired]
+        if graph.edges[ends]["weight"] - max(rivals, default=0) >= _CLEAR_LEAD:
+            yield graph.edges[ends]["pair"]
 
 
 def _likeness(old: Rule, new: Rule) -> float:

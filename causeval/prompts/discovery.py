@@ -6,13 +6,10 @@ from pathlib import Path, PurePath
 
 from causeval.model.base import Notice
 from causeval.project.tree import DEPENDENCY_FOLDERS, own_files
-from causeval.prompts import signs
-from causeval.prompts.code.reader import CodeReader
-from causeval.prompts.includes import AGENT_FILES, find_includes
-from causeval.prompts.loading import READERS, reader_for
+from causeval.prompts.includes import AGENT_FILES
+from causeval.prompts.loading import READERS
 
 _TEXT_SUFFIXES = ".md .mdx .txt .j2 .jinja .jinja2 .njk .hbs .handlebars .mustache .liquid .prompt .tmpl .tpl".split()
-_INCLUDED_SUFFIXES = ("", ".html", ".xml", ".inc", ".text", ".rst", ".template")
 _OTHER_FOLDER = re.compile(
     r"(?:__)?(?:tests?|testing|e2e|mocks?|fixtures?|snapshots?|test_?data|cassettes|evals?|evaluations?|benchmarks?"
     r"|(?:.*[_-])?logs|dist|build|coverage|htmlcov|locales?|i18n|translations|migrations)(?:__)?|.*[_-]tests?",
@@ -28,18 +25,6 @@ _MAX_FILES_NAMED = 3
 
 def is_dependency(path: PurePath) -> bool:
     return not DEPENDENCY_FOLDERS.isdisjoint(path.parts)
-
-
-def may_be_part_of_prompt(path: PurePath) -> bool:
-    """A template can include files of more kinds than a search looks at."""
-    return _has_searched_suffix(path) or path.suffix.lower() in _INCLUDED_SUFFIXES or signs.is_prompt_path(str(path))
-
-
-def may_lead_elsewhere(file: Path) -> bool:
-    """Whether reading a prompt from this file could need others."""
-    if isinstance(reader_for(file.name), CodeReader):
-        return True
-    return any(find_includes(file.name, file.read_text(encoding="utf-8", errors="replace").replace('\\"', '"')))
 
 
 def _has_searched_suffix(path: PurePath) -> bool:

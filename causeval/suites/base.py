@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from causeval.model.base import Notice
 from causeval.model.config import ProviderConfig, SuiteSettings
@@ -58,16 +58,8 @@ class RunCost:
     """By eval id, the sizes of the system and the user message, where causeval writes them."""
 
 
-class CommitFiles(Protocol):
-    """Copies files out of a commit. Each method takes a path in the checkout and returns that of its copy."""
-
-    repository_top: Path
-
-    def file(self, path: Path) -> Path | None: ...
-
-    def tree(self, path: Path, names: str = "*") -> Path: ...
-
-    def place(self, path: Path) -> Path: ...
+PlaceAtCommit = Callable[[Path], Path]
+"""Takes a path in the checkout, and gives the same path in a copy of a commit."""
 
 
 class SuiteAdapter(ABC):
@@ -114,10 +106,6 @@ class SuiteAdapter(ABC):
         """A dry run calls this too, so it needs neither a key nor the tool."""
         return RunCost()
 
-    def export(self, commit: CommitFiles, root: Path, root_at_commit: Path) -> list[Path]:
-        """Copy out the files that `load_evals` reads. Returns those to start from, or none if the commit lacks them."""
-        return []
-
-    def argument_for(self, copies: Sequence[Path], root: Path) -> PathName | Sequence[PathName]:
-        """The value of its flag that leads to what `export` returned."""
-        return copies[0]
+    def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> PathName | Sequence[PathName] | None:
+        """The value of its flag that leads to the suite in the copy of a commit. None if the commit has no suite."""
+        return None

@@ -32,7 +32,7 @@ def api():
 def pull_request(repo, api, tmp_path, monkeypatch):
     """Opens one, and checks it out as actions/checkout does: the trial merge, one commit deep."""
 
-    def open_it(change, fork=False, merged=True, **base_setup):
+    def open_it(change, fork=False, branch="merge", **base_setup):
         repo.setup(**base_setup)
         base = commit()
         git("switch", "--quiet", "--create", "feature")
@@ -43,9 +43,12 @@ def pull_request(repo, api, tmp_path, monkeypatch):
         tip = commit("The base moves on")
         git("switch", "--quiet", "--create", "merge")
         git("merge", "--quiet", "--no-edit", "feature")
-        git("clone", "--quiet", "--depth=1", "-b", "merge" if merged else "feature", repo.folder.as_uri(), "../runner")
+        git("clone", "--quiet", "--depth=1", "-b", branch, repo.folder.as_uri(), "../runner")
         monkeypatch.chdir("../runner")
-        sides = {"base": (base if merged else tip, "shop/bot"), "head": (head, "else/bot" if fork else "shop/bot")}
+        sides = {
+            "base": (base if branch == "merge" else tip, "shop/bot"),
+            "head": (head, "else/bot" if fork else "shop/bot"),
+        }
         details = {side: {"sha": sha, "repo": {"full_name": name}} for side, (sha, name) in sides.items()}
         event = {"pull_request": {"number": 7} | details}
         return lambda installs=False, **inputs: run_action(api, event, named(inputs), tmp_path, installs)
@@ -73,8 +76,21 @@ def test_a_failed_diff_annotates_the_line_and_still_uploads(pull_request, api):
 
 @pytest.mark.slow
 def test_a_checkout_of_the_head_is_compared_with_the_merge_base(pull_request):
-    changes = json.loads(pull_request({"prompt": WITH_CARD}, merged=False)().uploaded["diff.json"])
+    changes = json.loads(pull_request({"prompt": WITH_CARD}, branch="feature")().uploaded["diff.json"])
     assert (len(changes["added"]), changes["removed"]) == (1, [])
+
+
+def test_a_checkout_of_the_base_gives_a_diff_of_the_pull_request_and_no_other_mode(pull_request):
+    run = pull_request({"prompt": WITH_CARD}, branch="main")
+    job = run()
+    assert (job.outputs["exit-code"], CARD_RULE in job.summary, "invent a price" in job.summary) == ("1", True, False)
+    job = run(mode="verify")
+    assert (job.outputs["exit-code"], "not the pull request's" in job.summary) == ("3", True)
+
+
+def test_other_actions_are_pinned_by_commit():
+    used = [step["uses"] for step in ACTION["runs"]["steps"] if "uses" in step]
+    assert used and all(re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", name) for name in used)
 
 
 @pytest.mark.slow

@@ -234,6 +234,16 @@ def test_links_are_followed_as_they_were_at_the_ref(shop):
     assert listed(shop) == {"added": [CARD_RULE], "newUncovered": [CARD_RULE], "newlyUnprotected": [SECRET_RULE]}
 
 
+def test_files_marked_export_ignore_are_read_and_a_link_out_of_the_commit_is_not(shop):
+    shop.write(".gitattributes", "evals export-ignore\n")
+    shop.write("../outside.md", CARD_RULE)
+    (shop.folder / "second.md").symlink_to(shop.folder.parent / "outside.md")
+    commit()
+    shop.setup(evals=EVALS[1:])
+    assert listed(shop) == {"newlyUnprotected": [SECRET_RULE]}
+    assert "prompt-new" in warnings(shop, "HEAD", "--prompt", "second.md")
+
+
 @pytest.mark.parametrize("name", ["causeval.yaml", "evals/suite.yaml"])
 def test_a_file_that_was_broken_at_the_old_ref_is_a_warning(shop, name):
     shop.write(name, "evals: [")

@@ -9,8 +9,7 @@ from causeval.errors import UsageError
 from causeval.model.base import Notice
 from causeval.model.evals import Eval
 from causeval.project.evals import Suite
-from causeval.prompts.code.javascript import SUFFIXES
-from causeval.suites.base import CommitFiles, ProjectUnderTest, RunCost
+from causeval.suites.base import PlaceAtCommit, ProjectUnderTest, RunCost
 from causeval.suites.javascript.arguments import Arguments, parse
 from causeval.suites.javascript.runner import JavaScriptRunner, Tool
 from causeval.suites.javascript.source import JOIN, WrittenTest, as_evals, read_tests, test_files
@@ -48,15 +47,10 @@ class VitestAdapter(ListingAdapter):
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
         return cost_of_picking(project, len(suite.evals), most_requests)
 
-    def export(self, commit: CommitFiles, root: Path, root_at_commit: Path) -> list[Path]:
+    def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> str | None:
+        """Its paths are relative to the root, so in the copy they lead to the copy."""
         folder = root_at_commit / self._arguments(root).folder.relative_to(root)
-        commit.file(folder / "package.json")
-        copies = {commit.tree(folder, f"*{suffix}") for suffix in SUFFIXES}
-        return [copy for copy in copies if copy.exists()]
-
-    def argument_for(self, copies: Sequence[Path], root: Path) -> str:
-        """Its paths are relative to the root, so among the copies they lead to the copies."""
-        return str(getattr(self.options, self.tool))
+        return str(getattr(self.options, self.tool)) if place(folder).exists() else None
 
     def _arguments(self, root: Path) -> Arguments:
         return parse(f"--{self.tool}", getattr(self.options, self.tool), root)

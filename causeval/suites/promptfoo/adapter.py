@@ -14,7 +14,7 @@ from causeval.model.base import Notice
 from causeval.project.evals import Suite
 from causeval.prompts.loading import load_prompt
 from causeval.redact import excerpt
-from causeval.suites.base import CommitFiles, Judging, ProjectUnderTest, RunCost, SuiteAdapter
+from causeval.suites.base import Judging, PlaceAtCommit, ProjectUnderTest, RunCost, SuiteAdapter
 from causeval.suites.promptfoo.config import FILE, Choice, PromptfooConfig
 from causeval.suites.promptfoo.runner import PromptfooRunner
 from causeval.suites.promptfoo.tests import Cases
@@ -78,11 +78,8 @@ class PromptfooAdapter(SuiteAdapter):
         workload = self.workload(project)
         return RunCost(*workload.most_per_request(), note=workload.note)
 
-    def export(self, commit: CommitFiles, root: Path, root_at_commit: Path) -> list[Path]:
-        config = Path(self.options.promptfoo or "")
-        # Its tests may be in any file beside it.
-        commit.tree(config if config.is_dir() else config.parent)
-        return [copy] if (copy := commit.place(config)).exists() else []
+    def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> Path | None:
+        return copy if (copy := place(Path(self.options.promptfoo or ""))).exists() else None
 
     def workload(self, project: ProjectUnderTest) -> Workload:
         config, choices = self._config, self._choices(project)

@@ -3,15 +3,14 @@
 import logging
 import os
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
 from causeval.model.base import Notice
 from causeval.project.evals import Suite
-from causeval.suites.base import CommitFiles, ProjectUnderTest, RunCost
+from causeval.suites.base import PlaceAtCommit, ProjectUnderTest, RunCost
 from causeval.suites.listing import ListingAdapter
 from causeval.suites.picking_runner import cost_of_picking
-from causeval.suites.pytest.arguments import SETTINGS_FILES, find_settings, parse, split
+from causeval.suites.pytest.arguments import find_settings, parse, split
 from causeval.suites.pytest.runner import PytestRunner
 from causeval.suites.pytest.source import read_suite
 
@@ -36,21 +35,11 @@ class PytestAdapter(ListingAdapter):
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
         return cost_of_picking(project, len(suite.evals), most_requests)
 
-    def export(self, commit: CommitFiles, root: Path, root_at_commit: Path) -> list[Path]:
-        arguments = parse(self._words(root), root)
-        targets = [each.partition("::")[0] for each in arguments.targets or ["."]]
-        paths = [Path(os.path.normpath(root_at_commit / each)) for each in targets]
-        for folder in {each for path in paths for each in (path, *path.parents)}:
-            for name in SETTINGS_FILES:
-                commit.file(folder / name)
-        if named := arguments.last("-c", "--config-file"):
-            commit.file(root_at_commit / named)
-        copies = [commit.file(path) or commit.tree(path, "*.py") for path in paths]
-        return [copy for copy in copies if copy.exists()]
-
-    def argument_for(self, copies: Sequence[Path], root: Path) -> str:
-        """Its paths are relative to the root, so among the copies they lead to the copies."""
-        return shlex.join(self._words(root))
+    def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> str | None:
+        """Its paths are relative to the root, so in the copy they lead to the copy."""
+        words = self._words(root)
+        targets = [target.partition("::")[0] for target in parse(words, root).targets or ["."]]
+        return shlex.join(words) if any(place(root_at_commit / target).exists() for target in targets) else None
 
     def _words(self, root: Path) -> list[str]:
         return split(self.options.pytest or "", root)

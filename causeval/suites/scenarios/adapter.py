@@ -15,7 +15,7 @@ from causeval.scenarios import ledger, panel
 from causeval.scenarios.loading import LoadedScenario, load_scenarios, require_places
 from causeval.scenarios.play import PlaySettings
 from causeval.scenarios.schema import Scenario
-from causeval.suites.base import CommitFiles, Judging, ProjectUnderTest, RunCost, SuiteAdapter
+from causeval.suites.base import Judging, PlaceAtCommit, ProjectUnderTest, RunCost, SuiteAdapter
 from causeval.suites.scenarios.runner import ScenarioRunner, most_calls
 
 
@@ -58,12 +58,8 @@ class ScenariosAdapter(SuiteAdapter):
         """It assumes the remote judge for every rubric, as no other makes more calls."""
         return RunCost(calls=max((most_calls(each.scenario, "remote") for each in self._loaded), default=1))
 
-    def export(self, commit: CommitFiles, root: Path, root_at_commit: Path) -> list[Path]:
-        path = Path(self.options.scenarios or "")
-        # A scenario may extend or import files anywhere.
-        commit.tree(commit.repository_top, "*.y*ml")
-        commit.file(path)
-        return [copy] if (copy := commit.place(path)).exists() else []
+    def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> Path | None:
+        return copy if (copy := place(Path(self.options.scenarios or ""))).exists() else None
 
 
 def check_ledger(path: Path) -> None:

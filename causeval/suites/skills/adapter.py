@@ -1,7 +1,5 @@
 """What it means to name a skill, or a folder of skills, in place of a prompt."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,12 +10,12 @@ from causeval.model.evals import Eval
 from causeval.model.runner import Runner
 from causeval.project.evals import Suite
 from causeval.project.options import DEFAULT_JOBS, Options, as_list
-from causeval.suites.base import CommitFiles, Judging, ProjectUnderTest, RunCost, SuiteAdapter
+from causeval.suites.base import Judging, PlaceAtCommit, ProjectUnderTest, RunCost, SuiteAdapter
 from causeval.suites.skills.agent import AgentWorker
 from causeval.suites.skills.cases import read_cases
 from causeval.suites.skills.chat import ChatWorker, Worker, system_message, user_message
-from causeval.suites.skills.finding import EVALS_FILE, evals_file, main_file, places_for_evals, skill_folders
-from causeval.suites.skills.material import REFERENCE_FOLDERS, SkillFiles, name_in, places_for_input
+from causeval.suites.skills.finding import EVALS_FILE, evals_file, main_file, skill_folders
+from causeval.suites.skills.material import SkillFiles
 from causeval.suites.skills.runner import SkillRunner
 from causeval.suites.skills.skill import Case, Skill, cases_of, evals_of, files_left_out, references_of, skill_names
 
@@ -97,28 +95,7 @@ class SkillsAdapter(SuiteAdapter):
             sizes |= dict.fromkeys(case.statements, (len(system.encode()), len(user.encode())))
         return RunCost(request_bytes=sizes)
 
-    def export(self, commit: CommitFiles, root: Path, root_at_commit: Path) -> list[Path]:
-        top = commit.repository_top
-        # Which files a skill may use depends on where its project starts.
-        copied_top = commit.place(top / ".git").parent
-        (copied_top / ".git").mkdir(parents=True, exist_ok=True)
-        named_evals = self._named_evals and commit.file(self._named_evals)
-        folders = [commit.tree(folder, "skill.md") for folder in self._named_folders]
-        copies = [copy for folder in folders for copy in skill_folders(folder)]
-        for copy in (each for each in copies if each.is_relative_to(copied_top)):
-            _export_skill(commit, top / copy.relative_to(copied_top), named_evals)
-        return [*copies, *([named_evals] if named_evals and copies else [])]
-
-    def argument_for(self, copies: Sequence[Path], root: Path) -> Sequence[Path]:
-        return copies
-
-
-def _export_skill(commit: CommitFiles, folder: Path, named_evals: Path | None) -> None:
-    for name in REFERENCE_FOLDERS:
-        commit.tree(folder / name)
-    path = named_evals or next(filter(None, map(commit.file, places_for_evals(folder))), None)
-    # If the file cannot be read, loading it says so.
-    with suppress(UsageError):
-        names = {name_in(entry) for case in read_cases(path).cases for entry in case.files} if path else set()
-        for place in (each for name in names if name for each in places_for_input(name, folder, commit.repository_top)):
-            commit.file(place) or commit.tree(place)
+    def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> list[Path] | None:
+        copies = [copy for folder in self._named_folders for copy in skill_folders(place(folder))]
+        named_evals = [place(self._named_evals)] if self._named_evals else []
+        return [*copies, *filter(Path.is_file, named_evals)] if copies else None
