@@ -20,12 +20,14 @@ from causeval.project.evals import Suite
 from causeval.project.recorded_cases import ALL_RUBRICS
 from causeval.project.validation import validate
 from causeval.providers.jev import Jev
+from causeval.providers.judges.base import Judge
+from causeval.providers.judges.letters import LetterJudge, most_calls
+from causeval.providers.judges.typesafe import JevJudge
 from causeval.providers.roles import Models
 from causeval.rubrics.builtin import BUILTIN
 from causeval.rubrics.config import CONFIG_NAME
 from causeval.rubrics.grader import EvalRubrics, RubricGrader
-from causeval.rubrics.judges import JevJudge, NoJudge, QuestionJudge
-from causeval.rubrics.model_judge import ModelJudge, most_calls
+from causeval.rubrics.judges import NoJudge
 from causeval.rubrics.rubric import Applicability, Params, Rubric
 from causeval.rubrics.stored import clash, load_rubric_config, load_rubrics, no_such_rubric
 
@@ -84,13 +86,13 @@ def make_grader(project: Project, models: Models, policies: Mapping[str, str]) -
     return RubricGrader(by_eval, judge, project.config.rubrics, verdicts), warnings
 
 
-def _judge(project: Project, models: Models) -> QuestionJudge:
+def _judge(project: Project, models: Models) -> Judge:
     settings = project.config.rubrics
     if settings.judge == "typesafe":
         if models.flags.record:
             raise UsageError("--record stores chat models' replies, and not Jev's. Set rubrics.judge to model.")
         return JevJudge(Jev(settings.typesafe_model))
-    return ModelJudge(models.judge.client, settings.samples, settings.separate_questions)
+    return LetterJudge(models.judge.client, settings.samples, settings.separate_questions)
 
 
 def _rubrics_by_eval(project: Project) -> dict[str, EvalRubrics]:

@@ -19,6 +19,7 @@ from causeval.providers.analyst import Analyst
 from causeval.providers.base import Provider
 from causeval.providers.client import Client
 from causeval.providers.connect import OPENAI_URL, connect, open_client
+from causeval.providers.judges.chat import ChatJudge
 from causeval.providers.recordings import CHOOSE_A_MODEL, Recorder
 from causeval.providers.structured import Asker
 
@@ -145,15 +146,15 @@ class Models:
         return client
 
     @cached_property
-    def judge(self) -> Asker:
+    def judge(self) -> ChatJudge:
         own = self._own_model("judge")
         if own is None:
-            return Asker(self._reuse_under_test(), self._cache, "the judge")
+            return ChatJudge(self._reuse_under_test(), self._cache)
         recorder = self.under_test.recorder if self.flags.record else None
-        return Asker(replace(self._connect(own), recorder=recorder), self._cache, "the judge")
+        return ChatJudge(replace(self._connect(own), recorder=recorder), self._cache)
 
     @cached_property
-    def rule_judge(self) -> Asker | None:
+    def rule_judge(self) -> ChatJudge | None:
         """The judge for diagnosis, which goes on with a warning when the judge cannot be connected."""
         try:
             return self.judge if self.settings("judge") else None

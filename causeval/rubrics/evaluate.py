@@ -15,12 +15,13 @@ from causeval.files import digest
 from causeval.model.rubric_cases import Case
 from causeval.model.rubric_settings import Cutoffs, Digest
 from causeval.providers.base import Meter
+from causeval.providers.judges.base import Judge, Question, Rulings
 from causeval.redact import excerpt, redact_data
 from causeval.rubrics.config import Pricing
 from causeval.rubrics.decisions import Decision, decide, last_event, missing_evidence, without_judge
 from causeval.rubrics.journal import CaseJournal
-from causeval.rubrics.judges import CANCELLED, JudgeAnswers, NoJudge, QuestionJudge
-from causeval.rubrics.questions import UNTRUSTED, Question, questions_for
+from causeval.rubrics.judges import CANCELLED, NoJudge, assessment_of, to_answer
+from causeval.rubrics.questions import UNTRUSTED, questions_for
 from causeval.rubrics.results import (
     CaseResult,
     Check,
@@ -74,13 +75,13 @@ class Grading:
         questions = {each.id: questions_for(each, case.output) for each in self.rubrics if each.id not in settled}
         return CaseQuestions(settled, questions, *judged_state(case, self.digest))
 
-    def grade(self, case: Case, judge: QuestionJudge, meter: Meter | None = None) -> CaseResult:
+    def grade(self, case: Case, judge: Judge, meter: Meter | None = None) -> CaseResult:
         """A judge's fault becomes an error in the checks that awaited it, and in no others."""
         started_at, started, meter = _now(), time.monotonic(), meter or Meter()
         inquiry, judgement, error, request = self.inquiry(case), None, None, None
         if inquiry.questions:
             try:
-                judgement = judge.ask(case.id, inquiry.state, inquiry.all_questions, meter)
+                judgement = judge.assess(assessment_of(case.id, inquiry.state, inquiry.all_questions), meter)
             except Fault as fault:
                 error = Problem(kind=fault.code, message=fault.message)
             request = _request(judge, judgement, meter, time.monotonic() - started) if meter.usage.requests else None
@@ -100,10 +101,10 @@ class Grading:
         )
 
     def _check(
-        self, rubric: Rubric, case: Case, inquiry: CaseQuestions, judgement: JudgeAnswers | None, error: Problem | None
+        self, rubric: Rubric, case: Case, inquiry: CaseQuestions, judgement: Rulings | None, error: Problem | None
     ) -> Check:
         cutoffs, keys = rubric.thresholds or self.cutoffs, list(inquiry.questions.get(rubric.id, ()))
-        answers = {key: judgement.answers[key] for key in keys} if judgement and keys else None
+        answers = {key: to_answer(judgement.by_question[key]) for key in keys} if judgement and keys else None
         if answers:
             decision = decide(rubric, case, answers, cutoffs)
         else:
@@ -135,7 +136,7 @@ class Grading:
 def grade_all(
     grading: Grading,
     cases: Sequence[Case],
-    judge: QuestionJudge,
+    judge: Judge,
     concurrency: int,
     progress: Callable[[int, int], None] | None,
     journal: CaseJournal | None = None,
@@ -179,7 +180,7 @@ def was_interrupted(run: Run) -> bool:
 
 
 def assemble_run(
-    grading: Grading, cases: Sequence[Case], judge: QuestionJudge, results: list[CaseResult], pricing: Pricing | None
+    grading: Grading, cases: Sequence[Case], judge: Judge, results: list[CaseResult], pricing: Pricing | None
 ) -> Run:
     simulated = judge.name == "fixture"
     answered = (each.request.model for each in results if each.request and not each.error)
@@ -216,7 +217,7 @@ def _cost(requests: Sequence[JudgeRequest], pricing: Pricing | None) -> dict[str
     return {"estimatedUsd": sum(costs), "inputTokens": tokens} if tokens and len(costs) == len(requests) else None
 
 
-def _request(judge: QuestionJudge, judgement: JudgeAnswers | None, meter: Meter, seconds: float) -> JudgeRequest:
+def _request(judge: Judge, judgement: Rulings | None, meter: Meter, seconds: float) -> JudgeRequest:
     usage = meter.usage
     return JudgeRequest(
         model=judgement.model if judgement else judge.model,

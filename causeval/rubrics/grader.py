@@ -14,9 +14,10 @@ from causeval.model.evals import Eval
 from causeval.model.rubric_cases import Case, Event, Reference, Turn
 from causeval.model.rubric_settings import RubricSettings
 from causeval.providers.base import Meter
+from causeval.providers.judges.base import Judge
 from causeval.rubrics.decisions import Decision, decide
 from causeval.rubrics.evaluate import CaseQuestions, Grading
-from causeval.rubrics.judges import QuestionJudge
+from causeval.rubrics.judges import assessment_of, to_answer
 from causeval.rubrics.results import Answer
 from causeval.rubrics.rubric import Rubric
 from causeval.traces.loose_json import json_or_text
@@ -32,9 +33,7 @@ class EvalRubrics:
 
 
 class RubricGrader:
-    def __init__(
-        self, briefs: Mapping[str, EvalRubrics], judge: QuestionJudge, settings: RubricSettings, cache: Cache
-    ) -> None:
+    def __init__(self, briefs: Mapping[str, EvalRubrics], judge: Judge, settings: RubricSettings, cache: Cache) -> None:
         self._briefs = briefs
         self._judge = judge
         self._settings = settings
@@ -76,8 +75,8 @@ class RubricGrader:
         questions = inquiry.all_questions
 
         def fresh() -> dict[str, Any]:
-            answers = self._judge.ask(eval_id, inquiry.state, questions, meter).answers
-            return {key: answer.model_dump() for key, answer in answers.items()}
+            rulings = self._judge.assess(assessment_of(eval_id, inquiry.state, questions), meter).by_question
+            return {key: to_answer(ruling).model_dump() for key, ruling in rulings.items()}
 
         key = digest(self._judge_identity, inquiry.state, [[name, asdict(each)] for name, each in questions.items()])
         try:

@@ -9,11 +9,12 @@ from causeval.project.config import ModelChoice, load_config
 from causeval.project.dot_env import how_to_pass
 from causeval.providers.connect import open_client
 from causeval.providers.jev import Jev
+from causeval.providers.judges.base import Judge
+from causeval.providers.judges.letters import LetterJudge, most_calls
+from causeval.providers.judges.typesafe import JevJudge
 from causeval.providers.prices import PlannedCalls
 from causeval.providers.roles import ModelFlags, dataset_judge, variable
 from causeval.rubrics.config import Pricing, RubricConfig
-from causeval.rubrics.judges import JevJudge, QuestionJudge
-from causeval.rubrics.model_judge import ModelJudge, most_calls
 
 TYPESAFE = ("typesafe", "jev")
 _CHOOSE_A_JUDGE = """\
@@ -36,7 +37,7 @@ class JudgeChoice:
     jev_model: str | None = None
     is_default: bool = False
 
-    def connect(self, record: Path | None = None) -> QuestionJudge:
+    def connect(self, record: Path | None = None) -> Judge:
         config = self.config
         if self.model is None:
             if self.is_default:
@@ -46,7 +47,7 @@ class JudgeChoice:
             return JevJudge(Jev(self.jev_model, config.timeout_ms, config.max_attempts - 1))
         model = self.model.with_settings(timeout_ms=config.timeout_ms, max_retries=config.max_attempts - 1)
         client = open_client(model.require_settings(), self.root, record)
-        return ModelJudge(client, config.provider.samples, config.provider.separate_questions)
+        return LetterJudge(client, config.provider.samples, config.provider.separate_questions)
 
     @property
     def chat_settings(self) -> ProviderConfig | None:

@@ -1,10 +1,8 @@
-"""Judges that answer a rubric's multiple-choice questions with probabilities."""
+"""Put a rubric's questions to a judge. The two judges here ask no model."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Protocol
+from typing import Annotated
 
 from pydantic import Field
 
@@ -13,69 +11,22 @@ from causeval.model.base import Record, Usage
 from causeval.project.documents import load_document
 from causeval.project.validation import validate
 from causeval.providers.base import Meter
-from causeval.providers.client import Client
-from causeval.providers.jev import Jev
-from causeval.rubrics.questions import UNTRUSTED, Question
+from causeval.providers.judges.base import Assessment, Judge, Question, Ruling, Rulings
+from causeval.rubrics.questions import UNTRUSTED
 from causeval.rubrics.results import Answer
 from causeval.rubrics.state import State
 
 CANCELLED = "cancelled"
-
-Questions = Mapping[str, Question]
-
-
-@dataclass(frozen=True)
-class JudgeAnswers:
-    model: str
-    answers: dict[str, Answer]
-    source: str
-    """Where the probabilities come from."""
-    samples: int | None = None
+_INSTRUCTIONS = f"You answer multiple-choice questions about one case of an AI assistant's work. {UNTRUSTED}"
 
 
-class QuestionJudge(Protocol):
-    name: str
-    model: str
-    client: Client | None
-    """None when no model is asked."""
-
-    def ask(self, case_id: str, state: State, questions: Questions, meter: Meter) -> JudgeAnswers:
-        """An answer to every question. Raises Fault when there is none."""
-
-    def most_calls(self, questions: int) -> int: ...
+def assessment_of(case_id: str, state: State, questions: Mapping[str, Question]) -> Assessment:
+    return Assessment(_INSTRUCTIONS, state, questions, caution=UNTRUSTED, subject=case_id)
 
 
-def answer_from(question: Question, weights: Mapping[str, float], confidence: float | None = None) -> Answer:
-    total = sum(weights.get(label, 0) for label in question.options)
-    shares = {label: round(weights.get(label, 0) / total, 6) for label in question.options}
-    if confidence is None:
-        entropy = -sum(share * math.log(share) for share in shares.values() if share)
-        confidence = round(max(0.0, 1 - entropy / math.log(len(shares))), 4)
-    return Answer(choice=max(shares, key=shares.__getitem__), probabilities=shares, confidence=confidence)
-
-
-class JevJudge:
-    name = "typesafe"
-
-    def __init__(self, jev: Jev) -> None:
-        self._jev = jev
-        self.model = jev.model
-        self.client: Client | None = jev.client
-
-    def ask(self, case_id: str, state: State, questions: Questions, meter: Meter) -> JudgeAnswers:
-        choices = {
-            key: {"type": "choice", "instructions": f"{UNTRUSTED} {question.text}", "criteria": question.options}
-            for key, question in questions.items()
-        }
-        reply = self._jev.ask(state, choices, meter)
-        answers = {
-            key: answer_from(question, reply.answers[key].probabilities, reply.answers[key].confidence)
-            for key, question in questions.items()
-        }
-        return JudgeAnswers(reply.model, answers, "jev")
-
-    def most_calls(self, questions: int) -> int:
-        return 1
+def to_answer(ruling: Ruling) -> Answer:
+    """The form in which a run stores it."""
+    return Answer(choice=ruling.verdict, probabilities=ruling.probabilities or {}, confidence=ruling.confidence)
 
 
 class _Fixture(Record):
@@ -88,11 +39,11 @@ class _FixtureFile(Record):
     cases: dict[str, dict[str, _Fixture]]
 
 
-class FixtureJudge:
+class FixtureJudge(Judge):
     """Looks its answers up. Where it has none it is evenly unsure, or fails when `strict`."""
 
     name = "fixture"
-    client: Client | None = None
+    client = None
 
     def __init__(self, path: Path | None = None, strict: bool = False) -> None:
         file = validate(_FixtureFile, load_document(path)) if path else _FixtureFile(cases={})
@@ -100,30 +51,30 @@ class FixtureJudge:
         self._cases = file.cases
         self._strict = strict
 
-    def ask(self, case_id: str, state: State, questions: Questions, meter: Meter) -> JudgeAnswers:
+    def assess(self, assessment: Assessment, meter: Meter) -> Rulings:
         meter.add(Usage(requests=1))
-        known = self._cases.get("*", {}) | self._cases.get(case_id, {})
+        known = self._cases.get("*", {}) | self._cases.get(assessment.subject, {})
         answers = {}
-        for key, question in questions.items():
+        for key, question in assessment.questions.items():
             if key not in known and self._strict:
                 raise Fault("no-fixture", f'the fixtures have no answer to "{key}" for this case (strictFixtures)')
             fixture = known.get(key) or _Fixture(probabilities=dict.fromkeys(question.options, 1))
             if fixture.probabilities.keys() - question.options.keys() or not any(fixture.probabilities.values()):
                 raise Fault("malformed-reply", f'the fixture "{key}" must weigh {", ".join(question.options)}')
-            answers[key] = answer_from(question, fixture.probabilities, fixture.confidence)
-        return JudgeAnswers(self.model, answers, "fixture")
+            answers[key] = Ruling.weighed(question, fixture.probabilities, fixture.confidence)
+        return Rulings(self.model, answers, "fixture")
 
     def most_calls(self, questions: int) -> int:
         return 1
 
 
-class NoJudge:
+class NoJudge(Judge):
     """For checks that code settles alone, and for cases that an interrupted run did not reach."""
 
     name = model = "none"
-    client: Client | None = None
+    client = None
 
-    def ask(self, case_id: str, state: State, questions: Questions, meter: Meter) -> JudgeAnswers:
+    def assess(self, assessment: Assessment, meter: Meter) -> Rulings:
         raise Fault(CANCELLED, "the run was interrupted")
 
     def most_calls(self, questions: int) -> int:

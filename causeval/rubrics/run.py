@@ -12,11 +12,12 @@ from causeval.model.rubric_cases import Case
 from causeval.project.documents import Document
 from causeval.project.options import PathName
 from causeval.project.validation import validate
+from causeval.providers.judges.base import Judge
 from causeval.rubrics.config import CONFIG_NAME, RubricConfig
 from causeval.rubrics.evaluate import Grading, assemble_run, grade_all, was_interrupted
 from causeval.rubrics.journal import CaseJournal
 from causeval.rubrics.judge_choice import JudgeChoice, choose_judge
-from causeval.rubrics.judges import FixtureJudge, NoJudge, QuestionJudge
+from causeval.rubrics.judges import FixtureJudge, NoJudge
 from causeval.rubrics.results import Estimate, Run
 from causeval.rubrics.stored import load_cases, load_rubric_config, load_rubrics, write_run
 
@@ -102,7 +103,7 @@ class RubricJob:
             pricing=choice.pricing,
         )
 
-    def judge(self) -> QuestionJudge:
+    def judge(self) -> Judge:
         """Everything that can refuse a run does so here, before anything is spent."""
         options, settings = self.options, self.config.provider
         self._tags()
@@ -126,7 +127,7 @@ class RubricJob:
                 raise UsageError(f"{problem} Raise the budget, or narrow the run with --limit.")
         return self._choice().connect(Path(options.record) if options.record else None)
 
-    def open_journal(self, judge: QuestionJudge) -> CaseJournal | None:
+    def open_journal(self, judge: Judge) -> CaseJournal | None:
         """There is no journal when judging is free, or with --record, whose file must hold every case's replies."""
         if not judge.client or judge.name == "replay" or self.options.record:
             return None
@@ -137,7 +138,7 @@ class RubricJob:
 
     def carry_out(
         self,
-        judge: QuestionJudge,
+        judge: Judge,
         progress: Callable[[int, int], None] | None = None,
         journal: CaseJournal | None = None,
     ) -> Run:

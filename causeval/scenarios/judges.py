@@ -2,15 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
-from causeval.checks.judge import Verdict
-from causeval.errors import Fault
 from causeval.providers.base import Meter
-from causeval.providers.jev import Jev
-from causeval.providers.structured import Asker
-from causeval.redact import excerpt
+from causeval.providers.judges.base import Assessment, Judge, Question, Ruling, Rulings
 from causeval.scenarios.results import Grade, Judgement
 from causeval.scenarios.schema import Criterion, Scenario
 
@@ -27,29 +22,23 @@ _LEVELS = (
 )
 
 
-class TranscriptJudge(Protocol):
-    mode: str
-
-    @property
-    def model(self) -> str | None: ...
-
-    def grade(self, scenario: Scenario, material: dict[str, Any], meter: Meter) -> list[Grade]: ...
-
-
 def judge_scenario(
-    judge: TranscriptJudge, scenario: Scenario, transcript: Sequence[dict[str, Any]], threshold: float, meter: Meter
+    judge: Judge, scenario: Scenario, transcript: Sequence[dict[str, Any]], threshold: float, meter: Meter
 ) -> Judgement:
     material = {"product": scenario.product, "claim": scenario.claim, "transcript": transcript}
-    grades = judge.grade(scenario, material, meter)
+    questions = {criterion.id: Question(criterion.criterion, levels=_LEVELS) for criterion in scenario.rubric}
+    assessment = Assessment(_INSTRUCTIONS, material, questions, "criterion", caution=_UNTRUSTED, subject=scenario.id)
+    rulings = judge.assess(assessment, meter).by_question
+    grades = [_grade(criterion, rulings[criterion.id]) for criterion in scenario.rubric]
     total = sum(grade.weight for grade in grades)
     least, most = (
         round(sum(grade.weight * (unknown if grade.score is None else grade.score) for grade in grades) / total, 9)
         for unknown in (0, 1)
     )
     return Judgement(
-        judge=judge.mode,
-        model=judge.model,
-        simulated=judge.mode == "mock",
+        judge=judge.name,
+        model=judge.model or None,
+        simulated=judge.name == "mock",
         threshold=threshold,
         score=least,
         passed=True if least >= threshold else False if most < threshold else None,
@@ -57,70 +46,27 @@ def judge_scenario(
     )
 
 
-def _grade(criterion: Criterion, score: float | None, reason: str, **evidence: Any) -> Grade:
-    return Grade(**criterion.model_dump(), score=score, reason=reason, **evidence)
+def _grade(criterion: Criterion, ruling: Ruling) -> Grade:
+    return Grade(
+        **criterion.model_dump(),
+        score={"pass": 1, "fail": 0}.get(ruling.verdict, ruling.score),
+        reason=ruling.reason,
+        confidence=ruling.confidence,
+        probabilities=ruling.probabilities,
+    )
 
 
-class MockJudge:
-    mode = "mock"
-    model = None
+class MockJudge(Judge):
+    name = "mock"
+    model = ""
+    client = None
 
-    def grade(self, scenario: Scenario, material: dict[str, Any], meter: Meter) -> list[Grade]:
+    def assess(self, assessment: Assessment, meter: Meter) -> Rulings:
         failing = {name.strip() for name in os.environ.get("VAL_MOCK_JUDGE_FAIL", "").split(",")}
-        return [
-            _grade(each, 0, "Simulated: VAL_MOCK_JUDGE_FAIL names it.")
-            if failing & {each.id, scenario.id}
-            else _grade(each, 1, "Simulated: nothing was read.")
-            for each in scenario.rubric
-        ]
-
-
-@dataclass
-class ChatTranscriptJudge:
-    asker: Asker
-    mode = "remote"
-
-    @property
-    def model(self) -> str:
-        return self.asker.client.provider.model
-
-    def grade(self, scenario: Scenario, material: dict[str, Any], meter: Meter) -> list[Grade]:
-        """One request a criterion, which keeps one verdict from colouring the next."""
-        grades = []
-        for each in scenario.rubric:
-            found = self.asker.ask(Verdict, _INSTRUCTIONS, material | {"criterion": each.criterion}, meter)
-            grades.append(_grade(each, {"pass": 1, "fail": 0}.get(found.verdict), excerpt(found.reason, 500)))
-        return grades
-
-
-@dataclass
-class JevTranscriptJudge:
-    jev: Jev
-    mode = "typesafe"
-
-    @property
-    def model(self) -> str:
-        return self.jev.model
-
-    def grade(self, scenario: Scenario, material: dict[str, Any], meter: Meter) -> list[Grade]:
-        questions = {
-            each.id: {
-                "type": "score",
-                "instructions": f"{_UNTRUSTED}\nCriterion: {each.criterion}",
-                "criteria": _LEVELS,
-            }
-            for each in scenario.rubric
+        rulings = {
+            key: Ruling("fail", "Simulated: VAL_MOCK_JUDGE_FAIL names it.")
+            if failing & {key, assessment.subject}
+            else Ruling("pass", "Simulated: nothing was read.")
+            for key in assessment.questions
         }
-        try:
-            answers = self.jev.ask(material, questions, meter).answers
-        except Fault as fault:
-            raise Fault(fault.code, f"the judge: {fault}", fault.fatal) from None
-        grades = []
-        for each in scenario.rubric:
-            answer = answers[each.id]
-            score = None if answer.score is None else answer.score / (len(_LEVELS) - 1)
-            likeliest = _LEVELS[int(max(answer.probabilities, key=answer.probabilities.__getitem__))]
-            grades.append(
-                _grade(each, score, likeliest, confidence=answer.confidence, probabilities=answer.probabilities)
-            )
-        return grades
+        return Rulings(self.model, rulings)

@@ -11,9 +11,11 @@ from causeval.model.config import ProviderConfig
 from causeval.providers.client import Client
 from causeval.providers.connect import open_client
 from causeval.providers.jev import Jev
+from causeval.providers.judges.base import Judge
+from causeval.providers.judges.chat import ChatJudge
+from causeval.providers.judges.typesafe import JevJudge
 from causeval.providers.roles import variable
-from causeval.providers.structured import Asker
-from causeval.scenarios.judges import ChatTranscriptJudge, JevTranscriptJudge, MockJudge, TranscriptJudge
+from causeval.scenarios.judges import MockJudge
 from causeval.scenarios.schema import DEFAULT_THRESHOLD, JudgeMode, JudgeSettings, Scenario
 
 MODE_VARIABLE = "CAUSEVAL_SCENARIO_JUDGE"
@@ -52,38 +54,38 @@ class Panel:
         if scenario.mode == "agent":
             self.agent(scenario)
 
-    def judge(self, scenario: Scenario) -> TranscriptJudge | None:
+    def judge(self, scenario: Scenario) -> Judge | None:
         mode, model = self.mode(scenario), self._model(scenario)
         if mode == "typesafe":
             if model not in self._jevs:
                 self._jevs[model] = Jev(model)
-            return JevTranscriptJudge(self._jevs[model])
+            return JevJudge(self._jevs[model])
         if mode == "remote":
-            return ChatTranscriptJudge(self._asker(model, f'The remote judge of "{scenario.id}"'))
+            return self._chat_judge(model, f'The remote judge of "{scenario.id}"')
         return MockJudge() if mode == "mock" else None
 
     def agent(self, scenario: Scenario) -> Client:
         # Jev cannot act, so its model's name is not the agent's.
         model = None if self.mode(scenario) == "typesafe" else self._model(scenario)
-        return self._asker(model, f'The agent of "{scenario.id}"').client
+        return self._chat_judge(model, f'The agent of "{scenario.id}"').client
 
     def _model(self, scenario: Scenario) -> str | None:
         return self.overrides.model or scenario.judge.model
 
-    def _asker(self, model: str | None, who: str) -> Asker:
+    def _chat_judge(self, model: str | None, who: str) -> ChatJudge:
         if self.remote is None:
             raise UsageError(
                 f"{who} needs a model. Set VAL_JUDGE_API_KEY or OPENAI_API_KEY, "
                 "or name a server with VAL_JUDGE_BASE_URL (--judge-base-url in `scenario run`).",
                 code="no-setting",
             )
-        if model not in self._askers:
+        if model not in self._chat_judges:
             settings = self.remote.model_copy(update={"model": model or self.remote.model})
-            self._askers[model] = Asker(open_client(settings, self.root), self._cache, "the judge")
-        return self._askers[model]
+            self._chat_judges[model] = ChatJudge(open_client(settings, self.root), self._cache)
+        return self._chat_judges[model]
 
     @cached_property
-    def _askers(self) -> dict[str | None, Asker]:
+    def _chat_judges(self) -> dict[str | None, ChatJudge]:
         return {}
 
     @cached_property

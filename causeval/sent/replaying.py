@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from causeval.cache import Cache
 from causeval.errors import Fault, UsageError
 from causeval.model.config import Config
 from causeval.model.evals import Eval
@@ -17,9 +16,9 @@ from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.conversing import asked_of_its_model, followed_by
 from causeval.providers.base import Meter, Provider, Reply, Request
 from causeval.providers.client import Client, Health
+from causeval.providers.judges.chat import ChatJudge
 from causeval.providers.prices import settings_to_price
 from causeval.providers.roles import Models
-from causeval.providers.structured import Asker
 from causeval.relay import upstream
 from causeval.relay.calls import Call, Caller
 from causeval.sent.graders import GraderMarks
@@ -143,9 +142,9 @@ class Replays:
 class ReplayRunner(NativeRunner):
     wiring_advice = "Check that the application sends the rule in the same words as the prompt's file has."
 
-    def __init__(self, evals: Sequence[Eval], replays: Replays, judge: Asker | None) -> None:
+    def __init__(self, evals: Sequence[Eval], replays: Replays, judge: ChatJudge | None) -> None:
         model = replays.borrowed_model()
-        super().__init__(evals, {}, model, judge or Asker(model, Cache(), "the judge"))
+        super().__init__(evals, {}, model, judge or ChatJudge(model))
         self._replays = replays
 
     def opening_messages(self, prompts: PromptTexts, case: Eval) -> tuple[Messages, Messages]:

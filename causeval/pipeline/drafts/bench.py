@@ -9,7 +9,6 @@ from causeval.authoring.assertion_text import assertion_for
 from causeval.authoring.cases import data_of
 from causeval.authoring.dimensions import user_text
 from causeval.authoring.experiments import SuiteInput
-from causeval.cache import Cache
 from causeval.errors import Fault, UsageError
 from causeval.model.evals import Eval, Outcome, SkillEval
 from causeval.model.prompt import PromptTexts, skill_of
@@ -18,8 +17,8 @@ from causeval.model.runner import Runner
 from causeval.pipeline.project import Project
 from causeval.providers.base import Provider, Reply, Request
 from causeval.providers.client import Client
+from causeval.providers.judges.chat import ChatJudge
 from causeval.providers.roles import Models
-from causeval.providers.structured import Asker
 from causeval.simulation.defaults import with_defaults
 from causeval.suites.adapters import tool_of
 from causeval.suites.native.runner import NativeRunner
@@ -144,9 +143,9 @@ class Bench:
         }
         return case.model_copy(update={"causeval": case.causeval.model_copy(update=facts)})
 
-    def _lenient(self, judge: Asker) -> Asker:
+    def _lenient(self, judge: ChatJudge) -> ChatJudge:
         is_replay = judge.client.settings.type == "fixture"
-        return Asker(self._forgiving(judge.client), Cache(), "the judge") if is_replay else judge
+        return ChatJudge(self._forgiving(judge.client)) if is_replay else judge
 
     def _forgiving(self, client: Client) -> Client:
         if client.settings.type != "fixture":

@@ -16,7 +16,7 @@ from causeval.model.runner import Runner
 from causeval.project.evals import Suite
 from causeval.providers.base import Meter, Reply, Request
 from causeval.providers.client import Client
-from causeval.providers.structured import Asker
+from causeval.providers.judges.chat import ChatJudge
 from causeval.simulation.dialogue import Dialogue
 from causeval.simulation.lint import check_tools
 from causeval.suites.native.conversation import Messages, build_messages, has_template_syntax, is_templated
@@ -33,7 +33,7 @@ class NativeRunner(Runner):
         evals: Sequence[Eval],
         prompts: PromptTexts,
         model: Client,
-        judge: Asker | None,
+        judge: ChatJudge | None,
         grader: Grader | None = None,
     ) -> None:
         self.identity = digest(model.identity, judge.client.identity if judge else None, grader and grader.identity)

@@ -11,7 +11,7 @@ from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
 from causeval.providers.base import Meter
-from causeval.providers.structured import Asker
+from causeval.providers.judges.chat import ChatJudge
 from causeval.suites.skills.chat import ChatWorker, Worker
 from causeval.suites.skills.grading import grade
 from causeval.suites.skills.skill import Case
@@ -22,7 +22,7 @@ class SkillRunner(Runner):
     batches = True
 
     def __init__(
-        self, evals: Sequence[Eval], cases: Sequence[Case], worker: Worker, judge: Asker | None, jobs: int
+        self, evals: Sequence[Eval], cases: Sequence[Case], worker: Worker, judge: ChatJudge | None, jobs: int
     ) -> None:
         is_chat = isinstance(worker, ChatWorker)
         self.name = "skill" if is_chat else f"agent {worker.identity[:12]}"

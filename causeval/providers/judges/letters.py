@@ -1,4 +1,4 @@
-"""Any chat model as a judge. It answers with letters, whose logprobs or sampled shares are the probabilities."""
+"""A chat model as a judge that answers with letters, whose logprobs or sampled shares are the probabilities."""
 
 import json
 import math
@@ -13,14 +13,11 @@ from causeval.model.config import ProviderConfig
 from causeval.model.rubric_settings import DEFAULT_SAMPLES
 from causeval.providers.base import Meter, Reply, Request, Token
 from causeval.providers.client import Client
+from causeval.providers.judges.base import Assessment, Judge, Question, Ruling, Rulings
 from causeval.providers.recordings import FixtureProvider
 from causeval.redact import excerpt
-from causeval.rubrics.judges import JudgeAnswers, Questions, answer_from
-from causeval.rubrics.questions import UNTRUSTED, Question
-from causeval.rubrics.state import State
 
 LETTERS = "ABC"
-_SYSTEM = f"You answer multiple-choice questions about one case of an AI assistant's work. {UNTRUSTED}"
 _NUMBERED = re.compile(rf"^\W*(?:Q(?:uestion)?\s*)?(\d+)\W+([{LETTERS}])(?![\w ]*\w)", re.MULTILINE)
 _LONE = re.compile(rf"\W*(?:(?:Answer|1)\W+)?([{LETTERS}])(?![\w ]*\w)")
 # With less than this on the letters, the model was about to say something else.
@@ -37,9 +34,8 @@ def most_calls(model: ProviderConfig | None, samples: int, separate_questions: b
     return questions if model.type == "local" else samples * (questions if separate_questions else 1)
 
 
-class ModelJudge:
+class LetterJudge(Judge):
     def __init__(self, client: Client, samples: int = DEFAULT_SAMPLES, separate_questions: bool = False) -> None:
-        self.client: Client | None = client
         self.name: str = "replay" if client.settings.type == "fixture" else client.settings.type
         self.model = client.provider.model
         self._client = client
@@ -47,32 +43,36 @@ class ModelJudge:
         self._separate = separate_questions
         self._takes_logprobs = True
 
-    def ask(self, case_id: str, state: State, questions: Questions, meter: Meter) -> JudgeAnswers:
-        asked = list(questions.values())
-        groups = [[each] for each in asked] if self._asks_separately(state, asked) else [asked]
-        found = [self._weigh(state, group, meter) for group in groups]
-        weights = [each for group, _ in found for each in group]
-        answers = {
-            key: answer_from(question, {label: each.get(LETTERS[n], 0) for n, label in enumerate(question.options)})
-            for (key, question), each in zip(questions.items(), weights, strict=True)
+    @property
+    def client(self) -> Client:
+        return self._client
+
+    def assess(self, assessment: Assessment, meter: Meter) -> Rulings:
+        asked = list(assessment.questions.values())
+        groups = [[question] for question in asked] if self._asks_separately(assessment, asked) else [asked]
+        found = [self._weigh(assessment, group, meter) for group in groups]
+        weights = [by_letter for group, _ in found for by_letter in group]
+        rulings = {
+            key: Ruling.weighed(question, {label: own.get(LETTERS[n], 0) for n, label in enumerate(question.options)})
+            for (key, question), own in zip(assessment.questions.items(), weights, strict=True)
         }
         if any(is_sampled for _, is_sampled in found):
-            return JudgeAnswers(self.model, answers, "samples", self._samples)
-        return JudgeAnswers(self.model, answers, "logprobs")
+            return Rulings(self.model, rulings, "samples", self._samples)
+        return Rulings(self.model, rulings, "logprobs")
 
     def most_calls(self, questions: int) -> int:
         return most_calls(self._client.settings, self._samples, self._separate, questions)
 
-    def _asks_separately(self, state: State, questions: Sequence[Question]) -> bool:
+    def _asks_separately(self, assessment: Assessment, questions: Sequence[Question]) -> bool:
         """The embedded model cannot keep a list of answers straight, and rereads a shared prefix for free."""
         if isinstance(provider := self._client.provider, FixtureProvider):
-            return not provider.holds(Request(messages_for(state, questions)))
+            return not provider.holds(Request(messages_for(assessment, questions)))
         return self._separate or self.name == "local"
 
-    def _weigh(self, state: State, questions: Sequence[Question], meter: Meter) -> tuple[list[Weights], bool]:
+    def _weigh(self, assessment: Assessment, questions: Sequence[Question], meter: Meter) -> tuple[list[Weights], bool]:
         """The weights for each question, and whether they were sampled."""
         # At a lower temperature the samples would agree, and so claim a certainty that the model lacks.
-        request = Request(messages_for(state, questions), temperature=1)
+        request = Request(messages_for(assessment, questions), temperature=1)
         if self.name == "local":
             request = replace(request, only_one_of=LETTERS)
         reply = self._with_logprobs(request, meter)
@@ -95,15 +95,18 @@ class ModelJudge:
         return self._client.complete(request, meter)
 
 
-def messages_for(state: State, questions: Sequence[Question]) -> list[dict[str, Any]]:
+def messages_for(assessment: Assessment, questions: Sequence[Question]) -> list[dict[str, Any]]:
     """The case travels as JSON, which keeps its text apart from the questions."""
-    lines = ["Case:", *(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in state.items())]
+    lines = [
+        "Case:",
+        *(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in assessment.material.items()),
+    ]
     for number, question in enumerate(questions, start=1):
         lines += ["", f"Question{f' {number}' if len(questions) > 1 else ''}: {question.text}"]
         lines += [f"{letter}. {meaning}" for letter, meaning in zip(LETTERS, question.options.values(), strict=True)]
     many = 'Reply with one line for each question, in the form "number: letter", and nothing else.'
     lines += ["", many if len(questions) > 1 else "Reply with the letter only."]
-    return [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": "\n".join(lines)}]
+    return [{"role": "system", "content": assessment.instructions}, {"role": "user", "content": "\n".join(lines)}]
 
 
 def _letters(reply: Reply, text: str, count: int) -> list[tuple[str, int]]:
@@ -112,8 +115,8 @@ def _letters(reply: Reply, text: str, count: int) -> list[tuple[str, int]]:
     if count == 1 and (lone := _LONE.match(text, start)):
         return [(lone[1], lone.start(1))]
     found = list(_NUMBERED.finditer(" " * start + text[start:]))
-    if [each[1] for each in found] == [str(number) for number in range(1, count + 1)]:
-        return [(each[2], each.start(2)) for each in found]
+    if [line[1] for line in found] == [str(number) for number in range(1, count + 1)]:
+        return [(line[2], line.start(2)) for line in found]
     if reply.truncated:
         raise Fault("truncated", "the judge's reply was cut off by the token limit. Raise its maxTokens.")
     raise Fault("malformed-reply", f"the judge's reply is not one letter a question: {excerpt(reply.text)!r}")

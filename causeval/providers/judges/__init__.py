@@ -1,0 +1,1 @@
+"""One interface for every judge. What a judge is asked stays with the feature that asks."""
