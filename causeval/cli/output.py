@@ -11,18 +11,14 @@ import typer
 from causeval.cli.progress import showing_progress
 from causeval.errors import UsageError
 from causeval.files import shown
-from causeval.model.report import Estimate, Report, SuiteRun
+from causeval.model.report import SMALL_BILL_USD, Estimate, Report, SuiteRun
 from causeval.pipeline.opening import open_project
 from causeval.project.options import Options
-from causeval.reports.estimate import print_estimate, summary
+from causeval.reports.estimate import print_estimate, summary, where_it_stops
 from causeval.reports.screen import Screen
 from causeval.reports.terminal import print_problems, print_report, print_suite_run
 from causeval.reports.wording import count
 from causeval.verifier.scheduler import Progress
-
-_ASK_ABOVE_USD = 2
-# Unsteady tests can take this many times what steady ones are expected to.
-_MARGIN = 3
 
 Result = Report | Estimate | SuiteRun
 
@@ -46,17 +42,16 @@ class Output:
             raise UsageError("Nothing was spent. Set a limit with --max-usd, or narrow the suite.")
 
     def _asks_about(self, usd: float) -> bool:
-        is_dear = min(usd, self._options.max_usd or math.inf) > _ASK_ABOVE_USD
+        is_dear = min(usd, self._options.max_usd or math.inf) > SMALL_BILL_USD
         return is_dear and not self._options.yes and sys.stdin is not None and sys.stdin.isatty()
 
     def announce(self, estimate: Estimate) -> None:
-        most = estimate.most.cost_usd or 0
-        if expected := estimate.forecast:
-            most = _MARGIN * (expected.cost_usd or 0) + (expected.own_cost_usd or 0)
-        most = min(most, self._options.max_usd or math.inf)
+        expected, ceiling = estimate.forecast, estimate.ceiling
+        most = min(ceiling.usd, self._options.max_usd or math.inf) if ceiling.usd < math.inf else 0
         asks = self._asks_about(most)
         if asks or not self._options.quiet:
-            Screen(stderr=True).line((summary(estimate), "dim"))
+            stop = "" if self.project.budget.is_limited else where_it_stops(estimate)
+            Screen(stderr=True).line((f"{summary(estimate)} {stop}".strip(), "dim"))
         if asks and not typer.confirm(f"It could cost up to ${most:,.2f}. Go on?", err=True):
             spent = "Only the first pass ran" if expected else "Nothing was spent"
             raise UsageError(f"{spent}. Set a limit with --max-usd, or narrow the run with --rule.")

@@ -1,118 +1,195 @@
-"""A limit on calls and dollars, kept by reserving before each call."""
+"""One command's limit on calls and dollars. All its jobs share it, from any thread.
+
+The limit is kept call by call. A model call is admitted before it is sent, holds the most that it can cost while it is
+under way, and is paid for when it ends. That goes for causeval's own calls and for a watched suite's.
+
+Runs are planned against the same limit. A run reserves its calls before it starts and settles when it ends, so that
+no work begins that is unlikely to finish. That is also how calls count which causeval cannot see.
+"""
 
 import math
 import threading
+from dataclasses import dataclass
 
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Usage
+
+# A call that is held back asks again this often.
+WAIT_SECONDS = 0.02
 
 
 def unknown_price(whose: str = "a model in use") -> UsageError:
     return UsageError(f"--max-usd cannot be kept, because {whose} has no known price. Use --max-calls instead.")
 
 
-class Budget:
-    def __init__(self, max_calls: int | None = None, max_usd: float | None = None, usd_per_call: float = 0) -> None:
-        self._max_calls = max_calls
-        self._max_usd = max_usd
-        self._usd_per_call = usd_per_call
-        self._calls = 0
-        self._usd = 0.0
-        self._reserved = 0
-        self._lock = threading.Lock()
-        self.ceiling = math.inf
-        """The estimate's most calls. It is set for a suite that may need runs which no estimate can foresee."""
-        self.usd_per_run: float | None = None
-        """Set for a watched suite. Its calls pay as they are made, so the price of a run serves only to plan."""
-        self._real_calls = 0
-        """`_calls` also counts the test runs that called no model, and lags behind a suite that is still running."""
-        self._held_usd = 0.0
+@dataclass(frozen=True)
+class Quote:
+    """What a request can cost. The two are equal when it states a token limit."""
 
-    def __reduce__(self) -> tuple[type["Budget"], tuple[int | None, float | None, float]]:
+    likely_usd: float = 0
+    most_usd: float = 0
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """What an estimate said that the rest of the command would stay within."""
+
+    calls: float = math.inf
+    usd: float = math.inf
+
+
+class Budget:
+    def __init__(self, max_calls: int | None = None, max_usd: float | None = None) -> None:
+        self.refusal: Fault | None = None
+        """Once a call is refused, so is every later one."""
+        self.usd_per_run: float | None = None
+        """What a run of a watched suite's test is likely to cost. Other runs are planned at the price of a call."""
+        self._max_calls = math.inf if max_calls is None else max_calls
+        self._max_usd = math.inf if max_usd is None else max_usd
+        self._ceiling = self._announced = Ceiling()
+        self._usd_per_call = 0.0
+        self._dearest_usd = 0.0
+        self._held_usd: list[float] = []
+        self._reserved_calls = 0
+        # Calls are counted one by one as they are made, and again by the runs that end. The first count misses the
+        # calls that cannot be seen, and the second lags behind, so the greater one stands.
+        self._admitted_calls = self._settled_calls = 0
+        self._paid_usd = self._settled_usd = 0.0
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[type["Budget"], tuple[float, float]]:
         """A copy has the limits, and has spent nothing."""
-        return Budget, (self._max_calls, self._max_usd, self._usd_per_call)
+        return Budget, (self._max_calls, self._max_usd)
 
     @property
     def is_limited(self) -> bool:
-        return self._max_calls is not None or self._max_usd is not None
+        """Whether the user set a limit."""
+        return min(self._max_calls, self._max_usd) < math.inf
 
     @property
     def limits_dollars(self) -> bool:
-        return self._max_usd is not None
+        return self._max_usd < math.inf
+
+    @property
+    def needs_quotes(self) -> bool:
+        return min(self._max_usd, self._ceiling.usd) < math.inf
+
+    def set_ceiling(self, ceiling: Ceiling) -> None:
+        self._announced = ceiling
+        self._ceiling = Ceiling(self._calls + ceiling.calls, self._usd + ceiling.usd)
+
+    def admit(self, quote: Quote) -> float | None:
+        """The dollars now held for the call, or None if it must wait for others to end and then ask again.
+
+        Raises Fault when there will never be room.
+        """
+        with self._lock:
+            self.refusal = self.refusal or self._refusal_of(quote)
+            if self.refusal:
+                raise Fault(*self.refusal.args)
+            held_usd = max(quote.most_usd, self._dearest_usd)
+            if self._held_usd and sum(self._held_usd) + held_usd > self._usd_left:
+                return None
+            self._admitted_calls += 1
+            self._held_usd.append(held_usd)
+            return held_usd
+
+    def pay(self, held_usd: float, cost_usd: float) -> None:
+        """End a call that was admitted."""
+        with self._lock:
+            self._held_usd.remove(held_usd)
+            self._paid_usd += cost_usd
+            self._dearest_usd = max(self._dearest_usd, cost_usd)
+
+    def pay_unadmitted(self, usage: Usage) -> None:
+        """Count model calls that were made without asking."""
+        with self._lock:
+            self._admitted_calls += usage.requests
+            self._paid_usd += usage.cost_usd or 0
+
+    def expect_price(self, usd_per_call: float) -> None:
+        with self._lock:
+            self._usd_per_call = max(self._usd_per_call, usd_per_call)
 
     def calls_left(self, of_runs: bool = False) -> float:
         """Reserved calls count as left, because they may yet cost less than was reserved."""
-        return min(self._left_by_calls(), self._left_by_dollars(of_runs))
+        return min(self._max_calls - self._calls, self._calls_affordable(of_runs))
 
     def calls_unreserved(self, of_runs: bool = False) -> float:
-        return min(self.calls_left(of_runs), self.ceiling - self._calls) - self._reserved
+        # A run under way has reserved its calls, so those of them that were admitted must not count a second time.
+        promised = max(self._admitted_calls, self._settled_calls + self._reserved_calls)
+        by_calls = min(self._max_calls, self._ceiling.calls) - promised
+        return min(by_calls, self._calls_affordable(of_runs) - self._reserved_calls)
+
+    def has_room(self, calls: int, usd: float = 0) -> bool:
+        return self._calls + calls <= self._max_calls and usd <= self._usd_left
 
     def reserve(self, calls: int, of_runs: bool = False) -> bool:
         """`of_runs` tells the runs of evals from the calls to a judge or an analyst."""
         with self._lock:
-            # Until one real bill is in, the price of a call is a guess, so calls go one at a time.
-            is_guessing = self._max_usd is not None and not self._calls and self._reserved
+            # Until one real bill is in, the price of a call is a guess, so runs go one at a time.
+            is_guessing = self.limits_dollars and not self._settled_calls and self._reserved_calls
             if is_guessing or calls > self.calls_unreserved(of_runs):
                 return False
-            if self.usd_per_run is not None and not of_runs:
-                if self._real_calls + calls > (self._max_calls or math.inf):
-                    return False
-                self._real_calls += calls
-            self._reserved += calls
+            self._reserved_calls += calls
             return True
 
     def settle(self, reserved: int, calls: int, usage: Usage) -> None:
-        """Release `reserved` calls, and charge the `calls` that were really made."""
+        """Release `reserved` calls, and count the `calls` that were really made."""
         with self._lock:
             cost = self._usd_per_call * calls if usage.cost_usd is None else usage.cost_usd
-            self._reserved -= reserved
-            self._calls += calls
-            self._usd += cost
-            self._usd_per_call = max(self._usd_per_call, cost / max(calls, 1))
+            self._reserved_calls -= reserved
+            self.settle_watched(calls, cost)
+            self.expect_price(cost / max(calls, 1))
 
-    def has_room(self, calls: int, usd: float = 0) -> bool:
-        return calls <= self._left_by_calls() and usd <= self._dollars_left()
-
-    def admit(self, most_usd: float = 0, held_usd: float = 0) -> Fault | None:
-        """Let one watched call through and set `held_usd` aside for it, or say why not."""
+    def settle_watched(self, calls: int, usd: float) -> None:
+        """Count what a watched run spent beyond the calls that it reserved."""
         with self._lock:
-            if self._real_calls >= (self._max_calls or math.inf):
-                return Fault("budget-spent", f"the budget (--max-calls {self._max_calls}) is spent", fatal=True)
-            if most_usd > self._dollars_left():
-                message = f"the budget (--max-usd {self._max_usd:g}) is spent: the next call can cost ${most_usd:.4f}"
-                return Fault("budget-spent", message, fatal=True)
-            self._real_calls += 1
-            self._held_usd += held_usd
-            return None
-
-    def pay(self, held_usd: float, usd: float, unadmitted_calls: int = 0) -> None:
-        """Charge a suite's calls that have ended."""
-        with self._lock:
-            self._held_usd -= held_usd
-            self._usd += usd
-            self._real_calls += unadmitted_calls
+            self._settled_calls += calls
+            self._settled_usd += usd
 
     def spent(self, next_run: int = 1) -> Fault:
-        """The fault that stops a run which has no room for its `next_run` calls."""
-        by_dollars = min(self._left_by_dollars(of_runs) for of_runs in (True, False))
-        if self.ceiling - self._calls < min(self._left_by_calls(), by_dollars):
-            limit = f"the estimate's {self.ceiling:,} calls"
-        elif self._left_by_calls() <= by_dollars:
-            limit = f"--max-calls {self._max_calls}"
-        else:
-            limit = f"--max-usd {self._max_usd:g}"
+        """The fault that stops a command which has no room for its `next_run` calls."""
+        affordable = min(self._calls_affordable(of_runs) for of_runs in (True, False))
+        is_out_of_calls = min(self._max_calls, self._ceiling.calls) - self._calls <= affordable
         why = f": the next run can take {next_run:,} calls" if next_run > 1 else ""
-        return Fault("budget-spent", f"the budget ({limit}) is spent{why}", fatal=True)
+        return self.refusal or self._fault(is_out_of_calls, why)
 
-    def expect_price(self, usd_per_call: float) -> None:
-        self._usd_per_call = max(self._usd_per_call, usd_per_call)
+    @property
+    def _calls(self) -> int:
+        return max(self._admitted_calls, self._settled_calls)
 
-    def _left_by_calls(self) -> float:
-        return math.inf if self._max_calls is None else self._max_calls - self._calls
+    @property
+    def _usd(self) -> float:
+        return max(self._paid_usd, self._settled_usd)
 
-    def _left_by_dollars(self, of_runs: bool) -> float:
+    @property
+    def _usd_left(self) -> float:
+        return min(self._max_usd, self._ceiling.usd) - self._usd
+
+    def _calls_affordable(self, of_runs: bool) -> float:
         price = self.usd_per_run if of_runs and self.usd_per_run is not None else self._usd_per_call
-        return self._dollars_left() / price if price else math.inf
+        if self.limits_dollars and price:
+            return self._usd_left / price
+        return math.inf if self._usd_left >= 0 else 0
 
-    def _dollars_left(self) -> float:
-        return math.inf if self._max_usd is None else self._max_usd - self._usd - self._held_usd
+    def _refusal_of(self, quote: Quote) -> Fault | None:
+        if self._admitted_calls >= min(self._max_calls, self._ceiling.calls):
+            return self._fault(is_out_of_calls=True)
+        # A ceiling is itself made of guesses, so only a real bill can show that it is about to be passed.
+        needed_usd = max(quote.likely_usd if self.limits_dollars else 0, self._dearest_usd)
+        # A call under way may end cheaply, but it cannot leave more than is left now.
+        if needed_usd > self._usd_left:
+            return self._fault(is_out_of_calls=False, why=f": the next call can cost ${needed_usd:.4f}")
+        return None
+
+    def _fault(self, is_out_of_calls: bool, why: str = "") -> Fault:
+        if is_out_of_calls and self._max_calls <= self._ceiling.calls:
+            message = f"the budget (--max-calls {self._max_calls}) is spent{why}"
+        elif is_out_of_calls:
+            message = f"the estimate's ceiling ({self._announced.calls:,} calls) is reached{why}. --max-calls sets another"
+        elif self.limits_dollars:
+            message = f"the budget (--max-usd {self._max_usd:g}) is spent{why}"
+        else:
+            message = f"the estimate's ceiling (${self._announced.usd:,.4f}) is reached{why}. --max-usd sets another"
+        return Fault("budget-spent", message, fatal=True)

@@ -1,10 +1,12 @@
 """The shape of report.json."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import Field
 
 from causeval.model.base import Notice, Record
+from causeval.model.budget import Ceiling
 from causeval.model.choices import Classification, Diagnosis, FailOn, Status
 from causeval.model.drafts import Draft, Gap
 from causeval.model.lock import Lock
@@ -249,6 +251,13 @@ class Forecast(Bounds):
     own_cost_usd: float | None
 
 
+# Unsteady tests can take this many times what steady ones are expected to.
+_MARGIN = 3
+# A run that stays below these is neither asked about nor stopped.
+SMALL_BILL_USD = 2
+_LOWEST_CEILING_CALLS = 1000
+
+
 class Estimate(Record):
     """What `causeval verify --dry-run --json` prints."""
 
@@ -262,6 +271,15 @@ class Estimate(Record):
     """What a suite like this one usually takes, with answers at full length. Only the pooled method gives it."""
     note: str | None = None
     """Why the runner takes more than one eval run for each that is needed."""
+
+    @property
+    def ceiling(self) -> Ceiling:
+        """Where a run with no budget stops. It is in calls when a watched suite has no known price."""
+        if self.forecast is None:
+            return Ceiling(usd=self.most.cost_usd or math.inf)
+        if self.forecast.cost_usd is None:
+            return Ceiling(calls=max(_MARGIN * self.forecast.calls + self.forecast.own_calls, _LOWEST_CEILING_CALLS))
+        return Ceiling(usd=max(_MARGIN * self.forecast.cost_usd + (self.forecast.own_cost_usd or 0), SMALL_BILL_USD))
 
 
 class SuiteRun(Record):

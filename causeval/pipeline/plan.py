@@ -7,7 +7,7 @@ from causeval.changes.lock.keeper import LockKeeper
 from causeval.changes.lock.links import with_locked_links
 from causeval.mapper.links import rejected_pairs
 from causeval.model.base import Usage
-from causeval.model.budget import Budget, unknown_price
+from causeval.model.budget import Budget, Ceiling, unknown_price
 from causeval.model.report import Estimate, credible
 from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
@@ -78,14 +78,16 @@ class Plan:
         return forecast(self.bounds, self.project.watcher, runner, lab, self.own_calls, self.options.jobs or 1)
 
     def budget(self, runner: Runner, expected: Estimate) -> Budget:
-        most, adapter, watcher = expected.most, self.project.adapter, self.project.watcher
-        if watcher:
-            budget = watcher.till.budget
-        else:
-            budget = Budget(self.options.max_calls, self.options.max_usd, (most.cost_usd or 0) / max(most.calls, 1))
-            budget.settle(0, sum(outcome.executions for outcome in runner.listing_run), Usage())
+        """The command's budget, told what to expect. With no limit from the user, the estimate's ceiling is one."""
+        most, adapter, budget = expected.most, self.project.adapter, self.project.budget
+        ceiling = Ceiling() if budget.is_limited else expected.ceiling
+        listed = sum(outcome.executions for outcome in runner.listing_run)
         if adapter and adapter.adds_unforeseen_runs:
-            budget.ceiling = most.calls
+            ceiling = replace(ceiling, calls=min(ceiling.calls, most.calls - listed))
+        if not self.project.watcher:
+            budget.expect_price((most.cost_usd or 0) / max(most.calls, 1))
+            budget.settle(0, listed, Usage())
+        budget.set_ceiling(ceiling)
         return budget
 
     def lab(

@@ -47,7 +47,8 @@ class Project:
     """The value of --runner."""
     lock: OpenedLock = field(default_factory=OpenedLock)
     watcher: Watcher | None = None
-    """It sees the model calls of a suite that is going to run, and holds the budget of the command."""
+    """It sees the model calls of a suite that is going to run."""
+    budget: Budget = field(default_factory=Budget)
     commands: dict[str, str] = field(default_factory=dict)
     """What its reports offer to run next."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -98,8 +99,9 @@ def load_project(
     files = _load_prompts(options, loaded, adapter, bool(is_watched and adapter and not adapter.needs_named_prompt))
     lock = lock or open_lock(None if options.lock is False else loaded.root / LOCK_NAME)
     project = Project(loaded, config, files, Suite([]), store, (), adapter, options.runner, lock)
+    project = replace(project, budget=Budget(options.max_calls, options.max_usd))
     if is_watched:
-        watcher = Watcher(config, Budget(options.max_calls, options.max_usd), announce)
+        watcher = Watcher(config, project.budget, announce)
         watcher.needed_for = watcher.needed_for if files else "finding its prompts"
         project = replace(project, watcher=watcher)
     suite, notices = (
@@ -111,7 +113,8 @@ def load_project(
 
 
 def open_models(project: Project, options: Options) -> Models:
-    return Models(project.loaded, _model_flags(options), None if options.no_cache else project.store.cache)
+    cache = None if options.no_cache else project.store.cache
+    return Models(project.loaded, _model_flags(options), cache, project.budget)
 
 
 def _model_flags(options: Options) -> ModelFlags:

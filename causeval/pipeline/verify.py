@@ -75,7 +75,6 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
         # The snapshot fixes the rules, their links and the first pass for the rest of the job.
         snapshot, selection = plan.snapshot, plan.selection
         if analyst:
-            analyst.budget = budget
             snapshot = take_snapshot(project, analyst)
             selection = select_rules(project, snapshot, options, analyst)
         snapshot = replace(snapshot, first_pass={outcome.eval_id: outcome for outcome in runner.listing_run})

@@ -11,13 +11,13 @@ from causeval.providers.structured import A, Asker
 
 
 class Analyst:
-    def __init__(self, asker: Asker, jobs: int) -> None:
+    def __init__(self, asker: Asker, jobs: int, budget: Budget) -> None:
         self.asker = asker
         self.meter = Meter()
         self.notices: list[Notice] = []
         self.answered = False
         self.fatal: Fault | None = None
-        self.budget = Budget()
+        self._budget = budget
         self._jobs = jobs
 
     def ask_each(self, shape: type[A], instructions: str, questions: Sequence[object]) -> list[A | None]:
@@ -35,20 +35,20 @@ class Analyst:
 
         # The first goes alone, so that a rejected key costs one request.
         answers = [ask(question) for question in questions[:1]]
-        pool = ThreadPoolExecutor(1 if self.budget.is_limited else self._jobs)
+        pool = ThreadPoolExecutor(1 if self._budget.is_limited else self._jobs)
         try:
             return answers + list(pool.map(ask, questions[1:]))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _ask_within_budget(self, shape: type[A], instructions: str, question: object) -> A:
-        if not self.budget.reserve(1):
-            raise self.budget.spent()
+        if not self._budget.reserve(1):
+            raise self._budget.spent()
         meter = Meter()
         try:
             return self.asker.ask(shape, instructions, question, meter)
         finally:
-            self.budget.settle(1, meter.usage.requests, meter.usage)
+            self._budget.settle(1, meter.usage.requests, meter.usage)
             self.meter.add(meter.usage)
 
     def warn(self, code: str, message: str, once: bool = False) -> None:

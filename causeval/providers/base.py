@@ -56,6 +56,10 @@ class Reply(Record):
     """The part of `cache_written_tokens` that is kept for an hour, which costs more again."""
     thinking_tokens: int = Field(default=0, exclude=True)
     """The part of `output_tokens` that went on reasoning, where the provider says."""
+    web_searches: int = Field(default=0, exclude=True)
+    """The searches that the provider ran for the model, and bills one by one."""
+    service_tier: str | None = Field(default=None, exclude=True)
+    """The tier that answered, which need not be the one that was asked for."""
     model: str | None = Field(default=None, exclude=True)
     """The model that answered, as the provider names it."""
     echo: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)

@@ -1,28 +1,28 @@
-"""Wraps any provider, once, with retries, usage and recording."""
+"""Wraps any provider, once, with retries, the budget, usage and recording."""
 
 import logging
-import random
 import re
 import threading
-import time
 from dataclasses import dataclass, field
+
+import tenacity
 
 from causeval.errors import Fault
 from causeval.files import digest
 from causeval.model.base import Usage
+from causeval.model.budget import WAIT_SECONDS, Budget, Quote
 from causeval.model.config import ProviderConfig
+from causeval.providers import prices
 from causeval.providers.base import Meter, Provider, Reply, Request
 from causeval.providers.caching import Warmer
 from causeval.providers.faults import TransientFault
-from causeval.providers.prices import cost_usd
 from causeval.providers.recordings import Recorder
 from causeval.providers.throttle import Throttle
 from causeval.redact import excerpt
 
 log = logging.getLogger("causeval")
 
-_FIRST_BACKOFF_SECONDS = 0.5
-_MAX_BACKOFF_SECONDS = 8.0
+_BACKOFF = tenacity.wait_exponential(multiplier=0.4, max=8) + tenacity.wait_random(0, 0.1)
 _MINUTE = 62
 _MOST_RETRIES = 14
 # The last form is for chat templates that open the block themselves.
@@ -51,6 +51,7 @@ class Client:
     settings: ProviderConfig
     health: Health = field(default_factory=Health)
     recorder: Recorder | None = None
+    budget: Budget = field(default_factory=Budget)
 
     @property
     def identity(self) -> str:
@@ -68,8 +69,6 @@ class Client:
             reply = self._send_with_retries(request, meter)
             self.health.warmer.has_seen_cache |= bool(reply.cached_tokens or reply.cache_written_tokens)
         self.health.answered = True
-        cost = cost_usd(self.settings, self.provider.model, reply.input_tokens, reply.output_tokens, reply)
-        meter.add(Usage(0, reply.input_tokens or 0, reply.output_tokens or 0, cost))
         if self.recorder:
             self.recorder.add(request, reply)
         if reply.withheld:
@@ -77,43 +76,91 @@ class Client:
         return reply.model_copy(update={"text": _REASONING.sub("", reply.text).encode(errors="replace").decode()})
 
     def _send_with_retries(self, request: Request, meter: Meter) -> Reply:
-        attempt, started = 0, time.monotonic()
-        while not self.health.fatal:
-            try:
-                return self._send(request, meter, attempt)
-            except TransientFault as fault:
-                # A few quick retries would all fall within the minute that the limit lasts.
-                outlasts_limit = (
-                    fault.is_per_minute and attempt < _MOST_RETRIES and time.monotonic() - started < _MINUTE
-                )
-                if attempt < self.settings.max_retries or (outlasts_limit and self.settings.max_retries):
-                    log.info("Waiting %.1f s to retry: %s", fault.retry_after, excerpt(fault.message, 100))
-                    self.health.stopped.wait(fault.retry_after)
-                    attempt += 1
-                elif fault.code == "unreachable" and not self.health.answered:
-                    self.health.stop(Fault(fault.code, f"{fault}. Is the server running?", fatal=True))
-                else:
-                    raise
-            except Fault as fault:
-                if not fault.fatal:
-                    raise
+        attempts = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(TransientFault),
+            wait=_seconds_to_wait,
+            stop=self._is_out_of_retries,
+            # A fatal fault in another thread ends the wait.
+            sleep=self._sleep,
+            before_sleep=_log_wait,
+            reraise=True,
+        )
+        try:
+            for attempt in attempts:
+                with attempt:
+                    reply = self._send(request, meter, attempt.retry_state)
+        except Fault as fault:
+            if fault.code == "unreachable" and not self.health.answered:
+                self.health.stop(Fault(fault.code, f"{fault}. Is the server running?", fatal=True))
+            elif fault.fatal:
                 self.health.stop(fault)
-        raise Fault(*self.health.fatal.args)
+            raise Fault(*self.health.fatal.args) if self.health.fatal else fault from None
+        return reply
 
-    def _send(self, request: Request, meter: Meter, attempt: int) -> Reply:
+    def _sleep(self, seconds: float) -> None:
+        self.health.stopped.wait(seconds)
+
+    def _is_out_of_retries(self, state: tenacity.RetryCallState) -> bool:
+        # A few quick retries would all fall within the minute that such a limit lasts.
+        if self.settings.max_retries and _fault_of(state).is_per_minute and (state.seconds_since_start or 0) < _MINUTE:
+            return state.attempt_number > max(_MOST_RETRIES, self.settings.max_retries)
+        return state.attempt_number > self.settings.max_retries
+
+    def _send(self, request: Request, meter: Meter, state: tenacity.RetryCallState) -> Reply:
         throttle = self.health.throttle
         with throttle.slot():
-            if self.health.fatal:
-                raise self.health.fatal
-            meter.add(Usage(requests=1))
             try:
-                reply = self.provider.send(request)
+                reply = self._send_within_budget(request, meter)
             except TransientFault as fault:
-                if fault.retry_after is None or (fault.is_per_minute and attempt and not fault.retry_after):
-                    backoff = min(_FIRST_BACKOFF_SECONDS * 2**attempt, _MAX_BACKOFF_SECONDS)
-                    fault.retry_after = backoff * random.uniform(0.75, 1)
+                # A limit for one minute that has asked for no wait once is not believed a second time.
+                is_repeated = fault.is_per_minute and state.attempt_number > 1
+                if fault.retry_after is None or (is_repeated and not fault.retry_after):
+                    fault.retry_after = _BACKOFF(state)
                 if fault.code == "rate-limited":
                     throttle.slow_down(fault.retry_after)
                 raise
             throttle.speed_up()
             return reply
+
+    def _send_within_budget(self, request: Request, meter: Meter) -> Reply:
+        quote = (self._quote(request) if self.budget.needs_quotes else None) or Quote()
+        held_usd = self._wait_for_room(quote)
+        usage = Usage(requests=1)
+        try:
+            reply = self.provider.send(request)
+            cost = prices.cost_usd(self.settings, self.provider.model, reply.input_tokens, reply.output_tokens, reply)
+            usage = Usage(1, reply.input_tokens or 0, reply.output_tokens or 0, cost)
+            return reply
+        except Fault as fault:
+            # The provider does not learn that we have left, so it writes and bills the whole answer.
+            if fault.code == "timeout" and (abandoned := self._quote(request)):
+                usage = Usage(requests=1, cost_usd=abandoned.likely_usd)
+            raise
+        finally:
+            meter.add(usage)
+            self.budget.pay(held_usd, quote.likely_usd if usage.cost_usd is None else usage.cost_usd)
+
+    def _wait_for_room(self, quote: Quote) -> float:
+        while not self.health.fatal:
+            if (held_usd := self.budget.admit(quote)) is not None:
+                return held_usd
+            self._sleep(WAIT_SECONDS)
+        raise Fault(*self.health.fatal.args)
+
+    def _quote(self, request: Request) -> Quote | None:
+        body = {"messages": request.messages, "tools": request.tools, "max_tokens": self.settings.max_tokens}
+        return prices.quote(self.settings, body | self.settings.extra_body)
+
+
+def _fault_of(state: tenacity.RetryCallState) -> TransientFault:
+    fault = state.outcome.exception() if state.outcome else None
+    assert isinstance(fault, TransientFault)
+    return fault
+
+
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    return _fault_of(state).retry_after or 0
+
+
+def _log_wait(state: tenacity.RetryCallState) -> None:
+    log.info("Waiting %.1f s to retry: %s", state.upcoming_sleep, excerpt(_fault_of(state).message, 100))

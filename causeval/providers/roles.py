@@ -10,6 +10,7 @@ from causeval import redact
 from causeval.cache import Cache
 from causeval.errors import UsageError
 from causeval.model.base import Notice
+from causeval.model.budget import Budget
 from causeval.model.config import ProviderConfig
 from causeval.project.config import LoadedConfig, ModelChoice
 from causeval.project.documents import Document
@@ -106,7 +107,8 @@ def _for_another_role(tested: ModelChoice, max_tokens: int | None = None) -> Mod
 class Models:
     """A project's models. Each role connects on first use, so a command needs only the keys that it uses."""
 
-    def __init__(self, loaded: LoadedConfig, flags: ModelFlags, cache_folder: Path | None = None) -> None:
+    def __init__(self, loaded: LoadedConfig, flags: ModelFlags, cache_folder: Path | None = None, budget: Budget | None = None) -> None:
+        self.budget = budget or Budget()
         self._notices: list[Notice] = []
         self._providers: list[Provider] = []
         self.cache_folder = cache_folder
@@ -183,7 +185,7 @@ class Models:
                 message = f"Heuristics stood in for the analysis model (--offline chooses them). {error}"
                 self._warn("analysis-unavailable", message)
                 return None
-        return Analyst(Asker(client, self._cache, "the analysis model"), self.flags.jobs or DEFAULT_JOBS)
+        return Analyst(Asker(client, self._cache, "the analysis model"), self.flags.jobs or DEFAULT_JOBS, self.budget)
 
     def drafter(self) -> Client:
         """The config's analysis model, or else the one under test."""
@@ -217,7 +219,7 @@ class Models:
                 "is sent, with the API's version of 2023. Newer models may still refuse it."
             )
             self._warn("config-key-ignored", message)
-        client = open_client(settings, self._loaded.root, record)
+        client = replace(open_client(settings, self._loaded.root, record), budget=self.budget)
         self._providers.append(client.provider)
         return client
 

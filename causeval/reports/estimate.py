@@ -1,5 +1,7 @@
 """An estimate in the terminal."""
 
+import math
+
 from causeval.model.report import Estimate, Forecast
 from causeval.reports.screen import Screen
 from causeval.reports.wording import count
@@ -49,6 +51,13 @@ def summary(estimate: Estimate) -> str:
         cost = f" and {dollars(expected.cost_usd)}" if expected.cost_usd else ""
         line += f" Expect about {count(expected.calls, 'call')}{cost}."
     return f"{line} {estimate.note}" if estimate.note else line
+
+
+def where_it_stops(estimate: Estimate) -> str:
+    ceiling = estimate.ceiling
+    if ceiling.usd < math.inf:
+        return f"It stops before it spends {'another ' * bool(estimate.forecast)}{dollars(ceiling.usd)}."
+    return f"It stops after {ceiling.calls:,} more calls." if ceiling.calls < math.inf else ""
 
 
 def print_estimate(screen: Screen, estimate: Estimate) -> None:

@@ -46,6 +46,8 @@ def read_reply(body: Any) -> Reply:
         cached_tokens=cache.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
         cache_written_tokens=cache.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0,
         thinking_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
+        web_searches=(usage.get("server_tool_use") or {}).get("web_search_requests") or 0,
+        service_tier=body.get("service_tier"),
         model=body.get("model"),
         echo=_echoed(message) | {"tool_calls": [_echoed(call) for call in calls]},
         tokens=_tokens(choice.get("logprobs") or {}),
@@ -58,7 +60,7 @@ def join_events(events: list[Json]) -> Json:
     body: Json = {"choices": [choice]}
     calls: dict[object, Json] = {}
     for event in events:
-        body |= {key: event[key] for key in ("model", "usage", "error") if event.get(key)}
+        body |= {key: event[key] for key in ("model", "service_tier", "usage", "error") if event.get(key)}
         for part in event.get("choices") or ():
             if part.get("index"):
                 continue

@@ -42,6 +42,7 @@ def read_reply(body: Any) -> Reply:
         output_tokens=usage.get("candidatesTokenCount", 0) + thinking if usage else None,
         cached_tokens=usage.get("cachedContentTokenCount") or 0,
         thinking_tokens=thinking,
+        web_searches=len((candidate.get("groundingMetadata") or {}).get("webSearchQueries") or ()),
         model=body.get("modelVersion"),
     )
 
@@ -49,14 +50,15 @@ def read_reply(body: Any) -> Reply:
 def join_events(events: list[Json]) -> Json:
     body: Json = {}
     parts: list[Json] = []
-    finish = None
+    finish = grounding = None
     for event in events:
         body |= event
         for candidate in event.get("candidates") or ():
             if not candidate.get("index"):
                 parts += (candidate.get("content") or {}).get("parts") or ()
                 finish = candidate.get("finishReason") or finish
-    return body | {"candidates": [{"content": {"parts": parts}, "finishReason": finish}]}
+                grounding = candidate.get("groundingMetadata") or grounding
+    return body | {"candidates": [{"content": {"parts": parts}, "finishReason": finish, "groundingMetadata": grounding}]}
 
 
 def _each(value: Any, place: Place) -> list[tuple[Json, Place]]:
