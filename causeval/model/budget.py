@@ -187,7 +187,9 @@ class Budget:
         if is_out_of_calls and self._max_calls <= self._ceiling.calls:
             message = f"the budget (--max-calls {self._max_calls}) is spent{why}"
         elif is_out_of_calls:
-            message = f"the estimate's ceiling ({self._announced.calls:,} calls) is reached{why}. --max-calls sets another"
+            message = (
+                f"the estimate's ceiling ({self._announced.calls:,} calls) is reached{why}. --max-calls sets another"
+            )
         elif self.limits_dollars:
             message = f"the budget (--max-usd {self._max_usd:g}) is spent{why}"
         else:

@@ -24,7 +24,7 @@ def with_first_pass(project: Project, options: Options, runner: Runner, plan: Pl
         prices = [replace(calls, count=1).cost_usd() for calls in plan.own_calls]
         if options.max_usd is not None and None in prices:
             raise unknown_price()
-        project.watcher.till.budget.expect_price(max(filter(None, prices), default=0))
+        project.watcher.budget.expect_price(max(filter(None, prices), default=0))
         links = credible(plan.snapshot.links, project.config.thresholds.mapping_confidence)
         eval_ids = watching.evals_to_watch(project, runner, plan.selection.rules, links)
     watching.take_first_pass(project, runner, eval_ids)

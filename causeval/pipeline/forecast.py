@@ -18,12 +18,12 @@ def forecast(
 ) -> Estimate:
     """`own_calls` are the most that causeval's judge and analysis model can be asked."""
     seen, rules = watcher.first_pass, watcher.rules
-    if not (seen and seen.calls and rules) or watcher.till.refusal:
+    if not (seen and seen.calls and rules) or watcher.budget.refusal:
         return bounds
     rehearsal = rehearse(lab, runner, rules.missing_from)
-    shared = watcher.till.usage_of(seen.unowned.calls)
+    shared = watcher.spending.usage_of(seen.unowned.calls)
     parts = [
-        (watcher.till.usage_of(seen.of(eval_id).calls), _passes(seen, rehearsal.runs, [eval_id]))
+        (watcher.spending.usage_of(seen.of(eval_id).calls), _passes(seen, rehearsal.runs, [eval_id]))
         for eval_id in seen.outcomes
     ]
     parts.append((shared, _passes(seen, rehearsal.runs, list(seen.outcomes))))

@@ -25,5 +25,5 @@ def scan(project: Project, options: Options) -> Report:
         folders = dict.fromkeys(root if path.resolve().is_relative_to(root) else path for path in named)
         report = report.model_copy(update={"suites": [suite for each in folders for suite in find_suites(each)]})
     if options.suggest:
-        report = suggest(project, models, report, found, options.max_calls, options.max_usd)
+        report = suggest(project, models, report, found)
     return publish(project, found, report)

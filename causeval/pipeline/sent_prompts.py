@@ -27,7 +27,7 @@ def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -
             raise UsageError(f"The suite must run once to show its prompts, but {fault.message.rstrip('.')}.") from None
     seen = watcher.first_pass or FirstPass()
     if not seen.calls:
-        raise UsageError(_why_no_call(seen, watcher.till.refusal))
+        raise UsageError(_why_no_call(seen, watcher.budget.refusal))
     tests = {path.resolve() for path in project.suite.files}
     tests |= {root / case.id.partition("::")[0] for case in project.suite.evals}
     paths = own_files(checkout_of(root), lambda _: True, DEPENDENCY_FOLDERS.__contains__)

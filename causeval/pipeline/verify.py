@@ -116,5 +116,5 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
         snapshot = snapshot.with_measured(conclusions.measured)
         report = assemble(project, models, snapshot, options.fail_on, verification)
         if options.suggest:
-            report = suggest(project, models, report, snapshot, options.max_calls, options.max_usd)
+            report = suggest(project, models, report, snapshot)
         return publish(project, snapshot, report)

@@ -21,7 +21,7 @@ def take_first_pass(project: Project, runner: Runner, eval_ids: Sequence[str]) -
     if not watcher or watcher.has_tried_first_pass or not eval_ids:
         return
     calls = sum(map(runner.most_calls, runner.executes(eval_ids)))
-    if not watcher.till.budget.has_room(calls * (1 if watcher.needed_for else _PASSES_IN_A_BUDGET)):
+    if not watcher.budget.has_room(calls * (1 if watcher.needed_for else _PASSES_IN_A_BUDGET)):
         return
     try:
         # If the tool gives no results, the runs that follow meet the same fault and report it rule by rule.
@@ -54,11 +54,11 @@ def follow_rules(project: Project, runner: Runner, rules: Sequence[Rule]) -> Rea
 
 def refusal_of(project: Project) -> Fault | None:
     """Set once the budget has had no room for one of the suite's calls."""
-    return project.watcher.till.refusal if project.watcher else None
+    return project.watcher.budget.refusal if project.watcher else None
 
 
 def usage_of(project: Project) -> Usage:
-    return project.watcher.till.usage if project.watcher else Usage()
+    return project.watcher.spending.usage if project.watcher else Usage()
 
 
 def is_cost_known(project: Project) -> bool:

@@ -133,7 +133,9 @@ def settings_to_price(
     It holds the config's price for the model of that name, or else the price in a section that names no model.
     """
     sections = (config.analysis, config.judge, config.provider)
-    prices = {section.model: section.price for section in sections if isinstance(section, ProviderConfig) and section.price}
+    prices = {
+        section.model: section.price for section in sections if isinstance(section, ProviderConfig) and section.price
+    }
     choices = {key: body[key] for key in _PRICE_CHOICES if body and key in body}
     price = prices.get(model) or prices.get(None)
     return ProviderConfig(type="compatible", model=model, baseURL=url, price=price, extra_body=choices)

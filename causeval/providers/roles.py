@@ -107,7 +107,9 @@ def _for_another_role(tested: ModelChoice, max_tokens: int | None = None) -> Mod
 class Models:
     """A project's models. Each role connects on first use, so a command needs only the keys that it uses."""
 
-    def __init__(self, loaded: LoadedConfig, flags: ModelFlags, cache_folder: Path | None = None, budget: Budget | None = None) -> None:
+    def __init__(
+        self, loaded: LoadedConfig, flags: ModelFlags, cache_folder: Path | None = None, budget: Budget | None = None
+    ) -> None:
         self.budget = budget or Budget()
         self._notices: list[Notice] = []
         self._providers: list[Provider] = []

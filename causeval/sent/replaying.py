@@ -121,8 +121,8 @@ class Replays:
         if self._is_orphan(call):
             own = self._models.under_test
             return replace(own, provider=_Substitute(own.provider, build, own.provider.model))
-        settings = settings_to_price(self._config, call.request.model, call.address)
-        return Client(_Resender(call, build, call.request.model), settings, self._health)
+        settings = settings_to_price(self._config, call.request.model, call.address, call.request.body)
+        return Client(_Resender(call, build, call.request.model), settings, self._health, budget=self._models.budget)
 
     def borrowed_model(self) -> Client:
         """The application's model, for causeval's own questions."""

@@ -99,7 +99,7 @@ class CopyRunner(Runner):
         self.identity = digest(self.name, identity, project.settings.model_dump(exclude={"independent_tests"}))[:16]
         self.companions = Companions()
         self.time_limit = TimeLimit(project.timeout_ms)
-        self.budget = project.watcher.till.budget if project.watcher else Budget()
+        self.budget = project.watcher.budget if project.watcher else Budget()
         self._charged: Counter[int] = Counter()
         self._started: Counter[int] = Counter()
         """By thread, the follow-up runs and the starts of the tool in the call that is under way."""

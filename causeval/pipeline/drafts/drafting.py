@@ -88,8 +88,9 @@ class DraftingJob:
         # Not cached: whoever asks again wants another draft.
         return Drafter(Asker(client, Cache(), "the drafter"), prompt)
 
-    def budget(self, spent: Usage, max_calls: int | None, max_usd: float | None) -> Budget:
-        client = self.drafter.client
+    def budget(self) -> Budget:
+        """The command's budget, told what a call is likely to cost."""
+        client, budget = self.drafter.client, self.project.budget
         roles: list[ProviderConfig | None] = [client.settings]
         roles += [self.models.settings("provider"), self.models.settings("judge")] if self.prove else []
         roles += [self.replays.borrowed_model().settings] if self.replays else []
@@ -97,11 +98,10 @@ class DraftingJob:
         planned = [
             PlannedCalls(each, 1, prompt + GUESSED_ANSWER_TOKENS, GUESSED_ANSWER_TOKENS) for each in roles if each
         ]
-        prices = [call.cost_usd() for call in planned] if max_usd else []
+        prices = [call.cost_usd() for call in planned] if budget.limits_dollars else []
         if None in prices:
             raise unknown_price()
-        budget = Budget(max_calls, max_usd, max(filter(None, prices), default=0))
-        budget.settle(0, spent.requests, spent)
+        budget.expect_price(max(filter(None, prices), default=0))
         return budget
 
     def carry_out(

@@ -30,9 +30,8 @@ def generate(project: Project, options: Options, prove: bool = True, progress: P
     project.store.prepare()
     project = _after_first_pass(project, models, options)
     job = DraftingJob(project, models, prove, replays_of(project, models, extract(project.files).rules))
-    budget = job.budget(watching.usage_of(project), options.max_calls, options.max_usd)
-    if analyst := models.analyst:
-        analyst.budget = budget
+    budget = job.budget()
+    analyst = models.analyst
     found = take_snapshot(project, analyst)
     if analyst and job.replays:
         # An analysis model numbers the rules in its own way.

@@ -56,9 +56,7 @@ def waiting_drafts(path: Path, report: Report) -> list[Draft]:
     return [to_draft(case, finder, current) for case in read_staged(path) if is_waiting(case)]
 
 
-def suggest(
-    project: Project, models: Models, report: Report, snapshot: Snapshot, max_calls: int | None, max_usd: float | None
-) -> Report:
+def suggest(project: Project, models: Models, report: Report, snapshot: Snapshot) -> Report:
     """`--suggest`: stage new drafts with what the job left of its budget, and add their cost to the report."""
     from causeval.pipeline.drafts.drafting import DraftingJob
 
@@ -71,7 +69,7 @@ def suggest(
         replays = replays_of(project, models, report.rules)
         job = DraftingJob(project, models, bool(replays) or report.run.runner == "native", replays)
         job.left_out = {each.rule_id for each in report.causal_results if each.classification == "not-run"}
-        job.carry_out(snapshot, (), [report, *earlier_reports(project)], job.budget(spent, max_calls, max_usd), None)
+        job.carry_out(snapshot, (), [report, *earlier_reports(project)], job.budget(), None)
     except UsageError as error:
         failure = Notice(code="suggest-failed", message=f"--suggest drafted nothing: {error}")
         return _warned(report, [*models.notices, failure])

@@ -58,7 +58,9 @@ def join_events(events: list[Json]) -> Json:
                 parts += (candidate.get("content") or {}).get("parts") or ()
                 finish = candidate.get("finishReason") or finish
                 grounding = candidate.get("groundingMetadata") or grounding
-    return body | {"candidates": [{"content": {"parts": parts}, "finishReason": finish, "groundingMetadata": grounding}]}
+    return body | {
+        "candidates": [{"content": {"parts": parts}, "finishReason": finish, "groundingMetadata": grounding}]
+    }
 
 
 def _each(value: Any, place: Place) -> list[tuple[Json, Place]]:

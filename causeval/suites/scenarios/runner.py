@@ -102,7 +102,7 @@ class ScenarioRunner(Runner):
                 outcome = self._play(prompts, scenario, run)
         except Fault as refusal:
             return replace(Outcome.lost(scenario.id, refusal), executions=0)
-        watcher.till.budget.pay(0, 0, unadmitted_calls=outcome.usage.requests)
+        watcher.budget.pay_unadmitted(outcome.usage)
         mutant = None if prompts == self._project.prompts else prompts
         advice = {scenario.id: self.wiring_advice}
         return watcher.weigh(run, {scenario.id: outcome}, mutant, {}, lambda _: advice)[scenario.id]

@@ -28,7 +28,7 @@ def take_first_pass(
         watcher.announce(len(set(executes(eval_ids))) or None)
     runs = _Runs(watcher, run, executes)
     first = runs.make(eval_ids, is_watched=True)
-    refusal = watcher.till.refusal
+    refusal = watcher.budget.refusal
     if refusal and refusal.code == NO_PRICE:
         raise UsageError(f"--max-usd cannot be kept: {refusal}. Nothing was spent on that model.")
     if not refusal and (broken := runs.broken_by_watching(first, eval_ids)):
@@ -38,9 +38,9 @@ def take_first_pass(
         raise first.fault
     if watcher.is_on:
         watcher.first_pass = first.seen
-        cost = watcher.till.usage_of(first.seen.calls).cost_usd or 0
-        watcher.till.budget.usd_per_run = cost / max(first.executions, len(first.seen.calls), 1)
-    if watcher.till.budget.limits_dollars and not refusal:
+        cost = watcher.spending.usage_of(first.seen.calls).cost_usd or 0
+        watcher.budget.usd_per_run = cost / max(first.executions, len(first.seen.calls), 1)
+    if watcher.budget.limits_dollars and not refusal:
         _require_every_call(first.seen)
     outcomes = dict(first.seen.outcomes)
     for eval_id in list(outcomes)[:1]:
@@ -93,7 +93,7 @@ class _Runs:
 
     def make(self, eval_ids: Sequence[str], is_watched: bool) -> _Made:
         watcher, seen, fault = self.watcher, FirstPass(), None
-        budget, foreseen = watcher.till.budget, len(self.executes(eval_ids))
+        budget, foreseen = watcher.budget, len(self.executes(eval_ids))
         reserved = foreseen if budget.reserve(foreseen, of_runs=True) else 0
         was_on, started = watcher.is_on, time.monotonic()
         watcher.is_on, watcher.recording = is_watched, seen
@@ -122,20 +122,20 @@ class _Runs:
                 return None
             again = self.make(wanted, is_watched)
             suspects = [each for each in suspects if again.passes(each) != is_watched]
-        if not suspects or self.watcher.till.refusal:
+        if not suspects or self.watcher.budget.refusal:
             return None
         return first.fault.message if first.fault else f"{suspects[0]}: {first.seen.unvoided[suspects[0]].detail}"
 
     def _has_room(self, first: _Made, wanted: Sequence[str], is_watched: bool) -> bool:
         """An unwatched run is taken to make the calls that the same tests made when they were watched."""
-        till, seen, tests = self.watcher.till, first.seen, self.executes(wanted) or list(first.seen.outcomes)
+        watcher, seen, tests = self.watcher, first.seen, self.executes(wanted) or list(first.seen.outcomes)
         calls = seen.unowned.calls + [call for eval_id in dict.fromkeys(tests) for call in seen.of(eval_id).calls]
-        usage = till.usage_of(calls)
-        if not till.budget.has_room(max(len(tests), len(calls)), usage.cost_usd or 0):
+        usage = watcher.spending.usage_of(calls)
+        if not watcher.budget.has_room(max(len(tests), len(calls)), usage.cost_usd or 0):
             return False
         if not is_watched:
-            till.count(calls)
-            till.budget.pay(0, usage.cost_usd or 0, unadmitted_calls=len(calls))
+            watcher.spending.settle(calls, len(tests))
+            watcher.budget.pay_unadmitted(usage)
         return True
 
 

@@ -16,7 +16,7 @@ _STORED_INPUT = ("cachedContent", "cached_content", "previous_response_id", "con
 
 def reach_of(watcher: Watcher, runner: Runner) -> Reach:
     seen, rules = watcher.first_pass, watcher.rules
-    if seen is None or rules is None or watcher.till.refusal:
+    if seen is None or rules is None or watcher.budget.refusal:
         return Reach()
     is_all_seen = all(each.cause in NOT_LIVE for each in seen.unwatched)
     if not (seen.calls or (seen.unwatched and is_all_seen)):
@@ -65,7 +65,9 @@ def _has_stored_input(call: Call) -> bool:
 
 def has_seen_all_spending(watcher: Watcher) -> bool:
     causes = [each.cause for missed in watcher.unwatched.values() for each in missed]
-    return watcher.is_on and bool(watcher.till.usage.requests or causes) and all(each in NOT_LIVE for each in causes)
+    return (
+        watcher.is_on and bool(watcher.spending.usage.requests or causes) and all(each in NOT_LIVE for each in causes)
+    )
 
 
 def warnings_of(watcher: Watcher) -> Iterator[Notice]:
@@ -81,8 +83,8 @@ def warnings_of(watcher: Watcher) -> Iterator[Notice]:
         else:
             message = f"A model call was not watched, because {CAUSES[cause]}, in {_names(tests)}."
             yield Notice(code="calls-not-watched", message=f"{message} Its errors and its cost cannot be seen.")
-    if guessed := watcher.till.guessed_calls:
-        message = f"Replies without token counts: {guessed:,}. Their tokens and cost are estimated from their length."
+    if guessed := watcher.spending.guessed_calls:
+        message = f"Calls that ended without token counts: {guessed:,}. Their tokens and cost are estimated."
         yield Notice(code="usage-estimated", message=message)
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from causeval.errors import Fault
-from causeval.model.base import Notice, Usage
+from causeval.model.base import Notice
 from causeval.model.budget import Budget
 from causeval.model.config import Config
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
+from causeval.relay.call_cap import RUNAWAY, CallCap
 from causeval.relay.calls import Call, Unwatched
-from causeval.relay.spending import Till
+from causeval.relay.spending import Spending
 from causeval.suites.watching import evidence
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.sightings import Sightings
@@ -54,7 +55,9 @@ class FirstPass(Sightings):
 
 class Watcher:
     def __init__(self, config: Config, budget: Budget, announce: Announce | None = None) -> None:
-        self.till = Till(config, budget)
+        self.budget = budget
+        self.spending = Spending(config, budget)
+        budget.usd_per_run = 0
         self.announce = announce
         self.is_on = True
         self.needed_for: str | None = "--max-usd" if budget.limits_dollars else None
@@ -82,19 +85,27 @@ class Watcher:
         if not self.is_on:
             yield WatchedRun()
             return
-        if self.till.refusal:
-            raise self.till.refusal
+        if self.budget.refusal:
+            raise self.budget.refusal
         # The relay's libraries take a while to load, and a scan has no need of them.
         from causeval.relay.watch import Watch
 
+        cap = CallCap(self.first_pass.calls, paid_calls) if self.first_pass else None
+
+        async def admit(call: Call) -> Fault | None:
+            return (cap.refusal_of(call) if cap else None) or await self.spending.admit(call)
+
         rewrite = self.rewrite_for(prompts) if self.rewrite_for else None
-        watch = Watch(scratch, rewrite=rewrite, admit=self.till.admit, on_call=self.till.pay, replayable=True)
+        watch = Watch(scratch, rewrite=rewrite, admit=admit, on_call=self.spending.pay, replayable=True)
         try:
             with watch:
                 yield WatchedRun(watch.environment, watch.calls, watch.unwatched)
+        except Fault as fault:
+            # An agent that swallows the refusal goes on looping until the run's time is up.
+            loops = (call.fault for call in watch.calls if call.fault and call.fault.code == RUNAWAY)
+            raise next(loops, fault) from None
         finally:
-            made = self.till.count(watch.calls).requests
-            self.till.budget.settle(0, max(0, made - paid_calls), Usage())
+            self.spending.settle(watch.calls, paid_calls)
 
     def weigh(
         self,
