@@ -19,7 +19,7 @@ from causeval.model.drafts import Provenance
 from causeval.model.evals import Eval, Expected, Outcome
 from causeval.model.rules import Rule
 from causeval.redact import excerpt, redact_data
-from causeval.verifier.trials import Inquiry, ModelCall
+from causeval.verifier.runs import Inquiry, ModelCall
 
 MALFORMED = "the answer was not the JSON that was asked for"
 _GRADES = get_args(Grade)

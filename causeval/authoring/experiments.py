@@ -16,7 +16,7 @@ from causeval.mapper.lexical import terms
 from causeval.model.evals import Eval, Expected
 from causeval.model.rules import Rule
 from causeval.redact import redact_data
-from causeval.verifier.trials import Inquiry, ModelCall
+from causeval.verifier.runs import Inquiry, ModelCall
 
 _MOST_SUITE_INPUTS = 3
 _MOST_CHECKS_TRIED = 2

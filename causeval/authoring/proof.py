@@ -16,7 +16,7 @@ from causeval.redact import excerpt
 from causeval.verifier.findings import Finding, to_result
 from causeval.verifier.judging import Knowledge, investigate
 from causeval.verifier.lab import Lab
-from causeval.verifier.trials import Inquiry, T, Trial, Variant
+from causeval.verifier.runs import Inquiry, Run, T, Variant
 
 _MOST_STORED_OUTPUT = 1000
 
@@ -76,7 +76,7 @@ class Prover:
         except Refusal as refusal:
             return Attempt(case, evidence=f"The rule cannot be removed cleanly: {refusal}.")
         self.runner.add(case)
-        kept, lost = yield [Trial(self.lab.baseline, case.id, 1), Trial(mutant, case.id, 1)]
+        kept, lost = yield [Run(self.lab.baseline, case.id, 1), Run(mutant, case.id, 1)]
         if case.expected.is_judged or (kept.status, lost.status) != ("pass", "fail"):
             for other in (each for each in others if _separates(each.expected, kept, lost)):
                 case, kept, lost = other, Outcome("", "pass", kept.output), Outcome("", "fail", lost.output)
@@ -102,7 +102,7 @@ class Prover:
         # Rules that are tried on one input share its answer on the original prompt.
         probe = probe.model_copy(update={"id": f"probe-{case_hash(probe.model_copy(update={'covers': []}))}"})
         self.runner.add(probe)
-        kept, lost = yield [Trial(self.lab.baseline, probe.id, 1), Trial(mutant, probe.id, 1)]
+        kept, lost = yield [Run(self.lab.baseline, probe.id, 1), Run(mutant, probe.id, 1)]
         is_usable = all(each.fault in (None, "truncated") for each in (kept, lost))
         return (kept.output, lost.output) if is_usable and kept.output and lost.output else None
 
@@ -124,7 +124,7 @@ class Prover:
         """A model may follow a rule without being told. Ordering the opposite shows whether the check works at all."""
         for mutant in self.lab.mutations.invert([rule]).values():
             inverted = self.lab.variant(mutant.texts, f"{rule.id} inverted")
-            [outcome] = yield [Trial(inverted, attempt.case.id, 1)]
+            [outcome] = yield [Run(inverted, attempt.case.id, 1)]
             attempt = replace(attempt, runs=[*attempt.runs, _run("inverted", outcome, screening=True)])
             if outcome.status == "fail":
                 finding, evidence, fresh = yield from self._confirm(rule, attempt.case, inverted, "inverted")
@@ -161,7 +161,7 @@ def _skipping_repetitions(inquiry: Inquiry[T], by: int) -> Inquiry[T]:
         wanted = next(inquiry)
         while True:
             shifted = [
-                each._replace(repetition=each.repetition + by) if isinstance(each, Trial) else each for each in wanted
+                each._replace(repetition=each.repetition + by) if isinstance(each, Run) else each for each in wanted
             ]
             wanted = inquiry.send((yield shifted))
     except StopIteration as finished:

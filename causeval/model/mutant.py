@@ -19,6 +19,8 @@ class Mutant:
     texts: Mapping[str, str]
     """Each is built when it is read, so a mutant is small however long the prompt."""
     make_diff: Callable[[], str]
+    with_remark: Callable[[int, str], "Mutant"]
+    """The same mutant with a remark that means nothing, given its number and the id of the rule that it follows."""
 
     @cached_property
     def diff(self) -> str:
@@ -34,7 +36,8 @@ class Mutations(Protocol):
     def mutate(self, rule: Rule) -> Mutant:
         """Apply the mutation that the config chose."""
 
-    def remove(self, *rule_ids: str) -> Mutant: ...
+    def remove(self, *rule_ids: str) -> Mutant:
+        """With no rule, it is the original."""
 
     def edit_neutrally(self, number: int, rule_ids: Sequence[str]) -> Mutant:
         """Make a change that means nothing, beside one of these rules. Each number gives a different one."""

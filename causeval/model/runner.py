@@ -54,6 +54,10 @@ class Runner(Protocol):
         """The most that one call for these evals can really run, with an id once for each time."""
         return self.together_with(eval_ids)
 
+    def is_scored(self, eval_id: str) -> bool:
+        """Whether the eval's result is its score, so that a lower one counts as a failure even though it passes."""
+        return False
+
     def most_calls(self, eval_id: str) -> int:
         """What one run of the eval can take from a budget of calls."""
         return 1

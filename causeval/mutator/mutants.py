@@ -34,43 +34,61 @@ class Mutator:
         """Use the first editor that is not refused."""
         for editor in editors[:-1]:
             with suppress(Refusal):
-                return self._mutate([rule_id], editor)
-        return self._mutate([rule_id], editors[-1])
+                return self._mutate(([rule_id], editor))
+        return self._mutate(([rule_id], editors[-1]))
 
     def remove(self, *rule_ids: str) -> Mutant:
-        return self._mutate(rule_ids, removal_edits)
+        return self._mutate((rule_ids, removal_edits))
 
     def double_spaces(self, rule_id: str) -> Mutant:
         return self.change(rule_id, _doubled_spaces)
 
     def edit_neutrally(self, number: int, rule_ids: Sequence[str]) -> Mutant:
-        """Add an empty remark after a rule, from the middle of the prompt on. Every rule keeps its words."""
+        return self.remove().with_remark(number, rule_ids[(len(rule_ids) // 2 + number - 2) % len(rule_ids)])
 
-        def remark(target: Target) -> list[Edit]:
-            end = target.places[0].quote.end
-            return [(Span(end - 1, end), f"{target.text[end - 1]} (Note {number}.)")]
+    def _mutate(self, *changes: tuple[Sequence[str], Editor]) -> Mutant:
+        """Each change is an editor, and the ids of the rules that it edits."""
+        edits: defaultdict[str, defaultdict[int, list[Edit]]] = defaultdict(lambda: defaultdict(list))
+        for rule_ids, editor in changes:
+            for (name, index), places in self._places_of(rule_ids).items():
+                target = Target(self._files[name].passages[index].text, places, self._variables[name])
+                edits[name][index] = _joined(edits[name][index], editor(target))
+        placed = {name: self._file_edits(name, edits[name]) for name in self._files if name in edits}
+        return Mutant(
+            EditedTexts(self.original, placed),
+            partial(self._diff, placed),
+            lambda number, rule_id: self._mutate(*changes, ([rule_id], partial(_remark, number))),
+        )
 
-        return self.change(rule_ids[(len(rule_ids) // 2 + number - 2) % len(rule_ids)], remark)
-
-    def _mutate(self, rule_ids: Sequence[str], editor: Editor) -> Mutant:
-        places: defaultdict[str, defaultdict[int, list[Occurrence]]] = defaultdict(lambda: defaultdict(list))
+    def _places_of(self, rule_ids: Sequence[str]) -> dict[tuple[str, int], list[Occurrence]]:
+        """By file and passage."""
+        places = defaultdict(list)
         for rule_id in rule_ids:
             for occurrence in self._occurrences[rule_id]:
-                places[occurrence.file][occurrence.passage].append(occurrence)
-        placed = {name: self._file_edits(name, places[name], editor) for name in self._files if name in places}
-        return Mutant(EditedTexts(self.original, placed), partial(self._diff, placed))
+                places[occurrence.file, occurrence.passage].append(occurrence)
+        return places
+
+    def _file_edits(self, name: str, by_passage: dict[int, list[Edit]]) -> list[Edit]:
+        file = self._files[name]
+        for index, edits in by_passage.items():
+            check_markup(file.passages[index].text, edits)
+        if placed := reader_for(name).file_edits(file, by_passage):
+            return placed
+        raise Refusal(f"the change cannot be made without breaking the structure of {name}")
 
     def _diff(self, placed: Mapping[str, list[Edit]]) -> str:
         return "".join(self._differs[name].diff(edits) for name, edits in placed.items())
 
-    def _file_edits(self, name: str, by_passage: Mapping[int, list[Occurrence]], editor: Editor) -> list[Edit]:
-        file, edits = self._files[name], {}
-        for index, places in by_passage.items():
-            edits[index] = editor(Target(file.passages[index].text, places, self._variables[name]))
-            check_markup(file.passages[index].text, edits[index])
-        if placed := reader_for(name).file_edits(file, edits):
-            return placed
-        raise Refusal(f"the change cannot be made without breaking the structure of {name}")
+
+def _joined(first: list[Edit], second: list[Edit]) -> list[Edit]:
+    if any(one.start < other.end and other.start < one.end for one, _ in first for other, _ in second):
+        raise Refusal("two changes fall on the same text")
+    return sorted(first + second) if first else second
+
+
+def _remark(number: int, target: Target) -> list[Edit]:
+    end = target.places[0].quote.end
+    return [(Span(end - 1, end), f"{target.text[end - 1]} (Note {number}.)")]
 
 
 def _doubled_spaces(target: Target) -> list[Edit]:

@@ -26,8 +26,8 @@ from causeval.suites.native.runner import NativeRunner, check_suite
 from causeval.suites.stdin_json import StdinJsonRunner
 from causeval.verifier.journal import Journal
 from causeval.verifier.lab import RuleJudge
+from causeval.verifier.runs import Variant
 from causeval.verifier.scheduler import Progress, Scheduler
-from causeval.verifier.trials import Variant
 
 
 def check_runner(project: Project, models: Models) -> list[Notice]:

@@ -10,8 +10,8 @@ from causeval.pipeline.project import Project, open_models
 from causeval.project.options import Options
 from causeval.redact import redact_data
 from causeval.verifier.findings import to_record
+from causeval.verifier.runs import Inquiry, Run, Variant
 from causeval.verifier.scheduler import Progress
-from causeval.verifier.trials import Inquiry, Trial, Variant
 
 
 def run(project: Project, options: Options, progress: Progress | None = None) -> SuiteRun:
@@ -24,7 +24,7 @@ def run(project: Project, options: Options, progress: Progress | None = None) ->
     original = Variant(project.texts, "the original")
 
     def once() -> Inquiry[list[Outcome]]:
-        return (yield [Trial(original, case.id, 1) for case in runner.evals])
+        return (yield [Run(original, case.id, 1) for case in runner.evals])
 
     watching.take_first_pass(project, runner, [case.id for case in runner.evals])
     project, runner = with_accepted(project, models, runner)

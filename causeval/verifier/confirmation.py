@@ -12,9 +12,9 @@ from causeval.verifier.findings import Comparison
 from causeval.verifier.judging import Judged
 from causeval.verifier.lab import Lab, Subject
 from causeval.verifier.recheck import fails_again
+from causeval.verifier.runs import Inquiry, Run, Variant
 from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.stopping import Limits, Side, Verdict, beliefs, has_too_many_errors
-from causeval.verifier.trials import Inquiry, Trial, Variant
 
 # A search picks its nominees from thousands of pairs, so they get far less doubt than a declared link.
 DOUBT = 0.005
@@ -93,21 +93,21 @@ def recheck_briefly(lab: Lab, nominee: Nominee) -> Inquiry[None]:
         if has_control and without.fails >= 2 + 2 * without.passes:
             nominee.judged.verdict = "detects"
             return
-        next_mutant = Trial(mutant, nominee.eval_id, 1 + without.runs)
+        next_mutant = Run(mutant, nominee.eval_id, 1 + without.runs)
         if has_control or not without.fails:
             comparison.mutant += yield [next_mutant]
             continue
         edited = lab.settings.controls and lab.neutral(1 + with_rule.runs)
         control = lab.variant((edited or lab.baseline).source, lab.baseline.label, scope)
         # As in any recheck, a pass from before a --resume counts only with the run that followed it.
-        comparison.baseline += yield [Trial(control, nominee.eval_id, 1 + with_rule.runs, next_mutant.key)]
+        comparison.baseline += yield [Run(control, nominee.eval_id, 1 + with_rule.runs, next_mutant.key)]
         with_rule = comparison.counts[0]
         has_control = with_rule.passes > 0 and reaches(with_rule.rate, lab.settings.minimum_baseline_pass_rate)
 
 
 def _start_baseline(lab: Lab, nominee: Nominee) -> Inquiry[None]:
     repetitions = range(1, 1 + Limits.of(lab.settings).least_runs)
-    nominee.judged.comparison.baseline += yield [Trial(lab.baseline, nominee.eval_id, each) for each in repetitions]
+    nominee.judged.comparison.baseline += yield [Run(lab.baseline, nominee.eval_id, each) for each in repetitions]
 
 
 def _sample(lab: Lab, nominee: Nominee, is_final: bool) -> Inquiry[None]:
@@ -116,9 +116,9 @@ def _sample(lab: Lab, nominee: Nominee, is_final: bool) -> Inquiry[None]:
     while True:
         step = _next_step(nominee, limits, is_final)
         if step == "baseline":
-            comparison.baseline += yield [Trial(lab.baseline, nominee.eval_id, 1 + len(comparison.baseline))]
+            comparison.baseline += yield [Run(lab.baseline, nominee.eval_id, 1 + len(comparison.baseline))]
         elif step == "mutant":
-            comparison.mutant += yield [Trial(mutant, nominee.eval_id, _FIRST_REPETITION + len(comparison.mutant))]
+            comparison.mutant += yield [Run(mutant, nominee.eval_id, _FIRST_REPETITION + len(comparison.mutant))]
         else:
             nominee.judged.verdict = step
             return

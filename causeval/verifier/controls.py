@@ -11,8 +11,8 @@ from typing import Self
 from causeval.model.evals import Outcome
 from causeval.verifier.counts import Counts
 from causeval.verifier.lab import Lab
+from causeval.verifier.runs import Inquiry, Run, Variant
 from causeval.verifier.stopping import has_too_many_errors
-from causeval.verifier.trials import Inquiry, Trial, Variant
 
 # If this many controls pass, no more are run. An eval that any edit turns into a coin toss passes them 3% of the time.
 _FIRST_CONTROLS = 5
@@ -123,7 +123,7 @@ def run_controls(
         ((False, variant) for variant in filter(None, map(lab.neutral, range(1, MOST_RUNS + 1)))),
     )
     while batch := list(islice(variants, controls.still_wanted)):
-        outcomes = yield [Trial(variant, eval_id, 1) for _, variant in batch]
+        outcomes = yield [Run(variant, eval_id, 1) for _, variant in batch]
         for (is_removal, variant), outcome in zip(batch, outcomes, strict=True):
             (controls.removals if is_removal else controls.neutral).append((variant.label, outcome))
     return controls

@@ -8,8 +8,8 @@ from causeval.files import digest
 from causeval.model.rules import Rule
 from causeval.verifier.findings import Comparison, Explanation
 from causeval.verifier.lab import Lab, Subject
+from causeval.verifier.runs import Inquiry, ModelCall, Run, Variant
 from causeval.verifier.scheduler import Scheduler
-from causeval.verifier.trials import Inquiry, ModelCall, Trial, Variant
 
 # Diagnosis is only advice, so these three caps keep its cost for each rule small.
 MOST_EVALS = 2
@@ -115,7 +115,7 @@ class _Probe:
             return None
         statuses = set()
         for repetition in range(first, first + _AGREEING_RUNS):
-            [outcome] = yield [Trial(variant, self.comparison.eval_id, repetition)]
+            [outcome] = yield [Run(variant, self.comparison.eval_id, repetition)]
             self.comparison.others.append(("diagnosis", variant.label, outcome))
             statuses.add(outcome.status)
             if outcome.status in (expected, "no-evidence"):
@@ -155,4 +155,4 @@ class _Probe:
             return True
         self.search_runs += 1
         variant = self.lab.without(rule_ids, "diagnosis")
-        return variant is not None and (yield [Trial(variant, self.comparison.eval_id, 1)])[0].status == "fail"
+        return variant is not None and (yield [Run(variant, self.comparison.eval_id, 1)])[0].status == "fail"

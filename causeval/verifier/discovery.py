@@ -12,8 +12,8 @@ from typing import Self
 from causeval.model.config import Causal
 from causeval.model.knowledge import Knowledge
 from causeval.verifier.lab import Lab
+from causeval.verifier.runs import Inquiry, Run
 from causeval.verifier.scheduler import Scheduler
-from causeval.verifier.trials import Inquiry, Trial
 
 # A screen runs one eval with this many rules removed. Bisection finds one rule among them in six halvings.
 _BLOCK_RULES = 64
@@ -107,7 +107,7 @@ def _pairs(lab: Lab, evals: Sequence[str], unprotected: Sequence[str]) -> Iterat
 def _screen(lab: Lab, eval_id: str, block: Sequence[str]) -> Inquiry[bool]:
     """Whether the eval passes without the block. A lost run is no pass: a missing rule may cut answers off."""
     variant = lab.shared_without(block, "discovery")
-    return variant is not None and (yield [Trial(variant, eval_id, 1)])[0].status == "pass"
+    return variant is not None and (yield [Run(variant, eval_id, 1)])[0].status == "pass"
 
 
 @dataclass
@@ -118,7 +118,7 @@ class _Search:
     suspects: list[str] = field(default_factory=list)
 
     def follow(self, block: Sequence[str]) -> Inquiry[None]:
-        baseline = yield [Trial(self.lab.baseline, self.eval_id, 1 + run) for run in range(_BASELINE_RUNS)]
+        baseline = yield [Run(self.lab.baseline, self.eval_id, 1 + run) for run in range(_BASELINE_RUNS)]
         if all(outcome.status == "pass" for outcome in baseline):
             yield from self._narrow(block)
 
@@ -141,4 +141,4 @@ class _Search:
     def _passes_without(self, rule_ids: Sequence[str]) -> Inquiry[bool]:
         self.runs += 1
         variant = self.lab.without(rule_ids, "discovery")
-        return variant is not None and (yield [Trial(variant, self.eval_id, 1)])[0].status == "pass"
+        return variant is not None and (yield [Run(variant, self.eval_id, 1)])[0].status == "pass"

@@ -17,9 +17,9 @@ from causeval.verifier.findings import Finding, to_result
 from causeval.verifier.lab import Lab, Subject
 from causeval.verifier.methods import METHODS
 from causeval.verifier.reach import with_reach
+from causeval.verifier.runs import Inquiry, Run
 from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.skills import joined_knowledge, labs_by_skill
-from causeval.verifier.trials import Inquiry, Trial
 from causeval.verifier.wiring import check_wiring
 
 
@@ -120,7 +120,7 @@ def _check_coupling(lab: Lab, subject: Subject) -> Inquiry[None]:
     for comparison in (each for each in subject.finding.comparisons if each.eval_id in subject.finding.killed_by):
         # Twice, since a noisy eval fails once by chance.
         for repetition in (1, 2):
-            [outcome] = yield [Trial(respaced, comparison.eval_id, repetition)]
+            [outcome] = yield [Run(respaced, comparison.eval_id, repetition)]
             comparison.others.append(("diagnosis", respaced.label, outcome))
             if outcome.status != "fail":
                 break

@@ -12,8 +12,8 @@ from causeval.verifier.discovery import Discovered
 from causeval.verifier.findings import Comparison, Finding, lost_runs_reason, unstable_reason
 from causeval.verifier.lab import Lab, Links, Subject
 from causeval.verifier.recheck import alternate, fails_again, unconfirmed
+from causeval.verifier.runs import Inquiry, Run, Variant
 from causeval.verifier.scheduler import Scheduler
-from causeval.verifier.trials import Inquiry, Trial, Variant
 
 # As in the original CausEval, whose procedure this is.
 DEFAULT_RUNS = 3
@@ -46,7 +46,7 @@ def _investigate(lab: Lab, baseline: Variant, mutant: Variant, eval_ids: Sequenc
     trials = [
         trial
         for eval_id in eval_ids
-        for trial in alternate(*([Trial(side, eval_id, each) for each in repetitions] for side in (baseline, mutant)))
+        for trial in alternate(*([Run(side, eval_id, each) for each in repetitions] for side in (baseline, mutant)))
     ]
     comparisons = {eval_id: Comparison(eval_id) for eval_id in eval_ids}
     for trial, outcome in zip(trials, (yield trials), strict=True):

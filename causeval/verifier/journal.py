@@ -12,7 +12,7 @@ from causeval.files import digest, shown, write_text
 from causeval.model.base import Record
 from causeval.model.evals import Outcome
 from causeval.redact import redact_data
-from causeval.verifier.trials import Key
+from causeval.verifier.runs import Key
 
 _HOW_TO_RESTART = "Run without --resume to start afresh."
 

@@ -10,9 +10,9 @@ from causeval.verifier.counts import reaches
 from causeval.verifier.findings import Comparison, Finding, lost_runs_reason, unstable_reason
 from causeval.verifier.lab import Lab, Links, Subject
 from causeval.verifier.recheck import alternate, fails_again, unconfirmed
+from causeval.verifier.runs import Inquiry, Run, Variant
 from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.stopping import Limits, Verdict, decide
-from causeval.verifier.trials import Inquiry, Trial, Variant
 
 # Among more linked evals than this, one fails by chance so often that the first failure is not counted.
 _FEW_EVALS = 3
@@ -86,7 +86,7 @@ def investigate(
     passed_once = []
     # Each eval first gets one run. One that fails is judged at once, and if it kills, the rest need no more.
     for eval_id in linked:
-        if len(linked) > 1 and (yield [Trial(mutant, eval_id, 1)])[0].status != "fail":
+        if len(linked) > 1 and (yield [Run(mutant, eval_id, 1)])[0].status != "fail":
             passed_once.append(eval_id)
             continue
         judged.append((yield from _judge_eval(lab, mutant, eval_id, 2 if is_many else 1, limits, known)))
@@ -110,8 +110,8 @@ def _judge_eval(
     lab: Lab, mutant: Variant, eval_id: str, first_repetition: int, limits: Limits, known: Knowledge
 ) -> Inquiry[Judged]:
     baseline_runs = max(limits.least_runs, known.baseline_runs.get(eval_id, 0))
-    without = [Trial(mutant, eval_id, first_repetition + run) for run in range(limits.least_runs)]
-    with_rule = [Trial(lab.baseline, eval_id, 1 + run) for run in range(baseline_runs)]
+    without = [Run(mutant, eval_id, first_repetition + run) for run in range(limits.least_runs)]
+    with_rule = [Run(lab.baseline, eval_id, 1 + run) for run in range(baseline_runs)]
     wanted = alternate(without, with_rule)
     outcomes = dict(zip(wanted, (yield wanted), strict=True))
     comparison = Comparison(
@@ -120,9 +120,9 @@ def _judge_eval(
     while True:
         step = decide(*comparison.counts, limits)
         if step == "baseline":
-            comparison.baseline += yield [Trial(lab.baseline, eval_id, 1 + len(comparison.baseline))]
+            comparison.baseline += yield [Run(lab.baseline, eval_id, 1 + len(comparison.baseline))]
         elif step == "mutant":
-            comparison.mutant += yield [Trial(mutant, eval_id, first_repetition + len(comparison.mutant))]
+            comparison.mutant += yield [Run(mutant, eval_id, first_repetition + len(comparison.mutant))]
         elif step == "detects":
             return (yield from _challenge(lab, mutant, comparison, limits, known))
         else:
@@ -149,7 +149,7 @@ def _challenge(lab: Lab, mutant: Variant, comparison: Comparison, limits: Limits
 def _proves_unstable(lab: Lab, comparison: Comparison, limits: Limits) -> Inquiry[bool]:
     """Run the baseline more. A refuted kill may come from an unstable eval whose first runs were lucky."""
     more = range(1 + len(comparison.baseline), 1 + min(_BASELINE_RUNS_BEFORE_BLAME, limits.most_runs))
-    comparison.baseline += yield [Trial(lab.baseline, comparison.eval_id, repetition) for repetition in more]
+    comparison.baseline += yield [Run(lab.baseline, comparison.eval_id, repetition) for repetition in more]
     return not reaches(comparison.counts[0].rate, limits.stable_rate)
 
 

@@ -12,7 +12,7 @@ from causeval.model.reach import Reach
 from causeval.model.rules import Rule
 from causeval.mutator.kinds import MUTATIONS, MutationWords
 from causeval.verifier.findings import Finding
-from causeval.verifier.trials import Variant
+from causeval.verifier.runs import Variant
 
 Links = Mapping[str, Sequence[str]]
 """Credible eval ids by rule id, the likeliest first."""

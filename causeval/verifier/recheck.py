@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from causeval.verifier.findings import Comparison, Finding, lost_runs_reason
 from causeval.verifier.lab import Lab
-from causeval.verifier.trials import Inquiry, Trial, Variant
+from causeval.verifier.runs import Inquiry, Run, Variant
 
 # A round is a run on the original, then one on the mutant. A steady detection needs one; the rest allow for noise.
 _MOST_ROUNDS = 8
@@ -20,7 +20,7 @@ def most_runs() -> int:
     return 2 * _MOST_ROUNDS
 
 
-def alternate(first: Sequence[Trial], second: Sequence[Trial]) -> list[Trial]:
+def alternate(first: Sequence[Run], second: Sequence[Run]) -> list[Run]:
     """Interleave as ABBA, since ABAB would put a fault on every second call all on one side."""
     pairs = [(*first[place : place + 1], *second[place : place + 1]) for place in range(max(len(first), len(second)))]
     return [trial for place, pair in enumerate(pairs) for trial in (reversed(pair) if place % 2 else pair)]
@@ -32,8 +32,8 @@ def fails_again(lab: Lab, mutant: Variant, comparison: Comparison, first_repetit
     original, changed = (lab.variant(each.source, each.label, scope) for each in (lab.baseline, mutant))
     failures_wanted, failures_in_a_row, empty_rounds = 1, 0, 0
     for repetition in range(first_repetition, first_repetition + _MOST_ROUNDS):
-        again = Trial(changed, comparison.eval_id, repetition)
-        [before] = yield [Trial(original, comparison.eval_id, repetition, leads_to=again.key)]
+        again = Run(changed, comparison.eval_id, repetition)
+        [before] = yield [Run(original, comparison.eval_id, repetition, leads_to=again.key)]
         comparison.others.append(("recheck", original.label, before))
         status = "no-evidence"
         if before.status == "pass":

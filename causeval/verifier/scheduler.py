@@ -15,7 +15,7 @@ from causeval.model.budget import Budget
 from causeval.model.evals import Outcome
 from causeval.model.runner import Runner
 from causeval.verifier.journal import Journal
-from causeval.verifier.trials import Inquiry, Key, ModelCall, T, Trial, Variant
+from causeval.verifier.runs import Inquiry, Key, ModelCall, Run, T, Variant
 
 Progress = Callable[[int, int], None]
 """Is called with the number of finished runs, and an estimate of the total."""
@@ -40,7 +40,7 @@ class _Waiting:
 @dataclass(frozen=True)
 class _Call:
     group: object
-    batch: list[Trial | ModelCall]
+    batch: list[Run | ModelCall]
     reserved: int
     runs_others: bool = False
 
@@ -71,7 +71,7 @@ class Scheduler:
         self._spare: dict[Key, Outcome] = {}
         self._wanted_by: dict[Key, list[_Waiting]] = {}
         # Work that has the same prompt waits together, to share a runner call or a provider's cache.
-        self._unsent: dict[object, deque[Trial | ModelCall]] = {}
+        self._unsent: dict[object, deque[Run | ModelCall]] = {}
         self._queue: list[tuple[int, int, object]] = []
         self._order = itertools.count()
         self._in_flight: dict[Future[Any], _Call] = {}
@@ -140,8 +140,8 @@ class Scheduler:
                 self._enqueue(work, waiting.rank)
             self._wanted_by.setdefault(key, []).append(waiting)
 
-    def _is_known(self, work: Trial | ModelCall) -> bool:
-        key, leads_to = work.key, work.leads_to if isinstance(work, Trial) else None
+    def _is_known(self, work: Run | ModelCall) -> bool:
+        key, leads_to = work.key, work.leads_to if isinstance(work, Run) else None
         if key in self._spare:
             self.outcomes[key] = self._spare.pop(key)
         if key not in self.outcomes and self._journal and (earlier := self._journal.recall(key, leads_to)):
@@ -149,8 +149,8 @@ class Scheduler:
             self.reused += 1
         return key in self.outcomes
 
-    def _enqueue(self, work: Trial | ModelCall, rank: int) -> None:
-        group = (work.variant.key, work.repetition) if isinstance(work, Trial) else work.key
+    def _enqueue(self, work: Run | ModelCall, rank: int) -> None:
+        group = (work.variant.key, work.repetition) if isinstance(work, Run) else work.key
         if group not in self._unsent:
             # First come, first served lets batches fill up, which matters more than rank unless money is short.
             priority = 0 if self.runner.batches and not self._budget.is_limited else rank
@@ -183,10 +183,10 @@ class Scheduler:
             self._in_flight[future] = _Call(group, batch, reserved, runs_others)
         return True
 
-    def _reserve(self, unsent: deque[Trial | ModelCall]) -> tuple[list[Trial | ModelCall], int]:
+    def _reserve(self, unsent: deque[Run | ModelCall]) -> tuple[list[Run | ModelCall], int]:
         """Take the largest batch that the budget has room for."""
         wanted = list(unsent) if self.runner.batches else [unsent[0]]
-        of_runs = isinstance(wanted[0], Trial)
+        of_runs = isinstance(wanted[0], Run)
         size, room = len(wanted), self._budget.calls_unreserved(of_runs)
         if self._most_calls(wanted) > room:
             size = bisect_right(range(1, size), room, key=lambda fewer: self._most_calls(wanted[:fewer]))
@@ -195,7 +195,7 @@ class Scheduler:
             return [], 0
         return [unsent.popleft() for _ in range(size)], calls
 
-    def _most_calls(self, batch: Sequence[Trial | ModelCall]) -> int:
+    def _most_calls(self, batch: Sequence[Run | ModelCall]) -> int:
         if isinstance(batch[0], ModelCall):
             return 1
         return sum(map(self.runner.most_calls, self.runner.executes([work.key[1] for work in batch])))
@@ -204,8 +204,8 @@ class Scheduler:
         for future in futures:
             call = self._in_flight.pop(future)
             first = call.batch[0]
-            outcomes: list[Outcome] = future.result() if isinstance(first, Trial) else [future.result()]
-            runs = sum(outcome.executions for outcome in outcomes) if isinstance(first, Trial) else 0
+            outcomes: list[Outcome] = future.result() if isinstance(first, Run) else [future.result()]
+            runs = sum(outcome.executions for outcome in outcomes) if isinstance(first, Run) else 0
             usage = sum((outcome.usage for outcome in outcomes), Usage())
             unmetered = sum(outcome.unmetered_calls for outcome in outcomes)
             self._budget.settle(call.reserved, max(usage.requests, runs) + unmetered, usage)
@@ -215,7 +215,7 @@ class Scheduler:
             if self._journal:
                 self._journal.add([work.key for work in call.batch], asked)
             arrived = dict(zip((work.key for work in call.batch), asked, strict=True))
-            if others and isinstance(first, Trial):
+            if others and isinstance(first, Run):
                 self._keep_spare(first.variant, first.repetition, others)
                 arrived |= self._claim_spare(call.group)
             for key, outcome in arrived.items():
@@ -226,7 +226,7 @@ class Scheduler:
     def _keep_spare(self, variant: Variant, repetition: int, outcomes: Sequence[Outcome]) -> None:
         """The first outcome of a trial stands, so that a journal holds the one that was used."""
         known = self.outcomes, self._spare, self._journal.earlier if self._journal else {}
-        keyed = {Trial(variant, outcome.eval_id, repetition).key: outcome for outcome in outcomes}
+        keyed = {Run(variant, outcome.eval_id, repetition).key: outcome for outcome in outcomes}
         on_the_way = {work.key for call in self._in_flight.values() for work in call.batch}
         new = {key: each for key, each in keyed.items() if not any(key in keys for keys in (*known, on_the_way))}
         self._spare |= new

@@ -15,9 +15,9 @@ from causeval.model.rules import Rule
 from causeval.verifier.counts import Counts
 from causeval.verifier.lab import Lab
 from causeval.verifier.pools import FEWEST_COLOURS, Pool, deal
+from causeval.verifier.runs import Inquiry, Run
 from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.suspicion import Dossier, PooledRun, Suspicion, suspect
-from causeval.verifier.trials import Inquiry, Trial
 
 # A rule is nominated at this chance. Its trial begins with a run that settles most of the remaining doubt.
 _NOMINATE_AT = 0.7
@@ -188,9 +188,9 @@ class Search:
         def run(dossier: Dossier, pool: Pool) -> Inquiry[None]:
             dossier.searches += 1
             if not pool:
-                dossier.baseline += yield [Trial(self.lab.baseline, dossier.eval_id, 1 + len(dossier.baseline))]
+                dossier.baseline += yield [Run(self.lab.baseline, dossier.eval_id, 1 + len(dossier.baseline))]
             elif variant := variants[pool]:
-                [outcome] = yield [Trial(variant, dossier.eval_id, self._uses[pool])]
+                [outcome] = yield [Run(variant, dossier.eval_id, self._uses[pool])]
                 dossier.runs.append(PooledRun(pool, variant.label, outcome))
             else:
                 dossier.runs.append(PooledRun(pool, "", Outcome.lost(dossier.eval_id, _REFUSED)))

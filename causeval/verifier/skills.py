@@ -7,8 +7,8 @@ from causeval.model.base import Notice
 from causeval.model.evals import NOT_SHOWN, Eval, Outcome, by_skill
 from causeval.model.knowledge import Knowledge
 from causeval.verifier.lab import Lab, Links
+from causeval.verifier.runs import Inquiry, Run
 from causeval.verifier.scheduler import Scheduler
-from causeval.verifier.trials import Inquiry, Trial
 
 # A statement that passes 9 times in 10 would fail this often in a row once in 1,000 runs.
 _RUNS_BEFORE_SETTING_ASIDE = 3
@@ -55,7 +55,7 @@ def _kind_of(lab: Lab, eval_id: str) -> Inquiry[str | None]:
     """The field of `Sorted` that the statement belongs in, if any. An error sets no statement aside."""
     outcomes: list[Outcome] = []
     while len(outcomes) < _RUNS_BEFORE_SETTING_ASIDE and all(each.status != "pass" for each in outcomes):
-        outcomes += yield [Trial(lab.baseline, eval_id, 1 + len(outcomes))]
+        outcomes += yield [Run(lab.baseline, eval_id, 1 + len(outcomes))]
     if outcomes[-1].status != "pass":
         if not all(each.status == "fail" or each.fault == NOT_SHOWN for each in outcomes):
             return None
@@ -63,7 +63,7 @@ def _kind_of(lab: Lab, eval_id: str) -> Inquiry[str | None]:
     # Such a statement stays in. It may still detect the loss of a rule that makes an exception to another.
     no_skill = lab.variant({}, "no skill", "no skill")
     for repetition in (1, 2):
-        [outcome] = yield [Trial(no_skill, eval_id, repetition)]
+        [outcome] = yield [Run(no_skill, eval_id, repetition)]
         if outcome.status != "pass":
             return None
     return "pass_without_skill"

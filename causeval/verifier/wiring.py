@@ -8,7 +8,7 @@ from causeval.model.evals import Outcome
 from causeval.model.reach import Reach
 from causeval.model.runner import Runner
 from causeval.verifier.findings import Finding
-from causeval.verifier.trials import Key
+from causeval.verifier.runs import Key
 
 _NO_EFFECT = "No mutant changed any outcome or output, so the mutated prompt may never be read."
 _MOST_NAMED = 3

@@ -27,6 +27,8 @@ class Variant:
     label: str
     scope: str = ""
     """Variants with the same texts share their runs, unless their scopes differ."""
+    removed: frozenset[str] = frozenset()
+    """The ids of the rules that it lacks."""
 
     @property
     def texts(self) -> PromptTexts:
@@ -37,7 +39,7 @@ class Variant:
         return sha256("\0".join((self.scope, *self.source.values())).encode()).hexdigest()[:24]
 
 
-class Trial(NamedTuple):
+class Run(NamedTuple):
     """One run of one eval on one variant."""
 
     variant: Variant
@@ -58,4 +60,4 @@ class ModelCall(NamedTuple):
     call: Callable[[], Outcome]
 
 
-Inquiry = Generator[Sequence[Trial | ModelCall], list[Outcome], T]
+Inquiry = Generator[Sequence[Run | ModelCall], list[Outcome], T]
