@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NoReturn
 
 from causeval.errors import Fault
+from causeval.model.frames import StackFrame
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.base import Reply
 
@@ -36,6 +37,8 @@ class Caller:
     """In Node, the absolute path of the test's file."""
     phase: str | None = None
     """In pytest: setup, call or teardown."""
+    frames: tuple[StackFrame, ...] = field(default=(), compare=False)
+    """The project's code on the stack of a call, the outermost first. A thread or a task cuts the stack short."""
 
 
 @dataclass(frozen=True, repr=False)

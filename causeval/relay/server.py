@@ -17,6 +17,7 @@ from aiohttp import web
 
 from causeval import redact
 from causeval.errors import Fault
+from causeval.model.frames import StackFrame
 from causeval.providers import faults
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.reading import fault_in, read_request, read_response
@@ -147,7 +148,8 @@ class Relay:
                 if not hmac.compare_digest(said["token"], self.token):
                     return None
                 proxy = self._proxies[said["proxy"]] if said.get("proxy") else None
-                caller = Caller(said.get("test"), said.get("file"), said.get("phase"))
+                frames = tuple(StackFrame(*frame) for frame in said.get("frames", ()))
+                caller = Caller(said.get("test"), said.get("file"), said.get("phase"), frames)
                 return Destination(said["url"], headers, proxy, said.get("verify", True)), caller
             _, token, rest = incoming.raw_path.split("/", 2)
             name, slash, path = rest.partition("/")

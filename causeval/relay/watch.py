@@ -19,6 +19,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 from causeval.relay import paths
 from causeval.relay.calls import Call, Caller, Unwatched
 from causeval.relay.injected import HOOKS
+from causeval.relay.project_use import Use, read_uses
 from causeval.relay.server import Admit, Relay, Rewrite, Route
 from causeval.relay.upstream import CA_VARIABLES
 
@@ -50,7 +51,10 @@ class Watch:
         """In the order in which they ended."""
         self.unwatched: list[Unwatched] = []
         """Whole only after the watch has ended."""
+        self.uses: list[Use] = []
+        """Empty until the watch has ended."""
         self._scratch = scratch
+        self._use_log = scratch / "causeval-uses"
         self._log = scratch / "causeval-unwatched.jsonl"
         self._on_call = on_call
         self._replayable = replayable
@@ -63,11 +67,13 @@ class Watch:
         shutil.copy(HOOKS / "sitecustomize.py", self._scratch)
         shutil.copytree(HOOKS / "causeval_hook", self._scratch / "causeval_hook", dirs_exist_ok=True)
         self._log.write_bytes(b"")
+        self._use_log.write_bytes(b"")
         self._relay = Relay(self._routes, self._proxies, self._rewrite, self._admit, self._note)
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._relay.close()
+        self.uses += read_uses(self._use_log)
         notes = []
         for line in self._log.read_bytes().splitlines():
             # A kill can tear a line.
@@ -112,6 +118,7 @@ class Watch:
             **redirected,
             **to_restore,
             "CAUSEVAL_RELAY": json.dumps(settings),
+            "CAUSEVAL_USE_LOG": str(self._use_log),
             "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(folders))),
             # Ours comes first, so that any mock that is loaded in this way lies on top of it.
             "NODE_OPTIONS": f"--require {node_hook} {current.get('NODE_OPTIONS', '')}".strip(),

@@ -92,3 +92,22 @@ def test_a_misshapen_body_is_unread_or_a_fault_and_never_a_crash(exchange, data)
         with suppress(Fault):
             reply = read_response(api_at(exchange.path), 200, {}, json.dumps(damaged(body, data)).encode())
             assert fault_in(reply) or reply.text or reply.tool_calls
+
+
+SCHEMA = {"properties": {"description": {"type": "string", "description": "Keep it short."}}}
+
+
+@pytest.mark.parametrize(
+    ("api", "added"),
+    [
+        ("chat", {"response_format": {"json_schema": {"schema": SCHEMA}}}),
+        ("chat", {"tools": [{"type": "function", "function": {"name": "find", "parameters": SCHEMA}}]}),
+        ("responses", {"text": {"format": {"schema": SCHEMA}}}),
+        ("messages", {"tools": [{"name": "find", "input_schema": SCHEMA}]}),
+        ("messages", {"output_config": {"format": {"schema": SCHEMA}}}),
+        ("gemini", {"generationConfig": {"responseSchema": SCHEMA}}),
+    ],
+)
+def test_the_descriptions_in_schemas_are_texts(api, added):
+    request = request_of(EXCHANGES[api], EXCHANGES[api].request | added)
+    assert [text.text for text in request.of_kind("field-description")] == ["Keep it short."]

@@ -11,7 +11,7 @@ from causeval.providers.base import Reply
 
 Json = dict[str, Any]
 Place = tuple[str | int, ...]
-Kind = Literal["system", "tool-description", "user", "assistant", "tool-result"]
+Kind = Literal["system", "tool-description", "field-description", "user", "assistant", "tool-result"]
 # What a reader raises when a body is not shaped as its API says.
 MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError)
 
@@ -57,7 +57,7 @@ class ModelRequest:
 
     @cached_property
     def texts(self) -> tuple[Text, ...]:
-        """The system texts and the conversation in their order, then the tools' descriptions."""
+        """The system texts and the conversation in their order, then the descriptions in tools and schemas."""
         return tuple(self.api.texts(self.body))
 
     def of_kind(self, *kinds: Kind) -> list[Text]:
@@ -115,3 +115,18 @@ def content_texts(kind: Kind, content: Any, place: Place) -> Iterator[Text]:
 def description(tool: Json, place: Place) -> Iterator[Text]:
     if isinstance(tool.get("description"), str):
         yield Text("tool-description", tool["description"], (*place, "description"), str(tool.get("name") or ""))
+    for key, schema in tool.items():
+        yield from field_descriptions(schema, (*place, key))
+
+
+def field_descriptions(schema: Any, place: Place) -> Iterator[Text]:
+    """The descriptions anywhere in the schema of a tool's parameters or of the reply."""
+    return (text for text in strings_in("field-description", schema, place) if text.place[-1] == "description")
+
+
+def strings_in(kind: Kind, value: Any, place: Place) -> Iterator[Text]:
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(inner, str):
+                yield Text(kind, inner, (*place, key))
+            yield from strings_in(kind, inner, (*place, key))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import Api, Json, Text, content_texts, description, kind_of
+from causeval.providers.apis.base import Api, Json, Text, content_texts, description, field_descriptions, kind_of
 from causeval.providers.base import Reply, Token, ToolCall
 from causeval.providers.endings import is_cut_off, why_withheld
 
@@ -19,6 +19,7 @@ def texts(body: Json) -> Iterator[Text]:
         yield from description(tool.get(key) or {}, ("tools", index, key))
     for index, function in enumerate(body.get("functions") or ()):
         yield from description(function, ("functions", index))
+    yield from field_descriptions(body.get("response_format"), ("response_format",))
 
 
 def read_reply(body: Any) -> Reply:

@@ -4,7 +4,17 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import Api, Json, Kind, Place, Text, description, kind_of
+from causeval.providers.apis.base import (
+    Api,
+    Json,
+    Kind,
+    Place,
+    Text,
+    description,
+    field_descriptions,
+    kind_of,
+    strings_in,
+)
 from causeval.providers.base import Reply, ToolCall
 from causeval.providers.endings import is_cut_off, why_withheld
 
@@ -18,6 +28,8 @@ def texts(body: Json) -> Iterator[Text]:
         for key in ("functionDeclarations", "function_declarations"):
             for function, inner in _each(tool.get(key), (*place, key)):
                 yield from description(function, inner)
+    for key in ("generationConfig", "generation_config"):
+        yield from field_descriptions(body.get(key), (key,))
 
 
 def read_reply(body: Any) -> Reply:
@@ -74,6 +86,8 @@ def _parts(kind: Kind, content: Json, place: Place) -> Iterator[Text]:
     for part, inner in _each(content.get("parts"), (*place, "parts")):
         if isinstance(part.get("text"), str) and not part.get("thought"):
             yield Text(kind, part["text"], (*inner, "text"))
+        for key in ("functionResponse", "function_response"):
+            yield from strings_in("tool-result", (part.get(key) or {}).get("response"), (*inner, key, "response"))
 
 
 def _tool_call(call: Json) -> ToolCall:

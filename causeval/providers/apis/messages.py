@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import Api, Json, Text, content_texts, description, kind_of
+from causeval.providers.apis.base import Api, Json, Text, content_texts, description, field_descriptions, kind_of
 from causeval.providers.base import Reply, ToolCall
 from causeval.providers.endings import is_cut_off, why_withheld
 
@@ -17,11 +17,15 @@ def texts(body: Json) -> Iterator[Text]:
     for index, message in enumerate(body["messages"]):
         content, place = message["content"], ("messages", index, "content")
         for number, block in enumerate(content if isinstance(content, list) else ()):
-            if block.get("type") == "tool_result":
+            if block.get("type") in ("tool_result", "search_result"):
                 yield from content_texts("tool-result", block.get("content"), (*place, number, "content"))
+            elif block.get("type") == "document" and block["source"].get("type") == "text":
+                yield Text("tool-result", block["source"]["data"], (*place, number, "source", "data"))
         yield from content_texts(kind_of(message), content, place)
     for index, tool in enumerate(body.get("tools") or ()):
         yield from description(tool, ("tools", index))
+    for key in ("output_config", "output_format"):
+        yield from field_descriptions(body.get(key), (key,))
 
 
 def read_reply(body: Any) -> Reply:

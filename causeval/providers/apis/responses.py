@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import Api, Json, Text, content_texts, description, kind_of
+from causeval.providers.apis.base import Api, Json, Text, content_texts, description, field_descriptions, kind_of
 from causeval.providers.base import Reply, ToolCall
 from causeval.providers.endings import is_cut_off, why_withheld
 
@@ -25,6 +25,7 @@ def texts(body: Json) -> Iterator[Text]:
                 yield from content_texts("tool-result", item.get("output"), ("input", index, "output"))
     for index, tool in enumerate(body.get("tools") or ()):
         yield from description(tool, ("tools", index))
+    yield from field_descriptions(body.get("text"), ("text",))
 
 
 def read_reply(body: Any) -> Reply:

@@ -47,7 +47,7 @@ def reach_of(watcher: Watcher, runner: Runner) -> Reach:
         stopped={
             eval_id: CAUSES[sighting.unwatched[0].cause]
             for eval_id, sighting in seen.by_eval.items()
-            if not sighting.calls and all(each.cause in NOT_LIVE for each in sighting.unwatched)
+            if sighting.unwatched and not sighting.calls and all(each.cause in NOT_LIVE for each in sighting.unwatched)
         },
     )
 

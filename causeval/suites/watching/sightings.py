@@ -9,6 +9,7 @@ from typing import Self
 
 from causeval.files import digest
 from causeval.relay.calls import Call, Caller, Unwatched
+from causeval.relay.project_use import Use
 
 # Test tools join the same folders, classes and names in different ways, and JUnit reports drop the ".py".
 _JOINS = re.compile(r"(?:\.py)?::|\s>\s|[/\\.\s]")
@@ -20,6 +21,7 @@ class Sighting:
 
     calls: list[Call] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
 
     @property
     def models(self) -> list[str]:
@@ -44,6 +46,7 @@ class Sightings:
 
     calls: list[Call] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
     by_eval: dict[str, Sighting] = field(default_factory=dict)
     unowned: Sighting = field(default_factory=Sighting)
     """The calls that any test may have made."""
@@ -59,6 +62,8 @@ class Sightings:
     def add(self, other: "Sightings") -> None:
         self.calls += other.calls
         self.unwatched += other.unwatched
+        self.uses += other.uses
+        self.unowned.uses += other.unowned.uses
         self.by_eval |= other.by_eval
         self.unowned.calls += other.unowned.calls
         self.unowned.unwatched += other.unowned.unwatched
@@ -68,11 +73,12 @@ class Sightings:
         cls,
         calls: Iterable[Call],
         unwatched: Iterable[Unwatched],
+        uses: Iterable[Use],
         eval_ids: Collection[str],
         inputs: Mapping[str, Collection[str]],
     ) -> Self:
         """Where the tool does not name the running test, a call belongs to the evals whose `inputs` it sends."""
-        found = cls(list(calls), list(unwatched))
+        found = cls(list(calls), list(unwatched), list(uses))
         by_last_word = defaultdict(list)
         for eval_id in eval_ids:
             by_last_word[_words(eval_id)[-1:]].append(eval_id)
@@ -100,6 +106,9 @@ class Sightings:
         for missed in found.unwatched:
             for owner in owners(named(missed.caller)):
                 owner.unwatched.append(missed)
+        for use in found.uses:
+            for owner in owners(named(use.caller)):
+                owner.uses.append(use)
         return found
 
 

@@ -14,6 +14,7 @@ from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.relay.call_cap import RUNAWAY, CallCap
 from causeval.relay.calls import Call, Unwatched
+from causeval.relay.project_use import Use
 from causeval.relay.spending import Spending
 from causeval.suites.watching import evidence
 from causeval.suites.watching.rule_texts import RuleTexts
@@ -41,6 +42,7 @@ class WatchedRun:
     environment: Environment = dict
     calls: list[Call] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
 
 
 @dataclass
@@ -99,7 +101,7 @@ class Watcher:
         watch = Watch(scratch, rewrite=rewrite, admit=admit, on_call=self.spending.pay, replayable=True)
         try:
             with watch:
-                yield WatchedRun(watch.environment, watch.calls, watch.unwatched)
+                yield WatchedRun(watch.environment, watch.calls, watch.unwatched, watch.uses)
         except Fault as fault:
             # An agent that swallows the refusal goes on looping until the run's time is up.
             loops = (call.fault for call in watch.calls if call.fault and call.fault.code == RUNAWAY)
@@ -118,7 +120,7 @@ class Watcher:
         """`mutant` is None on the original prompt. `unreached` gives the runner's own idea of why one got lost."""
         # An empty id stands for the suite's verdict on itself.
         tests = [eval_id for eval_id in found if eval_id]
-        seen = Sightings.sort(run.calls, run.unwatched, tests, inputs)
+        seen = Sightings.sort(run.calls, run.unwatched, run.uses, tests, inputs)
         self._remember(seen, found, is_original=mutant is None)
         if not seen.calls:
             return dict(found)

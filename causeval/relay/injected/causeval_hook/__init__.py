@@ -41,7 +41,7 @@ _HOOKS = {
 
 def install() -> None:
     _restore_variables()
-    import_module(".running_test", __name__)
+    import_module(".project_use", __name__).start_run()
     sys.meta_path.insert(0, _AfterImport)
     for name in _HOOKS:
         if name in sys.modules:

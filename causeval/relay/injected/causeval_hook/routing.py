@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
-from . import SETTINGS_JSON, beneath, running_test, tls
+from . import SETTINGS_JSON, beneath, project_use, running_test, tls
 
 HEADER = "x-causeval"
 
@@ -104,7 +104,8 @@ def route(
     elif is_https and tls.is_own(context, tls_files, _SETTINGS["authorities"]):
         cause = "own-tls"
     else:
-        said = {"url": url, "proxy": proxy_address, "verify": verify and tls.verifies(context)}
+        said: dict[str, Any] = {"url": url, "proxy": proxy_address, "verify": verify and tls.verifies(context)}
+        said["frames"] = project_use.frames()
         return json.dumps({"token": _SETTINGS["token"], **said, **running_test.caller()})
     note(url, cause)
     return None

@@ -3,6 +3,7 @@
 
 const { subscribe } = require("node:diagnostics_channel");
 const Module = require("node:module");
+const { keepingFrames } = require("./project_use.cjs");
 const routing = require("./routing.cjs");
 
 const GLOBAL_DISPATCHERS = [1, 2].map((version) => Symbol.for(`undici.globalDispatcher.${version}`));
@@ -92,7 +93,8 @@ function hookFetch() {
     // Reading this makes Node load its undici, which makes the global agent.
     void globalThis.Headers;
     for (const each of [options?.dispatcher, ...GLOBAL_DISPATCHERS.map((key) => globalThis[key])]) hookAgentsIn(each);
-    return original.call(this, input, options);
+    const start = () => original.call(this, input, options);
+    return routing.isModelPath(String(input?.url ?? input)) ? keepingFrames(start) : start();
   };
 }
 

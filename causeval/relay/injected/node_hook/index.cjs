@@ -17,6 +17,7 @@ function restoreVariables() {
 if (process.env.CAUSEVAL_RELAY && !globalThis[INSTALLED]) {
   Object.defineProperty(globalThis, INSTALLED, { value: true });
   restoreVariables();
+  require("./project_use.cjs").install();
   require("./fetch.cjs").install();
   require("./http.cjs").install();
 }

@@ -6,6 +6,7 @@ const { appendFileSync } = require("node:fs");
 const net = require("node:net");
 const tls = require("node:tls");
 const { threadId } = require("node:worker_threads");
+const { frames } = require("./project_use.cjs");
 const { caller } = require("./running_test.cjs");
 
 const settings = JSON.parse(process.env.CAUSEVAL_RELAY);
@@ -95,7 +96,7 @@ function route(url, { authorization, obstacle, proxy, tlsOptions = {} }) {
     return null;
   }
   const verify = tlsOptions.rejectUnauthorized ?? process.env.NODE_TLS_REJECT_UNAUTHORIZED !== "0";
-  const said = JSON.stringify({ token: settings.token, url, proxy: proxyAddress, verify, ...caller() });
+  const said = JSON.stringify({ token: settings.token, url, proxy: proxyAddress, verify, frames: frames(), ...caller() });
   // A header holds only ASCII.
   return said.replace(/[^ -~]/g, (each) => `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }

@@ -1,0 +1,12 @@
+"""Where in the project's code a model call was made."""
+
+from typing import NamedTuple
+
+
+class StackFrame(NamedTuple):
+    file: str
+    """Its absolute path in the user's own tree."""
+    function: str
+    line: int
+    position: int
+    """It tells apart two calls on one line."""

@@ -1,0 +1,48 @@
+"""What a watched run did with the project: the files that it loaded, read and listed, and the programs it started."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, cast
+
+from causeval.relay.calls import Caller
+
+UseKind = Literal["code", "file", "folder", "process", "hook"]
+
+# Libraries start these to learn about the machine, and test tools to compile.
+_SENDS_NOTHING = re.compile(r"uname|file|lsb_release|ldconfig|sw_vers|sysctl|getconf|ldd|ps|git|esbuild")
+_HOOKED = re.compile(r"python[\d.]*|node")
+
+
+@dataclass(frozen=True)
+class Use:
+    caller: Caller
+    """A module is loaded once in a process, so only the first test that imports it is named."""
+    kind: UseKind
+    """`hook` says that a process had our hook. A run with none has no record at all."""
+    name: str
+    """The absolute path in the user's own tree, or the name of a program."""
+    outside_copy: bool = False
+    """The run read the user's own file, which no edit reaches."""
+
+    @property
+    def hides_work(self) -> bool:
+        """Whether it started a process that may read any file and send any request without our seeing it."""
+        is_worker_of_the_tool = self.caller.test is None and _HOOKED.fullmatch(self.name)
+        return self.kind == "process" and not (is_worker_of_the_tool or _SENDS_NOTHING.fullmatch(self.name))
+
+
+def read_uses(log: Path) -> Iterator[Use]:
+    for line in dict.fromkeys(log.read_bytes().split(b"\0\n")):
+        fields = os.fsdecode(line).split("\0")
+        # A kill can tear a line.
+        if len(fields) == 6:
+            kind, name, outside_copy, *caller = fields
+            test, file, phase = (field or None for field in caller)
+            yield Use(Caller(test, file, phase), cast("UseKind", kind), name, bool(outside_copy))
+
+
+def loaded_files(uses: Iterable[Use]) -> set[Path]:
+    return {Path(use.name) for use in uses if use.kind in ("code", "file")}
