@@ -19,7 +19,7 @@ class Reach:
     """The rules that no request held, in a run of the whole suite from which no live call escaped."""
     stopped: Mapping[str, str] = field(default_factory=dict)
     """By eval id, what kept all of its calls from a model, such as a mock."""
-    without_model: Collection[str] = ()
+    wording_only: Collection[str] = ()
     """The evals that certainly call no model. If one fails on a mutant, it guards the wording and earns no coverage.
 
     An eval leaves it as soon as any run shows a call, as when a warm cache misses. So read it when the runs are in.

@@ -63,7 +63,7 @@ def test_python_names_the_test_that_read_a_file_or_started_a_process(tmp_path, e
         ("test_starts", "folder", "docs"),
         ("test_starts", "process", "true"),
     }
-    frames = [frame[:3] for frame in watch.calls[0].caller.frames if "scratch" not in frame.file]
+    frames = [frame[:3] for frame in watch.calls[0].caller.frames]
     assert frames == [("/project/test_app.py", "test_asks", 4), ("/project/app.py", "ask", 5)]
 
 

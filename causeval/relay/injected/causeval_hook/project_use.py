@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # pathlib is left alone, since every process that the suite starts pays for these imports.
-# ruff: noqa: PTH100, PTH113, PTH119
+# ruff: noqa: PTH119
 
 _DEPENDENCIES = tuple(f"{os.sep}{name}{os.sep}" for name in ("site-packages", "node_modules", ".venv", ".git"))
 _LISTINGS = ("os.listdir", "os.scandir")
@@ -50,7 +50,8 @@ def frames() -> list[tuple[str, str, int, int]]:
     frame: Any = sys._getframe(1)
     while frame:
         code = frame.f_code
-        if not code.co_filename.startswith("<") and (path := _in_project(_abspath(code.co_filename))):
+        is_ours = frame.f_globals.get("__package__") == __package__
+        if not (is_ours or code.co_filename.startswith("<")) and (path := _in_project(_abspath(code.co_filename))):
             found.append((path, code.co_name, frame.f_lineno or 0, frame.f_lasti))
         frame = frame.f_back
     return found[::-1][:_MOST_FRAMES]
@@ -73,7 +74,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
             _note_start(event, arguments)
         elif not isinstance(arguments[0], int):
             _note_path(event, _abspath(os.fsdecode(arguments[0] or ".")), arguments)
-    except Exception:  # noqa: S110 - an error in an audit hook would become the error of the suite's own call
+    except Exception:  # An error in an audit hook would become the error of the suite's own call
         pass
 
 
