@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatch
 from pathlib import Path
+
+from wcmatch import glob
 
 from causeval.errors import UsageError
 from causeval.files import shown
@@ -15,7 +16,7 @@ def accepted_file(wanted: Path, is_chosen: bool, globs: Sequence[str], folder: P
     """If the user chose no file and the globs miss the default, it goes where they look."""
     candidates = [wanted] if is_chosen else [wanted, *_alternatives(wanted, globs, folder)]
     for path in candidates:
-        if path.suffix.lower() in _SUFFIXES and any(_reads(folder / pattern, path) for pattern in globs):
+        if path.suffix.lower() in _SUFFIXES and any(_reads(pattern, folder, path) for pattern in globs):
             return path
     raise UsageError(
         f"Accepted drafts would go to {shown(wanted)}, which no eval glob reads ({', '.join(globs)}). "
@@ -35,19 +36,10 @@ def _alternatives(wanted: Path, globs: Sequence[str], folder: Path) -> Iterator[
     yield from (folder / pattern for pattern in globs if (folder / pattern).is_file())
 
 
-def _reads(pattern: Path, path: Path) -> bool:
-    pattern, path = (Path(os.path.normpath(each.absolute())) for each in (pattern, path))
-    if pattern == path or (pattern.is_dir() and path.is_relative_to(pattern)):
+def _reads(pattern: str, folder: Path, path: Path) -> bool:
+    """Whether the pattern would find this file if it existed."""
+    literal, path = Path(os.path.abspath(folder / pattern)), Path(os.path.abspath(path))
+    if literal == path or (literal.is_dir() and path.is_relative_to(literal)):
         return True
-    return _matches(pattern.parts, path.parts)
-
-
-def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
-    """Whether glob would match this path if the file existed."""
-    if not (pattern and parts):
-        return not parts and all(each == "**" for each in pattern)
-    is_visible = not parts[0].startswith(".")
-    if pattern[0] == "**":
-        return _matches(pattern[1:], parts) or (is_visible and _matches(pattern, parts[1:]))
-    is_same = pattern[0] == parts[0] or (is_visible and fnmatch(parts[0], pattern[0]))
-    return is_same and _matches(pattern[1:], parts[1:])
+    name = path if Path(pattern).is_absolute() else Path(os.path.relpath(path, folder))
+    return glob.globmatch(name.as_posix(), Path(pattern).as_posix(), flags=glob.GLOBSTAR)
