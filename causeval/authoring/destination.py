@@ -38,8 +38,8 @@ def _alternatives(wanted: Path, globs: Sequence[str], folder: Path) -> Iterator[
 
 def _reads(pattern: str, folder: Path, path: Path) -> bool:
     """Whether the pattern would find this file if it existed."""
-    literal, path = Path(os.path.abspath(folder / pattern)), Path(os.path.abspath(path))
+    literal, path = (folder / pattern).resolve(), path.resolve()
     if literal == path or (literal.is_dir() and path.is_relative_to(literal)):
         return True
-    name = path if Path(pattern).is_absolute() else Path(os.path.relpath(path, folder))
+    name = path if Path(pattern).is_absolute() else Path(os.path.relpath(path, folder.resolve()))
     return glob.globmatch(name.as_posix(), Path(pattern).as_posix(), flags=glob.GLOBSTAR)
