@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -222,6 +222,15 @@ class EvalFile(Written):
     evals: list[Eval]
 
 
+class SeenReply(NamedTuple):
+    """One reply of the model under test."""
+
+    text: str
+    calls: tuple[tuple[str, str], ...] = ()
+    """The name and the arguments of each tool call."""
+    is_cut_off: bool = False
+
+
 @dataclass(frozen=True)
 class Outcome:
     """One run of one eval."""
@@ -242,6 +251,8 @@ class Outcome:
     """The most that another tool's own graders asked of a model. They count against the budget."""
     follow_ups: int = 0
     """More eval runs, which the runner chose to make and has already charged to the budget."""
+    replies: tuple[SeenReply, ...] = ()
+    """Empty unless causeval made or watched the model calls."""
 
     @classmethod
     def lost(cls, eval_id: str, fault: Fault, output: str | None = None) -> "Outcome":

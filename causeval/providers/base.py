@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from pydantic import Field
 
 from causeval.model.base import Record, Usage
+from causeval.model.evals import SeenReply
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,9 @@ class Reply(Record):
     """Reasoning that the provider wants back with the results of these calls. It is never checked or stored."""
     tokens: tuple[Token, ...] = ()
     """Empty unless the provider gave logprobs."""
+
+    def as_seen(self) -> SeenReply:
+        return SeenReply(self.text, tuple((call.name, call.arguments) for call in self.tool_calls), self.truncated)
 
 
 class Provider(Protocol):

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from causeval.errors import UsageError
 from causeval.files import digest, shown, write_text
 from causeval.model.base import Record
-from causeval.model.evals import Outcome
+from causeval.model.evals import Outcome, SeenReply
 from causeval.redact import redact_data
 from causeval.verifier.runs import Key
 
@@ -40,6 +40,7 @@ class Entry(Record):
     output: str | None = None
     detail: str | None = None
     score: float | None = None
+    replies: tuple[SeenReply, ...] | None = None
 
 
 class Journal:
@@ -64,7 +65,14 @@ class Journal:
 
     def add(self, keys: Sequence[Key], outcomes: Sequence[Outcome]) -> None:
         entries = [
-            Entry(key=key, status=each.status, output=each.output, detail=each.detail, score=each.score)
+            Entry(
+                key=key,
+                status=each.status,
+                output=each.output,
+                detail=each.detail,
+                score=each.score,
+                replies=each.replies or None,
+            )
             for key, each in zip(keys, outcomes, strict=True)
             if each.status != "no-evidence"
         ]
@@ -99,4 +107,6 @@ class Journal:
             except ValidationError:
                 self.damaged_lines += 1
                 continue
-            self.earlier[entry.key] = Outcome(entry.key[1], entry.status, entry.output, entry.detail, score=entry.score)
+            self.earlier[entry.key] = Outcome(
+                entry.key[1], entry.status, entry.output, entry.detail, score=entry.score, replies=entry.replies or ()
+            )

@@ -80,7 +80,8 @@ class NativeRunner(Runner):
             outcome = Outcome(case.id, "fail" if failure else "pass", dialogue.transcript, failure)
         except Fault as fault:
             outcome = Outcome.lost(case.id, fault, dialogue.transcript or None)
-        return replace(outcome, notices=dialogue.notices)
+        replies = tuple(reply.as_seen() for reply in dialogue.conduct().replies)
+        return replace(outcome, notices=dialogue.notices, replies=replies)
 
     def _failure(self, case: Eval, dialogue: Dialogue, conversation: Messages, meter: Meter) -> str | None:
         whole, expected = dialogue.conduct(), case.expected

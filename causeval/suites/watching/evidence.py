@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from causeval.errors import Fault
+from causeval.model.evals import SeenReply
 from causeval.redact import excerpt, redact
 from causeval.relay.calls import Call
 from causeval.suites.watching.rule_texts import RuleTexts
@@ -58,6 +59,10 @@ def still_sent(calls: Sequence[Call], rules: RuleTexts, missing: Collection[str]
     """The rules that the mutant lacks and the application sent anyway."""
     sent = frozenset[str]().union(*map(rules.instructing, without_graders(calls, rules)))
     return sorted(sent.intersection(missing))
+
+
+def replies_in(calls: Sequence[Call], rules: RuleTexts | None) -> tuple[SeenReply, ...]:
+    return tuple(call.reply.as_seen() for call in without_graders(calls, rules) if call.reply)
 
 
 def answer_in(calls: Sequence[Call], rules: RuleTexts | None) -> str | None:

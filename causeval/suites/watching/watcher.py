@@ -143,7 +143,7 @@ class Watcher:
                 cause = unreached([eval_id]).get(eval_id, _OTHER_SOURCES)
                 fault = Fault(STILL_SENT, f"the mutant's requests still held the rule. {cause}".rstrip("."))
             output = outcome.output or evidence.answer_in(own, rules)
-            weighed[eval_id] = replace(outcome, output=output)
+            weighed[eval_id] = replace(outcome, output=output, replies=evidence.replies_in(own, rules))
             if fault and outcome.fault != "test-skipped":
                 weighed[eval_id] = weighed[eval_id].voided(fault)
         return weighed
