@@ -99,6 +99,15 @@ class Options:
     no_watch: Annotated[
         bool, Flag((*_RUN_EVALS, "generate"), "Leave the suite's model calls alone.", is_carried_over=True)
     ] = False
+    allow: Annotated[
+        str | Sequence[str] | None,
+        Flag(
+            _SPEND,
+            "Let a changed prompt reach this host, path or program, or all. Repeatable.",
+            "TARGET",
+            is_carried_over=True,
+        ),
+    ] = None
 
     # Which rules are verified, and how.
     method: Annotated[Method | None, Flag(_VERIFY, "How runs are planned and judged. Default: pooled.")] = None
@@ -137,7 +146,9 @@ class Options:
     # What a run may cost, and how its work is shared out.
     max_calls: Annotated[int | None, Flag(_SPEND, "Stop before more than N calls.", "N")] = None
     max_usd: Annotated[float | None, Flag(_SPEND, "Stop before spending more than $X.", "X")] = None
-    yes: Annotated[bool, Flag(_VERIFY, "Do not ask when the run could pass $2.", short="-y")] = False
+    yes: Annotated[
+        bool, Flag(_SPEND, "Do not ask about a cost over $2, or about tools outside the fence.", short="-y")
+    ] = False
     resume: Annotated[bool, Flag(_VERIFY, "Continue a run that was cut short.")] = False
     shard: Annotated[str | None, Flag(_VERIFY, "Only the Kth of N shares of the rules. `merge` joins them.", "K/N")] = (
         None

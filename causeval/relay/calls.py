@@ -39,6 +39,8 @@ class Caller:
     """In pytest: setup, call or teardown."""
     frames: tuple[StackFrame, ...] = field(default=(), compare=False)
     """The project's code on the stack of a call, the outermost first. A thread or a task cuts the stack short."""
+    is_hooked: bool = field(default=True, compare=False)
+    """False for a program that reached the relay through a variable. The fence does not hold there."""
 
 
 @dataclass(frozen=True, repr=False)

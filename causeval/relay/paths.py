@@ -14,6 +14,13 @@ UNREADABLE = (
 # Any other path could be an application's own, and counts only when the body names a model.
 CERTAIN = "/chat/completions|enerateContent|awPredict|/model/.+/(?:converse|invoke)|/v1/responses"
 
+# What the fence lets any run send. It is matched against the host, the port and the path.
+SURELY_A_MODEL = (
+    f"{CERTAIN}|anthropic[^/]*/v1/messages$|:11434/api/(?:chat|generate|embed)$"
+    "|/v1[a-z]*/(?:.+/)?(?:embeddings|moderations|count_tokens)$|/deployments/[^/]+/embeddings$"
+    "|:(?:countTokens|embedContent|batchEmbedContents)$"
+)
+
 
 def is_model_path(url: str) -> bool:
     return bool(re.search(f"{READABLE}|{UNREADABLE}", urlsplit(url).path))

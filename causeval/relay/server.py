@@ -157,7 +157,7 @@ class Relay:
                 route = self._routes[name]
                 # A client sends the credentials of a URL only when it has no others.
                 base_url = _public(route.base_url) if "authorization" in incoming.headers else route.base_url
-                return Destination(base_url.rstrip("/") + slash + path, headers, route.proxy), Caller()
+                return Destination(base_url.rstrip("/") + slash + path, headers, route.proxy), Caller(is_hooked=False)
         return None
 
     async def _pass_on(self, incoming: web.BaseRequest, to: Destination, caller: Caller) -> web.StreamResponse:

@@ -18,7 +18,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 
 from causeval.relay import paths
 from causeval.relay.calls import Call, Caller, Unwatched
-from causeval.relay.injected import HOOKS
+from causeval.relay.injected import HOOKS, with_hooks
 from causeval.relay.project_use import Use, read_uses
 from causeval.relay.server import Admit, Relay, Rewrite, Route
 from causeval.relay.upstream import CA_VARIABLES
@@ -111,18 +111,8 @@ class Watch:
             f"CAUSEVAL_REDIRECTED_{number}": "\n".join((name, ours, current.get(name, "")))
             for number, (name, ours) in enumerate(redirected.items())
         }
-        folders = [str(self._scratch), *current.get("PYTHONPATH", "").split(os.pathsep)]
-        node_hook = json.dumps(str(HOOKS / "node_hook" / "index.cjs"), ensure_ascii=False)
-        return {
-            **added,
-            **redirected,
-            **to_restore,
-            "CAUSEVAL_RELAY": json.dumps(settings),
-            "CAUSEVAL_USE_LOG": str(self._use_log),
-            "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(folders))),
-            # Ours comes first, so that any mock that is loaded in this way lies on top of it.
-            "NODE_OPTIONS": f"--require {node_hook} {current.get('NODE_OPTIONS', '')}".strip(),
-        }
+        ours = {"CAUSEVAL_RELAY": json.dumps(settings), "CAUSEVAL_USE_LOG": str(self._use_log)}
+        return with_hooks(added | redirected | to_restore | ours, self._scratch)
 
     def _note(self, seen: Call | Unwatched) -> None:
         if isinstance(seen, Unwatched):

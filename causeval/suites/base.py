@@ -13,6 +13,7 @@ from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
 from causeval.project.evals import Suite
 from causeval.project.options import Options, PathName
+from causeval.suites.fencing import Fencing
 
 if TYPE_CHECKING:
     from causeval.providers.roles import Models
@@ -31,6 +32,7 @@ class ProjectUnderTest:
     locked_evals: Sequence[Eval] | None = None
     """The evals that causeval.lock lists, for a tool that cannot list them without running."""
     watcher: "Watcher | None" = None
+    fencing: Fencing = field(default_factory=Fencing)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from causeval import process
@@ -27,6 +27,7 @@ from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
 from causeval.redact import excerpt, redact
+from causeval.relay.fence import FencedRun
 from causeval.relay.injected import HOOKS
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.companions import Companions
@@ -61,6 +62,7 @@ class Workdir:
     watched: WatchedRun = field(default_factory=WatchedRun)
     inputs: dict[str, set[str]] = field(default_factory=dict)
     """By eval id, the user messages by which its calls can be known. Fill it if the hooks cannot name the test."""
+    fenced: FencedRun = field(default_factory=FencedRun)
 
     @property
     def tree(self) -> str:
@@ -70,6 +72,7 @@ class Workdir:
     def call(self, command: str | Sequence[str], env: Mapping[str, str] | None = None) -> process.Finished:
         """Text goes through the shell, and a list does not. Raises Fault on a timeout."""
         added = self.watched.environment({**self.env, **(env or {})})
+        added = self.fenced.environment(added, self.scratch, own=self.copy.scratch)
         return process.run(command, cwd=self.folder, env=added, stdin="", timeout=self.timeout)
 
     def readable(self, text: str) -> str:
@@ -197,12 +200,23 @@ class CopyRunner(Runner):
         repetition: int,
         execute: Execute,
     ) -> Mapping[str, Outcome]:
+        fencing, original, runs = self.project.fencing, self.project.prompts, self.executes(eval_ids)
+        if prompts != original:
+            if fencing.lacks_first_pass(runs):
+                self.charge(len(runs))
+                self.run_tool(original, eval_ids, 1, execute)
+            fencing.check_for_unhooked_tools(self.project.watcher and self.project.watcher.first_pass)
+        return fencing.run(prompts, original, runs, partial(self._start_tool, prompts, eval_ids, execute))
+
+    def _start_tool(
+        self, prompts: PromptTexts, eval_ids: Sequence[str], execute: Execute, fenced: FencedRun
+    ) -> Mapping[str, Outcome]:
         runs, is_original = self.executes(eval_ids), prompts == self.project.prompts
         timeout = self.time_limit.seconds(list(dict.fromkeys(runs)))
         with self.prepared(prompts, timeout, sum(map(self.foreseen_calls, runs))) as workdir:
             self._started[threading.get_ident()] += 1
             started = time.monotonic()
-            found = execute(workdir, eval_ids)
+            found = execute(replace(workdir, fenced=fenced), eval_ids)
             if is_original:
                 self.time_limit.observe(found, time.monotonic() - started)
         if watcher := self.project.watcher:
@@ -255,6 +269,7 @@ class CopyRunner(Runner):
     def close(self) -> None:
         while self._idle:
             self._idle.pop().remove()
+        self.project.fencing.fence.close()
 
     @cached_property
     def _inventory(self) -> Inventory:

@@ -1,5 +1,21 @@
 """The hooks, which run in the user's own Python or Node. That Python may be older, so they import nothing of ours."""
 
+import json
+import os
+from collections.abc import Mapping
 from pathlib import Path
 
 HOOKS = Path(__file__).parent
+
+
+def with_hooks(added: Mapping[str, str], *folders: Path) -> dict[str, str]:
+    """The variables that a child gets on top of ours, with those that load the hooks. `folders` hold Python's."""
+    current = {**os.environ, **added}
+    paths = [*map(str, folders), *current.get("PYTHONPATH", "").split(os.pathsep)]
+    node_hook = f"--require {json.dumps(str(HOOKS / 'node_hook' / 'index.cjs'), ensure_ascii=False)}"
+    return {
+        **added,
+        "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(paths))),
+        # Ours comes first, so that any mock that is loaded in this way lies on top of it.
+        "NODE_OPTIONS": f"{node_hook} {current.get('NODE_OPTIONS', '').removeprefix(node_hook).strip()}".strip(),
+    }

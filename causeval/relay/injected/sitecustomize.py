@@ -50,8 +50,11 @@ def _run_the_shadowed_one() -> None:
 
 if __name__ == "sitecustomize":
     # A run inside a watched run has a folder of its own, which may lack the hook.
-    if "CAUSEVAL_RELAY" in os.environ and PathFinder.find_spec("causeval_hook"):
+    is_wanted = "CAUSEVAL_RELAY" in os.environ or "CAUSEVAL_FENCE" in os.environ or "causeval_hook" in sys.modules
+    if is_wanted and PathFinder.find_spec("causeval_hook"):
+        writes_no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, False
         __import__("causeval_hook").install()
+        sys.dont_write_bytecode = writes_no_bytecode
     _run_the_shadowed_one()
     if "CAUSEVAL_COPY" in os.environ:
         sys.path[:] = [_in_copy(each) if each else each for each in sys.path]

@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -12,9 +12,11 @@ from queue import Empty, SimpleQueue
 from causeval import process
 from causeval.errors import Fault
 from causeval.files import digest
+from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.providers.base import Meter
 from causeval.redact import excerpt
+from causeval.relay.fence import FencedRun
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.inventory import Inventory, project_top, take_inventory
 from causeval.suites.project_copy import ProjectCopy
@@ -26,6 +28,11 @@ _PLACEHOLDER = re.compile(r"""(["']?)\{(prompt|skill)\}\1""")
 _DEFAULT_SECONDS = 1800
 _MOST_FILES_READ = 30
 _NOT_WORK = {"node_modules", "__pycache__"}
+# An agent picks its programs anew in each run. These only read, or are inside the fence themselves.
+_HARMLESS_PROGRAMS = (
+    *("cat", "head", "tail", "ls", "wc", "grep", "rg", "diff", "which", "python", "python3", "node"),
+    *("git status", "git diff", "git log", "git show"),
+)
 
 
 class AgentWorker:
@@ -33,6 +40,7 @@ class AgentWorker:
         self.identity = digest(command)
         self._command = command
         self._project = project
+        project.fencing.fence.allowed += _HARMLESS_PROGRAMS
         root = project.root.resolve()
         # The command is written for the current project. A skill from elsewhere is a project of its own.
         self._starts = {
@@ -51,11 +59,26 @@ class AgentWorker:
         self._copies: list[ProjectCopy] = []
 
     def attempt(self, prompts: PromptTexts, case: Case, repetition: int, meter: Meter) -> Work:
-        try:
+        fencing, original = self._project.fencing, self._project.prompts
+        if prompts != original:
+            if fencing.lacks_first_pass([case.id]):
+                self.attempt(original, case, 1, meter)
+            if not fencing.fence.first_pass.shows_hooked_agent:
+                fencing.require_consent("The agent's tools run in a program that is neither Python nor Node")
+        done = []
+
+        def start(fenced: FencedRun) -> dict[str, Outcome]:
             with self._fresh_copy(case) as copy:
-                return self._attempt_in(copy, prompts, case)
+                done.append(self._attempt_in(copy, prompts, case, fenced))
+            return {case.id: Outcome(case.id, "pass")}
+
+        try:
+            outcome = fencing.run(prompts, original, [case.id], start)[case.id]
         except OSError as error:
             raise Fault("runner-exit", f"the scratch copy for the agent failed: {error.strerror}") from None
+        if outcome.fault:
+            raise Fault(outcome.fault, outcome.detail or "")
+        return done[0]
 
     def stop(self) -> None:
         process.end_all()
@@ -63,6 +86,7 @@ class AgentWorker:
     def close(self) -> None:
         for copy in self._copies:
             copy.remove()
+        self._project.fencing.fence.close()
 
     @contextmanager
     def _fresh_copy(self, case: Case) -> Iterator[ProjectCopy]:
@@ -79,7 +103,7 @@ class AgentWorker:
         finally:
             idle.put(copy)
 
-    def _attempt_in(self, copy: ProjectCopy, prompts: PromptTexts, case: Case) -> Work:
+    def _attempt_in(self, copy: ProjectCopy, prompts: PromptTexts, case: Case, fenced: FencedRun) -> Work:
         skill, start = case.skill, self._starts[case.skill.folder]
         folder, workplace = copy.place(skill.folder.resolve()), copy.place(start)
         workplace.mkdir(parents=True, exist_ok=True)
@@ -96,7 +120,8 @@ class AgentWorker:
         main = os.path.relpath(folder / skill.main.name, workplace) if has_skill(prompts, case) else None
         top = copy.place(self._inventories[skill.folder].top)
         before = _stamps(top)
-        said = self._run(_task(case.prompt, main, inputs), folder, workplace)
+        env = fenced.environment({"CAUSEVAL_SKILL": str(folder), "PWD": str(workplace)}, copy.scratch, own=copy.scratch)
+        said = self._run(_task(case.prompt, main, inputs), folder, workplace, env)
         # The judge must not see the skill, so the agent's own edits to it are no part of its work.
         unseen = {copy.place(path.resolve()) for path in own_files}
         written = [path for path, stamp in _stamps(top).items() if before.get(path) != stamp and path not in unseen]
@@ -105,14 +130,14 @@ class AgentWorker:
         # The copy's path differs from run to run, and means nothing in a report.
         return Work(said.replace(f"{workplace}{os.sep}", ""), _read_written(written, workplace))
 
-    def _run(self, task: str, folder: Path, workplace: Path) -> str:
+    def _run(self, task: str, folder: Path, workplace: Path, env: Mapping[str, str]) -> str:
         values = {"prompt": task, "skill": str(folder)}
         command = _PLACEHOLDER.sub(lambda found: shlex.quote(values[found[2]]), self._command)
         timeout_ms = self._project.timeout_ms
         finished = process.run(
             command,
             cwd=workplace,
-            env={"CAUSEVAL_SKILL": str(folder), "PWD": str(workplace)},
+            env=env,
             stdin="" if "{prompt}" in self._command else task,
             timeout=timeout_ms / 1000 if timeout_ms else _DEFAULT_SECONDS,
         )

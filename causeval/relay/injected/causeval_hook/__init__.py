@@ -1,4 +1,4 @@
-"""Send the model calls of a Python process to the relay.
+"""Send the model calls of a Python process to the relay, and put the process inside the fence.
 
 This package runs in the suite's own Python, which may be old and may lack causeval. Every process that the suite starts
 loads this file, so the rest waits until the suite imports a module that needs hooking.
@@ -16,12 +16,24 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# It is read now, because a test may empty the environment.
-SETTINGS_JSON = os.environ.get("CAUSEVAL_RELAY", "{}")
+# The settings of this run, empty when a feature is off. They are read once, since a test may empty the environment.
+RELAY: dict[str, Any] = {}
+FENCE: dict[str, Any] = {}
 
 _REDIRECTED = "CAUSEVAL_REDIRECTED_"
-# For each module, the function of this package that hooks it.
-_HOOKS = {
+# For each module, the function of this package that hooks it. The fence's hooks come first, so they lie lowest.
+_FENCE_HOOKS = {
+    "socket": "fence_hooks.hook_socket",
+    "http.client": "fence_hooks.hook_http_client",
+    "httpcore": "fence_hooks.hook_httpcore",
+    "httpcore2": "fence_hooks.hook_httpcore",
+    "aiohttp": "fence_hooks.hook_aiohttp",
+    "psycopg": "fence_hooks.hook_psycopg",
+    "psycopg2": "fence_hooks.hook_psycopg2",
+    "grpc": "fence_hooks.hook_grpc",
+    "_pytest.runner": "running_test.hook_pytest",
+}
+_RELAY_HOOKS = {
     "socket": "beneath.remember_socket",
     "asyncio": "beneath.remember_asyncio",
     "ssl": "tls.hook_ssl",
@@ -40,10 +52,18 @@ _HOOKS = {
 
 
 def install() -> None:
+    """Take this run's settings from the environment. A process that is forked for another run calls it again."""
     _restore_variables()
-    import_module(".project_use", __name__).start_run()
-    sys.meta_path.insert(0, _AfterImport)
-    for name in _HOOKS:
+    RELAY.clear()
+    FENCE.clear()
+    if "CAUSEVAL_RELAY" in os.environ:
+        RELAY.update(import_module("json").loads(os.environ["CAUSEVAL_RELAY"]))
+    _own_module("project_use").start_run()
+    if "CAUSEVAL_FENCE" in os.environ:
+        _own_module("fence_hooks").install()
+    if _AfterImport not in sys.meta_path:
+        sys.meta_path.insert(0, _AfterImport)
+    for name in {**_FENCE_HOOKS, **_RELAY_HOOKS}:
         if name in sys.modules:
             _hook(name, sys.modules[name])
 
@@ -59,15 +79,25 @@ def _restore_variables() -> None:
 
 
 def _hook(name: str, module: ModuleType) -> None:
-    if vars(module).get("_causeval_hooked"):
-        return
-    vars(module)["_causeval_hooked"] = True
-    file, function = _HOOKS[name].split(".")
-    try:  # noqa: SIM105 - contextlib would be one more import
-        getattr(import_module(f".{file}", __name__), function)(module)
-    except (AttributeError, ImportError):
-        # A version that is built in another way stays unwatched, and must still work.
-        pass
+    applied = vars(module).setdefault("_causeval_hooks", set())
+    for hook in (FENCE and _FENCE_HOOKS.get(name), RELAY and _RELAY_HOOKS.get(name)):
+        if hook and hook not in applied:
+            applied.add(hook)
+            file, function = hook.split(".")
+            try:  # noqa: SIM105 - contextlib would be one more import
+                getattr(_own_module(file), function)(module)
+            except Exception:
+                # A version that is built in another way stays unhooked, and must still work.
+                pass
+
+
+def _own_module(name: str) -> Any:
+    """The suite writes no bytecode, but ours lies in a scratch folder, and every process would compile it again."""
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, False
+    try:
+        return import_module(f".{name}", __name__)
+    finally:
+        sys.dont_write_bytecode = before
 
 
 class _AfterImport:
@@ -75,7 +105,7 @@ class _AfterImport:
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in _HOOKS:
+        if name not in _FENCE_HOOKS and name not in _RELAY_HOOKS:
             return None
         later = [each for each in sys.meta_path[sys.meta_path.index(cls) + 1 :] if hasattr(each, "find_spec")]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)

@@ -88,7 +88,7 @@ def _for_the_relay(httpcore: Any, originals: Originals, pool: Any, request: Any)
     headers = [each for each in request.headers if each[0].lower() != b"connection"]
     return httpcore.Request(
         request.method,
-        f"http://{routing.RELAY_HOST}:{routing.RELAY_PORT}/",
+        f"http://{routing.relay_address()}/",
         headers=[*headers, (b"Connection", b"close"), (routing.HEADER.encode(), header.encode())],
         content=request.stream,
         extensions=request.extensions,

@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
 
-from . import routing
+from . import RELAY, routing
 from .beneath import Originals
 
 _BENEATH_AIOHTTP = """
@@ -81,7 +81,7 @@ def hook_aiohttp(aiohttp: Any) -> None:
             req.headers[routing.HEADER] = header
             # The copy only chooses the connection. The request itself is sent over it, and keeps its address.
             req = copy.copy(req)
-            req.url, req.proxy = type(req.url)(f"http://{routing.RELAY_HOST}:{routing.RELAY_PORT}"), None
+            req.url, req.proxy = type(req.url)(f"http://{routing.relay_address()}"), None
         return await connect(self, req, *arguments, **options)
 
     aiohttp.ClientSession.post = post_observed
@@ -140,7 +140,7 @@ def hook_urllib3(urllib3: Any) -> None:
         )
         if header is None:
             return urlopen(self, method, url, body, headers, *arguments, **options)
-        relay = plain_pool(routing.RELAY_HOST, routing.RELAY_PORT, timeout=self.timeout, retries=self.retries)
+        relay = plain_pool(routing.RELAY_HOST, RELAY["port"], timeout=self.timeout, retries=self.retries)
         relay._causeval_relay = True
         sent[routing.HEADER], sent["Connection"] = header, "close"
         target = "/" + address.split("/", 3)[3]
@@ -177,7 +177,7 @@ def hook_urllib(urllib_request: Any) -> None:
         if header is None:
             return do_open(self, http_class, req, **options)
         relayed = copy.copy(req)
-        relayed.host, relayed.selector = f"{routing.RELAY_HOST}:{routing.RELAY_PORT}", "/"
+        relayed.host, relayed.selector = routing.relay_address(), "/"
         relayed._tunnel_host = None
         relayed.unredirected_hdrs = {**req.unredirected_hdrs, routing.HEADER: header}
         return do_open(self, usual_classes[0], relayed)

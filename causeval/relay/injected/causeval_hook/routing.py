@@ -14,13 +14,11 @@ from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
-from . import SETTINGS_JSON, beneath, project_use, running_test, tls
+from . import RELAY, beneath, fence, fence_hooks, project_use, running_test, tls
 
 HEADER = "x-causeval"
 
-_SETTINGS = json.loads(SETTINGS_JSON)
 RELAY_HOST = "127.0.0.1"
-RELAY_PORT: int = _SETTINGS.get("port")
 
 # A test may mock `open`, and count its calls.
 _open = open
@@ -31,6 +29,10 @@ class _Attempt:
 
 
 _attempt: ContextVar[_Attempt | None] = ContextVar("causeval_attempt", default=None)
+
+
+def relay_address() -> str:
+    return f"{RELAY_HOST}:{RELAY['port']}"
 
 
 def is_model_path(url: str) -> bool:
@@ -97,16 +99,18 @@ def route(
         cause = "signed"
     elif not _path_matches("paths", url):
         cause = "other-api"
-    elif proxy and proxy_address not in _SETTINGS["proxies"]:
+    elif proxy and proxy_address not in RELAY["proxies"]:
         cause = "own-proxy"
     elif obstacle:
         cause = obstacle
-    elif is_https and tls.is_own(context, tls_files, _SETTINGS["authorities"]):
+    elif is_https and tls.is_own(context, tls_files, RELAY["authorities"]):
         cause = "own-tls"
     else:
+        # The relay passes on whatever it is sent, and this may be an application's own /messages.
+        fence_hooks.guarded(fence.check_request, "POST", url)
         said: dict[str, Any] = {"url": url, "proxy": proxy_address, "verify": verify and tls.verifies(context)}
         said["frames"] = project_use.frames()
-        return json.dumps({"token": _SETTINGS["token"], **said, **running_test.caller()})
+        return json.dumps({"token": RELAY["token"], **said, **running_test.caller()})
     note(url, cause)
     return None
 
@@ -114,9 +118,9 @@ def route(
 def note(url: str, cause: str) -> None:
     """It goes into a file, because the network may be blocked."""
     line = json.dumps({"host": urlsplit(url).hostname or "", "cause": cause, **running_test.caller()})
-    with suppress(OSError), _open(_SETTINGS["log"], "ab", buffering=0) as log:
+    with suppress(OSError), _open(RELAY["log"], "ab", buffering=0) as log:
         log.write(f"\n{line}".encode())
 
 
 def _path_matches(pattern: str, url: str) -> bool:
-    return bool(re.search(_SETTINGS[pattern], url.partition("#")[0].partition("?")[0]))
+    return bool(RELAY and re.search(RELAY[pattern], url.partition("#")[0].partition("?")[0]))

@@ -1,4 +1,5 @@
-// Sends the model calls of a Node process to the relay. It is loaded first, so every mock lies on top of it.
+// Sends the model calls of a Node process to the relay, and puts the process inside the fence.
+// It is loaded first, so every mock lies on top of it.
 "use strict";
 
 const INSTALLED = Symbol.for("causeval.hook");
@@ -14,10 +15,14 @@ function restoreVariables() {
   }
 }
 
-if (process.env.CAUSEVAL_RELAY && !globalThis[INSTALLED]) {
+if (!globalThis[INSTALLED]) {
   Object.defineProperty(globalThis, INSTALLED, { value: true });
-  restoreVariables();
-  require("./project_use.cjs").install();
-  require("./fetch.cjs").install();
-  require("./http.cjs").install();
+  // The settings are gone when this process was started by one that has outlived its run.
+  if (require("node:fs").existsSync(process.env.CAUSEVAL_FENCE ?? "")) require("./fence_hooks.cjs").install();
+  if (process.env.CAUSEVAL_RELAY) {
+    restoreVariables();
+    require("./project_use.cjs").install();
+    require("./fetch.cjs").install();
+    require("./http.cjs").install();
+  }
 }

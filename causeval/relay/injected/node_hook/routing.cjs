@@ -10,6 +10,7 @@ const { frames } = require("./project_use.cjs");
 const { caller } = require("./running_test.cjs");
 
 const settings = JSON.parse(process.env.CAUSEVAL_RELAY);
+const fence = require.cache[require.resolve("./fence.cjs")]?.exports;
 const [READABLE, UNREADABLE, CERTAIN] = ["paths", "otherPaths", "certainPaths"].map((key) => new RegExp(settings[key]));
 const OWN_TLS = ["ca", "cert", "key", "pfx", "secureContext"];
 
@@ -95,6 +96,8 @@ function route(url, { authorization, obstacle, proxy, tlsOptions = {} }) {
     note(url, cause);
     return null;
   }
+  // The relay passes on whatever it is sent, and this may be an application's own /messages.
+  if (fence?.refusalOf(() => fence.checkRequest("POST", url))) return null;
   const verify = tlsOptions.rejectUnauthorized ?? process.env.NODE_TLS_REJECT_UNAUTHORIZED !== "0";
   const said = JSON.stringify({ token: settings.token, url, proxy: proxyAddress, verify, frames: frames(), ...caller() });
   // A header holds only ASCII.

@@ -1,0 +1,229 @@
+"""The fence: on a variant, a suite may change nothing outside its copy that its first pass did not change.
+
+The hooks do the recording and the refusing. This file gives them their settings, and reads what they log.
+"""
+
+import json
+import os
+import re
+import shutil
+import socket
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import psutil
+
+from causeval.redact import excerpt, redact
+from causeval.relay import paths
+from causeval.relay.calls import Caller
+from causeval.relay.injected import HOOKS, with_hooks
+
+ACTIONS = {
+    "request": "send",
+    "connection": "connect to",
+    "write": "change",
+    "folder": "make the folder",
+    "program": "start",
+}
+"""For each kind of action, the words that follow "it tried to"."""
+
+# The hooks of both languages get these, so they must also be valid in JavaScript.
+_PATTERNS = {
+    "modelCalls": paths.SURELY_A_MODEL,
+    "loopback": r"localhost|127\.0\.0\.1|0\.0\.0\.0|\[?::1?\]?|",
+    # A part of a path that has a digit and is no version, or is a long run of letters in both cases.
+    "ids": r"(?<=/)(?!v\d{1,2}(?:[a-z]+\d?)?(?:/|$))(?:[^/:]*\d[^/:]*|(?=(?:[^/:]*?[A-Z]){5})[^/:]{16,})",
+    "harmlessPaths": r"^/(?:dev|proc)/|^\\\\\.\\|[/\\]__pycache__(?:[/\\]|$)",
+    "shells": "sh|bash|dash|zsh|ksh|cmd",
+    "shellTokens": r"""\d?>&[\d-]|[\d&]?>>?|[;&|()`\n]|(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s;&|()`>"'\\])+""",
+    "shellPrefixes": r"\w+=.*|[{!$]|if|then|elif|else|while|until|do|exec|env|nohup|time|command",
+    "shellBuiltins": r"cd|echo|printf|pwd|export|set|unset|exit|test|true|false|for|done|fi|[\[}:]|\d?>.*",
+    # A suite that asks git for its commit has not shown that it pushes.
+    "withSubcommands": "git|gh|docker|kubectl|helm|terraform|aws|gcloud|az|npm|pip|systemctl",
+}
+_LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """An action that the fence refused."""
+
+    kind: str
+    target: str
+    allow: str
+    """The value of --allow that permits it."""
+    caller: Caller = field(compare=False)
+
+    def __str__(self) -> str:
+        return redact(f"{ACTIONS[self.kind]} {excerpt(self.target, 300)}")
+
+
+@dataclass
+class Footprint:
+    """What some runs did outside their copy."""
+
+    targets: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By kind: the actions, and what the hooks note beside them, such as "hook", "port" and "made"."""
+
+    def add(self, other: "Footprint") -> None:
+        for kind, targets in other.targets.items():
+            self.targets[kind] |= targets
+
+    @property
+    def can_run_side_by_side(self) -> bool:
+        """Whether the runs held no fixed port and changed nothing outside their copy, as far as a hook has seen."""
+        seen = self.targets
+        changes = seen["connection"] or seen["write"] or seen["folder"] or self._other_requests
+        return bool(seen["hook"]) and not (changes or seen["fixed-port"] or seen["unannounced-port"])
+
+    @property
+    def running_servers(self) -> set[int]:
+        """The ports on this machine that the runs wrote or connected to, and whose servers they did not start."""
+        reached = (*self._other_requests, *self.targets["connection"])
+        return {int(found[1]) for target in reached if (found := re.search(rf"{_LOOPBACK}:(\d+)", target))}
+
+    @property
+    def shows_hooked_agent(self) -> bool:
+        """A hooked program that calls no model, and starts another, may be only the launcher of the real agent."""
+        calls_model = self.targets["model-call"] or self._other_requests != self.targets["request"]
+        return bool(self.targets["hook"] and (calls_model or not self.targets["program"]))
+
+    @property
+    def _other_requests(self) -> set[str]:
+        """A hook cannot tell a model's /messages from an application's, so it logs both."""
+        return {target for target in self.targets["request"] if not paths.is_model_path(target.partition(" ")[2])}
+
+
+@dataclass
+class FencedRun:
+    """One start of a tool. The footprint and the attempts are whole once it has ended."""
+
+    folder: Path | None = None
+    """None when there is no fence."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    footprint: Footprint = field(default_factory=Footprint)
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def environment(self, added: Mapping[str, str], scratch: Path, own: Path) -> Mapping[str, str]:
+        """`added` is what the child gets on top of our variables. It may write in `own`, and import from `scratch`."""
+        if self.folder is None:
+            return added
+        shared = self.folder.parent
+        shutil.copy(HOOKS / "sitecustomize.py", scratch)
+        own_folders = [f"{folder.resolve()}{os.sep}" for folder in (own, scratch, shared)]
+        own_folders += self.settings["ownFolders"]
+        settings = self.settings | {"log": str(self.folder / "log"), "ownFolders": own_folders}
+        (self.folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
+        ours = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(shared / "t"))
+        return with_hooks({**added, **ours, "CAUSEVAL_FENCE": str(self.folder / "settings.json")}, shared, scratch)
+
+    def read_log(self) -> None:
+        log = self.folder and self.folder / "log"
+        for line in log.read_bytes().splitlines() if log and log.exists() else ():
+            # A kill can tear a line.
+            with suppress(ValueError):
+                entry = json.loads(line)
+                if "allow" in entry:
+                    caller = Caller(entry.get("test"), entry.get("file"), entry.get("phase"))
+                    self.attempts.append(Attempt(entry["kind"], entry["target"], entry["allow"], caller))
+                else:
+                    self.footprint.targets[entry["kind"]].add(entry["target"])
+
+
+class Fence:
+    """All the runs of one command share it."""
+
+    def __init__(self, allowed: Sequence[str] = ()) -> None:
+        self.is_on = "all" not in allowed
+        self.first_pass = Footprint()
+        self.allowed = [name for target in allowed for name in _names_of(target)]
+        self._has_allowance = bool(allowed)
+        self._shared: tempfile.TemporaryDirectory[str] | None = None
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker of a cluster makes a folder of its own."""
+        return {name: value for name, value in vars(self).items() if name not in ("_shared", "_lock")}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _shared=None, _lock=threading.Lock())
+
+    @contextmanager
+    def around(self, is_variant: bool) -> Iterator[FencedRun]:
+        """Nothing is refused on the prompt as it is. Add that run's footprint to `first_pass` if it is one."""
+        if not self.is_on:
+            yield FencedRun()
+            return
+        with self._lock:
+            shared = self._shared = self._shared or _make_shared_folder()
+            known = {kind: sorted(self.first_pass.targets[kind]) for kind in ACTIONS}
+            made = [folder + os.sep for folder in self.first_pass.targets["made"]]
+        # Listing the ports takes a while, and only a server that has no hook calls for it.
+        needs_ports = not is_variant or self._has_allowance or self.first_pass.targets["unannounced-port"]
+        settings = _PATTERNS | {
+            "isRecording": not is_variant,
+            "known": known,
+            "ownFolders": made if is_variant else [],
+            "allowed": self.allowed,
+            "busyPorts": _busy_ports() if needs_ports else None,
+        }
+        with tempfile.TemporaryDirectory(dir=shared.name, ignore_cleanup_errors=True) as folder:
+            run = FencedRun(Path(folder), settings)
+            try:
+                yield run
+            finally:
+                run.read_log()
+
+    def record(self, footprint: Footprint) -> None:
+        with self._lock:
+            self.first_pass.add(footprint)
+
+    def close(self) -> None:
+        if self._shared:
+            self._shared.cleanup()
+            self._shared = None
+
+
+def _make_shared_folder() -> "tempfile.TemporaryDirectory[str]":
+    """It holds the Python hook, so that it is compiled once, and the runs' temporary folder."""
+    shared = tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True)
+    shutil.copytree(HOOKS / "causeval_hook", Path(shared.name, "causeval_hook"))
+    # The name is short, because tools put sockets here, and a socket's path has at most 104 characters.
+    temporary = Path(shared.name, "t")
+    temporary.mkdir()
+    # Libraries such as tiktoken keep their downloads in the temporary folder, and would fetch them again.
+    for cache in Path(tempfile.gettempdir()).glob("*[-_]cache"):
+        with suppress(OSError):
+            (temporary / cache.name).symlink_to(cache, target_is_directory=True)
+    return shared
+
+
+def _names_of(target: str) -> Iterable[str]:
+    """A value of --allow as the hooks would write it, whether it means a program, a path or a host."""
+    path = Path(target).expanduser()
+    yield from (target, str(path.resolve()))
+    if path.is_file() and os.access(path, os.X_OK):
+        yield path.name
+    with suppress(ValueError):
+        address = urlsplit(target if "://" in target else f"//{target}")
+        if address.hostname and ("://" in target or not address.path):
+            host = _LOOPBACK if re.fullmatch(_PATTERNS["loopback"], address.hostname) else address.hostname
+            yield f"{host}:{address.port}" if address.port else host
+
+
+def _busy_ports() -> list[int] | None:
+    """The ports on which something listens. None where the system does not tell, as macOS tells only root."""
+    with suppress(psutil.Error, OSError), socket.create_server((_LOOPBACK, 0)) as probe:
+        sockets = psutil.net_connections("inet")
+        ports = {found.laddr.port for found in sockets if found.laddr and found.status in ("LISTEN", "NONE")}
+        # Some sandboxes give an empty list. Every server on the machine would then pass for the run's own.
+        if (probed := probe.getsockname()[1]) in ports:
+            return sorted(ports - {probed})
+    return None

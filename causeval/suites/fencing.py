@@ -1,0 +1,133 @@
+"""Put a suite's runs inside the fence: the first pass comes first, and a refused run is no evidence."""
+
+import shlex
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+
+from causeval.errors import Fault, UsageError
+from causeval.model.base import Notice
+from causeval.model.evals import Outcome
+from causeval.model.prompt import PromptTexts
+from causeval.model.rules import Rule
+from causeval.redact import excerpt, redact
+from causeval.relay.calls import Unwatched
+from causeval.relay.fence import Attempt, Fence, FencedRun
+from causeval.suites.watching.rule_texts import RuleTexts
+from causeval.suites.watching.sightings import Sightings
+from causeval.text import first_few
+
+FENCED = "fenced"
+"""The fault of a run in which the fence refused an action."""
+
+Start = Callable[[FencedRun], Mapping[str, Outcome]]
+"""Starts the tool once, with the fence's variables, and gives the outcomes by eval id. It may raise Fault."""
+
+_FIRST_PASS = threading.RLock()
+
+
+class Fencing:
+    def __init__(self, allowed: Sequence[str] = (), has_consent: bool = False) -> None:
+        self.fence = Fence(allowed)
+        self.ask: Callable[[str], bool] | None = None
+        """Tells the user of a risk and asks whether to go on. None where there is no terminal."""
+        self._has_consent = has_consent
+        self._tried: set[str] = set()
+        self._passed: set[str] = set()
+        """The evals that have run on the prompt as it is, and those that ran to their end."""
+        self._refused: dict[Attempt, list[PromptTexts]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"ask": None}
+
+    def lacks_first_pass(self, eval_ids: Sequence[str]) -> bool:
+        """A lock or a journal can stand in for the runs on the prompt as it is, and the fence has then seen none."""
+        with _FIRST_PASS:
+            return self.fence.is_on and not self._tried.issuperset(eval_ids)
+
+    def run(
+        self, prompts: PromptTexts, original: PromptTexts, eval_ids: Sequence[str], start: Start
+    ) -> Mapping[str, Outcome]:
+        return self._run_original(eval_ids, start) if prompts == original else self._run_variant(prompts, start)
+
+    def _run_original(self, eval_ids: Sequence[str], start: Start) -> Mapping[str, Outcome]:
+        """Only a test's first pass widens the fence. A slip in one of many later runs must not open it for all."""
+        is_first = not eval_ids or not self._passed.issuperset(eval_ids)
+        found: Mapping[str, Outcome] = {}
+        with _FIRST_PASS if is_first and not self._tried else nullcontext():
+            run = FencedRun()
+            try:
+                with self.fence.around(is_variant=False) as run:
+                    found = start(run)
+            finally:
+                if is_first:
+                    self.fence.record(run.footprint)
+                self._tried.update(eval_ids, found)
+                self._passed.update(eval_id for eval_id, outcome in found.items() if outcome.status == "pass")
+        return found
+
+    def _run_variant(self, prompts: PromptTexts, start: Start) -> Mapping[str, Outcome]:
+        run = FencedRun()
+        try:
+            with self.fence.around(is_variant=True) as run:
+                found = dict(start(run))
+        except Fault as fault:
+            if run.attempts and not fault.fatal:
+                raise _fault_of(run.attempts[0]) from None
+            raise
+        finally:
+            for attempt in run.attempts:
+                if prompts not in (variants := self._refused.setdefault(attempt, [])):
+                    variants.append(prompts)
+        tests = [eval_id for eval_id in found if eval_id]
+        for attempt in reversed(run.attempts):
+            # What a fixture or an unknown test tried, any test may have needed. An empty id is the suite's own verdict.
+            owners = Sightings.sort([], [Unwatched(attempt.caller, "", "mock")], tests, {}).by_eval
+            for eval_id in found.keys() & {*owners, ""} if owners and attempt.caller.phase != "setup" else found:
+                if not found[eval_id].fatal:
+                    found[eval_id] = found[eval_id].voided(_fault_of(attempt))
+        return found
+
+    def check_for_unhooked_tools(self, seen: Sightings | None) -> None:
+        """`seen` holds the calls of the first pass."""
+        if seen and any(call.request.body.get("tools") and not call.caller.is_hooked for call in seen.calls):
+            self.require_consent("The suite gives a model tools from a program that is neither Python nor Node")
+
+    def require_consent(self, why: str) -> None:
+        """Raises UsageError unless the user lets variants run where the fence does not reach."""
+        with _FIRST_PASS:
+            if self._has_consent or not self.fence.is_on:
+                return
+            risk = f"{why}, so causeval cannot stop what those tools do when a rule is missing."
+            ask, self.ask = self.ask, None
+            if not (ask and ask(risk)):
+                raise UsageError(f"{risk} Only the prompt as it is has run. If the tools can do no harm, add --yes.")
+            self._has_consent = True
+
+    def notices(self, rules: Sequence[Rule], original: PromptTexts) -> Iterator[Notice]:
+        """Each attempt, with the fewest missing rules that led to it."""
+        texts = RuleTexts(rules, original) if self._refused else None
+        causes: dict[tuple[str, str], tuple[Attempt, set[frozenset[str]]]] = {}
+        for attempt, variants in self._refused.items():
+            missing = {texts.missing_from(variant) for variant in variants if texts}
+            causes.setdefault((attempt.kind, attempt.allow), (attempt, set()))[1].update(missing)
+        quotes = {rule.id: f'{rule.id} ("{excerpt(rule.quote, 80)}")' for rule in rules}
+        for attempt, missing in causes.values():
+            fewest = sorted(
+                sorted(ids) for ids in missing if ids and not any(other and other < ids for other in missing)
+            )
+            named = " or ".join(first_few([quotes[rule_id] for rule_id in ids], separator=" and ") for ids in fewest)
+            cause = f"Without {named}" if named else "On a changed prompt"
+            message = f"{cause}, {attempt.caller.test or 'the suite'} {_refusal(attempt)}"
+            yield Notice(code="action-refused", message=redact(message))
+
+
+def _fault_of(attempt: Attempt) -> Fault:
+    return Fault(FENCED, redact(f"it {_refusal(attempt)}".removesuffix(".")))
+
+
+def _refusal(attempt: Attempt) -> str:
+    return (
+        f"tried to {attempt}, which the first pass did not do. That was refused, so the run is no evidence. "
+        f"If it is harmless, as with a test double, add --allow {shlex.quote(attempt.allow)}"
+    )
