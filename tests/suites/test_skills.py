@@ -225,7 +225,7 @@ def test_diff_reads_skills_at_a_commit(repo, skill):
 
 def agent_command(project, server, rest=""):
     project.write("agent.py", AGENT)
-    return f"{shlex.quote(sys.executable)} -S agent.py {server.server_port} {rest}"
+    return f"{shlex.quote(sys.executable)} agent.py {server.server_port} {rest}"
 
 
 def test_an_agent_is_graded_on_the_files_that_it_writes(skill, server):
