@@ -1,15 +1,47 @@
 """Keep known keys and secret-shaped text out of everything that is stored or printed."""
 
+import base64
+import json
 import os
 import re
-from collections.abc import Mapping
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 MASK = "[REDACTED]"
 
-# Shorter values, such as the dummy key "ollama", would blank out ordinary words.
+# Shorter values, such as the dummy key "ollama", would blank out ordinary words, unless they mix letters and digits.
 _MIN_KNOWN_LENGTH = 8
-_SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_SHORT_SECRET = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{6,}")
+# A value shorter than this could be part of a longer word, so it is masked only where it stands alone.
+_MIN_LENGTH_INSIDE_WORDS = 12
+# Names are matched in snake_case.
+_SECRET_NAME = re.compile(
+    r"""(?:^|_) (?: (?:api|access|secret|private)?key | token | secret | [a-z]*passw(?:or)?d | pass(?:phrase)?
+        | (?<=_)pwd | pat | credentials? | auth(?:orization)? | cookie | sig(?:nature)? | salt )
+    (?:_(?:\d+|base|value|prod|live|dev|test))? $""",
+    re.VERBOSE,
+)
+_ORDINARY_NAME = re.compile(
+    r"""(?:^|_) (?: (?:cache|sort|partition|primary|prompt|routing|idempotency|websocket)_key
+        | model | deployment | engine | version | region | host | name | path | dir | file | type
+        | agent | accept | beta | referer | origin | title
+        | trace(?:parent|state)? | baggage | (?:request|trace|span|correlation|invocation)_id )$
+    | ^x_stainless_ | ^x_goog_api_client$""",
+    re.VERBOSE,
+)
+# Models' names, such as Llama-3.1-8B or gpt4all, have no run of letters and digits as long as these.
+_RANDOM = re.compile(
+    r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{12}|(?=[A-Za-z\d]{8})(?:[A-Za-z]+\d+){2}|[A-Za-z]{24}", re.ASCII
+)
+# A header that has had this many values is an id of the request, and each one more would slow all masking down.
+_MOST_VALUES_OF_A_HEADER = 100
+# pytest and others shorten a long value by leaving out its middle.
+_BESIDE_AN_ELLIPSIS = re.compile(r"(?<![\w+/-])[\w+/-]{8,}(?=\.\.\.|…)|(?:(?<=\.\.\.)|(?<=…))[\w+/-]{8,}")
 _PRIVATE_KEY = re.compile(r"-----BEGIN[A-Z\ ]*PRIVATE\ KEY-----(?s:.*?)(?:-----END[A-Z\ ]*PRIVATE\ KEY-----|\Z)")
 _SECRET_SHAPE = re.compile(
     _PRIVATE_KEY.pattern
@@ -29,12 +61,22 @@ _ASSIGNED_SECRET = re.compile(
 )
 
 _known: frozenset[str] = frozenset()
+_values_of_header: Counter[str] = Counter()
+_lock = threading.Lock()
 
 
 def remember(*secrets: str) -> None:
-    """Mask these values from now on, whatever their shape."""
+    """Mask these values from now on, whatever their shape, and also as URLs, JSON and Python write them."""
     global _known  # noqa: PLW0603 - a secret is one for the whole process
-    _known |= {secret.strip() for secret in secrets if len(secret.strip()) >= _MIN_KNOWN_LENGTH}
+    with _lock:
+        for secret in map(str.strip, secrets):
+            if secret not in _known and (len(secret) >= _MIN_KNOWN_LENGTH or _SHORT_SECRET.fullmatch(secret)):
+                _known |= {
+                    secret,
+                    quote(secret, safe="", errors="replace"),
+                    json.dumps(secret)[1:-1],
+                    repr(secret)[1:-1],
+                }
 
 
 def remember_key_lines(text: str) -> None:
@@ -43,9 +85,40 @@ def remember_key_lines(text: str) -> None:
 
 
 def remember_environment(variables: Mapping[str, str] = os.environ) -> None:
+    """Only names and URLs tell here, since an environment is full of hashes that are no secret, such as a commit's."""
     for name, value in variables.items():
-        if _SECRET_NAME.search(name):
+        if _is_secret_name(name):
             remember_secret(value)
+        _remember_in_url(value)
+
+
+def remember_setting(name: str, value: str) -> None:
+    """Mask a value from a .env file if its name or its look says that it could be a secret."""
+    remember_key_lines(value)
+    if _is_secret_name(name):
+        remember_secret(value)
+    elif "://" in value:
+        _remember_in_url(value, is_webhook=bool(re.search("hook|dsn", name, re.IGNORECASE)))
+    elif not _ORDINARY_NAME.search(_snake_case(name)):
+        remember(*filter(_RANDOM.search, re.split(r"""[\s,;"']+""", value)))
+
+
+def remember_headers(headers: Iterable[tuple[str, str]], url: str = "") -> None:
+    """A provider's error may repeat any of them, and a failed test may print them."""
+    _remember_in_url(url)
+    for name, value in headers:
+        scheme, _, credential = value.rpartition(" ")
+        if name.lower() in ("cookie", "set-cookie"):
+            # What follows the first cookie in Set-Cookie is its attributes.
+            for cookie in value.split(";")[: 1 if name.lower() == "set-cookie" else None]:
+                _remember_in_header(name, cookie.partition("=")[2].strip('" '))
+        elif _is_secret_name(name):
+            remember_secret(credential)
+            if scheme.lower() == "basic":
+                with suppress(ValueError):
+                    remember_secret(base64.b64decode(credential).decode().partition(":")[2])
+        elif not _ORDINARY_NAME.search(_snake_case(name)) and _could_be_a_credential(credential):
+            _remember_in_header(name, credential)
 
 
 def remember_secret(value: str) -> None:
@@ -54,12 +127,59 @@ def remember_secret(value: str) -> None:
         remember(value)
 
 
+def _remember_in_header(name: str, value: str) -> None:
+    if value not in _known and _values_of_header[name] < _MOST_VALUES_OF_A_HEADER:
+        remember_secret(value)
+        _values_of_header[name] += value in _known
+
+
+def _remember_in_url(url: str, is_webhook: bool = False) -> None:
+    """A webhook's secret is a part of its path."""
+    with suppress(ValueError):
+        parts = urlsplit(url if "://" in url else "")
+        remember_secret(unquote(parts.password or ""))
+        remember(*filter(_RANDOM.search, [parts.username or "", *parts.path.split("/") * is_webhook]))
+        if parts.query:
+            remember_headers(parse_qsl(parts.query))
+
+
+def _could_be_a_credential(value: str) -> bool:
+    """Few words go into headers, so this is less strict than for a .env file. Tracing puts tests' ids there."""
+    if "://" in value or "::" in value or value.startswith("test_"):
+        return False
+    return bool((len(value) >= _MIN_LENGTH_INSIDE_WORDS and _SHORT_SECRET.fullmatch(value)) or _RANDOM.search(value))
+
+
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(_snake_case(name))) and not _ORDINARY_NAME.search(_snake_case(name))
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).lower()
+
+
 def redact(text: str) -> str:
     # JSON can carry half of a surrogate pair, which no file or terminal can.
     text = text.encode(errors="replace").decode()
-    for secret in sorted(_known, key=len, reverse=True):
-        text = text.replace(secret, MASK)
+    for secret in _longest_first(_known):
+        if secret not in text:
+            continue
+        if len(secret) >= _MIN_LENGTH_INSIDE_WORDS or _RANDOM.search(secret):
+            text = text.replace(secret, MASK)
+        else:
+            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
+    if _known and ("..." in text or "…" in text):
+        text = _BESIDE_AN_ELLIPSIS.sub(_mask_if_part_of_a_secret, text)
     return _ASSIGNED_SECRET.sub(rf"\1{MASK}", _SECRET_SHAPE.sub(MASK, text))
+
+
+@lru_cache(maxsize=1)
+def _longest_first(secrets: frozenset[str]) -> list[str]:
+    return sorted(secrets, key=len, reverse=True)
+
+
+def _mask_if_part_of_a_secret(found: re.Match[str]) -> str:
+    return MASK if any(secret.startswith(found[0]) or secret.endswith(found[0]) for secret in _known) else found[0]
 
 
 def redact_data(value: Any) -> Any:

@@ -26,6 +26,7 @@ from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.pipeline.store import Store, read_report
 from causeval.project.config import project_root
+from causeval.project.dot_env import remember_secrets
 from causeval.project.keywords import explaining_file_errors, from_keywords
 from causeval.project.lock_file import LOCK_NAME, open_lock
 from causeval.project.options import Options, PathName
@@ -59,7 +60,7 @@ def diff(before: Side, after: Side | None = None, **arguments: Any) -> Changes:
 
 
 def compare_sides(before: Side, after: Side | None, options: Options) -> Changes:
-    redact.remember_environment()
+    remember_secrets()
     if after is not None and _is_report(before) and _is_report(after):
         changes, incomplete = _between_reports(before, after, options)
     elif _is_report(before) or (after is not None and _is_report(after)):

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -61,6 +62,11 @@ def _run() -> NoReturn:
         _fail(UsageError.of_file(error))
     except (KeyboardInterrupt, typer.Abort):
         code = ExitCode.INTERRUPTED
+    except Exception:
+        # Python would exit with 1, which means a failed gate, and would print any secret that the error holds.
+        _fail(
+            CausevalError(f"causeval has a bug. Please report it with these lines.\n{traceback.format_exc().strip()}")
+        )
     if code == ExitCode.INTERRUPTED:
         _exit_interrupted()
     sys.exit(code or ExitCode.OK)

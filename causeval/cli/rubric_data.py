@@ -49,15 +49,15 @@ def capture(
     force: Annotated[bool, Option("--force", help="Replace the output file if it exists.")] = False,
 ) -> None:
     """Turn OpenAI chat, OpenTelemetry, Langfuse, LangWatch or other exports into cases or evals."""
-    from causeval import redact
     from causeval.cli.results import deliver
     from causeval.files import BOM, read_text
+    from causeval.project.dot_env import remember_secrets
     from causeval.reports.screen import Screen
     from causeval.reports.wording import count
     from causeval.rubrics.capture import CaptureOptions, capture_file, evals_text
     from causeval.rubrics.stored import json_line
 
-    redact.remember_environment()
+    remember_secrets()
     refuse_to_replace(out, traces)
     policy = read_text(Path(policy_file)).removeprefix(BOM).replace("\r\n", "\n") if policy_file else None
     kept = [path.strip() for path in metadata_fields.split(",") if path.strip()]

@@ -1,10 +1,11 @@
 """The first stage of every job: choose the config, and load the project that it describes."""
 
 from dataclasses import replace
+from pathlib import Path
 
-from causeval import redact
 from causeval.pipeline.project import Project, load_project
 from causeval.project.config import load_config
+from causeval.project.dot_env import remember_secrets
 from causeval.project.options import Options
 from causeval.suites.skills.finding import as_skills
 from causeval.suites.watching.watcher import Announce
@@ -15,7 +16,7 @@ def open_project(options: Options, may_run: bool = False, announce: Announce | N
 
 
 def _open(options: Options, may_run: bool, announce: Announce | None) -> Project:
-    redact.remember_environment()
+    remember_secrets(*_folders_named(options))
     if not options.settings_from:
         loaded = load_config(options.config_path)
         return load_project(as_skills(options, loaded), loaded, may_run, announce=announce)
@@ -29,3 +30,8 @@ def _open(options: Options, may_run: bool, announce: Announce | None) -> Project
         lock = lock_at(export, options)
     project = load_project(as_skills(options, branch.judged_by), branch.judged_by, may_run, lock, announce)
     return replace(project, warnings=[*project.warnings, *branch.warnings(project.files)])
+
+
+def _folders_named(options: Options) -> list[Path]:
+    config = options.config_path
+    return [config if config.is_dir() else config.parent] if config else []

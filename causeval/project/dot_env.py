@@ -1,21 +1,60 @@
-"""Point to a .env file that holds a missing key. causeval never loads one, since a branch could supply it."""
+"""Read a project's .env files, to mask their secrets and to point to a missing key.
 
+causeval never puts their variables into its own environment, since a branch could supply such a file.
+"""
+
+import io
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from dotenv.parser import parse_stream
+
+from causeval import redact
 from causeval.errors import UsageError
-from causeval.files import read_text
+from causeval.files import BOM, read_text
+from causeval.project.tree import DEPENDENCY_FOLDERS, entries
+
+_FILE_NAME = re.compile(r"\.env(?:rc|[._-].+)?|.+\.env|\.dev\.vars")
+# Deep enough for services/billing/config/.env. A walk with no limit would be slow in a home folder.
+_DEPTH = 3
+
+
+def remember_secrets(*folders: Path) -> None:
+    """Mask the secrets of the environment, and of the .env files in, above and below these folders and this one."""
+    redact.remember_environment()
+    for folder in {folder.absolute() for folder in (Path(), *folders)}:
+        above = (parent / name for parent in folder.parents for name in (".env", ".env.local"))
+        for path in (*above, *_files_below(folder, _DEPTH)):
+            for name, value in _variables(path):
+                redact.remember_setting(name, value)
 
 
 def how_to_pass(*variables: str) -> str:
     """A sentence with a space before it, or nothing if no such file sets one of the variables."""
-    assignment = re.compile(
-        rf"^\ufeff?\s*(?:export\s+)?({'|'.join(map(re.escape, variables))})[ \t]*=[ \t]*\S", re.MULTILINE
-    )
-    for name in (".env", ".env.local"):
-        with suppress(UsageError):
-            if found := assignment.search(read_text(Path(name))):
-                command = f"set -a; . ./{name}; set +a"
-                return f" {name} sets {found[1]}, but causeval does not load that file. First run: {command}"
+    for file in (".env", ".env.local"):
+        for name, _ in _variables(Path(file)):
+            if name in variables:
+                command = f"set -a; . ./{file}; set +a"
+                return f" {file} sets {name}, but causeval does not load that file. First run: {command}"
     return ""
+
+
+def _files_below(folder: Path, depth: int) -> Iterator[Path]:
+    """Those that git ignores count too, since .env files usually are."""
+    for entry in entries(folder):
+        if not entry.is_dir(follow_symlinks=False):
+            if _FILE_NAME.fullmatch(entry.name):
+                yield Path(entry)
+        elif depth and entry.name not in DEPENDENCY_FOLDERS and not entry.name.startswith("."):
+            yield from _files_below(Path(entry), depth - 1)
+
+
+def _variables(path: Path) -> list[tuple[str, str]]:
+    # A password manager may put a pipe in the file's place, and reading that would block.
+    with suppress(UsageError, OSError):
+        if path.is_file():
+            lines = parse_stream(io.StringIO(read_text(path).removeprefix(BOM)))
+            return [(line.key, line.value) for line in lines if line.key and line.value]
+    return []

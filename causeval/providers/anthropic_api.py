@@ -10,7 +10,7 @@ from causeval.providers.apis.messages import MESSAGES
 from causeval.providers.apis.reading import read_text_of_reply
 from causeval.providers.base import Reply, Request
 from causeval.providers.caching import INSTRUCTING_ROLES, shared_prefix, system_text
-from causeval.providers.transport import Transport
+from causeval.providers.transport import SdkTransport
 
 # The API requires a limit, and thinking counts against it.
 DEFAULT_MAX_TOKENS = 8192
@@ -25,7 +25,7 @@ class AnthropicProvider:
         self._settings = settings
         version = {"anthropic-version": _VERSION_WITH_SAMPLING} if _SAMPLING & settings.extra_body.keys() else {}
         headers = version | {name.lower(): value for name, value in settings.headers.items()}
-        self._transport = Transport(anthropic, anthropic.Anthropic, settings, api_key, headers)
+        self._transport = SdkTransport(anthropic, anthropic.Anthropic, settings, api_key, headers)
 
     def send(self, request: Request) -> Reply:
         return read_text_of_reply(MESSAGES, self._transport.post("/v1/messages", self._body(request)))

@@ -39,7 +39,8 @@ def connect(settings: ProviderConfig, root: Path) -> Provider:
         )
     names_responses = urlsplit(_valid(settings.base_url or OLLAMA_URL)).path.rstrip("/").endswith("/responses")
     api = settings.api or ("responses" if names_responses else None)
-    model, address, key = settings.model, _base_url(settings), _api_key(settings)
+    model, settings = settings.model, _with_auth_token(settings)
+    address, key = _base_url(settings), _api_key(settings)
     settings = settings.model_copy(update={"base_url": address, "api": api})
     _check_headers(settings)
     if settings.type == "anthropic":
@@ -91,10 +92,19 @@ def _check_headers(settings: ProviderConfig) -> None:
             )
 
 
+def _with_auth_token(settings: ProviderConfig) -> ProviderConfig:
+    """Gateways in front of Anthropic take a bearer token in place of a key."""
+    token = os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip()
+    if settings.type != "anthropic" or not token or settings.api_key or settings.api_key_env:
+        return settings
+    return settings.model_copy(update={"headers": {"authorization": f"Bearer {token}"} | settings.headers})
+
+
 def _api_key(settings: ProviderConfig) -> str | None:
     variable = settings.api_key_env or _KEY_VARIABLES.get(settings.type, "CAUSEVAL_API_KEY")
     key = (settings.api_key or os.environ.get(variable, "")).strip()
-    if not key and (settings.api_key_env or (settings.type in _KEY_VARIABLES and not settings.base_url)):
+    has_token = "authorization" in map(str.lower, settings.headers)
+    if not key and (settings.api_key_env or (settings.type in _KEY_VARIABLES and not (settings.base_url or has_token))):
         raise UsageError(
             f"The {settings.type} provider needs an API key. Set {variable}.{how_to_pass(variable)}", code="no-key"
         )

@@ -13,13 +13,16 @@ from email.utils import parsedate_to_datetime
 from causeval.errors import Fault
 from causeval.redact import excerpt
 
-MAX_WAIT_SECONDS = 60
+MAX_WAIT_SECONDS = 120
 
+# A 400 may quote the request, with its tools' names and descriptions, so only whole phrases count there.
 _SPENT = re.compile(
-    r"insufficient_quota|billing_hard_limit|credit balance|spend(ing)? limit|usage limit|per[ _-]?day|daily",
+    r"\b(?:insufficient_quota|billing_hard_limit\w*|credit balance is too low"
+    r"|(?:reached|exceeded|hit) (?:your|its|the) [\w ]{0,40}(?:spend(?:ing)?|usage) limits?)\b",
     re.IGNORECASE,
 )
-_BAD_KEY = re.compile(r"invalid[ _]api[ _]key|api[ _]key[ _](not valid|invalid)", re.IGNORECASE)
+_LASTING_LIMIT = re.compile(r"credit balance|spend(?:ing)? limit|usage limit|per[ _-]?day|daily", re.IGNORECASE)
+_BAD_KEY = re.compile(r"\b(?:invalid[ _]api[ _]key|api[ _]key[ _](?:not valid|invalid))\b", re.IGNORECASE)
 _ASKS_FOR_RESPONSES = re.compile(r"v1/responses|\bResponses API", re.IGNORECASE)
 _PER_MINUTE = re.compile(r"per[ _-]?min|\b[RT]PM\b", re.IGNORECASE)
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|h|m|s)")
@@ -55,7 +58,11 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
         return Fault("bad-key", f"the provider rejected the API key. Check the key. ({said})", fatal=True)
     # Google calls its limit for one minute a quota too, so that word alone says nothing.
-    if status == 402 or (status in (400, 429) and _SPENT.search(body)):
+    if (
+        status == 402
+        or (status in (400, 429) and _SPENT.search(body))
+        or (status == 429 and _LASTING_LIMIT.search(body))
+    ):
         return Fault("quota-spent", f"the provider's quota is spent. Check billing. ({said})", fatal=True)
     if status == 404:
         message = f"the provider does not know this model or URL. Check --model and --base-url. ({said})"
@@ -67,7 +74,7 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
     if advice == "false" or (advice != "true" and status not in (408, 409, 429) and status < 500):
         return Fault(code, f"the provider's {what} ({said})")
     is_per_minute = status == 429 and bool(_PER_MINUTE.search(body))
-    if wait is not None and wait > MAX_WAIT_SECONDS * (1 + is_per_minute):
+    if wait is not None and wait > MAX_WAIT_SECONDS:
         message = f"the provider's {what}, and it asks for a wait of {wait:.0f} s. Try later. ({said})"
         return Fault(code, message, fatal=True)
     fault = TransientFault(code, f"the provider's {what} ({said})")

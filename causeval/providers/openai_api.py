@@ -1,7 +1,6 @@
 """The openai, compatible and ollama providers."""
 
 import logging
-import os
 
 from causeval.errors import Fault
 from causeval.model.base import Notice
@@ -11,11 +10,10 @@ from causeval.providers.apis.chat import CHAT
 from causeval.providers.apis.reading import read_text_of_reply
 from causeval.providers.apis.responses import RESPONSES
 from causeval.providers.base import Reply, Request
-from causeval.providers.transport import PlainTransport
+from causeval.providers.transport import PlainTransport, SdkTransport
 
 log = logging.getLogger("causeval")
 
-_OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 # Ollama cuts input at its context size, 2,048 tokens or more, and reports only what it kept.
 _SMALLEST_OLLAMA_CONTEXT = 2000
 _IMPLAUSIBLE_CHARACTERS_PER_TOKEN = 7
@@ -28,7 +26,7 @@ class OpenAIProvider:
         self._settings = settings
         self._uses_responses = settings.api == "responses"
         self._keeps_reasoning = True
-        self._transport = PlainTransport(settings, api_key, _openai_headers() if settings.type == "openai" else {})
+        self._transport = _transport(settings, api_key)
 
     def send(self, request: Request) -> Reply:
         if not self._uses_responses:
@@ -69,11 +67,15 @@ class OpenAIProvider:
             self.notices.append(Notice(code="api-changed", message=message))
 
 
-def _openai_headers() -> dict[str, str]:
-    """Those that OpenAI's SDK takes from the environment. No other server may be sent them."""
-    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
-    custom = {name.strip(): value.strip() for name, colon, value in lines if colon}
-    return {name: os.environ[each] for name, each in _OPENAI_HEADERS.items() if os.environ.get(each)} | custom
+def _transport(settings: ProviderConfig, api_key: str | None) -> SdkTransport | PlainTransport:
+    if settings.type != "openai":
+        return PlainTransport(settings, api_key)
+    # It takes a second to import.
+    import openai
+
+    # The SDK lets a header replace its own only if the two are spelled alike.
+    headers = {name.title(): value for name, value in settings.headers.items()}
+    return SdkTransport(openai, openai.OpenAI, settings, api_key, headers)
 
 
 def _check_input_was_read(request: Request, tokens: int) -> None:

@@ -1,6 +1,7 @@
 """What calls cost, before and after they are made. Prices come from the table that ships with genai-prices."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -118,11 +119,17 @@ def cost_usd(
         context["service_tier"] = reply.service_tier
     # On Azure the request names a deployment, and only the reply names the model.
     for name in filter(None, (model, reply.model if reply else None)):
-        for address in dict.fromkeys((settings.base_url, None)):
+        for address in dict.fromkeys((_address(settings), None)):
             with suppress(LookupError):
                 found = genai_prices.calc_price(usage, name, provider_api_url=address, price_context=context)
                 return float(found.total_price)
     return None
+
+
+def _address(settings: ProviderConfig) -> str | None:
+    """Where a call goes. OpenAI's and Anthropic's SDKs take that from a variable too."""
+    variable = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL"}.get(settings.type)
+    return settings.base_url or (variable and os.environ.get(variable)) or None
 
 
 def settings_to_price(

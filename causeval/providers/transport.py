@@ -1,17 +1,23 @@
-"""Send a request through Anthropic's SDK, or to any other server without one."""
+"""Send a request through OpenAI's or Anthropic's SDK, or to any other server without one."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx2
 
+from causeval.errors import UsageError
 from causeval.model.config import ProviderConfig
 from causeval.providers import faults
 
+T = TypeVar("T")
+# An SDK demands a key, and would otherwise send the one in the environment to any server.
+_NO_KEY = "unused"
 
-class Transport:
+
+class SdkTransport:
     def __init__(
         self,
         sdk: ModuleType,
@@ -22,58 +28,48 @@ class Transport:
     ) -> None:
         self._sdk = sdk
         self._timeout_ms = settings.timeout_ms
+        address, _, self._query = (settings.base_url or "").partition("?")
         self._client = client_class(
-            # An SDK demands a key, and would otherwise send the one in the environment to any server.
-            api_key=api_key or "unused",
-            base_url=settings.base_url,
+            api_key=api_key or _NO_KEY,
+            base_url=address or None,
             timeout=settings.timeout_ms / 1000,
             # An SDK would retry a spent quota, and obey a Retry-After of any length.
             max_retries=0,
             default_headers=headers,
-            http_client=sdk.DefaultHttpxClient(
-                event_hooks=_deadline_hooks(settings.timeout_ms / 1000), follow_redirects=not settings.headers
-            ),
+            http_client=_http_client(sdk.DefaultHttpxClient, settings),
         )
 
     def post(self, path: str, body: dict[str, Any]) -> str:
         """The text of the response. Raises Fault when there is none."""
         try:
-            return str(self._client.post(path, body=body, cast_to=str))
+            return str(self._client.post(f"{path}?{self._query}" if self._query else path, body=body, cast_to=str))
         except self._sdk.APIStatusError as error:
             raise faults.http_fault(error.status_code, error.response.headers, error.response.text) from None
-        except self._sdk.APITimeoutError:
-            raise faults.timeout_fault(self._timeout_ms) from None
-        except self._sdk.APIConnectionError as error:
+        except (self._sdk.APIConnectionError, TimeoutError) as error:
+            if isinstance(error, self._sdk.APITimeoutError | TimeoutError) or isinstance(error.__cause__, TimeoutError):
+                raise faults.timeout_fault(self._timeout_ms) from None
             raise faults.connection_fault(self._client.base_url, error.__cause__) from None
 
 
 class PlainTransport:
-    """For OpenAI's formats. Its SDK takes a second to import, and could clash with an application's own."""
+    """For other servers that speak OpenAI's formats. Its SDK would send them the OPENAI_* variables' headers."""
 
-    def __init__(self, settings: ProviderConfig, api_key: str | None, own_headers: Mapping[str, str]) -> None:
+    def __init__(self, settings: ProviderConfig, api_key: str | None) -> None:
         self._timeout_ms = settings.timeout_ms
         address, _, self._query = (settings.base_url or "").partition("?")
-        headers = httpx2.Headers({"Accept": "application/json", **own_headers})
-        # Some servers demand the header even though they check no key. Azure would check it, beside its own.
-        if api_key or not any("key" in name.lower() for name in settings.headers):
-            headers["Authorization"] = f"Bearer {api_key or 'unused'}"
+        # Some servers demand the header even though they check no key.
+        headers = httpx2.Headers({"Accept": "application/json", "Authorization": f"Bearer {api_key or _NO_KEY}"})
         headers.update(settings.headers)
-        self._client = httpx2.Client(
-            base_url=address,
-            headers=headers,
-            timeout=settings.timeout_ms / 1000,
-            # --jobs is the limit.
-            limits=httpx2.Limits(max_connections=None),
-            # On the way to another host only Authorization is dropped, and any other header may hold a key.
-            follow_redirects=not settings.headers,
-            event_hooks=_deadline_hooks(settings.timeout_ms / 1000),
-        )
+        # --jobs is the limit on connections.
+        limits = httpx2.Limits(max_connections=None)
+        make = partial(httpx2.Client, base_url=address, headers=headers, timeout=self._timeout_ms / 1000, limits=limits)
+        self._client = _http_client(make, settings)
 
     def post(self, path: str, body: dict[str, Any]) -> str:
         """The text of the response. Raises Fault when there is none."""
         try:
             response = self._client.post(f"{path}?{self._query}" if self._query else path, json=body)
-        except httpx2.TimeoutException:
+        except (httpx2.TimeoutException, TimeoutError):
             raise faults.timeout_fault(self._timeout_ms) from None
         except httpx2.HTTPError as error:
             raise faults.connection_fault(self._client.base_url, error) from None
@@ -82,28 +78,36 @@ class PlainTransport:
         return response.text
 
 
-class _Bounded(httpx2.SyncByteStream):
-    def __init__(self, response: httpx2.Response) -> None:
-        self._stream: Any = response.stream
-        self._deadline = response.request.extensions["causeval_deadline"]
+def _http_client(make: Callable[..., T], settings: ProviderConfig) -> T:
+    """The hooks serve httpx and httpx2 alike, since an SDK brings one or the other, by its version."""
+    has_own_key = any(word in name.lower() for name in settings.headers for word in ("key", "authorization"))
 
-    def __iter__(self) -> Iterator[bytes]:
-        for chunk in self._stream:
-            if time.monotonic() > self._deadline:
-                raise httpx2.ReadTimeout("the reply took too long")
-            yield chunk
+    def prepare(request: httpx2.Request) -> None:
+        request.extensions.setdefault("causeval_deadline", time.monotonic() + settings.timeout_ms / 1000)
+        # Azure and gateways would check the stand-in for a key beside the real one.
+        for name in ("authorization", "x-api-key"):
+            if has_own_key and request.headers.get(name, "").removeprefix("Bearer ") == _NO_KEY:
+                del request.headers[name]
 
-    def close(self) -> None:
-        self._stream.close()
+    try:
+        # On the way to another host only Authorization is dropped, and any other header may hold a key.
+        return make(
+            event_hooks={"request": [prepare], "response": [_limit_time]}, follow_redirects=not settings.headers
+        )
+    except (ValueError, httpx2.InvalidURL) as error:
+        raise UsageError(
+            f"A proxy setting cannot be used: {error}. Check HTTPS_PROXY, ALL_PROXY and NO_PROXY."
+        ) from None
 
 
-def _deadline_hooks(seconds: float) -> dict[str, list[Callable[[Any], None]]]:
-    """Limit a whole reply's time. The SDKs limit each read, so a server that sends filler would never time out."""
+def _limit_time(response: Any) -> None:
+    """Limit a whole reply's time. The clients limit each read, so a server that sends filler would never time out."""
+    read_pieces, deadline = response.iter_raw, response.request.extensions["causeval_deadline"]
 
-    def start(request: httpx2.Request) -> None:
-        request.extensions.setdefault("causeval_deadline", time.monotonic() + seconds)
+    def read_until_deadline() -> Iterator[bytes]:
+        for piece in read_pieces():
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            yield piece
 
-    def bound(response: httpx2.Response) -> None:
-        response.stream = _Bounded(response)
-
-    return {"request": [start], "response": [bound]}
+    response.iter_raw = read_until_deadline

@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from urllib.parse import parse_qsl, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import aiohttp
 from aiohttp import web
@@ -36,7 +36,6 @@ _NOT_PASSED_ON = {
     *("connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "trailer", "transfer-encoding"),
     *("upgrade", "expect", "content-length", OUR_HEADER),
 }
-_KEY_NAMES = ("authorization", "key", "token", "secret")
 # No SDK retries this status.
 _REFUSED = 402
 _LONGEST_HEADER = 2**20
@@ -161,7 +160,7 @@ class Relay:
         return None
 
     async def _pass_on(self, incoming: web.BaseRequest, to: Destination, caller: Caller) -> web.StreamResponse:
-        _remember_keys(to)
+        redact.remember_headers(to.headers, to.url)
         body = await incoming.content.read()
         headers = {name.lower(): value for name, value in to.headers}
         request = read_request(to.url, headers, body) if incoming.method == "POST" else None
@@ -207,6 +206,7 @@ class Relay:
         try:
             async with await upstream.send(self._session, incoming.method, to, body) as response:
                 received.status, received.headers = response.status, upstream.lower_case(response)
+                redact.remember_headers(("set-cookie", cookie) for cookie in response.headers.getall("set-cookie", ()))
                 outgoing = web.StreamResponse(
                     status=response.status, reason=response.reason, headers=_passed_on(response.headers.items())
                 )
@@ -256,10 +256,3 @@ def _passed_on(headers: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...
 def _public(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def _remember_keys(to: Destination) -> None:
-    """A key from the application's own .env is news to us, and a provider's error message may repeat it."""
-    for name, value in (*to.headers, *parse_qsl(urlsplit(to.url).query)):
-        if name.lower().endswith(_KEY_NAMES) and "idempotency" not in name.lower():
-            redact.remember_secret(value.rpartition(" ")[2])

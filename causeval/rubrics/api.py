@@ -5,9 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from causeval import redact
 from causeval.errors import UsageError
 from causeval.project.documents import Document
+from causeval.project.dot_env import remember_secrets
 from causeval.project.keywords import explaining_file_errors, from_keywords
 from causeval.project.options import PathName
 from causeval.project.validation import validate
@@ -49,7 +49,7 @@ def evaluate_dataset(
     built-in ones. With `fixtures` the judge is simulated. Bad input raises CausevalError; a judge's fault becomes
     the status "error".
     """
-    redact.remember_environment()
+    remember_secrets()
     config = validate(
         RubricConfig,
         _given("arguments", {"thresholds": dict(thresholds) if isinstance(thresholds, Mapping) else thresholds or {}}),

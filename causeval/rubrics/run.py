@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from causeval import redact
 from causeval.errors import UsageError
 from causeval.files import replacing, shown, write_text
 from causeval.model.rubric_cases import Case
 from causeval.project.documents import Document
+from causeval.project.dot_env import remember_secrets
 from causeval.project.options import PathName
 from causeval.project.validation import validate
 from causeval.providers.judges.base import Judge
@@ -76,7 +76,7 @@ class RubricJob:
 
     @classmethod
     def open(cls, options: RunOptions) -> "RubricJob":
-        redact.remember_environment()
+        remember_secrets()
         config, folder = open_config(options.config)
         dataset = _existing(options.dataset, folder / config.dataset, "--dataset")
         rubrics = load_rubrics(_existing(options.rubrics, folder / config.rubrics, "--rubrics"))

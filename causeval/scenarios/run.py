@@ -15,6 +15,7 @@ from causeval.errors import UsageError
 from causeval.files import shown, write_text
 from causeval.model.base import Notice
 from causeval.project.config import load_config
+from causeval.project.dot_env import remember_secrets
 from causeval.providers.roles import scenario_endpoint
 from causeval.scenarios import ledger, panel
 from causeval.scenarios import markdown as scenario_markdown
@@ -49,7 +50,7 @@ class RunOptions:
 
 def run(options: RunOptions, show: Callable[[ScenarioResult], None]) -> ScenarioReport:
     """All that can be wrong with the input is found before the first command runs."""
-    redact.remember_environment()
+    remember_secrets()
     started_at, clock, folder = datetime.now(UTC), Clock(), Path(options.report_dir)
     judges = panel.Panel(
         panel.chosen(options.judge, options.judge_model, options.threshold),

@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from causeval import redact
 from causeval.errors import UsageError
 from causeval.files import MAX_INPUT_BYTES, MEGABYTE, read_text, shown, write_text
+from causeval.project.dot_env import remember_secrets
 from causeval.simulation.recorder import Recorder
 from causeval.traces.conversation import Conversation
 from causeval.traces.entries import read_entries
@@ -14,7 +14,7 @@ from causeval.traces.formats import KNOWN_FORMATS, conversations_in
 
 def record(source: str, output: str | None, recorder: Recorder) -> str:
     """Return the overrides as YAML, and write them to `output` if it is given. The recorder keeps the warnings."""
-    redact.remember_environment()
+    remember_secrets()
     if source == "-":
         name, text = "stdin", _read_stdin()
     else:

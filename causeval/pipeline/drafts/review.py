@@ -24,6 +24,7 @@ from causeval.pipeline.project import load_project
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.pipeline.store import Store
 from causeval.project.config import load_config
+from causeval.project.dot_env import remember_secrets
 from causeval.project.evals import find_eval_files, load_suite, without_strays
 from causeval.project.options import Options, as_list
 from causeval.suites.adapters import adapter_for
@@ -34,7 +35,7 @@ _COMMENT = "Drafted by `causeval generate`, and accepted in `causeval review`."
 
 class Review:
     def __init__(self, options: Options) -> None:
-        redact.remember_environment()
+        remember_secrets()
         self._loaded = loaded = load_config(options.config_path)
         self._globs = (as_list(options.evals), Path()) if options.evals else (loaded.config.evals, loaded.root)
         self.path = staging_path(loaded, Store.at(options.out, loaded.root))
