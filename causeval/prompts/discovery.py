@@ -8,6 +8,7 @@ from causeval.model.base import Notice
 from causeval.project.tree import DEPENDENCY_FOLDERS, own_files
 from causeval.prompts.includes import AGENT_FILES
 from causeval.prompts.loading import READERS
+from causeval.text import first_few
 
 _TEXT_SUFFIXES = ".md .mdx .txt .j2 .jinja .jinja2 .njk .hbs .handlebars .mustache .liquid .prompt .tmpl .tpl".split()
 _OTHER_FOLDER = re.compile(
@@ -20,7 +21,6 @@ _OTHER_FILE = re.compile(
     r"|[._-](?:test|spec|evals?|evalset|stories|min|bundle|d)\.\w+$|^(?:readme|changelog|contributing|licen[cs]e)\b",
     re.IGNORECASE,
 )
-_MAX_FILES_NAMED = 3
 
 
 def is_dependency(path: PurePath) -> bool:
@@ -45,9 +45,8 @@ def files_to_search(folder: Path) -> Iterator[Path]:
 
 
 def unread_language_notice(names: Sequence[str]) -> Notice:
-    more = f" and {len(names) - _MAX_FILES_NAMED} more" if len(names) > _MAX_FILES_NAMED else ""
     message = (
-        f"{', '.join(names[:_MAX_FILES_NAMED])}{more} may hold prompts, in a language that causeval cannot read. "
+        f"{first_few(names)} may hold prompts, in a language that causeval cannot read. "
         "To test those, run `causeval verify` with your suite and no prompt: it watches what the suite sends."
     )
     return Notice(code="prompt-unread", message=message)

@@ -1,7 +1,9 @@
 """The openai, compatible and ollama providers."""
 
 import logging
+import os
 
+from causeval import redact
 from causeval.errors import Fault
 from causeval.model.base import Notice
 from causeval.model.config import ProviderConfig
@@ -73,8 +75,12 @@ def _transport(settings: ProviderConfig, api_key: str | None) -> SdkTransport | 
     # It takes a second to import.
     import openai
 
+    # Older versions of the SDK do not read this variable.
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
+    custom = {name.strip(): value.strip() for name, colon, value in lines if colon}
+    redact.remember_headers(custom.items())
     # The SDK lets a header replace its own only if the two are spelled alike.
-    headers = {name.title(): value for name, value in settings.headers.items()}
+    headers = {name.title(): value for name, value in (custom | settings.headers).items()}
     return SdkTransport(openai, openai.OpenAI, settings, api_key, headers)
 
 

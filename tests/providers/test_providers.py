@@ -55,7 +55,7 @@ def test_a_timeout_is_indeterminate(project, server):
     assert "timed out" in project.result()["reason"]
 
 
-@pytest.mark.parametrize("kind", ["compatible", "anthropic"])
+@pytest.mark.parametrize("kind", ["compatible", "openai", "anthropic"])
 def test_a_reply_that_only_trickles_times_out(project, kind):
     def trickle():
         with listener.accept()[0] as connection, suppress(OSError):

@@ -22,7 +22,7 @@ def updated(
     keeps_other_prompts: bool,
 ) -> Lock:
     """A rule that this run left out keeps its entry, under its old words, so that it stays as stale as it was."""
-    old, alignment, rules = recall.lock, recall.alignment, recall.found.extraction.rules
+    old, alignment, rules = recall.lock, recall.alignment, recall.found.rules
     known = knowledge or prior
     entries: dict[str, LockedRule] = {}
     for rule, result in zip(rules, results, strict=True):
@@ -100,9 +100,7 @@ def _entry(recall: Recall, rule: Rule, result: CausalResult, is_reused: bool) ->
     elif before and is_reused:
         verdict = {name: getattr(before, name) for name in ("verdict", "diagnosis", "redundant_with", "basis")}
     else:
-        redundant_with = sorted(
-            each.stable_key for each in recall.found.extraction.rules if each.id in result.redundant_with
-        )
+        redundant_with = sorted(each.stable_key for each in recall.found.rules if each.id in result.redundant_with)
         verdict |= {"diagnosis": result.diagnosis, "redundant_with": redundant_with, "basis": recall.basis(rule.id)}
     is_same = before and (before.verdict, before.detected_by) == (verdict["verdict"], verdict.get("detected_by", {}))
     return LockedRule.model_validate(
@@ -110,7 +108,7 @@ def _entry(recall: Recall, rule: Rule, result: CausalResult, is_reused: bool) ->
             "key": rule.stable_key,
             "quote": redact(rule.quote),
             "condition": rule.condition and redact(rule.condition),
-            "file": recall.found.extraction.occurrences[rule.id][0].file,
+            "file": recall.found.occurrences[rule.id][0].file,
             "type": labels.type,
             "severity": labels.severity,
             "labelled_by_model": labels.by_model,

@@ -11,6 +11,7 @@ from causeval.files import BOM, read_text, shown
 from causeval.model.base import Notice
 from causeval.project.documents import check_eval_count
 from causeval.suites.skills.statements import NotUnderstood, Statement, first_text, read_statement
+from causeval.text import first_few
 
 CASE_LISTS = ("evals", "tests", "test_cases", "testCases", "cases")
 _PROMPT_KEYS = ("prompt", "question", "user_request", "user_prompt", "user_message", "query", "input", "task")
@@ -47,10 +48,9 @@ class CaseFile:
             message = f"{shown(self.path)}: left out, since not understood: {'; '.join(self.not_understood)}."
             yield Notice(code="skill-check-not-understood", message=message)
         if self.triggers:
-            more = f" and {len(self.triggers) - _MOST_NAMED} more" if len(self.triggers) > _MOST_NAMED else ""
             message = (
                 f"{shown(self.path)}: trigger tests are left out, since they test the description and no rule: "
-                f"{', '.join(self.triggers[:_MOST_NAMED])}{more}."
+                f"{first_few(self.triggers, _MOST_NAMED)}."
             )
             yield Notice(code="skill-trigger-test", message=message)
 
