@@ -1,12 +1,13 @@
 """Run the suite once on the prompt as it is."""
 
-from causeval.errors import ExitCode, UsageError
+from causeval.errors import UsageError
 from causeval.model.evals import Outcome
 from causeval.model.report import SuiteRun
 from causeval.pipeline import watching
 from causeval.pipeline.accepted import with_accepted
 from causeval.pipeline.execution import check_runner, choose_runner, scheduling, warnings_from_runs
 from causeval.pipeline.project import Project, open_models
+from causeval.pipeline.run_gate import check_outcomes
 from causeval.project.options import Options
 from causeval.redact import redact_data
 from causeval.verifier.findings import to_record
@@ -30,12 +31,12 @@ def run(project: Project, options: Options, progress: Progress | None = None) ->
     project, runner = with_accepted(project, models, runner)
     with scheduling(project, models, runner, progress, cluster=options.dask) as scheduler:
         [outcomes] = scheduler.run([once()])
-    statuses = {outcome.status for outcome in outcomes}
+    gate = check_outcomes(outcomes, runner, project.store, options.min_score)
     model = models.under_test if project.calls_model else None
     result = SuiteRun(
         model=model.provider.model if model else None,
         replayed=bool(model and model.settings.type == "fixture"),
-        results=[to_record(outcome, "baseline", 1) for outcome in outcomes],
+        results=[to_record(outcome, "baseline", 1) for outcome in gate.outcomes],
         warnings=[
             *project.warnings,
             *suite_warnings,
@@ -43,7 +44,8 @@ def run(project: Project, options: Options, progress: Progress | None = None) ->
             *models.notices,
             *watching.warnings_of(project),
             *warnings_from_runs(scheduler),
+            *gate.warnings,
         ],
-        exit_code=ExitCode.FAILED if "fail" in statuses else ExitCode.INCOMPLETE if "no-evidence" in statuses else 0,
+        exit_code=gate.exit_code,
     )
     return SuiteRun.model_validate(redact_data(result.model_dump()))

@@ -49,23 +49,26 @@ class Options:
         Flag(_ALL, 'Use vitest tests as the evals, as in "." or "src -t refund".', "ARGS", is_carried_over=True),
     ] = None
     jest: Annotated[str | None, Flag(_ALL, "Use jest tests as the evals.", "ARGS", is_carried_over=True)] = None
+    evalite: Annotated[
+        str | None, Flag(_ALL, 'Use evalite\'s cases as the evals, as in ".".', "ARGS", is_carried_over=True)
+    ] = None
     promptfoo: Annotated[
         PathName | None,
         Flag(_ALL, "Use a promptfoo config's tests as the evals.", "CONFIG", is_carried_over=True),
     ] = None
     promptfoo_prompt: Annotated[
-        str | None, Flag(_CALL_MODELS, "Which of that config's prompts to test, or all.", "NAME", is_carried_over=True)
+        str | None, Flag(_ALL, "Which of that config's prompts to test, or all.", "NAME", is_carried_over=True)
     ] = None
     promptfoo_provider: Annotated[
         str | None,
-        Flag(_CALL_MODELS, "Which of that config's providers to test, or all.", "NAME", is_carried_over=True),
+        Flag(_ALL, "Which of that config's providers to test, or all.", "NAME", is_carried_over=True),
     ] = None
     scenarios: Annotated[
         PathName | None,
-        Flag(_CALL_MODELS, "Use the scenarios in this file or folder as the evals.", "PATH", is_carried_over=True),
+        Flag(_ALL, "Use the scenarios in this file or folder as the evals.", "PATH", is_carried_over=True),
     ] = None
     references: Annotated[
-        bool, Flag(_CALL_MODELS, "For a skill: also scan the rules in references/.", is_carried_over=True)
+        bool, Flag(_ALL, "For a skill: also scan the rules in references/.", is_carried_over=True)
     ] = False
 
     # What runs them.
@@ -81,28 +84,31 @@ class Options:
     ] = None
     model: Annotated[str | None, Flag(_CALL_MODELS, "The model under test.", "NAME", is_carried_over=True)] = None
     base_url: Annotated[str | None, Flag(_CALL_MODELS, "The provider's address.", "URL", is_carried_over=True)] = None
-    runner: Annotated[str | None, Flag(_RUN_EVALS, "Run the evals with your own command (JSON on stdin).", "CMD")] = (
-        None
-    )
+    runner: Annotated[str | None, Flag(_ALL, "Run the evals with your own command (JSON on stdin).", "CMD")] = None
     junit_command: Annotated[
         str | None,
         Flag(
-            _CALL_MODELS,
+            _ALL,
             "Use the tests of a command that writes JUnit XML to {junit}. {tests} names those wanted.",
             "CMD",
         ),
     ] = None
-    command: Annotated[str | None, Flag(_CALL_MODELS, "Use any command as one eval. Exit code 0 passes.", "CMD")] = None
-    agent: Annotated[
-        str | None, Flag(_RUN_EVALS, "For a skill: the agent that does each case. It gets {prompt}, or stdin.", "CMD")
+    command: Annotated[str | None, Flag(_ALL, "Use the cases, score or exit code of any command.", "CMD")] = None
+    results: Annotated[
+        PathName | None,
+        Flag(_ALL, "The file or glob in which --command leaves its results.", "PATH", is_carried_over=True),
     ] = None
-    no_watch: Annotated[
-        bool, Flag((*_RUN_EVALS, "generate"), "Leave the suite's model calls alone.", is_carried_over=True)
-    ] = False
+    score: Annotated[
+        str | None, Flag(_ALL, "Where --command prints its score: the first group.", "REGEX", is_carried_over=True)
+    ] = None
+    agent: Annotated[
+        str | None, Flag(_ALL, "For a skill, AGENTS.md or CLAUDE.md: the agent that does each case.", "CMD")
+    ] = None
+    no_watch: Annotated[bool, Flag(_ALL, "Leave the suite's model calls alone.", is_carried_over=True)] = False
     allow: Annotated[
         str | Sequence[str] | None,
         Flag(
-            _SPEND,
+            _ALL,
             "Let a changed prompt reach this host, path or program, or all. Repeatable.",
             "TARGET",
             is_carried_over=True,
@@ -170,6 +176,9 @@ class Options:
     suggest: Annotated[bool, Flag(("scan", "verify"), "Also draft evals for unprotected rules.")] = False
     settings_from: Annotated[
         str | None, Flag(_GATE, "Judge by this git ref's config, and call only its models.", "REF")
+    ] = None
+    min_score: Annotated[
+        float | None, Flag(("run",), "Pass if the mean score is at least X. A plain pass counts 1, a failure 0.", "X")
     ] = None
     fail_on: Annotated[
         FailOn | None, Flag(_GATE, "threshold: exit 1 when a gate fails. never: exit 0 even if incomplete.")

@@ -25,7 +25,8 @@ TOOLS = (
     Tool("jest", "causeval.suites.javascript.adapter:JestAdapter"),
     Tool("promptfoo", "causeval.suites.promptfoo.adapter:PromptfooAdapter", ("promptfoo_prompt", "promptfoo_provider")),
     Tool("junit_command", "causeval.suites.junit.adapter:JunitAdapter"),
-    Tool("command", "causeval.suites.command:CommandAdapter"),
+    Tool("command", "causeval.suites.command.adapter:CommandAdapter", ("results", "score")),
+    Tool("evalite", "causeval.suites.command.adapter:EvaliteAdapter"),
     Tool("scenarios", "causeval.suites.scenarios.adapter:ScenariosAdapter"),
     Tool("skills", "causeval.suites.skills.adapter:SkillsAdapter", ("agent", "references")),
 )

@@ -12,7 +12,7 @@ from pathlib import Path
 from causeval.suites.inventory import SCRATCH_PREFIX, Inventory
 
 # Tools write here. Through a link, that would reach the user's tree and carry answers from run to run.
-_NODE_CACHES = (".cache", ".vite", ".vitest", ".tmp", ".experimental-vitest-cache")
+_NODE_CACHES = (".cache", ".vite", ".vitest", ".tmp", ".experimental-vitest-cache", ".evalite")
 
 _Stamp = tuple[int, ...]
 

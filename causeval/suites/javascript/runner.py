@@ -42,7 +42,7 @@ class JavaScriptRunner(PickingRunner):
         self.name = self._tool = tool
         super().__init__(project, arguments.folder, [], [arguments.options, arguments.paths, arguments.name_filter])
         self._arguments = arguments
-        self._program = _find_program(tool, self.folder)
+        self._program = find_program(tool, self.folder)
         self._problems: dict[str, str] = {}
         """By test file, why it could not be loaded."""
 
@@ -131,7 +131,7 @@ def _worst(runs: Sequence[Outcome]) -> Outcome:
     return replace(worst, executions=len(runs))
 
 
-def _find_program(tool: Tool, folder: Path) -> str:
+def find_program(tool: str, folder: Path) -> str:
     own = (shutil.which(tool, path=each / "node_modules" / ".bin") for each in (folder, *folder.parents))
     if program := next(filter(None, own), None) or shutil.which(tool):
         return program

@@ -1,0 +1,153 @@
+"""Decide from a command's first run where its results are, and read every later run in the same way."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from causeval.errors import Fault
+from causeval.suites.command.cases import Case, numbered
+from causeval.suites.command.printed import Printed, line_cases, name_lines, read_output, table_cases
+from causeval.suites.command.records import cases_in
+from causeval.suites.command.result_files import as_lines, parse_json, without_history
+from causeval.suites.command.scores import named_score, scores_in
+from causeval.text import first_few
+
+IN_DOUBT = "results-in-doubt"
+# A trace or a cache also has records with a status or a score.
+_NAMED_LIKE_RESULTS = re.compile(r"result|eval|report|score|metric|summary|bench|grade|out", re.IGNORECASE)
+_NAMED_LIKE_A_LOG = re.compile(r"trace|span|cache|audit|usage|event|call|request", re.IGNORECASE)
+
+Source = Literal["files", "json", "lines", "table", "nothing"]
+
+
+@dataclass
+class RunOutput:
+    """All that one run of a command wrote and printed."""
+
+    text: str
+    replies: Sequence[str]
+    failure_exceptions: Sequence[str]
+    files: Mapping[str, Any] = field(default_factory=dict)
+    """By name, the data in the files that it wrote."""
+    files_before: Mapping[str, Any] = field(default_factory=dict)
+    """What those held before the run."""
+
+    @cached_property
+    def printed(self) -> Printed:
+        return read_output(self.text, self.replies)
+
+    @cached_property
+    def cases_by_file(self) -> dict[str, list[Case]]:
+        found = {}
+        for name, data in sorted(self.files.items()):
+            earlier = cases_in(self.files_before.get(name), self.failure_exceptions)
+            if cases := without_history(cases_in(data, self.failure_exceptions), earlier):
+                found[name] = _named(cases)
+        return found
+
+
+@dataclass(frozen=True)
+class Reading:
+    source: Source
+    """Where the cases are."""
+    files: frozenset[str] | None = None
+    """The names of the files that count, without the parts that change from run to run. None stands for all."""
+    line_names: Sequence[str] = ()
+    scores: Literal["printed", "files"] | re.Pattern[str] | None = None
+
+    def cases(self, output: RunOutput) -> list[Case]:
+        """Raises Fault when two files disagree."""
+        if self.source == "files":
+            return _merged(self.results_files(output))
+        if self.source == "json":
+            return _named(cases_in(parse_json(output.text), output.failure_exceptions))
+        if self.source == "lines":
+            return line_cases(output.printed.verdicts, self.line_names, output.failure_exceptions)
+        return table_cases(output.printed, output.failure_exceptions) if self.source == "table" else []
+
+    def results_files(self, output: RunOutput) -> dict[str, list[Case]]:
+        by_file = output.cases_by_file
+        return {name: by_file[name] for name in by_file if self.files is None or _kind_of(name) in self.files}
+
+    def totals(self, output: RunOutput) -> list[Case]:
+        if isinstance(self.scores, re.Pattern):
+            return named_score(self.scores, output.text)
+        if self.scores == "files":
+            return scores_in(line for name in sorted(output.files) for line in as_lines(output.files[name]))
+        return scores_in(output.printed.other_lines) if self.scores else []
+
+
+def choose_reading(output: RunOutput, has_named_results: bool, score: re.Pattern[str] | None) -> Reading:
+    if has_named_results:
+        return Reading("files", scores=score or (None if output.cases_by_file else "files"))
+    if score:
+        return Reading("nothing", scores=score)
+    by_file = {name: cases for name, cases in output.cases_by_file.items() if not _is_a_log(name, cases)}
+    explicit = [name for name in by_file if any(case.is_explicit for case in by_file[name])]
+    readings = [
+        Reading("files", frozenset(map(_kind_of, explicit or by_file))),
+        Reading("json"),
+        Reading("lines", line_names=name_lines(output.printed.verdicts)),
+        Reading("table"),
+    ]
+    found = [(reading, cases) for reading in readings if (cases := reading.cases(output))]
+    # One that is explicit comes first, and one that shows nothing but errors last.
+    found.sort(key=lambda pair: (_are_all_errors(pair[1]), not any(case.is_explicit for case in pair[1])))
+    reading, cases = found[0] if found else (Reading("nothing"), [])
+    is_graded = any(case.is_explicit or case.score is not None for case in cases)
+    if is_graded and reading.source != "lines":
+        return reading
+    # Lines can mislead: a script may tick off its set-up, or print only its failures. So a score counts as well.
+    for scored in (replace(reading, scores="printed"), replace(reading, scores="files")):
+        if totals := scored.totals(output):
+            return reading if any(_sums_up(total, cases) for total in totals) else scored
+    return reading
+
+
+def _is_a_log(name: str, cases: Sequence[Case]) -> bool:
+    is_named_so = _NAMED_LIKE_A_LOG.search(name.rpartition("/")[2]) and not name.endswith(".eval")
+    is_results = name.endswith(".eval") or name.startswith("logs/") or _NAMED_LIKE_RESULTS.search(name)
+    return not any(case.is_explicit for case in cases) and bool(is_named_so or not is_results)
+
+
+def _are_all_errors(cases: Sequence[Case]) -> bool:
+    return all(case.status == "no-evidence" for case in cases)
+
+
+def _sums_up(total: Case, cases: Sequence[Case]) -> bool:
+    passes = [case for case in cases if case.status == "pass"]
+    if total.name.endswith(("pass", "passed")) and total.total is None and total.score == len(passes):
+        return bool(passes)
+    is_of_these = (
+        total.total == len(cases) if total.total else len(cases) > 1 and any(case.is_explicit for case in passes)
+    )
+    return is_of_these and abs((total.score or 0) - len(passes) / len(cases)) < 0.01
+
+
+def _kind_of(name: str) -> str:
+    """The name without times and random ids."""
+    return re.sub(r"[^\W_]*\d[^\W_]*|(?<=_)[A-Za-z]{22}(?=\.)", "", name)
+
+
+def _named(cases: Sequence[Case]) -> list[Case]:
+    return numbered(replace(case, name=case.name or f"case {number}") for number, case in enumerate(cases, start=1))
+
+
+def _merged(by_file: Mapping[str, Sequence[Case]]) -> list[Case]:
+    """Files may share the cases out, or repeat them. Where they disagree, only the user knows which one is meant."""
+    merged: dict[str, Case] = {}
+    for case in (case for cases in by_file.values() for case in cases):
+        first = merged.setdefault(case.name, case)
+        is_other_score = None not in (first.score, case.score) and abs((first.score or 0) - (case.score or 0)) > 0.01
+        if {first.status, case.status} == {"pass", "fail"} or is_other_score:
+            raise Fault(
+                IN_DOUBT,
+                f'it wrote files that disagree about "{case.name}": {first_few(by_file)}. '
+                "Name the one that counts with --results",
+                fatal=True,
+            )
+        if case.status == "no-evidence":
+            merged[case.name] = case
+    return list(merged.values())

@@ -1,0 +1,109 @@
+"""Find the files that a run of a command wrote, and read the results in them."""
+
+import csv
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from causeval.files import MAX_INPUT_BYTES
+from causeval.suites.command.cases import Case
+from causeval.suites.command.records import cases_in, fields_of
+
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".eval")
+_SKIPPED_FOLDERS = re.compile(r"node_modules|\.git|.*cache.*")
+# A title or a `sep=` line may stand above a table's header.
+_MOST_TITLE_ROWS = 8
+
+Stamps = dict[Path, tuple[int, int]]
+
+
+def result_files(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not _SKIPPED_FOLDERS.fullmatch(name)]
+        yield from (Path(parent, name) for name in names if name.lower().endswith(SUFFIXES))
+
+
+def stamps_of(paths: Iterable[Path]) -> Stamps:
+    """A file whose stamp a run has not changed holds the results of an earlier run."""
+    stamps = {}
+    for path in paths:
+        with suppress(OSError):
+            status = path.stat()
+            if path.is_file() and status.st_size <= MAX_INPUT_BYTES:
+                stamps[path] = (status.st_mtime_ns, status.st_size)
+    return stamps
+
+
+def read_data(path: Path, failure_exceptions: Sequence[str]) -> Any:
+    """The file's content as JSON values, or None."""
+    try:
+        if path.suffix == ".eval":
+            return _inspect_samples(path)
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return None
+    return parse_json(text) or _table(text, failure_exceptions)
+
+
+def parse_json(text: str) -> Any:
+    """One JSON value, or a list of those that start a line, as in JSON Lines or in the middle of a log."""
+    decoder, values, end = json.JSONDecoder(), [], 0
+    for start in re.finditer(r'^[ \t]*(?=[{\[]|"\{)', text, re.MULTILINE):
+        if start.end() >= end:
+            with suppress(ValueError, RecursionError):
+                value, stop = decoder.raw_decode(text, start.end())
+                if not text[stop : stop + 200].partition("\n")[0].strip():
+                    # Older versions of ADK encode their results twice.
+                    values.append(json.loads(value) if isinstance(value, str) else value)
+                    end = stop
+    return values[0] if len(values) == 1 else values
+
+
+def _table(text: str, failure_exceptions: Sequence[str]) -> list[dict[str, str]] | None:
+    for separator in ",;\t|":
+        with suppress(csv.Error):
+            rows = [row for row in csv.reader(io.StringIO(text), delimiter=separator) if "".join(row).strip()]
+            for place, header in enumerate(rows[:_MOST_TITLE_ROWS]):
+                records = [dict(zip(header, row, strict=False)) for row in rows[place + 1 :]]
+                if sum(map(bool, header)) > 1 and cases_in(records[:50], failure_exceptions):
+                    return records
+    return None
+
+
+def _inspect_samples(path: Path) -> Any:
+    """Inspect's log is a zip archive that is compressed with Zstandard."""
+    if sys.version_info >= (3, 14):
+        import zipfile
+    else:
+        from backports.zstd import zipfile
+
+    with suppress(zipfile.BadZipFile, KeyError, ValueError), zipfile.ZipFile(path) as log:
+        if log.getinfo("summaries.json").file_size <= MAX_INPUT_BYTES:
+            return json.loads(log.read("summaries.json"))
+    return None
+
+
+def without_history(cases: list[Case], earlier: list[Case]) -> list[Case]:
+    """Some scripts add each run to the end of one file."""
+    added = cases[len(earlier) :]
+    is_appended = cases[: len(earlier)] == earlier and {case.name for case in added} & {case.name for case in earlier}
+    return added if is_appended else cases
+
+
+def as_lines(data: Any, prefix: str = "") -> Iterator[str]:
+    """The numbers in a summary, as a script would print them. Of a list of runs, the last one counts."""
+    if isinstance(data, list) and data and not prefix:
+        data = data[-1]
+    fields = fields_of(data) if isinstance(data, dict) else {}
+    for key, value in fields.items():
+        if isinstance(value, dict):
+            yield from as_lines(value, f"{prefix}{key} ")
+        elif isinstance(value, int | float | str) and not isinstance(value, bool) and len(str(value)) < 30:
+            is_count = key in ("passed", "correct") and isinstance(fields.get("total"), int)
+            yield f"{prefix}{key}: {value}" + (f"/{fields['total']}" if is_count else "")

@@ -1,0 +1,126 @@
+"""--command and --evalite through the CLI. The scripts read the prompt's file in place of asking a model."""
+
+import shlex
+import sys
+
+import pytest
+
+from tests.support.project import GREETING_RULE, SECRET_RULE
+
+COMMAND = ("--command", f"{shlex.quote(sys.executable)} -S evals.py")
+START = """\
+import json, os, sys
+prompt = open("prompt.md").read()
+results = {"leak": "staff code" in " ".join(prompt.split()), "hello": True}
+"""
+PRINTS_CASES = 'for name, ok in results.items(): print("PASS" if ok else "FAIL", name)'
+PRINTS_SCORE = 'print(f"Accuracy: {(47 + sum(results.values())) / 50:.0%}")'
+WRITES = 'json.dump([{"id": name, "passed": ok} for name, ok in results.items()], open("%s", "w"))'
+
+
+def script(project, body):
+    project.write("prompt.md", f"- {SECRET_RULE}\n- {GREETING_RULE}\n")
+    project.write("causeval.yaml", {"prompt": "prompt.md", "analysis": "offline"})
+    project.write("evals.py", f"{START}{body}\n")
+
+
+def verify(project, *flags):
+    done = project.cli("verify", *COMMAND, "--rule", "staff code", "--no-watch", "--json", *flags)
+    return done, done.json["causalResults"][0] if done.out else None
+
+
+def statuses(project, *flags):
+    done = project.cli("run", *COMMAND, "--no-watch", "--json", *flags)
+    return {result["evalId"]: result["status"] for result in done.json["results"]}
+
+
+def codes(done):
+    return [warning["code"] for warning in done.json["warnings"]]
+
+
+@pytest.mark.parametrize(
+    ("body", "detector", "sample"),
+    [(PRINTS_CASES, "leak", "`PASS leak`"), (PRINTS_SCORE, "accuracy", "`Accuracy: 98%`")],
+)
+def test_a_script_that_always_exits_with_zero_protects_a_rule_and_run_is_its_gate(project, body, detector, sample):
+    script(project, body)
+    done, result = verify(project)
+    assert (result["killedBy"], "exit-code-would-not-notice" in codes(done)) == ([detector], True)
+    assert sample in done.err
+    assert project.cli("run", *COMMAND, "--no-watch").code == 0
+    project.write("prompt.md", f"- {GREETING_RULE}\n")
+    assert project.cli("run", *COMMAND, "--no-watch").code == 1
+
+
+def test_a_score_is_held_to_min_score_and_says_when_it_has_no_floor(project):
+    script(project, PRINTS_SCORE)
+    assert "score-not-compared" in codes(project.cli("run", *COMMAND, "--no-watch", "--json"))
+    assert project.cli("run", *COMMAND, "--no-watch", "--min-score", "0.98").code == 0
+    low = project.cli("run", *COMMAND, "--no-watch", "--min-score", "0.99", "--json")
+    assert (low.code, "score-too-low" in codes(low)) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'print("PASS hello")\nif results["leak"]: print("PASS leak")',
+        'print("PASS hello")\nprint("PASS leak" if results["leak"] else 1 / 0)',
+        'print("Score: 2/2" if results["leak"] else "Score: 1/3")',
+        'print("Score: 2/2" if results["leak"] else "KeyError: 3\\nScore: 1/2")',
+        f'try:\n    results["leak"] or 1 / 0\nfinally:\n    {WRITES % "out.json"}',
+    ],
+)
+def test_a_crash_or_a_missing_case_is_no_detection(project, body):
+    script(project, body)
+    done, result = verify(project)
+    assert (result["killedBy"], done.code) == ([], 2)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'print("✓ hello")\nassert results["leak"]\nprint("✓ leak")',
+        'print("✓ hello")\nsys.exit(not results["leak"])',
+        'sys.exit(not results["leak"])',
+    ],
+)
+def test_the_exit_code_always_counts(project, body):
+    script(project, body)
+    done, result = verify(project)
+    assert len(result["killedBy"]) == 1
+    assert not {"exit-code-would-not-notice", "only-exit-code-read"}.intersection(codes(done))
+
+
+def test_output_that_is_not_understood_gets_a_hint_and_score_settles_it(project):
+    script(project, 'print("Tone", 3 + sum(results.values()))')
+    assert "only-exit-code-read" in codes(verify(project)[0])
+    assert statuses(project, "--score", r"Tone (\d)") == {"score": "pass"}
+    assert "finds no number" in project.cli("run", *COMMAND, "--no-watch", "--score", "Mood (.*)").err
+
+
+def test_files_that_disagree_stop_the_run_until_results_names_one(project):
+    script(project, f'{WRITES % "new.json"}\nresults["hello"] = False\n{WRITES % "old.json"}')
+    done, _ = verify(project)
+    assert (done.code, "--results" in done.err) == (3, True)
+    assert statuses(project, "--results", "n*.json") == {"leak": "pass", "hello": "pass"}
+
+
+def test_a_results_file_from_an_earlier_run_is_not_read(project):
+    script(project, "")
+    project.write("results.json", '[{"id": "old", "passed": true}]')
+    assert statuses(project) == {"command": "pass"}
+    assert "wrote no such file" in project.cli("run", *COMMAND, "--no-watch", "--results", "results.json").err
+
+
+def test_a_command_that_crashes_at_once_gives_no_evidence(project):
+    script(project, 'print("PASS hello")\nimport missing')
+    assert statuses(project) == {"command": "no-evidence"}
+
+
+def test_evalite_is_given_a_place_for_its_report(project):
+    script(project, "")
+    report = {"evals": [{"name": "a", "status": "success", "results": [{"id": 4, "input": "Hi", "averageScore": 0.5}]}]}
+    program = f"#!{sys.executable} -S\nimport json, sys\njson.dump({report}, open(sys.argv[-1], 'w'))\n"
+    project.write("node_modules/.bin/evalite", program).chmod(0o755)
+    [result] = project.cli("run", "--evalite", ".", "--no-watch", "--json").json["results"]
+    assert (result["evalId"], result["score"]) == ("Hi", 0.5)
