@@ -57,7 +57,7 @@ def init(
     from causeval.prompts.gathering import Gatherer
     from causeval.reports.screen import Screen
     from causeval.reports.wording import count
-    from causeval.suites.detecting import find_suites
+    from causeval.suites.detecting.suites import find_suites
 
     screen = Screen()
     flag = "" if Path(folder) == Path() else f" -c {shlex.quote(str(Path(folder, starter.CONFIG)))}"

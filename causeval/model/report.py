@@ -196,6 +196,8 @@ class FoundSuite(Record):
     files: int
     flags: str
     """What to add to `causeval verify`, quoted for the shell."""
+    variables: str = ""
+    """Settings of environment variables that go in front of the command."""
 
 
 class Report(Record):

@@ -9,7 +9,7 @@ from causeval.pipeline.drafts.suggest import suggest
 from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options, as_list
-from causeval.suites.detecting import find_suites
+from causeval.suites.detecting.suites import find_suites
 
 
 def scan(project: Project, options: Options) -> Report:

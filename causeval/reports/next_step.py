@@ -25,9 +25,10 @@ def _after_scan(report: Report, command: Callable[[str], str]) -> Step | None:
     if report.suites:
         suite, *others = report.suites
         also = f" Other suites: {', '.join(each.flags for each in others)}." if others else ""
-        words = f"verify what your {suite.tool} suite ({count(suite.files, 'file')}) sends to its model.{also}"
-        return Step(words, f"{command('verify-sent')} {suite.flags}")
-    missing = "no pytest, promptfoo, vitest or jest suite was found, so " if report.suites == [] else ""
+        what = "eval script" if suite.tool == "script" else f"{suite.tool} suite ({count(suite.files, 'file')})"
+        words = f"verify what your {what} sends to its model.{also}"
+        return Step(words, f"{suite.variables} {command('verify-sent')} {suite.flags}".lstrip())
+    missing = "no test suite or eval script was found, so " if report.suites == [] else ""
     return Step(f"{missing}have evals drafted and proven.", command("generate")) if report.rules else None
 
 
