@@ -14,7 +14,7 @@ from dotenv.parser import parse_stream
 from causeval import redact
 from causeval.errors import UsageError
 from causeval.files import BOM, read_text
-from causeval.project.tree import DEPENDENCY_FOLDERS, entries
+from causeval.project.tree import DEPENDENCY_FOLDERS, checkout_of, entries
 
 _FILE_NAME = re.compile(r"\.env(?:rc|[._-].+)?|.+\.env|\.dev\.vars")
 # Deep enough for services/billing/config/.env. A walk with no limit would be slow in a home folder.
@@ -25,8 +25,13 @@ def remember_secrets(*folders: Path) -> None:
     """Mask the secrets of the environment, and of the .env files in, above and below these folders and this one."""
     redact.remember_environment()
     for folder in {folder.absolute() for folder in (Path(), *folders)}:
-        above = (parent / name for parent in folder.parents for name in (".env", ".env.local"))
-        for path in (*above, *_files_below(folder, _DEPTH)):
+        # dotenv looks for .env all the way up. Files of other names count only inside the checkout.
+        paths = {*_files_below(folder, _DEPTH), *(parent / ".env" for parent in folder.parents)}
+        top = checkout_of(folder)
+        paths.update(
+            path for parent in folder.parents if parent.is_relative_to(top) for path in _files_below(parent, 0)
+        )
+        for path in paths:
             for name, value in _variables(path):
                 redact.remember_setting(name, value)
 

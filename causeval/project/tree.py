@@ -17,7 +17,7 @@ IgnoreRules = tuple[tuple[str, GitIgnoreSpec], ...]
 
 def checkout_of(folder: Path) -> Path:
     """The top of the git checkout that holds the folder, or else the folder itself."""
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), folder)
 
 
 def own_files(folder: Path, wants_file: Callable[[str], bool], skips_folder: Callable[[str], bool]) -> Iterator[Path]:

@@ -14,7 +14,9 @@ def request_body(settings: ProviderConfig, request: Request, keeps_reasoning: bo
     """With `keeps_reasoning`, the model's reasoning comes back encrypted, to be sent again with a tool's result."""
     if request.logprobs:
         raise Fault("logprobs-refused", "logprobs are read only from chat completions")
-    items = [item for index, each in enumerate(request.messages) for item in _items(each, request.echoes.get(index))]
+    items = [
+        item for index, message in enumerate(request.messages) for item in _items(message, request.echoes.get(index))
+    ]
     body: Json = {"input": items, "store": False}
     if settings.temperature is not None:
         body["temperature"] = settings.temperature if request.temperature is None else request.temperature
@@ -36,7 +38,7 @@ def _items(message: Json, echo: Json | None) -> Iterator[Json]:
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}
         return
     calls = [
-        {"type": "function_call", "call_id": each["id"], **each["function"]} for each in message.get("tool_calls", ())
+        {"type": "function_call", "call_id": call["id"], **call["function"]} for call in message.get("tool_calls", ())
     ]
     earlier = (echo or {}).get("output", ())
     if not any(item.get("encrypted_content") for item in earlier):

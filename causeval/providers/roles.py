@@ -123,7 +123,10 @@ class Models:
 
     @property
     def notices(self) -> list[Notice]:
-        return [*self._notices, *(notice for each in self._providers for notice in getattr(each, "notices", ()))]
+        return [
+            *self._notices,
+            *(notice for provider in self._providers for notice in getattr(provider, "notices", ())),
+        ]
 
     def require_choice(self) -> ModelChoice:
         if self._tested is None:
