@@ -27,6 +27,7 @@ from causeval.sent.stand_in import instructions_in, stand_ins_of_named
 from causeval.suites.native.conversation import Messages
 from causeval.suites.native.runner import NativeRunner
 from causeval.suites.watching.evidence import without_graders
+from causeval.suites.watching.inputs import own_input
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.watcher import Watcher
 
@@ -39,7 +40,7 @@ class Opening:
     eval_id: str | None
     rule_ids: Collection[str]
     input: str
-    """That message, or the part of it that is the test's, where the prompt stands in it too."""
+    """That message, or the part of it that is the test's, where the application builds the message around it."""
 
 
 @dataclass
@@ -90,14 +91,20 @@ class Replays:
             return
         has_model = models.settings("provider") is not None
         written = {case.id: f"{case.input or ''} {case.vars}" for case in evals}
+        whole: list[Opening] = []
         for eval_id, sighting in (*seen.by_eval.items(), (None, seen.unowned)):
             for call in without_graders(sighting.calls, texts):
                 turns = call.request.of_kind("user", "assistant", "tool-result")
                 if call.reply and turns and turns[-1].kind == "user" and (held := texts.instructing(call)):
                     if self._is_orphan(call) and (call.request.of_kind("tool-description") or not has_model):
                         continue
-                    asked = _input_in(turns[-1].text, texts, written.get(eval_id or "", ""))
-                    self.openings.append(Opening(call, eval_id, held, asked))
+                    whole.append(Opening(call, eval_id, held, turns[-1].text))
+        templates = "\n".join(file.text for file in files)
+        for opening in whole:
+            # Requests that hold the same rules come from the same code, which builds each message in the same way.
+            siblings = (other.input for other in whole if other.rule_ids == opening.rule_ids)
+            own = own_input(opening.input, siblings, templates, written.get(opening.eval_id or "", ""))
+            self.openings.append(replace(opening, input=own) if own or texts.held_by([opening.input]) else opening)
 
     def _is_orphan(self, call: Call) -> bool:
         if call.address not in self._has_ended:
@@ -159,14 +166,3 @@ class ReplayRunner(NativeRunner):
         before, _, after = last.text.rpartition(opening.input) if opening.input else (f"{last.text}\n\n", "", "")
         sent = followed_by(sent.with_texts({last: before + first["content"] + after}), later)
         return self._replays.client(opening.call, lambda _: sent).complete(request, meter)
-
-
-def _input_in(message: str, texts: RuleTexts, written_in_test: str) -> str:
-    if not texts.held_by([message]):
-        return message
-    lines = [line.strip() for line in message.splitlines() if line.strip() and not texts.held_by([line])]
-    # A label such as "Question:" is the prompt's, and the input follows it.
-    pieces = [
-        piece for line in lines for piece in (line, line.partition(": ")[2]) if piece and piece in written_in_test
-    ]
-    return max(pieces, key=len, default="")
