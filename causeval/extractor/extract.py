@@ -11,7 +11,7 @@ from causeval.extractor.clauses import Clause, find_clauses
 from causeval.extractor.identity import group_by_key
 from causeval.files import digest
 from causeval.model.prompt import PromptFile, Span, skill_of
-from causeval.model.rules import Frame, Occurrence, Rule, Source
+from causeval.model.rules import TWIN_MARK, Frame, Occurrence, Rule, Source
 from causeval.providers.analyst import Analyst
 
 
@@ -29,6 +29,12 @@ class _LocatedStatement:
     source: Source
     condition: str | None
     occurrence: Occurrence
+    prompt: tuple[str, str | int]
+    """The path of its file, and the name or else the number of its message there."""
+
+
+def rule_id(number: int) -> str:
+    return f"R{number:02d}"
 
 
 def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extraction:
@@ -43,11 +49,13 @@ def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extr
                 non_rules += in_passage.non_rules()
     paths = [file.path for file in files]
     skills = {path: skill_of(path, paths) for path in {each.source.file for each in found}}
-    groups = _group_within_skills(found, skills)
+    groups = _split_by_prompt(_group_within_skills(found, skills), skills)
+    position = {id(stated): index for index, stated in enumerate(found)}
+    in_order = sorted(groups.items(), key=lambda item: position[id(item[1][0])])
     rules, occurrences = [], {}
-    for number, (key, (first, *repeats)) in enumerate(groups.items(), start=1):
+    for number, (key, (first, *repeats)) in enumerate(in_order, start=1):
         rule = Rule(
-            id=f"R{number:02d}",
+            id=rule_id(number),
             stable_key=key,
             type=first.statement.label.type,
             severity=first.statement.label.severity,
@@ -78,6 +86,20 @@ def _group_within_skills(
     }
 
 
+def _split_by_prompt(
+    groups: dict[str, list[_LocatedStatement]], skills: dict[str, str | None]
+) -> dict[str, list[_LocatedStatement]]:
+    """The same words in two prompts are two rules: a test of one agent says nothing about the other."""
+    split: dict[str, list[_LocatedStatement]] = {}
+    for key, group in groups.items():
+        # The files of one skill instruct one agent.
+        is_one_rule = len({stated.prompt for stated in group}) == 1 or skills[group[0].source.file] is not None
+        for stated in group:
+            own_key = key if is_one_rule else f"{key}{TWIN_MARK}{digest(*stated.prompt)[:6]}"
+            split.setdefault(own_key, []).append(stated)
+    return split
+
+
 class _PassageRules:
     def __init__(self, file: PromptFile, index: int, line_starts: list[int], analyst: Analyst | None) -> None:
         self._file = file
@@ -96,7 +118,8 @@ class _PassageRules:
             condition = " ".join(lead_ins[0].span.of(self._passage.text).split()) if lead_ins else None
             frames = tuple(self._frames(statement))
             occurrence = Occurrence(self._file.name, self._index, statement.quote, statement.cut, frames)
-            yield _LocatedStatement(statement, self._source(statement.quote), condition, occurrence)
+            prompt = self._file.path, self._passage.selector or self._index
+            yield _LocatedStatement(statement, self._source(statement.quote), condition, occurrence, prompt)
 
     def non_rules(self) -> list[Source]:
         return [self._source(clause.span) for clause in self._clauses if clause not in self._quotes_of]

@@ -17,9 +17,10 @@ def apply_overrides(rules: Sequence[Rule], overrides: Overrides) -> tuple[list[R
         ("severities", "severity", overrides.severities),
     ):
         for reference, value in values.items():
-            if rule := finder.find(reference):
+            named = finder.find_all(reference)
+            for rule in named:
                 changes[rule.id][field] = value
-            else:
+            if not named:
                 message = f"overrides.{section}: {finder.why_unmatched(reference)}"
                 notices.append(Notice(code="override-unmatched", message=message))
     return [rule.model_copy(update=changes[rule.id]) for rule in rules], notices

@@ -38,8 +38,12 @@ def link(
 
 def rejected_pairs(rules: Sequence[Rule], config: Config) -> set[Pair]:
     finder = RuleFinder(rules)
-    named = ((finder.find(reference), eval_ids) for reference, eval_ids in config.overrides.rejected_mappings.items())
-    return {(rule.id, eval_id) for rule, eval_ids in named if rule for eval_id in eval_ids}
+    return {
+        (rule.id, eval_id)
+        for reference, eval_ids in config.overrides.rejected_mappings.items()
+        for rule in finder.find_all(reference)
+        for eval_id in eval_ids
+    }
 
 
 def _declared_by_evals(
@@ -48,9 +52,9 @@ def _declared_by_evals(
     """The links that evals declare, and the evals whose links are still to be guessed."""
     declared, undeclared = set(), []
     for case in evals:
-        found = {quote: finder.find(quote) for quote in case.covers}
-        declared |= {(rule.id, case.id) for rule in found.values() if rule}
-        unmatched = [quote for quote, rule in found.items() if not rule]
+        found = {quote: finder.find_all(quote) for quote in case.covers}
+        declared |= {(rule.id, case.id) for rules in found.values() for rule in rules}
+        unmatched = [quote for quote, rules in found.items() if not rules]
         for quote in unmatched:
             message = f'In eval "{case.id}", covers: {finder.why_unmatched(quote)}'
             notices.append(Notice(code="covers-unmatched", message=message))
@@ -63,11 +67,11 @@ def _overridden(
     section: str, pairs: dict[str, list[str]], finder: RuleFinder, known: dict[str, int], notices: list[Notice]
 ) -> Iterator[Pair]:
     for reference, eval_ids in pairs.items():
-        rule = finder.find(reference)
+        rules = finder.find_all(reference)
         problems = [f'no eval has the id "{eval_id}".' for eval_id in eval_ids if eval_id not in known]
-        for problem in problems if rule else [finder.why_unmatched(reference)]:
+        for problem in problems if rules else [finder.why_unmatched(reference)]:
             notices.append(Notice(code="override-unmatched", message=f"overrides.{section}: {problem}"))
-        if rule:
+        for rule in rules:
             yield from ((rule.id, eval_id) for eval_id in eval_ids if eval_id in known)
 
 

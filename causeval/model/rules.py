@@ -12,10 +12,15 @@ from causeval.errors import UsageError
 from causeval.model.base import Record
 from causeval.model.choices import LinkSource, RuleType, Severity
 from causeval.model.prompt import Span
+from causeval.text import first_few
 
 _TYPOGRAPHY = str.maketrans("‘’“”–—", "''\"\"--")
 _MARKUP = re.compile(r"^\s*>+|\*\*|`", re.MULTILINE)
 _WRAP_IN_CJK = re.compile(r"(?<=[\u3000-\u9fff])\s+|\s+(?=[\u3000-\u9fff])")
+_ID = re.compile(r"[Rr]?0*(\d{1,6})")
+
+TWIN_MARK = "-"
+"""Where several prompts state the same sentence, each rule's key is the sentence's key, this mark and the prompt's."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,11 @@ class Rule(Record):
         return f"{self.condition} {self.quote}" if self.condition else self.quote
 
     @property
+    def sentence_key(self) -> str:
+        """The stable key that it would have if no other prompt stated it."""
+        return self.stable_key.partition(TWIN_MARK)[0]
+
+    @property
     def is_high_risk(self) -> bool:
         return self.severity in ("high", "critical")
 
@@ -94,11 +104,19 @@ def normalise(text: str) -> str:
     return " ".join(_WRAP_IN_CJK.sub("", text).split()).rstrip(".!:;,。 ")
 
 
+def is_rule_id(reference: str) -> bool:
+    return bool(_ID.fullmatch(reference.strip()))
+
+
 class RuleFinder:
     """Resolves what users write to name a rule: a stable key, or a quote that singles one out."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._by_key = {rule.stable_key: rule for rule in rules}
+        self._by_id = {rule.id: rule for rule in rules}
+        self._by_key: dict[str, list[Rule]] = {}
+        for rule in rules:
+            for key in {rule.stable_key, rule.sentence_key}:
+                self._by_key.setdefault(key, []).append(rule)
         self._texts = [(rule, normalise(rule.quote), normalise(rule.statement)) for rule in rules]
         self._by_text: dict[str, list[Rule]] = {}
         for rule, quote, statement in self._texts:
@@ -106,8 +124,8 @@ class RuleFinder:
                 self._by_text.setdefault(text, []).append(rule)
 
     def matches(self, reference: str) -> list[Rule]:
-        if rule := self._by_key.get(reference.strip()):
-            return [rule]
+        if keyed := self._by_key.get(reference.strip()):
+            return keyed
         wanted = normalise(reference)
         if not wanted:
             return []
@@ -117,13 +135,21 @@ class RuleFinder:
         found = self.matches(reference)
         return found[0] if len(found) == 1 else None
 
+    def find_all(self, reference: str) -> list[Rule]:
+        """The rules that state the one sentence that is meant: a rule for each prompt that holds it."""
+        found = self.matches(reference)
+        return found if len({rule.sentence_key for rule in found}) == 1 else []
+
+    def require_all(self, reference: str) -> list[Rule]:
+        return ([] if is_rule_id(reference) else self.find_all(reference)) or [self.require(reference)]
+
     def require(self, reference: str) -> Rule:
         """For the command line, where an id such as R03 or r3 will do too."""
-        number = re.fullmatch(r"[Rr]?0*(\d{1,6})", reference.strip())
-        if number and 0 < int(number[1]) <= len(self._texts):
-            return self._texts[int(number[1]) - 1][0]
-        if number:
-            raise UsageError(f"There is no rule {reference}: the prompt has {len(self._texts)}. See `causeval scan`.")
+        if number := _ID.fullmatch(reference.strip()):
+            if rule := self._by_id.get(f"R{int(number[1]):02d}"):
+                return rule
+            held = f"{len(self._by_id)} ({first_few(list(self._by_id), 8)})" if self._by_id else "none"
+            raise UsageError(f"There is no rule {reference}: the prompts of this run have {held}. See `causeval scan`.")
         if rule := self.find(reference):
             return rule
         raise UsageError(self.why_unmatched(reference))

@@ -10,6 +10,7 @@ from causeval.model.report import CausalResult, Report, RunInfo, Shard, Spending
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline.drafts.suggest import annotate
 from causeval.pipeline.project import Project
+from causeval.pipeline.rule_ids import remember_ids
 from causeval.providers.analyst import Analyst
 from causeval.providers.client import Client
 from causeval.providers.roles import Models
@@ -92,6 +93,8 @@ def publish(project: Project, snapshot: Snapshot, report: Report) -> Report:
     # Listings redact themselves, since their offsets must count the redacted text.
     report = report.model_copy(update={"listings": list_prompts(project.files, snapshot.occurrences)})
     project.store.save(report)
+    if not project.is_shard:
+        remember_ids(snapshot.rules, snapshot.files, project.store.rule_ids)
     return report
 
 

@@ -49,6 +49,8 @@ class Project:
     watcher: Watcher | None = None
     """It sees the model calls of a suite that is going to run."""
     budget: Budget = field(default_factory=Budget)
+    is_shard: bool = False
+    """Shards number their rules in source order, so that they agree whatever their output folders remember."""
     commands: dict[str, str] = field(default_factory=dict)
     """What its reports offer to run next."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -109,7 +111,8 @@ def load_project(
     )
     if adapter and not options.skills:
         suite = _with_accepted(suite, options, loaded, adapter)
-    return replace(project, suite=suite, warnings=[*loaded.notices, *lock.warnings, *notices])
+    warnings = [*loaded.notices, *lock.warnings, *notices]
+    return replace(project, suite=suite, warnings=warnings, is_shard=options.shard is not None)
 
 
 def open_models(project: Project, options: Options) -> Models:

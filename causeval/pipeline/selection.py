@@ -10,6 +10,7 @@ from causeval.model.rules import Rule, RuleFinder
 from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline.project import Project
+from causeval.pipeline.rule_ids import shifted_ids
 from causeval.pipeline.shards import Share
 from causeval.project.options import Options, as_list
 from causeval.providers.analyst import Analyst
@@ -53,7 +54,9 @@ def select_rules(
     warnings: list[Notice] = []
     try:
         finder = RuleFinder(snapshot.rules)
-        wanted &= {finder.require(reference).id for reference in as_list(options.rules)} or wanted
+        named = as_list(options.rules)
+        wanted &= {rule.id for reference in named for rule in finder.require_all(reference)} or wanted
+        warnings += shifted_ids(named, snapshot.rules, project.store.rule_ids) if named else ()
     except UsageError:
         if not lenient:
             raise
@@ -63,7 +66,8 @@ def select_rules(
         from causeval.changes.history import open_history
 
         with open_history(options) as history:
-            changed, warnings = changed_since(history, options.changed_since, project, snapshot, analyst)
+            changed, notices = changed_since(history, options.changed_since, project, snapshot, analyst)
+        warnings += notices
         wanted &= changed
     selected = [rule for rule in snapshot.rules if rule.id in wanted]
     return Selection(share.take(selected) if share else selected, selected, share, warnings)

@@ -14,6 +14,7 @@ from causeval.model.prompt import PromptFile
 from causeval.model.rules import Rule
 from causeval.model.snapshot import RuleLabels, Snapshot
 from causeval.pipeline.project import Project
+from causeval.pipeline.rule_ids import with_known_ids
 from causeval.providers.analyst import Analyst
 
 log = logging.getLogger("causeval")
@@ -26,6 +27,8 @@ def take_snapshot(project: Project, analyst: Analyst | None) -> Snapshot:
     if analyst:
         log.info("Reading the rules with %s", analyst.asker.client.provider.model)
     extraction = extract(project.files, analyst)
+    if not project.is_shard:
+        extraction = with_known_ids(extraction, project.files, project.store.rule_ids)
     labels = _labels(extraction.rules, project.lock.content, bool(analyst and analyst.answered))
     labelled = [
         rule.model_copy(update={"type": labels[rule.id].type, "severity": labels[rule.id].severity})

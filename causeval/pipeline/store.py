@@ -29,6 +29,7 @@ class Store:
         self.badge = folder / "badge.svg"
         self.trace_badge = folder / "badge-trace.svg"
         self.journal = folder / "journal.jsonl"
+        self.rule_ids = folder / "rule-ids.json"
         self.cache = folder / "cache"
 
     @classmethod
