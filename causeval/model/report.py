@@ -62,6 +62,7 @@ class Summary(Record):
     trace_covered: int
     trace_coverage: float
     causal_coverage: float | None
+    """None after a scan, and when no rule got a verdict."""
     causally_covered: int
     pseudo_covered: int
     uncovered: int
@@ -200,12 +201,25 @@ class FoundSuite(Record):
     """Settings of environment variables that go in front of the command."""
 
 
+class FirstPassResults(Record):
+    """How each test did the first time that it ran on the prompts as they are. The lists hold eval ids."""
+
+    passed: int
+    failed: list[str]
+    skipped: list[str]
+    errored: list[str]
+    """These gave no evidence, as when the test or a model call broke."""
+    messages: dict[str, str] = Field(default_factory=dict)
+    """By eval id, what the suite said of each test that did not pass."""
+
+
 class Report(Record):
     """The result of a scan or a verification."""
 
     schema_version: Literal[1] = 1
     run: RunInfo
     summary: Summary
+    first_pass: FirstPassResults | None = None
     project_folder: str = "."
     """The folder that file names start from, as a path from the top of its git repository."""
     prompts: list[FoundPrompt] = Field(default_factory=list)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from causeval.files import digest
 from causeval.model.base import Notice, Usage
 from causeval.model.choices import FailOn
-from causeval.model.report import CausalResult, Report, RunInfo, Shard, Spending, credible
+from causeval.model.report import CausalResult, FirstPassResults, Report, RunInfo, Shard, Spending, credible
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline.drafts.suggest import annotate
 from causeval.pipeline.project import Project
@@ -26,6 +26,7 @@ class Verification:
     """What `verify` adds to the report of a scan."""
 
     results: list[CausalResult]
+    first_pass: FirstPassResults
     idle_evals: list[str]
     runner: str
     model: Client | None
@@ -64,6 +65,7 @@ def assemble(
     return Report(
         run=run,
         summary=coverage.summary(len(project.suite.evals), project.suite.unreviewed),
+        first_pass=verification.first_pass if verification else None,
         project_folder=folder_in_repository(project.loaded.root),
         prompts=found_prompts(project.files, snapshot.occurrences),
         rules=snapshot.rules,

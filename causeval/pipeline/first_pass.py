@@ -1,14 +1,21 @@
 """Run a watched suite once on the prompts as they are. That shows its results, its model calls and its prompts."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from causeval.model.budget import unknown_price
-from causeval.model.report import credible
+from causeval.model.evals import Outcome
+from causeval.model.report import FirstPassResults, credible
 from causeval.model.runner import Runner
 from causeval.pipeline import watching
 from causeval.pipeline.plan import Plan
 from causeval.pipeline.project import Project
 from causeval.project.options import Options, as_list
+from causeval.redact import excerpt, redact
+from causeval.verifier.runs import Variant
+from causeval.verifier.scheduler import Scheduler
+
+_LONGEST_MESSAGE = 600
 
 
 def with_first_pass(project: Project, options: Options, runner: Runner, plan: Plan | None = None) -> Project:
@@ -29,3 +36,26 @@ def with_first_pass(project: Project, options: Options, runner: Runner, plan: Pl
         eval_ids = watching.evals_to_watch(project, runner, plan.selection.rules, links)
     watching.take_first_pass(project, runner, eval_ids)
     return project
+
+
+def first_pass_results(project: Project, watched: Mapping[str, Outcome], scheduler: Scheduler) -> FirstPassResults:
+    """A suite that is not watched has no pass of its own, so there each test's first run on the original counts."""
+    first, original = dict(watched), Variant(project.texts, "the original").key
+    for (variant, eval_id, _), outcome in scheduler.outcomes.items():
+        if variant == original:
+            first.setdefault(eval_id, outcome)
+    # A run that the budget refused says nothing about the test.
+    ran = [first[case.id] for case in scheduler.runner.evals if case.id in first]
+    ran = [outcome for outcome in ran if outcome.fault not in ("budget-spent", "stopped")]
+    unfinished = [outcome for outcome in ran if outcome.status == "no-evidence"]
+    return FirstPassResults(
+        passed=sum(outcome.status == "pass" for outcome in ran),
+        failed=[outcome.eval_id for outcome in ran if outcome.status == "fail"],
+        skipped=[outcome.eval_id for outcome in unfinished if outcome.fault == "test-skipped"],
+        errored=[outcome.eval_id for outcome in unfinished if outcome.fault != "test-skipped"],
+        messages={
+            outcome.eval_id: excerpt(redact(outcome.detail), _LONGEST_MESSAGE)
+            for outcome in ran
+            if outcome.status != "pass" and outcome.detail
+        },
+    )

@@ -9,7 +9,7 @@ from causeval.errors import ExitCode, UsageError
 from causeval.files import shown, write_text
 from causeval.model.choices import FailOn
 from causeval.model.config import Thresholds
-from causeval.model.report import Report, Shard, Spending
+from causeval.model.report import FirstPassResults, Report, Shard, Spending
 from causeval.pipeline.store import Store, read_report
 from causeval.project.lock_file import write_lock
 from causeval.reports.coverage import Coverage, exit_code
@@ -98,6 +98,7 @@ def _joined(shards: Sequence[Report]) -> Report:
         "run": first.run.model_copy(update=run),
         "rules": [shard.rules[index] for index, shard in enumerate(verifiers)],
         "causal_results": results,
+        "first_pass": _first_pass([shard.first_pass for shard in shards if shard.first_pass]),
         "mappings": sorted(links, key=lambda link: place[link.rule_id]),
         "gaps": sorted(gaps, key=lambda gap: place[gap.rule_id]),
         "drafts": list({draft.id: draft for each in shards for draft in each.drafts}.values()),
@@ -111,6 +112,11 @@ def _joined(shards: Sequence[Report]) -> Report:
         warnings = [notice for notice in report.warnings if notice.code != "mutants-had-no-effect"]
         report = report.model_copy(update={"warnings": warnings})
     return report
+
+
+def _first_pass(passes: Sequence[FirstPassResults]) -> FirstPassResults | None:
+    """Every shard runs the suite. The one in which most went wrong is shown."""
+    return max(passes, key=lambda seen: (len(seen.failed + seen.errored + seen.skipped), seen.passed), default=None)
 
 
 def _idle_evals(shards: Sequence[Report]) -> list[str]:

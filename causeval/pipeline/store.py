@@ -99,8 +99,10 @@ class Store:
 def _is_worth_keeping(report: Report) -> bool:
     """Only a full verification that no outage spoiled may replace the last good one."""
     tried = [result for result in report.causal_results if result.per_eval]
-    is_spoiled = any(notice.code == "run-stopped" for notice in report.warnings) or (
-        bool(tried) and all(result.undecided for result in tried)
+    is_spoiled = (
+        report.summary.causal_coverage is None
+        or any(notice.code == "run-stopped" for notice in report.warnings)
+        or (bool(tried) and all(result.undecided for result in tried))
     )
     return report.run.mode == "verify" and not (report.run.partial or is_spoiled)
 

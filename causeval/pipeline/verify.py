@@ -11,7 +11,7 @@ from causeval.pipeline import execution, watching
 from causeval.pipeline.accepted import with_accepted
 from causeval.pipeline.assemble import Verification, assemble, publish
 from causeval.pipeline.drafts.suggest import suggest
-from causeval.pipeline.first_pass import with_first_pass
+from causeval.pipeline.first_pass import first_pass_results, with_first_pass
 from causeval.pipeline.plan import Plan, diagnoses
 from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.selection import select_rules
@@ -99,6 +99,7 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
         is_partial = len(selection.rules) < len(lab.removable)
         verification = Verification(
             results=conclusions.results,
+            first_pass=first_pass_results(project, snapshot.first_pass, scheduler),
             # An eval that met only some of the rules never had its chance. Merging shards gives it that.
             idle_evals=conclusions.idle_evals if shard or not is_partial else [],
             runner=runner.name,
@@ -107,7 +108,7 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
             is_cost_known=watching.is_cost_known(project),
             executions=scheduler.executions,
             reused=scheduler.reused,
-            is_incomplete=bool(scheduler.stopped_by or (check and check.undecided)),
+            is_incomplete=bool(scheduler.stopped_by or (check and check.undecided) or not snapshot.rules),
             partial=is_partial,
             failed_gates=check.failed_gates if check else None,
             shard=shard and shard.model_copy(update={"lock": share}),

@@ -49,7 +49,7 @@ class Coverage:
             total_evals=total_evals,
             trace_covered=sum(rule.id in self.linked for rule in counted),
             trace_coverage=self._share(self.linked),
-            causal_coverage=None if self.results is None else self._share(protected),
+            causal_coverage=self._share(protected) if self._has_a_verdict else None,
             causally_covered=classes["causally-covered"],
             pseudo_covered=classes["pseudo-covered"],
             uncovered=sum(rule.id not in self.linked for rule in counted)
@@ -84,6 +84,11 @@ class Coverage:
             if self.results is None and (guessed := [rule.id for rule in exposed if rule.id in self.unproven]):
                 failed[-1] += f" Links guessed from shared words, or stale, do not count for {', '.join(guessed)}."
         return failed
+
+    @property
+    def _has_a_verdict(self) -> bool:
+        """Without one, 0% would claim that the tests were tried and caught nothing."""
+        return any(result.classification != "not-run" and not result.undecided for result in self.results or ())
 
     def _ids(self, classification: str) -> set[str]:
         return {result.rule_id for result in self.results or () if result.classification == classification}

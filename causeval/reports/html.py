@@ -14,6 +14,7 @@ import jinja2
 from causeval.model.drafts import HEADING
 from causeval.model.report import Report
 from causeval.reports import overview
+from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.html_data import page_data
 from causeval.reports.html_prompt import sheets
 from causeval.reports.overview import State
@@ -51,6 +52,7 @@ def html_pieces(report: Report) -> Iterator[str]:
         report=report,
         subject=overview.subject(report),
         setting=overview.setting(report),
+        first_pass=summarise_first_pass(report),
         caveats=overview.caveats(report),
         breakdown=breakdown(report),
         drafts_note=overview.drafts_note(report),

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from causeval.model.report import Report
 from causeval.reports import overview
+from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.overview import RuleStatus, clipped
 from causeval.reports.sarif import path_in_repository
 from causeval.reports.screen import harmless
@@ -18,7 +19,9 @@ def render_junit(report: Report) -> str:
     caveats = overview.caveats(report)
     labels = "".join(f", {caveat.kind}" for caveat in caveats if caveat.kind in ("incomplete", "partial", "replayed"))
     title = f"causeval {report.run.mode}{labels}"
-    remarks = [*map(str, caveats), *(f"{notice.code}: {notice.message}" for notice in report.warnings)]
+    first_pass = summarise_first_pass(report)
+    remarks = [f"On the prompt as it is: {first_pass.headline}", *first_pass.tests] if first_pass else []
+    remarks += [*map(str, caveats), *(f"{notice.code}: {notice.message}" for notice in report.warnings)]
     by_file: dict[str, list[RuleStatus]] = {}
     for each in overview.statuses(report):
         by_file.setdefault(path_in_repository(report, each.rule.source.file), []).append(each)

@@ -7,6 +7,7 @@ from causeval.model.drafts import HEADING
 from causeval.model.reach import NEVER_SENT
 from causeval.model.report import Report
 from causeval.reports import overview
+from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.markdown_text import escape, fenced
 from causeval.reports.overview import RuleStatus, State, clipped, some
 from causeval.reports.sections import breakdown
@@ -37,6 +38,7 @@ def render_markdown(report: Report) -> str:
     blocks = [
         f"## causeval: {figures[0].value} {figures[0].name.lower()}",
         " · ".join([f"**{_text(overview.subject(report))}**", *map(_text, overview.setting(report))]),
+        _first_pass(report),
         "\n>\n".join(caveats),
         "\n".join(f"- **{figure.name}: {figure.value}** ({figure.meaning})" for figure in figures),
         " · ".join(f"{_SYMBOLS[state]} {words}: {states[state]:,}" for state, words in titles.items() if states[state]),
@@ -64,6 +66,13 @@ def render_markdown(report: Report) -> str:
     if idle := [f"- {_text(eval_id)}" for eval_id in report.idle_evals]:
         blocks.append(_folded(f"Evals that detected no {mutation_of(report).noun}", len(idle), _fitted(idle)))
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _first_pass(report: Report) -> str:
+    if not (summary := summarise_first_pass(report)):
+        return ""
+    tests = _fitted([f"- {_text(line)}" for line in summary.tests])
+    return f"**On the prompt as it is:** {summary.headline}\n\n{tests}"
 
 
 def _text(text: str) -> str:

@@ -36,10 +36,17 @@ def _after_verify(report: Report, command: Callable[[str], str]) -> Step | None:
     gaps = worst_first(each for each in statuses(report) if each.is_gap)
     if any(notice.code == "run-stopped" for notice in report.warnings):
         return Step("mend what stopped the run, and continue it.", f"{command('verify')} --resume")
+    if not report.rules:
+        return Step("see which prompts the project has.", "causeval scan .")
+    seen, is_undecided = report.first_pass, any(result.undecided for result in report.causal_results)
+    if is_undecided and seen and (seen.failed or seen.errored):
+        return Step("mend the tests that do not pass on the prompt as it is, then verify again.", command("verify"))
     if gaps and gaps[0].state in ("uncovered", "pseudo-covered"):
         return Step("have tests drafted and proven for the gaps.", command("generate"))
     if gaps:
         return Step("see the runs of the riskiest gap.", command(f"show {gaps[0].rule.id}"))
     if report.run.partial:
         return Step("verify the other rules too.", command("verify"))
+    if report.summary.causal_coverage is None:
+        return None
     return Step("no gap was found. To catch new ones in CI:", f"{command('verify')} --lock --fail-on threshold")

@@ -134,11 +134,17 @@ def figures(report: Report) -> list[Figure]:
     if summary.causal_coverage is not None:
         meaning = f"{mutation_of(report).noun} detected for {summary.causally_covered:,} {of_all}"
         found.append(Figure("Causal coverage", percent(summary.causal_coverage), meaning))
+    elif report.run.mode == "verify":
+        return [Figure("Causal coverage", "Unknown", why_no_verdict(report))]
     meaning = f"a test is linked to {summary.trace_covered:,} {of_all}"
     found.append(Figure("Trace coverage", percent(summary.trace_coverage), meaning))
     meaning = f"of {summary.severity.high + summary.severity.critical:,} rated high or critical"
     found.append(Figure("Unprotected high-risk rules", f"{summary.high_risk_unprotected:,}", meaning))
     return found
+
+
+def why_no_verdict(report: Report) -> str:
+    return "no rule got a verdict" if report.summary.total_rules else "there is no rule to verify"
 
 
 def drafts_note(report: Report) -> str | None:

@@ -8,9 +8,10 @@ from causeval.model.base import Notice
 from causeval.model.report import Report, SuiteRun
 from causeval.reports.coverage import percent
 from causeval.reports.drafts import print_briefly
+from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.found import print_prompts
 from causeval.reports.next_step import next_step
-from causeval.reports.overview import clipped, drafts_note
+from causeval.reports.overview import clipped, drafts_note, why_no_verdict
 from causeval.reports.screen import Screen
 from causeval.reports.sections import Breakdown, breakdown
 from causeval.reports.terminal_rules import print_every_rule, print_passed_over, print_riskiest_gaps
@@ -20,6 +21,7 @@ Command = Callable[[str], str]
 """Turns "show R03" into the command to type for this project."""
 
 _STATUS = {"pass": ("pass ", "green"), "fail": ("FAIL ", "bold red"), "no-evidence": ("ERROR", "blue")}
+_REASONS_TO_STOP = ("analysis-failed", "run-stopped", "no-rules")
 _MAX_FILES_NAMED = 4
 # A screen has 50 lines. The others are for the estimate before the report and for its path after it.
 _MOST_LINES = 45
@@ -56,6 +58,7 @@ def print_report(screen: Screen, report: Report, command: Command | None, lists_
 
 
 def _print(screen: Screen, report: Report, command: Command | None, detail: _Detail, lists_all: bool) -> None:
+    _print_first_pass(screen, report, detail.warnings)
     _print_header(screen, report)
     _print_headline(screen, report)
     if not print_prompts(screen, report, detail.rows) and (table := breakdown(report)):
@@ -75,6 +78,17 @@ def _print(screen: Screen, report: Report, command: Command | None, detail: _Det
     if command and (step := next_step(report, command)):
         screen.line(("Next: ", "bold"), step.words)
         screen.command(step.command)
+
+
+def _print_first_pass(screen: Screen, report: Report, most_tests: int | None) -> None:
+    if not (summary := summarise_first_pass(report)):
+        return
+    screen.line(("On the prompt as it is: ", "bold red"), summary.headline)
+    for line in summary.tests[:most_tests]:
+        screen.line(clipped(line, 2 * screen.width) if most_tests else line, indent=2, hang=2)
+    if most_tests and len(summary.tests) > most_tests:
+        screen.line((f"and {len(summary.tests) - most_tests:,} more", "dim"), indent=2)
+    screen.line()
 
 
 def _print_header(screen: Screen, report: Report) -> None:
@@ -106,6 +120,8 @@ def _print_headline(screen: Screen, report: Report) -> None:
             f"{checked}, {noun} detected for {summary.causally_covered:,}. It says nothing of the rest.",
         )
         screen.line(f"Unprotected high-risk rules among them: {summary.high_risk_unprotected}")
+    elif report.run.mode == "verify" and summary.causal_coverage is None:
+        screen.line(("Causal coverage is unknown: ", "bold"), f"{why_no_verdict(report)}.")
     elif report.evals or report.run.mode == "verify":
         if summary.causal_coverage is not None:
             share = percent(summary.causal_coverage)
@@ -166,7 +182,7 @@ def print_problems(screen: Screen, report: Report, most_characters: int | None =
     if undecided := [result for result in report.causal_results if result.undecided]:
         screen.line(("Incomplete: ", "bold blue"), f"{count(len(undecided), 'rule')} undecided. {undecided[0].reason}")
     elif report.exit_code == ExitCode.INCOMPLETE:
-        reasons = [notice.message for notice in report.warnings if notice.code in ("analysis-failed", "run-stopped")]
+        reasons = [notice.message for notice in report.warnings if notice.code in _REASONS_TO_STOP]
         screen.line(("Incomplete: ", "bold blue"), *reasons[:1])
 
 
