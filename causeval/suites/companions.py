@@ -1,46 +1,78 @@
 """Which tests must run together, for each to give the result that it gives in the whole suite."""
 
+import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from causeval.model.evals import Outcome
+
+if TYPE_CHECKING:
+    from networkx import DiGraph
+
+# One job may add to a graph while another walks it.
+_LOCK = threading.Lock()
 
 
 class Companions:
     def __init__(self) -> None:
-        self.needs: dict[str, frozenset[str]] = {}
-        """For each test, the earlier tests that leave something behind for it."""
+        self._needs: DiGraph[str] | None = None
+        """An edge leads from a test to an earlier one that leaves something behind for it. Most suites have none."""
         self.gated: frozenset[str] = frozenset()
         """The tests whose results the suite judges together when it ends."""
 
+    @property
+    def has_needs(self) -> bool:
+        return self._needs is not None
+
     def add(self, eval_id: str, earlier: Iterable[str]) -> None:
-        self.needs[eval_id] = self.needs.get(eval_id, frozenset()).union(earlier) - {eval_id}
+        if edges := [(eval_id, needed) for needed in earlier if needed != eval_id]:
+            # It takes a while to load.
+            import networkx
+
+            with _LOCK:
+                self._needs = self._needs or networkx.DiGraph()
+                self._needs.add_edges_from(edges)
 
     def with_needs(self, eval_ids: Iterable[str]) -> list[str]:
-        found = list(dict.fromkeys(eval_ids))
-        seen = set(found)
-        # The list grows as it is read, so what a needed test needs comes too.
-        for eval_id in found:
-            more = self.needs.get(eval_id, frozenset()) - seen
-            seen |= more
-            found += sorted(more)
-        return found
+        """These tests, then those that they need, and those that these need in turn."""
+        wanted = list(dict.fromkeys(eval_ids))
+        return wanted + sorted(self._reached_from(wanted).keys() - set(wanted))
 
     def together_with(self, eval_ids: Sequence[str]) -> list[str]:
         found = self.with_needs(eval_ids)
         return found if self.gated.isdisjoint(found) else self.with_needs([*found, *sorted(self.gated)])
 
-    def trusted(self, outcome: Outcome, found: Mapping[str, Outcome], excused: Collection[str] = ()) -> Outcome:
-        """A test that comes after a broken one lacks what it needs, so its result says nothing of the prompt."""
-        if outcome.status == "no-evidence":
-            return outcome
-        for needed in self.with_needs([outcome.eval_id])[1:]:
-            earlier = found.get(needed)
-            if needed not in excused and (earlier is None or is_broken(earlier)):
-                why = earlier.detail if earlier else "it did not run"
+    def trusted(self, found: Mapping[str, Outcome], excused: Collection[str] = ()) -> dict[str, Outcome]:
+        """A test that comes after a broken one lacks what it needs, so its result says nothing of the prompt.
+
+        A broken test that is `excused` spoils only a failure.
+        """
+        broken = [test for test in self.with_needs(found) if test not in found or is_broken(found[test])]
+        causes = {
+            "fail": self._reached_from(broken, backwards=True),
+            "pass": self._reached_from([test for test in broken if test not in excused], backwards=True),
+        }
+        results = dict(found)
+        for eval_id, outcome in found.items():
+            if needed := causes.get(outcome.status, {}).get(eval_id):
+                why = found[needed].detail if needed in found else "it did not run"
                 detail = f"the test needs {needed}, which gave no evidence: {why}"
-                return replace(outcome, status="no-evidence", fault="companion-lost", detail=detail)
-        return outcome
+                results[eval_id] = replace(outcome, status="no-evidence", fault="companion-lost", detail=detail)
+        return results
+
+    def _reached_from(self, starts: Sequence[str], backwards: bool = False) -> dict[str, str]:
+        """Each test that can be reached from the starts, with the start that leads to it."""
+        if self._needs is None:
+            return {}
+        import networkx
+
+        with _LOCK:
+            graph = self._needs.reverse(copy=False) if backwards else self._needs
+            reached = {test: test for test in starts if test in graph}
+            for tail, head in networkx.edge_bfs(graph, list(reached)):
+                reached.setdefault(head, reached[tail])
+        return reached
 
 
 def is_broken(outcome: Outcome) -> bool:

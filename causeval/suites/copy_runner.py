@@ -188,7 +188,7 @@ class CopyRunner(Runner):
 
     def outcomes(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> Mapping[str, Outcome]:
         found = self.run_tool(prompts, self.together_with(eval_ids), repetition, self.execute)
-        return {eval_id: self.companions.trusted(outcome, found) for eval_id, outcome in found.items()}
+        return self.companions.trusted(found)
 
     def together_with(self, eval_ids: Sequence[str]) -> Sequence[str]:
         return self.companions.together_with(eval_ids)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from causeval.errors import Fault
 from causeval.model.base import Notice
+from causeval.model.eval_ids import file_of
 from causeval.model.evals import Outcome
 from causeval.suites.companions import Companions, is_broken
 
@@ -62,12 +63,8 @@ class Picker:
         if _has_failed(found) and not _has_failed(self.reference.results):
             found = self._with_session_verdict(eval_ids, found)
         # A needed test that broke in the reference too excuses only a pass: an outage may have hit both runs.
-        return {
-            each: self.companions.trusted(
-                found[each], found, self.reference.broken if found[each].status == "pass" else ()
-            )
-            for each in eval_ids
-        }
+        trusted = self.companions.trusted(found, excused=self.reference.broken)
+        return {eval_id: trusted[eval_id] for eval_id in eval_ids}
 
     def _agrees(self, outcome: Outcome) -> bool:
         return outcome.status == self.reference.results[outcome.eval_id].status
@@ -88,7 +85,7 @@ class Picker:
         if not unexplained:
             return
         neighbours = {
-            eval_id: [each for each in reference.before(eval_id) if _file_of(each) == _file_of(eval_id)]
+            eval_id: [each for each in reference.before(eval_id) if file_of(each) == file_of(eval_id)]
             for eval_id in unexplained
         }
         wanted = [each for eval_id in unexplained for each in (*neighbours[eval_id], eval_id)]
@@ -141,7 +138,7 @@ class Picker:
 
 def notices_of(companions: Companions, reference: Reference) -> tuple[Notice, ...]:
     notices = []
-    if companions.gated or any(companions.needs.values()):
+    if companions.gated or companions.has_needs:
         message = "Some tests share state, or are judged together when the suite ends, so they were run together."
         notices.append(Notice(code="tests-run-together", message=message))
     if _has_failed(reference.results):
@@ -155,7 +152,3 @@ def notices_of(companions: Companions, reference: Reference) -> tuple[Notice, ..
 
 def _has_failed(found: Results) -> bool:
     return SESSION in found and found[SESSION].status == "fail"
-
-
-def _file_of(eval_id: str) -> str:
-    return eval_id.partition("::")[0]

@@ -85,7 +85,7 @@ class PromptfooAdapter(SuiteAdapter):
         config, choices = self._config, self._choices(project)
         sent = [each for each in config.prompts if each in choices] or config.prompts
         cases = Cases(config, choices)
-        has_turns = any(find_turns(config, cases, project.prompts).needs.values())
+        has_turns = find_turns(config, cases, project.prompts).has_needs
         return Workload(cases, max(1, sum(map(_count_parts, sent))), "scenarios" in config.data, has_turns)
 
     @cached_property

@@ -9,25 +9,28 @@ from causeval.suites.companions import Companions
 
 def learn_sharing(stretches: Sequence[Mapping[str, Any]], companions: Companions) -> None:
     """A stretch is one test. One with no id is the time in which the session or a fixture of a wide scope ends."""
+    tests = {stretch["id"]: stretch for stretch in stretches if stretch["id"]}
+    written = {eval_id: {*test["changed"], *test["added_to"]} for eval_id, test in tests.items()}
+    for test in tests.values():
+        for key, importer in test["importers"].items():
+            written.get(importer, set()).add(key)
     writers: defaultdict[str, list[str]] = defaultdict(list)
-    tests = {each["id"]: each for each in stretches if each["id"]}
-    for stretch in tests.values():
-        for key in dict.fromkeys((*stretch["changed"], *stretch["added_to"])):
-            writers[key].append(stretch["id"])
-        for key, importer in stretch["importers"].items():
-            if importer not in writers[key]:
-                writers[key].append(importer)
-    position = {eval_id: number for number, eval_id in enumerate(tests)}
-    for stretch in stretches:
-        for key, places in stretch["used"].items():
-            if stretch["id"] is None and stretch["can_fail"]:
-                companions.gated |= set(writers[key])
-            elif stretch["id"] and not _is_made_on_first_use(key, places, [tests[each] for each in writers[key]]):
-                earlier = (each for each in writers[key] if position[each] < position[stretch["id"]])
-                companions.add(stretch["id"], earlier)
+    for eval_id, keys in written.items():
+        for key in keys:
+            writers[key].append(eval_id)
+    # A test that uses a piece of state and then changes it stands for all the writers before it.
+    last_writers: defaultdict[str, list[str]] = defaultdict(list)
+    for eval_id, test in tests.items():
+        for key, places in test["used"].items():
+            if len(writers[key]) != 1 or not _would_make_it_again(key, places, tests[writers[key][0]]):
+                companions.add(eval_id, last_writers.pop(key, ()) if key in written[eval_id] else last_writers[key])
+        for key in written[eval_id]:
+            last_writers[key].append(eval_id)
+    judged = {key for stretch in stretches if not stretch["id"] and stretch["can_fail"] for key in stretch["used"]}
+    companions.gated |= {writer for key in judged for writer in writers[key]}
 
 
-def _is_made_on_first_use(key: str, places: Sequence[str], writers: Sequence[Mapping[str, Any]]) -> bool:
-    """Whether one test made it by code that this test runs too, and so would make it again, like a lazy client."""
-    making = writers[0]["used"].get(key) if len(writers) == 1 and key in writers[0]["was_none"] else None
+def _would_make_it_again(key: str, places: Sequence[str], writer: Mapping[str, Any]) -> bool:
+    """Whether the one test that wrote it did so in code that this test runs too, as with a lazy client."""
+    making = writer["used"].get(key) if key in writer["was_none"] else None
     return making is not None and set(making) <= set(places)

@@ -1,0 +1,1 @@
+"""Start runs warm: import a Python suite's libraries once, and fork for each run."""
