@@ -89,6 +89,11 @@ def is_junit_failure(kind: str, message: str, body: str, listed: Sequence[str]) 
     return name == "Error" and bool(_EXPECT.match(said))
 
 
+def is_failed_expectation(message: str) -> bool:
+    """For an error that the tool itself marks as a failed expectation. It may still be about an outage."""
+    return is_junit_failure("AssertionError", "", message, ())
+
+
 def is_abnormal_exit(code: int) -> bool:
     """Whether a program was killed, could not be run or asks to be tried again later."""
     return not 0 <= code < _FIRST_SHELL_CODE or code == _TRY_AGAIN_LATER

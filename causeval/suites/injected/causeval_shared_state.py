@@ -128,7 +128,9 @@ class _StateTracker:
         used, added_to = defaultdict(list), set()
         for code, namespace in list(ran.items()):
             for name, is_local, only_adds in _mentions(code):
-                keys = [key for key in wide_fixtures if key[2] == name] if is_local else self.state.named(name, namespace)
+                keys = (
+                    [key for key in wide_fixtures if key[2] == name] if is_local else self.state.named(name, namespace)
+                )
                 for key in keys:
                     if only_adds:
                         added_to.add(key)

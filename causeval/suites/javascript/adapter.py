@@ -7,12 +7,13 @@ from pathlib import Path
 
 from causeval.errors import UsageError
 from causeval.model.base import Notice
+from causeval.model.eval_ids import TITLE_SEPARATOR, file_of, name_of
 from causeval.model.evals import Eval
 from causeval.project.evals import Suite
 from causeval.suites.base import PlaceAtCommit, ProjectUnderTest, RunCost
 from causeval.suites.javascript.arguments import Arguments, parse
 from causeval.suites.javascript.runner import JavaScriptRunner, Tool
-from causeval.suites.javascript.source import JOIN, WrittenTest, as_evals, read_tests, test_files
+from causeval.suites.javascript.source import WrittenTest, as_evals, read_tests, test_files
 from causeval.suites.listing import ListingAdapter
 from causeval.suites.picking_runner import cost_of_picking
 
@@ -27,7 +28,7 @@ class VitestAdapter(ListingAdapter):
         runner = self.runner = JavaScriptRunner(self.tool, self._arguments(project.root), project)
         log.info("Running the suite in a copy of the project, to list its tests")
         eval_ids, notices = runner.list_tests()
-        files = dict.fromkeys(project.root / each.partition("::")[0] for each in eval_ids)
+        files = dict.fromkeys(project.root / file_of(eval_id) for eval_id in eval_ids)
         written = as_evals(_read(list(files), project.root, []), eval_ids)
         runner.evals = [written.get(each) or Eval(id=each) for each in eval_ids]
         return notices
@@ -56,12 +57,12 @@ class VitestAdapter(ListingAdapter):
         return parse(f"--{self.tool}", getattr(self.options, self.tool), root)
 
     def _is_named(self, eval_id: str, arguments: Arguments) -> bool:
-        name = eval_id.partition("::")[2]
+        name = name_of(eval_id)
         try:
             pattern = re.compile(arguments.name_filter or "", re.IGNORECASE if self.tool == "jest" else 0)
         except re.error as error:
             raise UsageError(f"--{self.tool}: the pattern of -t cannot be read: {error}.") from None
-        return bool(pattern.search(name) or pattern.search(name.replace(JOIN, " ")))
+        return bool(pattern.search(name) or pattern.search(name.replace(TITLE_SEPARATOR, " ")))
 
 
 class JestAdapter(VitestAdapter):

@@ -10,7 +10,7 @@ from causeval.errors import UsageError
 
 _NAME_FILTERS = ("-t", "--testNamePattern", "--test-name-pattern")
 # A run must reach every test and write its report where we read it, so these are ours to set.
-_REPLACED = (*_NAME_FILTERS, "--outputFile", "--bail", "--watch", "--watchAll")
+_REPLACED = (*_NAME_FILTERS, "--outputFile", "--reporter", "--bail", "--watch", "--watchAll")
 _WITH_VALUE = re.compile(
     r"-[ctrw]|--(?:config|root|rootDir|dir|project|selectProjects|reporters?|env(?:ironment)?|pool|mode|exclude|shard"
     r"|retry|outputFile|\w+(?:Timeout|Workers|Concurrency|Patterns?)|test-[\w-]+)"

@@ -1,4 +1,4 @@
-"""Run vitest or jest from the project's own node_modules. Both write the same JSON report."""
+"""Run vitest or jest from the project's own node_modules. Both give a report in jest's JSON format."""
 
 import json
 import os
@@ -11,22 +11,25 @@ from typing import Any, Literal
 
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice
+from causeval.model.eval_ids import TITLE_SEPARATOR, file_of, join, name_of
 from causeval.model.evals import Outcome
 from causeval.redact import excerpt
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.copy_runner import Workdir
-from causeval.suites.failures import COLOUR, is_junit_failure
+from causeval.suites.failures import COLOUR, is_failed_expectation, is_junit_failure
+from causeval.suites.injected import INJECTED
 from causeval.suites.javascript.arguments import Arguments
-from causeval.suites.javascript.source import JOIN
 from causeval.suites.name_filters import LONGEST_FILTER, escaped
 from causeval.suites.picking import SESSION
 from causeval.suites.picking_runner import PickingRunner
+from causeval.suites.recorded_scores import recorded_score
 
 Tool = Literal["vitest", "jest"]
 
+_REPORTER = INJECTED / "vitest_reporter.mjs"
 _FLAGS: dict[Tool, tuple[str, ...]] = {
     # vitest would keep its cache in the user's node_modules.
-    "vitest": ("run", "--reporter=json", "--bail=0", "--no-cache", "--coverage.enabled=false"),
+    "vitest": ("run", f"--reporter={_REPORTER}", "--bail=0", "--no-cache", "--coverage.enabled=false"),
     "jest": ("--json", "--ci", "--bail=0", "--coverage=false", "--watchman=false"),
 }
 _ES_MODULES = "--experimental-vm-modules"
@@ -57,8 +60,10 @@ class JavaScriptRunner(PickingRunner):
 
     def execute(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
         report = workdir.scratch / "report.json"
-        command = [self._program, *_FLAGS[self._tool], *self._arguments.options, f"--outputFile={report}"]
-        finished = workdir.call([*command, *self._selection(eval_ids)], self._variables())
+        command = [self._program, *_FLAGS[self._tool], *self._arguments.options]
+        command += [f"--outputFile={report}"] if self._tool == "jest" else []
+        variables = self._variables() | {"CAUSEVAL_REPORT": str(report)}
+        finished = workdir.call([*command, *self._selection(eval_ids)], variables)
         try:
             files = json.loads(report.read_bytes())["testResults"]
         except (OSError, ValueError, LookupError):
@@ -73,10 +78,10 @@ class JavaScriptRunner(PickingRunner):
         own_filter = ["-t", self._arguments.name_filter] if self._arguments.name_filter else []
         if not eval_ids:
             return [*own_filter, *self._arguments.paths]
-        files, names = zip(*(eval_id.split("::", 1) for eval_id in eval_ids), strict=True)
-        paths = [os.path.relpath(self.project.root.resolve() / each, self.folder) for each in dict.fromkeys(files)]
+        files = dict.fromkeys(map(file_of, eval_ids))
+        paths = [os.path.relpath(self.project.root.resolve() / file, self.folder) for file in files]
         # The tools have joined a test's titles in both ways.
-        pattern = "|".join(escaped(name).replace(JOIN, " (?:> )?") for name in names)
+        pattern = "|".join(escaped(name_of(eval_id)).replace(TITLE_SEPARATOR, " (?:> )?") for eval_id in eval_ids)
         by_name = ["-t", f"^ ?(?:{pattern})$"] if len(pattern) < LONGEST_FILTER else own_filter
         return [*by_name, *(map(escaped, paths) if self._tool == "jest" else paths)]
 
@@ -91,38 +96,44 @@ class JavaScriptRunner(PickingRunner):
         name = Path(os.path.relpath(file["name"], workdir.copy.place(self.project.root.resolve()))).as_posix()
         runs: defaultdict[str, list[Outcome]] = defaultdict(list)
         for test in file["assertionResults"]:
-            eval_id = f"{name}::{JOIN.join([*filter(None, test['ancestorTitles']), test['title']])}"
+            eval_id = join(name, TITLE_SEPARATOR.join([*filter(None, test["ancestorTitles"]), test["title"]]))
             if test["status"] in ("passed", "failed"):
                 messages = test["failureMessages"] if test["status"] == "failed" else []
-                runs[eval_id].append(self._outcome(eval_id, messages, workdir))
+                runs[eval_id].append(self._outcome(eval_id, messages, test, workdir))
             elif eval_id in wanted:
                 runs[eval_id].append(Outcome.lost(eval_id, Fault("test-skipped", "the test was skipped")))
         found = {eval_id: _worst(each) for eval_id, each in runs.items()}
         if file["status"] != "failed" or any(each.status == "fail" for each in found.values()):
             return found
         # No test explains the file's failure, so it did not load, or a hook such as afterAll failed.
-        whole = self._outcome(SESSION, [file.get("message") or "Error: the file failed"], workdir)
+        whole = self._outcome(SESSION, [file.get("message") or "Error: the file failed"], file, workdir)
         if whole.status == "fail":
             return found | {SESSION: whole}
         if not any(each.fault in (None, "test-error") for each in found.values()):
             self._problems[name] = whole.detail or ""
         if any(each.fault == "test-error" for each in found.values()):
             return found
-        return {each: replace(whole, eval_id=each) for each in (*wanted, *found) if each.startswith(f"{name}::")}
+        return {each: replace(whole, eval_id=each) for each in (*wanted, *found) if file_of(each) == name}
 
-    def _outcome(self, eval_id: str, messages: Sequence[str], workdir: Workdir) -> Outcome:
-        texts = [COLOUR.sub("", each).replace("● Test suite failed to run", "").strip() for each in messages]
-        broken = [
-            each for each in texts if not is_junit_failure("", "", each, self.project.settings.failure_exceptions)
-        ]
+    def _outcome(self, eval_id: str, messages: Sequence[str], result: Mapping[str, Any], workdir: Workdir) -> Outcome:
+        texts = [COLOUR.sub("", message).replace("● Test suite failed to run", "").strip() for message in messages]
+        # vitest-evals keeps its scores under "eval".
+        meta = result.get("meta") or {}
+        score = recorded_score(meta | (meta["eval"] if isinstance(meta.get("eval"), dict) else {}))
         if not texts:
-            return Outcome(eval_id, "pass")
+            return Outcome(eval_id, "pass", score=score)
+        details = [*(result.get("failureDetails") or ()), *[None] * len(texts)]
+        broken = [text for text, detail in zip(texts, details, strict=False) if not self._is_failure(text, detail)]
         said = excerpt(" ".join(workdir.readable((broken or texts)[0]).partition("\n    at ")[0].split()), 400)
-        return (
-            Outcome.lost(eval_id, Fault("test-error", f"the test broke: {said}"))
-            if broken
-            else Outcome(eval_id, "fail", detail=said)
-        )
+        if broken:
+            return Outcome.lost(eval_id, Fault("test-error", f"the test broke: {said}"))
+        return Outcome(eval_id, "fail", detail=said, score=score)
+
+    def _is_failure(self, message: str, detail: object) -> bool:
+        """Any matcher that fails, the project's own included, leaves its result on the error."""
+        if isinstance(detail, dict) and detail.get("matcherResult"):
+            return is_failed_expectation(message)
+        return is_junit_failure("", "", message, self.project.settings.failure_exceptions)
 
 
 def _worst(runs: Sequence[Outcome]) -> Outcome:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from causeval.files import MEGABYTE, read_text
+from causeval.model.eval_ids import TITLE_SEPARATOR, join
 from causeval.model.evals import Eval
 from causeval.project.tree import DEPENDENCY_FOLDERS, own_files
 from causeval.prompts.code.javascript import SUFFIXES, syntax_tree, text_of
@@ -17,7 +18,6 @@ from causeval.suites.pytest.source import as_eval
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-JOIN = " > "
 _TEST_FILE = re.compile(r"\.(?:test|spec|eval)\.\w+$|(?:^|/)__tests__/")
 _CALLEE = re.compile(
     r"(?P<kind>describe|suite|it|test)(?P<modifiers>(?:\s*\.\s*\w+(?:<.*>)?(?:\(.*\)|`.*`)?)*)", re.DOTALL
@@ -99,8 +99,8 @@ class _File:
         return title, ".*".join(map(re.escape, pieces))
 
     def _test(self, node: "Node", titles: Sequence[tuple[str, str]]) -> WrittenTest:
-        test_id = f"{self.name}::{JOIN.join(title for title, _ in titles)}"
-        pattern = re.escape(f"{self.name}::") + re.escape(JOIN).join(pattern for _, pattern in titles)
+        test_id = join(self.name, TITLE_SEPARATOR.join(title for title, _ in titles))
+        pattern = re.escape(join(self.name, "")) + re.escape(TITLE_SEPARATOR).join(pattern for _, pattern in titles)
         source = commented = text_of(node, self.source)
         comment = node.parent and node.parent.prev_named_sibling
         while comment and comment.type == "comment":

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
@@ -16,6 +16,7 @@ from causeval import process
 from causeval.errors import Fault, UsageError
 from causeval.files import write_text
 from causeval.model.base import Notice
+from causeval.model.eval_ids import function_of
 from causeval.model.evals import Outcome
 from causeval.redact import excerpt
 from causeval.suites.base import ProjectUnderTest
@@ -27,6 +28,7 @@ from causeval.suites.picking import SESSION
 from causeval.suites.picking_runner import PickingRunner
 from causeval.suites.pytest.sharing import learn_sharing
 from causeval.suites.pytest.source import as_eval
+from causeval.suites.recorded_scores import recorded_score
 
 # They are handed over as files, since the project's environment may lack causeval or hold another version.
 _PLUGINS = {
@@ -37,6 +39,8 @@ _SHARED_STATE_PLUGIN = INJECTED / "causeval_shared_state.py"
 # These come last, to beat a -x of the user's: one test's failure must not cost the others their run.
 _OVERRIDES = ("--maxfail=0", "--continue-on-collection-errors", "--tb=short", "--show-capture=no")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+# Such as a UUID, a time or a port among a test's parameters.
+_MAY_CHANGE = re.compile(r"\[.*(?:\d{4}|(?=[a-f]*\d)[\da-f]{8}|\d\d:\d\d)")
 _NO_TESTS = 5
 _ADVICE = {
     "original": (
@@ -73,18 +77,27 @@ class PytestRunner(PickingRunner):
 
     def list_evals(self) -> list[Notice]:
         """Set `evals`. Returns a warning for each file that pytest could not collect."""
+        tests, problems = self._collect()
+        if any(_MAY_CHANGE.search(test["id"]) for test in tests):
+            tests = _with_stable_ids(tests, self._collect()[0])
+        fields = ("id", "doc", "source", "covers", "parameters")
+        self.evals = list({test["id"]: as_eval(*(test[name] for name in fields)) for test in tests}.values())
+        return [Notice(code="tests-not-collected", message=problem) for problem in problems]
+
+    def _collect(self) -> tuple[list[_Event], list[str]]:
         with self.prepared(self.project.prompts, self.time_limit.seconds()) as workdir:
             finished, events = self._call(workdir, None)
-            problems = [f"{each['id']} was left out: {excerpt(each['message'])}" for each in events["uncollected"]]
+            problems = [
+                f"{file['id']} was left out: {excerpt(workdir.readable(file['message']))}"
+                for file in events["uncollected"]
+            ]
             if not events["test"] and (problems or finished.exit_code != _NO_TESTS):
                 raise Fault("runner-exit", problems[0] if problems else _exit_message(workdir, finished))
-        found = {}
         for test in events["test"]:
             # An address would make the suite look changed on every run.
-            parameters = {name: _ADDRESS.sub("", workdir.readable(text)) for name, text in test["parameters"].items()}
-            found[test["id"]] = as_eval(test["id"], test["doc"], test["source"], test["covers"], parameters)
-        self.evals = list(found.values())
-        return [Notice(code="tests-not-collected", message=problem) for problem in problems]
+            parameters = test["parameters"].items()
+            test["parameters"] = {name: _ADDRESS.sub("", workdir.readable(text)) for name, text in parameters}
+        return events["test"], problems
 
     def execute_finding_sharing(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
         return self.execute(workdir, eval_ids, finds_sharing=True)
@@ -145,13 +158,15 @@ class PytestRunner(PickingRunner):
     def _call(
         self, workdir: Workdir, wanted: Sequence[str] | None, finds_sharing: bool = False
     ) -> tuple[process.Finished, dict[str, list[_Event]]]:
-        shutil.copy(_SHARED_STATE_PLUGIN, workdir.scratch)
+        for source in (_SHARED_STATE_PLUGIN, INJECTED / "causeval_state.py"):
+            shutil.copy(source, workdir.scratch)
         for name, source in _PLUGINS.items():
             shutil.copy(source, workdir.scratch / f"{name}.py")
         originals = [self.file_of(name).resolve() for name in self.project.prompts]
         prompts = {str(path): "original" for path in originals}
         prompts |= {str(workdir.copy.place(path)): "copy" for path in originals}
         request = {"wanted": wanted, "folder": str(workdir.folder), "tree": workdir.tree, "prompts": prompts}
+        request["listed"] = [case.id for case in self.evals]
         write_text(workdir.scratch / "request.json", json.dumps(request))
         mode = (
             ["--collect-only", "-qq"] if wanted is None else ["-p", _SHARED_STATE_PLUGIN.stem] if finds_sharing else []
@@ -168,11 +183,17 @@ class PytestRunner(PickingRunner):
 
     def _outcome(self, eval_id: str, phases: Sequence[_Event], workdir: Workdir) -> Outcome | None:
         output, failure = phases[-1]["output"] if phases else None, None
-        for phase in (each for each in phases if each["outcome"] != "passed" and not self._final_checks(each)):
+        # Each subtest is reported as a call, and the test's own call comes last.
+        subtests = [phase for phase in phases if phase["when"] == "call"][:-1]
+        for phase in phases:
+            if phase["outcome"] == "passed" or self._final_checks(phase):
+                continue
             errors, listed = phase["errors"], self.project.settings.failure_exceptions
-            broken = [each for each in errors if phase["when"] != "call" or not is_python_failure(each, listed)]
+            broken = [error for error in errors if phase["when"] != "call" or not is_python_failure(error, listed)]
             said = _described((broken or errors)[0], workdir) if errors else "it failed with no exception"
             if phase["outcome"] == "skipped":
+                if failure or any(phase is subtest for subtest in subtests):
+                    continue
                 return Outcome.lost(eval_id, Fault("test-skipped", f"the test was skipped or xfailed: {said}"), output)
             if broken or not errors:
                 where = "the test" if phase["when"] == "call" else f"the test's {phase['when']}"
@@ -180,7 +201,23 @@ class PytestRunner(PickingRunner):
             failure = failure or said
         if not {"call", "teardown"} <= {phase["when"] for phase in phases}:
             return None
-        return Outcome(eval_id, "fail" if failure else "pass", output, failure)
+        score = recorded_score(phases[-1]["properties"])
+        return Outcome(eval_id, "fail" if failure else "pass", output, failure, score=score)
+
+
+def _with_stable_ids(tests: Sequence[_Event], again: Sequence[_Event]) -> list[_Event]:
+    """A case whose id differs in a second listing is named by its place, as in `test_door[#1]`."""
+    places: Counter[str] = Counter()
+    unchanged = {test["id"] for test in again}
+    values = {(function_of(test["id"]), *parameter) for test in again for parameter in test["parameters"].items()}
+    stable = []
+    for test in tests:
+        function = function_of(test["id"])
+        places[function] += 1
+        steady = {name: text if (function, name, text) in values else "" for name, text in test["parameters"].items()}
+        renamed = test | {"id": f"{function}[#{places[function]}]", "parameters": steady}
+        stable.append(test if test["id"] in unchanged else renamed)
+    return stable
 
 
 def _first_known(places: set[str]) -> str | None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from causeval.errors import UsageError
 from causeval.files import shown
 from causeval.model.base import Notice
+from causeval.model.eval_ids import name_of
 from causeval.model.evals import Eval
 from causeval.project.evals import Suite
 from causeval.suites.pytest.arguments import Arguments, Settings, find_settings, matches, parse
@@ -42,7 +43,7 @@ def read_suite(words: list[str], folder: Path) -> tuple[Suite, list[Notice]]:
         for file in _test_files(Path(os.path.normpath(folder / path)), folder, arguments, settings):
             suite.files.append(file)
             for test in _read(file, Path(os.path.relpath(file, folder)).as_posix(), settings, notices):
-                is_named = not names or f"{test.case.id.partition('::')[2]}::".startswith(f"{names.split('[')[0]}::")
+                is_named = not names or f"{name_of(test.case.id)}::".startswith(f"{names.split('[')[0]}::")
                 if is_named and _is_selected(test, arguments):
                     tests[test.case.id] = test
     suite.evals = [test.case for test in tests.values()]

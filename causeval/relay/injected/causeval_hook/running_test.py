@@ -34,7 +34,9 @@ def caller() -> dict[str, str]:
     # A server that one test has started goes on to serve the others, so its inherited name goes stale.
     if not current or (current == _inherited and _published() != _without_phase(current)):
         return {}
-    return {"test": _without_phase(current), "phase": current.rpartition(" (")[2].rstrip(")")}
+    # causeval's pytest plugin gives the test's own id, where pytest's may change from run to run.
+    test = os.environ.get("CAUSEVAL_TEST_ID") or _without_phase(current)
+    return {"test": test, "phase": current.rpartition(" (")[2].rstrip(")")}
 
 
 def hook_pytest(runner: Any) -> None:

@@ -41,7 +41,8 @@ function inJest(scope) {
 function startedByPytest() {
   const [, test, phase] = /^(.*) \((\w+)\)$/s.exec(process.env.PYTEST_CURRENT_TEST ?? "") ?? [];
   try {
-    return readFileSync(process.env.CAUSEVAL_RUNNING_TEST, "utf8") === test ? { test, phase } : {};
+    const isRunning = readFileSync(process.env.CAUSEVAL_RUNNING_TEST, "utf8") === test;
+    return isRunning ? { test: process.env.CAUSEVAL_TEST_ID ?? test, phase } : {};
   } catch {
     return {};
   }
