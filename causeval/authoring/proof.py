@@ -8,15 +8,17 @@ from causeval.authoring.assertions import passes
 from causeval.authoring.cases import case_hash
 from causeval.model.drafts import Proof, ProofRun
 from causeval.model.evals import Eval, Expected, Outcome
-from causeval.model.mutant import Refusal
+from causeval.model.mutant import Mutant, Refusal
 from causeval.model.prompt import PromptTexts
 from causeval.model.rules import Rule
 from causeval.model.runner import Runner
 from causeval.redact import excerpt
+from causeval.verifier.arms import mutant_arms, rule_arms
 from causeval.verifier.findings import Finding, to_result
-from causeval.verifier.judging import Knowledge, investigate
 from causeval.verifier.lab import Lab
-from causeval.verifier.runs import Inquiry, Run, T, Variant
+from causeval.verifier.runs import Inquiry, Run, Variant
+from causeval.verifier.trial import Standard, hold_trial
+from causeval.verifier.verdicts import from_trials
 
 _MOST_STORED_OUTPUT = 1000
 
@@ -116,7 +118,7 @@ class Prover:
         return self.lab.variant(self.lab.mutations.remove(rule.id).texts, f"{rule.id} removed")
 
     def _prove(self, rule: Rule, case: Eval, runs: list[ProofRun]) -> Inquiry[Attempt]:
-        finding, evidence, fresh = yield from self._confirm(rule, case, self._without(rule), "mutant")
+        finding, evidence, fresh = yield from self._confirm(rule, case)
         grade: Grade = "proven" if finding.killed_by else "untried" if finding.undecided else "unconfirmed"
         return Attempt(case, grade, evidence if finding.killed_by else f"On fresh runs, {evidence}", runs + fresh)
 
@@ -127,7 +129,7 @@ class Prover:
             [outcome] = yield [Run(inverted, attempt.case.id, 1)]
             attempt = replace(attempt, runs=[*attempt.runs, _run("inverted", outcome, screening=True)])
             if outcome.status == "fail":
-                finding, evidence, fresh = yield from self._confirm(rule, attempt.case, inverted, "inverted")
+                finding, evidence, fresh = yield from self._confirm(rule, attempt.case, mutant)
                 attempt = replace(attempt, runs=[*attempt.runs, *fresh])
                 if finding.killed_by:
                     evidence = evidence.replace(" without it", " with it inverted")
@@ -135,18 +137,21 @@ class Prover:
         return attempt
 
     def _confirm(
-        self, rule: Rule, case: Eval, mutant: Variant, side: Side
+        self, rule: Rule, case: Eval, inversion: Mutant | None = None
     ) -> Inquiry[tuple[Finding, str, list[ProofRun]]]:
-        lab = self.lab
-        inquiry = investigate(lab, mutant, [case.id], (), Knowledge.of(lab, {rule.id: [case.id]}))
-        # A greedy model repeats itself, so skip the repetitions that screening used and that `verify` will use.
-        finding = yield from _skipping_repetitions(inquiry, lab.settings.max_runs_per_eval)
-        [seen] = finding.comparisons
-        runs = [_run("baseline", each) for each in seen.baseline] + [_run(side, each) for each in seen.mutant]
-        # A recheck's runs are those of the original and of the mutant, and the rest are controls.
-        sides: dict[str, Side] = {lab.baseline.label: "baseline", mutant.label: side}
-        for kind, label, each in seen.others:
-            runs.append(_run(sides[label], each, recheck=True) if kind == "recheck" else _run("control", each))
+        # The runs that chose the draft were lucky by selection, so the trial shares none of them.
+        lab = replace(self.lab, series="proof")
+        changed: Side = "inverted" if inversion else "mutant"
+        arms = (
+            mutant_arms(lab, rule.id, [case.id], inversion, f"{rule.id} inverted")
+            if inversion
+            else rule_arms(lab, [rule.id], [case.id])
+        )
+        seed = f"{changed} {rule.stable_key} {case.id}"
+        trial = yield from hold_trial(arms, [case.id], Standard.of(lab.settings), seed)
+        sides: dict[str, Side] = {"baseline": "baseline", "control": "control", "mutant": changed, "trial": changed}
+        runs = [_run(sides[run.side], run.outcome) for run in trial.runs]
+        finding = from_trials(lab, [trial])
         evidence = to_result(rule.id, [case.id], "", finding, lab.settings).interpretation
         return finding, evidence.replace(case.id, "It" if finding.killed_by else "it"), runs
 
@@ -156,21 +161,6 @@ def _separates(expected: Expected, kept: Outcome, lost: Outcome) -> bool:
     return results == [True, False]
 
 
-def _skipping_repetitions(inquiry: Inquiry[T], by: int) -> Inquiry[T]:
-    try:
-        wanted = next(inquiry)
-        while True:
-            shifted = [
-                each._replace(repetition=each.repetition + by) if isinstance(each, Run) else each for each in wanted
-            ]
-            wanted = inquiry.send((yield shifted))
-    except StopIteration as finished:
-        conclusion: T = finished.value
-        return conclusion
-
-
-def _run(side: Side, outcome: Outcome, screening: bool = False, recheck: bool = False) -> ProofRun:
+def _run(side: Side, outcome: Outcome, screening: bool = False) -> ProofRun:
     output = outcome.output and excerpt(outcome.output, _MOST_STORED_OUTPUT)
-    return ProofRun(
-        side=side, status=outcome.status, screening=screening, recheck=recheck, output=output, detail=outcome.detail
-    )
+    return ProofRun(side=side, status=outcome.status, screening=screening, output=output, detail=outcome.detail)

@@ -10,7 +10,7 @@ from causeval.model.changes import Loosening
 from causeval.model.choices import SEVERITY_RANK
 from causeval.model.config import Config, ProviderConfig
 from causeval.model.rules import Rule
-from causeval.verifier.methods import METHODS
+from causeval.verifier.fixed import runs_per_side
 
 TRANSPORT = {"api_key_env", "timeout_ms", "max_retries", "price"}
 """The settings of a model that cannot change its answers."""
@@ -81,7 +81,7 @@ def in_rules(judged: Sequence[Rule], own: Sequence[Rule], earlier: Sequence[Rule
 def _values(config: Config) -> dict[str, Any]:
     data = config.model_dump(mode="json")
     values = {key: data[section][name] for key in _LOOSENS_WHEN for section, name in [key.split(".")]}
-    values["causal.runsPerEval"] = config.causal.runs_per_eval or METHODS[config.causal.method].default_runs_per_eval
+    values["causal.runsPerEval"] = runs_per_side(config.causal)
     return values
 
 

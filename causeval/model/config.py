@@ -78,7 +78,7 @@ class Thresholds(Written):
 class Causal(Written):
     method: Annotated[Method, AnyCase] = "pooled"
     runs_per_eval: int | None = Field(default=None, ge=2)
-    max_runs_per_eval: int = Field(default=12, ge=2)
+    max_runs_per_eval: int = Field(default=24, ge=2)
     minimum_baseline_pass_rate: float = Field(default=0.80, gt=0, le=1)
     minimum_detection_effect: float = Field(default=0.50, gt=0, le=1)
     pseudo_coverage_ceiling: Rate = 0.10

@@ -39,9 +39,6 @@ class Mutations(Protocol):
     def remove(self, *rule_ids: str) -> Mutant:
         """With no rule, it is the original."""
 
-    def edit_neutrally(self, number: int, rule_ids: Sequence[str]) -> Mutant:
-        """Make a change that means nothing, beside one of these rules. Each number gives a different one."""
-
     def double_spaces(self, rule_id: str) -> Mutant: ...
 
     def invert(self, rules: Sequence[Rule]) -> dict[str, Mutant]:

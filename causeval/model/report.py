@@ -77,7 +77,7 @@ class Summary(Record):
 class RunRecord(Record):
     eval_id: str
     side: str
-    """`baseline` or `mutant`; `control` and `recheck` before crediting a kill; `diagnosis` when explaining a miss;
+    """`baseline` or `mutant`; `control` and `trial` for the two arms of a trial; `diagnosis` when explaining a miss;
     `pooled` for a run that lacked other rules too."""
     variant: str | None = None
     """For all but the first two, what was done to the prompt, such as "R03 removed"."""
@@ -140,6 +140,8 @@ class CausalResult(Record):
     violating_output: str | None = None
     """For `weak-eval`: an output that breaks the rule and still passed."""
     redundant_with: list[str] = Field(default_factory=list)
+    harms: list[str] = Field(default_factory=list)
+    """The evals that fail on the prompt as it is, and were proven to pass without this rule."""
     per_eval: list[EvalTally] = Field(default_factory=list)
     evidence: Evidence = Field(default_factory=Evidence)
 
@@ -284,7 +286,7 @@ class Estimate(Record):
     forecast: Forecast | None = Field(default=None, exclude_if=lambda value: value is None)
     """Known only after a first watched pass, and so never in a dry run."""
     expected: Bounds | None = None
-    """What a suite like this one usually takes, with answers at full length. Only the pooled method gives it."""
+    """What a suite like this one usually takes, with answers at full length."""
     note: str | None = None
     """Why the runner takes more than one eval run for each that is needed."""
 

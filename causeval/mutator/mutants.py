@@ -43,9 +43,6 @@ class Mutator:
     def double_spaces(self, rule_id: str) -> Mutant:
         return self.change(rule_id, _doubled_spaces)
 
-    def edit_neutrally(self, number: int, rule_ids: Sequence[str]) -> Mutant:
-        return self.remove().with_remark(number, rule_ids[(len(rule_ids) // 2 + number - 2) % len(rule_ids)])
-
     def _mutate(self, *changes: tuple[Sequence[str], Editor]) -> Mutant:
         """Each change is an editor, and the ids of the rules that it edits."""
         edits: defaultdict[str, defaultdict[int, list[Edit]]] = defaultdict(lambda: defaultdict(list))

@@ -7,8 +7,8 @@ counts only declared ones and the most counts every candidate.
 import json
 import math
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 from causeval.model.evals import Eval, SkillEval, by_skill, has_skills
 from causeval.model.knowledge import Prior
@@ -28,10 +28,9 @@ from causeval.providers.prices import (
 )
 from causeval.providers.roles import Models
 from causeval.suites.base import RunCost
-from causeval.verifier.diagnosis import MOST_JUDGED_OUTPUTS
-from causeval.verifier.estimate import Work, expected_work, least_work, most_coupling_runs, most_work
-from causeval.verifier.lab import Links
-from causeval.verifier.pooled import pools_guesses
+from causeval.verifier import diagnosis
+from causeval.verifier.estimate import estimate_runs
+from causeval.verifier.investigation import pools_guesses
 from causeval.verifier.skills import FEWEST_ANSWERS_OF_A_CASE, MOST_SORTING_ANSWERS
 
 # These are guesses at the size of one request, in tokens.
@@ -41,6 +40,11 @@ _RUBRIC_QUESTION_TOKENS = 600
 _ANALYSIS_REQUEST_TOKENS = 6000
 _ANALYSIS_REPLY_TOKENS = 2000
 _FEWEST_CLAUSES_PER_REQUEST = 12
+
+
+class Work(NamedTuple):
+    runs: int
+    judge_calls: int = 0
 
 
 def estimate(
@@ -56,14 +60,18 @@ def estimate(
     if has_skills(evals):
         return _estimate_skills(project, models, offline, selected, diagnose, has_baseline)
     fewest, fullest = _link_bounds(project, models, offline, selected)
-    low = least_work(fewest, settings)
     eval_ids, declaring = (
         [case.id for case in evals],
         {link.eval_id for link in offline.links if link.source == "declared"},
     )
-    high = most_work(fullest, eval_ids, settings, diagnose, len(declaring))
-    if project.adapter:
-        high = Work(high.runs + most_coupling_runs(fullest, eval_ids, settings, len(declaring)), high.judge_calls)
+    low = Work(estimate_runs(fewest, eval_ids, declaring, settings, Prior()).least)
+    runs = estimate_runs(fullest, eval_ids, declaring, settings, prior)
+    diagnosed = sum(map(bool, fullest.values())) * (diagnose and settings.mutation_type == "removal")
+    high = _with_diagnosis(runs.most, diagnosed)
+    usually_diagnosed = max(diagnosed // 2 - len(prior.settled), 0)
+    usual = Work(
+        runs.expected + usually_diagnosed * diagnosis.USUAL_RUNS, usually_diagnosed * diagnosis.USUAL_JUDGED_OUTPUTS
+    )
     if has_baseline:
         # Every rule could look like a regression, and be verified again.
         high = Work(2 * high.runs, high.judge_calls)
@@ -81,27 +89,18 @@ def estimate(
         rules=len(selected),
         least=_bounds(project, fewest_runs, fewest_runs, least),
         most=_bounds(project, most_runs, most_calls, most),
-        expected=_expected(project, models, fullest, declaring, diagnose, analyses, prior),
+        expected=_expected(project, models, usual, analyses),
         note=cost.note,
     )
 
 
-def _expected(
-    project: Project,
-    models: Models,
-    links: Links,
-    declaring: Collection[str],
-    diagnose: bool,
-    analyses: list[PlannedCalls],
-    prior: Prior,
-) -> Bounds | None:
-    declared = {rule_id: [each for each in own if each in declaring] for rule_id, own in links.items()}
-    guessed = sum(bool(own) and not declared[rule_id] for rule_id, own in links.items())
-    undeclared = [case.id for case in project.suite.evals if case.id not in declaring]
-    work = expected_work(declared, guessed, undeclared, project.config.causal, diagnose, prior)
-    if work is None:
-        return None
-    calls = [each for each in analyses + _model_calls(project, models, work, work)[1] if each.count]
+def _with_diagnosis(runs: int, rules: int) -> Work:
+    most_runs = diagnosis.MOST_EVALS * diagnosis.MOST_RUNS_PER_EVAL
+    return Work(runs + rules * most_runs, rules * diagnosis.MOST_JUDGED_OUTPUTS)
+
+
+def _expected(project: Project, models: Models, work: Work, analyses: list[PlannedCalls]) -> Bounds | None:
+    calls = [planned for planned in analyses + _model_calls(project, models, work, work)[1] if planned.count]
     cost = project.adapter.run_cost(project.for_adapter, project.suite, work.runs) if project.adapter else RunCost()
     # A tool that cannot pick its tests runs many more than are asked for, by an amount that is hard to foresee.
     return None if cost.runs_per_prompt else _bounds(project, work.runs * cost.runs, work.runs * cost.calls, calls)
@@ -115,7 +114,7 @@ def own_calls(project: Project, models: Models, offline: Snapshot, selected: int
         planned.append(PlannedCalls(analyst, requests, _ANALYSIS_REQUEST_TOKENS, _ANALYSIS_REPLY_TOKENS))
     if diagnose and (judge := models.settings("judge")):
         tokens_in = _JUDGE_INSTRUCTION_TOKENS + 2 * GUESSED_ANSWER_TOKENS
-        planned.append(PlannedCalls(judge, selected * MOST_JUDGED_OUTPUTS, tokens_in, _JUDGE_REPLY_TOKENS))
+        planned.append(PlannedCalls(judge, selected * diagnosis.MOST_JUDGED_OUTPUTS, tokens_in, _JUDGE_REPLY_TOKENS))
     return [calls for calls in planned if calls.count]
 
 
@@ -134,7 +133,8 @@ def _estimate_skills(
         cases, eval_ids = Counter(case_of.values()), list(case_of)
         linked = {rule.id: dict.fromkeys(case_of.get(each, each) for each in fullest[rule.id]) for rule in rules}
         links = {rule_id: list(own)[: len(cases)] for rule_id, own in linked.items()}
-        work = most_work(links, cases, project.config.causal, diagnose)
+        most_of_method = estimate_runs(links, cases, (), project.config.causal, Prior()).most
+        work = _with_diagnosis(most_of_method, sum(map(bool, links.values())) * diagnose)
         low = len(cases) * FEWEST_ANSWERS_OF_A_CASE
         high = (work.runs + len(cases) * MOST_SORTING_ANSWERS) * (1 + has_baseline)
         fewest_runs, most_runs = fewest_runs + low, most_runs + high

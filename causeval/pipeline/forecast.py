@@ -1,7 +1,7 @@
-"""What a watched suite's verification is likely to cost, from its first pass and a rehearsal of the method."""
+"""What a watched suite's verification is likely to cost, from its first pass."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from causeval.model.base import Usage
 from causeval.model.report import Bounds, Estimate, Forecast
@@ -9,8 +9,11 @@ from causeval.model.runner import Runner
 from causeval.providers.prices import PlannedCalls, total_cost_usd
 from causeval.suites.watching.reach import has_seen_all_spending
 from causeval.suites.watching.watcher import FirstPass, Watcher
+from causeval.verifier.estimate import estimate_runs
 from causeval.verifier.lab import Lab
-from causeval.verifier.rehearsal import Rehearsal, rehearse
+
+# The runs of a search share starts of the tool, and those of a trial do not.
+_STARTS_PER_RULE = 7
 
 
 def forecast(
@@ -20,32 +23,27 @@ def forecast(
     seen, rules = watcher.first_pass, watcher.rules
     if not (seen and seen.calls and rules) or watcher.budget.refusal:
         return bounds
-    rehearsal = rehearse(lab, runner, rules.missing_from)
-    shared = watcher.spending.usage_of(seen.unowned.calls)
-    parts = [
-        (watcher.spending.usage_of(seen.of(eval_id).calls), _passes(seen, rehearsal.runs, [eval_id]))
-        for eval_id in seen.outcomes
-    ]
-    parts.append((shared, _passes(seen, rehearsal.runs, list(seen.outcomes))))
-    usage = sum((_times(each, passes) for each, passes in parts), Usage())
+    links = {rule.id: lab.links.get(rule.id, ()) for rule in lab.removable if rule.id in lab.selected}
+    sent = {rule_id: own for rule_id, own in links.items() if rule_id not in lab.reach.never_sent}
+    calling = [eval_id for eval_id in seen.outcomes if seen.of(eval_id).calls] or list(seen.outcomes)
+    runs = estimate_runs(sent, calling, lab.declaring, lab.settings, lab.prior).expected
+    starts = min(runs, _STARTS_PER_RULE * len(sent))
+    # A tool that cannot pick its tests runs them all at each start.
+    runs = max(runs, starts * len(runner.executes(calling[:1])))
+    passes = runs / max(sum(seen.outcomes[eval_id].executions for eval_id in calling), 1)
+    usage = _times(watcher.spending.usage_of(seen.calls), passes)
     is_priced = has_seen_all_spending(watcher)
     expected = Forecast(
-        executions=round(sum(rehearsal.runs.values())),
+        executions=runs,
         calls=usage.requests,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         cost_usd=usage.cost_usd if is_priced else None,
-        seconds=round(_seconds(seen, rehearsal) / jobs, 1),
+        seconds=round(_seconds(seen, starts, passes) / jobs, 1),
         own_calls=sum(each.count for each in own_calls),
         own_cost_usd=total_cost_usd(own_calls),
     )
     return bounds.model_copy(update={"forecast": expected, "most": _most(bounds.most, seen), "note": None})
-
-
-def _passes(seen: FirstPass, runs: Mapping[str, float], eval_ids: Sequence[str]) -> float:
-    """How many times over these evals repeat what they did in the first pass."""
-    first = sum(seen.outcomes[each].executions for each in eval_ids)
-    return sum(runs.get(each, 0) for each in eval_ids) / max(first, 1)
 
 
 def _times(usage: Usage, factor: float) -> Usage:
@@ -57,18 +55,11 @@ def _times(usage: Usage, factor: float) -> Usage:
     )
 
 
-def _seconds(seen: FirstPass, rehearsal: Rehearsal) -> float:
+def _seconds(seen: FirstPass, starts: int, passes: float) -> float:
     """The time that the first pass did not spend waiting for a model is taken to recur with each start."""
-    in_calls = sum(call.seconds for call in seen.calls)
     # Calls that overlap add up to more than the time that passed.
-    waiting = min(in_calls, seen.seconds)
-    later = sum(
-        call.seconds * _passes(seen, rehearsal.runs, [eval_id])
-        for eval_id in seen.outcomes
-        for call in seen.of(eval_id).calls
-    )
-    later += sum(call.seconds for call in seen.unowned.calls) * _passes(seen, rehearsal.runs, list(seen.outcomes))
-    return rehearsal.starts * (seen.seconds - waiting) + (later * waiting / in_calls if in_calls else 0)
+    waiting = min(sum(call.seconds for call in seen.calls), seen.seconds)
+    return starts * (seen.seconds - waiting) + passes * waiting
 
 
 def _most(most: Bounds, seen: FirstPass) -> Bounds:

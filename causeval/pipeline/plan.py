@@ -23,7 +23,6 @@ from causeval.providers.analyst import Analyst
 from causeval.providers.prices import PlannedCalls
 from causeval.providers.roles import Models
 from causeval.verifier.lab import Lab, RuleJudge
-from causeval.verifier.methods import METHODS
 
 
 @dataclass(frozen=True)
@@ -116,5 +115,5 @@ class Plan:
 
 def diagnoses(project: Project, options: Options) -> bool:
     # An inverted rule orders the forbidden act, so the user's own code meets one only on request.
-    by_default = project.is_native and METHODS[project.config.causal.method].diagnoses_by_default
+    by_default = project.is_native and project.config.causal.method != "fixed"
     return by_default if options.diagnose is None else options.diagnose

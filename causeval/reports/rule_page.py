@@ -82,7 +82,8 @@ def _print_eval(screen: Screen, report: Report, tally: EvalTally, runs: Sequence
         _print_runs(screen, [run for run in runs if run.side == side])
     for side, title in (
         ("pooled", "Pooled, without this rule and others"),
-        ("control", "Controls, on edits that should not matter"),
+        ("control", "Trial, with the rule and unrelated edits"),
+        ("trial", "Trial, with the rule changed and unrelated edits"),
         ("recheck", "Recheck, to rule out a brief outage"),
         ("diagnosis", "Diagnosis"),
     ):

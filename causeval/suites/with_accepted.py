@@ -36,6 +36,9 @@ class WithAccepted(Runner):
     def unreached(self, eval_ids: Sequence[str]) -> Mapping[str, str]:
         return {name: why for runner, own in self._shares(eval_ids) for name, why in runner.unreached(own).items()}
 
+    def is_scored(self, eval_id: str) -> bool:
+        return eval_id not in self._accepted_ids and self._suite.is_scored(eval_id)
+
     def most_calls(self, eval_id: str) -> int:
         return (self._accepted if eval_id in self._accepted_ids else self._suite).most_calls(eval_id)
 

@@ -6,19 +6,19 @@ from functools import partial
 
 from causeval.files import digest
 from causeval.model.rules import Rule
+from causeval.verifier import narrowing
 from causeval.verifier.findings import Comparison, Explanation
 from causeval.verifier.lab import Lab, Subject
 from causeval.verifier.runs import Inquiry, ModelCall, Run, Variant
 from causeval.verifier.scheduler import Scheduler
 
-# Diagnosis is only advice, so these three caps keep its cost for each rule small.
+# Diagnosis is only advice, so these caps keep its cost for each rule small.
 MOST_EVALS = 2
 MOST_JUDGED_OUTPUTS = 4
-_MOST_SEARCH_RUNS = 40
 # One failure may be noise. A claim rests on this many runs that agree.
 _AGREEING_RUNS = 2
 # Four variants run besides the search: without any rule, without the whole group, without the partners, and inverted.
-MOST_RUNS_PER_EVAL = _MOST_SEARCH_RUNS + 4 * _AGREEING_RUNS
+MOST_RUNS_PER_EVAL = 2 * narrowing.MOST_RUNS + 4 * _AGREEING_RUNS
 # Most misses take no search, only the prompt without any rule and the inverted one.
 USUAL_RUNS = 4
 USUAL_JUDGED_OUTPUTS = 2
@@ -50,7 +50,7 @@ def _explain_without_inverting(lab: Lab, subject: Subject) -> Inquiry[list[Compa
     rule, finding = subject.rule, subject.finding
     blind = [each for each in finding.comparisons if each.eval_id in finding.blind][:MOST_EVALS]
     finding.explanation = yield from _find_violation(lab, rule, blind)
-    if finding.explanation or not (no_rules := lab.shared_without([each.id for each in lab.removable], "diagnosis")):
+    if finding.explanation or not (no_rules := lab.without([each.id for each in lab.removable])):
         return []
     need_no_rule = []
     for comparison in blind:
@@ -107,7 +107,6 @@ class _Probe:
 
     lab: Lab
     comparison: Comparison
-    search_runs: int = 0
 
     def agreed_status(self, variant: Variant | None, expected: str = "", first: int = 1) -> Inquiry[str | None]:
         """The status that repeated runs agree on, or None. One run is enough when it gives the `expected` status."""
@@ -124,35 +123,20 @@ class _Probe:
 
     def partners(self, rule: Rule) -> Inquiry[list[str]]:
         """The fewest other rules that must be removed along with this one to make the eval fail."""
-        others = [each.id for each in self.lab.removable if each.id != rule.id]
-        while others and self.search_runs < _MOST_SEARCH_RUNS:
-            needed = yield from self._fewest([rule.id], others)
-            if not (yield from self._fails_without(needed)):
+        others = [other.id for other in self.lab.removable if other.id != rule.id]
+        # The eval may fail without some rules even when this one stays. The second look is among the rest.
+        for _ in range(2):
+            needed = yield from narrowing.fewest(others, lambda chosen: self._fails_without([rule.id, *chosen]))
+            if needed and not (yield from self._fails_without(needed)):
                 # These are fresh runs, since the search picked this set for the way its runs came out.
-                together = yield from self.agreed_status(self.lab.without([rule.id, *needed], "diagnosis"), first=2)
-                alone = yield from self.agreed_status(self.lab.without(needed, "diagnosis"), first=2)
+                together = yield from self.agreed_status(self.lab.without([rule.id, *needed]), first=2)
+                alone = yield from self.agreed_status(self.lab.without(needed), first=2)
                 return needed if (together, alone) == ("fail", "pass") else []
-            # The eval fails without those even when this rule stays, so look among the rest.
-            others = [each for each in others if each not in needed]
-            if not (yield from self._fails_without([rule.id, *others])):
+            others = [other for other in others if other not in needed]
+            if not (needed and (yield from self._fails_without([rule.id, *others]))):
                 break
         return []
 
-    def _fewest(self, gone: list[str], candidates: list[str]) -> Inquiry[list[str]]:
-        """The eval fails when `gone` and `candidates` are all removed. Return the candidates that this takes."""
-        if len(candidates) == 1:
-            return candidates
-        first, second = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
-        for half in (first, second):
-            if (yield from self._fails_without(gone + half)):
-                return (yield from self._fewest(gone, half))
-        from_second = yield from self._fewest(gone + first, second)
-        return (yield from self._fewest(gone + from_second, first)) + from_second
-
     def _fails_without(self, rule_ids: list[str]) -> Inquiry[bool]:
-        if self.search_runs >= _MOST_SEARCH_RUNS:
-            # The runs are used up. Answering yes to everything ends the search quickly, with no partners.
-            return True
-        self.search_runs += 1
-        variant = self.lab.without(rule_ids, "diagnosis")
+        variant = self.lab.without(rule_ids)
         return variant is not None and (yield [Run(variant, self.comparison.eval_id, 1)])[0].status == "fail"

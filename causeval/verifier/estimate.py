@@ -1,52 +1,61 @@
-"""The least, the likely and the most work that an experiment can take, before any of it is done."""
+"""How many runs a verification takes, worked out before any is made."""
 
+import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from causeval.model.config import Causal
 from causeval.model.knowledge import Prior
-from causeval.verifier import diagnosis, pooled_cost, recheck
+from causeval.verifier import narrowing
+from causeval.verifier.beyond_pairs import FAILING_RUNS, MOST_PROBES
+from causeval.verifier.fixed import runs_per_side
+from causeval.verifier.investigation import DECLARING_EVALS, SCORE_RUNS, TRIALS_PER_RULE, pools_guesses
 from causeval.verifier.lab import Links
-from causeval.verifier.methods import METHODS
+from causeval.verifier.search import LARGEST_SHARE, SPARE_RUNS, most_runs_per_test
+from causeval.verifier.trial import FLAWLESS_RUNS, Standard
+
+# The share of the rules that is taken to turn out covered, as far as there are tests to go round.
+_COVERED_SHARE = 0.4
 
 
-@dataclass(frozen=True)
-class Work:
-    runs: int
-    judge_calls: int = 0
+class RunEstimate(NamedTuple):
+    least: int
+    expected: int
+    most: int
 
 
-def least_work(links: Links, settings: Causal) -> Work:
-    return Work(METHODS[settings.method].least_runs(links, settings))
+def estimate_runs(
+    links: Links, eval_ids: Collection[str], declaring: Collection[str], settings: Causal, prior: Prior
+) -> RunEstimate:
+    """`links` has an entry for each selected rule, and `declaring` holds the evals with declared links."""
+    standard, least_runs, pairs = Standard.of(settings), runs_per_side(settings), sum(map(len, links.values()))
+    longest_trial = 2 * standard.most_runs + 2 * max(standard.most_runs, FLAWLESS_RUNS)
+    if settings.method == "fixed":
+        least = 2 * least_runs * pairs
+        return RunEstimate(least, round(least + _COVERED_SHARE * pairs * FLAWLESS_RUNS), least + pairs * longest_trial)
 
+    known = links.keys() & prior.detectors.keys()
+    fresh = {rule_id: own for rule_id, own in links.items() if rule_id not in known | prior.settled}
+    direct = [[one for one in own if one in declaring or not pools_guesses(settings)] for own in fresh.values()]
+    direct = [own for own in direct if own]
+    least = least_runs * (len(direct) + bool(direct))
+    trial = FLAWLESS_RUNS + 1 + 2 * least_runs
+    expected = len(known) * trial / 3 + len(known & prior.touched) * trial
+    expected += 2 * least_runs * sum(map(len, direct)) + len(direct) * (FLAWLESS_RUNS + 1) / 2
+    expected += 2 * (sum(map(bool, fresh.values())) - len(direct))
+    # A linked pair, a known detector and a group of tests may each have a trial, and a detection is run respaced.
+    most = (pairs + 2 * len(known) + 2 * sum(len(own) > 1 for own in links.values())) * (longest_trial + 2)
 
-def expected_work(
-    declared: Links, guessed: int, undeclared: Collection[str], settings: Causal, diagnose: bool, prior: Prior
-) -> Work | None:
-    """`guessed` counts the rules that have only guessed links. None for a method that makes no forecast."""
-    runs = pooled_cost.expected_runs(declared, undeclared, settings, prior)
-    if runs is None:
-        return None
-    diagnosed = max(guessed - len(prior.settled), 0) * diagnose
-    return Work(runs + diagnosed * diagnosis.USUAL_RUNS, diagnosed * diagnosis.USUAL_JUDGED_OUTPUTS)
-
-
-def most_coupling_runs(links: Links, evals: Collection[str], settings: Causal, declaring: int) -> int:
-    """Evals that are code get two more runs for each rule that they detect, to see if they guard only its text."""
-    _, pairs = METHODS[settings.method].most_runs(links, evals, settings, declaring)
-    return 2 * pairs
-
-
-def most_work(
-    links: Links,
-    evals: Collection[str],
-    settings: Causal,
-    diagnose: bool,
-    declaring: int = 0,
-) -> Work:
-    runs, pairs = METHODS[settings.method].most_runs(links, evals, settings, declaring)
-    runs += pairs * recheck.most_runs()
-    if not diagnose or settings.mutation_type != "removal":
-        return Work(runs)
-    diagnosed = [min(len(eval_ids), diagnosis.MOST_EVALS) for eval_ids in links.values() if eval_ids]
-    return Work(runs + sum(diagnosed) * diagnosis.MOST_RUNS_PER_EVAL, len(diagnosed) * diagnosis.MOST_JUDGED_OUTPUTS)
+    undeclared = [eval_id for eval_id in eval_ids if eval_id not in declaring]
+    searched = len(undeclared) + min(len(declaring), DECLARING_EVALS)
+    rules = len(links) - len(known)
+    if settings.discover and rules and searched:
+        limit = min(settings.max_rules_removed or rules, prior.most_removed or rules, math.ceil(LARGEST_SHARE * rules))
+        screens, new = math.ceil(rules / limit), sum(eval_id not in prior.evals for eval_id in undeclared)
+        # One command can stand for a whole suite, but a test among many seldom protects more than two rules.
+        finds = _COVERED_SHARE * min(len(fresh) - len(direct), 2 * new if len(eval_ids) > 1 else rules * new)
+        expected += (screens + 1) * new + screens * (searched - len(undeclared)) + finds * (trial + math.log2(rules))
+        beyond_pairs = MOST_PROBES + FAILING_RUNS + narrowing.MOST_RUNS + longest_trial
+        most += searched * (most_runs_per_test(len(links), limit) + SCORE_RUNS + beyond_pairs)
+        most += rules * min(searched, TRIALS_PER_RULE + 1) * (longest_trial + SPARE_RUNS)
+    return RunEstimate(least, min(max(round(expected), least), most), most)

@@ -1,26 +1,29 @@
 """Run a whole verification: mutate each selected rule, test it by the chosen method, and diagnose the misses."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from causeval.model.base import Notice
 from causeval.model.choices import SEVERITY_RANK
-from causeval.model.evals import NOT_SHOWN, has_skills
+from causeval.model.evals import has_skills
 from causeval.model.knowledge import Knowledge
 from causeval.model.mutant import Refusal
 from causeval.model.report import CausalResult
 from causeval.model.rules import Link, Rule
-from causeval.verifier import diagnosis
-from causeval.verifier.discovery import Discovered
+from causeval.text import first_few
+from causeval.verifier import diagnosis, fixed
+from causeval.verifier.beyond_pairs import look_beyond_pairs
 from causeval.verifier.findings import Finding, to_result
+from causeval.verifier.investigation import Investigation
 from causeval.verifier.lab import Lab, Subject
-from causeval.verifier.methods import METHODS
+from causeval.verifier.notices import ABOUT_ALL_RUNS, run_notices
 from causeval.verifier.reach import with_reach
 from causeval.verifier.runs import Inquiry, Run
 from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.skills import joined_knowledge, labs_by_skill
-from causeval.verifier.wiring import check_wiring
+from causeval.verifier.verdicts import conclude, with_the_search
+
+OnVerdict = Callable[[CausalResult], None]
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,19 @@ class Conclusions:
     knowledge: Knowledge | None = None
 
 
-def conduct(lab: Lab, scheduler: Scheduler) -> Conclusions:
+def conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None = None) -> Conclusions:
+    """`on_verdict` is told of each rule once: of a detection when it is proven, and of the rest at the end."""
     if not has_skills(scheduler.runner.evals):
-        return _conduct(lab, scheduler)
+        return _conduct(lab, scheduler, on_verdict)
     labs, set_aside = labs_by_skill(lab, scheduler, scheduler.runner.evals)
-    parts = [_conduct(each, scheduler) for each in labs]
+    parts = [_conduct(own, scheduler, on_verdict) for own in labs]
     results = {result.rule_id: result for part in parts for result in part.results}
-    # A warning counts all the runs so far, so the last of each kind says it all.
-    notices = {notice.code: notice for part in parts for notice in part.notices}
+    # Some warnings count all the runs so far, so the last of their kind says it all.
+    notices = {
+        notice.code if notice.code in ABOUT_ALL_RUNS else notice.message: notice
+        for part in parts
+        for notice in part.notices
+    }
     known = [part.knowledge for part in parts if part.knowledge is not None]
     return Conclusions(
         [results[rule.id] for rule in lab.rules],
@@ -52,35 +60,96 @@ def conduct(lab: Lab, scheduler: Scheduler) -> Conclusions:
     )
 
 
-def _conduct(lab: Lab, scheduler: Scheduler) -> Conclusions:
-    if not METHODS[lab.settings.method].reads_prior:
+def _conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None) -> Conclusions:
+    if lab.settings.method == "fixed":
         lab = _with_detectors_as_links(lab)
+    announced: set[str] = set()
+
+    def announce(subject: Subject, finding: Finding) -> None:
+        if on_verdict and subject.rule.id not in announced:
+            announced.add(subject.rule.id)
+            on_verdict(_result(lab, subject, finding))
+
+    lab = replace(lab, on_detection=lambda subject: announce(subject, conclude(lab, subject)))
     subjects = [_prepare(lab, rule) for rule in lab.rules]
-    testable = sorted((each for each in subjects if each.mutant), key=lambda each: SEVERITY_RANK[each.rule.severity])
-    discovered = METHODS[lab.settings.method].test_rules(lab, scheduler, testable)
+    testable = [subject for subject in subjects if subject.mutant]
+    testable.sort(key=lambda subject: SEVERITY_RANK[subject.rule.severity])
+    investigation, notices = _test_rules(lab, scheduler, testable)
+    _leave_undecided_where_no_test_passes(lab, scheduler, testable)
+    for subject in subjects:
+        if subject.finding.classification != "not-run":
+            announce(subject, subject.finding)
     if scheduler.runner.may_read_prompt:
-        scheduler.run([_check_coupling(lab, each) for each in testable if each.finding.killed_by])
+        scheduler.run([_check_coupling(lab, subject) for subject in testable if subject.finding.killed_by])
     if lab.diagnose and lab.settings.mutation_type == "removal" and not scheduler.stopped_by:
         missed = [
-            each
-            for each in testable
-            if each.finding.classification == "pseudo-covered" and each.rule.id not in lab.reach.never_sent
+            subject
+            for subject in testable
+            if subject.finding.classification == "pseudo-covered" and subject.rule.id not in lab.reach.never_sent
         ]
         diagnosis.explain_misses(lab, scheduler, missed)
     measured = [
-        Link(rule_id=each.rule.id, eval_id=eval_id, confidence=1, source="measured")
-        for each in subjects
-        for eval_id in each.finding.killed_by
-        if eval_id in each.proposed
-        or (eval_id in lab.prior.detectors.get(each.rule.id, ()) and eval_id not in lab.declaring)
+        Link(rule_id=subject.rule.id, eval_id=eval_id, confidence=1, source="measured")
+        for subject in subjects
+        for eval_id in subject.finding.killed_by
+        if eval_id not in subject.linked
+        or (eval_id in lab.prior.detectors.get(subject.rule.id, ()) and eval_id not in lab.declaring)
     ]
+    beliefs = list(investigation.search.beliefs.values()) if investigation else []
+    screened = {belief.eval_id for belief in beliefs if belief.cleared and belief.probability("steady", "touchy") > 0.5}
+    unfinished = investigation.search.unfinished.difference(lab.declaring) if investigation else set()
     return Conclusions(
-        [with_reach(lab, _result(lab, each)) for each in subjects],
+        [_result(lab, subject, subject.finding) for subject in subjects],
         measured,
-        _idle_evals(lab, subjects, discovered),
-        _notices(lab, scheduler, testable, discovered),
-        discovered.knowledge,
+        _idle_evals(lab, subjects, screened, {belief.eval_id for belief in beliefs if belief.needs_a_section}),
+        notices + run_notices(lab, scheduler, testable, screened, unfinished),
+        investigation.knowledge if investigation else None,
     )
+
+
+def _test_rules(
+    lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject]
+) -> tuple[Investigation | None, list[Notice]]:
+    """Set the finding of each subject."""
+    if lab.settings.method == "fixed":
+        fixed.test_rules(lab, scheduler, subjects)
+        return None, []
+    investigation = Investigation(lab, scheduler, subjects)
+    investigation.carry_out()
+    searched, held = investigation.search.beliefs, investigation.held
+    for subject in subjects:
+        subject.finding = (
+            conclude(lab, subject)
+            if subject.detectors
+            else with_the_search(lab, subject, searched, held, scheduler.stopped_by)
+        )
+    return investigation, look_beyond_pairs(investigation)
+
+
+def _leave_undecided_where_no_test_passes(lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject]) -> None:
+    """A test that fails anyway cannot notice a loss, so "write a test" would be the wrong advice."""
+    on_original = [outcome for variant, outcome in scheduler.runs_made() if variant.source is lab.mutations.original]
+    on_original += scheduler.runner.listing_run
+    passing = {outcome.eval_id for outcome in on_original if outcome.status == "pass"}
+    failing = {outcome.eval_id for outcome in on_original} - passing
+    for subject in subjects:
+        finding, reaching = subject.finding, lab.reach.senders.get(subject.rule.id, lab.eval_ids)
+        if reaching and failing.issuperset(reaching) and not (finding.killed_by or finding.undecided):
+            finding.classification, finding.undecided, finding.blind = "indeterminate", True, ()
+            finding.reason = f"No test that reaches it passes on the prompt as it is. Mend {first_few(reaching)} first"
+
+
+def _idle_evals(lab: Lab, subjects: Sequence[Subject], screened: set[str], useful: set[str]) -> list[str]:
+    """The evals that were tried and detected nothing. One skipped after another's detection is not idle."""
+    tried, excused = set(screened), set(useful)
+    for subject in subjects:
+        finding = subject.finding
+        compared = {comparison.eval_id for comparison in finding.comparisons}
+        tried |= compared | set(finding.passed_once)
+        excused |= {*finding.killed_by, *finding.wording_guards, *finding.harms}
+        excused |= set(subject.linked) - compared - set(finding.passed_once)
+        excused |= compared if finding.undecided else set()
+    return [eval_id for eval_id in lab.eval_ids if eval_id in tried and eval_id not in excused]
 
 
 def _with_detectors_as_links(lab: Lab) -> Lab:
@@ -89,9 +158,9 @@ def _with_detectors_as_links(lab: Lab) -> Lab:
     return replace(lab, links={**lab.links, **links})
 
 
-def _result(lab: Lab, subject: Subject) -> CausalResult:
+def _result(lab: Lab, subject: Subject, finding: Finding) -> CausalResult:
     linked = [*subject.linked, *lab.links.get(subject.rule.id, ())]
-    return to_result(subject.rule.id, linked, subject.diff, subject.finding, lab.settings)
+    return with_reach(lab, to_result(subject.rule.id, linked, subject.diff, finding, lab.settings))
 
 
 def _prepare(lab: Lab, rule: Rule) -> Subject:
@@ -104,7 +173,9 @@ def _prepare(lab: Lab, rule: Rule) -> Subject:
         return subject
     try:
         mutant = lab.mutations.mutate(rule)
-        subject.mutant, subject.diff = lab.variant(mutant.texts, f"{rule.id} {lab.words.participle}"), mutant.diff
+        removed = [rule.id] if lab.settings.mutation_type == "removal" else []
+        subject.mutant = lab.variant(mutant.texts, f"{rule.id} {lab.words.participle}", removed=removed)
+        subject.diff = mutant.diff
     except Refusal as refusal:
         if subject.linked:
             subject.finding = Finding("indeterminate", f"The mutation was refused: {refusal}")
@@ -126,33 +197,3 @@ def _check_coupling(lab: Lab, subject: Subject) -> Inquiry[None]:
                 break
         else:
             subject.finding.text_coupled.append(comparison.eval_id)
-
-
-def _idle_evals(lab: Lab, subjects: Sequence[Subject], discovered: Discovered) -> list[str]:
-    """The evals that were tried and detected nothing. One skipped after another's detection is not idle."""
-    tried, excused = set(discovered.screened), set()
-    for subject in subjects:
-        finding = subject.finding
-        compared = {each.eval_id for each in finding.comparisons}
-        tried |= compared | set(finding.passed_once)
-        excused |= {*finding.killed_by, *(set(subject.linked) - compared - set(finding.passed_once))}
-        excused |= compared if finding.undecided else set()
-    return [eval_id for eval_id in lab.eval_ids if eval_id in tried and eval_id not in excused]
-
-
-def _notices(lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject], discovered: Discovered) -> list[Notice]:
-    if scheduler.stopped_by:
-        advice = ". --resume continues from here" if scheduler.stopped_by.code == "budget-spent" else ""
-        return [Notice(code="run-stopped", message=f"The run stopped early: {scheduler.stopped_by}{advice}")]
-    notices = []
-    errors = (each for each in scheduler.outcomes.values() if each.status == "no-evidence" and each.fault != NOT_SHOWN)
-    if lost := Counter(each.detail or "" for each in errors):
-        message = f"{lost.total()} of the runs gave no evidence. Most often: {lost.most_common(1)[0][0].rstrip('.')}."
-        notices.append(Notice(code="runs-lost", message=message))
-    if discovered.capped:
-        message = (
-            "Discovery reached its cap before trying every eval on every unprotected rule. Declare links with `covers`."
-        )
-        notices.append(Notice(code="discovery-capped", message=message))
-    findings = [each.finding for each in subjects]
-    return notices + check_wiring(scheduler.runner, scheduler.outcomes, findings, discovered.screened, lab.reach)

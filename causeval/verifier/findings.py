@@ -11,6 +11,7 @@ from causeval.model.report import CausalResult, Confounder, EvalTally, Evidence,
 from causeval.mutator.kinds import mutation_words
 from causeval.redact import excerpt
 from causeval.verifier.counts import Counts
+from causeval.verifier.trial import TrialResult
 
 _MOST_STORED_CHARS = 4000
 # It takes about this many clean runs to rule out a pass rate of 85%. With fewer, the report adds a caveat.
@@ -20,7 +21,8 @@ _MISSED_CONFOUNDERS = [
     Confounder(kind="possible-redundancy", detail="Another rule may ask for the same behaviour."),
 ]
 _POOLED_CONFOUNDER = Confounder(
-    kind="pooled", detail="Other rules were removed in the same runs, and one of them may hide this rule's loss."
+    kind="pooled",
+    detail="Some evals met this removal only together with others, one of which may hide this rule's loss.",
 )
 
 
@@ -31,9 +33,19 @@ class Comparison:
     eval_id: str
     baseline: list[Outcome] = field(default_factory=list)
     mutant: list[Outcome] = field(default_factory=list)
-    first_mutant_repetition: int = 1
     others: list[tuple[str, str, Outcome]] = field(default_factory=list)
-    """Pooled runs, controls, the recheck and diagnosis: the side, the variant's label and the outcome."""
+    """Pooled runs, the two arms of a trial, and diagnosis: the side, the variant's label and the outcome."""
+
+    @classmethod
+    def of(cls, trial: TrialResult) -> "Comparison":
+        """Of a trial of one test."""
+        drawn = [
+            (str(run.side), run.variant.label, run.outcome) for run in trial.runs if run.side in ("control", "trial")
+        ]
+        return cls(trial.eval_ids[0], trial.outcomes("baseline"), trial.outcomes("mutant"), drawn)
+
+    def count_on(self, side: str) -> Counts:
+        return Counts.of(self.on_side(side))
 
     def on_side(self, side: str) -> list[Outcome]:
         return [outcome for each, _, outcome in self.others if each == side]
@@ -67,6 +79,12 @@ class Finding:
     brittle: dict[str, str] = field(default_factory=dict)
     """By eval id, why its kill was not credited."""
     text_coupled: list[str] = field(default_factory=list)
+    wording_guards: Sequence[str] = ()
+    """Evals that call no model, and fail because they read the prompt. They are not credited."""
+    observations: list[str] = field(default_factory=list)
+    """What no single pair of rule and eval shows, in sentences."""
+    harms: list[str] = field(default_factory=list)
+    """The evals that fail with the rule and pass without it."""
     explanation: Explanation | None = None
     combines_rates: bool = False
     """The verdict rests on all the evals' runs together, rather than on those of the evals that decided."""
@@ -79,7 +97,7 @@ def lost_runs_reason(comparisons: Sequence[Comparison]) -> str:
     outcomes += [outcome for each in comparisons for _, _, outcome in each.others]
     lost = [outcome for outcome in outcomes if outcome.status == "no-evidence"]
     if not lost:
-        return "An eval failed without the rule, but too few unrelated edits could be made to check why"
+        return "Too few runs were allowed to reach a verdict"
     causes = {outcome.fault: outcome.detail or "" for outcome in reversed(lost)}
     return f"{len(lost)} of {len(outcomes)} runs gave no evidence: " + "; ".join(reversed(causes.values()))
 
@@ -106,7 +124,8 @@ def to_result(rule_id: str, linked: Sequence[str], diff: str, finding: Finding, 
         mapped_eval_ids=list(dict.fromkeys((*linked, *finding.killed_by))),
         killed_by=list(finding.killed_by),
         diff=diff,
-        interpretation=_interpret(finding, deciding, baseline, mutant, settings),
+        interpretation=" ".join([_interpret(finding, deciding, baseline, mutant, settings), *finding.observations]),
+        harms=finding.harms,
         reason=finding.reason,
         undecided=finding.undecided,
         pooled=finding.pooled,
@@ -127,17 +146,29 @@ def to_result(rule_id: str, linked: Sequence[str], diff: str, finding: Finding, 
 
 
 def _confounders(finding: Finding) -> list[Confounder]:
-    if finding.classification == "pseudo-covered":
-        return _MISSED_CONFOUNDERS + [_POOLED_CONFOUNDER] * finding.pooled
-    coupled = "also fails when the rule's spaces are doubled: it guards the text, not the behaviour."
-    return [Confounder(kind="brittle", detail=detail) for detail in finding.brittle.values()] + [
-        Confounder(kind="text-coupled", detail=f"{eval_id} {coupled}") for eval_id in finding.text_coupled
+    guards = "it guards the text, not the behaviour."
+    details = [
+        *(("brittle", detail) for detail in finding.brittle.values()),
+        *(
+            ("text-coupled", f"{eval_id} also fails when the rule's spaces are doubled: {guards}")
+            for eval_id in finding.text_coupled
+        ),
+        *(
+            ("text-coupled", f"{eval_id} fails without the rule but calls no model: {guards}")
+            for eval_id in finding.wording_guards
+        ),
     ]
+    own = [Confounder(kind=kind, detail=detail) for kind, detail in details]
+    if finding.classification == "pseudo-covered":
+        return _MISSED_CONFOUNDERS + [_POOLED_CONFOUNDER] * finding.pooled + own
+    return own
 
 
 def _interpret(
     finding: Finding, deciding: Sequence[Comparison], baseline: Counts, mutant: Counts, settings: Causal
 ) -> str:
+    if finding.classification == "uncovered" and finding.wording_guards:
+        return f"Only {', '.join(finding.wording_guards)} noticed its loss, by reading the prompt and not an answer."
     if finding.classification == "uncovered" and finding.pooled:
         return "No eval is linked to this rule, and none noticed its loss in pooled runs, which lacked other rules too."
     if finding.classification == "uncovered":
@@ -145,15 +176,15 @@ def _interpret(
     if finding.reason:
         return f"{finding.reason.rstrip('.')}."
     names = ", ".join(each.eval_id for each in deciding)
-    if finding.pooled:
-        without = mutant + Counts.of(outcome for each in deciding for outcome in each.on_side("pooled"))
-        return f"{names} passed {without.passes} of {without.runs} pooled runs, which lacked this rule and others."
     changed = mutation_words(settings.mutation_type).condition("it")
     seen = f"{names} passed {baseline.passes} of {baseline.runs} runs with the rule"
     seen += f" and {mutant.passes} of {mutant.runs} {changed}"
-    controls = Counts.of(outcome for each in deciding for outcome in each.on_side("control"))
-    if controls.runs:
-        return f"{seen}, and {controls.passes} of {controls.runs} on unrelated edits."
+    control, trial = (sum((one.count_on(side) for one in deciding), Counts()) for side in ("control", "trial"))
+    if control.runs and trial.runs:
+        return (
+            f"{seen}. With unrelated edits too, it passed {control.passes} of {control.runs} "
+            f"and {trial.passes} of {trial.runs}."
+        )
     if finding.classification == "pseudo-covered" and mutant.runs < _RUNS_TO_SEE_A_SMALL_DROP:
         return f"{seen} (too few to rule out a small drop)."
     return f"{seen}."
@@ -175,11 +206,10 @@ def _tally(comparison: Comparison) -> EvalTally:
 
 
 def _records(comparison: Comparison) -> list[RunRecord]:
-    sides = ("baseline", comparison.baseline, 1), ("mutant", comparison.mutant, comparison.first_mutant_repetition)
     records = [
         to_record(outcome, side, repetition)
-        for side, outcomes, first in sides
-        for repetition, outcome in enumerate(outcomes, start=first)
+        for side, outcomes in (("baseline", comparison.baseline), ("mutant", comparison.mutant))
+        for repetition, outcome in enumerate(outcomes, start=1)
     ]
     seen: Counter[str] = Counter()
     for side, variant, outcome in comparison.others:

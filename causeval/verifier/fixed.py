@@ -1,69 +1,76 @@
 """`method: fixed`: the same number of runs on each side, with pass rates taken over all of a rule's evals."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
 from causeval.model.choices import Classification
 from causeval.model.config import Causal
 from causeval.mutator.kinds import mutation_words
+from causeval.verifier.arms import subject_arms
 from causeval.verifier.counts import Counts, reaches
-from causeval.verifier.discovery import Discovered
 from causeval.verifier.findings import Comparison, Finding, lost_runs_reason, unstable_reason
-from causeval.verifier.lab import Lab, Links, Subject
-from causeval.verifier.recheck import alternate, fails_again, unconfirmed
-from causeval.verifier.runs import Inquiry, Run, Variant
+from causeval.verifier.lab import Lab, Subject
+from causeval.verifier.runs import Inquiry, Run, Variant, side_by_side
 from causeval.verifier.scheduler import Scheduler
+from causeval.verifier.trial import LEAST_RUNS, Standard, hold_trial
+from causeval.verifier.verdicts import conclude
 
 # As in the original CausEval, whose procedure this is.
-DEFAULT_RUNS = 3
+_DEFAULT_RUNS = 3
 
 Sides = tuple[Counts, Counts]
 """One eval's baseline and mutant."""
 
 
-def test_rules(lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject]) -> Discovered:
-    def test(subject: Subject) -> Inquiry[None]:
-        assert subject.mutant
-        # This method shares no baseline between rules.
-        baseline = lab.variant(lab.mutations.original, lab.baseline.label, scope=subject.rule.stable_key)
-        subject.finding = yield from _investigate(lab, baseline, subject.mutant, subject.linked)
-
-    scheduler.run([test(each) for each in subjects if each.linked])
-    return Discovered()
+def runs_per_side(settings: Causal) -> int:
+    """The least that any method makes for a link that it tries on the rule's own mutant."""
+    return settings.runs_per_eval or (_DEFAULT_RUNS if settings.method == "fixed" else LEAST_RUNS)
 
 
-def least_runs(links: Links, settings: Causal) -> int:
-    return 2 * (settings.runs_per_eval or DEFAULT_RUNS) * sum(map(len, links.values()))
+def test_rules(lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject]) -> None:
+    scheduler.run([_test_rule(lab, subject) for subject in subjects if subject.linked])
 
 
-def most_runs(links: Links, evals: Collection[str], settings: Causal, declaring: int) -> tuple[int, int]:
-    return least_runs(links, settings), sum(map(len, links.values()))
-
-
-def _investigate(lab: Lab, baseline: Variant, mutant: Variant, eval_ids: Sequence[str]) -> Inquiry[Finding]:
-    repetitions = range(1, (lab.settings.runs_per_eval or DEFAULT_RUNS) + 1)
-    trials = [
-        trial
-        for eval_id in eval_ids
-        for trial in alternate(*([Run(side, eval_id, each) for each in repetitions] for side in (baseline, mutant)))
+def _test_rule(lab: Lab, subject: Subject) -> Inquiry[None]:
+    assert subject.mutant
+    # This method shares no baseline between rules.
+    baseline = lab.variant(lab.mutations.original, lab.baseline.label, scope=subject.rule.stable_key)
+    # The order is ABBA, since ABAB would put a fault on every second call all on one side.
+    runs = [
+        Run(side, eval_id, repetition)
+        for eval_id in subject.linked
+        for repetition in range(1, runs_per_side(lab.settings) + 1)
+        for side in ((baseline, subject.mutant) if repetition % 2 else (subject.mutant, baseline))
     ]
-    comparisons = {eval_id: Comparison(eval_id) for eval_id in eval_ids}
-    for trial, outcome in zip(trials, (yield trials), strict=True):
-        comparison = comparisons[trial.eval_id]
-        (comparison.baseline if trial.variant is baseline else comparison.mutant).append(outcome)
-    finding = _conclude(list(comparisons.values()), lab.settings)
-    if finding.classification != "causally-covered":
-        return finding
+    comparisons = {eval_id: Comparison(eval_id) for eval_id in subject.linked}
+    for run, outcome in zip(runs, (yield runs), strict=True):
+        comparison = comparisons[run.eval_id]
+        (comparison.baseline if run.variant is baseline else comparison.mutant).append(outcome)
+    subject.finding = _conclude(list(comparisons.values()), lab.settings)
+    if subject.finding.classification == "causally-covered":
+        yield from _prove(lab, subject, baseline)
+
+
+def _prove(lab: Lab, subject: Subject, baseline: Variant) -> Inquiry[None]:
+    finding = subject.finding
     # With lost runs, the combined rates can show a detection that no single eval shows.
-    failing = finding.killed_by or [eval_id for eval_id, each in comparisons.items() if each.counts[1].fails]
-    answers: dict[str, bool | None] = {}
+    failing = finding.killed_by or [one.eval_id for one in finding.comparisons if one.counts[1].fails]
+    trials = []
     for eval_id in failing:
-        answers[eval_id] = yield from fails_again(lab, mutant, comparisons[eval_id], repetitions.stop)
-    if any(answers.values()):
-        return replace(finding, killed_by=[eval_id for eval_id in finding.killed_by if answers[eval_id]])
-    doubted = min(failing, key=lambda eval_id: answers[eval_id] is False)
-    return unconfirmed(lab, finding.comparisons, comparisons[doubted], answers[doubted])
+        linked = [rule_id for rule_id, eval_ids in lab.links.items() if eval_id in eval_ids]
+        arms = replace(subject_arms(lab, subject, eval_id, linked), before=baseline)
+        seed = f"{lab.series} {subject.rule.stable_key} {eval_id}"
+        trials.append(hold_trial(arms, [eval_id], Standard.of(lab.settings), seed))
+    for result in (yield from side_by_side(trials)):
+        lab.record(subject, result)
+    drawn = {trial.eval_ids[0]: Comparison.of(trial).others for trial in subject.trials}
+    comparisons = [replace(one, others=drawn.get(one.eval_id, [])) for one in finding.comparisons]
+    proven = conclude(lab, subject)
+    if proven.blind:
+        reason = f"{proven.blind[0]} failed {lab.words.condition()}, but not when tried again, as after a passing fault"
+        proven = replace(proven, classification="indeterminate", reason=reason, blind=())
+    subject.finding = replace(proven, comparisons=comparisons, combines_rates=True)
 
 
 def classify(per_eval: Sequence[Sides], settings: Causal) -> Classification | None:

@@ -57,11 +57,10 @@ class Journal:
             self._load(inputs)
             self._header = None
 
-    def recall(self, key: Key, leads_to: Key | None) -> Outcome | None:
-        """A recheck's two runs are recalled together or not at all: an old pass does not show the model is up now."""
+    def recall(self, key: Key) -> Outcome | None:
         if self._repeats_differ and key[2] > 1:
             return None
-        return self.earlier.get(key) if leads_to is None or leads_to in self.earlier else None
+        return self.earlier.get(key)
 
     def add(self, keys: Sequence[Key], outcomes: Sequence[Outcome]) -> None:
         entries = [

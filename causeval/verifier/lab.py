@@ -1,18 +1,19 @@
 """An experiment's inputs, and the variants of the prompt that it can call on."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from causeval.model.config import Causal
 from causeval.model.evals import Outcome
 from causeval.model.knowledge import Prior
-from causeval.model.mutant import Mutations, Refusal
+from causeval.model.mutant import Mutant, Mutations, Refusal
 from causeval.model.reach import Reach
 from causeval.model.rules import Rule
 from causeval.mutator.kinds import MUTATIONS, MutationWords
 from causeval.verifier.findings import Finding
-from causeval.verifier.runs import Variant
+from causeval.verifier.runs import Variant, is_caused_by_variant
+from causeval.verifier.trial import TrialResult
 
 Links = Mapping[str, Sequence[str]]
 """Credible eval ids by rule id, the likeliest first."""
@@ -29,14 +30,19 @@ class Subject:
     finding: Finding
     mutant: Variant | None = None
     diff: str = ""
-    proposed: Sequence[str] = ()
-    """The evals that discovery proposes for it."""
-    pooled: Sequence[str] = ()
-    """The linked evals that meet its removal in pools, and not on its own mutant."""
+    trials: list[TrialResult] = field(default_factory=list)
+    detectors: list[str] = field(default_factory=list)
+    """The evals that are credited with detecting the mutant."""
+    passed_once: Sequence[str] = ()
+
+    def untried(self, eval_ids: Iterable[str]) -> list[str]:
+        tried = {trial.eval_ids[0] for trial in self.trials}
+        return [eval_id for eval_id in dict.fromkeys(eval_ids) if eval_id not in tried]
 
     @property
-    def to_judge(self) -> list[str]:
-        return [eval_id for eval_id in self.linked if eval_id not in self.pooled]
+    def is_blocked(self) -> bool:
+        """Whether its mutant causes a fault, such as a runaway loop, that any further run would meet too."""
+        return any(is_caused_by_variant(outcome) for trial in self.trials for outcome in trial.outcomes("mutant"))
 
 
 @dataclass
@@ -58,10 +64,29 @@ class Lab:
     reach: Reach = field(default_factory=Reach)
     series: str = ""
     """A lab of another series shares no run with this one."""
-    _shared: dict[object, Variant | None] = field(default_factory=dict, init=False)
+    on_detection: Callable[[Subject], None] | None = None
+    """It is told of each detection as soon as it is proven."""
+    _without: dict[frozenset[str], Variant | None] = field(default_factory=dict, init=False)
 
-    def variant(self, texts: Mapping[str, str], label: str, scope: str = "") -> Variant:
-        return Variant(texts, label, self.series + scope)
+    def variant(self, texts: Mapping[str, str], label: str, scope: str = "", removed: Iterable[str] = ()) -> Variant:
+        return Variant(texts, label, self.series + scope, frozenset(removed))
+
+    def rule(self, rule_id: str) -> Rule:
+        return self.rules[self._places[rule_id]]
+
+    def reached_by(self, eval_ids: Sequence[str]) -> list[str]:
+        """The ids of the removable rules that one of these evals may send."""
+        if not self.reach.skipped:
+            return self._removable_ids
+        return [rule_id for rule_id in self._removable_ids if any(self.may_reach(rule_id, one) for one in eval_ids)]
+
+    def record(self, subject: Subject, result: TrialResult) -> None:
+        """Keep a trial of one test. A test that calls no model guards only the wording, so it earns no credit."""
+        subject.trials.append(result)
+        if result.detects and result.eval_ids[0] not in self.reach.wording_only:
+            subject.detectors.append(result.eval_ids[0])
+            if self.on_detection and len(subject.detectors) == 1:
+                self.on_detection(subject)
 
     def may_reach(self, rule_id: str, eval_id: str) -> bool:
         """False only when watching has shown that the eval never sends the rule."""
@@ -85,31 +110,32 @@ class Lab:
         """The most rules that one run may lack."""
         return self.settings.max_rules_removed or len(self.rules)
 
-    def without(self, rule_ids: Sequence[str], scope: str) -> Variant | None:
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {rule.id: place for place, rule in enumerate(self.rules)}
+
+    @cached_property
+    def _removable_ids(self) -> list[str]:
+        return [rule.id for rule in self.removable]
+
+    def variant_without(self, rule_ids: Collection[str], mutant: Mutant) -> Variant:
+        """`mutant` is the removal of these rules."""
+        names = (
+            ", ".join(sorted(rule_ids, key=self._places.__getitem__))
+            if len(rule_ids) <= 6
+            else f"{len(rule_ids)} rules"
+        )
+        return self.variant(mutant.texts, f"{names} removed", removed=rule_ids)
+
+    def without(self, rule_ids: Collection[str]) -> Variant | None:
         """The prompt without these rules, or None when they are too many or cannot be removed cleanly."""
-        if len(rule_ids) > self.most_removed:
-            return None
-        label = f"{', '.join(rule_ids) if len(rule_ids) <= 6 else f'{len(rule_ids)} rules'} removed"
-        try:
-            return self.variant(self.mutations.remove(*rule_ids).texts, label, scope)
-        except Refusal:
-            return None
-
-    def shared_without(self, rule_ids: Sequence[str], scope: str) -> Variant | None:
-        """Like `without`, but remembered, for a variant that many evals will ask for."""
-        key = scope, *rule_ids
-        if key not in self._shared:
-            self._shared[key] = self.without(rule_ids, scope)
-        return self._shared[key]
-
-    def neutral(self, number: int) -> Variant | None:
-        """The prompt with a remark added that should change no behaviour."""
-        if number not in self._shared:
+        pool = frozenset(rule_ids)
+        if not pool:
+            return self.baseline
+        if pool not in self._without and len(pool) <= self.most_removed:
             try:
-                self._shared[number] = self.variant(
-                    self.mutations.edit_neutrally(number, [rule.id for rule in self.rules]).texts,
-                    f"neutral edit {number}",
-                )
+                mutant = self.mutations.remove(*sorted(pool, key=self._places.__getitem__))
+                self._without[pool] = self.variant_without(pool, mutant)
             except Refusal:
-                self._shared[number] = None
-        return self._shared[number]
+                self._without[pool] = None
+        return self._without.get(pool)

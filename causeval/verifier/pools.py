@@ -1,74 +1,85 @@
-"""Deal rules into the pools of a screen.
+"""Choose the next pool of each test: the rules whose removal tells most. Tests share a pool where they can."""
 
-Rules get colours, and each pool is two neighbouring colours. So every rule is removed twice, in different company,
-and a rule that hides the loss of another is absent from at least one of those runs if their colours differ.
-"""
-
-import math
-import re
-from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
+from dataclasses import dataclass, field
 
 from causeval.files import digest
 from causeval.model.rules import Rule
+from causeval.verifier.belief import Belief
 
 Pool = frozenset[str]
-"""The ids of rules that one run lacks."""
+"""The ids of the rules that one run lacks."""
 
-# With fewer colours, both pools of a rule would be the same.
-FEWEST_COLOURS = 3
-_EXCEPTION = re.compile(r"\b(?:unless|except|exception|however|but|otherwise|instead|even if|only if)\b", re.IGNORECASE)
-_TELLING_WORD = re.compile(r"\w{5,}")
-
-
-def colours_for(rules: int, most_removed: int) -> int:
-    """The fewest colours whose pools stay within the limit."""
-    return max(FEWEST_COLOURS, math.ceil(rules / max(most_removed // 2, 1)))
+# A test takes a pool that others use, and so saves a start of the suite, if it tells this share of what its own would.
+_GOOD_ENOUGH = 0.8
+# Equally likely rules are dealt in this many ways, so that a loss which one pool hides may show to another test.
+_LAYOUTS = 4
 
 
-def deal(rules: Sequence[Rule], most_removed: int, layout: int) -> list[Pool]:
-    """Each `layout` deals the same rules in another way."""
-    if most_removed == 1:
-        return [Pool([rule.id]) for rule in rules]
-    count = colours_for(len(rules), most_removed)
-    room = math.ceil(len(rules) / count)
-    colours: list[list[str]] = [[] for _ in range(count)]
-    colour_of: dict[str, int] = {}
-    rivals = _rivals(rules)
-    for group in _groups(rules, room):
-        clashes = Counter(colour_of.get(other) for rule in group for other in rivals[rule.id])
-        start = int(digest(layout, group[0].stable_key)[:8], 16)
-        turn = [(start + step) % count for step in range(count)]
-        preferred = sorted(turn, key=lambda colour: (len(colours[colour]) + len(group) > room, clashes[colour]))
-        for rule in group:
-            colour_of[rule.id] = next(colour for colour in preferred if len(colours[colour]) < room)
-            colours[colour_of[rule.id]].append(rule.id)
-    pools = (Pool(colours[colour - 1] + colours[colour]) for colour in range(count))
-    return [pool for pool in pools if pool]
+def layouts_of(rules: Sequence[Rule]) -> list[list[str]]:
+    """Orders of the rules' ids. Neighbours are far apart in each, since a rule often hides the loss of the next."""
+    return [
+        [
+            rule.id
+            for _, rule in sorted(
+                enumerate(rules), key=lambda placed: ((placed[0] + layout) % 2, digest(layout, placed[1].stable_key))
+            )
+        ]
+        for layout in range(_LAYOUTS)
+    ]
 
 
-def _groups(rules: Sequence[Rule], room: int) -> list[Sequence[Rule]]:
-    """The rules that get one colour. A skill's section stays whole, since its steps make no sense apart."""
-    sections = (list(each) for _, each in groupby(rules, lambda rule: (rule.skill, rule.section)))
-    groups: list[Sequence[Rule]] = []
-    for section in sections:
-        size = room if section[0].skill is not None and section[0].section else 1
-        groups += [section[first : first + size] for first in range(0, len(section), size)]
-    return groups
+def best_pool(belief: Belief, candidates: Sequence[str], most_removed: int) -> tuple[Pool, float]:
+    """The likeliest candidates, as many as tell most, and the bits that they tell."""
+    ranked = sorted(candidates, key=lambda rule_id: -belief.needs[rule_id])[:most_removed]
+    best_size, best_bits, need = 1, 0.0, 0.0
+    for size, rule_id in enumerate(ranked, start=1):
+        need += belief.needs[rule_id]
+        # Of large pools only some sizes are weighed, since their neighbours tell nearly the same.
+        if size == len(ranked) or size % (1 + size // 8) == 0:
+            bits = belief.bits(need, size)
+            best_size, best_bits = (size, bits) if bits > best_bits else (best_size, best_bits)
+    return Pool(ranked[:best_size]), best_bits
 
 
-def _rivals(rules: Sequence[Rule]) -> dict[str, list[str]]:
-    """For each rule, those that may hide its loss: its neighbours, and for an exception the rule most like it."""
-    rivals: dict[str, list[str]] = {rule.id: [] for rule in rules}
-    words = {rule.id: set(_TELLING_WORD.findall(rule.statement.casefold())) for rule in rules}
-    for place, rule in enumerate(rules):
-        others = [rules[place - 1].id] if place else []
-        if _EXCEPTION.search(rule.statement):
-            shared = {other: len(words[rule.id] & words[other]) for other in words if other != rule.id}
-            if any(shared.values()):
-                others.append(max(shared, key=shared.__getitem__))
-        for other in others:
-            rivals[rule.id].append(other)
-            rivals[other].append(rule.id)
-    return rivals
+@dataclass(frozen=True)
+class Wish:
+    """A test's own best pool, and the rules by which it values any other."""
+
+    belief: Belief
+    pool: Pool
+    candidates: Pool
+
+    def bits(self, pool: Pool) -> float:
+        if not pool.isdisjoint(self.belief.suspects):
+            return 0
+        return self.belief.bits(
+            sum(self.belief.needs[rule_id] for rule_id in sorted(pool & self.candidates)), len(pool)
+        )
+
+
+@dataclass
+class SharedPool:
+    pool: Pool
+    members: list[tuple[Wish, float]] = field(default_factory=list)
+    """Each with the least bits that the pool must tell it."""
+
+
+def share(shared: list[SharedPool], wish: Wish, most_removed: int) -> None:
+    """Put the test in a pool of this round: one that suits it, one that can be widened to suit it, or its own."""
+    least = _GOOD_ENOUGH * wish.bits(wish.pool)
+    chosen = max(shared, key=lambda other: wish.bits(other.pool), default=None)
+    if chosen is None or wish.bits(chosen.pool) <= least:
+        chosen = _widened(shared, wish, least, most_removed)
+    chosen.members.append((wish, least))
+
+
+def _widened(shared: list[SharedPool], wish: Wish, least: float, most_removed: int) -> SharedPool:
+    for other in shared:
+        wider = other.pool | wish.pool
+        members = (wish, least), *other.members
+        if len(wider) <= most_removed and all(member.bits(wider) > floor for member, floor in members):
+            other.pool = wider
+            return other
+    shared.append(SharedPool(wish.pool))
+    return shared[-1]

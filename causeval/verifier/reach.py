@@ -1,12 +1,9 @@
 """Say in a rule's result which evals sent it to a model, and when that explains the verdict."""
 
-from collections.abc import Sequence
-
 from causeval.model.reach import NEVER_SENT
 from causeval.model.report import CausalResult
+from causeval.text import first_few
 from causeval.verifier.lab import Lab
-
-_MOST_NAMED = 5
 
 
 def with_reach(lab: Lab, result: CausalResult) -> CausalResult:
@@ -31,14 +28,9 @@ def _causes(lab: Lab, result: CausalResult) -> list[str]:
     stopped, linked = lab.reach.stopped, result.mapped_eval_ids
     candidates = linked or (list(stopped) if result.rule_id in lab.reach.never_sent else [])
     causes = [
-        f"in {_names([each for each in candidates if stopped.get(each) == cause])} the call was not sent, as {cause}"
+        f"in {first_few([each for each in candidates if stopped.get(each) == cause])} the call was not sent, as {cause}"
         for cause in dict.fromkeys(stopped[each] for each in candidates if each in stopped)
     ]
     if skipped := [each for each in linked if not lab.may_reach(result.rule_id, each)]:
-        causes.append(f"no request of {_names(skipped)} held it")
+        causes.append(f"no request of {first_few(skipped)} held it")
     return causes
-
-
-def _names(eval_ids: Sequence[str]) -> str:
-    more = f" and {len(eval_ids) - _MOST_NAMED} more" if len(eval_ids) > _MOST_NAMED else ""
-    return ", ".join(eval_ids[:_MOST_NAMED]) + more

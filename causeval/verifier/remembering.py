@@ -1,60 +1,56 @@
-"""Turn what earlier verifications knew into dossiers, and dossiers into what the next one should know."""
+"""Turn what earlier verifications knew into beliefs, and beliefs into what the next one should know."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from causeval.files import digest
-from causeval.model.knowledge import EvalKnowledge, Prior, Steadiness
+from causeval.model.knowledge import EvalKnowledge, Prior
+from causeval.verifier.belief import LUCKY_PASS, Belief
 from causeval.verifier.lab import Lab, Subject
-from causeval.verifier.suspicion import Dossier
+from causeval.verifier.search import prior_odds
 
 # One eval in this many is screened again in each run, so that no old miss stands for good.
 _ROTATION = 25
 
 
-def open_dossiers(lab: Lab, subjects: Sequence[Subject]) -> dict[str, Dossier]:
-    """One for each eval, by its id."""
+def known_evals(prior: Prior) -> dict[str, EvalKnowledge]:
+    """Without those that are due to be screened again."""
+    return {
+        eval_id: known
+        for eval_id, known in prior.evals.items()
+        if prior.rotation is None or (int(digest(eval_id)[:8], 16) + prior.rotation) % _ROTATION
+    }
+
+
+def set_priors(lab: Lab, subjects: Sequence[Subject], beliefs: Collection[Belief]) -> None:
     guessed: defaultdict[str, set[str]] = defaultdict(set)
     for subject in subjects:
-        for eval_id in subject.pooled:
+        for eval_id in subject.linked:
             guessed[eval_id].add(subject.rule.id)
-    dossiers = {}
-    for eval_id in lab.eval_ids:
-        dossier = dossiers[eval_id] = Dossier(eval_id, guessed[eval_id], seldom_hides_a_link=eval_id in lab.declaring)
-        dossier.unreached = frozenset(each.rule.id for each in subjects if not lab.may_reach(each.rule.id, eval_id))
-        known = lab.prior.evals.get(eval_id)
-        if known is None or _is_due_again(eval_id, lab.prior):
-            continue
-        # The report of a rule that is not settled needs runs of its linked evals to show.
-        unsettled = guessed[eval_id] - lab.prior.settled - lab.prior.detectors.keys()
-        if known.steadiness == "steady":
-            dossier.cleared_before, dossier.seldom_hides_a_link = known.cleared - unsettled, True
-        else:
-            dossier.trouble = "unstable"
-    for rule_id, eval_id in lab.rejected:
-        if eval_id in dossiers:
-            dossiers[eval_id].tried.add(rule_id)
-    return dossiers
+    known = known_evals(lab.prior)
+    for belief in beliefs:
+        reached = [subject.rule.id for subject in subjects if lab.may_reach(subject.rule.id, belief.eval_id)]
+        # A test that says what it covers, or calls no model, seldom hides a link. One pass without each rule will do.
+        is_plain = belief.eval_id in lab.declaring or belief.eval_id in lab.reach.wording_only
+        before = known[belief.eval_id].cleared if belief.eval_id in known else frozenset()
+        belief.cleared |= before
+        belief.odds = {
+            rule_id: odds * LUCKY_PASS ** (is_plain + 2 * (rule_id in before))
+            for rule_id, odds in prior_odds(reached, guessed[belief.eval_id], len(lab.eval_ids)).items()
+        }
+        belief.settled.update(rule_id for rule_id in reached if (rule_id, belief.eval_id) in lab.rejected)
 
 
-def _is_due_again(eval_id: str, prior: Prior) -> bool:
-    return prior.rotation is not None and (int(digest(eval_id)[:8], 16) + prior.rotation) % _ROTATION == 0
-
-
-def knowledge_of(dossiers: Collection[Dossier], prior: Prior) -> dict[str, EvalKnowledge]:
+def knowledge_of(beliefs: Collection[Belief], prior: Prior) -> dict[str, EvalKnowledge]:
     """By eval id. What an eval showed before stands unless it now detects a rule, so that noise changes no lock."""
     evals = {}
-    for dossier in dossiers:
-        before = prior.evals.get(dossier.eval_id)
-        cleared = (dossier.cleared | dossier.refuted | (before.cleared if before else set())) - dossier.detects
-        if before and before.steadiness != "steady" and not dossier.detects:
-            evals[dossier.eval_id] = before
-        elif before or dossier.detects or (dossier.runs and dossier.trouble in (None, "unfinished")):
-            evals[dossier.eval_id] = EvalKnowledge(cleared)
-        elif dossier.trouble in ("unstable", "brittle"):
-            evals[dossier.eval_id] = EvalKnowledge(steadiness=_steadiness(dossier))
+    for belief in beliefs:
+        before, statuses = prior.evals.get(belief.eval_id), {outcome.status for outcome in belief.baseline}
+        cleared = frozenset(belief.cleared | belief.refuted).union(before.cleared if before else ()) - belief.detects
+        if before and before.steadiness != "steady" and not belief.detects:
+            evals[belief.eval_id] = before
+        elif before or belief.detects or (belief.probability("steady", "touchy") > 0.5 and cleared):
+            evals[belief.eval_id] = EvalKnowledge(cleared)
+        elif belief.probability("unstable", "brittle") >= 0.5 and statuses - {"no-evidence"}:
+            evals[belief.eval_id] = EvalKnowledge(steadiness="unsteady" if "pass" in statuses else "failing")
     return evals
-
-
-def _steadiness(dossier: Dossier) -> Steadiness:
-    return "unsteady" if any(outcome.status == "pass" for outcome in dossier.baseline) else "failing"

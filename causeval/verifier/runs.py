@@ -8,12 +8,15 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 
 T = TypeVar("T")
+
+# A run that is lost to one of these faults would be lost again, so it is not repeated.
+_CAUSED_BY_VARIANT = ("runaway-loop", "fenced", "rule-still-sent", "no-model-call")
 
 Key = tuple[str, str, int]
 """A variant's key, an eval id and a repetition. Work with the same key is done once, and shared."""
@@ -45,8 +48,6 @@ class Run(NamedTuple):
     variant: Variant
     eval_id: str
     repetition: int
-    leads_to: Key | None = None
-    """The run that must follow this one. After --resume, the journal's outcome is used only if it has both."""
 
     @property
     def key(self) -> Key:
@@ -61,3 +62,50 @@ class ModelCall(NamedTuple):
 
 
 Inquiry = Generator[Sequence[Run | ModelCall], list[Outcome], T]
+
+
+def is_caused_by_variant(outcome: Outcome) -> bool:
+    return outcome.fault in _CAUSED_BY_VARIANT
+
+
+class Rounds(Generic[T]):
+    """Inquiries that move in step, so that their runs share calls. More can be added between rounds."""
+
+    def __init__(self) -> None:
+        self._unstarted: list[tuple[str, Inquiry[T]]] = []
+        self._waiting: list[tuple[str, Inquiry[T], Sequence[Run | ModelCall]]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._unstarted or self._waiting)
+
+    def add(self, inquiry: Inquiry[T], name: str = "") -> None:
+        self._unstarted.append((name, inquiry))
+
+    def step(self) -> Inquiry[list[tuple[str, T]]]:
+        """Make one round's runs. Gives the name and the conclusion of each inquiry that has ended."""
+        ended: list[tuple[str, T]] = []
+
+        def advance(name: str, inquiry: Inquiry[T], outcomes: list[Outcome] | None) -> None:
+            try:
+                self._waiting.append((name, inquiry, next(inquiry) if outcomes is None else inquiry.send(outcomes)))
+            except StopIteration as finished:
+                ended.append((name, finished.value))
+
+        for name, inquiry in self._unstarted:
+            advance(name, inquiry, None)
+        asking, self._unstarted, self._waiting = self._waiting, [], []
+        outcomes = iter((yield [work for _, _, wanted in asking for work in wanted]))
+        for name, inquiry, wanted in asking:
+            advance(name, inquiry, [next(outcomes) for _ in wanted])
+        return ended
+
+
+def side_by_side(inquiries: Sequence[Inquiry[T]]) -> Inquiry[list[T]]:
+    """One inquiry that carries out all of these, and gives their conclusions in order."""
+    rounds: Rounds[T] = Rounds()
+    for place, inquiry in enumerate(inquiries):
+        rounds.add(inquiry, str(place))
+    conclusions: dict[str, T] = {}
+    while rounds:
+        conclusions.update((yield from rounds.step()))
+    return [conclusions[str(place)] for place in range(len(inquiries))]

@@ -69,6 +69,7 @@ class Scheduler:
         self._progress = progress
         # Outcomes that came unasked. They join `outcomes` only when an inquiry wants them.
         self._spare: dict[Key, Outcome] = {}
+        self._variants: dict[str, Variant] = {}
         self._wanted_by: dict[Key, list[_Waiting]] = {}
         # Work that has the same prompt waits together, to share a runner call or a provider's cache.
         self._unsent: dict[object, deque[Run | ModelCall]] = {}
@@ -85,6 +86,11 @@ class Scheduler:
         self.executions += sum(outcome.executions + outcome.follow_ups for outcome in outcomes)
         self.usage += sum((outcome.usage for outcome in outcomes), Usage())
         self._keep_spare(variant, 1, outcomes)
+
+    def runs_made(self) -> list[tuple[Variant, Outcome]]:
+        """Every eval run so far, with the first pass and the runs that a tool made unasked. The order is arbitrary."""
+        known = self._spare | self.outcomes
+        return [(self._variants[key[0]], outcome) for key, outcome in known.items() if key[0] in self._variants]
 
     def run(self, inquiries: Sequence[Inquiry[T]]) -> list[T]:
         """Run the inquiries, and return their conclusions in order. Earlier inquiries are served first."""
@@ -141,10 +147,12 @@ class Scheduler:
             self._wanted_by.setdefault(key, []).append(waiting)
 
     def _is_known(self, work: Run | ModelCall) -> bool:
-        key, leads_to = work.key, work.leads_to if isinstance(work, Run) else None
+        key = work.key
+        if isinstance(work, Run):
+            self._variants.setdefault(key[0], work.variant)
         if key in self._spare:
             self.outcomes[key] = self._spare.pop(key)
-        if key not in self.outcomes and self._journal and (earlier := self._journal.recall(key, leads_to)):
+        if key not in self.outcomes and self._journal and (earlier := self._journal.recall(key)):
             self.outcomes[key] = earlier
             self.reused += 1
         return key in self.outcomes
@@ -225,6 +233,7 @@ class Scheduler:
 
     def _keep_spare(self, variant: Variant, repetition: int, outcomes: Sequence[Outcome]) -> None:
         """The first outcome of a trial stands, so that a journal holds the one that was used."""
+        self._variants.setdefault(variant.key, variant)
         known = self.outcomes, self._spare, self._journal.earlier if self._journal else {}
         keyed = {Run(variant, outcome.eval_id, repetition).key: outcome for outcome in outcomes}
         on_the_way = {work.key for call in self._in_flight.values() for work in call.batch}

@@ -1,198 +1,162 @@
-"""Run evals on pools until each is cleared of every open rule or points at one. This nominates and proves nothing.
-
-All evals move in rounds, and those that can learn from the same pool get the same one, so they share a runner call.
-"""
+"""Run each test on pools until it points at a rule, or no pool is worth a run. This nominates and proves nothing."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from causeval.errors import Fault
 from causeval.model.evals import Outcome
 from causeval.model.rules import Rule
-from causeval.verifier.counts import Counts
+from causeval.verifier.belief import BEHAVIOURS, Belief, PooledRun
 from causeval.verifier.lab import Lab
-from causeval.verifier.pools import FEWEST_COLOURS, Pool, deal
-from causeval.verifier.runs import Inquiry, Run
-from causeval.verifier.scheduler import Scheduler
-from causeval.verifier.suspicion import Dossier, PooledRun, Suspicion, suspect
+from causeval.verifier.pools import Pool, SharedPool, Wish, best_pool, layouts_of, share
+from causeval.verifier.runs import Inquiry, Run, Variant, is_caused_by_variant
+from causeval.verifier.scores import judged_by_score
 
-# A rule is nominated at this chance. Its trial begins with a run that settles most of the remaining doubt.
-_NOMINATE_AT = 0.7
-# An eval is done when it has passed without each open rule, and the chance that it needs any is below this.
-_DOUBT_LEFT = 0.02
-# From this chance that an eval is unstable, it runs on the original. From the next, it is given up.
-_CHECK_STABILITY_AT = 0.15
-_GIVE_UP_AT = 0.8
-# An eval takes a pool that others use if it tells at least this share of what its own best pool would.
-_GOOD_ENOUGH = 0.6
-# Evals are screened on up to this many layouts, with at least so many on each. A rule that one layout hides from its
-# first detector may then show to its second.
-_MOST_LAYOUTS = 3
-_EVALS_PER_LAYOUT = 16
-# Beyond its screens an eval gets this many runs, and the second number more for each rule that it proves to detect.
-SEARCH_RUNS = 30
-RUNS_PER_DETECTION = 12
-# An eval that fails on any edit would nominate for ever, so it waits for the trials of this many nominees.
-_NOMINEES_AT_ONCE = 2
+# The prior odds that a test needs a rule to which it has a guessed link, and the sum of those for all other rules.
+_ODDS_IF_GUESSED = 0.06
+_ODDS_OF_THE_REST = 0.15
+# A larger pool would too often hold both an exception and the rule that it qualifies, which hides its loss.
+LARGEST_SHARE = 0.6
+_BITS_WORTH_A_RUN = 0.06
+# From this probability a doubt is worth a direct run: without that one rule, or on the prompt as it is.
+_WORTH_ASKING = 0.35
+# These tests go first, and show the rest how much removal the agent bears.
+_FIRST_TESTS = 12
+# A test gets this many runs beyond those that screen it, and as many again for every two rules that it fails without.
+SPARE_RUNS = 30
 _REFUSED = Fault("pool-refused", "these rules cannot be removed together")
 
 
-def most_runs_per_eval(rules: int, most_removed: int) -> int:
-    """It leaves room to remove each rule twice, and to do that again after a failure."""
-    return SEARCH_RUNS + 4 * math.ceil(rules / most_removed)
+def most_runs_per_test(rules: int, most_removed: int) -> int:
+    return SPARE_RUNS + 3 * math.ceil(rules / most_removed)
 
 
-def _keeps_failing_without(dossier: Dossier, rule_id: str, suspicion: Suspicion) -> bool:
-    """More runs without this one rule would tell nothing new. Only a trial can say what the failures mean."""
-    alone = [run.passed for run in dossier.runs if run.pool == {rule_id}]
-    return alone.count(False) > alone.count(True) + 1 and suspicion.chance_of("unstable") < _CHECK_STABILITY_AT
+def prior_odds(rule_ids: Sequence[str], guessed: set[str], tests: int) -> dict[str, float]:
+    """The fewer the tests, the more rules each is likely to need."""
+    odds = _ODDS_OF_THE_REST / max(min(len(rule_ids), tests / 2), 1)
+    return {rule_id: odds + _ODDS_IF_GUESSED * (rule_id in guessed) for rule_id in rule_ids}
 
 
-def _is_cleared(dossier: Dossier, suspicion: Suspicion) -> bool:
-    return math.fsum(suspicion.chances.values()) < _DOUBT_LEFT and dossier.cleared.issuperset(suspicion.chances)
-
-
-def _may_pass(dossier: Dossier) -> bool:
-    """An eval that fails all of its first screens is left to the search, which asks whether it passes at all."""
-    return len(dossier.runs) < FEWEST_COLOURS or any(run.passed for run in dossier.runs)
-
-
-class Nomination(NamedTuple):
-    dossier: Dossier
-    suspicion: Suspicion
-
-
-@dataclass
-class _Shared:
-    """A pool of the coming round, and the evals that will run on it."""
-
-    pool: Pool
-    members: list[tuple[Dossier, Suspicion, float]] = field(default_factory=list)
-    """Each with the least that the pool must be worth to it."""
-
-
-@dataclass
 class Search:
-    lab: Lab
-    scheduler: Scheduler
-    rules: Sequence[Rule]
-    """The rules that were open when the search began."""
-    most_removed: int
-    closed: set[str] = field(default_factory=set)
-    """The rules that no pool removes any more."""
-    _uses: Counter[Pool] = field(default_factory=Counter)
+    def __init__(self, lab: Lab, rules: Sequence[Rule], beliefs: Sequence[Belief]) -> None:
+        self.lab = lab
+        self.beliefs = {belief.eval_id: belief for belief in beliefs}
+        self.nominees: list[tuple[str, str]] = []
+        """Rule and eval ids that wait for a trial."""
+        self.unfinished: set[str] = set()
+        """The evals that ran out of runs."""
+        self.weights = [behaviour.weight for behaviour in BEHAVIOURS]
+        self._layouts = layouts_of(rules)
+        self._first = list(beliefs[:: max(len(beliefs) // _FIRST_TESTS, 1)][:_FIRST_TESTS])
+        self._have_all_begun = False
+        self._idle: set[str] = set()
+        self._updated: dict[str, tuple[int, int]] = {}
 
     @property
-    def open_rules(self) -> list[Rule]:
-        return [rule for rule in self.rules if rule.id not in self.closed]
+    def borne(self) -> int | None:
+        """The most rules that the agent bears losing at once, if most tests have shown a limit."""
+        limits = [behaviour.bears for behaviour, weight in zip(BEHAVIOURS, self.weights, strict=True) if weight > 0.5]
+        return max(int(limits[0] * len(self.lab.rules)), 1) if limits and limits[0] < 1 else self.lab.prior.most_removed
 
-    def screen(self, dossiers: Sequence[Dossier], most_pools: int | None = None) -> None:
-        """Run each eval on the pools of one layout, which lack each open rule twice. It skips those that it has met."""
-        count = min(_MOST_LAYOUTS, max(len(dossiers) // _EVALS_PER_LAYOUT, 1))
-        layouts = [deal(self.open_rules, self.most_removed, layout)[:most_pools] for layout in range(count)]
-        # Neighbours get the same layout, since they may have to run together or share an answer.
-        due = {
-            each.eval_id: layouts[place * count // len(dossiers)][len(each.runs) :]
-            for place, each in enumerate(dossiers)
-        }
-        while round_ := [
-            (each, due[each.eval_id].pop(0)) for each in dossiers if due[each.eval_id] and _may_pass(each)
-        ]:
-            self._play(round_)
+    def share_of(self, kind: str) -> float:
+        """Of the suite's tests, as far as is known."""
+        return sum(weight for behaviour, weight in zip(BEHAVIOURS, self.weights, strict=True) if behaviour.kind == kind)
 
-    def nominate(self, dossiers: Sequence[Dossier]) -> dict[str, Nomination]:
-        """Search until no eval has more to do before a trial. Return the nominations by rule id."""
-        nominees: dict[str, Nomination] = {}
-        rule_ids = [rule.id for rule in self.rules]
-        while dossiers and not self.scheduler.stopped_by:
-            wanted: list[tuple[Dossier, Suspicion]] = []
-            for dossier in (each for each in dossiers if not each.trouble):
-                if suspicion := self._take_stock(dossier, rule_ids, nominees):
-                    wanted.append((dossier, suspicion))
-            self._play(self._share(wanted))
-            dossiers = [dossier for dossier, _ in wanted]
-        return nominees
+    def is_idle(self, eval_id: str) -> bool:
+        return eval_id in self._idle
 
-    def check_stability(self, dossiers: Sequence[Dossier]) -> None:
-        self._play([(dossier, Pool()) for dossier in dossiers])
+    def wake(self, eval_id: str | None = None) -> None:
+        """Let a test, or all of them, look again for a run that is worth making."""
+        self._idle -= {eval_id} if eval_id else self._idle
+        self._updated.pop(eval_id or "", None)
 
-    def _take_stock(
-        self, dossier: Dossier, rule_ids: Sequence[str], nominees: dict[str, Nomination]
-    ) -> Suspicion | None:
-        """Make the nominations that are due. Return the eval's beliefs if it needs another run."""
-        while sum(each.dossier is dossier for each in nominees.values()) < _NOMINEES_AT_ONCE:
-            suspicion = suspect(dossier, rule_ids, self.closed | nominees.keys(), len(self.lab.rules))
-            chances = suspicion.chances
-            likeliest = max(chances, key=chances.__getitem__, default=None)
-            if likeliest is None:
-                return None
-            if chances[likeliest] < _NOMINATE_AT and not _keeps_failing_without(dossier, likeliest, suspicion):
-                return suspicion if self._goes_on(dossier, suspicion) else None
-            nominees[likeliest] = Nomination(dossier, suspicion)
-            dossier.tried.add(likeliest)
-            dossier.shaken_by.add(likeliest)
-        return None
-
-    def _goes_on(self, dossier: Dossier, suspicion: Suspicion) -> bool:
-        baseline = Counts.of(dossier.baseline)
-        allowed = most_runs_per_eval(len(self.rules), self.most_removed) + RUNS_PER_DETECTION * len(dossier.detects)
-        unstable, brittle = suspicion.chance_of("unstable"), suspicion.chance_of("brittle")
-        # One that fails on every edit may simply need all the rules of a short prompt. Controls tell which it is.
-        looks_brittle = brittle > unstable and any(run.passed for run in dossier.runs)
-        if unstable + brittle >= _GIVE_UP_AT and (baseline.fails + baseline.lost > 1 or looks_brittle):
-            is_lost = baseline.lost > baseline.fails
-            dossier.trouble = "brittle" if looks_brittle else "errors" if is_lost else "unstable"
-        elif not suspicion.failure and _is_cleared(dossier, suspicion):
-            return False
-        elif dossier.searches >= allowed:
-            dossier.trouble = "unfinished"
-        return not dossier.trouble
-
-    def _share(self, wanted: Sequence[tuple[Dossier, Suspicion]]) -> list[tuple[Dossier, Pool]]:
-        """Give each eval a pool, and use few pools."""
-        on_original, shared = [], list[_Shared]()
-        for dossier, suspicion in wanted:
-            if suspicion.chance_of("unstable") >= _CHECK_STABILITY_AT:
-                on_original.append((dossier, Pool()))
+    def next_round(self, closed: set[str], waiting: set[str]) -> list[Inquiry[None]]:
+        """One run for each test that has use for one. No pool has a `closed` rule, and `waiting` tests sit out."""
+        self._learn_how_tests_behave()
+        self._have_all_begun |= 2 * sum(belief.eval_id in self._idle for belief in self._first) >= len(self._first)
+        shared: list[SharedPool] = []
+        direct: list[tuple[Belief, Pool]] = []
+        layouts = [[rule_id for rule_id in layout if rule_id not in closed] for layout in self._layouts]
+        for belief in self.beliefs.values() if self._have_all_begun else self._first:
+            if belief.eval_id in self._idle or belief.eval_id in waiting:
                 continue
-            own = suspicion.best_pool(self.most_removed)
-            least = _GOOD_ENOUGH * suspicion.worth(own)
-            chosen = max(shared, key=lambda each: suspicion.worth(each.pool), default=None)
-            if not (chosen and suspicion.worth(chosen.pool) > least):
-                chosen = self._widen(shared, own, suspicion, least)
-            chosen.members.append((dossier, suspicion, least))
-        return on_original + [(dossier, each.pool) for each in shared for dossier, _, _ in each.members]
-
-    def _widen(self, shared: list[_Shared], own: Pool, suspicion: Suspicion, least: float) -> _Shared:
-        """Add the rules to a pool whose evals can all bear that, or else to a new one."""
-        for each in shared:
-            wider = each.pool | own
-            askers = [(suspicion, least), *(member[1:] for member in each.members)]
-            if len(wider) <= self.most_removed and all(asker.worth(wider) > floor for asker, floor in askers):
-                each.pool = wider
-                return each
-        shared.append(_Shared(own))
-        return shared[-1]
-
-    def _play(self, round_: Sequence[tuple[Dossier, Pool]]) -> None:
-        """Make one round's runs. An empty pool stands for the original prompt."""
-        pools = dict.fromkeys(pool for _, pool in round_ if pool)
-        # A pool that comes again gets the next repetition, so its runs are new and differ by their jitter.
-        self._uses.update(list(pools))
-        in_order = {pool: [rule.id for rule in self.rules if rule.id in pool] for pool in pools}
-        variants = {pool: self.lab.without(rule_ids, "pool") for pool, rule_ids in in_order.items()}
-
-        def run(dossier: Dossier, pool: Pool) -> Inquiry[None]:
-            dossier.searches += 1
-            if not pool:
-                dossier.baseline += yield [Run(self.lab.baseline, dossier.eval_id, 1 + len(dossier.baseline))]
-            elif variant := variants[pool]:
-                [outcome] = yield [Run(variant, dossier.eval_id, self._uses[pool])]
-                dossier.runs.append(PooledRun(pool, variant.label, outcome))
+            wish = self._wish(belief, layouts[len(shared) % len(layouts)])
+            if wish is None:
+                self._idle.add(belief.eval_id)
+            elif wish.candidates:
+                share(shared, wish, self._most_removed(belief))
             else:
-                dossier.runs.append(PooledRun(pool, "", Outcome.lost(dossier.eval_id, _REFUSED)))
+                direct.append((belief, wish.pool))
+        runs = direct + [(wish.belief, group.pool) for group in shared for wish, _ in group.members]
+        if not (runs or self._have_all_begun):
+            self._have_all_begun = True
+            return self.next_round(closed, waiting)
+        return [self._run(belief, pool) for belief, pool in runs]
 
-        self.scheduler.run([run(dossier, pool) for dossier, pool in round_])
+    def _learn_how_tests_behave(self) -> None:
+        """The prior counts for as much as a third of the first tests."""
+        seen = [belief.behaviours for belief in self.beliefs.values() if belief.runs and belief.behaviours]
+        prior = _FIRST_TESTS / 3
+        totals = [
+            prior * behaviour.weight + sum(row[place] for row in seen) for place, behaviour in enumerate(BEHAVIOURS)
+        ]
+        self.weights = [total / sum(totals) for total in totals]
+
+    def _most_removed(self, belief: Belief) -> int:
+        if belief.eval_id in self.lab.reach.wording_only:
+            return self.lab.most_removed
+        return min(self.lab.most_removed, self.borne or belief.rules, math.ceil(LARGEST_SHARE * belief.rules))
+
+    def _wish(self, belief: Belief, open_rules: Sequence[str]) -> Wish | None:
+        """None when no run is worth making. A wish with no candidates is for just that pool, or for the original."""
+        state = len(belief.runs), len(belief.suspects)
+        if self._updated.get(belief.eval_id) != state:
+            self._updated[belief.eval_id] = state
+            belief.update(self.weights)
+        candidates = [rule_id for rule_id in open_rules if rule_id in belief.odds and rule_id not in belief.settled]
+        if not candidates:
+            return None
+        if self._nominate(belief, candidates):
+            return self._wish(belief, open_rules)
+        limit = self._most_removed(belief)
+        if len(belief.runs) >= most_runs_per_test(belief.rules, limit) + SPARE_RUNS * len(belief.suspects) // 2:
+            self.unfinished.add(belief.eval_id)
+            return None
+        pool, bits = best_pool(belief, candidates, limit)
+        may_detect = belief.probability("steady", "touchy")
+        if bits < _BITS_WORTH_A_RUN:
+            # However unlikely a rule is, a sound test must pass without it before it is said to need none.
+            candidates = [rule_id for rule_id in candidates if rule_id not in belief.cleared]
+            if not candidates or may_detect < _WORTH_ASKING / 2:
+                return None
+            pool, _ = best_pool(belief, candidates, limit)
+        if belief.probability("unstable") >= _WORTH_ASKING:
+            return Wish(belief, Pool(), Pool())
+        likeliest = max(candidates, key=belief.needs.__getitem__)
+        if belief.needs[likeliest] >= _WORTH_ASKING:
+            return Wish(belief, Pool([likeliest]), Pool())
+        return Wish(belief, pool, Pool(candidates))
+
+    def _nominate(self, belief: Belief, candidates: Sequence[str]) -> bool:
+        """A rule is nominated once the test has failed without it alone."""
+        for run in belief.runs:
+            if run.passed or len(run.variant.removed) != 1:
+                continue
+            [rule_id] = run.variant.removed
+            if rule_id in candidates and (belief.needs[rule_id] >= _WORTH_ASKING or is_caused_by_variant(run.outcome)):
+                belief.suspects.add(rule_id)
+                belief.settled.add(rule_id)
+                self.nominees.append((rule_id, belief.eval_id))
+                return True
+        return False
+
+    def _run(self, belief: Belief, pool: Pool) -> Inquiry[None]:
+        earlier = sum(run.variant.removed == pool for run in belief.runs)
+        variant = self.lab.without(pool)
+        if variant is None:
+            belief.observe(PooledRun(Variant({}, "refused", removed=pool), Outcome.lost(belief.eval_id, _REFUSED)))
+            return
+        [outcome] = yield [Run(variant, belief.eval_id, 1 + earlier)]
+        # A trial may have brought this very run in the meantime.
+        if pool or len(belief.baseline) == earlier:
+            belief.observe(PooledRun(variant, judged_by_score(outcome, belief.usual_score) if pool else outcome))

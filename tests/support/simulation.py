@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from types import SimpleNamespace
 
+from causeval.errors import Fault
 from causeval.extractor.extract import extract
 from causeval.model.config import Causal, Config
 from causeval.model.evals import Outcome
 from causeval.model.knowledge import Prior
+from causeval.model.reach import Reach
 from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline.mutations import ProjectMutations
@@ -29,14 +31,19 @@ def sentence(number):
 class Suite:
     rules: int
     evals: dict[str, Callable[[str], float]] = field(default_factory=dict)
-    """Each eval's chance of passing on a prompt's text."""
+    """Each eval's chance of passing on a prompt's text, or the fault that it meets."""
     links: dict[int, list[str]] = field(default_factory=dict)
     declares: bool = True
     """Whether the links are declared, or only guessed."""
+    scored: tuple[str, ...] = ()
+    """The evals that always pass, and whose function gives a score."""
+    reach: Reach = field(default_factory=Reach)
+    text: str = ""
+    """The prompt, if it is not a plain list of the rules."""
 
     @property
     def prompt(self):
-        return "".join(f"- {sentence(number)}\n" for number in range(self.rules))
+        return self.text or "".join(f"- {sentence(number)}\n" for number in range(self.rules))
 
     def add(self, chance, *linked_rules):
         name = f"e{len(self.evals)}"
@@ -74,8 +81,18 @@ class SimulatedRunner(Runner):
     def run(self, prompts, eval_ids, repetition):
         self.calls += 1
         [text] = prompts.values()
-        passed = [self._draw(text, eval_id, repetition) < self._suite.evals[eval_id](text) for eval_id in eval_ids]
-        return [Outcome(eval_id, "pass" if each else "fail") for eval_id, each in zip(eval_ids, passed, strict=True)]
+        return [self._outcome(text, eval_id, repetition) for eval_id in eval_ids]
+
+    def is_scored(self, eval_id):
+        return eval_id in self._suite.scored
+
+    def _outcome(self, text, eval_id, repetition):
+        chance = self._suite.evals[eval_id](text)
+        if isinstance(chance, Fault):
+            return Outcome.lost(eval_id, chance)
+        if self.is_scored(eval_id):
+            return Outcome(eval_id, "pass", score=chance)
+        return Outcome(eval_id, "pass" if self._draw(text, eval_id, repetition) < chance else "fail")
 
     def _draw(self, *run):
         """A run's luck does not depend on the runs before it, so two procedures can be compared on the same luck."""
@@ -102,7 +119,7 @@ def verify(suite, seed=0, **options):
     return conclusions.results, scheduler.executions
 
 
-def experiment(suite, seed=0, diagnose=False, share=None, prior=None, batches=False, **causal):
+def experiment(suite, seed=0, diagnose=False, share=None, prior=None, batches=False, on_verdict=None, **causal):
     """The conclusions, and the scheduler that made the runs."""
     settings = Causal(**causal)
     files = [parse_prompt("prompt.md", suite.prompt)]
@@ -118,9 +135,14 @@ def experiment(suite, seed=0, diagnose=False, share=None, prior=None, batches=Fa
         settings=settings,
         declaring={name for names in suite.links.values() for name in names if suite.declares},
         diagnose=diagnose,
+        reach=suite.reach,
         prior=prior or Prior(),
     )
     runner = SimulatedRunner(suite, seed)
     runner.batches |= batches
-    scheduler = Scheduler(runner, InOrder(), jobs=1)
-    return conduct(lab, scheduler), scheduler
+    # With batches, all that can run side by side does, so each turn of the scheduler that made a call is one round.
+    runner.rounds = set()
+    scheduler = Scheduler(
+        runner, InOrder(), 10**6 if batches else 1, progress=lambda *_: runner.rounds.add(runner.calls)
+    )
+    return conduct(lab, scheduler, on_verdict), scheduler

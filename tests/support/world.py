@@ -28,12 +28,15 @@ class Shape:
     """With more than this share of the rules gone, every test passes a tenth as often."""
     role: float = 1
     """Without the first rule, every test passes this much as often."""
+    touchy: float = 0
+    """The share of steady tests that fail on 3 in 10 sets of removed rules, always the same ones."""
     redundant: int = 0
     """Pairs of unprotected rules. Two tests fail when both of a pair are gone."""
 
 
 USUAL = Shape()
 HAZARDS = {
+    "A quarter of the tests are touchy": Shape(touchy=0.25),
     "A removal hides the loss of an exception": Shape(masked=0.3),
     "Noisier tests": Shape(rates=(1, 0.98, 0.95, 0.9), leaks=(0, 0.1, 0.2, 0.3)),
     "A fifth of tests follow the prompt's length": Shape(length=0.2),
@@ -41,6 +44,7 @@ HAZARDS = {
     "Every test needs the first rule": Shape(role=0.1),
     "The first rule shakes every test and breaks none": Shape(role=0.7),
     "Five pairs of redundant rules": Shape(redundant=5),
+    "20 rules, 12 tests": Shape(rules=20, tests=12),
     "500 rules, 200 tests": Shape(rules=500, tests=200),
 }
 
@@ -54,6 +58,7 @@ class Case:
     needs: dict[int, float] = field(default_factory=dict)
     """For each rule that it needs, the share of its passes that remains without it."""
     pairs: list[set[int]] = field(default_factory=list)
+    is_touchy: bool = False
     guesses: set[int] = field(default_factory=set)
 
 
@@ -89,6 +94,8 @@ class World:
             pair = {spare.pop(), spare.pop()}
             for test in self._random.sample(steady, 2):
                 test.pairs.append(pair)
+        for test in self._random.sample(steady, round(shape.touchy * len(steady))):
+            test.is_touchy = True
 
     def _draw_tests(self):
         count, rates = self.shape.tests, {"flaky": (0.3, 0.5, 0.7), "broken": (0,), "brittle": (1,)}
@@ -132,7 +139,14 @@ class World:
         """The test's chance of passing on this text of the prompt."""
         if self.tests[test_id].kind == "brittle" and text.strip() != self.prompt.strip():
             return float(random.Random(f"{self.seed} {test_id} {text.strip()}").random() < 0.5)
-        return self.rate(test_id, set(range(self.shape.rules)) - rules_in(text))
+        gone = set(range(self.shape.rules)) - rules_in(text)
+        if (
+            gone
+            and self.tests[test_id].is_touchy
+            and random.Random(f"{self.seed} {test_id} {sorted(gone)}").random() < 0.3
+        ):
+            return 0
+        return self.rate(test_id, gone)
 
     def truth(self):
         """For each rule that is really covered, the tests that detect its removal."""

@@ -1,18 +1,11 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from causeval.model.config import Causal
-from causeval.verifier.counts import Counts
-from causeval.verifier.stopping import Limits, decide
 from tests.support import mixes, simulation
 from tests.support.model_server import error, obedient
 from tests.support.project import EVALS, PROMPT, SECRET_RULE
 from tests.support.simulation import Suite, needing, steady
 
-LIMITS = Limits.of(Causal())
 COVERED = "causally-covered"
-counts = st.builds(Counts, st.integers(0, 8), st.integers(0, 8), st.integers(0, 3))
 
 
 def suite_of(rules, *evals):
@@ -24,28 +17,6 @@ def suite_of(rules, *evals):
 
 def classes(results):
     return [result.classification for result in results]
-
-
-@given(counts, counts)
-def test_a_detection_meets_the_thresholds_even_if_every_lost_mutant_run_passed(baseline, mutant):
-    if decide(baseline, mutant, LIMITS) == "detects":
-        assert min(baseline.runs, mutant.runs) >= 2
-        assert baseline.rate >= 0.8
-        assert baseline.rate - mutant.lost_as(True).rate >= 0.5 - 1e-9
-
-
-@given(
-    st.randoms(), st.integers(2, 5), st.integers(2, 14), st.sampled_from([0.5, 0.8, 1]), st.sampled_from([0.2, 0.5, 1])
-)
-def test_sampling_always_ends_within_its_limits(chance, least, most, floor, effect):
-    settings = Causal(
-        runs_per_eval=least, max_runs_per_eval=most, minimum_baseline_pass_rate=floor, minimum_detection_effect=effect
-    )
-    sides = {"baseline": Counts(), "mutant": Counts()}
-    while (step := decide(*sides.values(), Limits.of(settings))) in sides:
-        sides[step] += chance.choice([Counts(passes=1)] * 4 + [Counts(fails=1)] * 3 + [Counts(lost=1)])
-    assert all(side.runs + side.lost <= max(least, most) for side in sides.values())
-    assert step == "errors" or all(side.runs >= least for side in sides.values())
 
 
 def test_bystanders_neither_hide_a_detector_nor_cost_more_than_a_run():

@@ -1,13 +1,8 @@
 """The pooled method on simulated suites whose evals declare nothing."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from causeval.extractor.extract import extract
 from causeval.model.knowledge import Prior
-from causeval.prompts.loading import parse_prompt
-from causeval.verifier.pools import deal
 from tests.support.simulation import Suite, brittle, experiment, needing, sentence, steady
 from tests.support.world import Shape, World, rules_in
 
@@ -22,15 +17,6 @@ def undeclared(rules, *chances):
 def detectors(suite, seed=0, **options):
     conclusions, _ = experiment(suite, seed, method="pooled", **options)
     return {rule: result.killed_by for rule, result in enumerate(conclusions.results) if result.killed_by}
-
-
-@settings(max_examples=40)
-@given(st.integers(1, 30), st.integers(2, 30), st.integers(0, 2))
-def test_each_rule_is_in_two_pools_and_no_pool_passes_the_limit(count, most_removed, layout):
-    rules = extract([parse_prompt("prompt.md", Suite(count).prompt)]).rules
-    pools = deal(rules, most_removed, layout)
-    assert max(map(len, pools)) <= most_removed
-    assert {sum(rule.id in pool for pool in pools) for rule in rules} == {2}
 
 
 def test_needed_rules_are_found_with_no_link_and_nothing_else_is_credited():

@@ -23,7 +23,6 @@ from causeval.reports.overview import some
 from causeval.suites.watching.sightings import Sightings
 from causeval.verifier.experiment import Conclusions
 from causeval.verifier.lab import Lab
-from causeval.verifier.methods import METHODS
 
 
 class LockKeeper:
@@ -41,7 +40,7 @@ class LockKeeper:
 
     def forecast(self, found: Snapshot, diagnose: bool) -> Prior:
         """What the run is likely to start from, as far as that is known before the suite is watched."""
-        if self._lock is None or not METHODS[self._project.config.causal.method].reads_prior or self._options.rules:
+        if self._lock is None or self._project.config.causal.method == "fixed" or self._options.rules:
             return Prior()
         return Recall(self._lock, self._project, found, Sightings()).prior(diagnose, None)
 
@@ -51,7 +50,7 @@ class LockKeeper:
             return self._prior
         rotation = int(self._project.started_at.timestamp() * 1000) if self._may_rotate else None
         prior = self._recall.prior(lab.diagnose, rotation)
-        if not METHODS[lab.settings.method].reads_prior:
+        if lab.settings.method == "fixed":
             prior = replace(prior, settled=frozenset())
         self._prior = forgetting(prior, lab.selected) if self._options.rules else prior
         return self._prior

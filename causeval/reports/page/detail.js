@@ -5,7 +5,8 @@ const LISTED_LINKS = 50;
 const STATUS_WORDS = { pass: "pass", fail: "fail", "no-evidence": "no evidence" };
 const SIDE_WORDS = {
   pooled: ["Pooled runs", "This rule was removed together with others. A pass shows that the eval needs none of them."],
-  control: ["Controls", "Something else was changed. An eval that fails here too is not specific to this rule."],
+  control: ["Trial, with the rule", "Something else was changed. An eval that fails here too is not specific to this rule."],
+  trial: ["Trial, with the rule changed", "Something else was changed too. A coin picked this arm or the other."],
   recheck: ["Recheck", "The original and the changed prompt in turn. A failure that follows a pass is not one long outage."],
   diagnosis: ["Diagnosis runs", "Further changes, made to explain the miss. They never alter the verdict."],
 };

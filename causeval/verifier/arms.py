@@ -1,0 +1,109 @@
+"""The arms of a trial of a rule. Both get the same unrelated edit, which is new for each run."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from random import Random
+
+from causeval.model.mutant import Mutant, Refusal
+from causeval.verifier.lab import Lab, Subject
+from causeval.verifier.runs import Variant
+from causeval.verifier.trial import Arms
+
+SHORT_PROMPT = 8
+"""With fewer rules than this, the loss of one more is no small edit, so a neutral remark stands in."""
+ENOUGH_SPARE = 6
+"""A trial wants this many rules to draw from. It makes do with half as many."""
+
+
+@dataclass
+class RuleArms(Arms):
+    lab: Lab
+    rule_ids: Sequence[str]
+    mutant: Mutant
+    spare: Sequence[str]
+    """The rules that a run may lack besides. With none, a remark is added."""
+    anchors: Sequence[str]
+    """The rules that a remark may follow."""
+    is_reversed: bool = False
+    _suspects: set[str] = field(default_factory=set)
+    _drawn: set[frozenset[str]] = field(default_factory=set)
+
+    def reversed(self) -> "RuleArms":
+        """For a trial of whether the test does better after the change."""
+        return replace(self, before=self.after, after=self.before, is_reversed=True)
+
+    def note_failed_control(self, variant: Variant) -> None:
+        # The test may need one of these rules, and then it would go on failing on both arms.
+        self._suspects |= variant.removed
+
+    def draw(self, random: Random, number: int) -> tuple[Variant, Variant]:
+        kept, changed = self._without_spare_rules(random, number) or self._with_a_remark(number)
+        return (changed, kept) if self.is_reversed else (kept, changed)
+
+    def _without_spare_rules(self, random: Random, number: int) -> tuple[Variant, Variant] | None:
+        """One arm lacks the rule, the other a spare one in its place, and both lack one or two more."""
+        lab, size = self.lab, len(self.rule_ids)
+        shared = min(1 + (len(self.spare) >= 2 * ENOUGH_SPARE), lab.most_removed - size)
+        if shared < 1 or len(self.spare) <= shared + size:
+            return None
+        trusted = [rule_id for rule_id in self.spare if rule_id not in self._suspects]
+        drawn = random.sample(trusted if len(trusted) > 2 * shared + size else self.spare, shared + size)
+        pools = drawn, [*drawn[:shared], *self.rule_ids]
+        # Few spare rules soon give the same text again, which a cache could answer, so a remark is added then.
+        is_new = self._drawn.isdisjoint(map(frozenset, pools))
+        self._drawn.update(map(frozenset, pools))
+        anchors = [] if is_new else [rule_id for rule_id in self.anchors if rule_id not in drawn]
+        try:
+            mutants = [(pool, lab.mutations.remove(*pool)) for pool in pools]
+            kept, changed = (
+                _remarked(lab.variant_without(pool, mutant), mutant, number, anchors) for pool, mutant in mutants
+            )
+        except Refusal:
+            return None
+        return kept, changed
+
+    def _with_a_remark(self, number: int) -> tuple[Variant, Variant]:
+        kept, changed = (self.after, self.before) if self.is_reversed else (self.before, self.after)
+        with suppress(Refusal):
+            original = _remarked(kept, self.lab.mutations.remove(), number, self.anchors)
+            return original, _remarked(changed, self.mutant, number, self.anchors)
+        return kept, changed
+
+
+def _remarked(variant: Variant, mutant: Mutant, number: int, anchors: Sequence[str]) -> Variant:
+    if not anchors:
+        return variant
+    texts = mutant.with_remark(number, anchors[-number % len(anchors)]).texts
+    return replace(variant, source=texts, label=f"{variant.label}, with remark {number}")
+
+
+def rule_arms(lab: Lab, rule_ids: Sequence[str], eval_ids: Sequence[str], needed: Collection[str] = ()) -> RuleArms:
+    """The arms for removing these rules. The tests may need those in `needed`. Raises Refusal as the mutator does."""
+    mutant = lab.mutations.remove(*rule_ids)
+    others = [rule_id for rule_id in lab.reached_by(eval_ids) if rule_id not in rule_ids]
+    spare, anchors = _spare_rules(lab, others, needed), others if lab.settings.jitter else ()
+    return RuleArms(lab.baseline, lab.variant_without(rule_ids, mutant), lab, rule_ids, mutant, spare, anchors)
+
+
+def mutant_arms(lab: Lab, rule_id: str, eval_ids: Sequence[str], mutant: Mutant, label: str) -> RuleArms:
+    """The arms for a change other than a removal, such as an inversion. They differ from run to run by a remark."""
+    anchors = [other for other in lab.reached_by(eval_ids) if other != rule_id and lab.settings.jitter]
+    return RuleArms(lab.baseline, lab.variant(mutant.texts, label), lab, [rule_id], mutant, (), anchors)
+
+
+def subject_arms(lab: Lab, subject: Subject, eval_id: str, needed: Collection[str]) -> RuleArms:
+    """The arms for the mutation that the config chose."""
+    assert subject.mutant
+    if lab.settings.mutation_type == "removal":
+        return rule_arms(lab, [subject.rule.id], [eval_id], needed)
+    return mutant_arms(lab, subject.rule.id, [eval_id], lab.mutations.mutate(subject.rule), subject.mutant.label)
+
+
+def _spare_rules(lab: Lab, others: Sequence[str], needed: Collection[str]) -> list[str]:
+    """Of the other rules that the tests send, those that a run may lack. High-risk ones stay if they can."""
+    spare = [rule_id for rule_id in others if rule_id not in needed]
+    if not lab.settings.controls or len(others) + 1 < SHORT_PROMPT or len(spare) < ENOUGH_SPARE // 2:
+        return []
+    low_risk = [rule_id for rule_id in spare if not lab.rule(rule_id).is_high_risk]
+    return low_risk if len(low_risk) >= 2 * ENOUGH_SPARE else spare

@@ -1,0 +1,200 @@
+"""One test's belief over the rules that it needs, and over how it behaves otherwise. It only steers the search.
+
+A run fails if it lacks a needed rule, or else by the test's own behaviour. A pass counts against each rule of its pool
+separately, and rules that were in the same failed pools are alike, so the work grows only linearly with the rules.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from causeval.model.evals import Outcome
+from causeval.verifier.runs import Variant
+
+Kind = Literal["steady", "touchy", "brittle", "unstable"]
+
+
+class Behaviour(NamedTuple):
+    """How a test does when it lacks no rule that it needs. Only a steady or a touchy one can detect anything."""
+
+    kind: Kind
+    weight: float
+    on_original: float
+    on_edits: float
+    bears: float = 1
+    """It mostly fails when more than this share of the rules is gone."""
+    fades: bool = False
+
+    def pass_rate(self, removed: int, rules: int) -> float:
+        if not removed:
+            return self.on_original
+        # One rule is a large share of a short prompt, but a failure without it alone is that rule's doing.
+        share = (removed - 1) / rules
+        return max(self.on_edits * (share <= self.bears) * (1 - 2 * share * self.fades), min(self.on_edits, 0.08))
+
+
+BEHAVIOURS = (
+    Behaviour("steady", 0.52, 0.995, 0.995),
+    Behaviour("steady", 0.3, 0.94, 0.94),
+    Behaviour("steady", 0.02, 0.97, 0.97, fades=True),
+    Behaviour("steady", 0.01, 0.97, 0.97, bears=0.25),
+    Behaviour("steady", 0.005, 0.97, 0.97, bears=0.1),
+    Behaviour("touchy", 0.025, 0.98, 0.68),
+    Behaviour("brittle", 0.02, 0.99, 0.45),
+    Behaviour("unstable", 0.06, 0.55, 0.55),
+    Behaviour("unstable", 0.04, 0.03, 0.03),
+)
+_CAN_DETECT = [behaviour.kind in ("steady", "touchy") for behaviour in BEHAVIOURS]
+# A test passes this often without a rule that it needs. One that has done so once is of the kind that often does.
+LUCKY_PASS = 0.06
+_LUCKY_AGAIN = 0.2
+# The more rules a run lacks, the likelier one of them hides the loss of another.
+_HIDDEN_LOSS = 0.15
+# The work can double with each failure, so older ones than these are put down to the test's behaviour.
+_MOST_FAILURES = 10
+
+
+class PooledRun(NamedTuple):
+    variant: Variant
+    outcome: Outcome
+
+    @property
+    def passed(self) -> bool:
+        """A lost run is no pass: a missing rule may cut answers off."""
+        return self.outcome.status == "pass"
+
+
+@dataclass
+class Belief:
+    eval_id: str
+    odds: dict[str, float]
+    """For each rule that it may need, the odds of that before its failures are counted."""
+    rules: int
+    """How many rules the test sends."""
+    cleared: set[str] = field(default_factory=set)
+    """The rules without which it has passed."""
+    runs: list[PooledRun] = field(default_factory=list)
+    suspects: set[str] = field(default_factory=set)
+    """The rules without which alone it fails. They explain the failures of their pools, and are in no more."""
+    settled: set[str] = field(default_factory=set)
+    """The rules that its search no longer asks about: they have had or await a trial, or the user rejects the link."""
+    detects: set[str] = field(default_factory=set)
+    refuted: set[str] = field(default_factory=set)
+    """The rules that a trial did not show it to detect."""
+    needs_a_section: bool = False
+    usual_score: float = -math.inf
+    """For a test whose result is a score, a lower one counts as a failure."""
+    needs: dict[str, float] = field(default_factory=dict)
+    """This and the next are what `update` works out: the probability that it needs each rule."""
+    behaviours: Sequence[float] = ()
+    _evidence_of_passes: float = 1
+    _rates: dict[int, tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def baseline(self) -> list[Outcome]:
+        return [run.outcome for run in self.runs if not run.variant.removed]
+
+    def probability(self, *kinds: Kind) -> float:
+        return sum(
+            share for share, behaviour in zip(self.behaviours, BEHAVIOURS, strict=False) if behaviour.kind in kinds
+        )
+
+    def observe(self, run: PooledRun) -> None:
+        self.runs.append(run)
+        if not run.passed:
+            return
+        pool = run.variant.removed
+        leak = self._leak(len(pool))
+        for rule_id in sorted(pool & self.odds.keys()):
+            before = self.odds[rule_id]
+            self.odds[rule_id] *= max(leak, _LUCKY_AGAIN) if rule_id in self.cleared else leak
+            self._evidence_of_passes *= (1 + self.odds[rule_id]) / (1 + before)
+        self.cleared |= pool
+
+    def _leak(self, removed: int) -> float:
+        return LUCKY_PASS + _HIDDEN_LOSS * (removed - 1) / self.rules
+
+    def update(self, weights: Sequence[float]) -> None:
+        """`weights` says how common each behaviour is in this suite."""
+        runs = [run for run in self.runs if run.passed or run.variant.removed.isdisjoint(self.suspects)]
+        failures = [run for run in runs if run.variant.removed and not run.passed][-_MOST_FAILURES:]
+        counted = set(map(id, failures))
+        others = [(len(run.variant.removed), run.passed) for run in runs if id(run) not in counted]
+        weights = [
+            weight
+            * (self._evidence_of_passes if can_detect else not self.detects)
+            * math.prod(abs((not passed) - behaviour.pass_rate(size, self.rules)) for size, passed in others)
+            for weight, behaviour, can_detect in zip(weights, BEHAVIOURS, _CAN_DETECT, strict=True)
+        ]
+        pools = [run.variant.removed for run in failures]
+        # A pattern has a bit for each failure. A rule's says which of them it would explain.
+        patterns = dict.fromkeys(self.odds, 0)
+        for place, pool in enumerate(pools):
+            for rule_id in pool & patterns.keys():
+                patterns[rule_id] |= 1 << place
+        priors = _explained_together(patterns, self.odds)
+        likelihoods = self._likelihoods(priors, [len(pool) for pool in pools], weights)
+        shares = [
+            sum(prior * likelihoods[pattern][place] for pattern, prior in priors.items())
+            if can_detect
+            else likelihoods[0][place]
+            for place, can_detect in enumerate(_CAN_DETECT)
+        ]
+        total = sum(shares) or 1
+        detecting = {pattern: sum(_of_detectors(row)) / total for pattern, row in likelihoods.items()}
+        gains = {
+            own: sum(prior * detecting[pattern | own] for pattern, prior in priors.items())
+            for own in set(patterns.values())
+        }
+        self.needs = {rule_id: odds / (1 + odds) * gains[patterns[rule_id]] for rule_id, odds in self.odds.items()}
+        self.behaviours, self._rates = [share / total for share in shares], {}
+
+    def _likelihoods(
+        self, patterns: Collection[int], sizes: Sequence[int], weights: Sequence[float]
+    ) -> dict[int, list[float]]:
+        """For each behaviour, its weight times the probability of the failures, if needed rules explain a pattern."""
+        rows = {pattern: list(weights) for pattern in patterns}
+        for place, size in enumerate(sizes):
+            rates = [behaviour.pass_rate(size, self.rules) for behaviour in BEHAVIOURS]
+            fails = [1 - rate for rate in rates], [1 - rate * self._leak(size) for rate in rates]
+            for pattern, row in rows.items():
+                row[:] = map(float.__mul__, row, fails[pattern >> place & 1])
+        return rows
+
+    def bits(self, need: float, size: int) -> float:
+        """What a run would tell, if its pool has this size and this probability of holding a needed rule."""
+        if size not in self._rates:
+            rates = [
+                share * behaviour.pass_rate(size, self.rules)
+                for share, behaviour in zip(self.behaviours, BEHAVIOURS, strict=True)
+            ]
+            detecting = sum(_of_detectors(rates)) / (sum(_of_detectors(self.behaviours)) or 1)
+            self._rates[size] = sum(rates), detecting * self._leak(size)
+        (if_spared, if_hit), need = self._rates[size], min(need, 1)
+        overall = _entropy(need * if_hit + (1 - need) * if_spared)
+        return overall - need * _entropy(if_hit) - (1 - need) * _entropy(if_spared)
+
+
+def _explained_together(patterns: Mapping[str, int], odds: Mapping[str, float]) -> dict[int, float]:
+    """For each pattern, the prior probability that the needed rules explain just those failures."""
+    none_needed: defaultdict[int, float] = defaultdict(lambda: 1)
+    for rule_id, pattern in patterns.items():
+        none_needed[pattern] /= 1 + odds[rule_id]
+    priors = {0: 1.0}
+    for own, probability in none_needed.items():
+        joined: defaultdict[int, float] = defaultdict(float)
+        for pattern, prior in priors.items():
+            joined[pattern] += prior * probability
+            joined[pattern | own] += prior * (1 - probability)
+        priors = joined
+    return priors
+
+
+def _of_detectors(by_behaviour: Sequence[float]) -> list[float]:
+    return [value for value, can_detect in zip(by_behaviour, _CAN_DETECT, strict=True) if can_detect]
+
+
+def _entropy(probability: float) -> float:
+    return -sum(share * math.log2(share) for share in (probability, 1 - probability) if share > 0)

@@ -1,0 +1,290 @@
+"""The `pooled` and `adaptive` methods: choose the pairs of rule and test that get a trial.
+
+Known detectors go first, then declared links, then what the search nominates, and last each rule's likeliest test.
+`adaptive` differs only in that it takes guessed links as it takes declared ones.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from causeval.model.config import Causal
+from causeval.model.evals import Outcome
+from causeval.model.knowledge import Knowledge
+from causeval.verifier.arms import ENOUGH_SPARE, SHORT_PROMPT, subject_arms
+from causeval.verifier.belief import Belief, PooledRun
+from causeval.verifier.lab import Lab, Subject
+from causeval.verifier.remembering import knowledge_of, known_evals, set_priors
+from causeval.verifier.runs import Inquiry, Rounds, Run, side_by_side
+from causeval.verifier.scheduler import Scheduler
+from causeval.verifier.scores import judged_by_score, usual_score
+from causeval.verifier.search import Search
+from causeval.verifier.trial import Standard, TrialResult, TrialRun, hold_trial
+
+# Evals with `covers` seldom hide a link, so only this many of them are searched.
+DECLARING_EVALS = 12
+# Each trial is a chance of a false positive, so a rule gets only this many from the search. Once as many tests have
+# fallen a little without it, it stays in every pool.
+TRIALS_PER_RULE = 6
+_SMALL_DROPS = 3
+# The usual score is the median of this many runs.
+SCORE_RUNS = 3
+
+
+def pools_guesses(settings: Causal) -> bool:
+    """Whether guessed links are tried in pools. If not, each is tried on its rule's own mutant."""
+    return settings.method == "pooled" and settings.mutation_type == "removal" and settings.discover
+
+
+class Investigation:
+    def __init__(self, lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject]) -> None:
+        self.lab, self.scheduler = lab, scheduler
+        self.subjects = {subject.rule.id: subject for subject in subjects}
+        self.beliefs = {eval_id: Belief(eval_id, {}, len(lab.reached_by([eval_id])) or 1) for eval_id in lab.eval_ids}
+        self.search = Search(lab, [], [])
+        self.held = set(lab.prior.held)
+        self._standard = Standard.of(lab.settings)
+        self._scored = [eval_id for eval_id in lab.eval_ids if scheduler.runner.is_scored(eval_id)]
+        self._nominations: Counter[str] = Counter()
+        self._linked_rules: dict[str, set[str]] = {eval_id: set() for eval_id in lab.eval_ids}
+        for rule_id, eval_ids in (*lab.links.items(), *lab.prior.detectors.items()):
+            for eval_id in self._linked_rules.keys() & eval_ids:
+                self._linked_rules[eval_id].add(rule_id)
+        self._needed_by_some = set(lab.prior.detectors) | self.held
+
+    def carry_out(self) -> None:
+        self._take_baselines()
+        self._for_each(self._recheck, list(filter(self._known_detectors, self.unprotected())))
+        self._for_each(self._try_links, list(filter(self._direct_links, self._unsettled())))
+        if self.lab.settings.discover:
+            self._search()
+        self._for_each(self._try_likeliest, self._unsettled())
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return Knowledge(
+            {rule_id: subject.detectors for rule_id, subject in self.subjects.items() if subject.detectors},
+            knowledge_of(self.beliefs.values(), self.lab.prior),
+            frozenset(self.held),
+            self.search.borne,
+        )
+
+    def unprotected(self) -> list[Subject]:
+        return [subject for subject in self.subjects.values() if not subject.detectors]
+
+    def _unsettled(self) -> list[Subject]:
+        return [subject for subject in self.unprotected() if subject.rule.id not in self.lab.prior.settled]
+
+    def _take_baselines(self) -> None:
+        for outcome in self.scheduler.runner.listing_run:
+            if outcome.eval_id in self.beliefs and outcome.eval_id not in self._scored:
+                self.beliefs[outcome.eval_id].observe(PooledRun(self.lab.baseline, outcome))
+
+        def find_usual_score(belief: Belief) -> Inquiry[None]:
+            for outcome in (yield [Run(self.lab.baseline, belief.eval_id, 1 + run) for run in range(SCORE_RUNS)]):
+                belief.observe(PooledRun(self.lab.baseline, outcome))
+            belief.usual_score = usual_score(belief.baseline)
+
+        if self.subjects:
+            self.scheduler.run([find_usual_score(self.beliefs[eval_id]) for eval_id in self._scored])
+
+    def _for_each(self, inquire: Callable[[Subject], Inquiry[None]], subjects: Sequence[Subject]) -> None:
+        """The rules go at their own pace, and beliefs change only afterwards, so that timing changes no verdict."""
+        before = [len(subject.trials) for subject in subjects]
+        self.scheduler.run([inquire(subject) for subject in subjects])
+        for subject, count in zip(subjects, before, strict=True):
+            for result in subject.trials[count:]:
+                self._learn(subject, result)
+
+    def _known_detectors(self, subject: Subject) -> list[str]:
+        return [eval_id for eval_id in self.lab.prior.detectors.get(subject.rule.id, ()) if eval_id in self.beliefs]
+
+    def _recheck(self, subject: Subject) -> Inquiry[None]:
+        detectors = self._known_detectors(subject)
+        if subject.rule.id not in self.lab.prior.touched:
+            short = yield from self._hold(subject, detectors[0], self._standard.short(), "short")
+            if short.detects:
+                self.lab.record(subject, short)
+                return
+        # It has detected before, so a lucky pass or two are no reason to give up.
+        patient = replace(self._standard, hopeless=self._standard.hopeless**2)
+        for eval_id in detectors:
+            if not subject.detectors:
+                yield from self._try(subject, eval_id, patient)
+
+    def _direct_links(self, subject: Subject) -> list[str]:
+        is_pooling = pools_guesses(self.lab.settings)
+        return [
+            eval_id for eval_id in subject.untried(subject.linked) if eval_id in self.lab.declaring or not is_pooling
+        ]
+
+    def _try_links(self, subject: Subject) -> Inquiry[None]:
+        """Each test first gets one run. Those that fail go first, and a detection spares the rest."""
+        eval_ids = self._direct_links(subject)
+        failing: list[str] = []
+        if len(eval_ids) > 1:
+            assert subject.mutant
+            outcomes = yield [Run(subject.mutant, eval_id, 1) for eval_id in eval_ids]
+            failing = [outcome.eval_id for outcome in outcomes if not self._passed(outcome)]
+            subject.passed_once = [eval_id for eval_id in eval_ids if eval_id not in failing]
+        for eval_id in failing:
+            yield from self._try(subject, eval_id)
+            if subject.detectors or subject.is_blocked:
+                return
+        yield from side_by_side([self._try(subject, eval_id) for eval_id in eval_ids if eval_id not in failing])
+
+    def _try_likeliest(self, subject: Subject) -> Inquiry[None]:
+        """A pool can hide a loss, so a rule is called missed only after a sound test has met its own mutant."""
+        rule_id = subject.rule.id
+        scored = [
+            eval_id
+            for eval_id in self._scored
+            if self.lab.settings.discover
+            and self.lab.may_reach(rule_id, eval_id)
+            and (rule_id, eval_id) not in self.lab.rejected
+            and not (rule_id in self.beliefs[eval_id].cleared and self.beliefs[eval_id].probability("steady") > 0.5)
+        ]
+        candidates = [self.beliefs[eval_id] for eval_id in subject.untried([*subject.linked, *scored])]
+        candidates.sort(key=lambda belief: (belief.probability("steady") < 0.5, -belief.needs.get(rule_id, 0)))
+        for belief in candidates:
+            if subject.detectors or subject.is_blocked or any(trial.verdict == "blind" for trial in subject.trials):
+                return
+            is_one_run_enough = rule_id in belief.cleared and not self.lab.settings.runs_per_eval
+            glance = (yield from self._glance(subject, belief.eval_id)) if is_one_run_enough else None
+            if glance and all(map(self._passed, glance.outcomes("mutant", "baseline"))):
+                self.lab.record(subject, glance)
+            else:
+                yield from self._try(subject, belief.eval_id)
+
+    def _glance(self, subject: Subject, eval_id: str) -> Inquiry[TrialResult]:
+        """One run on each exact version. The verdict holds only if both pass."""
+        assert subject.mutant
+        without, kept = yield [Run(subject.mutant, eval_id, 1), Run(self.lab.baseline, eval_id, 1)]
+        runs = [TrialRun("mutant", subject.mutant, without), TrialRun("baseline", self.lab.baseline, kept)]
+        return TrialResult([eval_id], "blind", runs)
+
+    def _passed(self, outcome: Outcome) -> bool:
+        return judged_by_score(outcome, self.beliefs[outcome.eval_id].usual_score).status == "pass"
+
+    def _try(self, subject: Subject, eval_id: str, standard: Standard | None = None) -> Inquiry[TrialResult]:
+        result = None
+        if eval_id in self.lab.reach.wording_only:
+            # With no model there is no chance to rule out.
+            glance = yield from self._glance(subject, eval_id)
+            if eval_id in self.lab.reach.wording_only and [run.outcome.status for run in glance.runs] == [
+                "fail",
+                "pass",
+            ]:
+                result = replace(glance, verdict="detects")
+        result = result or (yield from self._hold(subject, eval_id, standard or self._expecting(eval_id), "full"))
+        self.lab.record(subject, result)
+        return result
+
+    def _expecting(self, eval_id: str) -> Standard:
+        """The usual standard, but warier where the search has found the suite flaky or the test touchy."""
+        usual = self._standard.assumed
+        flaky = min(max(usual.flaky, self.search.share_of("unstable")), 0.9)
+        touchy = (1 - flaky) * min(max(usual.touchy, self.beliefs[eval_id].probability("touchy", "brittle")), 0.9)
+        return replace(self._standard, assumed=usual._replace(flaky=round(flaky, 2), touchy=round(touchy, 3)))
+
+    def _hold(self, subject: Subject, eval_id: str, standard: Standard, name: str) -> Inquiry[TrialResult]:
+        arms = subject_arms(self.lab, subject, eval_id, self.may_need(eval_id))
+        seed = f"{self.lab.series} {name} {subject.rule.stable_key} {eval_id}"
+        baseline_runs = len(self.beliefs[eval_id].baseline)
+        return hold_trial(arms, [eval_id], standard, seed, eval_id in self._scored, baseline_runs)
+
+    def may_need(self, eval_id: str) -> set[str]:
+        """The rules that a trial of this test had better leave in the prompt."""
+        belief = self.beliefs[eval_id]
+        own = belief.suspects | (belief.odds.keys() - belief.cleared)
+        own |= self._linked_rules[eval_id] - belief.cleared
+        wider = own | self._linked_rules[eval_id] | self._needed_by_some
+        return wider if belief.rules - len(wider) >= ENOUGH_SPARE else own
+
+    def _learn(self, subject: Subject, result: TrialResult) -> None:
+        rule_id, belief = subject.rule.id, self.beliefs[result.eval_ids[0]]
+        for outcome in result.outcomes("baseline")[len(belief.baseline) :]:
+            belief.observe(PooledRun(self.lab.baseline, outcome))
+        belief.settled.add(rule_id)
+        if result.verdict in ("blind", "touchy", "unstable"):
+            belief.suspects.discard(rule_id)
+            belief.odds.pop(rule_id, None)
+        else:
+            belief.suspects.add(rule_id)
+            self._needed_by_some.add(rule_id)
+        for run in result.runs:
+            if run.side in ("control", "trial") and run.variant.removed - {rule_id}:
+                belief.observe(PooledRun(run.variant, run.outcome))
+        if result.detects:
+            belief.detects.add(rule_id)
+            self.held.discard(rule_id)
+        elif result.verdict in ("blind", "unclear", "touchy"):
+            belief.refuted.add(rule_id)
+        if not subject.detectors and sum(trial.verdict == "unclear" for trial in subject.trials) >= _SMALL_DROPS:
+            self.held.add(rule_id)
+        self.search.wake(belief.eval_id)
+
+    def _evals_to_search(self) -> list[Belief]:
+        known = known_evals(self.lab.prior)
+        sound = [
+            belief
+            for eval_id, belief in self.beliefs.items()
+            if belief.detects or eval_id not in known or known[eval_id].steadiness == "steady"
+        ]
+        declaring = [belief for belief in sound if belief.eval_id in self.lab.declaring]
+        left_out = {belief.eval_id for belief in sorted(declaring, key=lambda one: bool(one.detects))[DECLARING_EVALS:]}
+        return [belief for belief in sound if belief.eval_id not in left_out]
+
+    def _search(self) -> None:
+        """Searches and trials go on side by side, in rounds. They learn from each other only between rounds."""
+        if not self.unprotected():
+            return
+        beliefs = self._evals_to_search()
+        set_priors(self.lab, self.unprotected(), beliefs)
+        search = self.search = Search(self.lab, [subject.rule for subject in self.unprotected()], beliefs)
+        rounds: Rounds[TrialResult | None] = Rounds()
+        on_trial: dict[str, str] = {}
+        while True:
+            runs = (
+                [] if self.scheduler.stopped_by else search.next_round(self._closed(on_trial), self._waiting(on_trial))
+            )
+            for rule_id, eval_id in self._due_for_trial(on_trial):
+                rounds.add(self._try(self.subjects[rule_id], eval_id), rule_id)
+            if not (runs or rounds):
+                return
+            for run in runs:
+                rounds.add(run)
+            [ended] = self.scheduler.run([rounds.step()])
+            for rule_id, result in ended:
+                if result:
+                    del on_trial[rule_id]
+                    self._learn(self.subjects[rule_id], result)
+                    if not self.subjects[rule_id].detectors:
+                        search.wake()
+
+    def _is_closed(self, subject: Subject) -> bool:
+        rule_id = subject.rule.id
+        has_had_its_trials = self._nominations[rule_id] >= TRIALS_PER_RULE
+        return bool(subject.detectors) or subject.is_blocked or rule_id in self.held or has_had_its_trials
+
+    def _closed(self, on_trial: dict[str, str]) -> set[str]:
+        return {rule_id for rule_id, subject in self.subjects.items() if self._is_closed(subject)} | on_trial.keys()
+
+    def _waiting(self, on_trial: dict[str, str]) -> set[str]:
+        """A test that fails on any edit would nominate for ever, so each waits while it has two trials."""
+        return {eval_id for eval_id, trials in Counter(on_trial.values()).items() if trials > 1}
+
+    def _due_for_trial(self, on_trial: dict[str, str]) -> list[tuple[str, str]]:
+        """Take the nominees whose trials can begin, and add them to `on_trial`."""
+        search, due = self.search, []
+        for rule_id, eval_id in list(search.nominees):
+            belief, is_closed = self.beliefs[eval_id], self._is_closed(self.subjects[rule_id])
+            spare = belief.rules - len(self.may_need(eval_id))
+            can_draw = spare >= ENOUGH_SPARE or belief.rules < SHORT_PROMPT or search.is_idle(eval_id)
+            if is_closed or (can_draw and rule_id not in on_trial and eval_id not in self._waiting(on_trial)):
+                search.nominees.remove((rule_id, eval_id))
+                if not is_closed:
+                    on_trial[rule_id] = eval_id
+                    self._nominations[rule_id] += 1
+                    due.append((rule_id, eval_id))
+        return due

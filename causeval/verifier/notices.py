@@ -1,0 +1,95 @@
+"""The warnings that the runs of a verification give cause for."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from causeval.model.base import Notice
+from causeval.model.evals import NOT_SHOWN, Outcome
+from causeval.model.reach import Reach
+from causeval.model.runner import Runner
+from causeval.text import first_few
+from causeval.verifier.findings import Finding
+from causeval.verifier.lab import Lab, Subject
+from causeval.verifier.runs import Key
+from causeval.verifier.scheduler import Scheduler
+
+_NO_EFFECT = "No mutant changed any outcome or output, so the mutated prompt may never be read."
+ABOUT_ALL_RUNS = ("run-stopped", "runs-lost", "discovery-capped", "mutants-had-no-effect")
+
+
+def run_notices(
+    lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject], screened: Collection[str], unfinished: Collection[str]
+) -> list[Notice]:
+    """`screened` evals passed in pools, and `unfinished` ones ran out of runs in the search."""
+    notices = list(_runaway_loops(subjects))
+    if scheduler.stopped_by:
+        advice = ". --resume continues from here" if scheduler.stopped_by.code == "budget-spent" else ""
+        return [*notices, Notice(code="run-stopped", message=f"The run stopped early: {scheduler.stopped_by}{advice}")]
+    errors = (run for run in scheduler.outcomes.values() if run.status == "no-evidence" and run.fault != NOT_SHOWN)
+    if lost := Counter(outcome.detail or "" for outcome in errors):
+        message = f"{lost.total()} of the runs gave no evidence. Most often: {lost.most_common(1)[0][0].rstrip('.')}."
+        notices.append(Notice(code="runs-lost", message=message))
+    if unfinished:
+        message = (
+            f"The search ran out of runs for {first_few(sorted(unfinished))}, which may protect more rules. "
+            "Declare their links with `covers`."
+        )
+        notices.append(Notice(code="discovery-capped", message=message))
+    trials = [trial for subject in subjects for trial in subject.trials]
+    if touchy := sorted({trial.eval_ids[0] for trial in trials if trial.verdict == "touchy"}):
+        message = (
+            f"These tests pass on the prompt as it is, but fail on unrelated edits: {first_few(touchy, 20)}. "
+            "Such a failure is no detection. Make their checks depend less on the exact words of an answer."
+        )
+        notices.append(Notice(code="touchy-tests", message=message))
+    findings = [subject.finding for subject in subjects]
+    return notices + _check_wiring(scheduler.runner, scheduler.outcomes, findings, screened, lab.reach)
+
+
+def _runaway_loops(subjects: Sequence[Subject]) -> Iterator[Notice]:
+    for subject in subjects:
+        outcomes = (outcome for trial in subject.trials for outcome in trial.outcomes("mutant"))
+        if cut_off := next((outcome for outcome in outcomes if outcome.fault == "runaway-loop"), None):
+            message = (
+                f"Without {subject.rule.id}, {cut_off.eval_id} was stopped: {(cut_off.detail or '').rstrip('.')}. "
+                "The rule may be all that ends a loop. Put a limit on steps in the application's code."
+            )
+            yield Notice(code="runaway-loop", message=message)
+
+
+def _check_wiring(
+    runner: Runner,
+    outcomes: Mapping[Key, Outcome],
+    findings: Sequence[Finding],
+    screened: Collection[str],
+    reach: Reach,
+) -> list[Notice]:
+    """Warn when evals may have missed a removal only because the mutated prompt never reached the model."""
+    seen: defaultdict[str, set[tuple[str, str | None]]] = defaultdict(set)
+    for (_, eval_id, repetition), outcome in outcomes.items():
+        # Repetition 0 marks work that is not an eval run.
+        if repetition and outcome.status != "no-evidence":
+            seen[eval_id].add((outcome.status, outcome.output))
+    changed = {eval_id for eval_id, results in seen.items() if len(results) > 1}
+    blind = list(dict.fromkeys(eval_id for each in findings for eval_id in each.blind))
+    has_lost_runs = any(each.status == "no-evidence" for each in outcomes.values())
+    was_tested = blind or (not has_lost_runs and (screened or any(each.comparisons for each in findings)))
+    # Watching takes the guesswork out of it, for the evals whose calls it saw.
+    explained = set(reach.stopped).union(*reach.senders.values())
+    if was_tested and not changed and not explained:
+        return [Notice(code="mutants-had-no-effect", message=f"{_NO_EFFECT} {runner.wiring_advice}")]
+    never_failed = [eval_id for eval_id in blind if all(status == "pass" for status, _ in seen[eval_id])]
+    never_failed = [eval_id for eval_id in never_failed if eval_id not in explained]
+    causes = runner.unreached(never_failed)
+    # An eval that only reads the prompt's text can fail even though the model never got the mutant.
+    if not causes and changed <= {eval_id for each in findings for eval_id in each.text_coupled}:
+        causes = dict.fromkeys(never_failed, runner.wiring_advice)
+    by_cause = defaultdict(list)
+    for eval_id, cause in causes.items():
+        by_cause[cause].append(eval_id)
+    return [_about(eval_ids, cause) for cause, eval_ids in by_cause.items()]
+
+
+def _about(eval_ids: Sequence[str], cause: str) -> Notice:
+    message = f"No mutant made {first_few(eval_ids)} fail, and the mutated prompt may never be read there. {cause}"
+    return Notice(code="evals-missed-the-mutants", message=message)

@@ -1,0 +1,90 @@
+"""What the counts of a trial say about a test's true pass rates.
+
+This sets the stakes, judges the size of a drop and ends hopeless trials. The bet is fair even where it is wrong.
+"""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple, get_args
+
+from causeval.verifier.counts import Counts, reaches
+
+Hypothesis = Literal["detects", "blind", "unclear", "touchy", "unstable"]
+
+# Each kind of test, as its pass rate on the prompt as it is, its pass rate after unrelated edits, and a weight.
+_STEADY = ((1, 1, 0.6), (0.94, 0.94, 0.35), (0.87, 0.87, 0.05))
+_TOUCHY = ((1, 0.7, 0.65), (1, 0.4, 0.25), (1, 0, 0.1))
+_FLAKY = ((0.7, 0.7, 0.25), (0.5, 0.5, 0.35), (0.25, 0.25, 0.15), (0, 0, 0.25))
+# The share of a test's passes that remains after the change, and a weight. Most changes do nothing or nearly all.
+_REMAINING = ((0, 0.3), (0.18, 0.12), (0.4, 0.02), (0.7, 0.06), (1, 0.5))
+# No outcome is ever impossible.
+_LEAST_PROBABILITY = 0.007
+
+
+class Assumptions(NamedTuple):
+    """The thresholds of a verdict, and how likely the test is to be unreliable before any run."""
+
+    stable_rate: float | None
+    """The least pass rate before the change. With None any will do, and the drops are shares of that rate."""
+    detection_drop: float
+    miss_drop: float
+    flaky: float = 0.12
+    touchy: float = 0.05
+
+
+class Tally(NamedTuple):
+    baseline: Counts
+    mutant: Counts
+    control: Counts
+    trial: Counts
+
+
+class Posterior(NamedTuple):
+    probability: dict[Hypothesis, float]
+    control_rate: float
+    """This and the next are the pass rates to expect on the two arms, if the test does detect the change."""
+    trial_rate: float
+
+
+@lru_cache(maxsize=20_000)
+def posterior(tally: Tally, assumed: Assumptions) -> Posterior:
+    weights: dict[Hypothesis, float] = dict.fromkeys(get_args(Hypothesis), 0)
+    control_rate = trial_rate = 0.0
+    kinds = (_STEADY, 1 - assumed.flaky - assumed.touchy), (_TOUCHY, assumed.touchy), (_FLAKY, assumed.flaky)
+    for original, edited, prior in ((*row[:2], row[2] * share) for rows, share in kinds for row in rows):
+        kind_weight = prior * _likelihood(tally.baseline, original) * _likelihood(tally.control, edited)
+        # A touchy test fails by accident on one exact text, so repeats of that text add nothing.
+        exact = tally.mutant if original == edited else _as_one_run(tally.mutant)
+        for remaining, share in _REMAINING:
+            weight = share * kind_weight * _likelihood(exact + tally.trial, edited * remaining)
+            hypothesis = _hypothesis(original, edited, remaining, assumed)
+            weights[hypothesis] += weight
+            if hypothesis == "detects":
+                control_rate += weight * _possible(edited)
+                trial_rate += weight * _possible(edited * remaining)
+    total, detects = sum(weights.values()), weights["detects"] or 1
+    shares = {hypothesis: weight / total for hypothesis, weight in weights.items()}
+    return Posterior(shares, _possible(control_rate / detects), _possible(trial_rate / detects))
+
+
+def _hypothesis(original: float, edited: float, remaining: float, assumed: Assumptions) -> Hypothesis:
+    if not (original and reaches(original, assumed.stable_rate or 0)):
+        return "unstable"
+    drop = (1 - remaining) * (original if assumed.stable_rate else 1)
+    # A test that most edits fail would fail without the rule whether it needs it or not.
+    if reaches(drop, assumed.detection_drop) and edited > original / 2:
+        return "detects"
+    if edited < original:
+        return "touchy"
+    return "blind" if reaches(assumed.miss_drop, drop) else "unclear"
+
+
+def _as_one_run(counts: Counts) -> Counts:
+    return counts if counts.passes and counts.fails else Counts(min(counts.passes, 1), min(counts.fails, 1))
+
+
+def _possible(rate: float) -> float:
+    return min(max(rate, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+
+
+def _likelihood(counts: Counts, rate: float) -> float:
+    return _possible(rate) ** counts.passes * (1 - _possible(rate)) ** counts.fails

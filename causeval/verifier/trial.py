@@ -1,0 +1,277 @@
+"""The randomised trial: the one place where a change is proven to make a test fail. See docs/method.md.
+
+A fair coin picks the arm of each run, and we bet that the outcome gives the coin away. If the change has no effect
+the bet is fair, so a wealth of 1 reaches 200 at most once in 200 trials, however the test behaves.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import Literal, NamedTuple, Self
+
+from causeval.model.config import Causal
+from causeval.model.evals import Outcome
+from causeval.verifier.counts import Counts, reaches
+from causeval.verifier.rates import Assumptions, Hypothesis, Posterior, Tally, posterior
+from causeval.verifier.runs import Inquiry, Run, Variant, is_caused_by_variant
+from causeval.verifier.scores import best_cutoff, judged_by_score
+
+Verdict = Hypothesis | Literal["errors"]
+Side = Literal["baseline", "mutant", "control", "trial"]
+"""The exact versions before and after the change, and then the same two arms when a coin picked them."""
+_Step = Literal["baseline", "mutant", "coin"]
+
+# One run cannot show that a result repeats.
+LEAST_RUNS = 2
+FLAWLESS_RUNS = 9
+"""The coin tosses in which a test that never errs reaches the wealth of a detection."""
+# A verdict that credits nothing needs this probability. A detection allows far less doubt that the test is stable,
+# but more as its runs add up, since a test that passes 9 times in 10 would never remove it.
+_LIKELY = 0.9
+_DOUBT_PER_BASELINE_RUN = 0.004
+
+
+@dataclass
+class Arms:
+    """Two versions. A subclass can vary both in the same way, so that no accident of one exact text repeats."""
+
+    before: Variant
+    after: Variant
+
+    def draw(self, random: Random, number: int) -> tuple[Variant, Variant]:
+        """The two arms of one run. It is not told which of them will be used."""
+        return self.before, self.after
+
+    def note_failed_control(self, variant: Variant) -> None:
+        """Learn that the test failed on this variant of `before`."""
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What a trial must show."""
+
+    assumed: Assumptions
+    least_runs: int
+    """On each of the two exact versions."""
+    most_runs: int
+    """On each exact version. Twice as many coins may be tossed."""
+    wealth: float = 200
+    confidence: float = 0.95
+    """The least probability that the drop is as large as the thresholds ask."""
+    hopeless: float = 0.02
+    """The trial ends below this probability of a detection."""
+
+    @classmethod
+    def of(cls, settings: Causal) -> Self:
+        least = settings.runs_per_eval or LEAST_RUNS
+        drops = settings.minimum_detection_effect, settings.pseudo_coverage_ceiling
+        assumed = Assumptions(settings.minimum_baseline_pass_rate, *drops)
+        return cls(assumed, least, max(settings.max_runs_per_eval, least + 1))
+
+    def short(self) -> Self:
+        """For a detection that a full trial has proven before."""
+        return replace(self, assumed=self.assumed._replace(flaky=0), least_runs=1, wealth=3, confidence=0.5)
+
+    def relative(self) -> Self:
+        """For tests that need not pass steadily. They must lose the given share of the passes that they have."""
+        return replace(self, assumed=self.assumed._replace(stable_rate=None, flaky=0.5))
+
+    def for_scores(self) -> Self:
+        """Any drop of a score that the bet proves will do."""
+        return replace(self.relative(), confidence=0)
+
+
+class TrialRun(NamedTuple):
+    side: Side
+    variant: Variant
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    eval_ids: Sequence[str]
+    verdict: Verdict
+    runs: Sequence[TrialRun]
+    """In the order in which they were asked for. A score below the usual one has the status "fail"."""
+    wealth: float = 1
+
+    @property
+    def detects(self) -> bool:
+        return self.verdict == "detects"
+
+    def outcomes(self, *sides: Side) -> list[Outcome]:
+        return [run.outcome for run in self.runs if run.side in sides]
+
+    def counts(self, *sides: Side) -> Counts:
+        return Counts.of(self.outcomes(*sides))
+
+
+def hold_trial(
+    arms: Arms,
+    eval_ids: Sequence[str],
+    standard: Standard,
+    seed: str,
+    by_score: bool = False,
+    baseline_runs: int = 0,
+) -> Inquiry[TrialResult]:
+    """Whether the tests do worse on `arms.after`. Several tests take turns, and all their runs feed one bet.
+
+    `seed` names the trial: the same one tosses the same coins. With `by_score`, a score below the usual one counts as
+    a failure. `baseline_runs` says how many runs `arms.before` has had already, so that none of them is overlooked.
+    """
+    trial = _Trial(arms, eval_ids, standard.for_scores() if by_score else standard, seed, by_score)
+    steps: list[_Step] | Verdict = ["mutant", *_times("baseline", max(standard.least_runs, baseline_runs))]
+    while isinstance(steps, list):
+        planned = [trial.plan(step) for step in steps]
+        outcomes = yield [run for _, _, run in planned]
+        trial.learn([TrialRun(side, variant, got) for (side, variant, _), got in zip(planned, outcomes, strict=True)])
+        steps = trial.next_steps()
+    return TrialResult(eval_ids, steps, trial.judged(trial.runs), trial.wealth)
+
+
+def _times(step: _Step, count: int) -> list[_Step]:
+    return [step] * count
+
+
+@dataclass
+class _Trial:
+    arms: Arms
+    eval_ids: Sequence[str]
+    standard: Standard
+    seed: str
+    by_score: bool
+    runs: list[TrialRun] = field(default_factory=list)
+    asked: Counter[_Step] = field(default_factory=Counter)
+    wealth: float = 1
+    alternations: int = 0
+    """How far the rounds have come in this order: a failure after the change, a pass before it, a failure again."""
+
+    def __post_init__(self) -> None:
+        self._coin, self._draws = Random(f"coin {self.seed}"), Random(f"draws {self.seed}")
+
+    def plan(self, step: _Step) -> tuple[Side, Variant, Run]:
+        turn, place = divmod(self.asked[step], len(self.eval_ids))
+        self.asked[step] += 1
+        side: Side
+        if step == "coin":
+            before, after = self.arms.draw(self._draws, self.asked[step])
+            side, variant = ("trial", after) if self._coin.random() < 0.5 else ("control", before)
+        else:
+            side, variant = step, self.arms.before if step == "baseline" else self.arms.after
+        # A run that others share may have been made at any time. These must be made now, and wherever the coin fell.
+        if step == "coin" or (step == "mutant" and self.alternations == 2):
+            own = replace(variant, scope=f"{variant.scope} {self.seed} {step} {self.asked[step]}")
+            return side, variant, Run(own, self.eval_ids[place], 1 + turn)
+        return side, variant, Run(variant, self.eval_ids[place], 1 + turn)
+
+    def learn(self, batch: Sequence[TrialRun]) -> None:
+        judged = []
+        for run in batch:
+            # Each run is judged and staked on by the runs before it alone, which keeps the bet fair.
+            judged += self.judged([run])
+            if run.side in ("control", "trial") and self.wealth < self.standard.wealth:
+                self.wealth *= self._payout(judged[-1])
+            if run.side == "control" and judged[-1].outcome.status != "pass":
+                self.arms.note_failed_control(run.variant)
+            self.runs.append(run)
+        # Runs of one batch overlap in time, so only a later batch shows that one came after another.
+        seen = {(run.side, run.outcome.status) for run in judged}
+        awaited = {("control", "pass")} if self.alternations == 1 else {("mutant", "fail"), ("trial", "fail")}
+        self.alternations += self.alternations < 3 and not seen.isdisjoint(awaited)
+
+    def judged(self, runs: Sequence[TrialRun]) -> list[TrialRun]:
+        if not self.by_score:
+            return list(runs)
+        cutoffs = {eval_id: self._cutoff(eval_id) for eval_id in {run.outcome.eval_id for run in runs}}
+        return [run._replace(outcome=judged_by_score(run.outcome, cutoffs[run.outcome.eval_id])) for run in runs]
+
+    def _cutoff(self, eval_id: str) -> float:
+        own = [run for run in self.runs if run.outcome.eval_id == eval_id]
+        before = [run.outcome for run in own if run.side in ("baseline", "control")]
+        return best_cutoff(before, [run.outcome for run in own if run.side in ("mutant", "trial")])
+
+    def _tally(self) -> Tally:
+        runs = self.judged(self.runs)
+        return Tally(*(Counts.of(run.outcome for run in runs if run.side == side) for side in Tally._fields))
+
+    def _payout(self, run: TrialRun) -> float:
+        """Twice the probability that the outcome gave to the arm that the coin had picked."""
+        expected = posterior(self._tally(), self.standard.assumed)
+        # Errors can be selective, so a lost run counts as the outcome that speaks against a detection.
+        passed = run.side == "trial" if run.outcome.status == "no-evidence" else run.outcome.status == "pass"
+        control, trial = (rate if passed else 1 - rate for rate in (expected.control_rate, expected.trial_rate))
+        return 2 * (trial if run.side == "trial" else control) / (control + trial)
+
+    def next_steps(self) -> list[_Step] | Verdict:
+        tally, standard = self._tally(), self.standard
+        if any(map(_is_mostly_lost, tally)) or any(
+            is_caused_by_variant(run.outcome) for run in self.runs if run.side == "mutant"
+        ):
+            return "errors"
+        if tally.baseline.runs < standard.least_runs:
+            return self._one_more("baseline", "errors")
+        belief = posterior(tally, standard.assumed)
+        is_stable = reaches(tally.baseline.rate, standard.assumed.stable_rate or 0)
+        if not is_stable:
+            return "unstable" if belief.probability["unstable"] >= _LIKELY else self._one_more("baseline", "unstable")
+        if belief.probability["unstable"] > 0.5:
+            return self._one_more("baseline", "unstable")
+        if belief.probability["detects"] < standard.hopeless:
+            return self._name_the_miss(tally, belief)
+        if not self._fails_on_the_exact_change(tally):
+            return self._one_more("mutant", self._unproven(tally, belief))
+        return self._go_on_proving(tally, belief)
+
+    def _fails_on_the_exact_change(self, tally: Tally) -> bool:
+        """These are the runs that a user would make by hand. It must hold with every lost one as a pass."""
+        worst, assumed = tally.mutant.lost_as(True), self.standard.assumed
+        if assumed.stable_rate is None:
+            return worst.fails > worst.passes
+        return reaches(tally.baseline.rate - worst.rate, assumed.detection_drop)
+
+    def _go_on_proving(self, tally: Tally, belief: Posterior) -> list[_Step] | Verdict:
+        standard, probability = self.standard, belief.probability["detects"]
+        is_rich, allowed = self.wealth >= standard.wealth, _DOUBT_PER_BASELINE_RUN * tally.baseline.runs
+        if is_rich and standard.assumed.stable_rate and belief.probability["unstable"] > allowed:
+            return self._one_more("baseline", "unstable")
+        exact_runs = _times("mutant", max(standard.least_runs - tally.mutant.runs, 0))
+        if not is_rich or probability < standard.confidence or self.alternations < 2:
+            room = 2 * max(standard.most_runs, FLAWLESS_RUNS) - self.asked["coin"]
+            # A run at best doubles the wealth. While a detection is in doubt, only a part of the runs is risked.
+            fewest = max(math.log2(standard.wealth / self.wealth), 1)
+            if fewest > room:
+                return self._unproven(tally, belief)
+            tosses = min(math.ceil((fewest + (fewest > 2)) * probability), room)
+            return _times("coin", tosses) + (exact_runs if self.alternations == 2 else [])
+        if exact_runs or self.alternations < 3:
+            return self._one_more("mutant", self._unproven(tally, belief))
+        return "detects"
+
+    def _name_the_miss(self, tally: Tally, belief: Posterior) -> list[_Step] | Verdict:
+        probability = belief.probability
+        if tally.mutant.runs < self.standard.least_runs or tally.mutant.lost >= tally.mutant.runs:
+            return self._one_more("mutant", "errors")
+        if probability["unstable"] > 1 - _LIKELY and self.asked["baseline"] < self.standard.most_runs:
+            return ["baseline"]
+        verdict = _likeliest_miss(belief)
+        return self._one_more("mutant", verdict) if verdict == "unclear" and probability[verdict] < 0.7 else verdict
+
+    def _unproven(self, tally: Tally, belief: Posterior) -> Verdict:
+        """The verdict when the runs are used up."""
+        if tally.mutant.lost or tally.control.lost or tally.trial.lost:
+            return "errors"
+        return "touchy" if _likeliest_miss(belief) == "touchy" else "unclear"
+
+    def _one_more(self, step: _Step, otherwise: Verdict) -> list[_Step] | Verdict:
+        return [step] if self.asked[step] < self.standard.most_runs else otherwise
+
+
+def _likeliest_miss(belief: Posterior) -> Hypothesis:
+    misses: tuple[Hypothesis, ...] = ("blind", "unclear", "touchy")
+    return max(misses, key=belief.probability.__getitem__)
+
+
+def _is_mostly_lost(counts: Counts) -> bool:
+    return counts.lost >= LEAST_RUNS and counts.lost > 2 * counts.runs
