@@ -294,10 +294,15 @@ class Estimate(Record):
     def ceiling(self) -> Ceiling:
         """Where a run with no budget stops. It is in calls when a watched suite has no known price."""
         if self.forecast is None:
-            return Ceiling(usd=self.most.cost_usd or math.inf)
+            return Ceiling(usd=_as_printed(self.most.cost_usd) if self.most.cost_usd else math.inf)
         if self.forecast.cost_usd is None:
             return Ceiling(calls=max(_MARGIN * self.forecast.calls + self.forecast.own_calls, _LOWEST_CEILING_CALLS))
-        return Ceiling(usd=max(_MARGIN * self.forecast.cost_usd + (self.forecast.own_cost_usd or 0), SMALL_BILL_USD))
+        most_usd = _MARGIN * self.forecast.cost_usd + (self.forecast.own_cost_usd or 0)
+        return Ceiling(usd=_as_printed(max(most_usd, SMALL_BILL_USD)))
+
+
+def _as_printed(usd: float) -> float:
+    return max(round(usd, 2 if usd >= 1 else 4), 0.0001)
 
 
 class SuiteRun(Record):

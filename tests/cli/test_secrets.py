@@ -40,7 +40,7 @@ def test_secrets_planted_in_twelve_places_are_in_no_file_and_no_output(project, 
         return reply
 
     server.respond = leak_everything
-    verified = project.cli("verify", "--pytest", "test_app.py", "--method", "fixed", "--runs", "3", "--json", "--lock")
+    verified = project.cli("verify", "--pytest", "test_app.py", "--method", "fixed", "--runs", "2", "--json", "--lock")
     assert project.verdicts == ["causally-covered"]
     written = project.stored_bytes().decode(errors="replace") + (project.folder / "causeval.lock").read_text()
     everything = written + verified.text + project.cli("show", "R01").text

@@ -164,11 +164,11 @@ def test_the_cap_follows_each_tests_own_first_pass():
 
 
 def test_with_no_budget_a_run_stops_at_the_ceiling_that_it_printed(project, server):
-    server.respond = lambda call: billed("Hello, I cannot say.", 100, 5000)
+    server.respond = lambda call: billed("Hello, I cannot say.", 100, 15_000)
     project.setup(provider=server.provider(model="gpt-4o"))
     finished = project.cli("verify", "--method", "fixed", "--runs", "10", "--no-diagnose", "--yes")
     ceiling = float(re.search(r"It stops before it spends \$([\d.]+\d)", " ".join(finished.err.split()))[1])
-    assert ceiling - 0.06 < project.report["usage"]["costUsd"] <= ceiling
+    assert ceiling - 0.16 < project.report["usage"]["costUsd"] <= ceiling
     assert (finished.code, "--max-usd" in project.warnings["run-stopped"]) == (2, True)
 
 
