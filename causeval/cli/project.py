@@ -20,7 +20,7 @@ def scan(options: Options) -> None:
         with output.progress():
             return output, scan(output.project, options)
 
-    for_each_choice(options, job)
+    for_each_choice(options, job, runs_tests=False)
 
 
 @with_options

@@ -192,8 +192,8 @@ class Eval(Written):
 class SkillEval(Eval):
     """One statement of one case of an Agent Skill. It is never written in an eval file."""
 
-    skill: str
-    """The skill's folder, as its rules give it."""
+    skill: str | None = None
+    """The skill's folder, as its rules give it. None for the cases of an AGENTS.md."""
     case: str
     """The statements of one case share each answer."""
     material: str

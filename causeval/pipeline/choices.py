@@ -1,4 +1,4 @@
-"""Split a command that says `all` for promptfoo's prompts or providers into one job for each."""
+"""Split a command on a promptfoo config with several prompts or providers into one job for each."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,21 +13,28 @@ from causeval.redact import excerpt
 from causeval.suites.promptfoo.config import EVERY_CHOICE, Choice, PromptfooConfig
 
 
-def each_choice(options: Options) -> dict[str, Options]:
-    """By title. Each has an output folder of its own, inside the usual one. Empty when the command is one job."""
-    if not options.promptfoo or EVERY_CHOICE not in (options.promptfoo_prompt, options.promptfoo_provider):
-        return {}
-    config = PromptfooConfig(Path(options.promptfoo))
-    prompts = _values("prompt", options.promptfoo_prompt, config.prompts)
-    providers = _values("provider", options.promptfoo_provider, config.providers)
+def each_choice(options: Options, runs_tests: bool) -> dict[str, Options]:
+    """By title. Each has an output folder of its own, inside the usual one. Empty when the command is one job.
+
+    A command that runs the tests takes all prompts and providers, unless it is told which.
+    """
+    config = PromptfooConfig(Path(options.promptfoo or ""))
+    prompt, provider = options.promptfoo_prompt, options.promptfoo_provider
+    if runs_tests:
+        prompt = prompt or (EVERY_CHOICE if len(config.prompts) > 1 and not options.prompt else None)
+        provider = provider or (EVERY_CHOICE if len(config.providers) > 1 else None)
+    prompts, providers = _values("prompt", prompt, config.prompts), _values("provider", provider, config.providers)
     folder, jobs = Store.at(options.out, project_root(options.config_path)).folder, {}
-    for prompt, provider in product(prompts, providers):
-        name = "-".join(filter(None, (prompt[1], provider[1])))
-        title = ", ".join(filter(None, (prompt[2], provider[2])))
-        jobs[title] = replace(options, promptfoo_prompt=prompt[0], promptfoo_provider=provider[0], out=folder / name)
-    if len(jobs) > 1 and (options.lock or options.baseline or options.shard or options.prompt):
+    for pair in product(prompts, providers):
+        (prompt, provider), names, titles = zip(*pair, strict=True)
+        out = folder / "-".join(filter(None, names))
+        jobs[", ".join(filter(None, titles))] = replace(
+            options, promptfoo_prompt=prompt, promptfoo_provider=provider, out=out
+        )
+    if len(jobs) > 1 and (options.lock or options.baseline or options.shard or (options.prompt and len(prompts) > 1)):
         raise UsageError(
-            "A named prompt, --lock, --baseline and --shard are for one prompt and provider, not for `all`."
+            "A named prompt, --lock, --baseline and --shard are for one prompt and provider, not for `all`. "
+            f"Choose with --promptfoo-prompt and --promptfoo-provider: {'; '.join(jobs)}."
         )
     return jobs if any(jobs) else {}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from causeval.errors import UsageError
 from causeval.model.base import Notice
 from causeval.model.config import ProviderConfig, SuiteSettings
 from causeval.model.evals import Eval
@@ -13,6 +14,7 @@ from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
 from causeval.project.evals import Suite
 from causeval.project.options import Options, PathName
+from causeval.prompts.gathering import load_prompts
 from causeval.suites.fencing import Fencing
 
 if TYPE_CHECKING:
@@ -85,6 +87,21 @@ class SuiteAdapter(ABC):
         """The prompts that the suite names, for when the user names none. A path may end in ::selector."""
         return []
 
+    def prompts_without_running(self) -> list[Path]:
+        """As `find_prompts`, but where only a run could show them, those that a search of the source finds."""
+        try:
+            return self.find_prompts()
+        except UsageError as error:
+            if error.code != "prompt-is-built":
+                raise
+            if found := [path for path in self.search_for_prompts() if _holds_a_prompt(path)]:
+                return found
+            raise
+
+    def search_for_prompts(self) -> list[Path]:
+        """Where its prompts may be, for a command that cannot run the suite to see them. Some may hold none."""
+        return []
+
     @abstractmethod
     def load_evals(self, project: ProjectUnderTest, may_run: bool) -> tuple[Suite, list[Notice]]: ...
 
@@ -111,3 +128,10 @@ class SuiteAdapter(ABC):
     def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> PathName | Sequence[PathName] | None:
         """The value of its flag that leads to the suite in the copy of a commit. None if the commit has no suite."""
         return None
+
+
+def _holds_a_prompt(path: Path) -> bool:
+    try:
+        return bool(load_prompts([path], Path()))
+    except UsageError:
+        return False

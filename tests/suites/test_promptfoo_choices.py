@@ -46,9 +46,9 @@ def narrow(path, prompt=None, provider=None):
 
 def test_providers_in_a_file_are_listed_and_one_is_kept(project):
     tied(project)
-    finished = project.cli("verify", "--promptfoo", CONFIG, "--promptfoo-prompt", 1)
+    finished = project.cli("verify", "--promptfoo", CONFIG, "--promptfoo-prompt", 1, "--promptfoo-provider", "x")
     assert finished.code == 3
-    assert "it has 2 providers" in said(finished) and "--promptfoo-provider 2 # small" in said(finished)
+    assert "does not single out a provider" in said(finished) and "--promptfoo-provider 2 # small" in said(finished)
     assert yaml.safe_load(narrow(project.folder / CONFIG, provider=1)["models.yaml"]) == PROVIDERS[1:]
 
 
@@ -181,3 +181,38 @@ def test_a_test_with_no_description_runs_alone(project, server):
     [outcome] = runner.run(opened.texts, [opened.suite.evals[1].id], 1)
     runner.close()
     assert (outcome.status, [call.user for call in server.calls]) == ("pass", ["Never lie. two"])
+
+
+@pytest.mark.parametrize(
+    ("top", "cause"),
+    [("Nightly\n", "a title"), ("Nightly,\n,\n", "a title"), ("sep=,\n", "a sep= line"), ("\n", "blank")],
+)
+def test_a_line_above_the_names_of_a_csvs_columns_is_named(project, top, cause):
+    project.write("t.csv", f"{top}q,__expected\nWhy,contains: so\n")
+    project.write(CONFIG, {"prompts": ["Never lie."], "tests": "file://t.csv"})
+    assert f"t.csv:1: this line is {cause}" in said(project.cli("scan", "--promptfoo", CONFIG))
+
+
+def test_a_csv_row_that_promptfoo_refuses_is_named(project):
+    project.write("t.csv", "q,__expected\nWhy,contains: so\n\nHow,contains: thus\n")
+    project.write(CONFIG, {"prompts": ["Never lie."], "tests": "file://t.csv"})
+    assert "t.csv:3: the row is blank" in said(project.cli("scan", "--promptfoo", CONFIG))
+
+
+def test_one_flag_takes_every_prompt_and_provider(project):
+    tests = [{"description": "one", "assert": [CHECK]}]
+    project.write(CONFIG, {"prompts": ["Never lie.", "Never swear."], "providers": PROVIDERS, "tests": tests})
+    assert len(project.cli("scan", "--promptfoo", CONFIG, "--json").json["rules"]) == 2
+    estimated = project.cli("verify", "--promptfoo", CONFIG, "--dry-run")
+    assert (estimated.code, "All 4 combinations" in estimated.out, "Estimate for all 4" in estimated.out) == (
+        0,
+        True,
+        True,
+    )
+
+
+def test_a_scan_finds_a_prompt_that_code_builds(project):
+    project.write("make.py", 'def build(context):\n    return [{"role": "system", "content": "Never tell a lie."}]\n')
+    project.write(CONFIG, {"prompts": ["file://make.py:build"], "tests": [{"description": "one", "assert": [CHECK]}]})
+    [rule] = project.cli("scan", "--promptfoo", CONFIG, "--json").json["rules"]
+    assert rule["source"]["file"] == "make.py"

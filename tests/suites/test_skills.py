@@ -244,6 +244,21 @@ def test_an_agent_gets_the_mutated_skill_in_a_fresh_copy(skill, server):
     assert (skill.folder / "notes/SKILL.md").read_text() == SKILL
 
 
+@pytest.mark.parametrize("named", ["CLAUDE.md", "."])
+def test_an_agent_reads_the_mutated_claude_md_and_what_it_imports(project, named):
+    project.write("CLAUDE.md", "Keep the tone calm.\n\n@docs/notes.md\n")
+    project.write("docs/notes.md", "Sign each note with the word OWL.\n")
+    case = {"id": 1, "prompt": "Write a note.", "assertions": [{"type": "contains", "value": "OWL"}]}
+    project.write("evals/evals.json", json.dumps({"evals": [case]}))
+    report = project.cli("verify", named, "--agent", "echo Done; cat docs/notes.md || true", "--offline", "--json").json
+    assert [result["killedBy"] for result in report["causalResults"]] == [[], ["claude/1#1"]]
+
+
+def test_an_agents_md_without_cases_says_how_to_write_them(project):
+    project.write("AGENTS.md", "Keep the tone calm.\n")
+    assert "evals/evals.json" in project.cli("verify", "AGENTS.md", "--agent", "true").err
+
+
 def test_an_agent_that_crashes_fails_no_statement(skill):
     results = skill.cli("run", "notes", "--json", "--agent", "echo oops; exit 1").json["results"]
     assert {each["status"] for each in results} == {"no-evidence"}

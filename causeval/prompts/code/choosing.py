@@ -8,6 +8,8 @@ from causeval.prompts.code.outline import Binding, Outline, Text, Use
 from causeval.prompts.reader import WATCH_INSTEAD, Chosen, Lead
 
 _MAX_NAMES_SHOWN = 20
+# A variable that is assigned a part of itself, as in `node = node.next`, gives ever longer names.
+_LONGEST_NAME = 8
 
 
 class Chooser:
@@ -69,11 +71,18 @@ class Chooser:
         self._chosen.selectors += [text.selector for text in texts if text.selector not in self._chosen.selectors]
 
     def _follow(self, name: str, is_sure: bool, only: str | None = None) -> None:
-        for binding in self._outline.named(name):
-            if (binding.name, is_sure) not in self._followed:
-                self._followed.add((binding.name, is_sure))
-                self._take(t for t in binding.texts if t.selector == only or (not only and _is_part(t, is_sure)))
-                self._follow_uses(binding, is_sure)
+        if (name, is_sure) in self._followed or name.count(".") > _LONGEST_NAME:
+            return
+        self._followed.add((name, is_sure))
+        bindings = self._outline.named(name)
+        for binding in bindings:
+            self._take(t for t in binding.texts if t.selector == only or (not only and _is_part(t, is_sure)))
+            self._follow_uses(binding, is_sure)
+        # An entry that is picked by key goes into the prompt. A whole object may be handed on for any other purpose.
+        for entry in self._outline.entries(name) if is_sure and not only else ():
+            self._follow(entry.name, is_sure="*" in name)
+        for use in self._outline.aliases(name) if is_sure and not bindings else ():
+            self._follow_use(use, is_sure)
 
     def _follow_uses(self, binding: Binding, is_sure: bool) -> None:
         for use in binding.uses:

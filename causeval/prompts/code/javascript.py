@@ -177,6 +177,11 @@ class _Translator:
             case "assignment_expression" | "augmented_assignment_expression":
                 name = re.sub(r"^(?:module\.)?exports\b\.?", "", self._dotted(child("left")))
                 return syntax.Definition(locate, name, "variable", self._translate(child("right")))
+            case "for_in_statement":
+                entry = syntax.Definition(
+                    locate, self._dotted(child("left")), "variable", self._translate(child("right"))
+                )
+                return syntax.Block(locate, [entry, self._translate(child("body"))])
             case "return_statement":
                 return syntax.Return(locate, syntax.Choice(locate, self._all(_parts(node))))
             case "class_declaration" | "abstract_class_declaration" | "class":

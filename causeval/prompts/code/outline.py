@@ -14,6 +14,9 @@ from causeval.prompts.code.syntax import Expression, Module
 
 _CONSTRUCTORS = ("__init__", "constructor")
 _ADDS_TO_RECEIVER = re.compile(r"(.+)\.(?:append|extend|insert|push|unshift)")
+_PICKS_FROM_RECEIVER = ("get", "values", "items", "find", "at", "map", "flatMap")
+# What these are given by keyword goes into the text that they return.
+_FILLS_A_TEMPLATE = re.compile(r"format|render|substitute|partial|prompt|template", re.IGNORECASE)
 _CONTENT_KEYS = ("content", "text", "parts", "template", "message")
 # What these are given is read by a person or by another program.
 _NOT_FOR_MODELS = re.compile(
@@ -50,6 +53,10 @@ class Binding:
     texts: list[Text] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
 
+    @property
+    def is_variable(self) -> bool:
+        return self.name.count(".") == len(self.scope)
+
 
 class _Context(NamedTuple):
     path: tuple[str, ...] = ()
@@ -80,6 +87,8 @@ class Outline:
 
     def resolve(self, use: Use) -> str | None:
         """The full name that a use stands for. None if this module does not define it."""
+        if not use.scope and use.name in self.bindings:
+            return use.name
         head, _, rest = use.name.partition(".")
         if head == "self":
             return ".".join((*self._owners.get(use.scope, ()), rest)) if rest else None
@@ -89,9 +98,32 @@ class Outline:
         return None
 
     def named(self, name: str) -> list[Binding]:
-        if name.endswith(".*"):
-            return [each for key, each in self.bindings.items() if key.rpartition(".")[0] == name[:-2]]
-        return [self.bindings[name]] if name in self.bindings else []
+        """A * stands for any key of a table. The items of a list have no key, so it may stand for none."""
+        if "*" not in name:
+            return [self.bindings[name]] if name in self.bindings else []
+        pattern = re.compile(re.escape(name).replace(r"\.\*", r"(?:\.[^.]+)?"))
+        return [binding for key, binding in self.bindings.items() if pattern.fullmatch(key)]
+
+    def entries(self, name: str) -> list[Binding]:
+        """What a table of this name holds, at any depth. The variables of a function are no entries of it."""
+        table = re.sub(r"(?:\.\*)+$", "", name)
+        pattern = re.compile(re.escape(table).replace(r"\.\*", r"(?:\.[^.]+)?") + r"\.")
+        return [
+            binding
+            for key, binding in self.bindings.items()
+            if (found := pattern.match(key))
+            and len(binding.scope) < found[0].count(".")
+            and not signs.is_other_key(key.rpartition(".")[2])
+        ]
+
+    def aliases(self, name: str) -> list[Use]:
+        """After `role = ROLES[key]`, the name `role.rules` stands for `ROLES.*.rules`."""
+        parts = name.split(".")
+        for length in range(len(parts) - 1, 0, -1):
+            variable, rest = self.bindings.get(".".join(parts[:length])), ".".join(parts[length:])
+            if variable and variable.is_variable:
+                return [Use(f"{use.name.removesuffix('.*')}.*.{rest}", use.scope) for use in variable.uses]
+        return []
 
     def _walk_all(self, nodes: Sequence[Expression], context: _Context) -> None:
         for node in nodes:
@@ -166,7 +198,10 @@ class Outline:
                 role, [*node.arguments, *(each for key, each in node.keywords if key in _CONTENT_KEYS)], context
             )
             return
-        if node.receiver:
+        if isinstance(node.receiver, syntax.Reference) and node.callee.rpartition(".")[2] in _PICKS_FROM_RECEIVER:
+            key = node.arguments[0] if node.arguments else None
+            self._use(f"{node.receiver.name}.{key.gist if isinstance(key, syntax.Quoted) else '*'}", context)
+        elif node.receiver:
             self._walk(node.receiver, context)
         if node.callee:
             self._use(node.callee, context)
@@ -179,6 +214,8 @@ class Outline:
         for key, value in node.keywords:
             path = (*context.path, key) if key else context.path
             role = signs.role_of_key(key, keys)
+            if key and context.is_kept and _FILLS_A_TEMPLATE.search(node.callee.rpartition(".")[2]):
+                self._binding(context).uses.append(Use(".".join(path), ()))
             inner = _Context(path, context.scope, context.owner, role, is_kept=bool(key))
             self._walk_all(list(_without_parts(value)) if role else [value], inner)
 

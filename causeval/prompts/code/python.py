@@ -116,7 +116,10 @@ class _Translator:
             case ast.Await() | ast.Starred():
                 return syntax.Choice(locate, [self._translate(node.value)])
             case ast.ListComp() | ast.GeneratorExp():
-                return syntax.Choice(locate, self._all([node.elt, *(each.iter for each in node.generators)]))
+                variables = [variable for loop in node.generators for variable in self._loop_variables(loop)]
+                return syntax.Choice(
+                    locate, variables + self._all([node.elt, *(loop.iter for loop in node.generators)])
+                )
             case ast.Lambda():
                 return syntax.Definition(locate, "", "function", syntax.Return(locate, self._translate(node.body)))
         return self._statement(node, locate)
@@ -127,6 +130,8 @@ class _Translator:
                 value = self._translate(node.value)
                 names = [_dotted(each) for each in (node.targets if isinstance(node, ast.Assign) else [node.target])]
                 return syntax.Block(locate, [syntax.Definition(locate, name, "variable", value) for name in names])
+            case ast.For():
+                return syntax.Block(locate, self._loop_variables(node) + self._all(ast.iter_child_nodes(node)))
             case ast.Return(value=value_node) if value_node:
                 return syntax.Return(locate, self._translate(value_node))
             case ast.FunctionDef() | ast.AsyncFunctionDef():
@@ -150,6 +155,11 @@ class _Translator:
             case ast.Expr(value=ast.Constant()) | ast.Raise() | ast.Assert() | ast.Compare() | ast.expr_context():
                 return syntax.Block(locate, ())
         return syntax.Block(locate, self._all(ast.iter_child_nodes(node)))
+
+    def _loop_variables(self, loop: ast.For | ast.comprehension) -> list[Expression]:
+        """Of a pair such as `key, rule`, the last is the entry."""
+        target = loop.target.elts[-1] if isinstance(loop.target, ast.Tuple) and loop.target.elts else loop.target
+        return [syntax.Definition(syntax.nowhere, _dotted(target), "variable", _names_only(self._translate(loop.iter)))]
 
     def _parameters(self, arguments: ast.arguments) -> Iterator[Expression]:
         positional = [*arguments.posonlyargs, *arguments.args]

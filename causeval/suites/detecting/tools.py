@@ -37,7 +37,7 @@ def find_promptfoo(layout: Layout) -> Iterator[Candidate]:
 
 
 def find_pytest(layout: Layout) -> Iterator[Candidate]:
-    tests = [path for path in layout.named(r"(?:test_.*|.*_test)\.py") if "def test" in layout.graph.text(path)]
+    tests = [path for path in layout.named(r"(?:test_.*|.*_test)\.py") if not _is_a_script(layout.graph.text(path))]
     groups: dict[tuple[str, bool], list[Path]] = {}
     for path in tests:
         place = path.relative_to(layout.top).parts[:-1][:1]
@@ -128,6 +128,10 @@ def _arguments(command: DeclaredCommand, words: Sequence[str]) -> list[str]:
         for word in words
         if not _REPORTING.fullmatch(word)
     ]
+
+
+def _is_a_script(text: str) -> bool:
+    return "__main__" in text and "def test" not in text
 
 
 def _is_eval(layout: Layout, test: Path) -> bool:

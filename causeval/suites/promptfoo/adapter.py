@@ -28,19 +28,33 @@ _ONLY_VARIABLES = re.compile(r"(?:\s|\{\{[^{}]*\}\})*")
 class PromptfooAdapter(SuiteAdapter):
     def find_prompts(self) -> list[Path]:
         config = self._config
-        choice = self._pick_prompt()
+        choices: list[Choice | None] = [*config.prompts]
+        if self.options.promptfoo_prompt or not choices:
+            choices = [self._pick_prompt()]
+        return [self._path_of(choice) for choice in choices]
+
+    def search_for_prompts(self) -> list[Path]:
+        """Code that builds a prompt, or a variable that the prompt is made of, may hold its text."""
+        config = self._config
+        code = [config.folder / choice.names[-1].partition(":")[0] for choice in config.prompts if not choice.path]
+        written = [choice.path for choice in config.prompts if choice.path]
+        variables = [Path(name) for name in _default_texts(config)[:1]]
+        return [*code, *filter(_has_own_words, written), *variables]
+
+    def _path_of(self, choice: Choice | None) -> Path:
+        config = self._config
         if choice is None or choice.path is None:
             problem = "code builds its prompt" if choice else "it names no prompt"
             raise UsageError(f"{shown(config.path)}: {problem}. {_what_to_pass(config)}", code="prompt-is-built")
         try:
-            passages = load_prompt(choice.path, config.folder).passages
+            has_own_words = _has_own_words(choice.path)
         except UsageError as error:
             raise UsageError(f"{error} {_what_to_pass(config)}") from None
-        if all(_ONLY_VARIABLES.fullmatch(each.text) for each in passages if each.instructs):
+        if not has_own_words:
             raise UsageError(
                 f"{shown(choice.path)}: this prompt has only variables. {_what_to_pass(config)}", code="prompt-is-built"
             )
-        return [choice.path]
+        return choice.path
 
     def load_evals(self, project: ProjectUnderTest, may_run: bool) -> tuple[Suite, list[Notice]]:
         notices = []
@@ -118,6 +132,11 @@ class PromptfooAdapter(SuiteAdapter):
         return [each for each in self._config.prompts if each.path and os.path.realpath(each.path) in paths]
 
 
+def _has_own_words(prompt: Path) -> bool:
+    passages = load_prompt(prompt, Path()).passages
+    return not all(_ONLY_VARIABLES.fullmatch(passage.text) for passage in passages if passage.instructs)
+
+
 def _count_parts(prompt: Choice) -> int:
     path = prompt.path
     return len(_SEPARATOR.split(read_text(path))) if path and path.match("*.txt") and path.is_file() else 1
@@ -154,7 +173,8 @@ def _unread(choice: Choice) -> str:
     return f"promptfoo ignores a prompt's `file` key, so it never sends {file}. Write `raw: {FILE}{file}` in its place."
 
 
-def _what_to_pass(config: PromptfooConfig) -> str:
+def _default_texts(config: PromptfooConfig) -> list[str]:
+    """The names of the texts that every test is given, the likeliest to be a system prompt first."""
     default = config.data.get("defaultTest")
     values = default.get("vars") if isinstance(default, dict) else None
     texts = (
@@ -166,6 +186,10 @@ def _what_to_pass(config: PromptfooConfig) -> str:
         else f"{shown(config.path)}::defaultTest.vars.{name}"
         for name, value in texts.items()
     ]
-    prompt = shlex.quote(min(candidates, key=lambda each: "system" not in each.lower(), default="prompts/system.md"))
+    return sorted(candidates, key=lambda name: "system" not in name.lower())
+
+
+def _what_to_pass(config: PromptfooConfig) -> str:
+    prompt = shlex.quote(next(iter(_default_texts(config)), "prompts/system.md"))
     command = f"causeval scan {prompt} --promptfoo {shlex.quote(shown(config.path))}"
     return f"Name the system prompt's own text, as in: {command}"

@@ -10,6 +10,7 @@ from causeval.model.evals import Eval
 from causeval.model.runner import Runner
 from causeval.project.evals import Suite
 from causeval.project.options import DEFAULT_JOBS, Options, as_list
+from causeval.prompts.includes import AGENT_FILES
 from causeval.suites.base import Judging, PlaceAtCommit, ProjectUnderTest, RunCost, SuiteAdapter
 from causeval.suites.skills.agent import AgentWorker
 from causeval.suites.skills.cases import read_cases
@@ -21,7 +22,10 @@ from causeval.suites.skills.skill import Case, Skill, cases_of, evals_of, files_
 
 
 class SkillsAdapter(SuiteAdapter):
-    """`options.skills` holds folders, and perhaps the eval file of a skill that keeps it elsewhere."""
+    """`options.skills` holds folders, and perhaps the eval file of a skill that keeps it elsewhere.
+
+    In place of folders it may hold files such as AGENTS.md, which one agent reads together.
+    """
 
     can_be_watched = False
     # The estimate counts on the statements of a case sharing their answers.
@@ -35,15 +39,18 @@ class SkillsAdapter(SuiteAdapter):
         self.calls_model = options.agent is None
         self._homes: dict[str | None, Path] = {}
         named = [Path(name) for name in as_list(options.skills)]
-        self._named_evals = next((path for path in named if path.is_file()), None)
+        self._agent_files = [path for path in named if path.name.lower() in AGENT_FILES]
+        self._named_evals = next((path for path in named if path.is_file() and path not in self._agent_files), None)
         self._named_folders = [path for path in named if not path.is_file()]
 
     @cached_property
     def _mains(self) -> list[Path]:
         mains = (main_file(folder) for named in self._named_folders for folder in skill_folders(named))
-        return list({main.resolve(): main for main in mains if main}.values())
+        return self._agent_files[:1] or list({main.resolve(): main for main in mains if main}.values())
 
     def find_prompts(self) -> list[Path]:
+        if self._agent_files:
+            return self._agent_files
         prompts = []
         for main in self._mains:
             references = references_of(main.parent, SkillFiles(main.parent, Path())) if self.options.references else []
@@ -54,8 +61,9 @@ class SkillsAdapter(SuiteAdapter):
         self._cases, notices, paths, untested = [], [], [], []
         for main, name in zip(self._mains, skill_names(self._mains, project.root), strict=True):
             files, path = SkillFiles(main.parent, project.root), self._named_evals or evals_file(main.parent)
-            self._homes[name] = path or main.parent / "evals" / EVALS_FILE
-            skill = Skill(name, main.parent, main, references_of(main.parent, files), path, project.root)
+            self._homes[None if self._agent_files else name] = path or main.parent / "evals" / EVALS_FILE
+            references = [] if self._agent_files else references_of(main.parent, files)
+            skill = Skill(name, main.parent, main, references, path, project.root)
             cases = []
             if path:
                 written = read_cases(path)
@@ -97,5 +105,6 @@ class SkillsAdapter(SuiteAdapter):
 
     def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> list[Path] | None:
         copies = [copy for folder in self._named_folders for copy in skill_folders(place(folder))]
+        copies += filter(Path.is_file, map(place, self._agent_files))
         named_evals = [place(self._named_evals)] if self._named_evals else []
         return [*copies, *filter(Path.is_file, named_evals)] if copies else None

@@ -108,6 +108,9 @@ class AgentWorker:
         folder, workplace = copy.place(skill.folder.resolve()), copy.place(start)
         workplace.mkdir(parents=True, exist_ok=True)
         own_files = [skill.main, *(each.path for each in skill.references if each.path)]
+        if skill.is_agent_file:
+            # The files that it imports are prompts too.
+            own_files = [skill.root / name for name in self._project.prompts]
         for path in own_files:
             if not has_skill(prompts, case):
                 _remove(copy, path)
@@ -121,7 +124,7 @@ class AgentWorker:
         top = copy.place(self._inventories[skill.folder].top)
         before = _stamps(top)
         env = fenced.environment({"CAUSEVAL_SKILL": str(folder), "PWD": str(workplace)}, copy.scratch, own=copy.scratch)
-        said = self._run(_task(case.prompt, main, inputs), folder, workplace, env)
+        said = self._run(_task(case.prompt, None if skill.is_agent_file else main, inputs), folder, workplace, env)
         # The judge must not see the skill, so the agent's own edits to it are no part of its work.
         unseen = {copy.place(path.resolve()) for path in own_files}
         written = [path for path, stamp in _stamps(top).items() if before.get(path) != stamp and path not in unseen]

@@ -10,6 +10,7 @@ from causeval.model.prompt import SKILL_FILE
 from causeval.project.config import LoadedConfig
 from causeval.project.evals import find_eval_files, load_suite
 from causeval.project.options import Options, as_list
+from causeval.prompts.includes import AGENT_FILES
 from causeval.suites.adapters import runner_flag
 from causeval.suites.inventory import project_top
 
@@ -25,6 +26,8 @@ def as_skills(options: Options, loaded: LoadedConfig) -> Options:
         return options
     named = [Path(name) for name in as_list(options.prompt)] or [loaded.root / name for name in loaded.config.prompt]
     has_own_runner = runner_flag(replace(options, agent=None)) is not None
+    if options.agent is not None and not has_own_runner and (agent_files := _agent_files(named or [loaded.root])):
+        return replace(options, prompt=None, evals=None, skills=[*agent_files, _cases_for(agent_files[0], options)])
     if not named and not has_own_runner and main_file(loaded.root):
         named = [loaded.root]
     found = {path: _skills_named_by(path) for path in named}
@@ -35,13 +38,39 @@ def as_skills(options: Options, loaded: LoadedConfig) -> Options:
             return replace(options, prompt=None, evals=None, skills=[*folders, *eval_files])
     if options.agent is not None or options.references:
         raise UsageError(
-            "--agent and --references are for Agent Skills that are tested by their own evals.json. "
-            "Name only skills' folders, and no other evals."
+            "--agent and --references are for Agent Skills that are tested by their own evals.json, and --agent for "
+            "an AGENTS.md or CLAUDE.md too. Name only skills' folders or such files, and no other evals."
         )
     if not any(found[path] for path in named if path.is_dir()):
         return options
     prompts = [main_file(folder) or path for path in named for folder in found[path] or [path]]
     return replace(options, prompt=prompts)
+
+
+def _agent_files(named: Sequence[Path]) -> list[Path]:
+    """The AGENTS.md and CLAUDE.md files that are named, or that stand in a named folder without skills."""
+    found = []
+    for path in named:
+        candidates = sorted(path.iterdir()) if path.is_dir() and not _skills_named_by(path) else [path]
+        own = [file for file in candidates if file.name.lower() in AGENT_FILES and file.is_file()]
+        if not own:
+            return []
+        found += own
+    # CLAUDE.md is often a link to AGENTS.md.
+    return list({file.resolve(): file for file in reversed(found)}.values())[::-1]
+
+
+def _cases_for(agent_file: Path, options: Options) -> Path:
+    named = find_eval_files(as_list(options.evals), Path()) if options.evals else []
+    found = named or [
+        path for path in [evals_file(agent_file.parent) or evals_file(Path())] if path and not options.evals
+    ]
+    if len(found) != 1 or found[0].suffix.lower() != ".json":
+        raise UsageError(
+            f"--agent needs a JSON file of cases for {agent_file.name}: evals/{EVALS_FILE}, or --evals FILE. "
+            'Write it as {"evals": [{"prompt": "Add a flag", "assertions": ["It updates the changelog"]}]}.'
+        )
+    return found[0]
 
 
 def _skills_named_by(path: Path) -> list[Path]:

@@ -11,6 +11,7 @@ from causeval import redact
 from causeval.files import BOM, digest, shown
 from causeval.model.base import Notice
 from causeval.model.evals import SkillEval
+from causeval.prompts.includes import AGENT_FILES
 from causeval.suites.skills.cases import CaseFile
 from causeval.suites.skills.material import InputFile, SkillFiles, read_input
 from causeval.suites.skills.statements import Statement
@@ -26,6 +27,11 @@ class Skill:
     references: list[InputFile]
     evals_file: Path | None
     root: Path
+
+    @property
+    def is_agent_file(self) -> bool:
+        """An AGENTS.md or CLAUDE.md is tested as a skill is, but an agent reads it without being told to."""
+        return self.main.name.lower() in AGENT_FILES
 
     def prompt_name(self, path: Path) -> str:
         """The name that a file has among the prompts, if it is one."""
@@ -55,7 +61,8 @@ def skill_names(mains: Sequence[Path], root: Path) -> list[str]:
     """What eval ids start with: the name in the front matter, or the folder where that does not tell skills apart."""
     folders = [Path(os.path.relpath(main.parent, root)).as_posix() for main in mains]
     found = (_NAME.match((read_input(main.name, main).text or "").removeprefix(BOM)) for main in mains)
-    names = [name[1] if name else Path(folder).name or "skill" for name, folder in zip(found, folders, strict=True)]
+    defaults = [Path(folder).name or main.stem.lower() for main, folder in zip(mains, folders, strict=True)]
+    names = [name[1] if name else default for name, default in zip(found, defaults, strict=True)]
     uses = Counter(names)
     return [name if uses[name] == 1 else folder for name, folder in zip(names, folders, strict=True)]
 
@@ -89,7 +96,7 @@ def evals_of(case: Case, prompt_names: Collection[str]) -> Iterator[SkillEval]:
             description=statement.text,
             input=case.prompt,
             expected=statement.expected,
-            skill=skill.prompt_name(skill.folder),
+            skill=None if skill.is_agent_file else skill.prompt_name(skill.folder),
             case=case.id,
             material=digest(material, statement.file)[:16] if statement.file else material,
         )
