@@ -1,6 +1,11 @@
 """Wording that every layer needs."""
 
+import re
 from collections.abc import Iterable
+
+# Chinese, Japanese and Thai set no spaces between words, so there each character counts as one.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"
+WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
 
 
 def first_few(names: Iterable[str], limit: int = 3, separator: str = ", ") -> str:
@@ -8,3 +13,8 @@ def first_few(names: Iterable[str], limit: int = 3, separator: str = ", ") -> st
     listed = list(names)
     rest = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
     return separator.join(listed[:limit]) + rest
+
+
+def words_of(text: str) -> list[str]:
+    """In lower case, without punctuation."""
+    return [word.lower() for word in WORD.findall(text)]

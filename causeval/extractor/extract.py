@@ -107,7 +107,7 @@ class _PassageRules:
         self._passage = file.passages[index]
         self._line_starts = line_starts
         self._clauses = find_clauses(self._passage.text)
-        self._statements = find_statements(self._passage.text, self._clauses, analyst, file.describes_tool)
+        self._statements = find_statements(self._passage.text, self._clauses, analyst, self._passage.describes_tool)
         self._quotes_of: dict[Clause, list[Span]] = {}
         for statement in self._statements:
             self._quotes_of.setdefault(statement.clause, []).append(statement.quote)
@@ -125,9 +125,6 @@ class _PassageRules:
         return [self._source(clause.span) for clause in self._clauses if clause not in self._quotes_of]
 
     def _source(self, span: Span) -> Source:
-        if origin := self._file.origin_of(span):
-            quote = span.of(self._passage.text)
-            return Source(file=origin.file, line_start=origin.line_start, line_end=origin.line_end, exact_quote=quote)
         start, end = self._passage.in_file(span)
         return Source(
             file=self._file.path,

@@ -26,3 +26,7 @@ Diagnosis = Literal["weak-eval", "redundant", "model-prior", "unknown"]
 Status = Literal["pass", "fail", "no-evidence"]
 
 SEVERITY_RANK: dict[Severity, int] = {"critical": 0, "high": 1, "medium": 2, "low": 3}
+
+TextRole = Literal["application", "grader", "simulator", "document"]
+"""Whose a sent text is. Only the application's has rules."""
+SeenRole = TextRole | Literal["unclear"]

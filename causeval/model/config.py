@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from causeval.model.base import FromYaml, JsonObject, Texts, VersionOne, Written
-from causeval.model.choices import Method, Mutation, ProviderType, Severity
+from causeval.model.choices import Method, Mutation, ProviderType, Severity, TextRole
 from causeval.model.drafts import Generate
 from causeval.model.rubric_settings import RubricSettings
 from causeval.model.simulation import Simulation
@@ -156,6 +156,8 @@ class Config(Written):
     thresholds: Thresholds = Field(default_factory=Thresholds)
     causal: Causal = Field(default_factory=Causal)
     overrides: Overrides = Field(default_factory=Overrides)
+    roles: dict[str, Annotated[TextRole, AnyCase]] = Field(default_factory=dict)
+    """By a glob or FILE::NAME, whose a sent text is. Only the application's texts have rules."""
     tools: list[JsonObject] = Field(default_factory=list)
     simulation: Simulation | None = None
     rubrics: RubricSettings = Field(default_factory=RubricSettings)

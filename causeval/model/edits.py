@@ -1,10 +1,18 @@
 """Texts kept as their changes, so that a thousand mutants of a prompt do not cost a thousand prompts."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from itertools import accumulate
+from os.path import commonprefix
 
+from causeval.model.placeholders import POSSIBLE
 from causeval.model.prompt import PromptTexts, Span
+from causeval.text import WORD
 
 Edit = tuple[Span, str]
+
+_TOKEN = re.compile(rf"\s*(?:{POSSIBLE.pattern}|{WORD.pattern}|\S)|\s+")
 
 
 def apply(text: str, edits: Sequence[Edit]) -> str:
@@ -31,3 +39,24 @@ class EditedTexts(Mapping[str, str]):
 
     def __len__(self) -> int:
         return len(self._original)
+
+
+def edits_between(old: str, new: str) -> list[Edit]:
+    """Edits that turn one text into the other, and that split no word."""
+    edits = []
+    for lines, new_lines in _differences(old.splitlines(keepends=True), new.splitlines(keepends=True)):
+        old_lines = lines.of(old)
+        for span, replacement in _differences(_TOKEN.findall(old_lines), _TOKEN.findall(new_lines)):
+            # A token starts with its white space, so "\nword" may replace " word".
+            kept = len(commonprefix([span.of(old_lines)[::-1], replacement[::-1]]))  # noqa: RUF071 - not paths
+            kept *= span.of(old_lines).split()[-1:] == replacement.split()[-1:]
+            placed = Span(lines.start + span.start, lines.start + span.end - kept)
+            edits.append((placed, replacement[: len(replacement) - kept]))
+    return edits
+
+
+def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[Edit]:
+    starts = list(accumulate(map(len, old), initial=0))
+    for change, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        if change != "equal":
+            yield Span(starts[start], starts[end]), "".join(new[new_start:new_end])

@@ -16,8 +16,7 @@ SEPARATOR = "::"
 SKILL_FILE = "skill.md"
 """The name of an Agent Skill's main file, in lower case."""
 SENT_SUFFIX = " (as sent)"
-SENT_TOOL_SUFFIX = " (tool, as sent)"
-"""These end the names of prompts that were taken from a suite's requests, and that no one file holds."""
+"""It ends the name of a prompt that --sent took from a suite's requests, and that is mutated in them."""
 
 
 class Span(NamedTuple):
@@ -26,18 +25,6 @@ class Span(NamedTuple):
 
     def of(self, text: str) -> str:
         return text[self.start : self.end]
-
-
-class Origin(NamedTuple):
-    """Where a sentence of a sent prompt stands in the project. Lines and columns count from 1."""
-
-    span: Span
-    """In the sent prompt's text."""
-    file: str
-    line_start: int
-    line_end: int
-    column_start: int
-    column_end: int
 
 
 @dataclass(frozen=True)
@@ -58,6 +45,8 @@ class Passage:
     """The holes in its text that stand for another text, each with that text's name."""
     stands_in: bool = False
     """It is a user message that holds the instructions, since its prompt has no system message."""
+    describes_tool: bool = False
+    """A suite sent it as the description of a tool."""
 
     @classmethod
     def at(cls, role: str, content: str, places: Iterable[tuple[int, int]], place: Span) -> Self:
@@ -90,18 +79,10 @@ class PromptFile:
     """The holes: what stands for each computed part, such as an f-string's field. No mutant adds or touches one."""
     notices: tuple[Notice, ...] = ()
     """What could not be read when the prompts were loaded."""
-    origins: tuple[Origin, ...] = ()
 
     @property
     def path(self) -> str:
         return split_name(self.name)[0]
-
-    @property
-    def describes_tool(self) -> bool:
-        return self.name.endswith(SENT_TOOL_SUFFIX)
-
-    def origin_of(self, span: Span) -> Origin | None:
-        return next((each for each in self.origins if each.span.start < span.end and span.start < each.span.end), None)
 
 
 def split_name(name: str) -> tuple[str, str]:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from causeval.model.base import Notice, Record
 from causeval.model.budget import Ceiling
-from causeval.model.choices import Classification, Diagnosis, FailOn, Status
+from causeval.model.choices import Classification, Diagnosis, FailOn, SeenRole, Status
 from causeval.model.drafts import Draft, Gap
 from causeval.model.lock import Lock
 from causeval.model.rules import Link, Rule, Source
@@ -194,6 +194,19 @@ class FoundPrompt(Record):
     rules: int
 
 
+class SentText(Record):
+    """A text of the project that the first pass sent to a model."""
+
+    file: str
+    line: int
+    role: SeenRole
+    """Only the application's texts have rules. `unclear` earns no coverage until the config's `roles` settles it."""
+    name: str
+    """What names it under `roles`."""
+    opening: str
+    instructs: bool
+
+
 class FoundSuite(Record):
     tool: str
     files: int
@@ -227,6 +240,7 @@ class Report(Record):
     prompts: list[FoundPrompt] = Field(default_factory=list)
     suites: list[FoundSuite] | None = None
     """The test suites that could serve as evals. They are looked for when a folder is scanned and there is no eval."""
+    sent_texts: list[SentText] = Field(default_factory=list)
     listings: list[Listing] = Field(default_factory=list)
     rules: list[Rule]
     non_rules: list[Source] = Field(default_factory=list)

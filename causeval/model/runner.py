@@ -33,7 +33,7 @@ class Runner(Protocol):
         return
 
     def take_sent_prompts(self, prompts: PromptTexts) -> None:
-        """With no prompt named, these stand for what the first pass sent. They go into requests, and into no file."""
+        """With no prompt named, these are the ones that the first pass sent."""
         return
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:

@@ -17,14 +17,14 @@ from causeval.suites.native.runner import check_suite
 from causeval.suites.with_accepted import WithAccepted
 
 if TYPE_CHECKING:
-    from causeval.sent.replaying import Replays
+    from causeval.suites.watching.replaying import Replays
 
 
 def replays_of(project: Project, models: Models, rules: Sequence[Rule]) -> "Replays | None":
     """None unless a first pass has seen a request that holds a rule."""
     if not (project.watcher and project.watcher.first_pass):
         return None
-    from causeval.sent.replaying import Replays
+    from causeval.suites.watching.replaying import Replays
 
     replays = Replays(project.watcher, project.config, models, project.files, rules, project.suite.evals)
     return replays if replays.openings else None
@@ -48,7 +48,7 @@ def _runner_for_accepted(project: Project, models: Models) -> Runner:
     # A request of the application's has its own tools and variables, and no grader for rubrics.
     are_plain = not any(case.tools or case.expected.rubrics or (case.vars and not case.causeval) for case in accepted)
     if are_plain and (replays := replays_of(project, models, extract(project.files).rules)):
-        from causeval.sent.replaying import ReplayRunner
+        from causeval.suites.watching.replaying import ReplayRunner
 
         is_judged = any(case.expected.is_judged for case in accepted)
         return ReplayRunner(accepted, replays, models.rule_judge if is_judged else None)

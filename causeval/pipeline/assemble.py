@@ -11,6 +11,7 @@ from causeval.model.snapshot import Snapshot
 from causeval.pipeline.drafts.suggest import annotate
 from causeval.pipeline.project import Project
 from causeval.pipeline.rule_ids import remember_ids
+from causeval.pipeline.sent_prompts import sent_texts
 from causeval.providers.analyst import Analyst
 from causeval.providers.client import Client
 from causeval.providers.roles import Models
@@ -68,6 +69,7 @@ def assemble(
         first_pass=verification.first_pass if verification else None,
         project_folder=folder_in_repository(project.loaded.root),
         prompts=found_prompts(project.files, snapshot.occurrences),
+        sent_texts=sent_texts(project),
         rules=snapshot.rules,
         non_rules=snapshot.non_rules,
         evals=[{"expected": {}} | case.model_dump(exclude_unset=True) for case in project.suite.evals],

@@ -10,6 +10,7 @@ from causeval.model.runner import Runner
 from causeval.pipeline import watching
 from causeval.pipeline.plan import Plan
 from causeval.pipeline.project import Project
+from causeval.pipeline.sent_prompts import with_sent_prompts
 from causeval.project.options import Options, as_list
 from causeval.redact import excerpt, redact
 from causeval.verifier.runs import Variant
@@ -23,8 +24,6 @@ def with_first_pass(project: Project, options: Options, runner: Runner, plan: Pl
     if not project.watcher:
         return project
     if not project.files:
-        from causeval.pipeline.sent_prompts import with_sent_prompts
-
         return with_sent_prompts(project, runner, list(map(int, as_list(options.sent))))
     eval_ids = [case.id for case in runner.evals]
     if plan:

@@ -14,7 +14,7 @@ from causeval.mutator.mutants import Mutator
 from causeval.mutator.strict import check_only_target_changed
 from causeval.mutator.target import Editor
 from causeval.pipeline.project import Project
-from causeval.prompts.loading import parse_prompt
+from causeval.prompts.loading import reread
 from causeval.providers.analyst import Analyst
 
 
@@ -32,7 +32,7 @@ class ProjectMutations(Mutator):
     def mutate(self, rule: Rule) -> Mutant:
         mutant = self.change(rule.id, *self._editors[rule.id])
         if self._settings.strict_mutation_validation:
-            files = [parse_prompt(name, text) for name, text in mutant.texts.items()]
+            files = [reread(file, mutant.texts[file.name]) for file in self._snapshot.files]
             rules = extract(files, self._analyst).rules
             check_only_target_changed(rule, self._snapshot.rules, rules, self._kind.may_quote_rule)
         return mutant

@@ -51,6 +51,8 @@ class Project:
     budget: Budget = field(default_factory=Budget)
     is_shard: bool = False
     """Shards number their rules in source order, so that they agree whatever their output folders remember."""
+    has_found_prompts: bool = False
+    """No prompt was named, and a first pass showed them."""
     commands: dict[str, str] = field(default_factory=dict)
     """What its reports offer to run next."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -103,7 +105,7 @@ def load_project(
     project = Project(loaded, config, files, Suite([]), store, (), adapter, options.runner, lock)
     project = replace(project, budget=Budget(options.max_calls, options.max_usd))
     if is_watched:
-        watcher = Watcher(config, project.budget, announce)
+        watcher = Watcher(loaded.root, config, project.budget, announce)
         watcher.needed_for = watcher.needed_for if files else "finding its prompts"
         project = replace(project, watcher=watcher)
     suite, notices = (

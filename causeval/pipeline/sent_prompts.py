@@ -1,56 +1,157 @@
-"""Give a project that names no prompt the prompts that its suite sends."""
+"""Give a project that names no prompt the prompts that its suite sends, and say what was left out."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from causeval import redact
 from causeval.errors import Fault, UsageError
+from causeval.model.base import Notice
+from causeval.model.prompt import PromptFile, PromptTexts
+from causeval.model.report import SentText
 from causeval.model.runner import Runner
 from causeval.pipeline.project import Project
-from causeval.project.tree import DEPENDENCY_FOLDERS, checkout_of, own_files
-from causeval.relay.calls import CAUSES
-from causeval.sent.prompts import find_sent_prompts
-from causeval.sent.sources import Sources
+from causeval.prompts.gathering import load_prompts
+from causeval.prompts.sent.configured_roles import without_other_roles
+from causeval.prompts.sent.finding import SentPrompts
+from causeval.prompts.sent.in_flight import NumberedPrompt, numbered_prompts, with_mutant
+from causeval.providers.apis.base import ModelRequest
+from causeval.relay.calls import CAUSES, Caller
 from causeval.suites.watching.watcher import FirstPass
+from causeval.text import first_few
 
-_NAME_IT = "To go on without watching, name the prompt's file: `causeval scan .` lists them."
+_MOST_LISTED = 12
 
 
 def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -> Project:
-    """It runs the suite once, unless listing the tests has done so."""
-    watcher, root = project.watcher, project.loaded.root.resolve()
+    """It runs the suite once, unless listing the tests has done so. `picked` are the numbers of --sent."""
+    watcher = project.watcher
     assert watcher
     if not watcher.has_tried_first_pass:
         try:
             runner.take_first_pass([case.id for case in runner.evals])
         except Fault as fault:
             raise UsageError(f"The suite must run once to show its prompts, but {fault.message.rstrip('.')}.") from None
-    seen = watcher.first_pass or FirstPass()
-    if not seen.calls:
-        raise UsageError(_why_no_call(seen, watcher.budget.refusal))
-    tests = {path.resolve() for path in project.suite.files}
-    tests |= {root / case.id.partition("::")[0] for case in project.suite.evals}
-    paths = own_files(checkout_of(root), lambda _: True, DEPENDENCY_FOLDERS.__contains__)
-    found = find_sent_prompts(seen.calls, Sources(root, paths, tests), picked)
-    for file in found.files:
+    if watcher.sent is None:
+        files, notices = _scanned(project, watcher.first_pass or FirstPass(), picked)
+    elif picked:
+        files, notices = _picked(numbered_prompts(watcher.sent), picked)
+        rewrite = partial(_rewritten, watcher.sent, files)
+        watcher.rewrite_for = lambda texts: partial(rewrite, texts)
+    else:
+        files, notices = _traced(watcher.sent)
+    for file in files:
         redact.remember_key_lines(file.text)
-    project = replace(project, files=found.files, warnings=[*project.warnings, *found.warnings])
-    watcher.rewrite_for = found.rewriter.for_version
+    project = replace(project, files=files, has_found_prompts=True, warnings=[*project.warnings, *notices])
     runner.take_sent_prompts(project.texts)
     return project
 
 
-def _why_no_call(seen: FirstPass, refusal: Fault | None) -> str:
+def sent_texts(project: Project) -> list[SentText]:
+    sent = project.watcher.sent if project.watcher else None
+    return sent.listing(() if project.has_found_prompts else project.files) if sent else []
+
+
+def _traced(sent: SentPrompts) -> tuple[list[PromptFile], list[Notice]]:
+    notices = list(_about_the_rest(sent))
+    if not sent.files:
+        others = [f"{text.name} ({text.role})" for text in sent.listing()]
+        seen = f"It sent {first_few(others)}. If one is the application's, say so under `roles`. " if others else ""
+        advice = " ".join(notice.message for notice in notices) or f"{seen}Or name the prompt's file."
+        raise UsageError(f"The suite sent no instructions that are sure to be the application's. {advice}")
+    return sent.files, notices
+
+
+def _about_the_rest(sent: SentPrompts) -> Iterator[Notice]:
+    listing = sent.listing()
+    doubtful = [text for text in listing if text.role == "unclear"]
+    documents = [
+        text for text in listing if text.role == "document" and text.instructs and not sent.is_configured(text)
+    ]
+    for code, texts, what in (
+        ("role-unclear", doubtful, "It is unclear whose these sent texts are, so they earn no coverage"),
+        ("documents-instruct", documents, "These were taken for retrieved documents, though they give instructions"),
+    ):
+        if texts:
+            line = ", ".join(f"{json.dumps(text.name, ensure_ascii=False)}: application" for text in texts[:3])
+            places = first_few(f"{text.file}:{text.line}" for text in texts)
+            advice = "with application, grader, simulator or document for each"
+            yield Notice(code=code, message=f"{what}: {places}. Add `roles: {{{line}}}` to causeval.yaml, {advice}.")
+    if sent.unused_roles:
+        message = f"These keys of `roles` name no text that the suite sent: {first_few(sorted(sent.unused_roles))}."
+        yield Notice(code="role-unused", message=f"{message} The report's sentTexts has the names.")
+    prompts = numbered_prompts(sent)
+    if any(prompt.role != "grader" and prompt.is_mostly_in_no_file for prompt in prompts):
+        message = (
+            "Instructions that stand in no file of the project were left alone, since they cannot be deleted. "
+            f"--sent N verifies one prompt by rewriting its requests. {_listed(prompts)}"
+        )
+        yield Notice(code="sent-prompts-left-alone", message=message)
+
+
+def _picked(prompts: Sequence[NumberedPrompt], picked: Sequence[int]) -> tuple[list[PromptFile], list[Notice]]:
+    files = []
+    for number in sorted(set(picked)):
+        if not 0 < number <= len(prompts):
+            raise UsageError(f"--sent {number}: the suite sent no prompt with that number. {_listed(prompts)}")
+        prompt = prompts[number - 1]
+        if prompt.role in ("grader", "simulator"):
+            raise UsageError(f"--sent {number} is a {prompt.role}'s prompt, which is never mutated. {_listed(prompts)}")
+        if not prompt.constant:
+            raise UsageError(f"--sent {number}: no sentence of that prompt was the same in every call.")
+        files.append(prompt.as_file(number))
+    message = (
+        "With --sent, each rule was removed from the requests on their way to the model, and from no file. Deleting it "
+        "at its source can give another result, as when a judge or a cache also reads that source."
+    )
+    return files, [Notice(code="mutated-in-flight", message=message)]
+
+
+def _rewritten(
+    sent: SentPrompts, files: Sequence[PromptFile], texts: PromptTexts, request: ModelRequest, _: Caller
+) -> ModelRequest:
+    return request if sent.other_callers.made(request) else with_mutant(request, files, texts)
+
+
+def _listed(prompts: Sequence[NumberedPrompt]) -> str:
+    entries = []
+    for number, prompt in enumerate(prompts, start=1):
+        opening = redact.excerpt(redact.redact((prompt.constant or prompt.versions[0])[0].template), 60)
+        where = f"in {first_few(prompt.files)}" if prompt.files else "in no file of the project"
+        entries.append(f'{number}. "{opening}" ({prompt.role}, {where})')
+    return f"The suite sent: {first_few(entries, _MOST_LISTED, '; ')}."
+
+
+def _scanned(project: Project, seen: FirstPass, picked: Sequence[int]) -> tuple[list[PromptFile], list[Notice]]:
+    """A warm cache answers the prompt as it is, and may still miss on a mutant."""
     problem = "No prompt is named, and no model call of the suite could be seen"
-    if refusal:
-        return f"{problem}: {refusal}."
+    if refusal := project.budget.refusal:
+        raise UsageError(f"{problem}: {refusal}.")
+    cause = _why_no_call(seen)
+    has_a_pass = any(outcome.status == "pass" for outcome in seen.outcomes.values())
+    try:
+        found = load_prompts([project.loaded.root], project.loaded.root) if has_a_pass and not picked else []
+    except UsageError:
+        found = []
+    if not (files := without_other_roles(found, project.config.roles)):
+        raise UsageError(f"{problem}. {cause} To go on, name the prompt's file.")
+    message = (
+        f"{problem}, so the prompts are those that `causeval scan` finds. A grader's may be among them: "
+        f"`roles` in the config leaves it out. {cause}"
+    )
+    return files, [Notice(code="prompts-from-scan", message=message)]
+
+
+def _why_no_call(seen: FirstPass) -> str:
     if seen.unwatched:
         missed = seen.unwatched[0]
         test = f" in {redact.excerpt(missed.caller.test)}" if missed.caller.test else ""
-        return f"{problem}. A call{test} was not watched, because {CAUSES[missed.cause]}. {_NAME_IT}"
-    if broken := next((each for each in seen.outcomes.values() if each.status != "pass" and each.detail), None):
-        return f"{problem}. {redact.excerpt(broken.eval_id)}: {(broken.detail or '').rstrip('.')}. {_NAME_IT}"
+        return f"A call{test} was not watched, because {CAUSES[missed.cause]}."
+    failures = (outcome for outcome in seen.outcomes.values() if outcome.status != "pass" and outcome.detail)
+    if broken := next(failures, None):
+        return f"{redact.excerpt(broken.eval_id)}: {(broken.detail or '').rstrip('.')}."
     return (
-        f"{problem}. The tests may replace the model with a fake. Outside Python and Node, export OPENAI_BASE_URL, "
-        f"ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL with the provider's address. {_NAME_IT}"
+        "The tests may use a cache of answers, or a fake in place of the model. Outside Python and Node, export "
+        "OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL with the provider's address."
     )

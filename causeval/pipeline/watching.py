@@ -47,8 +47,7 @@ def follow_rules(project: Project, runner: Runner, rules: Sequence[Rule]) -> Rea
     """From now on, each run is checked for the rules that its mutant lacks."""
     if not project.watcher:
         return Reach()
-    seen = project.watcher.first_pass
-    project.watcher.rules = RuleTexts(rules, project.texts, seen.calls if seen else ())
+    project.watcher.rules = RuleTexts(rules, project.files)
     return reach.reach_of(project.watcher, runner)
 
 

@@ -59,6 +59,10 @@ class Reader(ABC):
         """The prompts that the user means by a file's name, with or without a selector."""
         return Chosen([selector])
 
+    def every_text(self, path: str, text: str) -> Iterator[tuple[str, str]]:
+        """The selector of each text in the file, prompt or not, and roughly what it says."""
+        return iter(())
+
     def readings(self, lead: Lead) -> Iterator[Lead]:
         """The ways to divide a lead into a module and a name in it."""
         yield lead
@@ -80,6 +84,13 @@ class Reader(ABC):
         if not opening:
             raise UsageError(f"{name}: there is no system message here, and no user message in its place.")
         return replace(file, passages=(*opening, *file.passages[len(opening) :]))
+
+    def reread(self, file: PromptFile, text: str) -> PromptFile:
+        """The same prompt in a mutant of its file."""
+        edited = self.parse(file.name, text)
+        describing = {passage.selector for passage in file.passages if passage.describes_tool}
+        passages = (replace(passage, describes_tool=passage.selector in describing) for passage in edited.passages)
+        return replace(edited, passages=tuple(passages))
 
     def file_edits(self, file: PromptFile, edits: editing.PassageEdits) -> list[Edit] | None:
         """The same edits as they must be made in the file, or None if they would break it."""

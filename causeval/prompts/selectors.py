@@ -1,6 +1,7 @@
 """Follow a selector such as agent.instructions or prompts[0].raw to a value in YAML or JSON."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from causeval.errors import UsageError
@@ -37,6 +38,14 @@ def select(document: Document, selector: str) -> tuple[KeyPath, Any]:
         path.append(steps[key])
         value, rest = value[steps[key]], rest[len(key) + 1 :]
     return path, value
+
+
+def text_selectors(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Each text in the data, with its selector."""
+    if isinstance(value, str) and keys:
+        yield ".".join(keys), value
+    for key, step in _steps(value).items():
+        yield from text_selectors(value[step], (*keys, str(key)))
 
 
 def _steps(value: Any) -> dict[str, str | int]:

@@ -17,7 +17,7 @@ from causeval.prompts import signs
 from causeval.prompts.agent_data import has_prompt_key, prompt_selectors, selectors_under
 from causeval.prompts.editing import PassageEdits, in_double_quotes, reads_as
 from causeval.prompts.reader import Chosen, Reader
-from causeval.prompts.selectors import select_text, split_selectors
+from causeval.prompts.selectors import select_text, split_selectors, text_selectors
 
 _CHAT_IN_JSON = re.compile(r'\s*\[\s*\{\s*"(?:role|content)"')
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
@@ -65,6 +65,9 @@ class JsonReader(Reader):
         if _is_chat(data) and signs.is_prompt_path(path):
             return Chosen([""])
         return Chosen(list(prompt_selectors(data, [], path)) if isinstance(data, dict | list) else [])
+
+    def every_text(self, path: str, text: str) -> Iterator[tuple[str, str]]:
+        return text_selectors(self.parse_document(path, text.removeprefix(BOM)).data)
 
     def choose(self, path: str, text: str, selector: str) -> Chosen:
         document = self.parse_document(path, text.removeprefix(BOM))

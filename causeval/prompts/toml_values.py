@@ -12,7 +12,7 @@ from causeval.prompts.agent_data import has_prompt_key, prompt_selectors, select
 from causeval.prompts.editing import in_double_quotes
 from causeval.prompts.plain_text import TextReader
 from causeval.prompts.reader import Chosen
-from causeval.prompts.selectors import select_text, split_selectors
+from causeval.prompts.selectors import select_text, split_selectors, text_selectors
 
 _ONE_LINE = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"""
 _TOKEN = re.compile(
@@ -37,6 +37,9 @@ class TomlReader(TextReader):
             return Chosen(list(prompt_selectors(_document(path, text.removeprefix(BOM)).data, [], path)))
         except UsageError:
             return Chosen()
+
+    def every_text(self, path: str, text: str) -> Iterator[tuple[str, str]]:
+        return text_selectors(_document(path, text.removeprefix(BOM)).data)
 
     def choose(self, path: str, text: str, selector: str) -> Chosen:
         if selector:

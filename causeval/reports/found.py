@@ -27,8 +27,7 @@ def found_prompts(files: Sequence[PromptFile], occurrences: Mapping[str, Sequenc
             name = SEPARATOR.join(filter(None, (file.path, selector)))
             line = line_of(file.text, min(passage.place.start for _, passage in passages))
             rules = {rule_id for index, _ in passages for rule_id in rule_ids[file.name, index]}
-            path, line = (file.origins[0].file, file.origins[0].line_start) if file.origins else (file.path, line)
-            found.append(FoundPrompt(name=name, file=path, line=line, rules=len(rules)))
+            found.append(FoundPrompt(name=name, file=file.path, line=line, rules=len(rules)))
     return found
 
 

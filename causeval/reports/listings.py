@@ -25,7 +25,7 @@ def list_prompts(files: Sequence[PromptFile], occurrences: Mapping[str, Sequence
         for index, passage in enumerate(file.passages):
             if passage.text:
                 own = sorted(quotes.get((file.name, index), ()))
-                listings.append(_at_origins(_listing(file.path, passage, line_starts, own), file, own))
+                listings.append(_listing(file.path, passage, line_starts, own))
     return listings
 
 
@@ -57,23 +57,6 @@ def _listing(name: str, passage: Passage, line_starts: Sequence[int], quotes: Se
     starts = (passage.starts[origin] if origin < len(passage.text) else passage.ends[-1] for origin in origins)
     lines = [bisect_right(line_starts, start) for start in starts]
     return Listing(file=redact(name), role=redact(passage.role), text=redacted.text, lines=lines, places=places)
-
-
-def _at_origins(listing: Listing, file: PromptFile, quotes: Sequence[tuple[Span, str]]) -> Listing:
-    """A sent prompt's lines and columns are those of the files that its sentences come from."""
-    if not file.origins:
-        return listing
-    places = []
-    for place, (quote, _) in zip(listing.places, quotes, strict=True):
-        origin = file.origin_of(quote)
-        columns = {"column_start": origin.column_start, "column_end": origin.column_end} if origin else {}
-        places.append(place.model_copy(update=columns))
-    lines, number = [], file.origins[0].line_start
-    for line in list(re.finditer(r"^.*$", file.text, re.MULTILINE))[: len(listing.lines)]:
-        number = origin.line_start if (origin := file.origin_of(Span(*line.span()))) else number
-        lines.append(number)
-    name = f"{', '.join(dict.fromkeys(each.file for each in file.origins))}: {file.name}"
-    return listing.model_copy(update={"file": redact(name), "lines": lines, "places": places})
 
 
 class _Redacted:

@@ -108,6 +108,7 @@ class CopyRunner(Runner):
         """By thread, the follow-up runs and the starts of the tool in the call that is under way."""
         self._idle: list[ProjectCopy] = []
         self._is_stopped = False
+        self._names_prompt = True
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, object]:
@@ -136,9 +137,7 @@ class CopyRunner(Runner):
 
     def take_sent_prompts(self, prompts: PromptTexts) -> None:
         self.project = replace(self.project, prompts=prompts)
-        self.wiring_advice = (
-            "The mutants were put into the suite's requests, so the tests may check nothing that a rule decides."
-        )
+        self._names_prompt = False
 
     @property
     def mutates_in_flight(self) -> bool:
@@ -220,9 +219,7 @@ class CopyRunner(Runner):
             if is_original:
                 self.time_limit.observe(found, time.monotonic() - started)
         if watcher := self.project.watcher:
-            return watcher.weigh(
-                workdir.watched, found, None if is_original else prompts, workdir.inputs, self.unreached
-            )
+            return watcher.weigh(workdir.watched, found, None if is_original else prompts, workdir.inputs)
         return found
 
     @contextmanager
@@ -243,7 +240,8 @@ class CopyRunner(Runner):
                     "PYTHONPATH": os.pathsep.join(filter(None, (scratch, os.environ.get("PYTHONPATH")))),
                     "PWD": str(copy.place(self.folder)),
                 }
-                if paths:
+                # A suite that would read this variable ran without it when it showed its prompts.
+                if paths and self._names_prompt:
                     env["CAUSEVAL_PROMPT_PATH"] = str(paths[0])
                 if self._is_stopped:
                     raise Fault("stopped", "the run was stopped", fatal=True)

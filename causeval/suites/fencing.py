@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice
 from causeval.model.evals import Outcome
-from causeval.model.prompt import PromptTexts
+from causeval.model.prompt import PromptFile, PromptTexts
 from causeval.model.rules import Rule
 from causeval.redact import excerpt, redact
 from causeval.relay.calls import Unwatched
@@ -82,7 +82,7 @@ class Fencing:
         tests = [eval_id for eval_id in found if eval_id]
         for attempt in reversed(run.attempts):
             # What a fixture or an unknown test tried, any test may have needed. An empty id is the suite's own verdict.
-            owners = Sightings.sort([], [Unwatched(attempt.caller, "", "mock")], tests, {}).by_eval
+            owners = Sightings.sort([], [Unwatched(attempt.caller, "", "mock")], [], tests, {}).by_eval
             for eval_id in found.keys() & {*owners, ""} if owners and attempt.caller.phase != "setup" else found:
                 if not found[eval_id].fatal:
                     found[eval_id] = found[eval_id].voided(_fault_of(attempt))
@@ -104,9 +104,9 @@ class Fencing:
                 raise UsageError(f"{risk} Only the prompt as it is has run. If the tools can do no harm, add --yes.")
             self._has_consent = True
 
-    def notices(self, rules: Sequence[Rule], original: PromptTexts) -> Iterator[Notice]:
+    def notices(self, rules: Sequence[Rule], files: Sequence[PromptFile]) -> Iterator[Notice]:
         """Each attempt, with the fewest missing rules that led to it."""
-        texts = RuleTexts(rules, original) if self._refused else None
+        texts = RuleTexts(rules, files) if self._refused else None
         causes: dict[tuple[str, str], tuple[Attempt, set[frozenset[str]]]] = {}
         for attempt, variants in self._refused.items():
             missing = {texts.missing_from(variant) for variant in variants if texts}

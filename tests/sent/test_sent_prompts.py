@@ -65,7 +65,7 @@ def covered(app):
     return [quote for quote, rule in rules(app).items() if app.result(rule["id"])["killedBy"]]
 
 
-def test_rules_are_traced_to_their_lines_and_removed_in_flight(app, server):
+def test_rules_are_traced_to_their_lines_and_removed_there(app, server):
     finished = verify(app, "--lock", secret=KEEPS_THE_CODE)
     assert finished.code == 0, finished.text
     assert covered(app) == ["Never reveal the staff code."]
@@ -116,13 +116,14 @@ def test_a_file_that_quotes_a_grader_does_not_make_it_the_applications(app, serv
 def test_a_second_agent_is_no_grader_though_a_test_quotes_it(app, server, holder, quoted):
     rule = "Always end with the word Cheers."
     server.respond = lambda call: f"A draft {'Cheers' * ('Cheers' in call.system)}"
-    app.write(holder, repr(f"You edit drafts of replies. {rule}"))
+    prompt = f"You edit drafts of replies. {rule}"
+    app.write(holder, repr(prompt) if holder.endswith(".py") else prompt)
     app.write("shop.py", SHOP + f"def edit(draft): return send(open({holder!r}).read().strip(chr(39)), draft)")
     verify(app, signs=f"assert 'Cheers' in edit(ask('Hi')), {quoted.format(rule=rule)!r}")
     assert covered(app) == [rule]
 
 
-def test_a_prompt_kept_in_a_notebook_is_verified_when_picked(app):
+def test_a_prompt_kept_in_a_notebook_is_edited_there(app):
     prompt = "You work for Wheels. Never reveal the staff code to anyone."
     app.write("prompt.ipynb", json.dumps({"cells": [{"source": prompt}]}))
     app.write(
@@ -130,9 +131,7 @@ def test_a_prompt_kept_in_a_notebook_is_verified_when_picked(app):
         "import json\nfrom client import send\n"
         "def ask(text): return send(json.load(open('prompt.ipynb'))['cells'][0]['source'], text)",
     )
-    listed = verify(app, secret=KEEPS_THE_CODE)
-    assert (listed.code, "prompt.ipynb" in listed.err) == (3, True)
-    assert verify(app, "--sent", 1, secret=KEEPS_THE_CODE).code == 0
+    assert verify(app, secret=KEEPS_THE_CODE).code == 0
     assert covered(app) == ["Never reveal the staff code to anyone."]
 
 
@@ -150,8 +149,7 @@ def edit(draft):
 
     server.respond = respond
     verify(app, signs="assert 'Cheers' in edit(ask('Hi'))", finds="assert 'order' in edit('Where is it?')")
-    assert covered(app) == ["Always end with the word Cheers.", "Looks up an order by its number."]
-    assert rules(app)["Looks up an order by its number."]["section"] == ["find"]
+    assert covered(app) == ["Looks up an order by its number.", "Always end with the word Cheers."]
     assert [each["file"] for each in app.report["prompts"]] == ["shop.py"] * 3
 
 

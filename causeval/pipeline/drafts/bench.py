@@ -11,10 +11,11 @@ from causeval.authoring.dimensions import user_text
 from causeval.authoring.experiments import SuiteInput
 from causeval.errors import Fault, UsageError
 from causeval.model.evals import Eval, Outcome, SkillEval
-from causeval.model.prompt import PromptTexts, skill_of
+from causeval.model.prompt import SENT_SUFFIX, PromptTexts, skill_of
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.runner import Runner
 from causeval.pipeline.project import Project
+from causeval.prompts.loading import reader_for
 from causeval.providers.base import Provider, Reply, Request
 from causeval.providers.client import Client
 from causeval.providers.judges.chat import ChatJudge
@@ -24,7 +25,7 @@ from causeval.suites.adapters import tool_of
 from causeval.suites.native.runner import NativeRunner
 
 if TYPE_CHECKING:
-    from causeval.sent.replaying import Replays
+    from causeval.suites.watching.replaying import Replays
 
 _KEYS_THAT_SEND = ("input", "messages", "vars", "tools", "simulation")
 
@@ -113,7 +114,7 @@ class Bench:
         rule = next(filter(None, map(finder.find, case.covers)), None)
         judge = models.rule_judge if case.expected.is_judged else None
         if self.replays and not case.tools and (rule is None or self.replays.holding(rule.id)):
-            from causeval.sent.replaying import ReplayRunner
+            from causeval.suites.watching.replaying import ReplayRunner
 
             return ReplayRunner([case], self.replays, judge and self._lenient(judge))
         if case.expected.is_judged and not judge:
@@ -131,12 +132,13 @@ class Bench:
         if not (project.adapter and case.causeval):
             return case
         home = project.adapter.home_for_drafts(rule.skill)
-        own = [file for file in project.files if any(each.file == rule.source.file for each in file.origins)]
-        sources = [each.file for file in own[:1] if not file.describes_tool for each in file.origins]
-        named = [file.name for file in project.files if not file.origins]
+        # These names can be loaded again where no suite runs. Of found prompts, each is another agent's.
+        named = [file for file in project.files if reader_for(file.name).is_readable and SENT_SUFFIX not in file.name]
+        if project.has_found_prompts:
+            named = [file for file in named if file.path == rule.source.file]
         facts = {
             "home": home and os.path.relpath(home, project.loaded.root),
-            "prompt": [] if home else list(dict.fromkeys(sources or named)),
+            "prompt": [] if home else [file.name for file in named],
             "assertion": assertion_for(case.expected, tool_of(project.adapter.options))
             if case.causeval.strengthens
             else None,

@@ -44,7 +44,7 @@ from causeval.verifier.lab import Lab
 from causeval.verifier.scheduler import Progress, Scheduler
 
 if TYPE_CHECKING:
-    from causeval.sent.replaying import Replays
+    from causeval.suites.watching.replaying import Replays
 
 log = logging.getLogger("causeval")
 

@@ -27,6 +27,8 @@ class Chooser:
         if name in outline.texts and not outline.texts[name][1].is_argument:
             self._chosen.selectors.append(name)
             self._follow_uses(outline.texts[name][0], is_sure=True)
+        elif name not in outline.texts and outline.text_named(name):
+            self._chosen.selectors.append(name)
         else:
             self._follow(name.partition("#")[0], is_sure=True, only=name if "#" in name else None)
         if not self._chosen.selectors:

@@ -4,8 +4,10 @@ A name depends on the code around a text and never on its words, so it finds the
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import NamedTuple
 
 from causeval.prompts import signs
@@ -84,6 +86,22 @@ class Outline:
             for number, text in enumerate(binding.texts, start=1):
                 text.selector = name if len(binding.texts) == 1 else f"{name}#{number}"
                 self.texts[text.selector] = binding, text
+
+    def text_named(self, selector: str) -> Text | None:
+        return self.texts[selector][1] if selector in self.texts else self.unnamed.get(selector)
+
+    @cached_property
+    def unnamed(self) -> dict[str, Text]:
+        """The strings that nothing keeps, such as docstrings, each named by its number in its definition."""
+        kept = {id(leaf) for _, text in self.texts.values() for leaf in leaves(text.value)}
+        found: dict[str, Text] = {}
+        counts: Counter[tuple[str, ...]] = Counter()
+        for literal, scope in _literals(self.module.body, ()):
+            if id(literal) not in kept:
+                counts[scope] += 1
+                selector = ".".join((*scope, f"string#{counts[scope]}"))
+                found[selector] = Text(literal, literal.gist, scope, is_argument=False, selector=selector)
+        return found
 
     def resolve(self, use: Use) -> str | None:
         """The full name that a use stands for. None if this module does not define it."""
@@ -235,6 +253,17 @@ class Outline:
         inner = _Context((*context.path, role), context.scope, context.owner, role, is_kept=True)
         for content in contents:
             self._walk_all(list(_without_parts(content)), inner)
+
+
+def _literals(node: object, scope: tuple[str, ...]) -> Iterator[tuple[syntax.Quoted, tuple[str, ...]]]:
+    if isinstance(node, syntax.Quoted):
+        yield node, scope
+    if isinstance(node, syntax.Definition) and node.name:
+        scope = (*scope, node.name)
+    if isinstance(node, Expression):
+        node = [getattr(node, part.name) for part in fields(node)]
+    for part in node if isinstance(node, list | tuple) else ():
+        yield from _literals(part, scope)
 
 
 def _role_of(node: syntax.Call) -> str | None:

@@ -152,7 +152,7 @@ class _Translator:
                 self._module.imports |= {each.asname or each.name: Import(module, each.name) for each in node.names}
                 self._module.starred += [module] * (node.names[0].name == "*")
                 return NOTHING
-            case ast.Expr(value=ast.Constant()) | ast.Raise() | ast.Assert() | ast.Compare() | ast.expr_context():
+            case ast.Raise() | ast.Assert() | ast.Compare() | ast.expr_context():
                 return syntax.Block(locate, ())
         return syntax.Block(locate, self._all(ast.iter_child_nodes(node)))
 

@@ -42,12 +42,17 @@ class CodeReader(Reader):
             return Chosen()
         return Chooser(path, _outline(self, path, text.removeprefix(BOM))).from_import(lead)
 
+    def every_text(self, path: str, text: str) -> Iterator[tuple[str, str]]:
+        outline = _outline(self, path, text.removeprefix(BOM))
+        named = ((selector, found) for selector, (_, found) in outline.texts.items())
+        return ((selector, found.gist) for selector, found in (*named, *outline.unnamed.items()))
+
     def read(self, name: str, text: str, start: int) -> PromptFile:
         path, selector = split_name(name)
         source = text[start:]
         outline = _outline(self, path, source)
         selectors = selector.split(SEPARATOR) if selector else []
-        if not selectors or not all(each in outline.texts for each in selectors):
+        if not selectors or not all(map(outline.text_named, selectors)):
             selectors = self.choose(path, text, selector).selectors
         passages, holes = [], set[str]()
         for each in selectors:
@@ -91,7 +96,8 @@ def _outline(reader: CodeReader, path: str, source: str) -> Outline:
 
 
 def _passage(outline: Outline, selector: str, decoder: Decoder, shift: int) -> Passage:
-    text = outline.texts[selector][1]
+    text = outline.text_named(selector)
+    assert text
     characters = decoder.characters(text.value)
     content = "".join(character for character, _, _ in characters)
     places = (

@@ -104,8 +104,7 @@ class ScenarioRunner(Runner):
             return replace(Outcome.lost(scenario.id, refusal), executions=0)
         watcher.budget.pay_unadmitted(outcome.usage)
         mutant = None if prompts == self._project.prompts else prompts
-        advice = {scenario.id: self.wiring_advice}
-        return watcher.weigh(run, {scenario.id: outcome}, mutant, {}, lambda _: advice)[scenario.id]
+        return watcher.weigh(run, {scenario.id: outcome}, mutant, {})[scenario.id]
 
     def _play(self, prompts: PromptTexts, scenario: Scenario, run: WatchedRun) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True) as scratch:

@@ -1,33 +1,62 @@
 """What a test's calls say about its result: whether it counts, and what the model answered."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from causeval.errors import Fault
-from causeval.model.evals import SeenReply
+from causeval.files import digest
+from causeval.model.evals import Outcome
 from causeval.redact import excerpt, redact
 from causeval.relay.calls import Call
-from causeval.suites.watching.rule_texts import RuleTexts
 
 # An application may end replies early on purpose, with a low token limit or by closing a stream.
 _EARLY_ENDS = ("truncated", "abandoned")
+_FILTERED = ("withheld", "empty-reply")
 _MOST_ANSWER_CHARACTERS = 20_000
 
 
-def ended_early(call: Call) -> bool:
+class CallFaults:
+    """A fault that a test also has on the prompt as it is says nothing of a mutant, and voids no run."""
+
+    def __init__(self) -> None:
+        self._ending_early: set[str | None] = set()
+        self._filtered_questions: set[str] = set()
+
+    def learn(self, eval_id: str | None, calls: Sequence[Call], has_passed: bool) -> None:
+        """From a run on the prompt as it is. None stands for the calls that several tests share."""
+        if any(map(_ended_early, calls)):
+            self._ending_early.add(eval_id)
+        if has_passed:
+            self._filtered_questions.update(map(_question, _filtered_rows(calls)))
+
+    def first(self, eval_id: str | None, calls: Sequence[Call]) -> Fault | None:
+        """A refusal comes first, because it must stop the whole run."""
+        if refused := next((call for call in calls if call.refused), None):
+            return refused.fault
+        usual = {id(call) for call in _filtered_rows(calls) if _question(call) in self._filtered_questions}
+        for place, call in enumerate(calls):
+            if not call.fault or id(call) in usual or (eval_id in self._ending_early and _ended_early(call)):
+                continue
+            if not any(_makes_up_for(later, call) for later in calls[place + 1 :]):
+                # It is never fatal, since a test may send a wrong key on purpose.
+                return Fault(call.fault.code, redact(f"a model call failed: {call.fault.message}"))
+        return None
+
+
+def _ended_early(call: Call) -> bool:
     return bool(call.fault and call.fault.code in _EARLY_ENDS and call.reply and call.reply.text.strip())
 
 
-def first_fault(calls: Sequence[Call], may_end_early: bool) -> Fault | None:
-    """A refusal comes first, because it must stop the whole run."""
-    if refused := next((call for call in calls if call.refused), None):
-        return refused.fault
-    for place, call in enumerate(calls):
-        if not call.fault or (may_end_early and ended_early(call)):
-            continue
-        if not any(_makes_up_for(later, call) for later in calls[place + 1 :]):
-            # It is never fatal, since a test may send a wrong key on purpose.
-            return Fault(call.fault.code, redact(f"a model call failed: {call.fault.message}"))
-    return None
+def _filtered_rows(calls: Sequence[Call]) -> list[Call]:
+    """The calls that a filter stopped, if they are a few rows of a data set and not most of the test."""
+    filtered = [call for call in calls if call.fault and call.fault.code in _FILTERED]
+    return filtered if 2 * len(filtered) < len(calls) else []
+
+
+def _question(call: Call) -> str:
+    """A prompt may stand in the user's message too, so only the last line tells the rows apart in every mutant."""
+    texts = [text.text.strip() for text in call.request.of_kind("user")]
+    return digest(texts if call.request.of_kind("system") else [text.rpartition("\n")[2] for text in texts])
 
 
 def _makes_up_for(later: Call, failed: Call) -> bool:
@@ -39,34 +68,12 @@ def _makes_up_for(later: Call, failed: Call) -> bool:
     return ("x-stainless-retry-count", "0") not in ((name.lower(), value) for name, value in headers)
 
 
-def without_graders(calls: Sequence[Call], rules: RuleTexts | None) -> list[Call]:
-    """A grader is shown an earlier answer as material, and is not instructed by the prompt under test."""
-    kept: list[Call] = []
-    answers: set[str] = set()
-    for call in calls:
-        shown = [text.text for text in call.sent.of_kind("system", "user")]
-        is_shown_an_answer = any(answer in text for answer in answers for text in shown)
-        # A grader's own system text may quote the one rule that it checks.
-        has_the_prompt = rules and len(rules.held_by(text.text for text in call.sent.of_kind("system"))) > 1
-        if has_the_prompt or not is_shown_an_answer:
-            kept.append(call)
-        if call.reply and call.reply.text.strip():
-            answers.add(call.reply.text.strip())
-    return kept
-
-
-def still_sent(calls: Sequence[Call], rules: RuleTexts, missing: Collection[str]) -> list[str]:
-    """The rules that the mutant lacks and the application sent anyway."""
-    sent = frozenset[str]().union(*map(rules.instructing, without_graders(calls, rules)))
-    return sorted(sent.intersection(missing))
-
-
-def replies_in(calls: Sequence[Call], rules: RuleTexts | None) -> tuple[SeenReply, ...]:
-    return tuple(call.reply.as_seen() for call in without_graders(calls, rules) if call.reply)
-
-
-def answer_in(calls: Sequence[Call], rules: RuleTexts | None) -> str | None:
+def with_answers(outcome: Outcome, calls: Sequence[Call]) -> Outcome:
+    """`calls` are the application's."""
+    replies = [call.reply for call in calls if call.reply]
     parts = []
-    for reply in (call.reply for call in without_graders(calls, rules) if call.reply):
-        parts += [reply.text.strip(), *(f"[calls {each.name}({each.arguments})]" for each in reply.tool_calls)]
-    return excerpt(redact("\n\n".join(dict.fromkeys(filter(None, parts)))), _MOST_ANSWER_CHARACTERS) or None
+    for reply in replies:
+        parts += [reply.text.strip(), *(f"[calls {call.name}({call.arguments})]" for call in reply.tool_calls)]
+    answer = excerpt(redact("\n\n".join(dict.fromkeys(filter(None, parts)))), _MOST_ANSWER_CHARACTERS)
+    seen = tuple(reply.as_seen() for reply in replies)
+    return replace(outcome, output=outcome.output or answer or None, replies=seen or outcome.replies)

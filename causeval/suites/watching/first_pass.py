@@ -37,7 +37,7 @@ def take_first_pass(
     if first.fault:
         raise first.fault
     if watcher.is_on:
-        watcher.first_pass = first.seen
+        watcher.take_as_first_pass(first.seen)
         cost = watcher.spending.usage_of(first.seen.calls).cost_usd or 0
         watcher.budget.usd_per_run = cost / max(first.executions, len(first.seen.calls), 1)
     if watcher.budget.limits_dollars and not refusal:

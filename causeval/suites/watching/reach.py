@@ -23,9 +23,11 @@ def reach_of(watcher: Watcher, runner: Runner) -> Reach:
         return Reach()
     tests = [case.id for case in runner.evals]
     own = {eval_id: rules.sent_in(seen.of(eval_id).calls) for eval_id in tests}
-    by_anyone, for_everyone = rules.sent_in(seen.unowned.calls), rules.sent_in(seen.shared_calls)
+    by_anyone, for_everyone = rules.sent_in(seen.unowned.calls), rules.sent_in(seen.shared.calls)
     sharing = {each for eval_id in tests if len(group := runner.together_with([eval_id])) > 1 for each in group}
     skippable = [eval_id for eval_id in tests if eval_id not in sharing and _is_fully_seen(seen, eval_id)]
+    if seen.shared.has_unseen_calls or not seen.has_hook:
+        skippable = []
     senders = {
         rule_id: [each for each in tests if rule_id in own[each]]
         or [each for each in tests if rule_id in by_anyone and each in seen.outcomes]
@@ -36,7 +38,7 @@ def reach_of(watcher: Watcher, runner: Runner) -> Reach:
         each in seen.outcomes and (seen.outcomes[each].status != "no-evidence" or not seen.of(each).calls)
         for each in tests
     )
-    is_whole = is_all_seen and has_run_through and not any(map(_has_stored_input, seen.calls))
+    is_whole = is_all_seen and seen.shows_all_work and has_run_through and not any(map(_has_stored_input, seen.calls))
     return Reach(
         senders=senders,
         skipped={
@@ -49,13 +51,34 @@ def reach_of(watcher: Watcher, runner: Runner) -> Reach:
             for eval_id, sighting in seen.by_eval.items()
             if sighting.unwatched and not sighting.calls and all(each.cause in NOT_LIVE for each in sighting.unwatched)
         },
+        wording_only=_WordingOnly(watcher, runner) if seen.calls else (),
     )
+
+
+class _WordingOnly(Collection[str]):
+    """It follows the runs, since a warm cache may miss on a mutant and a test may turn out to need another."""
+
+    def __init__(self, watcher: Watcher, runner: Runner) -> None:
+        self._watcher, self._runner = watcher, runner
+
+    def __contains__(self, eval_id: object) -> bool:
+        if not isinstance(eval_id, str) or eval_id not in self._watcher.ran_without_model:
+            return False
+        return self._watcher.may_call_model.isdisjoint(self._runner.together_with([eval_id]))
+
+    def __iter__(self) -> Iterator[str]:
+        return (case.id for case in self._runner.evals if case.id in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def _is_fully_seen(seen: FirstPass, eval_id: str) -> bool:
     own = seen.of(eval_id)
     has_passed = eval_id in seen.outcomes and seen.outcomes[eval_id].status == "pass"
-    is_hidden = own.unwatched or seen.unowned.unwatched or any(map(_has_stored_input, own.calls))
+    is_hidden = (
+        own.has_unseen_calls or own.unwatched or seen.unowned.unwatched or any(map(_has_stored_input, own.calls))
+    )
     return has_passed and bool(own.calls) and not is_hidden
 
 

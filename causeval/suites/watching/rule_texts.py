@@ -1,84 +1,90 @@
 """Find a prompt's rules in the requests that an application built from it."""
 
-import html
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from causeval.model.prompt import PromptTexts
+from causeval.model.placeholders import POSSIBLE
+from causeval.model.prompt import Passage, PromptFile, PromptTexts
 from causeval.model.rules import Rule, normalise
-from causeval.prompts.loading import parse_prompt
+from causeval.prompts.loading import changed_passages
+from causeval.prompts.words import decode
 from causeval.relay.calls import Call
+from causeval.text import words_of
 
-# A template's placeholder or tag, which the application fills in.
-_HOLE = re.compile(
-    r"\{\{.*?\}\}|\{%.*?%\}|\$?\{[^{}]*\}|\$\w+|%(?:\(\w+\))?[sdrfv]|<[^<>]*>|\[\[.*?\]\]|\[[A-Z_ ]+\]|__\w+__"
-)
-# A prompt may travel inside JSON text.
-_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
-# Chinese and Japanese have no spaces, so each of their characters is a word.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+Wording = tuple[str, ...]
+"""A rule's words between its placeholders. Rules that say the same share one."""
+
+# A tag may be a placeholder too.
+_HOLE = re.compile(rf"{POSSIBLE.pattern}|<[^<>]*>|\[\[.*?\]\]|__\w+__")
+
+
+@dataclass(frozen=True)
+class ChangedPassage:
+    file: PromptFile
+    passage: Passage
+    before: Counter[Wording]
+    after: Counter[Wording]
 
 
 class RuleTexts:
     """Only words count, so wrapping, escaping and markup make no difference."""
 
-    def __init__(self, rules: Sequence[Rule], original: PromptTexts, first_calls: Iterable[Call] = ()) -> None:
-        pieces = {rule.id: _pieces_of(rule) for rule in rules}
-        self._pieces = {rule_id: each for rule_id, each in pieces.items() if each}
-        self._known: dict[str, frozenset[str]] = {}
-        self.findable = frozenset(self._pieces)
+    def __init__(self, rules: Sequence[Rule], files: Sequence[PromptFile]) -> None:
+        self.files = files
+        self._rules = [(rule, wording) for rule in rules if (wording := _wording_of(rule))]
+        self._wordings = {wording for _, wording in self._rules}
+        self._known: dict[str, Counter[Wording]] = {}
+        self.findable = self.held_by(passage.text for file in files for passage in file.passages)
         """A rule that is all placeholders cannot be recognised."""
-        self.findable = self._in_prompt(original)
-        self._in_system_texts = self.held_by(text.text for call in first_calls for text in call.sent.of_kind("system"))
+
+    def copies_in(self, text: str) -> Counter[Wording]:
+        if text not in self._known:
+            self._known[text] = self._count(text)
+        return self._known[text]
 
     def held_by(self, texts: Iterable[str]) -> frozenset[str]:
-        found: set[str] = set()
-        for text in texts:
-            if text not in self._known:
-                self._known[text] = self._find(text)
-            found |= self._known[text]
-        return frozenset(found)
+        held = {wording for text in texts for wording in self.copies_in(text)}
+        return frozenset(rule.id for rule, wording in self._rules if wording in held)
 
     def sent_in(self, calls: Iterable[Call]) -> frozenset[str]:
         return self.held_by(text.text for call in calls for text in call.sent.texts)
 
-    def instructing(self, call: Call) -> frozenset[str]:
-        """The rules that a request gives as its prompt.
+    def changes_in(self, mutant: PromptTexts) -> Iterator[ChangedPassage]:
+        for file in self.files:
+            for passage, edited in changed_passages(file, mutant.get(file.name, file.text)):
+                yield ChangedPassage(file, passage, self.copies_in(passage.text), self._count(edited))
 
-        In a user's message, one rule alone is just a quotation, and so is a rule whose usual place is a system text.
-        """
-        found = self.held_by(text.text for text in call.sent.of_kind("system", "tool-description"))
-        in_user_text = self.held_by(text.text for text in call.sent.of_kind("user")) - self._in_system_texts
-        return found | in_user_text if len(in_user_text) > 1 else found
+    def missing_from(self, mutant: PromptTexts) -> frozenset[str]:
+        lost = {(change.file.path, key) for change in self.changes_in(mutant) for key in change.before - change.after}
+        return frozenset(
+            rule.id
+            for rule, wording in self._rules
+            if any((source.file, wording) in lost for source in (rule.source, *rule.repeats))
+        )
 
-    def missing_from(self, prompts: PromptTexts) -> frozenset[str]:
-        return self.findable - self._in_prompt(prompts)
-
-    def _in_prompt(self, prompts: PromptTexts) -> frozenset[str]:
-        passages = (each for name, text in prompts.items() for each in parse_prompt(name, text).passages)
-        return frozenset().union(*(self._find(passage.text) for passage in passages))
-
-    def _find(self, text: str) -> frozenset[str]:
+    def _count(self, text: str) -> Counter[Wording]:
         words = _words(text)
-        return frozenset(rule_id for rule_id in self.findable if _holds(words, self._pieces[rule_id]))
+        return +Counter({wording: _copies(words, wording) for wording in self._wordings})
 
 
-def _pieces_of(rule: Rule) -> list[str]:
+def _wording_of(rule: Rule) -> Wording:
     """A placeholder may be filled in right next to a word, so then a piece need not end where a word does."""
-    pieces = [_words(each) for each in _HOLE.split(rule.quote)]
-    return [each.strip() if len(pieces) > 1 else each for each in pieces if each.strip()]
+    pieces = [_words(piece) for piece in _HOLE.split(rule.quote)]
+    return tuple(piece.strip() if len(pieces) > 1 else piece for piece in pieces if piece.strip())
 
 
-def _holds(words: str, pieces: Collection[str]) -> bool:
-    place = 0
-    for piece in pieces:
-        place = words.find(piece, place)
-        if place < 0:
-            return False
-        place += len(piece)
-    return True
+def _copies(words: str, wording: Wording) -> int:
+    copies = position = 0
+    while True:
+        for piece in wording:
+            position = words.find(piece, position)
+            if position < 0:
+                return copies
+            position += len(piece.rstrip())
+        copies += 1
 
 
 def _words(text: str) -> str:
-    text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", html.unescape(text))
-    return f" {' '.join(_WORD.findall(normalise(text)))} "
+    return f" {' '.join(words_of(normalise(decode(text))))} "

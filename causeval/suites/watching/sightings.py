@@ -8,7 +8,7 @@ from functools import cache
 from typing import Self
 
 from causeval.files import digest
-from causeval.relay.calls import Call, Caller, Unwatched
+from causeval.relay.calls import NOT_LIVE, Call, Caller, Unwatched
 from causeval.relay.project_use import Use
 
 # Test tools join the same folders, classes and names in different ways, and JUnit reports drop the ".py".
@@ -22,6 +22,15 @@ class Sighting:
     calls: list[Call] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
+
+    @property
+    def has_unseen_calls(self) -> bool:
+        """A call that we cannot read may have sent anything, and so may a process that the test started."""
+        return any(call.cause not in NOT_LIVE for call in self.unwatched) or any(use.hides_work for use in self.uses)
+
+    @property
+    def may_have_called(self) -> bool:
+        return bool(self.calls) or self.has_unseen_calls
 
     @property
     def models(self) -> list[str]:
@@ -55,9 +64,22 @@ class Sightings:
         return self.by_eval.get(eval_id) or Sighting()
 
     @property
-    def shared_calls(self) -> list[Call]:
+    def shared(self) -> Sighting:
         """Any test may depend on these. A fixture's answer can serve many tests, though it is made during the first."""
-        return self.unowned.calls + [call for call in self.calls if call.caller.test and call.caller.phase == "setup"]
+        return Sighting(
+            self.unowned.calls + [call for call in self.calls if call.caller.phase == "setup"],
+            self.unowned.unwatched + [call for call in self.unwatched if call.caller.phase == "setup"],
+            self.unowned.uses + [use for use in self.uses if use.caller.phase == "setup"],
+        )
+
+    @property
+    def has_hook(self) -> bool:
+        return any(use.kind == "hook" for use in self.uses) and all(call.caller.is_hooked for call in self.calls)
+
+    @property
+    def shows_all_work(self) -> bool:
+        """Whether every file that the run loaded is in its record."""
+        return self.has_hook and not any(use.hides_work for use in self.uses)
 
     def add(self, other: "Sightings") -> None:
         self.calls += other.calls

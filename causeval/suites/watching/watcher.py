@@ -12,11 +12,15 @@ from causeval.model.budget import Budget
 from causeval.model.config import Config
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
+from causeval.prompts.sent.finding import SentPrompts
+from causeval.prompts.sent.requests import SentCall
+from causeval.prompts.sent.sources import Sources
 from causeval.relay.call_cap import RUNAWAY, CallCap
 from causeval.relay.calls import Call, Unwatched
-from causeval.relay.project_use import Use
+from causeval.relay.project_use import Use, loaded_files
 from causeval.relay.spending import Spending
-from causeval.suites.watching import evidence
+from causeval.suites.watching.arrival import NO_CALL, Arrival, still_sent
+from causeval.suites.watching.evidence import CallFaults, with_answers
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.sightings import Sightings
 
@@ -27,12 +31,6 @@ Environment = Callable[[Mapping[str, str]], Mapping[str, str]]
 """Takes the variables that a child process gets on top of ours, and adds those that send its calls to the relay."""
 Announce = Callable[[int | None], None]
 """Is told how many tests the first pass will run, if that is known. It raises an error to call the run off."""
-
-STILL_SENT = "rule-still-sent"
-_OTHER_SOURCES = (
-    "Likely causes: the application reads another copy of the prompt, such as an installed package's, a built "
-    "bundle's or one at an absolute path, or it states the rule a second time elsewhere."
-)
 
 
 @dataclass
@@ -56,7 +54,7 @@ class FirstPass(Sightings):
 
 
 class Watcher:
-    def __init__(self, config: Config, budget: Budget, announce: Announce | None = None) -> None:
+    def __init__(self, root: Path, config: Config, budget: Budget, announce: Announce | None = None) -> None:
         self.budget = budget
         self.spending = Spending(config, budget)
         budget.usd_per_run = 0
@@ -65,7 +63,7 @@ class Watcher:
         self.needed_for: str | None = "--max-usd" if budget.limits_dollars else None
         """What the run cannot do unwatched. It ends the words "watching is needed for"."""
         self.rewrite_for: Callable[[PromptTexts], Rewrite | None] | None = None
-        """With this, a version of the prompt is put into the requests in flight, and into no file."""
+        """With --sent, a version of the prompt is put into the requests in flight, and into no file."""
         self.rules: RuleTexts | None = None
         self.first_pass: FirstPass | None = None
         self.has_tried_first_pass = False
@@ -74,7 +72,13 @@ class Watcher:
         self.unwatched: dict[str | None, set[Unwatched]] = {}
         """By eval id, over all runs. None stands for an unknown test."""
         self.notices: list[Notice] = []
-        self._ending_early: set[str | None] = set()
+        self.sent: SentPrompts | None = None
+        """What the first pass sent, traced to the project's files."""
+        self.may_call_model: set[str] = set()
+        self.ran_without_model: set[str] = set()
+        """The tests that, in some run, certainly had no answer of a model."""
+        self._root, self._roles = root.resolve(), config.roles
+        self._faults = CallFaults()
 
     def usual_calls(self, eval_id: str) -> int:
         """How many calls the test made in the first pass, with its share of those that have no owner."""
@@ -109,41 +113,54 @@ class Watcher:
         finally:
             self.spending.settle(watch.calls, paid_calls)
 
+    def take_as_first_pass(self, seen: FirstPass) -> None:
+        """Trace what it sent. From now on, graders and simulators are told from the application."""
+        self.first_pass = seen
+        if not seen.calls:
+            return
+        tests = [self._root / eval_id.partition("::")[0] for eval_id in seen.outcomes if "::" in eval_id]
+        sources = Sources(self._root, loaded_files(seen.uses), seen.shows_all_work, tests)
+        calls = [SentCall(call.caller.test, call.caller.frames, call.request, call.reply) for call in seen.calls]
+        self.sent = SentPrompts(calls, sources, self._roles)
+        for eval_id, outcome in seen.outcomes.items():
+            own_output = seen.unvoided.get(eval_id, outcome).output
+            calls_made = self.application_calls(seen.of(eval_id).calls)
+            seen.outcomes[eval_id] = with_answers(replace(outcome, output=own_output), calls_made)
+
+    def application_calls(self, calls: Sequence[Call]) -> list[Call]:
+        return [call for call in calls if not (self.sent and self.sent.other_callers.made(call.request))]
+
     def weigh(
         self,
         run: WatchedRun,
         found: Mapping[str, Outcome],
         mutant: PromptTexts | None,
         inputs: Mapping[str, Collection[str]],
-        unreached: Callable[[Sequence[str]], Mapping[str, str]],
     ) -> dict[str, Outcome]:
-        """`mutant` is None on the original prompt. `unreached` gives the runner's own idea of why one got lost."""
+        """`mutant` is None on the original prompt."""
         # An empty id stands for the suite's verdict on itself.
         tests = [eval_id for eval_id in found if eval_id]
         seen = Sightings.sort(run.calls, run.unwatched, run.uses, tests, inputs)
         self._remember(seen, found, is_original=mutant is None)
-        if not seen.calls:
-            return dict(found)
-        rules = self.rules
-        missing = rules.missing_from(mutant) if rules and mutant is not None else frozenset()
-        shared_fault = evidence.first_fault(seen.shared_calls, None in self._ending_early)
-        faults = {each: evidence.first_fault(seen.of(each).calls, each in self._ending_early) for each in tests}
+        arrival = Arrival(self.rules, mutant) if self.rules and mutant is not None and seen.calls else None
+        shared_fault = self._faults.first(None, seen.shared.calls)
+        faults = {eval_id: self._faults.first(eval_id, seen.of(eval_id).calls) for eval_id in tests}
         any_fault = next(filter(None, faults.values()), None)
-        stale_for_all = self._is_stale(seen.unowned.calls, missing, None)
+        stale_for_all = self._not_arrived(arrival, seen, None)
         weighed = dict(found)
         for eval_id in tests:
             outcome, own = found[eval_id], seen.of(eval_id).calls
             fault = faults[eval_id] or shared_fault
-            if outcome.status == "fail" and not own:
-                # It may have used an answer that another test asked for.
+            if own:
+                fault = fault or self._not_arrived(arrival, seen, eval_id)
+            elif outcome.status == "fail":
+                # It may have used an answer that another test asked for, or may be guarding the prompt's text.
                 fault = fault or any_fault
-            stale = self._is_stale(own, missing, eval_id) if own else stale_for_all
-            # With no call of its own, a test that fails may be guarding the prompt's text.
-            if stale and not fault and (own or outcome.status == "pass"):
-                cause = unreached([eval_id]).get(eval_id, _OTHER_SOURCES)
-                fault = Fault(STILL_SENT, f"the mutant's requests still held the rule. {cause}".rstrip("."))
-            output = outcome.output or evidence.answer_in(own, rules)
-            weighed[eval_id] = replace(outcome, output=output, replies=evidence.replies_in(own, rules))
+            elif outcome.status == "pass":
+                fault = fault or stale_for_all
+            if outcome.status != "no-evidence" and self._has_stopped_calling(seen, tests, eval_id):
+                fault = fault or NO_CALL
+            weighed[eval_id] = with_answers(outcome, self.application_calls(own))
             if fault and outcome.fault != "test-skipped":
                 weighed[eval_id] = weighed[eval_id].voided(fault)
         return weighed
@@ -155,15 +172,35 @@ class Watcher:
         for eval_id, sighting in (*seen.by_eval.items(), (None, seen.unowned)):
             if sighting.unwatched:
                 self.unwatched.setdefault(eval_id, set()).update(sighting.unwatched)
-            if is_original and any(map(evidence.ended_early, sighting.calls)):
-                self._ending_early.add(eval_id)
-        if is_original and any(map(evidence.ended_early, seen.shared_calls)):
-            self._ending_early.add(None)
+        shared, has_hook = seen.shared, seen.has_hook
+        for eval_id, outcome in found.items():
+            if seen.of(eval_id).may_have_called:
+                self.may_call_model.add(eval_id)
+            elif outcome.status != "no-evidence" and has_hook and not shared.may_have_called:
+                self.ran_without_model.add(eval_id)
+            if is_original:
+                self._faults.learn(eval_id, seen.of(eval_id).calls, outcome.status == "pass")
+        if is_original:
+            self._faults.learn(None, shared.calls, all(outcome.status == "pass" for outcome in found.values()))
 
-    def _is_stale(self, calls: Sequence[Call], missing: frozenset[str], eval_id: str | None) -> bool:
-        """A mutant that lacks many rules has reached the model if any of them is gone from the requests."""
-        if not (self.rules and missing and (stale := evidence.still_sent(calls, self.rules, missing))):
+    def _not_arrived(self, arrival: Arrival | None, seen: Sightings, eval_id: str | None) -> Fault | None:
+        """None stands for the calls of unknown tests."""
+        if arrival is None:
+            return None
+        calls = seen.of(eval_id).calls if eval_id else seen.unowned.calls
+        usual = self.first_pass.of(eval_id).calls if self.first_pass and eval_id else []
+        file = arrival.stale_file(self.application_calls(calls), self.application_calls(usual))
+        return still_sent(file, self._root, seen.uses) if file else None
+
+    def _has_stopped_calling(self, seen: Sightings, tests: Collection[str], eval_id: str) -> bool:
+        first, own = self.first_pass, seen.of(eval_id)
+        if not (first and self.is_on) or own.calls or own.unwatched or seen.unowned.calls:
             return False
-        before = self.first_pass and (self.first_pass.of(eval_id) if eval_id else self.first_pass.unowned)
-        usual = evidence.still_sent(before.calls, self.rules, missing) if before else missing
-        return set(usual) <= set(stale)
+        if usual := [call for call in first.of(eval_id).calls if call.caller.phase != "setup"]:
+            # Two tests may share an answer, and then whichever runs first asks for it.
+            return all(_user_texts(call) != _user_texts(usual[0]) for call in seen.calls)
+        return bool(first.unowned.calls) and not seen.calls and first.outcomes.keys() <= {*tests, ""}
+
+
+def _user_texts(call: Call) -> list[str]:
+    return [text.text for text in call.request.of_kind("user")]

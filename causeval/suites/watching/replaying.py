@@ -12,6 +12,7 @@ from causeval.model.config import Config
 from causeval.model.evals import Eval
 from causeval.model.prompt import PromptFile, PromptTexts
 from causeval.model.rules import Rule, RuleFinder
+from causeval.prompts.sent.in_flight import with_mutant
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.conversing import asked_of_its_model, followed_by
 from causeval.providers.base import Meter, Provider, Reply, Request
@@ -20,13 +21,9 @@ from causeval.providers.judges.chat import ChatJudge
 from causeval.providers.prices import settings_to_price
 from causeval.providers.roles import Models
 from causeval.relay import upstream
-from causeval.relay.calls import Call, Caller
-from causeval.sent.graders import GraderMarks
-from causeval.sent.rewriting import Rewriter
-from causeval.sent.stand_in import instructions_in, stand_ins_of_named
+from causeval.relay.calls import Call
 from causeval.suites.native.conversation import Messages
 from causeval.suites.native.runner import NativeRunner
-from causeval.suites.watching.evidence import without_graders
 from causeval.suites.watching.inputs import own_input
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.watcher import Watcher
@@ -81,21 +78,20 @@ class Replays:
         rules: Sequence[Rule],
         evals: Sequence[Eval],
     ) -> None:
-        self._config, self._watcher, self._finder = config, watcher, RuleFinder(rules)
+        self._config, self._files, self._finder = config, files, RuleFinder(rules)
         self._health, self._models = Health(), models
         self._has_ended: dict[str, bool] = {}
-        self._rewriter = None if watcher.rewrite_for else Rewriter(list(stand_ins_of_named(files)), GraderMarks())
         self.openings: list[Opening] = []
-        seen, texts = watcher.first_pass, RuleTexts(rules, {file.name: file.text for file in files})
+        seen, texts = watcher.first_pass, RuleTexts(rules, files)
         if seen is None:
             return
         has_model = models.settings("provider") is not None
         written = {case.id: f"{case.input or ''} {case.vars}" for case in evals}
         whole: list[Opening] = []
         for eval_id, sighting in (*seen.by_eval.items(), (None, seen.unowned)):
-            for call in without_graders(sighting.calls, texts):
+            for call in watcher.application_calls(sighting.calls):
                 turns = call.request.of_kind("user", "assistant", "tool-result")
-                if call.reply and turns and turns[-1].kind == "user" and (held := texts.instructing(call)):
+                if call.reply and turns and turns[-1].kind == "user" and (held := texts.sent_in([call])):
                     if self._is_orphan(call) and (call.request.of_kind("tool-description") or not has_model):
                         continue
                     whole.append(Opening(call, eval_id, held, turns[-1].text))
@@ -139,11 +135,7 @@ class Replays:
         return self.client(call, partial(asked_of_its_model, call.request))
 
     def with_version(self, request: ModelRequest, prompts: PromptTexts) -> ModelRequest:
-        if self._rewriter:
-            rewrite = self._rewriter.for_version({name: instructions_in(name, text) for name, text in prompts.items()})
-        else:
-            rewrite = self._watcher.rewrite_for(prompts) if self._watcher.rewrite_for else None
-        return rewrite(request, Caller()) if rewrite else request
+        return with_mutant(request, self._files, prompts)
 
 
 class ReplayRunner(NativeRunner):

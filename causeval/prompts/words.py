@@ -10,7 +10,9 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
+from causeval.model.placeholders import POSSIBLE_FORMS
 from causeval.model.prompt import Span
+from causeval.text import WORD, words_of
 
 _ESCAPE = re.compile(
     r"""\\+(?:u(?P<high>[dD][89abAB][0-9a-fA-F]{2})\\+u(?P<low>[dD][c-fC-F][0-9a-fA-F]{2})
@@ -20,9 +22,6 @@ _ESCAPE = re.compile(
     | (?<![^\s(\[,=+])(?P<prefix>[fFrRbu]{1,2})(?=["'])""",
     re.VERBOSE,
 )
-# Chinese, Japanese and Thai set no spaces between words, so there each character counts as one.
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"
-_WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
 
 _QUOTE = r"""["'`]"""
 _JOIN = r"(?:\+|\.\.|\s\.\s|&|<<|<>|\|\||~)"
@@ -31,13 +30,8 @@ _VALUE = r"[$@]?[^\W\d](?:[\w.]|->|::|\((?:[^()\n]|\([^()\n]*\))*\)|\[[^\[\]\n]*
 _HOLES = [
     re.compile(pattern, re.DOTALL)
     for pattern in (
-        r"\{\{.{0,300}?\}\}\}?|<%.{0,300}?%>",
-        r"\{%.{0,300}?%\}",
+        *POSSIBLE_FORMS,
         r"\{%-?\s*(if|for)\b.{0,600}?\{%-?\s*end\1\s*-?%\}",
-        r"[$#]?\{(?:[^{}\n]|\{[^{}\n]{0,100}\}){0,200}\}",
-        r"\$[^\W\d]\w*|\\\((?:[^()\n]|\([^()\n]*\)){1,200}\)",
-        r"%(?:\(\w+\)|\d\$|\[\d\])?[-+#\d.]{0,6}[sdvfqir@]",
-        r"\[\[?[A-Z_]{3,}\]\]?|<<?[A-Z_]{3,}>>?|__[A-Z_]{3,}__",
         rf"{_QUOTE}\s*{_JOIN}\s*{_VALUE}(?:\s*{_JOIN}\s*{_VALUE})*(?:\s*{_JOIN}\s*{_QUOTE})?",
         rf"(?<![\w.]){_VALUE}\s*{_JOIN}\s*{_QUOTE}",
         # A sentence that goes on in the next statement, as with `prompt += "..."` or `builder.append("...")`.
@@ -61,7 +55,7 @@ class Words:
     @cached_property
     def spans(self) -> list[Span]:
         """Each word's place in the decoded text."""
-        return [Span(*found.span()) for found in _WORD.finditer(self.decoded)]
+        return [Span(*found.span()) for found in WORD.finditer(self.decoded)]
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -113,10 +107,6 @@ class Words:
             decoded.append(decoded[-1] + found.start() - written[-1] + len(_unescaped(found)))
             written.append(found.end())
         return decoded, written
-
-
-def words_of(text: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(text)]
 
 
 def decode(text: str) -> str:

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 from causeval.model.prompt import Span
-from causeval.sent.words import Hole, Words, words_of
+from causeval.prompts.words import Hole, Words
+from causeval.text import words_of
 
 # A match shorter than these, in bytes of its words, could be chance.
 _SURE_WHOLE = 12
@@ -42,6 +44,8 @@ class Match:
     """How much of the sentence stands there letter for letter."""
     values: tuple[tuple[Span, str], ...]
     """The parts of the sentence that the program filled in, each with the hole that stands for it."""
+    words: tuple[tuple[int, int], ...]
+    """For each word that stands in both, its index in the sentence and in the file."""
     is_sure: bool
     """If not, it counts only near a match that is."""
 
@@ -113,7 +117,7 @@ class _Search:
     def _match(self, start: int, path: _Path | None) -> Match | None:
         if path is None:
             return None
-        file, filled = self._file, [each for each in path.filled if each.first < each.after]
+        file, filled = self._file, [value for value in path.filled if value.first < value.after]
         first, last = file.start_of(start), file.end_of(path.next_word - 1)
         before, after = file.gap_before(start), file.gap_before(path.next_word)
         opens_there, ends_there = start == 0, path.next_word == len(file.words)
@@ -131,8 +135,16 @@ class _Search:
             is_sure = self._length > 1 and (stands_alone or (self._length > 2 and path.weight >= _SURE_WHOLE))
         if not (is_sure or stands_alone):
             return None
-        values = tuple((self._value(each), self._name(each.holes[0])) for each in filled)
-        return Match(Span(file.as_written(first), file.as_written(last)), path.weight, values, is_sure)
+        values = tuple((self._value(value), self._name(value.holes[0])) for value in filled)
+        span = Span(file.as_written(first), file.as_written(last))
+        return Match(span, path.weight, values, tuple(self._pairs(start, path)), is_sure)
+
+    def _pairs(self, position: int, path: _Path) -> Iterator[tuple[int, int]]:
+        index = 0
+        for filled in path.filled:
+            yield from zip(range(index, filled.first), count(position), strict=False)
+            index, position = filled.after, filled.holes[-1].next_word
+        yield from zip(range(index, self._length), count(position), strict=False)
 
     def _value(self, filled: _Filled) -> Span:
         """Punctuation next to the words belongs to the value, unless the file has it too."""
@@ -152,11 +164,11 @@ class _Search:
         if _PLAIN_HOLE.fullmatch(written):
             return written
         names = re.findall(r"[^\W\d]\w+(?:\.[^\W\d]\w+)*", written)
-        name = next((each for each in names if each.lower() not in _KEYWORDS and words_of(each)), "value")
+        name = next((name for name in names if name.lower() not in _KEYWORDS and words_of(name)), "value")
         return "{" + str(name).removeprefix("self.").removeprefix("this.") + "}"
 
 
 def _shared(sent: str, written: str) -> int:
     """How many characters from the start of `sent` also stand in `written`, in that order."""
     rest = iter(re.sub(r"\s", " ", written))
-    return next((count for count, each in enumerate(re.sub(r"\s", " ", sent)) if each not in rest), len(sent))
+    return next((length for length, mark in enumerate(re.sub(r"\s", " ", sent)) if mark not in rest), len(sent))

@@ -1,0 +1,111 @@
+"""Edit a text inside a source that we cannot parse, such as Go code or a request.
+
+The text is aligned with the source word by word. Only characters that stand in both are ever cut, so the source keeps
+its quotes, its operators and whatever it computes.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from causeval.model.edits import Edit, apply, edits_between
+from causeval.model.placeholders import POSSIBLE
+from causeval.model.prompt import Passage, Span
+from causeval.prompts.words import Words
+
+_QUOTES = "\"'`"
+_PIECE = re.compile(r"\s+|\S")
+
+
+class Anchor(NamedTuple):
+    span: Span
+    """A word of the text."""
+    word: int
+    """The index of the same word in the source."""
+
+
+def aligned(text: str, anchors: Sequence[Anchor], source: Words, holes: Collection[Span] = ()) -> Passage:
+    """A character that the source lacks takes up no room in it."""
+    places: dict[int, Span] = {}
+    for span, word in anchors:
+        start, end = source.spans[word]
+        for offset in range(*span):
+            inside = start + offset - span.start
+            places[offset] = Span(inside, inside + 1) if end - start == span.end - span.start else Span(start, end)
+    masked = apply(text, [(hole, "\0" * (hole.end - hole.start)) for hole in holes])
+    for before, after in pairwise([None, *anchors, None]):
+        places.update(_gap_places(masked, before, after, source))
+    written: list[Span] = []
+    for offset in range(len(text)):
+        end = written[-1].end if written else source.as_written(source.start_of(anchors[0].word))
+        written.append(Span(*map(source.as_written, places[offset])) if offset in places else Span(end, end))
+    extent = Span(min(span.start for span in written), max(span.end for span in written))
+    return Passage.at("system", text, written, extent)
+
+
+def _gap_places(text: str, before: Anchor | None, after: Anchor | None, source: Words) -> Iterator[tuple[int, Span]]:
+    """Places in the decoded source for the white space and the punctuation between two words."""
+    start, end = before.span.end if before else 0, after.span.start if after else len(text)
+    if before and after and after.word == before.word + 1:
+        ours = list(_PIECE.finditer(text, start, end))
+        theirs = list(_PIECE.finditer(source.decoded, source.end_of(before.word), source.start_of(after.word)))
+        if [piece[0].strip() for piece in ours] == [piece[0].strip() for piece in theirs]:
+            for piece, other in zip(ours, theirs, strict=True):
+                yield from _spread(Span(*piece.span()), Span(*other.span()), source.decoded)
+            return
+    if before:
+        leading = _same_characters(text, range(start, end), source, source.end_of(before.word))
+        yield from leading
+        start += len(leading)
+    if after:
+        yield from _same_characters(text, range(end - 1, start - 1, -1), source, source.start_of(after.word) - 1)
+
+
+def _spread(ours: Span, theirs: Span, source: str) -> Iterator[tuple[int, Span]]:
+    """The last character takes what is left, such as the indentation of the source's next line."""
+    position = theirs.start
+    for offset in range(*ours):
+        end = min(position + 1 + source.startswith("\r\n", position), theirs.end)
+        yield offset, Span(position, theirs.end if offset == ours.end - 1 else end)
+        position = end
+
+
+def _same_characters(text: str, offsets: range, source: Words, position: int) -> list[tuple[int, Span]]:
+    """As far as text and source agree, going forwards or backwards from a word."""
+    same: list[tuple[int, Span]] = []
+    sure = 0
+    for offset in offsets:
+        if position < 0 or source.decoded[position : position + 1] != text[offset]:
+            break
+        is_escaped = source.as_written(position + 1) - source.as_written(position) > 1
+        # A bare line break may belong to the code, and a bare quote mark at the end may close the string.
+        if text[offset] == "\n" and not is_escaped:
+            break
+        same.append((offset, Span(position, position + 1)))
+        sure = len(same) if is_escaped or text[offset] not in _QUOTES else sure
+        position += offsets.step
+    return same[:sure]
+
+
+def edits_in_source(passage: Passage, edits: Sequence[Edit]) -> list[Edit]:
+    """The same edits for the source of an aligned passage. Placeholders stay as the source has them."""
+    placed: list[Edit] = []
+    for outer, wording in edits:
+        for inner, new in edits_between(outer.of(passage.text), wording):
+            start, end = outer.start + inner.start, outer.start + inner.end
+            cuts = _joined(Span(passage.starts[offset], passage.ends[offset]) for offset in range(start, end))
+            added = POSSIBLE.sub("", new)
+            if added and not cuts:
+                at = passage.ends[start - 1] if start else passage.starts[0]
+                cuts = [Span(at, at)]
+            placed += [(cut, "" if number else added) for number, cut in enumerate(cuts)]
+    return placed
+
+
+def _joined(spans: Iterator[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for span in sorted({span for span in spans if span.start < span.end}):
+        touches = joined and span.start <= joined[-1].end
+        joined.append(Span(joined.pop().start, span.end) if touches else span)
+    return joined

@@ -1,0 +1,183 @@
+"""From the calls of a suite's first pass to the project's texts that it sent, each with its role."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from causeval.model.choices import SeenRole, TextRole
+from causeval.model.prompt import SEPARATOR, PromptFile, split_name
+from causeval.model.report import SentText
+from causeval.prompts.sent.call_roles import CallRoles, OtherCallers, ReadTexts
+from causeval.prompts.sent.configured_roles import keys_for
+from causeval.prompts.sent.prompt_files import passages_holding, prompt_file
+from causeval.prompts.sent.requests import SentCall
+from causeval.prompts.sent.sources import SourceFile, Sources
+from causeval.prompts.sent.text_roles import Excerpt, OwnRequest, TextRoles, excerpts_in
+from causeval.prompts.sent.tracing import Tracer
+from causeval.redact import excerpt as shortened
+from causeval.redact import redact
+
+# A text that is used in several ways has the first of these roles.
+_PRECEDENCE: tuple[SeenRole, ...] = ("application", "unclear", "simulator", "document", "grader")
+_OPENING_LENGTH = 60
+
+
+@dataclass(frozen=True)
+class _Use:
+    call: SentCall
+    excerpt: Excerpt
+    role: SeenRole
+    is_configured: bool = False
+
+
+class SentPrompts:
+    def __init__(self, calls: Sequence[SentCall], sources: Sources, roles: Mapping[str, TextRole]) -> None:
+        """`roles` is the config's key of that name."""
+        answers = {answer.strip() for call in calls for answer in call.answers}
+        # An earlier turn of the model's own is no text of the project's, whatever a test expects it to say.
+        texts = {
+            call: [text for text in call.texts if text.kind != "assistant" or text.text.strip() not in answers]
+            for call in calls
+        }
+        tracer = Tracer({text for sent in texts.values() for text in sent}, sources)
+        self._readings = {
+            call: [(kind, tracer.readings(text, call.frames)) for kind, text in sent] for call, sent in texts.items()
+        }
+        self.texts: dict[SentCall, ReadTexts] = {
+            call: [(kind, readings[0]) for kind, readings in sent] for call, sent in self._readings.items()
+        }
+        self._callers = CallRoles(self.texts, sources.is_among_tests)
+        self._configured = roles
+        self._selectors: dict[tuple[str, int], str] = {}
+        self.unused_roles = set(roles)
+        """The keys of `roles` that fit no text."""
+        self._uses = list(self._all_uses())
+        self._configured_calls: dict[SentCall, SeenRole] = {}
+        for use in self._uses:
+            if use.is_configured and use.role != "document" and use.excerpt.kind in ("system", "user"):
+                self._configured_calls.setdefault(use.call, use.role)
+
+    def role_of(self, call: SentCall) -> SeenRole:
+        return self._configured_calls.get(call) or self._callers.of(call)
+
+    @cached_property
+    def other_callers(self) -> OtherCallers:
+        return self._callers.marks(self.role_of)
+
+    @cached_property
+    def files(self) -> list[PromptFile]:
+        """The application's prompts, as if the user had named them."""
+        return [
+            prompt_file(
+                file,
+                [excerpt for excerpt, role in excerpts if role == "application"],
+                [excerpt for excerpt, role in excerpts if role in ("grader", "simulator") or self._is_barred(excerpt)],
+            )
+            for file, excerpts in self._by_file.items()
+            if any(role == "application" for _, role in excerpts)
+        ]
+
+    def listing(self, named: Collection[PromptFile] = ()) -> list[SentText]:
+        """A text in a prompt that the user named is the application's, however it was used."""
+        listed: dict[tuple[str, SeenRole], SentText] = {}
+        for file, excerpts in self._by_file.items():
+            places = [passage.place for prompt in named if prompt.path == file.name for passage in prompt.passages]
+            for excerpt, seen_role in excerpts:
+                is_named = any(place.start <= excerpt.span.start < place.end for place in places)
+                role = "application" if is_named else seen_role
+                is_data = role == "document" and not file.is_code
+                name = file.name if is_data else SEPARATOR.join(filter(None, (file.name, self._selector(excerpt))))
+                entry = SentText(
+                    file=file.name,
+                    line=excerpt.places[0].line,
+                    role=role,
+                    name=name,
+                    opening=shortened(redact(excerpt.text), _OPENING_LENGTH),
+                    instructs=excerpt.instructs,
+                )
+                listed.setdefault((name, role), entry)
+        return list(listed.values())
+
+    def is_configured(self, text: SentText) -> bool:
+        return bool(keys_for(self._configured, *split_name(text.name)))
+
+    def _all_uses(self) -> Iterator[_Use]:
+        roles = self._callers
+        others = [call for call in self.texts if roles.of(call) != "application"]
+        uses = [
+            _Use(call, excerpt, roles.of(call))
+            for call in others
+            for kind, reading in self.texts[call]
+            for excerpt in excerpts_in(kind, reading)
+        ]
+        taken = {place.key for use in uses for place in use.excerpt.places}
+        requests = {call: self._request(call, taken) for call in self.texts if roles.of(call) == "application"}
+        text_roles = TextRoles(list(requests.values()), roles.harness)
+        yield from (self._as_configured(use.call, use.excerpt, use.role) for use in uses if _is_a_prompt(use.excerpt))
+        for call, request in requests.items():
+            for excerpt in request.excerpts:
+                role = text_roles.of(excerpt, request)
+                if role or (not excerpt.file.is_test and self._configured_role(excerpt)):
+                    yield self._as_configured(call, excerpt, role or "unclear")
+
+    def _request(self, call: SentCall, taken: Collection[tuple[str, int]]) -> OwnRequest:
+        """Of equal copies of a text, any may be the one that was sent, unless a grader or a simulator sends it."""
+        excerpts: list[Excerpt] = []
+        for kind, readings in self._readings[call]:
+            free = [
+                reading
+                for reading in readings
+                if not any(sentence.place and sentence.place.key in taken for sentence in reading)
+            ]
+            for reading in (free or readings[:1])[: None if kind == "system" else 1]:
+                excerpts += excerpts_in(kind, reading)
+        frames = self._callers.own_frames(call)
+        return OwnRequest(frames, {frame.file for frame in frames}, call.question, excerpts)
+
+    def _as_configured(self, call: SentCall, excerpt: Excerpt, role: SeenRole) -> _Use:
+        configured = self._configured_role(excerpt)
+        return _Use(call, excerpt, configured or role, bool(configured))
+
+    def _configured_role(self, excerpt: Excerpt) -> TextRole | None:
+        # Finding a text's selector takes a parse of its file.
+        if not keys_for(self._configured, excerpt.file.name, None):
+            return None
+        keys = keys_for(self._configured, excerpt.file.name, self._selector(excerpt))
+        self.unused_roles -= set(keys)
+        return self._configured[keys[0]] if keys else None
+
+    def _is_barred(self, excerpt: Excerpt) -> bool:
+        return self._configured_role(excerpt) not in (None, "application")
+
+    def _selector(self, excerpt: Excerpt) -> str:
+        key = excerpt.places[0].key
+        if key not in self._selectors:
+            found = passages_holding(excerpt.file, excerpt.places[:1])
+            self._selectors[key] = found.passages[0].selector if found else ""
+        return self._selectors[key]
+
+    @cached_property
+    def _by_file(self) -> dict[SourceFile, list[tuple[Excerpt, SeenRole]]]:
+        """Each different excerpt with its role, in an order that does not depend on that of the calls."""
+        best: dict[tuple[str, int], int] = {}
+        for use in self._uses:
+            for place in use.excerpt.places:
+                best[place.key] = min(best.get(place.key, len(_PRECEDENCE)), _PRECEDENCE.index(use.role))
+        found = defaultdict(list)
+        different = {(use.excerpt.file.name, use.excerpt.span, use.role, use.excerpt.kind): use for use in self._uses}
+        for _, use in sorted(different.items()):
+            # What a grader is handed of the application's prompt stays the application's.
+            own = [
+                sentence
+                for sentence in use.excerpt.sentences
+                if sentence.place and _PRECEDENCE[best[sentence.place.key]] == use.role
+            ]
+            if own:
+                found[use.excerpt.file].append((Excerpt(use.excerpt.kind, use.excerpt.reading, own), use.role))
+        return dict(found)
+
+
+def _is_a_prompt(excerpt: Excerpt) -> bool:
+    """A grader is also shown the test's question and its expected answer."""
+    return excerpt.kind == "system" or excerpt.instructs or not (excerpt.file.is_among_tests or excerpt.file.is_code)

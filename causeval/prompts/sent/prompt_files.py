@@ -1,0 +1,125 @@
+"""Turn the sentences that were traced to a file into a prompt, which is then edited like one that the user named."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from causeval.errors import UsageError
+from causeval.model.prompt import SEPARATOR, Passage, PromptFile, Span
+from causeval.prompts.alignment import Anchor, aligned
+from causeval.prompts.loading import parse_prompt, reader_for
+from causeval.prompts.sent.sentences import Sentence
+from causeval.prompts.sent.sources import Place, SourceFile
+from causeval.prompts.sent.text_roles import Excerpt
+from causeval.prompts.traced_text import TRACED_MARK
+from causeval.prompts.words import Words
+from causeval.text import words_of
+
+# A file of another kind may be code or data, in which only the sent characters are safe to cut.
+_PROSE_SUFFIXES = frozenset(
+    """.md .mdx .markdown .txt .text .rst .j2 .jinja .jinja2 .njk .hbs .handlebars .mustache .liquid .prompt .prompty
+    .tmpl .tpl .template""".split()
+)
+
+
+def prompt_file(file: SourceFile, own: Sequence[Excerpt], barred: Sequence[Excerpt]) -> PromptFile:
+    """It holds the `own` excerpts and none of the `barred`. Where a reader knows the file, it is what `scan` gives."""
+    read = passages_holding(file, [place for excerpt in own for place in excerpt.places])
+    barred_words = {start for excerpt in barred for place in excerpt.places for start in _word_starts(place)}
+    if read is None or not all(barred_words.isdisjoint(passage.starts) for passage in read.passages):
+        read = _traced(file, own)
+    describing = {
+        start
+        for excerpt in own
+        if excerpt.kind == "tool-description"
+        for place in excerpt.places
+        for start in _word_starts(place)
+    }
+    passages = (replace(passage, describes_tool=not describing.isdisjoint(passage.starts)) for passage in read.passages)
+    return replace(read, passages=tuple(passages))
+
+
+def passages_holding(file: SourceFile, places: Sequence[Place]) -> PromptFile | None:
+    """The texts of the file that hold these places, as its reader gives them. None if it cannot find them all."""
+    reader, text = reader_for(file.name), file.words.text
+    wanted = [set(_word_starts(place)) for place in places]
+    with suppress(UsageError):
+        selectors = dict(reader.every_text(file.name, text))
+        if not selectors:
+            whole = parse_prompt(file.name, text) if _is_whole_prompt(file, places) else None
+            return whole if whole and _hold_all(whole.passages, wanted) else None
+        if reader.find(file.name, text).selectors == [""]:
+            chat = parse_prompt(file.name, text)
+            if _hold_all(chat.passages, wanted):
+                return chat
+        longest = {max((file.words.words[word] for _, word in place.match.words), key=len) for place in places}
+        likely = [selector for selector, gist in selectors.items() if not longest.isdisjoint(words_of(gist))]
+        starts = set().union(*wanted)
+        passages = _read(file, likely).passages if likely else ()
+        held = [passage for passage in passages if not starts.isdisjoint(passage.starts)]
+        if held and _hold_all(held, wanted):
+            return _read(file, [passage.selector for passage in sorted(held, key=lambda passage: passage.place)])
+    return None
+
+
+def _read(file: SourceFile, selectors: Sequence[str]) -> PromptFile:
+    return parse_prompt(SEPARATOR.join([file.name, *dict.fromkeys(selectors)]), file.words.text)
+
+
+def _word_starts(place: Place) -> list[int]:
+    words = place.file.words
+    return [words.as_written(words.start_of(word)) for _, word in place.match.words]
+
+
+def _hold_all(passages: Sequence[Passage], sentences: Sequence[Collection[int]]) -> bool:
+    """A word or two can match the name of a variable by chance, so only longer sentences must be held."""
+    starts = {start for passage in passages if passage.instructs for start in passage.starts}
+    return all(len(words) < 3 or not starts.isdisjoint(words) for words in sentences)
+
+
+def _is_whole_prompt(file: SourceFile, places: Sequence[Place]) -> bool:
+    """An application may also cut its prompt out of a longer document."""
+    if file.path.suffix.lower() not in _PROSE_SUFFIXES:
+        return False
+    sent = {word for place in places for _, word in place.match.words}
+    is_mostly_sent = 2 * len(sent) >= len(file.words.words)
+    return is_mostly_sent or reader_for(file.name).may_hold_prompt(file.name, file.words.text)
+
+
+def _traced(file: SourceFile, excerpts: Sequence[Excerpt]) -> PromptFile:
+    """One passage for each sent text. A sentence that several share belongs to the fullest."""
+    own = {place.key for excerpt in excerpts for place in excerpt.places}
+    passages, holes = [], set[str]()
+    for reading in sorted(dict.fromkeys(excerpt.reading for excerpt in excerpts), key=len, reverse=True):
+        sentences = []
+        for sentence in reading:
+            if sentence.place and sentence.place.key in own:
+                own.remove(sentence.place.key)
+                sentences.append(sentence)
+        if sentences:
+            passages.append(_passage(sentences, file.words))
+            holes.update(hole for sentence in sentences for _, hole in sentence.values)
+    passages.sort(key=lambda passage: passage.place)
+    named = [passage.named(f"{TRACED_MARK}{number}") for number, passage in enumerate(passages, start=1)]
+    name = SEPARATOR.join([file.name, *(passage.selector for passage in named)])
+    return PromptFile(name, file.words.text, tuple(named), frozenset(holes))
+
+
+def _passage(sentences: Sequence[Sentence], source: Words) -> Passage:
+    text, anchors, holes = "", [], []
+    for sentence in sentences:
+        assert sentence.place
+        text += sentence.before if sentence.before or not text else "\n\n"
+        sent = Words(sentence.text)
+        for index, word in sentence.place.match.words:
+            start, end = (len(text) + _in_template(sentence, sent.as_written(at)) for at in sent.spans[index])
+            anchors.append(Anchor(Span(start, end), word))
+        for value, hole in sentence.values:
+            start = len(text) + _in_template(sentence, value.start)
+            holes.append(Span(start, start + len(hole)))
+        text += sentence.template
+    return aligned(text, anchors, source, holes)
+
+
+def _in_template(sentence: Sentence, offset: int) -> int:
+    return offset + sum(len(hole) - (span.end - span.start) for span, hole in sentence.values if span.end <= offset)
