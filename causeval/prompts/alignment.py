@@ -91,7 +91,7 @@ def _same_characters(text: str, offsets: range, source: Words, position: int) ->
 def edits_in_source(passage: Passage, edits: Sequence[Edit]) -> list[Edit]:
     """The same edits for the source of an aligned passage. Placeholders stay as the source has them."""
     placed: list[Edit] = []
-    for outer, wording in edits:
+    for outer, wording in (piece for edit in edits for piece in _between_holes(passage.text, edit)):
         for inner, new in edits_between(outer.of(passage.text), wording):
             start, end = outer.start + inner.start, outer.start + inner.end
             cuts = _joined(Span(passage.starts[offset], passage.ends[offset]) for offset in range(start, end))
@@ -101,6 +101,16 @@ def edits_in_source(passage: Passage, edits: Sequence[Edit]) -> list[Edit]:
                 cuts = [Span(at, at)]
             placed += [(cut, "" if number else added) for number, cut in enumerate(cuts)]
     return placed
+
+
+def _between_holes(text: str, edit: Edit) -> list[Edit]:
+    """The edit in pieces, so that new text stays on its own side of each placeholder."""
+    span, new = edit
+    bounds = [span.start, *(at for hole in POSSIBLE.finditer(text, *span) for at in hole.span()), span.end]
+    pieces = POSSIBLE.split(new)
+    if 2 * len(pieces) != len(bounds):
+        return [edit]
+    return [(Span(start, end), piece) for start, end, piece in zip(bounds[::2], bounds[1::2], pieces, strict=True)]
 
 
 def _joined(spans: Iterator[Span]) -> list[Span]:

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 
 from causeval.model.choices import SeenRole
-from causeval.model.edits import apply, edits_between
+from causeval.model.edits import apply
 from causeval.model.placeholders import POSSIBLE
 from causeval.model.prompt import SENT_SUFFIX, Passage, PromptFile, PromptTexts, Span
 from causeval.prompts.alignment import Anchor, aligned, edits_in_source
@@ -83,7 +83,7 @@ def with_mutant(request: ModelRequest, files: Sequence[PromptFile], texts: Promp
             edit
             for original, mutant in changed
             if (passage := _found_in(original.text, text.text, text.kind == "user"))
-            for edit in edits_in_source(passage, edits_between(original.text, mutant))
+            for edit in edits_in_source(passage, [(Span(0, len(original.text)), mutant)])
         ]
         rewritten[text] = apply(text.text, edits)
     return request.with_texts(rewritten)

@@ -10,6 +10,7 @@ from causeval.errors import Fault
 from causeval.model.base import Notice
 from causeval.model.budget import Budget
 from causeval.model.config import Config
+from causeval.model.eval_ids import file_of
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.prompts.sent.finding import SentPrompts
@@ -118,7 +119,7 @@ class Watcher:
         self.first_pass = seen
         if not seen.calls:
             return
-        tests = [self._root / eval_id.partition("::")[0] for eval_id in seen.outcomes if "::" in eval_id]
+        tests = [self._root / file_of(eval_id) for eval_id in seen.outcomes if "::" in eval_id]
         sources = Sources(self._root, loaded_files(seen.uses), seen.shows_all_work, tests)
         calls = [SentCall(call.caller.test, call.caller.frames, call.request, call.reply) for call in seen.calls]
         self.sent = SentPrompts(calls, sources, self._roles)
