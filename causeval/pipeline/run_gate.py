@@ -58,11 +58,11 @@ def _held_to(floor: float | None, outcome: Outcome) -> Outcome:
 
 
 def _lowest_verified_scores(store: Store, runner: Runner) -> dict[str, float]:
-    """By eval id, the lowest score on the unchanged prompt in the last verification of the same suite."""
+    """By eval id, the lowest score on the unchanged prompt in the stored verifications of the same suite."""
     lowest: dict[str, float] = {}
     with suppress(UsageError):
-        report = store.verified()
-        results = report.causal_results if report and report.run.runner == runner.name else []
+        reports = (report for report in (store.latest(), store.verified()) if report)
+        results = [result for report in reports if report.run.runner == runner.name for result in report.causal_results]
         for run in (run for result in results for run in result.evidence.runs):
             if run.side == "baseline" and run.score is not None:
                 lowest[run.eval_id] = min(run.score, lowest.get(run.eval_id, run.score))

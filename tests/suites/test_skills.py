@@ -250,7 +250,9 @@ def test_an_agent_reads_the_mutated_claude_md_and_what_it_imports(project, named
     project.write("docs/notes.md", "Sign each note with the word OWL.\n")
     case = {"id": 1, "prompt": "Write a note.", "assertions": [{"type": "contains", "value": "OWL"}]}
     project.write("evals/evals.json", json.dumps({"evals": [case]}))
-    report = project.cli("verify", named, "--agent", "echo Done; cat docs/notes.md || true", "--offline", "--json").json
+    report = project.cli(
+        "verify", named, "--agent", "echo Done; cat docs/notes.md || true", "--offline", "--json", "-y"
+    ).json
     assert [result["killedBy"] for result in report["causalResults"]] == [[], ["claude/1#1"]]
 
 

@@ -30,6 +30,8 @@ _MARK = re.compile(
 )
 _IS_A_VALUE = re.compile(r"(?:expect\w*|got|actual|pred\w*|want\w*|label)\W{0,3}$", re.IGNORECASE)
 _QUOTES_A_TEXT = re.compile(r"\W*(?:answer|response|reply|output|got|expected|actual|query|question|input)\s*:", re.I)
+# A traceback shows lines of the script, and those hold the words that it would have printed.
+_SOURCE_CODE = re.compile(r"\b(?:print|log|info|write)\(|[\"'] (?:if \w.* else|:) [\"']")
 _LOG_PREFIX = re.compile(
     r"^\W*(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,Z]*\]?(?:[\s|:-]+\[?(?:INFO|WARNING)\]?)?|^(?:INFO|WARNING):\S*:"
 )
@@ -129,7 +131,7 @@ def _add_recap(repeated: VerdictLine, verdicts: Sequence[VerdictLine]) -> None:
 
 
 def _verdict_line(line: str, above: Sequence[str], replied: str) -> VerdictLine | None:
-    if _QUOTES_A_TEXT.match(line) or _LOGGED_ERROR.search(line):
+    if _QUOTES_A_TEXT.match(line) or _SOURCE_CODE.search(line) or _LOGGED_ERROR.search(line):
         return None
     marks = [mark for mark in _MARK.finditer(line) if not _is_quoted(mark, replied)]
     if not marks:
