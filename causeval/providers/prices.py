@@ -20,7 +20,15 @@ GUESSED_ANSWER_TOKENS = 1000
 # While such an answer is under way, a budget holds the price of this many tokens, and of this many web searches.
 _LONG_ANSWER_TOKENS = 16_384
 _MANY_SEARCHES = 10
-_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+_TOKEN_LIMITS = (
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "maxOutputTokens",
+    "maxTokens",
+    "max_gen_len",
+    "num_predict",
+)
 _ANSWER_COUNTS = ("n", "candidateCount", "candidate_count")
 # These keys of a request choose a dearer or a cheaper price for the same model.
 _PRICE_CHOICES = ("service_tier", "speed")
@@ -71,7 +79,9 @@ def quote(settings: ProviderConfig, body: Mapping[str, Any]) -> Quote | None:
 
 def token_limit(body: Mapping[str, Any]) -> int | None:
     """The most tokens that the request lets the model write, over all the answers that it asks for."""
-    nested = body.get("generationConfig") or body.get("generation_config")
+    nested = next(
+        filter(None, map(body.get, ("generationConfig", "generation_config", "inferenceConfig", "options"))), None
+    )
     settings = {**body, **(nested if isinstance(nested, dict) else {})}
     limit, answers = (
         next((value for name in names if isinstance(value := settings.get(name), int) and value > 0), None)

@@ -8,7 +8,9 @@ from causeval.model.frames import StackFrame
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.base import Reply
 
-Cause = Literal["mock", "network-block", "own-proxy", "own-tls", "own-transport", "signed", "websocket", "other-api"]
+Cause = Literal[
+    "mock", "network-block", "own-proxy", "own-tls", "own-transport", "websocket", "other-api", "hook-error"
+]
 # Each ends the sentence "The call was not watched, because ...".
 CAUSES: dict[Cause, str] = {
     "mock": "a mock or a cassette took it",
@@ -16,9 +18,9 @@ CAUSES: dict[Cause, str] = {
     "own-proxy": "its client has a proxy of its own",
     "own-tls": "its client has a CA, a certificate or TLS settings of its own",
     "own-transport": "its client makes connections in a way of its own",
-    "signed": "it is signed, as Bedrock's requests are",
     "websocket": "it goes over a websocket",
     "other-api": "causeval cannot read its API",
+    "hook-error": "causeval's hook does not work with this version of its client",
 }
 NOT_LIVE: tuple[Cause, ...] = ("mock", "network-block")
 """Such a call reached no model, and cost nothing."""
@@ -52,6 +54,13 @@ class Destination:
     proxy: str | None
     verify: bool = True
     """False when the suite's own client checks no certificate, which is promptfoo's default."""
+
+    via: str | None = None
+    """A server in the suite's process, which sends the request over the suite's own HTTP/2 connection."""
+
+    @property
+    def takes_another_body(self) -> bool:
+        return not self.via and not any(value.startswith("AWS4-") for _, value in self.headers)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A destination holds a key, so it must stay in memory.")

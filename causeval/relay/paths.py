@@ -6,17 +6,14 @@ from urllib.parse import urlsplit
 from causeval.providers.apis.reading import APIS
 
 READABLE = f"(?:{'|'.join(api.path for api in APIS)})/?$"
-# Bedrock's API, Ollama's own, Cohere's, plain completions, Gemini's interactions and live audio.
-UNREADABLE = (
-    "(?:/model/.+/(?:converse|invoke)[a-z-]*|/api/(?:chat|generate)|BidiGenerateContent"
-    "|/v[12][a-z]*/(?:chat|completions?|realtime|interactions))/?$"
-)
+# Cohere's API, plain completions and live audio.
+UNREADABLE = "(?:/invoke-with-bidirectional-stream|BidiGenerateContent|/v[12][a-z]*/(?:chat|completions?|realtime))/?$"
 # Any other path could be an application's own, and counts only when the body names a model.
 CERTAIN = "/chat/completions|enerateContent|awPredict|/model/.+/(?:converse|invoke)|/v1/responses"
 
 # What the fence lets any run send. It is matched against the host, the port and the path.
 SURELY_A_MODEL = (
-    f"{CERTAIN}|anthropic[^/]*/v1/messages$|:11434/api/(?:chat|generate|embed)$"
+    f"{CERTAIN}|anthropic[^/]*/v1/messages$|googleapis.com:443/.*/interactions$|:11434/api/(?:chat|generate|embed)$"
     "|/v1[a-z]*/(?:.+/)?(?:embeddings|moderations|count_tokens)$|/deployments/[^/]+/embeddings$"
     "|:(?:countTokens|embedContent|batchEmbedContents)$"
 )

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import json
+import os
 import secrets
 import socket
 import threading
@@ -39,6 +40,7 @@ _NOT_PASSED_ON = {
 # No SDK retries this status.
 _REFUSED = 402
 _LONGEST_HEADER = 2**20
+_SIGNED = Fault("signed", "--sent cannot change a request that is signed or sent over HTTP/2. Name the prompt's file")
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,14 @@ class Relay:
 
     def __init__(
         self,
-        routes: dict[str, Route],
+        route_to: Callable[[str], Route | None],
         proxies: dict[str, str],
         rewrite: Rewrite | None,
         admit: Admit | None,
         note: Callable[[Call | Unwatched], None],
     ) -> None:
         self.token = secrets.token_hex(16)
-        self._routes = routes
+        self._route_to = route_to
         self._proxies = proxies
         self._rewrite = rewrite
         self._admit = admit
@@ -149,14 +151,17 @@ class Relay:
                 proxy = self._proxies[said["proxy"]] if said.get("proxy") else None
                 frames = tuple(StackFrame(*frame) for frame in said.get("frames", ()))
                 caller = Caller(said.get("test"), said.get("file"), said.get("phase"), frames)
-                return Destination(said["url"], headers, proxy, said.get("verify", True)), caller
+                return Destination(said["url"], headers, proxy, said.get("verify", True), said.get("via")), caller
             _, token, rest = incoming.raw_path.split("/", 2)
             name, slash, path = rest.partition("/")
             if hmac.compare_digest(token, self.token):
-                route = self._routes[name]
+                # A hook that redirects a variable for a child writes the address and the test in place of a name.
+                said = {"url": os.environ[name]} if name in os.environ else json.loads(bytes.fromhex(name))
+                route = self._route_to(said["url"]) or Route(said["url"], None)
+                caller = Caller(said.get("test"), said.get("file"), said.get("phase"), is_hooked=False)
                 # A client sends the credentials of a URL only when it has no others.
                 base_url = _public(route.base_url) if "authorization" in incoming.headers else route.base_url
-                return Destination(base_url.rstrip("/") + slash + path, headers, route.proxy), Caller(is_hooked=False)
+                return Destination(base_url.rstrip("/") + slash + path, headers, route.proxy), caller
         return None
 
     async def _pass_on(self, incoming: web.BaseRequest, to: Destination, caller: Caller) -> web.StreamResponse:
@@ -175,7 +180,8 @@ class Relay:
 
         sent = self._rewrite(request, caller) if self._rewrite else request
         call = Call(caller, _public(to.url), request, sent, None, None, destination=to)
-        if refusal := await self._refusal_of(call):
+        cannot_be_sent = _SIGNED if sent is not request and not to.takes_another_body else None
+        if refusal := cannot_be_sent or await self._refusal_of(call):
             self._note(replace(call, fault=refusal, refused=True))
             error = {"type": "causeval_refused", "code": refusal.code, "message": f"causeval: {refusal}"}
             return web.json_response({"error": error}, status=_REFUSED, headers={"x-should-retry": "false"})

@@ -14,13 +14,21 @@ import aiohttp
 import certifi
 from yarl import URL
 
+from causeval.errors import Fault
 from causeval.providers import faults
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.reading import read_response
 from causeval.providers.base import Reply
 from causeval.relay.calls import Call, Destination
 
-CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+CA_VARIABLES = (
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "AWS_CA_BUNDLE",
+)
 # Many servers close an idle connection after 5 s, and a request that meets the close is lost.
 _IDLE_SECONDS = 4
 
@@ -40,7 +48,7 @@ async def send(session: aiohttp.ClientSession, method: str, to: Destination, bod
     needs_trust = to.verify and any(url.startswith("https:") for url in (to.url, to.proxy or ""))
     return await session.request(
         method,
-        URL(to.url, encoded=True),
+        URL(to.via or to.url, encoded=True),
         headers=to.headers,
         data=body or None,
         proxy=to.proxy,
@@ -75,6 +83,10 @@ def replay(call: Call, request: ModelRequest, timeout_seconds: float = 120) -> R
     """Send another request to the address of a call, with that call's headers. Raises Fault when no reply comes."""
     if call.destination is None:
         raise ValueError("The call does not come from a replayable watch.")
+    if not call.destination.takes_another_body:
+        raise Fault(
+            "signed", "the suite's request is signed or bound to its connection, so no other can be sent in its place"
+        )
     headers = tuple(each for each in call.destination.headers if each[0].lower() != "content-encoding")
     destination = replace(call.destination, headers=headers)
 

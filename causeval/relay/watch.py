@@ -27,6 +27,8 @@ from causeval.relay.upstream import CA_VARIABLES
 BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
 
 _PROXY_VARIABLES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")
+# These hand their variables to a program that cannot reach this machine's loopback.
+_REMOTE_PROGRAMS = "docker|docker-compose|podman|kubectl|ssh"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -58,7 +60,7 @@ class Watch:
         self._log = scratch / "causeval-unwatched.jsonl"
         self._on_call = on_call
         self._replayable = replayable
-        self._routes = {name: route for name in BASE_URL_VARIABLES if (route := _route(os.environ.get(name, "")))}
+        self._routes = [name for name in BASE_URL_VARIABLES if _route(os.environ.get(name, ""))]
         self._proxies = {_host_and_port(url): url for name in _PROXY_VARIABLES if (url := _proxy_in(name))}
         self._rewrite = rewrite
         self._admit = admit
@@ -68,7 +70,7 @@ class Watch:
         shutil.copytree(HOOKS / "causeval_hook", self._scratch / "causeval_hook", dirs_exist_ok=True)
         self._log.write_bytes(b"")
         self._use_log.write_bytes(b"")
-        self._relay = Relay(self._routes, self._proxies, self._rewrite, self._admit, self._note)
+        self._relay = Relay(_route, self._proxies, self._rewrite, self._admit, self._note)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -103,6 +105,8 @@ class Watch:
             "paths": paths.READABLE,
             "otherPaths": paths.UNREADABLE,
             "certainPaths": paths.CERTAIN,
+            "baseUrlVariables": BASE_URL_VARIABLES if _route("https://provider.invalid") else (),
+            "remotePrograms": _REMOTE_PROGRAMS,
             "proxies": list(self._proxies),
             "authorities": [os.environ[name] for name in CA_VARIABLES if os.environ.get(name)],
         }

@@ -91,16 +91,15 @@ def test_a_network_block_that_allows_every_other_port_still_blocks(tmp_path):
     assert (outcomes(watch), server.calls) == ({None: ["network-block"] * 2}, [])
 
 
-def test_own_authorities_and_signed_requests_are_left_alone(tmp_path):
+def test_own_authorities_are_left_alone(tmp_path):
     script = """
     live(await viaHttp({ ca: fs.readFileSync(CA) }));
-    live(await viaHttp({ rejectUnauthorized: false, headers: { authorization: "AWS4-HMAC-SHA256 x" } }));
     live(await viaHttp({ rejectUnauthorized: false }));
     await assert.rejects(viaFetch());
     """
     with tls_server(tmp_path) as server:
         watch = run(tmp_path, server, script, CA=server.authority)
-    assert [each.cause for each in watch.unwatched] == ["own-tls", "signed"]
+    assert [each.cause for each in watch.unwatched] == ["own-tls"]
     assert [call.fault and call.fault.code for call in watch.calls] == [None, "unreachable"]
 
 

@@ -46,15 +46,16 @@ def for_each_client(test, outcome):
     return {f"{test}[{client}]": [outcome] for client in CLIENTS}
 
 
-def test_each_client_is_watched_unless_it_is_blocked_or_signed(tmp_path, server):
+def test_each_client_is_watched_unless_it_is_blocked(tmp_path, server):
     tests = """
 @each_client
 def test_live(client):
     assert "SPOKE40" in ask(client)
 
 @each_client
-def test_signed(client):
-    assert "SPOKE40" in ask(client, headers={"Authorization": "AWS4-HMAC-SHA256 Credential=x"})
+def test_broken_hook(client, monkeypatch):
+    monkeypatch.setattr(sys.modules["causeval_hook.routing"], "route", None)
+    assert "SPOKE40" in ask(client)
 
 def refuse_the_model(address):
     if f":{address[1]}/" in URL:
@@ -74,7 +75,7 @@ def test_bare():
     assert connection.getresponse().status == 200
 
 def test_other_api():
-    ask("httpx", url=URL.replace("/v1/chat/completions", "/api/chat"))
+    ask("httpx", url=URL.replace("/v1/chat/completions", "/v2/chat"))
 
 def test_no_model_call():
     httpx.post(URL.replace("chat/completions", "messages"), json={"text": "To a chat room"})
@@ -89,7 +90,7 @@ def test_audited(client):
     watch = run(tmp_path, server, tests)
     assert outcomes(watch) == {
         **for_each_client("test_live", "watched"),
-        **for_each_client("test_signed", "signed"),
+        **for_each_client("test_broken_hook", "hook-error"),
         **for_each_client("test_blocked", "network-block"),
         **for_each_client("test_audited", "network-block"),
         "test_bare": ["own-transport"],

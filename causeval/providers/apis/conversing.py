@@ -5,14 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from causeval.providers.apis.base import Json, ModelRequest
+from causeval.providers.apis.bedrock import CONVERSE
 from causeval.providers.apis.chat import CHAT
 from causeval.providers.apis.gemini import GEMINI
+from causeval.providers.apis.interactions import INTERACTIONS
 from causeval.providers.apis.messages import MESSAGES
+from causeval.providers.apis.ollama import OLLAMA
 from causeval.providers.apis.responses import RESPONSES
 from causeval.providers.base import Request
 from causeval.providers.caching import INSTRUCTING_ROLES, system_text
 
-_CONVERSATION_KEYS = {CHAT: "messages", MESSAGES: "messages", RESPONSES: "input", GEMINI: "contents"}
+_CONVERSATION_KEYS = {RESPONSES: "input", INTERACTIONS: "input", GEMINI: "contents"}
 # Anthropic's API needs a limit, and the application's own may be too low for a JSON answer.
 _ROOM_FOR_AN_ANSWER = 1024
 
@@ -21,9 +24,15 @@ def followed_by(request: ModelRequest, messages: Sequence[Json]) -> ModelRequest
     """`messages` are plain turns of the user and the assistant, in OpenAI's chat format."""
     if not messages:
         return request
-    key = _CONVERSATION_KEYS[request.api]
+    if request.api not in _CONVERSATION_KEYS and "messages" not in request.body:
+        # A plain completion has one text in place of turns.
+        text = request.of_kind("user")[-1]
+        return request.with_texts(
+            {text: "\n\n".join([text.text, *(message["content"] for message in messages)]).strip()}
+        )
+    key = _CONVERSATION_KEYS.get(request.api, "messages")
     earlier = request.body.get(key) or []
-    earlier = [{"role": "user", "content": earlier}] if isinstance(earlier, str) else earlier
+    earlier = [_turn(request, {"role": "user", "content": earlier})] if isinstance(earlier, str) else earlier
     turns = [_turn(request, each) for each in messages]
     return replace(request, body=request.body | {key: [*(earlier if isinstance(earlier, list) else [earlier]), *turns]})
 
@@ -32,15 +41,24 @@ def asked_of_its_model(request: ModelRequest, question: Request) -> ModelRequest
     """A question of causeval's own, with none of the application's prompt, tools or formats."""
     body: Json = {key: request.body[key] for key in ("model", "anthropic_version") if key in request.body}
     system = system_text(question)
-    if request.api is CHAT:
+    if request.api is OLLAMA:
+        body["stream"] = False
+    if request.api not in _CONVERSATION_KEYS and "messages" not in request.body:
+        text = request.of_kind("user")[-1]
+        body[str(text.place[0])] = system
+    elif request.api in (CHAT, OLLAMA):
         body["messages"] = [{"role": "system", "content": system}]
-        if question.schema:
+        if question.schema and request.api is CHAT:
             schema = {"name": "answer", "strict": True, "schema": question.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
     elif request.api is RESPONSES:
         body |= {"instructions": system, "store": False}
     elif request.api is MESSAGES:
-        body |= {"system": system, "max_tokens": _ROOM_FOR_AN_ANSWER}
+        body |= {"system": system, "max_tokens": _ROOM_FOR_AN_ANSWER, "messages": []}
+    elif request.api is CONVERSE:
+        body |= {"system": [{"text": system}], "messages": []}
+    elif request.api is INTERACTIONS:
+        body |= {"system_instruction": system, "store": False}
     else:
         body["systemInstruction"] = {"parts": [{"text": system}]}
     turns = [each for each in question.messages if each["role"] not in INSTRUCTING_ROLES]
@@ -51,4 +69,7 @@ def _turn(request: ModelRequest, message: Json) -> dict[str, Any]:
     text = message["content"] or "(no text)"
     if request.api is GEMINI:
         return {"role": "user" if message["role"] == "user" else "model", "parts": [{"text": text}]}
-    return {"role": message["role"], "content": text}
+    if request.api is INTERACTIONS:
+        step = "user_input" if message["role"] == "user" else "model_output"
+        return {"type": step, "content": [{"type": "text", "text": text}]}
+    return {"role": message["role"], "content": [{"text": text}] if request.api is CONVERSE else text}

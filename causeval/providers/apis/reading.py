@@ -6,15 +6,18 @@ import sys
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import brotli
 
 from causeval.errors import Fault
 from causeval.providers import faults
+from causeval.providers.apis import bedrock, ollama
 from causeval.providers.apis.base import MISSHAPEN, Api, Json, ModelRequest
 from causeval.providers.apis.chat import CHAT
 from causeval.providers.apis.gemini import GEMINI
+from causeval.providers.apis.interactions import INTERACTIONS
 from causeval.providers.apis.messages import MESSAGES
 from causeval.providers.apis.responses import RESPONSES
 from causeval.providers.base import Reply
@@ -25,10 +28,10 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-APIS = (CHAT, RESPONSES, MESSAGES, GEMINI)
+APIS = (CHAT, RESPONSES, MESSAGES, GEMINI, INTERACTIONS, ollama.OLLAMA, bedrock.CONVERSE, bedrock.INVOKE)
 
-# Gemini, Vertex AI and Azure name the model in the path.
-_MODEL_IN_PATH = re.compile(r"/(?:models|tunedModels|deployments)/([^/:]+)")
+# Gemini, Vertex AI, Azure and Bedrock name the model in the path.
+_MODEL_IN_PATH = re.compile(r"/(?:models|tunedModels|deployments)/([^/:]+)|/model/(.+)/(?:converse|invoke)")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 # These read what there is of a body that was broken off.
 _DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
@@ -55,8 +58,13 @@ def read_request(url: str, headers: Mapping[str, str], content: bytes) -> ModelR
     with suppress(*MISSHAPEN):
         body = json.loads(_decompressed(headers, content))
         named = _MODEL_IN_PATH.search(path)
-        model = str(body.get("model") or (named[1] if named else ""))
-        request = ModelRequest(api, model, bool(body.get("stream")) or ":stream" in path, body)
+        model = str(body.get("model") or ((named[1] or named[2]) if named else ""))
+        if api is ollama.OLLAMA and not ollama.is_for_ollama(body, url, headers.get("user-agent", "")):
+            return None
+        is_streamed = bool(body.get("stream", api is ollama.OLLAMA)) or ":stream" in path or path.endswith("-stream")
+        request = ModelRequest(
+            bedrock.api_of_invocation(body) if api is bedrock.INVOKE else api, model, is_streamed, body
+        )
         # Many services that are no model have a path that ends in /messages or /responses.
         if (request.texts or model) and (model or api is CHAT or "prompt" in body):
             return request
@@ -86,11 +94,18 @@ def read_response(api: Api, status: int, headers: Mapping[str, str], content: by
     """Read a reply, streamed or not. Raises Fault for an HTTP error or a misshapen body."""
     text = "a body that cannot be decompressed"
     with suppress(*MISSHAPEN):
-        text = _decompressed(headers, content).decode("utf-8-sig", errors="replace")
+        content = _decompressed(headers, content)
+        text = content.decode("utf-8-sig", errors="replace")
     if status >= 300:
         raise faults.http_fault(status, headers, text)
     try:
-        body = json.loads(text) if text.lstrip().startswith(("{", "[")) else _events(text)
+        body: Any
+        if bedrock.EVENT_STREAM in headers.get("content-type", ""):
+            body = bedrock.events_in(content)
+        elif api is ollama.OLLAMA:
+            body = _lines(text) or json.loads(text)
+        else:
+            body = json.loads(text) if text.lstrip().startswith(("{", "[")) else _events(text)
         return api.read_reply(api.join_events(body) if isinstance(body, list) and body else body)
     except MISSHAPEN:
         raise faults.malformed_fault(text) from None
@@ -114,6 +129,15 @@ def _decompressed(headers: Mapping[str, str], content: bytes) -> bytes:
     except (zlib.error, brotli.error, zstd.ZstdError) as error:
         raise ValueError(error) from None
     return content
+
+
+def _lines(stream: str) -> list[Json]:
+    """The objects of a stream that has one on each line. A line that was cut short holds none."""
+    events = []
+    for line in stream.split("\n"):
+        with suppress(ValueError):
+            events.append(json.loads(line))
+    return [event for event in events if isinstance(event, dict)]
 
 
 def _events(stream: str) -> list[Json]:

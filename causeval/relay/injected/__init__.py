@@ -15,6 +15,8 @@ def with_hooks(added: Mapping[str, str], *folders: Path) -> dict[str, str]:
     node_hook = f"--require {json.dumps(str(HOOKS / 'node_hook' / 'index.cjs'), ensure_ascii=False)}"
     return {
         **added,
+        # A hook hands these to a child that is given an environment of its own.
+        "CAUSEVAL_HOOKS": json.dumps({"PYTHONPATH": os.pathsep.join(map(str, folders)), "NODE_OPTIONS": node_hook}),
         "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(paths))),
         # Ours comes first, so that any mock that is loaded in this way lies on top of it.
         "NODE_OPTIONS": f"{node_hook} {current.get('NODE_OPTIONS', '').removeprefix(node_hook).strip()}".strip(),

@@ -6,6 +6,7 @@ loads this file, so the rest waits until the suite imports a module that needs h
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from importlib import import_module
@@ -19,8 +20,11 @@ if TYPE_CHECKING:
 # The settings of this run, empty when a feature is off. They are read once, since a test may empty the environment.
 RELAY: dict[str, Any] = {}
 FENCE: dict[str, Any] = {}
+# The variables that make a child process load the hooks for this run.
+INHERITED: dict[str, str] = {}
 
-_REDIRECTED = "CAUSEVAL_REDIRECTED_"
+_VARIABLES = ("RELAY", "FENCE", "HOOKS", "USE_LOG", "PROJECT", "COPY")
+REDIRECTED = "CAUSEVAL_REDIRECTED_"
 # For each module, the function of this package that hooks it. The fence's hooks come first, so they lie lowest.
 _FENCE_HOOKS = {
     "socket": "fence_hooks.hook_socket",
@@ -31,6 +35,7 @@ _FENCE_HOOKS = {
     "psycopg": "fence_hooks.hook_psycopg",
     "psycopg2": "fence_hooks.hook_psycopg2",
     "grpc": "fence_hooks.hook_grpc",
+    "subprocess": "children.hook_subprocess",
     "_pytest.runner": "running_test.hook_pytest",
 }
 _RELAY_HOOKS = {
@@ -47,6 +52,9 @@ _RELAY_HOOKS = {
     "urllib3": "other_clients.hook_urllib3",
     "urllib.request": "other_clients.hook_urllib",
     "http.client": "other_clients.hook_http_client",
+    "lm15.transports": "lm15_client.hook_lm15",
+    "dspy._vendor.lm15.transports": "lm15_client.hook_lm15",
+    "subprocess": "children.hook_subprocess",
     "websockets.uri": "other_clients.hook_websockets",
 }
 
@@ -54,10 +62,12 @@ _RELAY_HOOKS = {
 def install() -> None:
     """Take this run's settings from the environment. A process that is forked for another run calls it again."""
     _restore_variables()
-    RELAY.clear()
-    FENCE.clear()
-    if "CAUSEVAL_RELAY" in os.environ:
-        RELAY.update(import_module("json").loads(os.environ["CAUSEVAL_RELAY"]))
+    for settings in (RELAY, FENCE, INHERITED):
+        settings.clear()
+    RELAY.update(json.loads(os.environ.get("CAUSEVAL_RELAY", "{}")))
+    INHERITED.update(json.loads(os.environ.get("CAUSEVAL_HOOKS", "{}")))
+    names = ("TMPDIR", *(f"CAUSEVAL_{name}" for name in _VARIABLES))
+    INHERITED.update({name: os.environ[name] for name in names if name in os.environ})
     _own_module("project_use").start_run()
     if "CAUSEVAL_FENCE" in os.environ:
         _own_module("fence_hooks").install()
@@ -70,7 +80,7 @@ def install() -> None:
 
 def _restore_variables() -> None:
     """A hooked process needs no redirected variable, and its mocks must see the address that they were written for."""
-    for key in [key for key in os.environ if key.startswith(_REDIRECTED)]:
+    for key in [key for key in os.environ if key.startswith(REDIRECTED)]:
         name, ours, theirs = os.environ.pop(key).split("\n", 2)
         if os.environ.get(name) == ours:
             del os.environ[name]

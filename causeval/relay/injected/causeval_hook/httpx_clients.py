@@ -62,6 +62,7 @@ def hook_httpcore(httpcore: Any) -> None:
     httpcore.AsyncConnectionPool.handle_async_request = handle_async_request
 
 
+@routing.or_untouched
 def _for_the_relay(httpcore: Any, originals: Originals, pool: Any, request: Any) -> Any:
     url = _url(request.url)
     body = getattr(request.stream, "_stream", None)
@@ -78,7 +79,6 @@ def _for_the_relay(httpcore: Any, originals: Originals, pool: Any, request: Any)
         obstacle = "own-tls"
     header = routing.route(
         url,
-        authorization=[value for name, value in request.headers if name.lower() == b"authorization"],
         obstacle=obstacle,
         proxy=proxy and (proxy.host.decode(), proxy.origin.port),
         context=pool._ssl_context,

@@ -15,6 +15,7 @@ _BENEATH_AIOHTTP = """
     TCPConnector._create_connection TCPConnector._create_direct_connection TCPConnector._resolve_host
     ClientRequest.send
 """
+_AIOHTTP_CONNECTS = "_create_connection _create_direct_connection _wrap_create_connection _resolve_host"
 _BENEATH_URLLIB3 = """
     HTTPConnectionPool.ConnectionCls HTTPSConnectionPool.ConnectionCls HTTPConnectionPool._make_request
     HTTPConnectionPool._get_conn HTTPSConnectionPool._get_conn HTTPConnectionPool._new_conn
@@ -34,7 +35,7 @@ def hook_aiohttp(aiohttp: Any) -> None:
     def observed(manager: Any, method: str, url: Any, options: dict[str, Any]) -> Any:
         """Mocks replace the session's `_request`, so the coroutine that it gave is observed from outside."""
         body = options.get("json") or options.get("data")
-        if routing.is_model_call(method, str(url), body):
+        if hasattr(manager, "_coro") and routing.is_model_call(method, str(url), body):
             sending = manager._coro
 
             async def send_observed() -> Any:
@@ -52,41 +53,47 @@ def hook_aiohttp(aiohttp: Any) -> None:
     def request_observed(self: Any, method: str, url: Any, **options: Any) -> Any:
         return observed(request(self, method, url, **options), method, url, options)
 
-    @wraps(connect)
-    async def connect_to_relay(self: Any, req: Any, *arguments: Any, **options: Any) -> Any:
+    @routing.or_untouched
+    def for_the_relay(connector: Any, req: Any) -> Any:
         # A middleware may send the same request again, to another address.
         req.headers.popall(routing.HEADER, None)
         url = str(req.url)
         if req.headers.get("upgrade", "").lower() == "websocket" and routing.is_model_path(url):
             routing.note(url, "websocket")
         if not routing.is_model_call(req.method, url, getattr(req.body, "_value", None)):
-            return await connect(self, req, *arguments, **options)
-        settings = req.ssl if req.ssl not in (None, True) else getattr(self, "_ssl", None)
+            return None
+        settings = req.ssl if req.ssl not in (None, True) else getattr(connector, "_ssl", None)
         obstacle = None
         if originals.are_replaced():
             obstacle = "mock"
-        elif type(self) is not aiohttp.TCPConnector or not _connects_as_usual(self):
+        elif not _inherits(type(connector), aiohttp.TCPConnector, _AIOHTTP_CONNECTS) or not _connects_as_usual(
+            connector
+        ):
             obstacle = "own-transport"
         elif isinstance(settings, aiohttp.Fingerprint) or getattr(req, "server_hostname", None):
             obstacle = "own-tls"
-        header = routing.route(
-            url,
-            authorization=req.headers.get("authorization"),
-            obstacle=obstacle,
-            proxy=req.proxy and (req.proxy.host, req.proxy.port),
-            context=settings,
-            verify=settings is not False,
-        )
-        if header is not None:
-            req.headers[routing.HEADER] = header
-            # The copy only chooses the connection. The request itself is sent over it, and keeps its address.
-            req = copy.copy(req)
-            req.url, req.proxy = type(req.url)(f"http://{routing.relay_address()}"), None
-        return await connect(self, req, *arguments, **options)
+        proxy = req.proxy and (req.proxy.host, req.proxy.port)
+        header = routing.route(url, obstacle=obstacle, proxy=proxy, context=settings, verify=settings is not False)
+        if header is None:
+            return None
+        # The copy only chooses the connection. The request itself is sent over it, and keeps its address.
+        relayed = copy.copy(req)
+        relayed.url, relayed.proxy = type(req.url)(f"http://{routing.relay_address()}"), None
+        req.headers[routing.HEADER] = header
+        return relayed
+
+    @wraps(connect)
+    async def connect_to_relay(self: Any, req: Any, *arguments: Any, **options: Any) -> Any:
+        return await connect(self, for_the_relay(self, req) or req, *arguments, **options)
 
     aiohttp.ClientSession.post = post_observed
     aiohttp.ClientSession.request = request_observed
     aiohttp.BaseConnector.connect = connect_to_relay
+
+
+def _inherits(subclass: Any, base: Any, names: str) -> bool:
+    """Whether it connects as its base does. SDKs subclass for other ends, such as to close without a warning."""
+    return all(getattr(subclass, name, None) is getattr(base, name, None) for name in names.split())
 
 
 def _connects_as_usual(connector: Any) -> bool:
@@ -111,40 +118,54 @@ def hook_urllib3(urllib3: Any) -> None:
     urlopen = plain_pool.urlopen
     originals = Originals(urllib3, _BENEATH_URLLIB3)
 
+    @routing.or_untouched
+    def for_the_relay(pool: Any, method: str, url: str, body: Any, headers: Any) -> Any:
+        host = f"[{pool.host}]" if ":" in pool.host else pool.host
+        port = f":{pool.port}" if pool.port not in (None, 443 if pool.scheme == "https" else 80) else ""
+        # A proxy is given the whole address.
+        address = f"{pool.scheme}://{host}{port}{url}" if url.startswith("/") else url
+        if hasattr(pool, "_causeval_relay") or not routing.is_model_call(method, address, body):
+            return None
+        usual = tls_pool if pool.scheme == "https" else plain_pool
+        obstacle = None
+        if originals.are_replaced():
+            obstacle = "mock"
+        elif "source_address" in pool.conn_kw or not (
+            _inherits(type(pool), usual, "_new_conn _get_conn _make_request")
+            and _inherits(pool.ConnectionCls, usual.ConnectionCls, "_new_conn connect")
+        ):
+            obstacle = "own-transport"
+        elif pool.conn_kw.get("ca_cert_data") or getattr(pool, "assert_fingerprint", None):
+            obstacle = "own-tls"
+        header = routing.route(
+            address,
+            obstacle=obstacle,
+            proxy=pool.proxy and (pool.proxy.host, pool.proxy.port),
+            context=pool.conn_kw.get("ssl_context"),
+            tls_files=tuple(getattr(pool, name, None) for name in ("ca_certs", "ca_cert_dir", "cert_file")),
+            verify=getattr(pool, "cert_reqs", None) not in ("CERT_NONE", "NONE", 0),
+        )
+        if header is None:
+            return None
+        relay = plain_pool(routing.RELAY_HOST, RELAY["port"], timeout=pool.timeout, retries=pool.retries)
+        relay._causeval_relay = True
+        # botocore's values are bytes, which urllib3's own mapping of headers cannot join.
+        given = (pool.headers if headers is None else headers).items()
+        sent = {name: value for name, value in given if name.lower() != "connection"}
+        return (
+            relay,
+            method,
+            "/" + address.split("/", 3)[3],
+            body,
+            {**sent, routing.HEADER: header, "Connection": "close"},
+        )
+
     @wraps(urlopen)
     def open_at_relay(
         self: Any, method: str, url: str, body: Any = None, headers: Any = None, *arguments: Any, **options: Any
     ) -> Any:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        port = f":{self.port}" if self.port not in (None, 443 if self.scheme == "https" else 80) else ""
-        # A proxy is given the whole address.
-        address = f"{self.scheme}://{host}{port}{url}" if url.startswith("/") else url
-        if hasattr(self, "_causeval_relay") or not routing.is_model_call(method, address, body):
-            return urlopen(self, method, url, body, headers, *arguments, **options)
-        sent = urllib3.response.HTTPHeaderDict(self.headers if headers is None else headers)
-        obstacle = None
-        if originals.are_replaced():
-            obstacle = "mock"
-        elif type(self) not in (plain_pool, tls_pool) or "source_address" in self.conn_kw:
-            obstacle = "own-transport"
-        elif self.conn_kw.get("ca_cert_data") or getattr(self, "assert_fingerprint", None):
-            obstacle = "own-tls"
-        header = routing.route(
-            address,
-            authorization=sent.get("authorization"),
-            obstacle=obstacle,
-            proxy=self.proxy and (self.proxy.host, self.proxy.port),
-            context=self.conn_kw.get("ssl_context"),
-            tls_files=tuple(getattr(self, name, None) for name in ("ca_certs", "ca_cert_dir", "cert_file")),
-            verify=getattr(self, "cert_reqs", None) not in ("CERT_NONE", "NONE", 0),
-        )
-        if header is None:
-            return urlopen(self, method, url, body, headers, *arguments, **options)
-        relay = plain_pool(routing.RELAY_HOST, RELAY["port"], timeout=self.timeout, retries=self.retries)
-        relay._causeval_relay = True
-        sent[routing.HEADER], sent["Connection"] = header, "close"
-        target = "/" + address.split("/", 3)[3]
-        return urlopen(relay, method, target, body, sent, *arguments, **options)
+        call = (self, method, url, body, headers)
+        return urlopen(*(for_the_relay(*call) or call), *arguments, **options)
 
     plain_pool.urlopen = open_at_relay
 
@@ -160,27 +181,31 @@ def hook_urllib(urllib_request: Any) -> None:
         with routing.observed(req.get_method(), req.full_url, req.data):
             return open_url(self, req, data)
 
-    @wraps(do_open)
-    def open_at_relay(self: Any, http_class: Any, req: Any, **options: Any) -> Any:
+    @routing.or_untouched
+    def for_the_relay(http_class: Any, req: Any, context: Any) -> Any:
         if not routing.is_model_call(req.get_method(), req.full_url, req.data):
-            return do_open(self, http_class, req, **options)
+            return None
         proxy = urlsplit(f"//{req.host}") if req.has_proxy() or req._tunnel_host else None
         obstacle = None if http_class in usual_classes else "own-transport"
-        is_https = req.full_url.startswith("https:")
         header = routing.route(
             req.full_url,
-            authorization=req.get_header("Authorization"),
             obstacle="mock" if originals.are_replaced() else obstacle,
             proxy=proxy and (proxy.hostname or "", proxy.port or 80),
-            context=options.get("context") or (_default_context() if is_https else None),
+            context=context or (_default_context() if req.full_url.startswith("https:") else None),
         )
         if header is None:
-            return do_open(self, http_class, req, **options)
+            return None
         relayed = copy.copy(req)
         relayed.host, relayed.selector = routing.relay_address(), "/"
         relayed._tunnel_host = None
         relayed.unredirected_hdrs = {**req.unredirected_hdrs, routing.HEADER: header}
-        return do_open(self, usual_classes[0], relayed)
+        return relayed
+
+    @wraps(do_open)
+    def open_at_relay(self: Any, http_class: Any, req: Any, **options: Any) -> Any:
+        if relayed := for_the_relay(http_class, req, options.get("context")):
+            return do_open(self, usual_classes[0], relayed)
+        return do_open(self, http_class, req, **options)
 
     urllib_request.OpenerDirector._open = open_observed
     urllib_request.AbstractHTTPHandler.do_open = open_at_relay

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -25,7 +26,9 @@ _open = open
 
 
 class _Attempt:
-    reached_bottom = False
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.reached_bottom = False
 
 
 _attempt: ContextVar[_Attempt | None] = ContextVar("causeval_attempt", default=None)
@@ -60,7 +63,7 @@ def observed(method: str, url: str, body: Any) -> Iterator[None]:
     if is_observed() or not is_model_call(method, url, body):
         yield
         return
-    attempt = _Attempt()
+    attempt = _Attempt(url)
     token = _attempt.set(attempt)
     try:
         yield
@@ -72,10 +75,27 @@ def observed(method: str, url: str, body: Any) -> Iterator[None]:
             note(url, "mock")
 
 
+def or_untouched(prepare: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that readies a call for the relay, or gives None. An error in it must never become the suite's."""
+
+    @wraps(prepare)
+    def prepare_or_give_up(*arguments: Any) -> Any:
+        try:
+            return prepare(*arguments)
+        except fence.Refused:
+            raise
+        except Exception:
+            if attempt := _attempt.get():
+                attempt.reached_bottom = True
+            note(attempt.url if attempt else "", "hook-error")
+            return None
+
+    return prepare_or_give_up
+
+
 def route(
     url: str,
     *,
-    authorization: Any,
     obstacle: str | None,
     proxy: tuple[str, int] | None,
     context: Any,
@@ -95,15 +115,13 @@ def route(
         cause = obstacle
     elif beneath.is_network_blocked(parts.hostname or "", parts.port or (443 if is_https else 80)):
         cause = "network-block"
-    elif "AWS4-" in str(authorization):
-        cause = "signed"
     elif not _path_matches("paths", url):
         cause = "other-api"
     elif proxy and proxy_address not in RELAY["proxies"]:
         cause = "own-proxy"
     elif obstacle:
         cause = obstacle
-    elif is_https and tls.is_own(context, tls_files, RELAY["authorities"]):
+    elif is_https and tls.is_own(context, tls_files, RELAY["authorities"], is_bedrock="/model/" in parts.path):
         cause = "own-tls"
     else:
         # The relay passes on whatever it is sent, and this may be an application's own /messages.

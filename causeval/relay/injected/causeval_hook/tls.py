@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any
 
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_PACKAGED_BUNDLES = (f"certifi{os.sep}cacert.pem", f"botocore{os.sep}cacert.pem")
 
 
 def hook_ssl(ssl: Any) -> None:
@@ -37,7 +38,7 @@ def hook_ssl(ssl: Any) -> None:
     context_class.load_cert_chain = load_cert_chain
 
 
-def is_own(context: Any, files: tuple[Any, ...], shared: list[str]) -> bool:
+def is_own(context: Any, files: tuple[Any, ...], shared: list[str], is_bedrock: bool) -> bool:
     """`files` are those that the client will load when it connects, and `shared` those that the relay trusts too."""
     import ssl
 
@@ -47,8 +48,9 @@ def is_own(context: Any, files: tuple[Any, ...], shared: list[str]) -> bool:
     # truststore's context wraps a real one.
     loaded = filter(None, (*_files(getattr(context, "_ctx", context)), *files, *from_variables))
     paths = [os.fsdecode(path) for path in loaded]
-    own = {os.path.realpath(path) for path in paths if not path.endswith(f"certifi{os.sep}cacert.pem")} - set(usual)
-    return bool(own) or (verifies(context) and not getattr(context, "check_hostname", True))
+    own = {os.path.realpath(path) for path in paths if not path.endswith(_PACKAGED_BUNDLES)} - set(usual)
+    # botocore turns the context's check of names off, because it makes that check itself.
+    return bool(own) or (verifies(context) and not is_bedrock and not getattr(context, "check_hostname", True))
 
 
 def verifies(context: Any) -> bool:

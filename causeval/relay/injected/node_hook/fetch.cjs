@@ -36,6 +36,17 @@ function settingsOf(agent) {
   return { obstacle: isUsual ? null : "own-transport", tlsOptions: { ...tls, ...connect } };
 }
 
+function forTheRelay(agent, options, url) {
+  routing.takeBack(url);
+  const settings = settingsOf(agent);
+  const header = routing.route(options.query ? `${url}?${new URLSearchParams(options.query)}` : url, settings);
+  if (!header) return null;
+  const headers = [...headerPairs(options.headers), [routing.HEADER, header]].flat();
+  // The relay goes through the proxy, and we must not.
+  const PlainAgent = settings.proxy && fieldOf(agent, "proxy agent").constructor;
+  return { relayed: { ...options, origin: `http://127.0.0.1:${routing.port}`, headers }, PlainAgent };
+}
+
 function hookAgentClass(prototype) {
   if (!prototype || hooked.has(prototype) || !/^_?(Proxy)?Agent\d*$/.test(prototype.constructor?.name)) return;
   // An Agent has a private method, and a ProxyAgent only the public one.
@@ -48,21 +59,12 @@ function hookAgentClass(prototype) {
     if (isDecided) return dispatch.call(this, options, handler);
     if (options.upgrade && routing.isModelPath(url)) routing.note(url, "websocket");
     if (!routing.isModelCall(options.method, url, options.body)) return dispatch.call(this, options, handler);
-    routing.takeBack(url);
-    const headers = headerPairs(options.headers);
-    const authorization = headers.find(([name]) => String(name).toLowerCase() === "authorization")?.[1];
-    const settings = settingsOf(this);
-    const query = options.query ? `?${new URLSearchParams(options.query)}` : "";
-    const header = routing.route(url + query, { authorization, ...settings });
+    const prepared = routing.orUntouched(url, () => forTheRelay(this, options, url));
     isDecided = true;
     try {
-      if (!header) return dispatch.call(this, options, handler);
-      const origin = `http://127.0.0.1:${routing.port}`;
-      const relayed = { ...options, origin, headers: [...headers, [routing.HEADER, header]].flat() };
-      if (!settings.proxy) return dispatch.call(this, relayed, handler);
-      // The relay goes through the proxy, and we must not.
-      const PlainAgent = fieldOf(this, "proxy agent").constructor;
-      return new PlainAgent().dispatch({ ...relayed, reset: true }, handler);
+      if (!prepared) return dispatch.call(this, options, handler);
+      if (!prepared.PlainAgent) return dispatch.call(this, prepared.relayed, handler);
+      return new prepared.PlainAgent().dispatch({ ...prepared.relayed, reset: true }, handler);
     } finally {
       isDecided = false;
     }
@@ -115,7 +117,8 @@ function observeRequests() {
           const hasText = typeof options?.body === "string";
           const url = String(input);
           // A test of the application's own /api/chat makes a Request too.
-          if (hasText && routing.isReadable(url) && routing.isModelCall(options.method, url, options.body)) {
+          const mayBeOwn = /\/api\/(chat|generate)/.test(url) && !url.includes(":11434/");
+          if (hasText && !mayBeOwn && routing.isReadable(url) && routing.isModelCall(options.method, url, options.body)) {
             routing.begin(url);
           }
           return request;

@@ -40,13 +40,11 @@ exports.install = function () {
     const address = isForProxy ? request.path : origin.replace(/^(http:.*):80$|^(https:.*):443$/, "$1$2") + request.path;
     if (request.getHeader("upgrade") && routing.isModelPath(address)) routing.note(address, "websocket");
     if (!routing.isModelCall(request.method, address)) return addRequest.call(this, request, options, ...rest);
-    routing.takeBack(address);
-    const merged = { ...options, ...this.options };
-    const header = routing.route(address, {
-      authorization: request.getHeader("authorization"),
-      obstacle: obstacleOf(this, request, merged),
-      proxy: isForProxy ? new URL(origin) : this.proxy,
-      tlsOptions: merged,
+    const header = routing.orUntouched(address, () => {
+      routing.takeBack(address);
+      const merged = { ...options, ...this.options };
+      const proxy = isForProxy ? new URL(origin) : this.proxy;
+      return routing.route(address, { obstacle: obstacleOf(this, request, merged), proxy, tlsOptions: merged });
     });
     if (!header) return addRequest.call(this, request, options, ...rest);
     request.setHeader(routing.HEADER, header);

@@ -19,10 +19,12 @@ if (!globalThis[INSTALLED]) {
   Object.defineProperty(globalThis, INSTALLED, { value: true });
   // The settings are gone when this process was started by one that has outlived its run.
   if (require("node:fs").existsSync(process.env.CAUSEVAL_FENCE ?? "")) require("./fence_hooks.cjs").install();
+  require("./children.cjs").install();
   if (process.env.CAUSEVAL_RELAY) {
     restoreVariables();
     require("./project_use.cjs").install();
     require("./fetch.cjs").install();
     require("./http.cjs").install();
+    require("./http2.cjs").install();
   }
 }

@@ -75,10 +75,9 @@ function noteIfUnseen(url) {
   note(url, "own-transport");
 }
 
-function causeOf(url, { authorization, obstacle, proxyAddress, tlsOptions }) {
+function causeOf(url, { obstacle, proxyAddress, tlsOptions }) {
   if (obstacle === "mock") return obstacle;
   if (network().some((each, index) => each !== originalNetwork[index])) return "network-block";
-  if (String(authorization).includes("AWS4-")) return "signed";
   if (!isReadable(url)) return "other-api";
   if (proxyAddress && !settings.proxies.includes(proxyAddress)) return "own-proxy";
   if (obstacle) return obstacle;
@@ -88,9 +87,9 @@ function causeOf(url, { authorization, obstacle, proxyAddress, tlsOptions }) {
 }
 
 // Returns the header with which to send a model call to the relay, or null to leave it alone.
-function route(url, { authorization, obstacle, proxy, tlsOptions = {} }) {
+function route(url, { obstacle, proxy, tlsOptions = {} }) {
   const proxyAddress = proxy && `${proxy.hostname}:${proxy.port || (proxy.protocol === "https:" ? 443 : 80)}`;
-  const cause = causeOf(url, { authorization, obstacle, proxyAddress, tlsOptions });
+  const cause = causeOf(url, { obstacle, proxyAddress, tlsOptions });
   if (cause) {
     leftAlone.add(`${caller().test} ${url}`);
     note(url, cause);
@@ -104,5 +103,15 @@ function route(url, { authorization, obstacle, proxy, tlsOptions = {} }) {
   return said.replace(/[^ -~]/g, (each) => `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
+// An error in a hook must never become the suite's. The call then goes on as it was written.
+function orUntouched(url, prepare) {
+  try {
+    return prepare();
+  } catch {
+    note(url, "hook-error");
+    return null;
+  }
+}
+
 Object.assign(exports, { HEADER: "x-causeval", port: settings.port, isReadable, isModelPath, isModelCall });
-Object.assign(exports, { note, noteIfUnseen, begin, takeBack, route });
+Object.assign(exports, { note, noteIfUnseen, begin, takeBack, route, orUntouched });

@@ -1,0 +1,160 @@
+"""Amazon Bedrock: the Converse API, and InvokeModel, whose body is in the format of the model's maker."""
+
+import base64
+import json
+import re
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from causeval.providers.apis.base import (
+    Api,
+    Json,
+    Text,
+    content_texts,
+    description,
+    field_descriptions,
+    kind_of,
+    strings_in,
+)
+from causeval.providers.apis.chat import CHAT
+from causeval.providers.apis.messages import MESSAGES
+from causeval.providers.base import Reply, ToolCall
+from causeval.providers.endings import is_cut_off, why_withheld
+
+EVENT_STREAM = "application/vnd.amazon.eventstream"
+# A frame starts with its length, that of its headers and a checksum, and ends with another checksum.
+_PRELUDE = struct.Struct(">III")
+_CHECKSUM_BYTES = 4
+# A header's name is followed by its type, which is 7 for text, and by two bytes of length.
+_EVENT_TYPE = re.compile(rb":(?:event-type|exception-type|error-code)\x07(..)", re.DOTALL)
+_PROMPT_KEYS = ("prompt", "inputText", "message")
+
+
+def converse_texts(body: Json) -> Iterator[Text]:
+    yield from content_texts("system", body.get("system"), ("system",))
+    for index, message in enumerate(body.get("messages") or ()):
+        place = ("messages", index, "content")
+        for number, block in enumerate(message["content"]):
+            result = (block.get("toolResult") or {}).get("content")
+            yield from strings_in("tool-result", result, (*place, number, "toolResult", "content"))
+            guarded = (block.get("guardContent") or {}).get("text") or {}
+            yield from content_texts("user", guarded.get("text"), (*place, number, "guardContent", "text", "text"))
+        yield from content_texts(kind_of(message), message["content"], place)
+    for index, tool in enumerate((body.get("toolConfig") or {}).get("tools") or ()):
+        yield from description(tool.get("toolSpec") or {}, ("toolConfig", "tools", index, "toolSpec"))
+    yield from field_descriptions(body.get("outputConfig"), ("outputConfig",))
+
+
+def read_converse(body: Any) -> Reply:
+    blocks, stop, usage = body["output"]["message"]["content"], body.get("stopReason"), body.get("usage") or {}
+    cited = [part for block in blocks for part in (block.get("citationsContent") or {}).get("content") or [block]]
+    text = "".join(part.get("text") or "" for part in cited)
+    read, written = (usage.get(f"cache{use}InputTokens") or 0 for use in ("Read", "Write"))
+    error = body.get("error")
+    return Reply(
+        text=text,
+        tool_calls=tuple(_tool_call(block["toolUse"]) for block in blocks if block.get("toolUse")),
+        truncated=is_cut_off(stop),
+        withheld=f"an error came with it: {error}" if error else why_withheld("stopReason", stop, text),
+        input_tokens=usage.get("inputTokens", 0) + read + written if usage else None,
+        output_tokens=usage.get("outputTokens"),
+        cached_tokens=read,
+        cache_written_tokens=written,
+    )
+
+
+def join_converse(events: list[Json]) -> Json:
+    body: Json = {}
+    blocks: dict[int, Json] = {}
+    for event in events:
+        body |= event.get("messageStop", {}) | event.get("metadata", {})
+        if event.get("error"):
+            body["error"] = event["error"]
+        if part := event.get("contentBlockStart") or event.get("contentBlockDelta"):
+            block, delta = blocks.setdefault(part["contentBlockIndex"], part.get("start") or {}), part.get("delta", {})
+            block["text"] = block.get("text", "") + delta.get("text", "")
+            if "toolUse" in delta:
+                block["toolUse"]["input"] = block["toolUse"].get("input", "") + delta["toolUse"]["input"]
+    return body | {"output": {"message": {"content": list(blocks.values())}}}
+
+
+def _tool_call(use: Json) -> ToolCall:
+    given = use.get("input") or {}
+    arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+    return ToolCall(name=use["name"], arguments=arguments, id=use.get("toolUseId") or "")
+
+
+def completion_texts(body: Json) -> Iterator[Text]:
+    """Llama, Mistral, DeepSeek, Titan and Command take one text, in which any system prompt is written."""
+    yield from content_texts("system", body.get("preamble"), ("preamble",))
+    [key] = body.keys() & _PROMPT_KEYS
+    yield from content_texts("user", body[key], (key,))
+
+
+def read_completion(body: Any) -> Reply:
+    text, stop = _completed(body)
+    if text is None:
+        raise ValueError("the reply holds no text")
+    error = body.get("error")
+    return Reply(
+        text=text,
+        truncated=is_cut_off(stop),
+        withheld=f"an error came with it: {error}" if error else why_withheld("stop_reason", stop, text),
+        input_tokens=body.get("prompt_token_count") or body.get("inputTextTokenCount") or body.get("inputTokenCount"),
+        output_tokens=body.get("generation_token_count") or body.get("outputTokenCount"),
+    )
+
+
+def join_completion(events: list[Json]) -> Json:
+    pieces = [_completed(event) for event in events]
+    stop = next((stop for _, stop in reversed(pieces) if stop), None)
+    counts = events[-1].get("amazon-bedrock-invocationMetrics") or {}
+    text = "".join(text or "" for text, _ in pieces)
+    return {"text": text, "stop_reason": stop, "error": events[-1].get("error"), **counts}
+
+
+def _completed(body: Json) -> tuple[str | None, str | None]:
+    """The text and the reason for its end. Each maker has its own names for them."""
+    result = next((body[key][0] for key in ("outputs", "results", "choices") if body.get(key)), body)
+    text = next((result[key] for key in ("generation", "completion", "outputText", "text") if key in result), None)
+    return text, result.get("stop_reason") or result.get("completionReason") or result.get("finish_reason")
+
+
+def api_of_invocation(body: Json) -> Api:
+    if "messages" not in body:
+        return INVOKE
+    if "anthropic_version" in body:
+        return MESSAGES
+    # Amazon's Nova takes the Converse format, whose parts have no type.
+    content = body["messages"][-1]["content"]
+    return CONVERSE if isinstance(content, list) and "type" not in content[0] else CHAT
+
+
+def events_in(stream: bytes) -> list[Json]:
+    """The events of AWS's binary stream, each under the name of its type, or as the model's maker wrote it."""
+    events = []
+    while len(stream) >= _PRELUDE.size:
+        length, headers_length, _ = _PRELUDE.unpack_from(stream)
+        start = _PRELUDE.size + headers_length
+        named = _EVENT_TYPE.search(stream, _PRELUDE.size, start)
+        if not (named and start + _CHECKSUM_BYTES <= length <= len(stream)):
+            break
+        name = stream[named.end() : named.end() + int.from_bytes(named[1])].decode()
+        payload = json.loads(stream[start : length - _CHECKSUM_BYTES] or b"{}")
+        if not named[0].startswith(b":event-type"):
+            events.append({"type": "error", "error": f"{name}: {payload.get('message', '')}"})
+        else:
+            events.append(json.loads(base64.b64decode(payload["bytes"])) if name == "chunk" else {name: payload})
+        stream = stream[length:]
+    return events
+
+
+CONVERSE = Api("converse", "/model/.+/converse(?:-stream)?", converse_texts, read_converse, join_converse)
+INVOKE = Api(
+    "invoke",
+    "/model/(?!.*(?:embed|rerank|image|canvas|stability)).+/invoke(?:-with-response-stream)?",
+    completion_texts,
+    read_completion,
+    join_completion,
+)

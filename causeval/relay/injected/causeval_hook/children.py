@@ -1,0 +1,77 @@
+"""Keep the programs that a Python process starts watched and fenced. `node_hook/children.cjs` does the same."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from functools import wraps
+
+from . import INHERITED, REDIRECTED, RELAY, running_test
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# pathlib is left alone, since every process that the suite starts pays for these imports.
+# ruff: noqa: PTH119
+
+
+def hook_subprocess(subprocess: Any) -> None:
+    start = subprocess.Popen.__init__
+
+    def set_environment(command: Any, options: dict[str, Any]) -> None:
+        given = os.environ if options.get("env") is None else options["env"]
+        program = command if isinstance(command, (str, bytes, os.PathLike)) else command[0]
+        added = _lost_variables(given)
+        added.update(_redirections(given, _program_name(program, options.get("shell"))))
+        if added:
+            options["env"] = {**given, **added}
+
+    @wraps(start)
+    def start_hooked(self: Any, args: Any, *arguments: Any, **options: Any) -> None:
+        # With this many arguments, the environment may be among them.
+        if len(arguments) < 10:
+            try:  # noqa: SIM105 - contextlib would be one more import
+                set_environment(args, options)
+            except Exception:
+                pass
+        start(self, args, *arguments, **options)
+
+    subprocess.Popen.__init__ = start_hooked
+
+
+def _program_name(program: Any, uses_shell: Any) -> str:
+    return os.path.basename(os.fsdecode(program).split()[0] if uses_shell else os.fsdecode(program))
+
+
+def _lost_variables(given: Any) -> dict[str, str]:
+    """A child with an environment of its own, as an MCP server has, would run without the hooks."""
+    lost = {name: value for name, value in INHERITED.items() if name not in given}
+    for name, separator in (("PYTHONPATH", os.pathsep), ("NODE_OPTIONS", " ")):
+        if name in INHERITED and given.get(name) and INHERITED[name] not in given[name]:
+            lost[name] = f"{INHERITED[name]}{separator}{given[name]}"
+    return lost
+
+
+def _redirections(given: Any, program: str) -> dict[str, str]:
+    """A program in another language is watched through its providers' variables. A hooked one puts them back."""
+    if not RELAY.get("baseUrlVariables") or re.fullmatch(RELAY["remotePrograms"], program):
+        return {}
+    addresses = {name: given.get(name) for name in RELAY["baseUrlVariables"]}
+    caller: dict[str, str] = {}
+    if re.fullmatch(r"claude(\.exe)?", program):
+        # Claude Code, which the Claude Agent SDK starts for a query, reads no .env file that this could hide.
+        addresses["ANTHROPIC_BASE_URL"] = addresses["ANTHROPIC_BASE_URL"] or "https://api.anthropic.com"
+        caller = running_test.caller()
+    relay, ours = f"http://127.0.0.1:{RELAY['port']}/{RELAY['token']}/", {}
+    for name, url in addresses.items():
+        # An error message may quote the address, and encoded credentials would escape redaction.
+        if url and url.startswith(("http:", "https:")) and not url.startswith(relay) and "@" not in url:
+            ours[name] = relay + json.dumps({"url": url, **caller}).encode().hex()
+    exempt = given.get("no_proxy") or given.get("NO_PROXY")
+    if ours and RELAY["proxies"] and exempt != "*":
+        # Otherwise the proxy would be sent the requests that are meant for the relay, keys and all.
+        ours.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, "127.0.0.1")))))
+    to_restore = [f"{name}\n{value}\n{given.get(name, '')}" for name, value in ours.items()]
+    return {**ours, **{f"{REDIRECTED}{number}": text for number, text in enumerate(to_restore)}}
