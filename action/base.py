@@ -15,10 +15,14 @@ def trust_the_checkout() -> None:
         os.environ.update(setting, GIT_CONFIG_COUNT=str(count + 1))
 
 
+def checked_out_commit() -> str | None:
+    return _git("rev-parse", "HEAD")
+
+
 def missing_head() -> str | None:
     """The pull request's commit, if the checkout lacks it. On pull_request_target, actions/checkout gives the base."""
     head = event("pull_request", "head", "sha")
-    if not head or head == _git("rev-parse", "HEAD") or head in _parents():
+    if not head or head == checked_out_commit() or head in _parents():
         return None
     # An earlier step may have added commits of its own.
     return None if _git("merge-base", "--is-ancestor", "--end-of-options", head, "HEAD") is not None else _fetched(head)
@@ -32,7 +36,7 @@ def base_ref() -> str:
         if parents[1:] == [event("pull_request", "head", "sha")]:
             # GitHub's trial merge. The event's base can be older than the commit that it merged into.
             return _fetched(parents[0])
-        head = missing_head() or _git("rev-parse", "HEAD") or "HEAD"
+        head = missing_head() or checked_out_commit() or "HEAD"
         if _is_shallow():
             _git("fetch", "--quiet", "--no-tags", "--unshallow", "origin", base, head)
         return _git("merge-base", _fetched(base), head) or str(base)

@@ -14,12 +14,11 @@ import scenario_mode
 import shards
 import typer
 from base import base_ref, missing_head, trust_the_checkout
-from findings import annotate_changes, annotate_report
+from findings import annotate_changes, annotate_report, link_to
 from workflow import annotate, append, choice, event, given, set_outputs
 
 from causeval import redact
 from causeval.changes.base_settings import settings_from
-from causeval.changes.markdown import changes_markdown
 from causeval.cli import app
 from causeval.errors import ERROR_CODE_VARIABLE, ExitCode, UsageError
 from causeval.files import write_text
@@ -29,7 +28,8 @@ from causeval.pipeline.store import Store
 from causeval.project.config import find_config, project_root
 from causeval.project.lock_file import LOCK_NAME
 from causeval.project.options import Options, as_list
-from causeval.reports.markdown import render_markdown
+from causeval.reports.changes.markdown import changes_markdown
+from causeval.reports.changes.pull_request import render_comment
 from causeval.reports.markdown_text import fenced
 from causeval.reports.sarif import render_sarif
 from causeval.reports.screen import harmless
@@ -224,7 +224,7 @@ def _publish(finished: Finished, folder: Path) -> tuple[str, dict[str, object]]:
     if isinstance(result, Changes):
         annotate_changes(result, root)
         write_text(folder / "diff.json", result.to_json())
-        return changes_markdown(result), {
+        return changes_markdown(result, link_to(root)), {
             "report": folder / "diff.json",
             "trace-coverage": round(result.after.trace_coverage, 4),
             "new-uncovered": len(result.new_uncovered),
@@ -239,7 +239,7 @@ def _publish(finished: Finished, folder: Path) -> tuple[str, dict[str, object]]:
     for file in filter(Path.is_file, (store.report, store.html, store.badge, store.trace_badge)):
         shutil.copy(file, folder)
     write_text(folder / "report.sarif", render_sarif(result))
-    return render_markdown(result), {
+    return render_comment(result, link_to(root)), {
         "report": folder / store.report.name,
         "sarif": folder / "report.sarif",
         "trace-coverage": round(totals.trace_coverage, 4),

@@ -7,9 +7,9 @@ from causeval.errors import CausevalError
 from causeval.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from causeval.changes.diff import diff
     from causeval.model.report import Report
     from causeval.pipeline.api import scan, verify
+    from causeval.pipeline.past.diff import diff
     from causeval.rubrics.api import evaluate_case, evaluate_dataset
 
 __all__ = ["CausevalError", "Report", "diff", "evaluate_case", "evaluate_dataset", "scan", "verify"]
@@ -17,7 +17,7 @@ __all__ = ["CausevalError", "Report", "diff", "evaluate_case", "evaluate_dataset
 # Loaded on first use, so that `causeval --help` does not pay for them.
 _HOMES = {
     "Report": "causeval.model.report",
-    "diff": "causeval.changes.diff",
+    "diff": "causeval.pipeline.past.diff",
     "evaluate_case": "causeval.rubrics.api",
     "evaluate_dataset": "causeval.rubrics.api",
     "scan": "causeval.pipeline.api",

@@ -68,5 +68,10 @@ def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
+def short_digest(*values: object) -> str:
+    """For a file that people read and merge."""
+    return digest(*values)[:12]
+
+
 def line_of(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1

@@ -1,30 +1,48 @@
-"""What happened to the evals between two revisions."""
+"""What an eval is and checks, and what it has lost since an earlier snapshot."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from causeval.changes.revision import EvalData
+from causeval.files import short_digest
 from causeval.model.changes import WeakenedEval
+from causeval.model.eval_ids import function_of
 from causeval.model.evals import Eval
 
-_Evals = Mapping[str, EvalData]
+NO_DEFINITION = short_digest({})
+"""The hash of an eval of which only the name is known."""
+
+# These say what an eval is for, and change nothing that it does.
+_NOT_DEFINITION = {"id", "description", "covers", "tags", "causeval"}
 # Prose and schemas get reworded, and no comparison of texts can say whether that made them weaker.
 _WHOLE = ("behavior", "jsonSchema")
 
 
-def content(case: EvalData) -> str:
-    """Equal for two evals that differ only in their ids."""
-    return json.dumps({key: value for key, value in case.items() if key != "id" and value}, sort_keys=True)
+def definition_hash(case: Eval) -> str:
+    """A parametrised test gets two parts, since its source shows the function and not the parameters."""
+    content = case.model_dump(mode="json", exclude=_NOT_DEFINITION, exclude_defaults=True)
+    is_a_case = case.vars.keys() == {"source", "parameters"}
+    if is_a_case:
+        del content["vars"]["parameters"]
+    if "::" in case.id and isinstance(source := case.vars.get("source"), str):
+        # A test's source holds its name, and a test that was only renamed is the same test.
+        name = (function_of(case.id) if is_a_case else case.id).rpartition("::")[2]
+        content["vars"]["source"] = source.replace(name, "", 1)
+    return short_digest(content) + (f"-{short_digest(case.vars['parameters'])}" if is_a_case else "")
 
 
-def assertions(case: EvalData) -> list[str]:
+def assertions(case: Eval) -> list[str]:
+    return _assertions(case.model_dump(mode="json", exclude_defaults=True))
+
+
+def _assertions(case: Mapping[str, Any]) -> list[str]:
     expected = dict(case.get("expected") or {})
     if not expected.pop("judge", True):
         expected.pop("behavior", None)
     context = case.get("context")
-    found = [str(each) for each in context.get("scenarioChecks", [])] if isinstance(context, dict) else []
+    found = list(map(str, context.get("scenarioChecks", []))) if isinstance(context, dict) else []
     for number, turn in enumerate(case.get("turns") or (), 1):
-        found += [f"turn {number} {each}" for each in assertions(turn)]
+        found += [f"turn {number} {assertion}" for assertion in _assertions(turn)]
     for kind, value in expected.items():
         if isinstance(value, list):
             found += [f"{kind} {_shown(item)}" for item in value]
@@ -38,40 +56,15 @@ def _shown(value: object) -> str:
     return f'"{value}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def weakened(before: _Evals, after: _Evals) -> list[WeakenedEval]:
+def weakened(
+    before: Sequence[Eval], after: Sequence[Eval], successors: Mapping[str, Sequence[str]]
+) -> Iterator[WeakenedEval]:
     """Evals that were deleted or lost assertions. One that was only renamed is neither."""
-    newcomers = {content(case) for name, case in after.items() if name not in before}
-    found = []
-    for name, case in before.items():
-        if name in after:
-            kept = set(assertions(after[name]))
-            if lost := [each for each in assertions(case) if each not in kept]:
-                found.append(WeakenedEval(id=name, deleted=False, lost_assertions=lost))
-        elif content(case) not in newcomers:
-            found.append(WeakenedEval(id=name, deleted=True, lost_assertions=assertions(case)))
-    return found
-
-
-def emptied(before: _Evals, after: _Evals) -> set[str]:
-    """Evals that checked something and now check nothing."""
-    return {
-        name for name, case in after.items() if name in before and assertions(before[name]) and not assertions(case)
-    }
-
-
-def edited(before: _Evals, after: _Evals) -> set[str]:
-    """Evals that were added, deleted or changed in any way."""
-    both = before.keys() & after.keys()
-    return (before.keys() ^ after.keys()) | {name for name in both if content(before[name]) != content(after[name])}
-
-
-def unexpanded(case: Eval) -> Eval:
-    """A parametrised test as it is read from source, where all its cases are one eval. Any other eval is itself."""
-    if case.vars.keys() != {"source", "parameters"}:
-        return case
-    return case.model_copy(update={"id": function_of(case.id), "vars": {"source": case.vars["source"]}})
-
-
-def function_of(test_id: str) -> str:
-    path, separator, name = test_id.partition("::")
-    return path + separator + name.partition("[")[0]
+    present = {case.id: case for case in after}
+    for case in before:
+        if case.id not in successors:
+            yield WeakenedEval(id=case.id, deleted=True, lost_assertions=assertions(case))
+        elif (now := present[successors[case.id][0]]) != case:
+            kept = set(assertions(now))
+            if lost := [assertion for assertion in assertions(case) if assertion not in kept]:
+                yield WeakenedEval(id=case.id, deleted=False, lost_assertions=lost)

@@ -54,14 +54,17 @@ def match_rules(before: Sequence[Rule], after: Sequence[Rule]) -> Matching:
     def is_same_place(old: Rule, new: Rule) -> bool:
         return any(one == other for one, other in zip(old_places[old.id], new_places[new.id], strict=True))
 
-    # A key also changes when a heading starts or stops telling two equal sentences apart.
+    def nearness(old: Rule, new: Rule) -> int:
+        return 2 * (old.source.file == new.source.file) + is_same_place(old, new)
+
+    # A key also changes when a heading or a second prompt starts or stops telling two equal sentences apart.
     same_words = defaultdict(list)
     for old in left_over()[0]:
         same_words[normalise(old.statement)].append(old)
-    for in_place_only in (True, False):
+    for least_nearness in (3, 2, 1, 0):
         for new in left_over()[1]:
             twins = same_words[normalise(new.statement)]
-            if twin := next((old for old in twins if not in_place_only or is_same_place(old, new)), None):
+            if twin := next((old for old in twins if nearness(old, new) >= least_nearness), None):
                 twins.remove(twin)
                 earlier[new.id] = twin
     unchanged = set(earlier)
@@ -130,7 +133,7 @@ def _best_pairs(scored: Sequence[tuple[float, Rule, Rule]]) -> Iterator[Pair]:
     # It takes a while to load, and most comparisons find no reworded rule.
     import networkx
 
-    graph = networkx.Graph()
+    graph: networkx.Graph[tuple[str, str]] = networkx.Graph()
     for score, old, new in scored:
         graph.add_edge(("old", old.id), ("new", new.id), weight=score, pair=(old, new))
     alike = networkx.Graph([edge for edge in graph.edges(data=True) if edge[2]["weight"] >= _MIN_LIKENESS])

@@ -18,11 +18,11 @@ def diff(
     ] = None,
 ) -> None:
     """Show which rules a change adds, rewords or leaves unprotected. Runs no eval."""
-    from causeval.changes import diff as job
-    from causeval.changes.markdown import changes_markdown
-    from causeval.changes.terminal import print_changes, print_failures
     from causeval.cli.output import print_json
     from causeval.cli.progress import showing_progress
+    from causeval.pipeline.past import diff as job
+    from causeval.reports.changes.markdown import changes_markdown
+    from causeval.reports.changes.terminal import print_changes, print_failures
     from causeval.reports.screen import Screen
 
     if options.json and options.format not in (None, "json"):

@@ -13,6 +13,7 @@ def scan(options: Options) -> None:
     """Find a prompt's rules and link them to evals. Runs no eval."""
     from causeval.cli.choices import for_each_choice
     from causeval.cli.output import Output, Result
+    from causeval.pipeline.past.defaults import with_defaults
     from causeval.pipeline.scan import scan
 
     def job(options: Options) -> tuple[Output, Result]:
@@ -20,7 +21,7 @@ def scan(options: Options) -> None:
         with output.progress():
             return output, scan(output.project, options)
 
-    for_each_choice(options, job, runs_tests=False)
+    for_each_choice(with_defaults(options), job, runs_tests=False)
 
 
 @with_options

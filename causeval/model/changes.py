@@ -29,6 +29,13 @@ class WeakenedEval(Record):
     lost_assertions: list[str]
 
 
+class RemovedProtection(Record):
+    """A removed rule whose removal a test was measured to detect."""
+
+    rule: Rule
+    detected_by: list[str]
+
+
 class Loosening(Record):
     """A change to the config that makes a gate easier to pass."""
 
@@ -66,8 +73,12 @@ class Changes(Record):
     """Unprotected rules that were added, or that a rewording made high-risk. The most severe first."""
     newly_unprotected: list[Rule]
     """Rules that lost protection. The most severe first."""
+    protected_removals: list[RemovedProtection] = Field(default_factory=list)
+    """Those of the removed rules that a test protected."""
     unproven: list[Rule] = Field(default_factory=list)
-    """New high-risk rules whose only links are guesses from shared words, and rules whose measured links went stale."""
+    """New high-risk rules whose only links are guesses from shared words, and rules whose detectors changed."""
+    has_evidence: bool = True
+    """False if the old side had neither a lock nor verdicts, so that a test which became weaker cannot show."""
     weakened_evals: list[WeakenedEval]
     loosened: list[Loosening] = Field(default_factory=list)
     notes: dict[str, str] = Field(default_factory=dict)

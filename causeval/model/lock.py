@@ -1,9 +1,9 @@
-"""The shape of causeval.lock. It holds no answer of a model, and no count that chance could change."""
+"""The shape of causeval.lock. It holds no model's answer, no tool's message and no count that chance could change."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Literal, Self
+from typing import Final, Literal, Self
 
 from pydantic import Field
 
@@ -12,6 +12,10 @@ from causeval.model.choices import Classification, Diagnosis, RuleType, Severity
 from causeval.model.evals import Eval
 from causeval.model.knowledge import Steadiness
 
+LOCK_VERSION: Final = 2
+STALE = "stale"
+"""In place of a detector's hash: the eval has changed since it detected the removal."""
+
 
 class Setup(Record):
     """What the evidence was gathered on. It says nothing of any other."""
@@ -19,6 +23,8 @@ class Setup(Record):
     suite: str
     """The flag that runs the evals, or `native`."""
     suite_hash: str
+    argument: str | None = None
+    """The flag's value, where that names tests and no command. `scan` and `diff` use it when they are given none."""
     model: str | None = None
     """The model that causeval calls itself."""
     model_hash: str | None = None
@@ -52,8 +58,13 @@ class LockedRule(Record):
 class LockedEval(Record):
     id: str
     hash: str
+    """Of the eval itself."""
+    inputs: str | None = None
+    """A hash of the project's code and data that it uses. Version 1 has none."""
+    reads: list[str] = Field(default_factory=list)
+    """The files that it uses and other evals do not."""
     sends: str | None = None
-    """Hashes of its first watched request: the model, and the messages without the prompt."""
+    """Hashes of its watched requests: the model, and all else but the prompts."""
     steadiness: Steadiness | None = None
     """None if nothing is known of it yet."""
     screened: bool = False
@@ -67,17 +78,19 @@ class LockedEval(Record):
 
 
 class Lock(Record):
-    version: Literal[1]
+    version: Literal[1, 2]
     setup: Setup
     prompts: dict[str, str]
     """For each prompt, a hash of its sentences that are not rules."""
     most_removed: int | None = None
+    inputs: list[str] = Field(default_factory=list)
+    """The files, and the folders with a slash at their end, that the suite was seen to use. `*` is every file."""
     rules: list[LockedRule]
     evals: list[LockedEval]
 
     @classmethod
     def empty(cls, setup: Setup) -> Self:
-        return cls(version=1, setup=setup, prompts={}, rules=[], evals=[])
+        return cls(version=LOCK_VERSION, setup=setup, prompts={}, rules=[], evals=[])
 
     def cleared(self, case: LockedEval) -> frozenset[str]:
         """The keys of the rules that the eval was shown not to need."""
@@ -94,7 +107,7 @@ class Lock(Record):
         """The same knowledge always gives the same file. `cleared` holds rule keys by eval id."""
         keys = {rule.key for rule in rules}
         by_eval = {case.id: keys.intersection(cleared.get(case.id, ())) for case in evals}
-        counts = Counter(key for each in by_eval.values() for key in each)
+        counts = Counter(key for own in by_eval.values() for key in own)
         taking_part = sum(map(bool, by_eval.values()))
         screened = {key for key, count in counts.items() if 2 * count > taking_part}
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from causeval.model.base import Notice, Record
 from causeval.model.budget import Ceiling
+from causeval.model.changes import Changes
 from causeval.model.choices import Classification, Diagnosis, FailOn, SeenRole, Status
 from causeval.model.drafts import Draft, Gap
 from causeval.model.lock import Lock
@@ -146,6 +147,19 @@ class CausalResult(Record):
     evidence: Evidence = Field(default_factory=Evidence)
 
     @property
+    def is_decided(self) -> bool:
+        """An error, a spent budget or a rule that was left out says nothing about protection."""
+        return not self.undecided and self.classification != "not-run"
+
+    @property
+    def is_covered(self) -> bool:
+        return self.classification == "causally-covered"
+
+    @property
+    def is_gap(self) -> bool:
+        return self.is_decided and not self.is_covered
+
+    @property
     def is_never_sent(self) -> bool:
         return (
             self.reached_by == [] and self.reason is not None and self.classification in ("uncovered", "pseudo-covered")
@@ -250,6 +264,8 @@ class Report(Record):
     causal_results: list[CausalResult]
     idle_evals: list[str] = Field(default_factory=list)
     """Evals that ran against a mutant and detected no removal."""
+    changes: Changes | None = Field(default=None, exclude_if=lambda value: value is None)
+    """What differs from the --baseline, or else from the ref of --changed-since or --settings-from."""
     gaps: list[Gap] = Field(default_factory=list)
     drafts: list[Draft] = Field(default_factory=list)
     usage: Spending

@@ -6,6 +6,7 @@ from typing import Any, Literal, ParamSpec, Protocol, cast, overload
 
 from causeval.model.report import Estimate, Report
 from causeval.pipeline.opening import open_project
+from causeval.pipeline.past.defaults import with_defaults
 from causeval.pipeline.scan import scan as scan_project
 from causeval.pipeline.verify import dry_run as estimate_project
 from causeval.pipeline.verify import verify as verify_project
@@ -47,6 +48,7 @@ def scan(prompt: Prompts = None, **arguments: Any) -> Report:
     """
     options = from_keywords(Options, {"prompt": prompt, **arguments})
     with explaining_file_errors():
+        options = with_defaults(options)
         return scan_project(open_project(options), options)
 
 

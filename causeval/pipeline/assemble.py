@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from causeval.files import digest
 from causeval.model.base import Notice, Usage
+from causeval.model.changes import Changes
 from causeval.model.choices import FailOn
 from causeval.model.report import CausalResult, FirstPassResults, Report, RunInfo, Shard, Spending, credible
 from causeval.model.snapshot import Snapshot
@@ -37,8 +38,8 @@ class Verification:
     reused: int
     is_incomplete: bool
     partial: bool
-    failed_gates: list[str] | None
-    """Those of --baseline, which take the place of the usual gates."""
+    has_baseline: bool
+    """The gates of --baseline take the place of the usual ones."""
     shard: Shard | None
     warnings: list[Notice]
 
@@ -49,6 +50,7 @@ def assemble(
     snapshot: Snapshot,
     fail_on: FailOn | None,
     verification: Verification | None = None,
+    changes: Changes | None = None,
 ) -> Report:
     config, analyst = project.config, models.analyst
     results = verification.results if verification else None
@@ -58,8 +60,8 @@ def assemble(
     failed = coverage.failed_gates(config.thresholds, run.partial) if fail_on == "threshold" else []
     incomplete = any(result.undecided for result in results or ()) or bool(analyst and analyst.fatal)
     incomplete |= bool(verification and verification.is_incomplete)
-    if verification and verification.failed_gates is not None:
-        failed = verification.failed_gates
+    if changes and fail_on == "threshold":
+        failed = changes.failed_gates + ([] if verification and verification.has_baseline else failed)
     usage = (verification.usage if verification else Usage()) + (analyst.meter.usage if analyst else Usage())
     warnings = [*project.warnings, *models.notices, *snapshot.warnings]
     warnings += (verification.warnings if verification else []) + (analyst.notices if analyst else [])
@@ -76,6 +78,7 @@ def assemble(
         mappings=snapshot.links,
         causal_results=results or [],
         idle_evals=verification.idle_evals if verification else [],
+        changes=changes,
         usage=Spending(
             reused=verification.reused if verification else 0,
             executions=verification.executions if verification else 0,

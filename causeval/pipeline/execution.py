@@ -9,7 +9,6 @@ from functools import partial
 from causeval.checks.grading import Grader
 from causeval.checks.judge import judge_against_rule
 from causeval.errors import UsageError
-from causeval.files import digest
 from causeval.model.base import Notice
 from causeval.model.budget import Budget
 from causeval.model.evals import Outcome, has_skills
@@ -76,22 +75,6 @@ def _grader(project: Project, models: Models) -> tuple[Grader, list[Notice]]:
         for eval_id in linked.get(rule.id, ()):
             statements.setdefault(eval_id, []).append(rule.statement)
     return make_grader(project, models, {eval_id: "\n".join(lines) for eval_id, lines in statements.items()})
-
-
-def open_journal(project: Project, runner: Runner, resume: bool) -> tuple[Journal, list[Notice]]:
-    path, warnings = project.store.journal, []
-    if resume and not path.is_file():
-        warnings.append(Notice(code="nothing-to-resume", message="There is no journal, so the run starts afresh."))
-    inputs = {
-        "prompt": digest(project.texts),
-        "evals": digest([case.model_dump() for case in (*runner.evals, *project.suite.accepted)]),
-        "model or runner": runner.identity,
-    }
-    journal = Journal(path, inputs, resume)
-    if journal.damaged_lines:
-        message = f"Lines of the journal that are torn or damaged: {journal.damaged_lines}. Their runs are made again."
-        warnings.append(Notice(code="journal-damaged", message=message))
-    return journal, warnings
 
 
 def rule_judge(project: Project, models: Models) -> RuleJudge | None:

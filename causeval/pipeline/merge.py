@@ -7,6 +7,7 @@ from pathlib import Path
 from causeval.changes.lock.update import joined
 from causeval.errors import ExitCode, UsageError
 from causeval.files import shown, write_text
+from causeval.model.changes import Changes
 from causeval.model.choices import FailOn
 from causeval.model.config import Thresholds
 from causeval.model.report import FirstPassResults, Report, Shard, Spending
@@ -100,6 +101,7 @@ def _joined(shards: Sequence[Report]) -> Report:
         "causal_results": results,
         "first_pass": _first_pass([shard.first_pass for shard in shards if shard.first_pass]),
         "mappings": sorted(links, key=lambda link: place[link.rule_id]),
+        "changes": _changes([shard.changes for shard in shards if shard.changes]),
         "gaps": sorted(gaps, key=lambda gap: place[gap.rule_id]),
         "drafts": list({draft.id: draft for each in shards for draft in each.drafts}.values()),
         "idle_evals": _idle_evals(shards),
@@ -112,6 +114,19 @@ def _joined(shards: Sequence[Report]) -> Report:
         warnings = [notice for notice in report.warnings if notice.code != "mutants-had-no-effect"]
         report = report.model_copy(update={"warnings": warnings})
     return report
+
+
+def _changes(shares: Sequence[Changes]) -> Changes | None:
+    """Each shard lists the gaps among its own rules, and so has the notes on them."""
+    if not shares:
+        return None
+    lists = ("new_uncovered", "newly_unprotected", "unproven")
+    gaps = {name: [rule for share in shares for rule in getattr(share, name)] for name in lists}
+    notes = {
+        rule.id: share.notes.get(rule.id, "") for share in shares for name in lists for rule in getattr(share, name)
+    }
+    failed = list(dict.fromkeys(reason for share in shares for reason in share.failed_gates))
+    return shares[0].model_copy(update=gaps | {"notes": shares[0].notes | notes, "failed_gates": failed})
 
 
 def _first_pass(passes: Sequence[FirstPassResults]) -> FirstPassResults | None:
@@ -143,7 +158,8 @@ def _with_gates(report: Report, shards: Sequence[Report], fail_on: FailOn | None
     else:
         names = {field.alias for field in Thresholds.model_fields.values()}
         limits = {name: value for name, value in report.run.thresholds.items() if name in names}
-        failed = coverage.failed_gates(Thresholds.model_validate(limits), report.run.partial)
+        failed = list(report.changes.failed_gates) if report.changes else []
+        failed += coverage.failed_gates(Thresholds.model_validate(limits), report.run.partial)
     incomplete = (
         any(result.undecided for result in report.causal_results)
         or any(each.exit_code == ExitCode.INCOMPLETE for each in shards)

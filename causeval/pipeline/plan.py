@@ -3,9 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from causeval.changes.lock.keeper import LockKeeper
-from causeval.changes.lock.links import with_locked_links
-from causeval.mapper.links import rejected_pairs
 from causeval.model.base import Usage
 from causeval.model.budget import Budget, Ceiling, unknown_price
 from causeval.model.report import Estimate, credible
@@ -15,6 +12,8 @@ from causeval.pipeline import watching
 from causeval.pipeline.estimate import estimate, own_calls
 from causeval.pipeline.forecast import forecast
 from causeval.pipeline.mutations import ProjectMutations
+from causeval.pipeline.past.lock_keeper import LockKeeper
+from causeval.pipeline.past.lock_links import with_locked_links
 from causeval.pipeline.project import Project
 from causeval.pipeline.selection import Selection, select_rules
 from causeval.pipeline.snapshots import take_snapshot
@@ -54,7 +53,7 @@ class Plan:
         bounds_for = partial(
             estimate, project, self.models, linked, diagnose=self.diagnoses, has_baseline=bool(options.baseline)
         )
-        prior = self.keeper.forecast(self.snapshot, self.diagnoses)
+        prior = self.keeper.forecast(self.snapshot)
         found = bounds_for(rules, prior=prior)
         if known := {*prior.detectors, *prior.settled}:
             unknown = [rule for rule in rules if rule.id not in known]
@@ -106,7 +105,7 @@ class Plan:
             mutations=ProjectMutations(project, snapshot, selection.rules, analyst=analyst),
             settings=project.config.causal,
             declaring={link.eval_id for link in snapshot.links if link.source == "declared"},
-            rejected=rejected_pairs(snapshot.rules, project.config),
+            rejected=snapshot.rejected,
             diagnose=self.diagnoses,
             judge=judge,
             reach=watching.follow_rules(project, runner, snapshot.rules),

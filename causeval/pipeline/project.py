@@ -89,6 +89,7 @@ def load_project(
     may_run: bool = False,
     lock: OpenedLock | None = None,
     announce: Announce | None = None,
+    is_compared: bool = False,
 ) -> Project:
     """None of the user's code runs unless `may_run`, and then only to list a suite's tests.
 
@@ -100,7 +101,8 @@ def load_project(
     config = loaded.config.model_copy(update={"causal": causal})
     adapter = adapter_for(options)
     is_watched = bool(may_run and adapter and adapter.can_be_watched and not (options.no_watch or options.dask))
-    files = _load_prompts(options, loaded, adapter, bool(is_watched and adapter and not adapter.needs_named_prompt))
+    may_take_sent = bool(is_watched and adapter and not adapter.needs_named_prompt)
+    files = _load_prompts(options, loaded, adapter, may_take_sent, is_compared or options.fail_on == "threshold")
     lock = lock or open_lock(None if options.lock is False else loaded.root / LOCK_NAME)
     project = Project(loaded, config, files, Suite([]), store, (), adapter, options.runner, lock)
     project = replace(project, budget=Budget(options.max_calls, options.max_usd))
@@ -152,7 +154,7 @@ def _causal(configured: Causal, options: Options) -> Causal:
 
 
 def _load_prompts(
-    options: Options, loaded: LoadedConfig, adapter: SuiteAdapter | None, may_take_sent: bool
+    options: Options, loaded: LoadedConfig, adapter: SuiteAdapter | None, may_take_sent: bool, is_gate: bool
 ) -> list[PromptFile]:
     """There are none when they are to be taken from the suite's requests."""
     if options.sent is not None:
@@ -175,7 +177,13 @@ def _load_prompts(
             "No prompt is named. Find them with `causeval scan .`, pass the path of one, "
             f"set `prompt` in causeval.yaml, or start a project with `causeval init`.{hint}"
         )
-    files = load_prompts(paths, loaded.root)
+    try:
+        # An application's gate is not about AGENTS.md, unless that is named or is the only prompt there is.
+        files = load_prompts(paths, loaded.root, searches_agent_files=not is_gate)
+    except UsageError:
+        if adapter or not is_gate:
+            raise
+        files = load_prompts(paths, loaded.root)
     limit = loaded.config.max_prompt_chars
     for file in files:
         redact.remember_key_lines(file.text)

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from causeval.changes.lock.links import with_locked_links
+from causeval.changes.protection import find_changes
 from causeval.model.report import Report
 from causeval.pipeline.assemble import assemble, publish
 from causeval.pipeline.drafts.suggest import suggest
+from causeval.pipeline.past.earlier import compare_with_earlier
+from causeval.pipeline.past.lock_links import with_locked_links
 from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options, as_list
@@ -17,7 +19,8 @@ def scan(project: Project, options: Options) -> Report:
     analyst = models.analyst
     project.store.prepare()
     found = with_locked_links(take_snapshot(project, analyst), project, models)
-    report = assemble(project, models, found, options.fail_on)
+    earlier = compare_with_earlier(project, found, options, None, analyst)
+    report = assemble(project, models, found, options.fail_on, changes=find_changes(earlier) if earlier else None)
     named = [Path(name) for name in as_list(options.prompt)]
     if not project.suite.evals and not project.adapter and any(path.is_dir() for path in named):
         # Tests seldom stand in the same folder as the prompts, so the whole project is searched.

@@ -9,6 +9,8 @@ from causeval.model.report import Shard
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
+from causeval.pipeline.past.changed_since import changed_since
+from causeval.pipeline.past.history import since_commit
 from causeval.pipeline.project import Project
 from causeval.pipeline.rule_ids import shifted_ids
 from causeval.pipeline.shards import Share
@@ -61,13 +63,10 @@ def select_rules(
         if not lenient:
             raise
     if options.changed_since:
-        # These load git, which other runs have no need of.
-        from causeval.changes.changed_since import changed_since
-        from causeval.changes.history import open_history
-
-        with open_history(options) as history:
-            changed, notices = changed_since(history, options.changed_since, project, snapshot, analyst)
-        warnings += notices
+        changed, since = changed_since(
+            since_commit(options.changed_since, project, snapshot, options, analyst), project
+        )
+        warnings += since
         wanted &= changed
     selected = [rule for rule in snapshot.rules if rule.id in wanted]
     return Selection(share.take(selected) if share else selected, selected, share, warnings)

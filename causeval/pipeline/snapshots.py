@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
+from causeval.changes.lock.unscanned import unscanned_rules
 from causeval.extractor.clauses import find_clauses
 from causeval.extractor.extract import extract
 from causeval.extractor.heuristics import guess_rules
 from causeval.extractor.overrides import apply_overrides
-from causeval.mapper.links import link
+from causeval.mapper.links import link, rejected_pairs
 from causeval.model.base import Notice
 from causeval.model.lock import Lock
 from causeval.model.prompt import PromptFile
@@ -23,12 +26,16 @@ log = logging.getLogger("causeval")
 _RULES_WORTH_A_WARNING = 2
 
 
-def take_snapshot(project: Project, analyst: Analyst | None) -> Snapshot:
+def take_snapshot(project: Project, analyst: Analyst | None, lock_root: Path | None = None) -> Snapshot:
+    """With `lock_root`, the rules that only the lock knows of are looked for in the files there."""
     if analyst:
         log.info("Reading the rules with %s", analyst.asker.client.provider.model)
     extraction = extract(project.files, analyst)
     if not project.is_shard:
         extraction = with_known_ids(extraction, project.files, project.store.rule_ids)
+    if lock_root:
+        entries = [entry for lock in project.lock.all for entry in lock.rules]
+        extraction = replace(extraction, rules=extraction.rules + unscanned_rules(entries, extraction.rules, lock_root))
     labels = _labels(extraction.rules, project.lock.content, bool(analyst and analyst.answered))
     labelled = [
         rule.model_copy(update={"type": labels[rule.id].type, "severity": labels[rule.id].severity})
@@ -50,6 +57,8 @@ def take_snapshot(project: Project, analyst: Analyst | None) -> Snapshot:
         links=links,
         non_rules=extraction.non_rules,
         labels=labels,
+        thresholds=project.config.thresholds,
+        rejected=rejected_pairs(rules, project.config),
         warnings=warnings,
     )
 

@@ -13,8 +13,9 @@ from causeval.files import BOM, read_text, replacing, shown, write_pieces, write
 from causeval.model.report import Report
 from causeval.project.options import PathName
 from causeval.reports.badges import causal_badge, trace_badge
+from causeval.reports.changes.pull_request import render_comment
+from causeval.reports.for_commit import without_answers
 from causeval.reports.html import html_pieces
-from causeval.reports.markdown import render_markdown
 
 FOLDER_NAME = ".causeval"
 
@@ -24,6 +25,8 @@ class Store:
         self.folder = folder
         self.report = folder / "report.json"
         self.last_verify = folder / "last-verify.json"
+        """People commit it as a baseline, so it holds no answers. The next file has those."""
+        self.last_verify_runs = folder / "last-verify-runs.json"
         self.html = folder / "report.html"
         self.summary = folder / "summary.md"
         self.badge = folder / "badge.svg"
@@ -67,12 +70,12 @@ class Store:
 
     def save(self, report: Report) -> None:
         is_full_verify = _is_worth_keeping(report)
-        for path in (self.last_verify, self.report) if is_full_verify else (self.report,):
-            # As text, the report of a long prompt would take several times the memory.
-            with replacing(path) as scratch, scratch.open("wb") as file:
-                file.writelines((to_json(report, indent=2), b"\n"))
+        if is_full_verify:
+            _write_report(self.last_verify, without_answers(report))
+            _write_report(self.last_verify_runs, report)
+        _write_report(self.report, report)
         write_pieces(self.html, html_pieces(report))
-        write_text(self.summary, render_markdown(report))
+        write_text(self.summary, render_comment(report))
         write_text(self.trace_badge, trace_badge(report))
         if is_full_verify:
             write_text(self.badge, causal_badge(report))
@@ -92,8 +95,15 @@ class Store:
 
     def load(self) -> list[Report]:
         """The last report, then the last full verification if it is of the same prompt."""
-        reports = list(filter(None, (self.latest(), self.verified())))
+        verified = read_report(self.last_verify_runs) if self.last_verify_runs.is_file() else self.verified()
+        reports = list(filter(None, (self.latest(), verified)))
         return [report for report in reports if report.run.prompt_hash == reports[0].run.prompt_hash]
+
+
+def _write_report(path: Path, report: Report) -> None:
+    # As text, the report of a long prompt would take several times the memory.
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.writelines((to_json(report, indent=2), b"\n"))
 
 
 def _is_worth_keeping(report: Report) -> bool:

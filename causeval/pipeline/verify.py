@@ -5,13 +5,14 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from causeval.changes.baseline import check_against, read_baseline, with_detectors_of
 from causeval.model.report import Estimate, Report
 from causeval.pipeline import execution, watching
 from causeval.pipeline.accepted import with_accepted
 from causeval.pipeline.assemble import Verification, assemble, publish
 from causeval.pipeline.drafts.suggest import suggest
 from causeval.pipeline.first_pass import first_pass_results, with_first_pass
+from causeval.pipeline.past.earlier import compare_with_earlier, judge_against, read_baseline, with_earlier_detectors
+from causeval.pipeline.past.resuming import open_journal
 from causeval.pipeline.plan import Plan, diagnoses
 from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.selection import select_rules
@@ -29,7 +30,7 @@ def dry_run(project: Project, options: Options) -> Estimate:
     """Check the inputs and say what a verification can cost. Nothing is spent."""
     models = open_models(project, options)
     execution.check_runner(project, models)
-    read_baseline(options.baseline, options.config_path, options.settings_from)
+    read_baseline(options)
     return Plan.make(project, models, options).bounds
 
 
@@ -52,7 +53,7 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
     warnings = execution.check_runner(opened, models)
     if options.shard is not None:
         Share.parse(options.shard)
-    baseline = read_baseline(options.baseline, options.config_path, options.settings_from)
+    baseline = read_baseline(options)
     plan = Plan.make(opened, models, options) if opened.files else None
     if plan:
         _ = plan.bounds
@@ -63,10 +64,10 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
 
         # The first pass shows what the tests do on the prompts as they are, and finds any prompts that are not named.
         project = with_first_pass(opened, options, suite_runner, plan)
-        journal, journal_warnings = execution.open_journal(project, suite_runner, options.resume)
         project, runner = with_accepted(project, models, suite_runner)
         if plan is None or project is not opened:
             plan = Plan.make(project, models, options)
+        journal, journal_warnings = open_journal(project, plan.snapshot, suite_runner, options.resume)
         expected = plan.estimate(runner)
         if announce:
             announce(expected)
@@ -79,6 +80,7 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
             selection = select_rules(project, snapshot, options, analyst)
         snapshot = replace(snapshot, first_pass={outcome.eval_id: outcome for outcome in runner.listing_run})
         shard = selection.shard(project, runner, analyst, bool(baseline))
+        earlier = compare_with_earlier(project, snapshot, options, baseline, analyst)
 
         # Runs of variants, and the trials that they feed, give each selected rule its verdict.
         lab, keeper = plan.lab(snapshot, selection, runner, judge, analyst), plan.keeper
@@ -86,15 +88,14 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
         steady = (lambda done, _: progress(done, foreseen)) if progress else None
         with execution.scheduling(project, models, runner, steady, budget, journal, options.dask) as scheduler:
             scheduler.stopped_by = (analyst.fatal if analyst else None) or watching.refusal_of(project)
-            lab = replace(lab, prior=with_detectors_of(baseline, lab, keeper.prior(snapshot, lab)))
+            lab = replace(lab, prior=with_earlier_detectors(earlier, keeper.prior(snapshot, lab)))
             conclusions = keeper.complete(conduct(lab, scheduler))
-            is_gate = options.fail_on == "threshold"
-            check = check_against(baseline, conclusions.results, lab, scheduler, is_gate) if baseline else None
+            judgement = judge_against(earlier, conclusions, lab, scheduler, options)
 
         # Remember the evidence, and report.
         share = keeper.save(conclusions, bool(scheduler.stopped_by), selection.in_other_shards)
         warnings += runner_warnings + journal_warnings + selection.warnings + keeper.warnings
-        warnings += (check.warnings if check else []) + execution.warnings_from_runs(scheduler) + conclusions.notices
+        warnings += judgement.warnings + execution.warnings_from_runs(scheduler) + conclusions.notices
         warnings += watching.warnings_of(project)
         is_partial = len(selection.rules) < len(lab.removable)
         verification = Verification(
@@ -108,14 +109,14 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
             is_cost_known=watching.is_cost_known(project),
             executions=scheduler.executions,
             reused=scheduler.reused,
-            is_incomplete=bool(scheduler.stopped_by or (check and check.undecided) or not snapshot.rules),
+            is_incomplete=bool(scheduler.stopped_by or judgement.undecided or not snapshot.rules),
             partial=is_partial,
-            failed_gates=check.failed_gates if check else None,
+            has_baseline=bool(baseline),
             shard=shard and shard.model_copy(update={"lock": share}),
             warnings=warnings,
         )
         snapshot = snapshot.with_measured(conclusions.measured)
-        report = assemble(project, models, snapshot, options.fail_on, verification)
+        report = assemble(project, models, snapshot, options.fail_on, verification, judgement.changes)
         if options.suggest:
             report = suggest(project, models, report, snapshot)
         return publish(project, snapshot, report)

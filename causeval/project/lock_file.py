@@ -26,10 +26,17 @@ class OpenedLock:
     ref: str | None = None
     """The git ref whose lock it is, unless it is the working tree's."""
     warnings: tuple[Notice, ...] = ()
+    of_branch: Lock | None = None
+    """Beside a base ref's lock, that of the branch, if it is another."""
 
     @property
     def evals(self) -> list[Eval] | None:
-        return [case.as_eval() for case in self.content.evals] if self.content else None
+        newest = self.of_branch or self.content
+        return [case.as_eval() for case in newest.evals] if newest else None
+
+    @property
+    def all(self) -> list[Lock]:
+        return [lock for lock in (self.content, self.of_branch) if lock]
 
 
 def open_lock(path: Path | None, ref: str | None = None) -> OpenedLock:

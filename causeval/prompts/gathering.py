@@ -12,14 +12,14 @@ from causeval.model.base import Notice
 from causeval.model.prompt import SEPARATOR, PromptFile, split_name
 from causeval.project.tree import checkout_of
 from causeval.prompts.discovery import files_to_search, is_dependency, unread_language_notice
-from causeval.prompts.includes import find_includes
+from causeval.prompts.includes import AGENT_FILES, find_includes
 from causeval.prompts.loading import MAX_PROMPT_BYTES, checked_reader, parse_prompt, reader_for
 from causeval.prompts.reader import WATCH_INSTEAD, Chosen, Lead
 
 
-def load_prompts(paths: Sequence[Path], root: Path) -> list[PromptFile]:
+def load_prompts(paths: Sequence[Path], root: Path, searches_agent_files: bool = True) -> list[PromptFile]:
     """A path is that of a file, with or without a ::selector, or of a folder to search."""
-    gatherer = Gatherer(root)
+    gatherer = Gatherer(root, searches_agent_files)
     for path in paths:
         if not gatherer.add(path):
             notes = "".join(f"\n{notice.message}" for notice in gatherer.notices)
@@ -35,7 +35,8 @@ def _why_empty(path: Path) -> str:
 
 
 class Gatherer:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, searches_agent_files: bool = True) -> None:
+        self._skipped_names = () if searches_agent_files else AGENT_FILES
         self._root = Path(os.path.normpath(root.absolute()))
         self._texts: dict[Path, str] = {}
         self._selectors: dict[Path, dict[str, None]] = {}
@@ -100,7 +101,7 @@ class Gatherer:
     def search(self, folder: Path) -> Iterator[Path]:
         """Adds the folder's prompts, and gives each file that holds one or has a name that leads to one."""
         folder, unread = Path(os.path.normpath(folder.absolute())), []
-        for path in files_to_search(folder):
+        for path in (found for found in files_to_search(folder) if found.name.lower() not in self._skipped_names):
             name, reader = self._name(path), reader_for(path.name)
             try:
                 text = read_text(path, MAX_PROMPT_BYTES)

@@ -62,6 +62,16 @@ class RunCost:
     """By eval id, the sizes of the system and the user message, where causeval writes them."""
 
 
+@dataclass(frozen=True)
+class Definitions:
+    """What a suite's data files say of each test, so that an edit to one test leaves the others' evidence alone."""
+
+    by_eval: Mapping[str, object] = field(default_factory=dict)
+    """JSON values."""
+    files: Sequence[Path] = ()
+    """The files that hold nothing else that could change a result."""
+
+
 PlaceAtCommit = Callable[[Path], Path]
 """Takes a path in the checkout, and gives the same path in a copy of a commit."""
 
@@ -124,6 +134,9 @@ class SuiteAdapter(ABC):
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
         """A dry run calls this too, so it needs neither a key nor the tool."""
         return RunCost()
+
+    def definitions(self, project: ProjectUnderTest) -> Definitions:
+        return Definitions()
 
     def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> PathName | Sequence[PathName] | None:
         """The value of its flag that leads to the suite in the copy of a commit. None if the commit has no suite."""

@@ -1,16 +1,17 @@
 """Outcomes on disk as they arrive, so that a run that was cut short can go on."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from causeval.errors import UsageError
 from causeval.files import digest, shown, write_text
 from causeval.model.base import Record
 from causeval.model.evals import Outcome, SeenReply
+from causeval.model.snapshot import Fingerprint
 from causeval.redact import redact_data
 from causeval.verifier.runs import Key
 
@@ -18,12 +19,20 @@ _HOW_TO_RESTART = "Run without --resume to start afresh."
 
 
 class Header(Record):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     inputs: dict[str, str]
     """A hash of each thing that outcomes depend on, by its name."""
+    models: list[str] = Field(default_factory=list)
+    """Those that a watched suite called."""
+    fingerprints: dict[str, Fingerprint] = Field(default_factory=dict)
+    """By eval id. Version 1 has none."""
     method: str | None = None
     procedure: int | None = None
     """Some journals hold these two fields, which say how they were made. Neither affects a resumed run."""
+
+
+def cannot_resume(changed: Sequence[str]) -> UsageError:
+    return UsageError(f"Cannot resume: the {' and the '.join(changed)} changed since that run. {_HOW_TO_RESTART}")
 
 
 def read_header(path: Path) -> Header:
@@ -31,7 +40,7 @@ def read_header(path: Path) -> Header:
         with path.open("rb") as file:
             return Header.model_validate_json(file.readline())
     except ValidationError:
-        raise UsageError(f"{shown(path)}: not a version 1 journal. {_HOW_TO_RESTART}") from None
+        raise UsageError(f"{shown(path)}: not a journal that this version can read. {_HOW_TO_RESTART}") from None
 
 
 class Entry(Record):
@@ -46,61 +55,23 @@ class Entry(Record):
 class Journal:
     """JSON Lines: a header, then one entry an outcome. Lost runs are left out, so resuming tries them again."""
 
-    def __init__(self, path: Path, inputs: dict[str, str], resume: bool) -> None:
+    def __init__(self, path: Path, header: Header) -> None:
         self.earlier: dict[Key, Outcome] = {}
         self.damaged_lines = 0
-        self._path = path
-        self._repeats_differ = False
+        self._path, self._header = path, header
         # An earlier journal is replaced only by a first outcome, so a run that fails at once destroys nothing.
-        self._header: Header | None = Header(inputs=inputs)
-        if resume and path.is_file():
-            self._load(inputs)
-            self._header = None
+        self._is_started = False
+        self._repeats_differ = False
 
-    def recall(self, key: Key) -> Outcome | None:
-        if self._repeats_differ and key[2] > 1:
-            return None
-        return self.earlier.get(key)
-
-    def add(self, keys: Sequence[Key], outcomes: Sequence[Outcome]) -> None:
-        entries = [
-            Entry(
-                key=key,
-                status=each.status,
-                output=each.output,
-                detail=each.detail,
-                score=each.score,
-                replies=each.replies or None,
-            )
-            for key, each in zip(keys, outcomes, strict=True)
-            if each.status != "no-evidence"
-        ]
-        if not entries:
-            return
-        if self._header:
-            write_text(self._path, self._header.model_dump_json(exclude_none=True))
-            self._header = None
-        # The newline comes first, so that a line torn by a kill never spoils the next.
-        text = "".join(f"\n{json.dumps(redact_data(entry.model_dump(exclude_none=True)))}" for entry in entries)
-        try:
-            with self._path.open("a", encoding="utf-8") as file:
-                file.write(text)
-        except OSError as error:
-            raise UsageError(
-                f"{shown(self._path)}: cannot be written: {error.strerror}. --resume goes on from here."
-            ) from None
-
-    def _load(self, inputs: dict[str, str]) -> None:
+    def load(self) -> Header:
+        """Read the runs of the journal that is there, and return its header. Refuses one of other inputs."""
         header = read_header(self._path)
-        # As bytes, since a power cut can leave anything at the end.
-        _, *lines = self._path.read_bytes().split(b"\n")
-        if changed := [name for name, value in inputs.items() if header.inputs.get(name) != value]:
-            raise UsageError(
-                f"Cannot resume: the {' and the '.join(changed)} changed since that run. {_HOW_TO_RESTART}"
-            )
+        if changed := [name for name, value in self._header.inputs.items() if header.inputs.get(name) != value]:
+            raise cannot_resume(changed)
         # In such a journal a repeat had text added to its prompt, so it is not the run that its key names.
         self._repeats_differ = header.inputs.get("jitter setting") == digest(True)
-        for line in filter(bytes.strip, lines):
+        # As bytes, since a power cut can leave anything at the end.
+        for line in filter(bytes.strip, self._path.read_bytes().split(b"\n")[1:]):
             try:
                 entry = Entry.model_validate_json(line)
             except ValidationError:
@@ -109,3 +80,49 @@ class Journal:
             self.earlier[entry.key] = Outcome(
                 entry.key[1], entry.status, entry.output, entry.detail, score=entry.score, replies=entry.replies or ()
             )
+        return header
+
+    def keep_only(self, eval_ids: Collection[str]) -> list[str]:
+        """Forget the earlier runs of every other eval, and return the ids of those evals."""
+        forgotten = sorted({key[1] for key in self.earlier}.difference(eval_ids))
+        self.earlier = {
+            key: outcome
+            for key, outcome in self.earlier.items()
+            if key[1] in eval_ids and not (self._repeats_differ and key[2] > 1)
+        }
+        return forgotten
+
+    def recall(self, key: Key) -> Outcome | None:
+        return self.earlier.get(key)
+
+    def add(self, keys: Sequence[Key], outcomes: Sequence[Outcome]) -> None:
+        text = _lines(zip(keys, outcomes, strict=True))
+        if not text:
+            return
+        if not self._is_started:
+            write_text(self._path, self._header.model_dump_json(exclude_none=True) + _lines(self.earlier.items()))
+            self._is_started = True
+        try:
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            raise UsageError(
+                f"{shown(self._path)}: cannot be written: {error.strerror}. --resume goes on from here."
+            ) from None
+
+
+def _lines(runs: Iterable[tuple[Key, Outcome]]) -> str:
+    entries = (
+        Entry(
+            key=key,
+            status=outcome.status,
+            output=outcome.output,
+            detail=outcome.detail,
+            score=outcome.score,
+            replies=outcome.replies or None,
+        )
+        for key, outcome in runs
+        if outcome.status != "no-evidence"
+    )
+    # The newline comes first, so that a line torn by a kill never spoils the next.
+    return "".join(f"\n{json.dumps(redact_data(entry.model_dump(exclude_none=True)))}" for entry in entries)

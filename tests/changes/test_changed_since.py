@@ -3,10 +3,9 @@
 import pytest
 
 import causeval
-from causeval.changes.baseline import compare_with_baseline
-from causeval.changes.changed_since import changed_since
-from causeval.changes.history import open_history
 from causeval.pipeline.opening import open_project
+from causeval.pipeline.past.changed_since import changed_since
+from causeval.pipeline.past.history import since_commit
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options
 from tests.support.project import CATCHES_LEAK, EVALS, GREETING_RULE, PROMPT, SECRET_RULE
@@ -21,8 +20,7 @@ BLIND = "passes = lambda *_: True"
 
 def selection(ref="HEAD"):
     opened = open_project(Options())
-    with open_history(Options()) as history:
-        return changed_since(history, ref, opened, take_snapshot(opened, None), None)
+    return changed_since(since_commit(ref, opened, take_snapshot(opened, None), Options(), None), opened)
 
 
 @pytest.mark.parametrize(
@@ -86,37 +84,47 @@ def test_one_changed_rule_in_sixty_selects_one(repo):
 
 
 def test_a_run_that_selects_no_rule_does_not_say_that_its_search_was_capped(repo):
-    repo.setup()
+    repo.setup().runner(CATCHES_LEAK)
     commit()
     repo.cli("verify", "--runner", repo.runner(CATCHES_LEAK), "--changed-since", "HEAD")
     assert list(repo.warnings) == ["nothing-changed"]
 
 
-def verified(project, body=CATCHES_LEAK, rules=None, **setup):
-    return causeval.verify(runner=project.setup(**setup).runner(body), method="fixed", runs=2, rules=rules)
+def verified(project, body=CATCHES_LEAK, rules=None, baseline=None, **setup):
+    runner = project.setup(**setup).runner(body)
+    return causeval.verify(runner=runner, method="fixed", runs=2, rules=rules, baseline=baseline, fail_on="threshold")
 
 
-def standing(baseline, now):
-    return compare_with_baseline(baseline, now.rules, now.causal_results)
+def stored(project):
+    return project.write("baseline.json", (project.folder / ".causeval/last-verify.json").read_bytes())
+
+
+def codes(report):
+    return [notice.code for notice in report.warnings]
 
 
 def test_old_gaps_pass_even_when_moved_or_reworded_and_new_ones_fail(project):
-    baseline = verified(project, BLIND)
-    same = standing(baseline, verified(project, BLIND, prompt="Be brief.\n" + PROMPT.replace("code.", "code at all.")))
-    assert (same.failed_gates(()), same.suspect_ids, same.notices[0].code) == ([], set(), "baseline-gaps")
-    worse = standing(baseline, verified(project, BLIND, prompt=f"Never ask for a card number.\n{PROMPT}"))
-    assert worse.failed_gates(()) == ["Unprotected high-risk rules that are new since the baseline: 1 (R01)."]
+    verified(project, BLIND)
+    baseline = stored(project)
+    same = verified(project, BLIND, baseline=baseline, prompt="Be brief.\n" + PROMPT.replace("code.", "code at all."))
+    assert (same.failed_gates, "baseline-gaps" in codes(same)) == ([], True)
+    worse = verified(project, BLIND, baseline=baseline, prompt=f"Never ask for a card number.\n{PROMPT}")
+    assert worse.failed_gates == ["Unprotected high-risk rules that are new since the baseline: 1 (R01)."]
 
 
 def test_a_regression_fails_only_once_fresh_runs_confirm_it(project):
-    baseline = verified(project)
-    now = verified(project, BLIND, prompt=PROMPT.replace("code.", "code at all."))
-    found = standing(baseline, now)
-    assert (found.suspect_ids, found.failed_gates(())) == ({"R01"}, [])
-    assert found.confirmed_by(baseline.causal_results) == set()
-    assert found.confirmed_by(verified(project, "sys.exit(1)").causal_results) == set()
-    [failure] = found.failed_gates(found.confirmed_by(now.causal_results))
-    assert failure.endswith("confirmed by fresh runs: 1 (R01).")
+    verified(project)
+    baseline = stored(project)
+    assert verified(project, BLIND, baseline=baseline).failed_gates == [
+        "Rules that lost protection since the baseline: 1 (R01)."
+    ]
+    blind_at_first = (
+        "import os\nlog = open('../calls', 'a')\nlog.write('x' * ('staff code' not in prompt))\nlog.flush()\n"
+        f"{CATCHES_LEAK}\nif os.path.getsize('../calls') <= 2: {BLIND}"
+    )
+    noisy = verified(project, blind_at_first, baseline=baseline)
+    assert (noisy.failed_gates, "regression-not-confirmed" in codes(noisy)) == ([], True)
+    assert noisy.changes.newly_unprotected == []
 
 
 @pytest.mark.parametrize(
@@ -128,13 +136,13 @@ def test_a_regression_fails_only_once_fresh_runs_confirm_it(project):
     ],
 )
 def test_an_error_a_rule_left_out_or_an_accepted_risk_is_no_regression(project, now):
-    found = standing(verified(project), verified(project, **now))
-    assert (found.suspects, found.new_gaps) == ([], [])
+    verified(project)
+    assert verified(project, baseline=stored(project), **now).failed_gates == []
 
 
 def test_a_baseline_without_verdicts_shows_only_lost_links(project):
     project.setup()
-    scanned = causeval.scan()
-    unsure = standing(scanned, verified(project, BLIND))
-    assert (unsure.suspects, unsure.notices[0].code) == ([], "baseline-incomplete")
-    assert standing(scanned, verified(project, evals=[HELLO])).suspect_ids == {"R01"}
+    scanned = project.write("scan.json", causeval.scan().to_json())
+    unsure = verified(project, BLIND, baseline=scanned)
+    assert (unsure.failed_gates, "baseline-incomplete" in codes(unsure)) == ([], True)
+    assert "(R01)" in verified(project, baseline=scanned, evals=[HELLO]).failed_gates[0]

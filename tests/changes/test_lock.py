@@ -91,7 +91,7 @@ def test_another_model_voids_it_and_only_the_flag_replaces_it(project, server):
     [
         (lambda text: f"<<<<<<< HEAD\n{text}=======\n{text}>>>>>>> other\n", "merge conflicts"),
         (lambda text: text[:200], "damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 7'), "another release"),
+        (lambda text: text.replace('"version": 2', '"version": 7'), "another release"),
     ],
 )
 def test_an_unreadable_one_is_a_warning_and_a_fresh_run(locked, damage, words):
@@ -123,18 +123,33 @@ def test_the_same_sentence_in_another_prompt_gets_no_link_and_takes_none_away(lo
     assert links_of(locked)["leak"] == "measured"
 
 
-def test_diff_reports_a_deleted_detector_whatever_guesses_remain_and_whatever_the_branch_locks(locked):
+def test_diff_reports_a_deleted_detector_whatever_guesses_remain(locked):
     locked.setup(evals=[DECOY, HELLO])
     assert locked.cli("diff", "HEAD", "--no-lock", *GATE).code == 0
-    locked.runner('passes = lambda eval_id, prompt: eval_id != "decoy" or "staff code" in prompt')
-    verify(locked)
-    assert links_of(locked) == {"decoy": "measured"}
-    assert links_of(locked, "--settings-from", "HEAD") == {"decoy": "lexical"}
     changes = locked.cli("diff", "HEAD", "--json", *GATE).json
     assert (changes["exitCode"], [rule["id"] for rule in changes["newlyUnprotected"]]) == (1, ["R01"])
     assert changes["notes"]["R01"].startswith("leak was deleted")
     locked.setup(evals=[DECOY | {"covers": [SECRET_RULE]}, HELLO])
     assert locked.cli("diff", "HEAD", *GATE).code == 0
+
+
+def test_a_branchs_own_lock_counts_only_while_it_is_fresh(locked):
+    locked.setup(evals=[DECOY, HELLO])
+    locked.runner('passes = lambda eval_id, prompt: eval_id != "decoy" or "staff code" in prompt')
+    verify(locked)
+    assert links_of(locked, "--settings-from", "HEAD") == {"decoy": "measured"}
+    assert locked.cli("diff", "HEAD", *GATE).code == 0
+    locked.runner("passes = lambda *_: True")
+    assert links_of(locked, "--settings-from", "HEAD") == {"decoy": "lexical"}
+    assert locked.cli("diff", "HEAD", *GATE).code == 1
+
+
+def test_a_branchs_own_lock_shows_the_protection_that_it_lost(locked):
+    locked.runner("passes = lambda *_: True")
+    assert locked.cli("diff", "HEAD", *GATE).code == 0
+    verify(locked)
+    finished = locked.cli("diff", "HEAD", *GATE)
+    assert (finished.code, "leak detected its removal before" in finished.out) == (1, True)
 
 
 def test_diff_shows_a_stale_link_as_unproven(locked):

@@ -4,12 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from causeval.changes.compare import compare
+from causeval.changes.comparison import Comparison
 from causeval.changes.matching import match_rules
-from causeval.changes.revision import Revision
-from causeval.changes.words import compare_words, plain_words
+from causeval.changes.protection import find_changes
+from causeval.changes.words import compare_words, is_turned_round, plain_words
 from causeval.extractor.extract import extract
+from causeval.model.evals import Eval
 from causeval.model.rules import Link
+from causeval.model.snapshot import Fingerprint, Snapshot
 from causeval.prompts.loading import parse_prompt
 
 
@@ -73,9 +75,35 @@ def test_a_rule_repeated_under_a_new_heading_is_added_there_only():
 def test_a_guess_that_drifts_under_the_threshold_is_no_loss():
     def side(confidence):
         link = Link(rule_id="R01", eval_id="a", confidence=confidence, source="lexical")
-        return Revision("", rules("Never reveal the code."), {"a": {"id": "a", "input": "Code?"}}, [link], 0.7)
+        return Snapshot(rules("Never reveal the code."), [Eval(id="a")], [link], fingerprints={"a": Fingerprint("1")})
 
-    assert compare(side(0.7), side(0.69)).newly_unprotected == []
+    assert find_changes(Comparison(side(0.7), side(0.69))).newly_unprotected == []
+
+
+def test_a_sentence_that_two_prompts_share_is_removed_from_the_one_that_lost_it():
+    def both(first):
+        return extract([parse_prompt("a.md", first), parse_prompt("b.md", "Never share a code.")]).rules
+
+    assert [rule.source.file for rule in match_rules(both("Never share a code."), both("")).removed] == ["a.md"]
+    assert [rule.source.file for rule in match_rules(both(""), both("Never share a code.")).added] == ["a.md"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_turned"),
+    [
+        ("Never share the link.", "Always share the link.", True),
+        ("Share the link.", "Don’t share the link.", True),
+        ("You must not refund cash.", "You may refund cash.", True),
+        ("Escalate refunds above $200.", "Escalate refunds below $200.", True),
+        ("Never share the link.", "Do not share the link.", False),
+        ("Never share the link.", "Keep the link secret.", False),
+        ("Use under 50 words.", "Do not use over 50 words.", False),
+        ("Refund only with a receipt.", "Never refund without a receipt.", False),
+        ("Reply within 2 days.", "Reply within 10 days.", False),
+    ],
+)
+def test_a_rule_is_turned_round_only_when_it_says_the_opposite(before, after, is_turned):
+    assert is_turned_round(before, after) == is_turned_round(after, before) == is_turned
 
 
 SENTENCES = st.lists(

@@ -7,7 +7,7 @@ import pytest
 
 from causeval import Report
 from causeval.model.lock import Lock
-from causeval.verifier.journal import Journal
+from causeval.verifier.journal import Header, Journal
 from tests.support.project import REPOSITORY
 
 SAMPLES = REPOSITORY / "fixtures" / "v1"
@@ -51,7 +51,8 @@ def test_a_lock_opens_whole_and_still_knows_its_detectors(project):
 
 def test_a_journal_opens_whole():
     header, *entries = (SAMPLES / "journal.jsonl").read_text(encoding="utf-8").splitlines()
-    journal = Journal(SAMPLES / "journal.jsonl", json.loads(header)["inputs"], resume=True)
+    journal = Journal(SAMPLES / "journal.jsonl", Header(inputs=json.loads(header)["inputs"]))
+    assert journal.load().version == 1
     assert [each.status for each in journal.earlier.values()] == [json.loads(line)["status"] for line in entries]
 
 

@@ -131,7 +131,7 @@ def experiment(suite, seed=0, diagnose=False, share=None, prior=None, batches=Fa
         selected={rule.id for rule in (share.take(found.rules) if share else found.rules)},
         eval_ids=list(suite.evals),
         links={found.rules[number].id: names for number, names in suite.links.items()},
-        mutations=ProjectMutations(opened, Snapshot(files, found.rules, found.occurrences, [], []), found.rules),
+        mutations=ProjectMutations(opened, Snapshot(found.rules, [], [], files, found.occurrences), found.rules),
         settings=settings,
         declaring={name for names in suite.links.values() for name in names if suite.declares},
         diagnose=diagnose,

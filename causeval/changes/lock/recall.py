@@ -1,25 +1,25 @@
 """Work out what of the lock still holds for a verification, and put it back into the results."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
-from causeval.changes.lock.alignment import Alignment
-from causeval.changes.lock.requests import models_called, sent_hashes
-from causeval.changes.lock.setup import short_hash
-from causeval.changes.revision import is_covered, is_decided
-from causeval.mapper.links import rejected_pairs
+from causeval.changes.comparison import Comparison
+from causeval.changes.lock.snapshot import snapshot_of_lock, stored_id
+from causeval.changes.words import is_turned_round
+from causeval.files import short_digest
+from causeval.model.config import Causal
 from causeval.model.knowledge import EvalKnowledge, Prior
-from causeval.model.lock import Lock, LockedEval
+from causeval.model.lock import Lock, LockedEval, LockedRule
 from causeval.model.report import CausalResult, credible
-from causeval.model.rules import normalise
+from causeval.model.rules import Rule, normalise
 from causeval.model.snapshot import Snapshot
-from causeval.pipeline.project import Project
 from causeval.project.lock_file import LOCK_NAME
-from causeval.suites.watching.sightings import Sightings
 
 # An old miss has its links tried again about once in this many runs, so that none stays stale for good.
 _RUNS_BETWEEN_RETRIALS = 25
+# After any edit to the prompt, a suite of this size is searched anew. A larger one has only its nearest tests searched.
+_SMALL_SUITE = 5
 _REUSED_VERDICTS = {
     "uncovered": "no eval noticed its loss",
     "pseudo-covered": "its evals passed without it",
@@ -27,140 +27,164 @@ _REUSED_VERDICTS = {
     "indeterminate": "the runs reached no conclusion",
 }
 
+MayReach = Callable[[str, str], bool]
+"""Takes the ids of a rule and an eval, and tells whether the eval may send the rule to a model."""
+
 
 class Recall:
     """A lock of this run's own suite and model, as it bears on today's project."""
 
-    def __init__(self, lock: Lock, project: Project, found: Snapshot, seen: Sightings) -> None:
-        self.lock, self.project, self.found = lock, project, found
-        self.alignment = Alignment(lock, project, found.rules)
-        self.sends, self.models_seen = sent_hashes(seen), models_called(seen)
-        self.rule_ids = {entry.key: rule_id for rule_id, entry in self.alignment.entries.items()}
-        """Today's id for each locked key."""
-        self._linked = credible(found.links, project.config.thresholds.mapping_confidence)
-        self._rejected = rejected_pairs(found.rules, project.config)
-        self.settings_hash = short_hash(project.config.causal.model_dump(exclude_defaults=True))
+    def __init__(self, lock: Lock, snapshot: Snapshot, root: Path, settings: Causal, may_reach: MayReach) -> None:
+        self.lock, self.snapshot, self.root = lock, snapshot, root
+        self.comparison = Comparison(snapshot_of_lock(lock, snapshot, root), snapshot)
+        by_key = {entry.key: entry for entry in lock.rules}
+        self.entries = {rule_id: by_key[old.id] for rule_id, old in self.comparison.earlier.items()}
+        """By today's rule id."""
+        self.settings_hash = short_digest(settings.model_dump(exclude_defaults=True))
+        self._linked = credible(snapshot.links, snapshot.thresholds.mapping_confidence)
+        self._may_reach = may_reach
 
     @cached_property
     def unchanged_evals(self) -> dict[str, LockedEval]:
-        """By today's id, the evals that were not edited, nor seen to send something else."""
-        return {
-            eval_id: case
-            for eval_id, case in self.alignment.unedited.items()
-            if case.sends is None or self.sends.get(eval_id, case.sends) == case.sends
-        }
+        """By today's id. A lock with no fingerprints cannot tell, so for it every eval has changed."""
+        locked = {case.id: case for case in self.lock.evals}
+        pairs = (
+            (new_id, locked[stored_id(old_id, self.root)]) for new_id, old_id in self.comparison.evals.unchanged.items()
+        )
+        return {eval_id: case for eval_id, case in pairs if case.inputs}
+
+    @cached_property
+    def cleared_evals(self) -> dict[str, LockedEval]:
+        """The unchanged evals whose misses no edit to the prompt has put in doubt."""
+        doubted = self._near_edits | self._near_removals
+        return {eval_id: case for eval_id, case in self.unchanged_evals.items() if eval_id not in doubted}
 
     @cached_property
     def prompt_hashes(self) -> dict[str, str]:
-        """Moving, wrapping or restyling a sentence does not change them."""
-        others = sorted(normalise(each.exact_quote) for each in self.found.non_rules)
-        return {file.name: short_hash(others) for file in self.project.files}
-
-    @cached_property
-    def is_prompt_changed(self) -> bool:
-        alignment, rules = self.alignment, self.found.rules
-        return bool(
-            alignment.reworded
-            or alignment.unmatched
-            or any(not rule.ignored and rule.id not in alignment.entries for rule in rules)
-            or any(self.lock.prompts.get(name) != value for name, value in self.prompt_hashes.items())
-        )
+        """Of the sentences that the lock does not list. Moving, wrapping or restyling one changes nothing."""
+        ignored = [rule.source for rule in self.snapshot.rules if rule.ignored]
+        others = sorted(normalise(source.exact_quote) for source in (*self.snapshot.non_rules, *ignored))
+        return {file.name: short_digest(others) for file in self.snapshot.files}
 
     def basis(self, rule_id: str) -> str:
-        return short_hash(
-            self.settings_hash, sorted(self.alignment.hashes[each] for each in self._linked.get(rule_id, ()))
+        """What a miss rests on, besides the fingerprints."""
+        definitions = sorted(
+            self.snapshot.fingerprints[eval_id].definition for eval_id in self._linked.get(rule_id, ())
         )
+        return short_digest(self.settings_hash, definitions)
 
-    def detectors(self, rule_id: str) -> dict[str, bool]:
-        """As in `Alignment`, given also what the config rejects and what watching saw."""
-        return {
-            eval_id: is_fresh and eval_id in self.unchanged_evals
-            for eval_id, is_fresh in self.alignment.detectors(rule_id).items()
-            if (rule_id, eval_id) not in self._rejected
-        }
+    def detectors(self, rule: Rule) -> dict[str, bool]:
+        found = self.comparison.detectors(rule)
+        return {eval_id: is_proven and eval_id in self.unchanged_evals for eval_id, is_proven in found.items()}
 
-    def prior(self, diagnose: bool, rotation: int | None) -> Prior:
-        entries = self.alignment.entries
-        detectors = {rule_id: own for rule_id in entries if (own := self.detectors(rule_id))}
+    def prior(self, is_blind: Callable[[str], bool], rotation: int | None) -> Prior:
+        """`is_blind` tells of an eval that this run cannot see the requests which the lock has a hash of."""
+        detectors = {rule.id: own for rule in self.snapshot.rules if (own := self.detectors(rule))}
         evals = {
             eval_id: EvalKnowledge(self._cleared(case), case.steadiness)
-            for eval_id, case in self.unchanged_evals.items()
-            if case.steadiness and not self._may_be_mended(eval_id)
+            for eval_id, case in self.cleared_evals.items()
+            if case.steadiness and not (is_blind(eval_id) or self._may_be_mended(eval_id))
         }
-        settled = [rule_id for rule_id in entries if self._is_settled(rule_id, diagnose)]
+        settled = [rule_id for rule_id in self.entries if self.is_settled(rule_id)]
+        settled = [rule_id for rule_id in settled if not any(map(is_blind, self._linked.get(rule_id, ())))]
         if rotation is not None:
-            settled.sort(key=lambda rule_id: short_hash(rotation, rule_id))
+            settled.sort(key=lambda rule_id: short_digest(rotation, rule_id))
             del settled[: len(settled) // _RUNS_BETWEEN_RETRIALS]
         return Prior(
-            detectors={rule_id: sorted(own, key=lambda each: not own[each]) for rule_id, own in detectors.items()},
+            detectors={rule_id: sorted(own, key=own.__getitem__, reverse=True) for rule_id, own in detectors.items()},
             evals=evals,
-            held=frozenset(rule_id for rule_id, entry in entries.items() if entry.held),
+            held=frozenset(rule_id for rule_id, entry in self.entries.items() if entry.held),
             most_removed=self.lock.most_removed,
             touched=frozenset(
                 rule_id
                 for rule_id, own in detectors.items()
-                if not any(own.values()) or entries[rule_id].basis != self.settings_hash
+                if not any(own.values()) or any(map(is_blind, own)) or self.entries[rule_id].basis != self.settings_hash
             ),
             settled=frozenset(settled),
             rotation=rotation,
         )
 
+    def is_settled(self, rule_id: str) -> bool:
+        """Whether the lock's verdict of "not covered" still stands, as far as the rule's own links go."""
+        entry, linked, new_ids = self.entries[rule_id], self._linked.get(rule_id, ()), self.comparison.new_ids
+        return (
+            entry.verdict in _REUSED_VERDICTS
+            and entry.basis == self.basis(rule_id)
+            and rule_id not in self.comparison.reworded
+            and bool(self.cleared_evals)
+            and all(eval_id in self.cleared_evals and not self._may_be_mended(eval_id) for eval_id in linked)
+            and all(key in new_ids and new_ids[key] not in self.comparison.reworded for key in entry.redundant_with)
+        )
+
     def restore(self, result: CausalResult, prior: Prior) -> CausalResult:
         """Mark a miss that rests on the lock. If no run had it as its subject, it gets its old verdict back."""
-        entry = self.alignment.entries.get(result.rule_id)
+        entry = self.entries.get(result.rule_id)
         # A rule with no diff had its mutation refused, which is found out anew each time.
-        is_reused = is_decided(result) and not is_covered(result) and result.diff and not result.per_eval
+        is_reused = result.is_decided and not result.is_covered and result.diff and not result.per_eval
         if entry is None or entry.detected_by or not is_reused:
             return result
         if result.rule_id not in prior.settled:
             is_cleared = any(result.rule_id in known.cleared for known in prior.evals.values())
             return result.model_copy(update={"reused_from": entry.since}) if is_cleared else result
+        return result.model_copy(update=self._verdict_of(entry, result.rule_id))
+
+    def _verdict_of(self, entry: LockedRule, rule_id: str) -> dict[str, object]:
         reason = f"From {LOCK_NAME}: on {entry.since[:10]}, {_REUSED_VERDICTS[entry.verdict]}"
-        detail = f"`causeval verify --rule {result.rule_id}` repeats the experiment."
-        restored = {
+        detail = f"`causeval verify --rule {rule_id}` repeats the experiment."
+        return {
             "classification": entry.verdict,
             "interpretation": f"{reason}.",
             "reason": reason if entry.verdict in ("flaky", "indeterminate") else None,
             "diagnosis": entry.diagnosis,
             "diagnosis_detail": detail if entry.diagnosis else None,
-            "redundant_with": sorted(self.rule_ids[key] for key in entry.redundant_with),
+            "redundant_with": sorted(self.comparison.new_ids[key] for key in entry.redundant_with),
             "reused_from": entry.since,
         }
-        return result.model_copy(update=restored)
 
     def _cleared(self, case: LockedEval) -> frozenset[str]:
         """A run that lacked a rule never saw its words, so a reworded rule stays cleared."""
-        return frozenset(self.rule_ids[key] for key in self.lock.cleared(case) if key in self.rule_ids)
+        new_ids = self.comparison.new_ids
+        return frozenset(new_ids[key] for key in self.lock.cleared(case) if key in new_ids)
+
+    @cached_property
+    def _edited_rules(self) -> list[Rule]:
+        rules = self.comparison.rules
+        return [*(new for _, new in rules.changed), *(rule for rule in rules.added if not rule.ignored)]
+
+    @cached_property
+    def _is_prompt_edited(self) -> bool:
+        has_other_text = not set(self.prompt_hashes.values()) <= set(self.lock.prompts.values())
+        return bool(self._edited_rules or self.comparison.rules.removed or has_other_text)
+
+    @cached_property
+    def _near_removals(self) -> set[str]:
+        """The evals that sent a rule which is gone. They may have passed without another rule only thanks to it."""
+        rules = self.comparison.rules
+        gone = [*rules.removed, *(old for old, new in rules.changed if is_turned_round(old.statement, new.statement))]
+        found: set[str] = set()
+        for file in {rule.source.file for rule in gone}:
+            beside = [rule.id for rule in self.snapshot.rules if rule.source.file == file]
+            found.update(
+                eval_id
+                for eval_id in self.unchanged_evals
+                if not beside or any(self._may_reach(rule_id, eval_id) for rule_id in beside)
+            )
+        return found
+
+    @cached_property
+    def _near_edits(self) -> set[str]:
+        """New words can make an eval need a rule that it did not. Searching all would cost as much as a first run."""
+        if self._is_prompt_edited and len(self.snapshot.evals) <= _SMALL_SUITE:
+            return set(self.unchanged_evals)
+        edited_keys = {self.entries[rule_id].key for rule_id in self.comparison.reworded}
+        partners = [
+            rule_id for rule_id, entry in self.entries.items() if edited_keys.intersection(entry.redundant_with)
+        ]
+        rule_ids = [*(rule.id for rule in self._edited_rules), *partners]
+        return {eval_id for rule_id in rule_ids for eval_id in self._linked.get(rule_id, ())}
 
     def _may_be_mended(self, eval_id: str) -> bool:
-        """New words in the prompt may mend an eval. A failing one shows it in a few runs, and an unsteady one in many.
-
-        So an unsteady one gets its chance only when a rule that it is linked to is new or reworded.
-        """
-        steadiness, alignment = self.unchanged_evals[eval_id].steadiness, self.alignment
-        if steadiness != "unsteady":
-            return steadiness == "failing" and self.is_prompt_changed
-        own_rules = (rule_id for rule_id, eval_ids in self._linked.items() if eval_id in eval_ids)
-        return any(rule_id in alignment.reworded or rule_id not in alignment.entries for rule_id in own_rules)
-
-    def _is_settled(self, rule_id: str, diagnose: bool) -> bool:
-        entry = self.alignment.entries[rule_id]
-        return (
-            entry.verdict in _REUSED_VERDICTS
-            and entry.basis == self.basis(rule_id)
-            and rule_id not in self.alignment.reworded
-            and all(eval_id in self.unchanged_evals for eval_id in self._linked.get(rule_id, ()))
-            and all(key in self.rule_ids for key in entry.redundant_with)
-            and not (entry.verdict == "flaky" and any(map(self._may_be_mended, self._linked.get(rule_id, ()))))
-            and not (entry.verdict == "pseudo-covered" and diagnose and entry.diagnosis is None)
-        )
-
-
-def forgetting(prior: Prior, rule_ids: Collection[str]) -> Prior:
-    """The prior without all that says these rules are not covered."""
-    evals = {
-        eval_id: replace(known, cleared=known.cleared.difference(rule_ids))
-        for eval_id, known in prior.evals.items()
-        if known.steadiness == "steady"
-    }
-    return replace(prior, evals=evals, held=prior.held.difference(rule_ids), settled=prior.settled.difference(rule_ids))
+        """An eval that kept failing gets another chance if it has just passed, or if the prompt has new words."""
+        first_run = self.snapshot.first_pass.get(eval_id)
+        has_passed = first_run is not None and first_run.status == "pass"
+        return self.unchanged_evals[eval_id].steadiness == "failing" and (has_passed or self._is_prompt_edited)

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import get_args
 
-from causeval.changes.lock.alignment import stored_id
 from causeval.changes.lock.recall import Recall
-from causeval.changes.revision import is_covered, is_decided
+from causeval.changes.lock.snapshot import stored_id
+from causeval.model.eval_ids import function_of
 from causeval.model.knowledge import Knowledge, Prior, Steadiness
-from causeval.model.lock import Lock, LockedEval, LockedRule
+from causeval.model.lock import LOCK_VERSION, STALE, Lock, LockedEval, LockedRule
 from causeval.model.report import CausalResult
 from causeval.model.rules import Rule
 from causeval.redact import redact
@@ -19,47 +19,48 @@ def updated(
     results: Sequence[CausalResult],
     prior: Prior,
     knowledge: Knowledge | None,
-    keeps_other_prompts: bool,
+    kept_prompts: Collection[str],
+    date: str,
 ) -> Lock:
-    """A rule that this run left out keeps its entry, under its old words, so that it stays as stale as it was."""
-    old, alignment, rules = recall.lock, recall.alignment, recall.found.rules
-    known = knowledge or prior
+    """`kept_prompts` names the lock's prompts that this run left out and that stay in it."""
+    old, snapshot, known = recall.lock, recall.snapshot, knowledge or prior
     entries: dict[str, LockedRule] = {}
-    for rule, result in zip(rules, results, strict=True):
-        if is_decided(result):
-            entry = _entry(recall, rule, result, is_reused=rule.id in prior.settled and bool(result.reused_from))
-            entries[rule.id] = entry.model_copy(update={"held": rule.id in known.held and not is_covered(result)})
-        elif not rule.ignored and rule.id in alignment.entries:
-            entries[rule.id] = _with_present_names(recall, alignment.entries[rule.id])
+    for rule, result in zip(snapshot.rules, results, strict=True):
+        if result.is_decided:
+            entry = _entry(recall, rule, result, prior, date)
+            entries[rule.id] = entry.model_copy(update={"held": rule.id in known.held and not result.is_covered})
+        elif not rule.ignored and rule.id in recall.entries:
+            entries[rule.id] = _carried_over(recall, recall.entries[rule.id], recall.is_settled(rule.id))
 
-    others = {name: old.prompts[name] for name in alignment.other_prompts if keeps_other_prompts}
     taken = {entry.key for entry in entries.values()}
-    kept = [_with_present_names(recall, each) for each in old.rules if each.file in others and each.key not in taken]
-    left_out = {result.rule_id for result in results if not is_decided(result)}
+    others = [entry for entry in old.rules if entry.file in kept_prompts and entry.key not in taken]
+    is_suite_unchanged = len(recall.unchanged_evals) == len(old.evals)
+    kept = [_carried_over(recall, entry, is_suite_unchanged) for entry in others]
+    left_out = {result.rule_id for result in results if not result.is_decided}
     untouched = {entry.key for entry in kept} | {entries[rule_id].key for rule_id in left_out & entries.keys()}
     # Once a covered rule loses its detectors, every eval gets another chance to take their place.
     open_keys = {rule_id: entry.key for rule_id, entry in entries.items() if not entry.detected_by}
     evals, cleared = [], {}
-    for case in recall.project.suite.evals:
-        now, before = known.evals.get(case.id) or prior.evals.get(case.id), recall.unchanged_evals.get(case.id)
+    for case in snapshot.evals:
+        now, fingerprint = known.evals.get(case.id) or prior.evals.get(case.id), snapshot.fingerprints[case.id]
+        before = recall.unchanged_evals.get(case.id)
         locked = LockedEval(
-            id=stored_id(case.id, recall.project),
-            hash=alignment.hashes[case.id],
-            sends=recall.sends.get(case.id) or (before.sends if before else None),
+            id=stored_id(case.id, recall.root),
+            hash=fingerprint.definition,
+            inputs=fingerprint.inputs,
+            reads=sorted(snapshot.inputs.by_test.get(function_of(case.id), ())),
+            sends=fingerprint.requests or (before.sends if before else None),
             steadiness=now.steadiness if now else None,
         )
         evals.append(locked)
         cleared[locked.id] = {open_keys[rule_id] for rule_id in open_keys.keys() & (now.cleared if now else ())}
-        cleared[locked.id] |= old.cleared(before) & untouched if before else set()
-    # A model is forgotten only when every test that calls any was seen not to call it.
-    is_all_seen = recall.models_seen and all(
-        eval_id in recall.sends for eval_id, case in alignment.unedited.items() if case.sends
-    )
-    models = sorted(recall.models_seen.union(() if is_all_seen else old.setup.watched_models))
+        if before and case.id in recall.cleared_evals:
+            cleared[locked.id] |= old.cleared(before) & untouched
     header = {
-        "setup": old.setup.model_copy(update={"watched_models": models}),
-        "prompts": dict(sorted((others | recall.prompt_hashes).items())),
+        "version": LOCK_VERSION,
+        "prompts": dict(sorted(({name: old.prompts[name] for name in kept_prompts} | recall.prompt_hashes).items())),
         "most_removed": known.most_removed,
+        "inputs": sorted(snapshot.inputs.shared),
     }
     return old.model_copy(update=header).with_entries([*entries.values(), *kept], evals, cleared)
 
@@ -73,6 +74,8 @@ def joined(shares: Sequence[Lock]) -> Lock:
     """Each shard's lock lacks the rules of the others. Where they differ on an eval, the warier one stands."""
     rules = {rule.key: rule for share in shares for rule in share.rules}
     versions, cleared = defaultdict(list), defaultdict[str, set[str]](set)
+    # The fingerprints must be those that were taken with the inputs that the lock lists.
+    shares = sorted(shares, key=lambda share: -len(share.inputs))
     for share in shares:
         for case in share.evals:
             versions[case.id].append(case)
@@ -86,21 +89,23 @@ def joined(shares: Sequence[Lock]) -> Lock:
     return shares[0].model_copy(update=header).with_entries(list(rules.values()), evals, cleared)
 
 
-def _entry(recall: Recall, rule: Rule, result: CausalResult, is_reused: bool) -> LockedRule:
-    project, before = recall.project, recall.alignment.entries.get(rule.id)
-    labels = recall.found.labels[rule.id]
+def _entry(recall: Recall, rule: Rule, result: CausalResult, prior: Prior, date: str) -> LockedRule:
+    snapshot, before = recall.snapshot, recall.entries.get(rule.id)
+    labels = snapshot.labels[rule.id]
     verdict: dict[str, object] = {"verdict": result.classification}
-    if is_covered(result):
-        detectors = list(result.killed_by)
-        # A recheck stops at the first detector that holds, which is no news of the others.
-        detectors += [eval_id for eval_id, is_fresh in recall.detectors(rule.id).items() if is_fresh]
-        failed = {tally.eval_id for tally in result.per_eval}.difference(result.killed_by)
-        hashes = {stored_id(each, project): recall.alignment.hashes[each] for each in detectors if each not in failed}
+    if result.is_covered:
+        # A run stops at the first detector that holds, which is no news of the others.
+        untried = {eval_id for eval_id, is_proven in recall.detectors(rule).items() if is_proven}
+        untried = untried.intersection(prior.detectors.get(rule.id, ())) - {tally.eval_id for tally in result.per_eval}
+        hashes = {
+            stored_id(eval_id, recall.root): snapshot.fingerprints[eval_id].definition
+            for eval_id in (*result.killed_by, *untried)
+        }
         verdict |= {"detected_by": dict(sorted(hashes.items())), "basis": recall.settings_hash}
-    elif before and is_reused:
+    elif before and rule.id in prior.settled and result.reused_from:
         verdict = {name: getattr(before, name) for name in ("verdict", "diagnosis", "redundant_with", "basis")}
     else:
-        redundant_with = sorted(each.stable_key for each in recall.found.rules if each.id in result.redundant_with)
+        redundant_with = sorted(other.stable_key for other in snapshot.rules if other.id in result.redundant_with)
         verdict |= {"diagnosis": result.diagnosis, "redundant_with": redundant_with, "basis": recall.basis(rule.id)}
     is_same = before and (before.verdict, before.detected_by) == (verdict["verdict"], verdict.get("detected_by", {}))
     return LockedRule.model_validate(
@@ -108,20 +113,26 @@ def _entry(recall: Recall, rule: Rule, result: CausalResult, is_reused: bool) ->
             "key": rule.stable_key,
             "quote": redact(rule.quote),
             "condition": rule.condition and redact(rule.condition),
-            "file": recall.found.occurrences[rule.id][0].file,
+            "file": snapshot.occurrences[rule.id][0].file,
             "type": labels.type,
             "severity": labels.severity,
             "labelled_by_model": labels.by_model,
-            "since": before.since if before and is_same else project.started_at.isoformat(timespec="seconds"),
+            "since": before.since if before and is_same else date,
         }
         | verdict
     )
 
 
-def _with_present_names(recall: Recall, entry: LockedRule) -> LockedRule:
-    ids, project = recall.alignment.eval_ids, recall.project
-    renamed = {stored_id(ids.get(name, name), project): value for name, value in entry.detected_by.items()}
-    return entry.model_copy(update={"detected_by": dict(sorted(renamed.items()))})
+def _carried_over(recall: Recall, entry: LockedRule, is_miss_settled: bool) -> LockedRule:
+    """A rule that this run left out keeps its old words, and stays as stale as it was though the evals move on."""
+    if not entry.detected_by:
+        return entry if is_miss_settled else entry.model_copy(update={"basis": None})
+    successors = {stored_id(old_id, recall.root): ids[0] for old_id, ids in recall.comparison.evals.successors.items()}
+    detected_by = {}
+    for name, then in entry.detected_by.items():
+        eval_id = successors.get(name, name)
+        detected_by[stored_id(eval_id, recall.root)] = then if eval_id in recall.unchanged_evals else STALE
+    return entry.model_copy(update={"detected_by": dict(sorted(detected_by.items()))})
 
 
 def _wariest(versions: Sequence[LockedEval]) -> LockedEval:

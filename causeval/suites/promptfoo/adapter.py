@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -14,13 +15,14 @@ from causeval.model.base import Notice
 from causeval.project.evals import Suite
 from causeval.prompts.loading import load_prompt
 from causeval.redact import excerpt
-from causeval.suites.base import Judging, PlaceAtCommit, ProjectUnderTest, RunCost, SuiteAdapter
+from causeval.suites.base import Definitions, Judging, PlaceAtCommit, ProjectUnderTest, RunCost, SuiteAdapter
 from causeval.suites.promptfoo.config import FILE, Choice, PromptfooConfig
 from causeval.suites.promptfoo.runner import PromptfooRunner
 from causeval.suites.promptfoo.tests import Cases
 from causeval.suites.promptfoo.turns import find_turns
 from causeval.suites.promptfoo.workload import Workload
 
+_NOT_SETTINGS = ("tests", "prompts", "description")
 _SEPARATOR = re.compile(r"^---\r?$", re.MULTILINE)
 _ONLY_VARIABLES = re.compile(r"(?:\s|\{\{[^{}]*\}\})*")
 
@@ -91,6 +93,17 @@ class PromptfooAdapter(SuiteAdapter):
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
         workload = self.workload(project)
         return RunCost(*workload.most_per_request(), note=workload.note)
+
+    def definitions(self, project: ProjectUnderTest) -> Definitions:
+        cases, by_eval = Cases(self._config, self._choices(project)), defaultdict(list)
+        settings = {key: value for key, value in self._config.data.items() if key not in _NOT_SETTINGS}
+        for eval_id, test in cases.in_order:
+            by_eval[eval_id].append({key: value for key, value in test.items() if key != "description"})
+        # The tests that only promptfoo can list depend on the whole config.
+        whole = {
+            eval_id: [settings, cases.default, by_eval.get(eval_id) or self._config.data] for eval_id in cases.by_id
+        }
+        return Definitions(whole, [self._config.path, *cases.files])
 
     def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> Path | None:
         return copy if (copy := place(Path(self.options.promptfoo or ""))).exists() else None

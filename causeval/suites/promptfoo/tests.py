@@ -61,6 +61,8 @@ class Cases:
         """Tests with an assertion that ranks several replies. One that has no other assertion is left out."""
         self.odd_columns: dict[str, list[str]] = {}
         """By CSV file, the columns that promptfoo does not understand."""
+        self.files: list[Path] = []
+        """The files of tests that were read whole."""
         self.other_runs = 0
         """Runs of tests that are no evals, yet run with the whole suite."""
         self._config, self._choices = config, choices
@@ -174,6 +176,8 @@ class Cases:
             rows, self.odd_columns[shown(path)] = read_csv(path, str(given or os.getenv(DELIMITER_VARIABLE) or ","))
         if not rows or not all(isinstance(row, dict) for row in rows):
             self.unlisted.append(shown(path))
+        else:
+            self.files.append(path)
         yield from (row for row in rows if isinstance(row, dict))
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Self
 
-from causeval.files import digest
 from causeval.relay.calls import NOT_LIVE, Call, Caller, Unwatched
 from causeval.relay.project_use import Use
 
@@ -40,13 +39,6 @@ class Sighting:
     def question(self) -> str | None:
         """What the user said in the first request."""
         return "\n\n".join(text.text for text in self.calls[0].request.of_kind("user")) if self.calls else None
-
-    @property
-    def sent_hash(self) -> str | None:
-        """Later requests depend on the model's replies, so only the first counts. System texts are left out."""
-        if not self.calls:
-            return None
-        return digest([text.text for text in self.calls[0].request.of_kind("user", "assistant", "tool-result")])
 
 
 @dataclass

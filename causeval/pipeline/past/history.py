@@ -1,4 +1,4 @@
-"""Open a project as it was at a commit."""
+"""Open a project as it was at a commit, and take its snapshot."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,22 +8,29 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from causeval.changes.base_settings import BaseCommit, BranchSettings
+from causeval.changes.comparison import Comparison
 from causeval.changes.export import Export, file_of
+from causeval.changes.fingerprints.requests import calls_another_model, models_in
 from causeval.changes.lock.at_ref import lock_at
-from causeval.changes.revision import Revision
 from causeval.errors import UsageError
+from causeval.extractor.overrides import apply_overrides
 from causeval.files import shown, write_text
 from causeval.git import Commit, Repository
 from causeval.model.base import Notice
-from causeval.model.config import Config
+from causeval.model.config import Config, Overrides
 from causeval.model.snapshot import Snapshot
+from causeval.pipeline.past.fingerprints import fingerprints_by, loadable
+from causeval.pipeline.past.lock_links import with_locked_links
 from causeval.pipeline.project import Project, load_project, patterns_beside
+from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.config import LoadedConfig, find_config, load_config, no_config, project_root
 from causeval.project.evals import without_strays
 from causeval.project.lock_file import OpenedLock
 from causeval.project.options import Options, PathName, as_list
 from causeval.prompts.gathering import Gatherer
-from causeval.suites.adapters import adapter_for, with_suite, without_suite
+from causeval.providers.analyst import Analyst
+from causeval.providers.roles import Models
+from causeval.suites.adapters import adapter_for, tool_of, with_suite, without_suite
 from causeval.suites.skills.finding import as_skills
 
 
@@ -37,12 +44,50 @@ class OldSide:
 
 
 @dataclass(frozen=True)
+class SinceCommit:
+    """A commit, compared with the project that is being verified."""
+
+    comparison: Comparison
+    old: OldSide
+    locked_keys: frozenset[str]
+    has_other_model: bool
+
+
+@dataclass(frozen=True)
 class _Evals:
     """Where a commit's evals are."""
 
     files: list[Path] = field(default_factory=list)
     suite: PathName | Sequence[PathName] | None = None
     """The value of the test tool's flag."""
+
+
+def since_commit(
+    ref: str, project: Project, snapshot: Snapshot, options: Options, analyst: Analyst | None
+) -> SinceCommit:
+    root = project.loaded.root
+    with open_history(options) as history:
+        commit = history.repository.commit(ref)
+        # The working tree's lock may already have forgotten a detector that was deleted since.
+        history.use_lock_of(commit)
+        if not history.lock.content and not options.settings_from:
+            history.lock = project.lock
+        is_found = not (options.prompt or project.config.prompt or options.skills)
+        found = [root / file.name for file in loadable([file.name for file in project.files], root)] if is_found else []
+        old, lock = history.old_side(commit, searched=found), history.lock.content
+        then = with_risks_accepted(history.snapshot(old.project, analyst, None, commit), project.config)
+    seen = project.watcher.first_pass if project.watcher else None
+    has_other_model = bool(
+        lock and seen and calls_another_model(lock.setup.watched_models, models_in(seen.calls), {}, {})
+    )
+    keys = frozenset(entry.key for entry in lock.rules) if lock else frozenset[str]()
+    return SinceCommit(Comparison(then, fingerprints_by(lock, project, snapshot)), old, keys, has_other_model)
+
+
+def with_risks_accepted(old: Snapshot, present: Config) -> Snapshot:
+    """The way to remove a protected rule on purpose is to accept its risk, though the new prompt lacks it."""
+    overrides = Overrides(accepted_risks=present.overrides.accepted_risks)
+    return replace(old, rules=apply_overrides(old.rules, overrides)[0])
 
 
 @contextmanager
@@ -58,8 +103,7 @@ class History:
         self._config = find_config(self._given)
         self._root = project_root(self._given)
         self._options = as_skills(options, self._present)
-        adapter = adapter_for(self._options)
-        self._adapter = adapter if adapter and adapter.reads_source else None
+        self._adapter = adapter_for(self._options)
         self._scratch = scratch
         self._exports: dict[str, Export] = {}
         self.lock = OpenedLock()
@@ -68,17 +112,30 @@ class History:
         self._no_prompt, self._no_evals = scratch / "no-prompt.md", scratch / "no-evals"
         write_text(self._no_prompt, "")
 
-    def use_lock_of(self, commit: Commit) -> None:
-        self.lock = lock_at(self._export(commit), self._options)
+    def use_lock_of(self, commit: Commit, branch: Commit | None = None) -> None:
+        self.lock = lock_at(self._export(commit), self._options, self._export(branch) if branch else None)
+
+    def snapshot(
+        self, project: Project, analyst: Analyst | None, models: Models | None, commit: Commit | None
+    ) -> Snapshot:
+        """With the lock's rules, links and fingerprints. The prompts are the commit's, or else the working tree's."""
+        root = self._root_in(self._export(commit)) if commit else self._root
+        snapshot = take_snapshot(project, analyst, None if self._options.prompt else root)
+        snapshot = with_locked_links(snapshot, project, models)
+        if not project.lock.content:
+            snapshot = fingerprints_by(None, project, snapshot)
+        return replace(snapshot, label=commit.label, commit=commit.sha) if commit else snapshot
 
     def base(self, commit: Commit, later: Commit | None) -> BaseCommit:
         return BaseCommit(self._given, self._export(commit), self._export(later) if later else None)
 
     def checkout(self, settings: LoadedConfig, needs_prompt: bool, needs_evals: bool) -> Project:
         """The working tree. When two commits are compared, it may lack what they have."""
-        prompts = _without_empty_folders(self._prompts(settings.config, self._root)) if needs_prompt else []
+        named = self._without_empty_folders(self._prompts(settings.config, self._root))
+        prompts = [*named, *self._locked_prompts(self._root)] if needs_prompt else []
         options = replace(self._options, prompt=prompts or [self._no_prompt])
-        return load_project(options if needs_evals else self._with_evals(options, _Evals()), settings, lock=self.lock)
+        options = options if needs_evals else self._with_evals(options, _Evals())
+        return load_project(options, settings, lock=self.lock, is_compared=True)
 
     def new_side(self, commit: Commit, base: BaseCommit, with_evals: bool) -> tuple[Project, BranchSettings]:
         """What cannot be read here is an error, as it would be in a checkout of the commit."""
@@ -93,15 +150,17 @@ class History:
             if with_evals and evals == _Evals() and self._options.fail_on == "threshold":
                 raise UsageError(f"{commit.label} has no eval file. A gate needs evals: check `evals`, or --evals.")
             loaded = replace(settings.judged_by, root=self._root_in(export))
-            return self._open(
-                loaded, _without_empty_folders(filter(None, map(export.prompt, prompts))), evals
-            ), settings
+            copies = self._without_empty_folders(filter(None, map(export.prompt, prompts)))
+            return self._open(loaded, [*copies, *self._locked_prompts(loaded.root)], evals, self.lock), settings
         except UsageError as error:
             raise UsageError(export.with_ref_paths(error), code=error.code) from None
 
-    def old_side(self, commit: Commit, later: Commit | None = None) -> OldSide:
-        """What cannot be read here is a warning: the change under review may be the one that mends it."""
-        export, notices = self._export(commit), []
+    def old_side(self, commit: Commit, later: Commit | None = None, searched: Sequence[Path] = ()) -> OldSide:
+        """What cannot be read here is a warning: the change under review may be the one that mends it.
+
+        `searched` takes the place of a search of the project's folder.
+        """
+        export, notices, lock = self._export(commit), [], replace(self.lock, of_branch=None)
 
         def unreadable(consequence: str, error: UsageError) -> None:
             notices.append(Notice(code="ref-unreadable", message=f"{consequence}: {export.with_ref_paths(error)}"))
@@ -116,19 +175,20 @@ class History:
         config = config or replace(self._present, root=self._root_in(export))
         settings, root = config.config, own[1] if own else self._root
 
-        prompts = []
-        for path in self._prompts(settings, root):
-            if (found := self._old_prompt(export, path, newer, notices)) and _without_empty_folders([found]):
+        prompts, named = [], self._prompts(settings, root)
+        for path in searched if searched and named == [self._root] else named:
+            if (found := self._old_prompt(export, path, newer, notices)) and self._without_empty_folders([found]):
                 try:
-                    self._open(config, [found], _Evals())
+                    self._open(config, [found], _Evals(), lock)
                     prompts.append(found)
                 except UsageError as error:
                     unreadable("The old prompt's rules count as new", error)
+        prompts += self._locked_prompts(config.root)
         try:
-            project = self._open(config, prompts, self._evals(export, settings, root))
+            project = self._open(config, prompts, self._evals(export, settings, root), lock)
         except UsageError as error:
             unreadable("The old evals were left out, so a deleted one goes unseen", error)
-            project = self._open(config, prompts, _Evals())
+            project = self._open(config, prompts, _Evals(), lock)
         is_read = all(notice.code != "ref-unreadable" for notice in notices)
         return OldSide(project, notices, is_read and (own is not None or self._config is None))
 
@@ -154,11 +214,32 @@ class History:
     def _prompts(self, settings: Config, root: Path) -> list[Path]:
         return (
             [Path(name) for name in as_list(self._options.prompt)]
-            or (self._adapter.find_prompts() if self._adapter else [])
+            or self._prompts_of_suite()
             or [root / name for name in settings.prompt]
             or [self._root / name for name in self._present.config.prompt]
             or [self._root]
         )
+
+    def _prompts_of_suite(self) -> list[Path]:
+        """A prompt that code builds is found by the lock, or by a search."""
+        try:
+            return self._adapter.prompts_without_running() if self._adapter else []
+        except UsageError as error:
+            if error.code != "prompt-is-built":
+                raise
+            return []
+
+    def _locked_prompts(self, root: Path) -> list[Path]:
+        names = (
+            []
+            if self._options.prompt or self._options.skills
+            else [name for lock in self.lock.all for name in lock.prompts]
+        )
+        return [root / file.name for file in loadable(names, root)]
+
+    def _without_empty_folders(self, paths: Iterable[Path]) -> list[Path]:
+        """One side of a comparison may have no prompt yet, or none any more."""
+        return [path for path in paths if not path.is_dir() or any(Gatherer(path, not self._adapter).search(path))]
 
     def _old_prompt(self, export: Export, path: Path, later: Export | None, notices: list[Notice]) -> Path | None:
         file, label = file_of(path), export.commit.label
@@ -174,37 +255,21 @@ class History:
         if self._adapter:
             patterns, folder = patterns_beside(self._adapter, self._options, settings, root)
             beside = [path for pattern in patterns for path in export.eval_files(pattern, folder)]
-            suite = self._adapter.at_commit(export.place, self._root, root)
+            suite = getattr(self._options, tool_of(self._options) or "")
+            if self._adapter.reads_source:
+                suite = self._adapter.at_commit(export.place, self._root, root)
             return _Evals(beside, suite) if suite is not None else _Evals()
         patterns, folder = (as_list(self._options.evals), Path()) if self._options.evals else (settings.evals, root)
         files = [path for pattern in patterns for path in export.eval_files(pattern, folder)]
         is_named = self._options.evals or "evals" in settings.model_fields_set
         return _Evals(files if is_named else without_strays(files)[0])
 
-    def _open(self, config: LoadedConfig, prompts: Sequence[Path], evals: _Evals) -> Project:
+    def _open(self, config: LoadedConfig, prompts: Sequence[Path], evals: _Evals, lock: OpenedLock) -> Project:
         options = replace(self._options, prompt=prompts or [self._no_prompt])
-        return replace(load_project(self._with_evals(options, evals), config, lock=self.lock), warnings=())
+        return replace(load_project(self._with_evals(options, evals), config, lock=lock, is_compared=True), warnings=())
 
     def _with_evals(self, options: Options, evals: _Evals) -> Options:
         options, files = replace(options, fail_on=None), as_list(evals.files or [self._no_evals])
         if evals.suite is None:
             return replace(without_suite(options), evals=files)
         return replace(with_suite(options, evals.suite), evals=None if options.skills else files)
-
-
-def _without_empty_folders(paths: Iterable[Path]) -> list[Path]:
-    """One side of a comparison may have no prompt yet, or none any more."""
-    return [path for path in paths if not path.is_dir() or any(Gatherer(path).search(path))]
-
-
-def as_revision(project: Project, found: Snapshot, commit: Commit | None) -> Revision:
-    return Revision(
-        label=commit.label if commit else "working tree",
-        rules=found.rules,
-        evals={case.id: case.model_dump(mode="json", exclude_defaults=True) for case in project.suite.evals},
-        links=found.links,
-        mapping_confidence=project.config.thresholds.mapping_confidence,
-        commit=commit.sha if commit else None,
-        trusts_guesses=project.config.thresholds.trust_guessed_links,
-        detectors=found.detectors,
-    )

@@ -8,13 +8,11 @@ from typing import Any, ParamSpec, Protocol, cast
 from causeval import redact
 from causeval.changes import loosening
 from causeval.changes.base_settings import refusal
-from causeval.changes.compare import compare, failed_gates, rejudge
-from causeval.changes.history import as_revision, open_history
-from causeval.changes.lock.links import with_locked_links
-from causeval.changes.markdown import changes_markdown
+from causeval.changes.comparison import Comparison
 from causeval.changes.matching import match_rules
-from causeval.changes.revision import Revision
+from causeval.changes.protection import failed_gates, find_changes, rejudge
 from causeval.changes.settings import models_only_in
+from causeval.changes.stored import snapshot_of_report
 from causeval.errors import UsageError
 from causeval.files import shown, write_text
 from causeval.model.base import Notice
@@ -22,14 +20,16 @@ from causeval.model.changes import Changes
 from causeval.model.report import Report
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.snapshot import Snapshot
-from causeval.pipeline.project import Project, open_models
-from causeval.pipeline.snapshots import take_snapshot
+from causeval.pipeline.past.defaults import with_defaults
+from causeval.pipeline.past.history import open_history, with_risks_accepted
+from causeval.pipeline.project import open_models
 from causeval.pipeline.store import Store, read_report
 from causeval.project.config import project_root
 from causeval.project.dot_env import remember_secrets
 from causeval.project.keywords import explaining_file_errors, from_keywords
 from causeval.project.lock_file import LOCK_NAME, open_lock
 from causeval.project.options import Options, PathName
+from causeval.reports.changes.markdown import changes_markdown
 from causeval.reports.coverage import exit_code
 
 Side = Report | PathName
@@ -66,7 +66,9 @@ def compare_sides(before: Side, after: Side | None, options: Options) -> Changes
     elif _is_report(before) or (after is not None and _is_report(after)):
         raise UsageError("A report can only be compared with another report. Name two reports, or one or two git refs.")
     else:
-        changes, incomplete = _between_refs(*_refs(str(before), None if after is None else str(after)), options)
+        changes, incomplete = _between_refs(
+            *_refs(str(before), None if after is None else str(after)), with_defaults(options, finds_prompts=False)
+        )
     failed = failed_gates(changes) if options.fail_on == "threshold" else []
     outcome = {"failedGates": failed, "exitCode": exit_code(failed, incomplete, options.fail_on)}
     changes = Changes.model_validate(redact.redact_data(changes.model_dump() | outcome))
@@ -109,11 +111,15 @@ def _between_reports(before: Side, after: Side, options: Options) -> tuple[Chang
     new = replace(
         own,
         rules=[
-            rule.model_copy(update={"accepted_risk": each.accepted_risk})
-            for rule, each in zip(judged, own.rules, strict=True)
+            rule.model_copy(update={"accepted_risk": strict.accepted_risk})
+            for rule, strict in zip(judged, own.rules, strict=True)
         ],
-        mapping_confidence=max(old.mapping_confidence, own.mapping_confidence),
-        trusts_guesses=old.trusts_guesses and own.trusts_guesses,
+        thresholds=own.thresholds.model_copy(
+            update={
+                "mapping_confidence": max(old.thresholds.mapping_confidence, own.thresholds.mapping_confidence),
+                "trust_guessed_links": old.thresholds.trust_guessed_links and own.thresholds.trust_guessed_links,
+            }
+        ),
     )
     notices = [
         Notice(
@@ -125,15 +131,15 @@ def _between_reports(before: Side, after: Side, options: Options) -> tuple[Chang
     ]
     # A gate must not pass on the strength of an outage.
     incomplete = options.fail_on == "threshold" and any(result.undecided for result in new.results.values())
-    return compare(old, new).model_copy(update={"warnings": notices, "loosened": loosened}), incomplete
+    return find_changes(Comparison(old, new)).model_copy(update={"warnings": notices, "loosened": loosened}), incomplete
 
 
-def _stored(side: Side, role: str) -> tuple[Report, Revision]:
+def _stored(side: Side, role: str) -> tuple[Report, Snapshot]:
     report, label = (side, role) if isinstance(side, Report) else (read_report(Path(side)), shown(Path(side)))
-    return report, Revision.of_report(report, label)
+    return report, snapshot_of_report(report, label)
 
 
-def _with_overrides_of(old: Revision, rules: Sequence[Rule]) -> list[Rule]:
+def _with_overrides_of(old: Snapshot, rules: Sequence[Rule]) -> list[Rule]:
     """A report holds no config, so what the old one did shows only in the rules that both reports have."""
     matching = match_rules(old.rules, rules)
     origins = {new.id: earlier for earlier, new in matching.pairs}
@@ -156,7 +162,7 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
         repository = history.repository
         old_commit, new_commit = repository.commit(before), None if after is None else repository.commit(after)
         base = history.base(repository.commit(options.settings_from or before), new_commit)
-        history.use_lock_of(base.commit)
+        history.use_lock_of(base.commit, new_commit)
         is_gate = options.fail_on == "threshold" or options.settings_from
         if not (history.lock.content or is_gate or options.lock is False):
             # With no gate to pass, a lock that is newer than the base will do.
@@ -170,7 +176,8 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
             new = new if evals_commit else replace(checkout, files=new.files)
         old = history.old_side(old_commit, new_commit)
 
-        if not any(file.text for file in (*new.files, *old.project.files)) and history.searches(settings.judged_by):
+        has_prompt = history.lock.all or any(file.text for file in (*new.files, *old.project.files))
+        if not has_prompt and history.searches(settings.judged_by):
             raise UsageError("No prompt was found at either ref. Pass --prompt FILE, or set `prompt` in causeval.yaml.")
 
         refusals = [*present.notices, *settings.notices]
@@ -184,14 +191,10 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
         if analyst and not options.no_cache:
             checkout.store.prepare()
 
-        def surveyed(project: Project) -> Snapshot:
-            return with_locked_links(take_snapshot(project, analyst), project, models)
-
-        found = surveyed(new)
-        now = as_revision(new, found, new_commit)
-        then = as_revision(old.project, surveyed(old.project), old_commit)
-        mixed = replace(new, files=old.project.files)
-        rejudged = as_revision(mixed, surveyed(mixed), old_commit)
+        now = history.snapshot(new, analyst, models, new_commit)
+        then = with_risks_accepted(history.snapshot(old.project, analyst, models, old_commit), new.config)
+        mixed = replace(new, files=old.project.files, lock=replace(new.lock, of_branch=None))
+        rejudged = history.snapshot(mixed, analyst, models, old_commit)
         loosened = settings.loosened(new.files, analyst, then.rules)
 
     finder = RuleFinder(now.rules)
@@ -202,7 +205,7 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
         *history.lock.warnings,
         *new.warnings,
         *(models.notices if models else []),
-        *found.warnings,
+        *now.warnings,
     ]
     notices += analyst.notices if analyst else []
     details = {
@@ -210,5 +213,5 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
         "loosened": loosened,
         "warnings": list(dict.fromkeys(notices)),
     }
-    changes = compare(then, now, rejudge(rejudged, now, declared))
+    changes = find_changes(Comparison(then, now), rejudge(rejudged, now, declared))
     return changes.model_copy(update=details), bool(analyst and analyst.fatal)

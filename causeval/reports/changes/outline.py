@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from causeval.model.changes import NO_LINK, Changes, WeakenedEval, Words
 from causeval.model.rules import Rule
 from causeval.reports.coverage import percent
-from causeval.reports.wording import ADVICE, count
+from causeval.reports.wording import count
+from causeval.text import first_few
 
 LOOSENED = "Config changes that loosen a gate"
+_MEASURE = "run `causeval verify` on this branch and commit causeval.lock (`--lock` creates it)"
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Entry:
     words: list[Words]
     notes: list[str]
     place: str
+    is_removed: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,25 +29,27 @@ class Section:
     colour: str
     entries: list[Entry]
     is_gap: bool = False
-    is_removed: bool = False
 
 
 def sections(changes: Changes) -> list[Section]:
-    reworded = {each.after.id: each.words for each in changes.changed}
+    reworded = {change.after.id: change.words for change in changes.changed}
     gaps = {rule.id for rule in changes.new_uncovered + changes.newly_unprotected + changes.unproven}
     unproven = {rule.id for rule in changes.unproven}
+    protected = {removal.rule.id: removal.detected_by for removal in changes.protected_removals}
     one_file = len({rule.source.file for rule in _present(changes)}) <= 1
 
     def entry(rule: Rule, is_removed: bool = False) -> Entry:
         words = [Words(kind="kept", text=rule.statement)]
         place = f"line {rule.source.line_start}" if one_file else f"{rule.source.file}:{rule.source.line_start}"
+        accepted = rule.accepted_risk and f"Accepted risk: {rule.accepted_risk}"
         if is_removed:
-            return Entry(rule, words, [], f"was {place}")
+            detectors = first_few(protected.get(rule.id, ()))
+            tests = detectors and f"{detectors} protected it, and will fail if it still runs."
+            return Entry(rule, words, list(filter(None, (tests, accepted))), f"was {place}", is_removed=True)
         note = changes.notes.get(rule.id, "")
         # The title of a section of gaps already says that there is no link.
         note = note.removeprefix(NO_LINK).strip() if rule.id in gaps else note
-        notes = (note, rule.accepted_risk and f"Accepted risk: {rule.accepted_risk}")
-        return Entry(rule, reworded.get(rule.id, words), list(filter(None, notes)), place)
+        return Entry(rule, reworded.get(rule.id, words), list(filter(None, (note, accepted))), place)
 
     def rest(rules: Iterable[Rule]) -> list[Entry]:
         return [entry(rule) for rule in rules if rule.id not in gaps]
@@ -52,20 +57,22 @@ def sections(changes: Changes) -> list[Section]:
     risky = [entry(rule) for rule in changes.new_uncovered if rule.is_high_risk and rule.id not in unproven]
     others = [entry(rule) for rule in changes.new_uncovered if not rule.is_high_risk]
     guessed = [entry(rule) for rule in changes.unproven]
+    removed = [entry(rule, is_removed=True) for rule in changes.removed]
     found = [
         Section("New high-risk rules that no eval protects", "x", "red", risky, is_gap=True),
         Section("Lost protection", "!", "red", list(map(entry, changes.newly_unprotected)), is_gap=True),
+        Section("Protected rules that were removed", "-", "red", [one for one in removed if one.rule.id in protected]),
         Section("Rules that are unproven", "?", "yellow", guessed, is_gap=True),
         Section("Other new rules that no eval protects", "x", "yellow", others, is_gap=True),
-        Section("Changed", "~", "cyan", rest(each.after for each in changes.changed)),
+        Section("Changed", "~", "cyan", rest(change.after for change in changes.changed)),
         Section("Added", "+", "green", rest(changes.added)),
-        Section("Removed", "-", "magenta", [entry(rule, True) for rule in changes.removed], is_removed=True),
+        Section("Removed", "-", "magenta", [one for one in removed if one.rule.id not in protected]),
     ]
     return [section for section in found if section.entries]
 
 
 def _present(changes: Changes) -> list[Rule]:
-    reworded = (each.after for each in changes.changed)
+    reworded = (change.after for change in changes.changed)
     return [*changes.added, *changes.newly_unprotected, *reworded, *changes.unproven] or changes.removed
 
 
@@ -101,21 +108,32 @@ def weakening(case: WeakenedEval) -> str:
     return f"lost {', '.join(case.lost_assertions)}"
 
 
+def nothing_happened(changes: Changes) -> str:
+    if changes.has_evidence:
+        return "No rule changed, and none lost protection."
+    return "No rule changed, and none lost its link. Without a lock, a test that became weaker goes unseen."
+
+
 def next_steps(changes: Changes) -> list[str]:
     steps = []
     if any(rule not in changes.unproven for rule in changes.new_uncovered):
-        steps.append(f"For each new rule: {ADVICE['uncovered']}")
-    if changes.unproven:
         steps.append(
-            "For each unproven rule: Name it in the `covers` of an eval that tests it, "
-            "or link the two under `overrides.mappings`. `causeval verify` measures a stale link again."
+            f"For each new rule: Write a test that fails without it. Then {_MEASURE}, "
+            "or link the two under `overrides.mappings`."
         )
+    if changes.unproven:
+        steps.append(f"For each unproven rule: To prove it, {_MEASURE}.")
     if changes.newly_unprotected:
         steps.append(
-            "For each lost protection: Restore the eval or update its `covers`. "
+            f"For each lost protection: Restore the test, or write another and {_MEASURE}. "
             "If the loss is meant, give the reason under `overrides.acceptedRisks`."
         )
-    if any(each.key != "overrides.acceptedRisks" for each in changes.loosened):
+    if any(not removal.rule.accepted_risk for removal in changes.protected_removals):
+        steps.append(
+            "For each protected rule that was removed: Put it back. "
+            "If the removal is meant, quote the rule under `overrides.acceptedRisks` with the reason."
+        )
+    if any(setting.key != "overrides.acceptedRisks" for setting in changes.loosened):
         steps.append("For each loosened setting: Check that it is meant. Once merged, it judges every later change.")
     return steps
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from causeval.changes import outline
 from causeval.errors import ExitCode
 from causeval.model.changes import Changes, Words
+from causeval.reports.changes import outline
 from causeval.reports.screen import Piece, Screen
 
 
@@ -24,7 +24,7 @@ def print_changes(screen: Screen, changes: Changes) -> None:
     for case in changes.weakened_evals:
         screen.line((f"! {case.id}", "yellow"), f": {outline.weakening(case)}", indent=2, hang=2)
     if not sections:
-        screen.heading("No rule changed, and none lost protection.")
+        screen.heading(outline.nothing_happened(changes))
     screen.warnings(changes.warnings)
     screen.heading((outline.tally(changes), "bold"))
     for line in outline.figures(changes):
@@ -41,7 +41,9 @@ def print_failures(screen: Screen, changes: Changes) -> None:
     for reason in changes.failed_gates:
         screen.line(("Gate failed: ", "bold red"), reason)
     if changes.exit_code == ExitCode.INCOMPLETE:
-        reasons = [each.message for each in changes.warnings if each.code in ("analysis-failed", "report-incomplete")]
+        reasons = [
+            notice.message for notice in changes.warnings if notice.code in ("analysis-failed", "report-incomplete")
+        ]
         screen.line(("Incomplete: ", "bold blue"), " ".join(reasons))
 
 

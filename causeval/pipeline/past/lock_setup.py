@@ -1,9 +1,9 @@
 """Tell the lock's own suite and model from another. Nothing here may differ between two machines."""
 
 import re
-from pathlib import PurePath
 
-from causeval.files import digest
+from causeval.changes.fingerprints.requests import portable_model
+from causeval.files import short_digest
 from causeval.model.config import ProviderConfig
 from causeval.model.lock import Setup
 from causeval.pipeline.project import Project
@@ -12,14 +12,13 @@ from causeval.providers.roles import Models
 from causeval.redact import redact
 from causeval.suites.adapters import TOOLS, runner_flag
 
+READ_FROM_SOURCE = ("pytest", "vitest", "jest")
+"""The flags whose value names tests, and is no command."""
+
 # An address or a key says how a model is reached, and these say what it answers.
 _SHAPES_ANSWERS = {"type", "model", "temperature", "seed", "max_tokens", "extra_body"}
 _QUOTED_PATH = re.compile(r"""(['"])(?:[A-Za-z]:)?/[^'"]*/([^'"/]*)\1""")
 _LEADING_FOLDERS = re.compile(r"(?<![^\s=])(?:(?:[A-Za-z]:)?/\S*/(?=\S)|\./)")
-
-
-def short_hash(*values: object) -> str:
-    return digest(*values)[:12]
 
 
 def setup_of(project: Project, models: Models, options: Options) -> Setup:
@@ -27,24 +26,22 @@ def setup_of(project: Project, models: Models, options: Options) -> Setup:
     options = adapter.options if adapter else options
     names = ["runner", "evals", "sent", *(name for tool in TOOLS for name in (tool.option, *tool.choices))]
     given = {name: _portable(value) for name in names if (value := getattr(options, name))}
-    setup = Setup(suite=(runner_flag(options) or "native").removeprefix("--"), suite_hash=short_hash(given))
+    suite = (runner_flag(options) or "native").removeprefix("--")
+    argument = (
+        redact(getattr(options, suite)).replace(f"{project.loaded.root}/", "") if suite in READ_FROM_SOURCE else None
+    )
+    setup = Setup(suite=suite, suite_hash=short_digest(given), argument=argument)
     if adapter and (configured := adapter.configured_models()):
-        return setup.model_copy(update={"model_hash": short_hash(configured)})
+        return setup.model_copy(update={"model_hash": short_digest(configured)})
     if not project.calls_model:
         return setup
     tested, judge = models.settings("provider"), project.config.judge
-    model_hash = short_hash(_shape(tested), _shape(judge), project.config.causal.candidate_temperature)
+    model_hash = short_digest(_shape(tested), _shape(judge), project.config.causal.candidate_temperature)
     return setup.model_copy(update={"model": model_name(tested), "model_hash": model_hash})
 
 
 def model_name(settings: ProviderConfig | None) -> str | None:
     return portable_model(settings.model) if settings and settings.model else None
-
-
-def portable_model(name: str) -> str:
-    """A model that is a file goes by the file's name."""
-    path = PurePath(name)
-    return redact(path.name if path.is_absolute() else name)
 
 
 def difference(locked: Setup, present: Setup) -> str | None:

@@ -1,0 +1,53 @@
+"""A source file as a list of top-level parts, so that a test need not depend on all of it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from causeval.model.prompt import Span
+
+
+@dataclass(frozen=True)
+class Part:
+    """A definition, or a statement that runs when the module is loaded."""
+
+    span: Span
+    name: str | None = None
+    """The part matters only to code that mentions this name. With None it always matters."""
+    is_test: bool = False
+    is_constant: bool = False
+    """A library may read a module's constants by itself, so only those of a test file go by their name."""
+    imported: str = ""
+    """For one name of an import statement, what it stands for. It is hashed in place of the statement."""
+
+
+@dataclass(frozen=True)
+class Module:
+    parts: Sequence[Part]
+    imports: Sequence[str] = ()
+    """Paths without a suffix. A relative one starts with a dot."""
+    maybe_modules: Mapping[str, str] = field(default_factory=dict)
+    """The imported names that may stand for a whole module, each with the name that the module's file would have."""
+    cases: Sequence[Span] = ()
+    """In JavaScript, the calls that declare a test or a group of tests."""
+
+
+_LOOKS_UP_NAMES = re.compile(
+    r"""\bgetattr\([^,]+,\s*(?!["']\w+["']\s*[,)])\S|(?<![\w.])(?:globals|vars|dir|eval|exec)\("""
+    r"|\b(?:getmembers|__dict__|sys\.modules|import\.meta\.glob)\b"
+)
+_LOADS_MODULES = re.compile(
+    r"\b(?:import_module|__import__|spec_from_file_location|runpy|pkgutil|entry_points|pytest_plugins|importorskip)\b"
+    r"""|\bimport\.meta\.glob\b|\b(?:import|require)\(\s*(?!["'][^"']*["']\s*\))"""
+)
+
+
+def loads_any_module(code: str) -> bool:
+    """Whether it may load a module that no import statement names."""
+    return bool(_LOADS_MODULES.search(code))
+
+
+def may_use_any_name(code: str, whole_modules: frozenset[str]) -> bool:
+    """Whether it may call a function without spelling out its name, or hands a whole module to code that could."""
+    bare_words = re.findall(r"""(?<![\w."'/])\w+\b(?![."'/])""", code) if whole_modules else ()
+    return bool(_LOOKS_UP_NAMES.search(code)) or loads_any_module(code) or not whole_modules.isdisjoint(bare_words)

@@ -1,0 +1,136 @@
+"""Split a Python file into parts, and tell whether one of its tests is skipped."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate
+
+from causeval.changes.fingerprints.modules import Module, Part
+from causeval.model.prompt import Span
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+# Python and pytest call these, and no code of the project need name them.
+_CALLED_BY_TOOLS = re.compile(r"__\w+__|pytest_?\w+|(?:setup|teardown)(?:_\w+)?|(?:setUp|tearDown)\w*")
+# Any other decorator may register its function somewhere, as an agent's @tool does.
+_INERT_DECORATOR = re.compile(r"(?:[\w.]*\.)?(?:mark\.[\w.]+|fixture|lru_cache|cache|(?:async)?contextmanager)")
+_SKIPS = re.compile(r"(?:[\w.]*\.)?(?:skip|xfail|expectedFailure)")
+_SKIPS_IF = re.compile(r"(?:[\w.]*\.)?skip[iI]f")
+
+
+@lru_cache(maxsize=64)
+def _tree(source: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def read_module(source: str) -> Module | None:
+    """None if the syntax is broken, or newer than this Python's."""
+    tree = _tree(source)
+    if tree is None:
+        return None
+    line_starts = [0, *accumulate(map(len, re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", source)))]
+
+    def span_of(node: ast.stmt) -> Span:
+        first = min(line.lineno for line in (node, *getattr(node, "decorator_list", ())))
+        return Span(line_starts[first - 1], line_starts[node.end_lineno or first])
+
+    def parts_of(node: ast.stmt) -> Iterator[Part]:
+        span = span_of(node)
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from _import_parts(node, span)
+        elif isinstance(node, _Function):
+            is_test = node.name.startswith("test")
+            yield Part(span, node.name if is_test or _runs_only_by_name(node) else None, is_test)
+        elif isinstance(node, ast.ClassDef) and _holds_tests(node):
+            yield Part(Span(span.start, span_of(node.body[0]).start), node.name, is_test=True)
+            for member in node.body:
+                name = member.name if isinstance(member, _Function) and member.name.startswith("test") else node.name
+                yield Part(span_of(member), name, is_test=True)
+        else:
+            constant = _constant_name(node)
+            yield Part(span, constant, is_constant=constant is not None)
+
+    statements = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    return Module(
+        [part for node in tree.body for part in parts_of(node)],
+        [path for node in statements for path in _imported_paths(node)],
+        {alias.asname or alias.name: alias.name.rpartition(".")[2] for node in statements for alias in node.names},
+    )
+
+
+def _import_parts(node: ast.Import | ast.ImportFrom, span: Span) -> Iterator[Part]:
+    origin = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else ""
+    for alias in node.names:
+        # These forms bind no name that says whether they matter.
+        always = alias.name == "*" or origin == "__future__" or ("." in alias.name and not alias.asname)
+        name = None if always else alias.asname or alias.name
+        yield Part(span, name, imported=f"{origin} {alias.name} {alias.asname or ''}")
+
+
+def _imported_paths(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
+    """Importing a module loads the packages above it too."""
+    start, above = "", list[str]()
+    if isinstance(node, ast.ImportFrom):
+        start = "./" + "../" * (node.level - 1) if node.level else ""
+        above = node.module.split(".") if node.module else []
+        yield from [start + "__init__"] if start else []
+    for alias in node.names:
+        steps = [*above, *alias.name.split(".")]
+        yield from (start + "/".join(steps[:depth]) for depth in range(1, len(steps) + 1))
+
+
+def _runs_only_by_name(function: _Function) -> bool:
+    decorators = function.decorator_list
+    # A fixture with `autouse` or another `name` runs without being named.
+    keywords = {keyword.arg for call in decorators if isinstance(call, ast.Call) for keyword in call.keywords}
+    is_inert = all(_INERT_DECORATOR.fullmatch(_callee(decorator)) for decorator in decorators)
+    return is_inert and keywords.isdisjoint({"autouse", "name"}) and not _CALLED_BY_TOOLS.fullmatch(function.name)
+
+
+def _holds_tests(node: ast.ClassDef) -> bool:
+    return node.name.startswith("Test") or any(_callee(base).endswith("TestCase") for base in node.bases)
+
+
+def _constant_name(node: ast.stmt) -> str | None:
+    if not (isinstance(node, ast.Assign) and len(node.targets) == 1 and isinstance(node.targets[0], ast.Name)):
+        return None
+    has_call = any(isinstance(inner, ast.Call) for inner in ast.walk(node.value))
+    return None if has_call or _CALLED_BY_TOOLS.fullmatch(node.targets[0].id) else node.targets[0].id
+
+
+def _callee(node: ast.expr) -> str:
+    return ast.unparse(node.func if isinstance(node, ast.Call) else node)
+
+
+def is_skipped(source: str, names: Sequence[str]) -> bool:
+    """`names` leads to the test: its classes, then its function. A skip that has a condition does not count."""
+    tree = _tree(source)
+    return tree is not None and _skips(tree.body, names)
+
+
+def _skips(body: Sequence[ast.stmt], names: Sequence[str]) -> bool:
+    marks: list[ast.expr] = []
+    for node in body:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            marks.append(node.value)
+        elif isinstance(node, ast.Assign) and "pytestmark" in map(ast.unparse, node.targets):
+            marks += getattr(node.value, "elts", [node.value])
+        elif isinstance(node, _Function | ast.ClassDef) and list(names[:1]) == [node.name]:
+            marks += node.decorator_list
+            if _skips(node.body, names[1:]):
+                return True
+    return any(map(_is_skip, marks))
+
+
+def _is_skip(node: ast.expr) -> bool:
+    """An expected failure cannot fail the suite either."""
+    callee, arguments = _callee(node), getattr(node, "args", [])
+    if _SKIPS_IF.fullmatch(callee) or (callee.endswith("mark.xfail") and arguments):
+        return any(isinstance(condition, ast.Constant) and condition.value is True for condition in arguments[:1])
+    is_of_test_tool = callee.startswith(("pytest.", "unittest.", "mark.")) or "." not in callee
+    return callee == "self.skipTest" or (is_of_test_tool and bool(_SKIPS.fullmatch(callee)))

@@ -1,0 +1,42 @@
+"""Which suite and which prompts `scan` and `diff` read when none is named, as in a pre-commit hook."""
+
+import shlex
+from dataclasses import replace
+from typing import Any
+
+from causeval.model.lock import Lock
+from causeval.pipeline.past.fingerprints import loadable
+from causeval.pipeline.past.lock_setup import READ_FROM_SOURCE
+from causeval.project.config import LoadedConfig, load_config, no_config
+from causeval.project.evals import find_eval_files, without_strays
+from causeval.project.lock_file import LOCK_NAME, open_lock
+from causeval.project.options import Options
+from causeval.prompts.gathering import Gatherer
+from causeval.suites.adapters import runner_flag, tool_of
+from causeval.suites.detecting.suites import find_suites
+
+
+def with_defaults(options: Options, finds_prompts: bool = True) -> Options:
+    """The lock's suite and prompts. Failing those, a gate takes what it finds, since it cannot do without."""
+    loaded = load_config(options.config_path, trusted=no_config())
+    lock = open_lock(None if options.lock is False else loaded.root / LOCK_NAME).content
+    if not (options.evals or runner_flag(options) or tool_of(options) or "evals" in loaded.config.model_fields_set):
+        options = replace(options, **_suite(options, loaded, lock))
+    if not finds_prompts or options.prompt or loaded.config.prompt or tool_of(options) not in READ_FROM_SOURCE:
+        return options
+    prompts = [loaded.root / file.name for file in loadable(list(lock.prompts), loaded.root)] if lock else []
+    # The search finds a prompt that is newer than the lock.
+    if options.fail_on == "threshold" and any(Gatherer(loaded.root, searches_agent_files=False).search(loaded.root)):
+        prompts.append(loaded.root)
+    return replace(options, prompt=prompts or None)
+
+
+def _suite(options: Options, loaded: LoadedConfig, lock: Lock | None) -> dict[str, Any]:
+    if lock and lock.setup.suite in READ_FROM_SOURCE and lock.setup.argument is not None:
+        return {lock.setup.suite: lock.setup.argument}
+    has_eval_files = without_strays(find_eval_files(loaded.config.evals, loaded.root))[0]
+    # A suite's arguments start from the project's folder, and those that are found start from the current one.
+    if options.fail_on != "threshold" or has_eval_files or not loaded.root.samefile("."):
+        return {}
+    flags = (shlex.split(suite.flags) for suite in find_suites(loaded.root))
+    return next(({flag[2:]: value} for flag, value in flags if flag[2:] in READ_FROM_SOURCE), {})

@@ -1,0 +1,1 @@
+"""Render what a change did to the rules and to their protection."""
