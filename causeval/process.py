@@ -5,11 +5,11 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Protocol
 
 import psutil
 
@@ -21,10 +21,23 @@ MAX_OUTPUT_BYTES = 5 * MEGABYTE
 COMMAND_NOT_FOUND = (126, 127, 9009)
 _POLL_SECONDS = 0.05
 
-_running: set["subprocess.Popen[bytes]"] = set()
+_running: set["Child"] = set()
 _left_running: dict[int, "Background"] = {}
 _lock = threading.Lock()
 _exiting = threading.Event()
+
+
+class Child(Protocol):
+    """A process that leads a session of its own."""
+
+    pid: int
+    returncode: Any
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+    def kill(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -66,15 +79,21 @@ def run(
     stdin: str,
     timeout: float,
     background: Background | None = None,
+    fork: Callable[[IO[bytes], IO[bytes], IO[bytes]], Child | None] | None = None,
 ) -> Finished:
-    """Text goes through the shell. Files stand in for pipes, so a child that outlives it cannot block us."""
+    """Text goes through the shell. Files stand in for pipes, so a child that outlives it cannot block us.
+
+    `fork` takes the three standard streams, and may give a process that stands in for the command.
+    """
     with ExitStack() as stack:
         given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
         given.write(stdin.encode())
         given.seek(0)
         # Neither a signal nor `end_all` may come between the start of a process and the note that it must be ended.
         with signals.postponed(), _lock:
-            process = _start(command, cwd, env, given, out, err)
+            if _exiting.is_set():
+                raise Fault("stopped", "the run was stopped", fatal=True)
+            process = (fork(given, out, err) if fork else None) or _start(command, cwd, env, given, out, err)
             _running.add(process)
             stack.callback(_end_unless_adopted, process)
         try:
@@ -90,9 +109,7 @@ def run(
 
 def _start(
     command: str | Sequence[str], cwd: Path, env: Mapping[str, str], given: IO[bytes], out: IO[bytes], err: IO[bytes]
-) -> "subprocess.Popen[bytes]":
-    if _exiting.is_set():
-        raise Fault("stopped", "the run was stopped", fatal=True)
+) -> Child:
     try:
         return subprocess.Popen(
             command,
@@ -108,7 +125,7 @@ def _start(
         raise Fault("runner-exit", f"it could not be started: {error.strerror}", fatal=True) from None
 
 
-def _end_unless_adopted(process: "subprocess.Popen[bytes]") -> None:
+def _end_unless_adopted(process: Child) -> None:
     if process.pid not in _left_running:
         _end_tree(process)
     with _lock:
@@ -131,7 +148,7 @@ def end_all() -> None:
         background.close()
 
 
-def _wait(process: "subprocess.Popen[bytes]", timeout: float, *outputs: IO[bytes]) -> None:
+def _wait(process: Child, timeout: float, *outputs: IO[bytes]) -> None:
     deadline = time.monotonic() + timeout
     while True:
         with suppress(subprocess.TimeoutExpired):
@@ -145,7 +162,7 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float, *outputs: IO[bytes
             raise CutShort("timeout", f"it timed out after {timeout:g} s")
 
 
-def _end_tree(process: "subprocess.Popen[bytes]") -> None:
+def _end_tree(process: Child) -> None:
     # Walking the tree finds children that left the group; the group finds orphans.
     if process.poll() is None:
         with suppress(psutil.Error):

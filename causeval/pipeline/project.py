@@ -80,7 +80,10 @@ class Project:
     def for_adapter(self) -> ProjectUnderTest:
         config = self.config
         timeout_ms = config.runner_timeout_ms if "runner_timeout_ms" in config.model_fields_set else None
-        return ProjectUnderTest(self.loaded.root, self.texts, timeout_ms, config.suite, self.lock.evals, self.watcher)
+        project = ProjectUnderTest(
+            self.loaded.root, self.texts, timeout_ms, config.suite, self.lock.evals, self.watcher
+        )
+        return replace(project, starts_cold=bool(self.adapter and self.adapter.options.cold))
 
 
 def load_project(

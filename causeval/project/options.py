@@ -165,6 +165,9 @@ class Options:
         int | None,
         Flag((*_RUN_EVALS, "generate"), "Calls at a time. Default: 8, or 1 for a test suite.", "N", short="-j"),
     ] = None
+    cold: Annotated[
+        bool, Flag((*_RUN_EVALS, "generate"), "Start the test tool anew for each run.", is_carried_over=True)
+    ] = False
     record: Annotated[
         PathName | None,
         Flag((*_RUN_EVALS, "generate"), "Add the model's replies to FILE, for the fixture provider.", "FILE"),

@@ -66,6 +66,14 @@ class Destination:
         raise TypeError("A destination holds a key, so it must stay in memory.")
 
 
+@dataclass(frozen=True, repr=False)
+class Response:
+    """A provider's successful response as it came, with which the same request can be answered again."""
+
+    headers: tuple[tuple[str, str], ...]
+    content: bytes
+
+
 @dataclass(frozen=True)
 class Call:
     """One request, and how it ended. Each retry of an SDK is a call of its own, with an equal request."""
@@ -86,6 +94,7 @@ class Call:
     seconds: float = 0.0
     destination: Destination | None = field(default=None, repr=False, compare=False)
     """Kept only for a watch that is `replayable`."""
+    response: Response | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from causeval.redact import excerpt, redact
 from causeval.relay import paths
 from causeval.relay.calls import Caller
 from causeval.relay.injected import HOOKS, with_hooks
+from causeval.scratch import ScratchFolder
 
 ACTIONS = {
     "request": "send",
@@ -145,7 +146,7 @@ class Fence:
         self.first_pass = Footprint()
         self.allowed = [name for target in allowed for name in _names_of(target)]
         self._has_allowance = bool(allowed)
-        self._shared: tempfile.TemporaryDirectory[str] | None = None
+        self._shared: ScratchFolder | None = None
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, object]:
@@ -174,7 +175,7 @@ class Fence:
             "allowed": self.allowed,
             "busyPorts": _busy_ports() if needs_ports else None,
         }
-        with tempfile.TemporaryDirectory(dir=shared.name, ignore_cleanup_errors=True) as folder:
+        with tempfile.TemporaryDirectory(dir=shared.path, ignore_cleanup_errors=True) as folder:
             run = FencedRun(Path(folder), settings)
             try:
                 yield run
@@ -187,16 +188,16 @@ class Fence:
 
     def close(self) -> None:
         if self._shared:
-            self._shared.cleanup()
+            self._shared.remove()
             self._shared = None
 
 
-def _make_shared_folder() -> "tempfile.TemporaryDirectory[str]":
+def _make_shared_folder() -> ScratchFolder:
     """It holds the Python hook, so that it is compiled once, and the runs' temporary folder."""
-    shared = tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True)
-    shutil.copytree(HOOKS / "causeval_hook", Path(shared.name, "causeval_hook"))
+    shared = ScratchFolder()
+    shutil.copytree(HOOKS / "causeval_hook", shared.path / "causeval_hook")
     # The name is short, because tools put sockets here, and a socket's path has at most 104 characters.
-    temporary = Path(shared.name, "t")
+    temporary = shared.path / "t"
     temporary.mkdir()
     # Libraries such as tiktoken keep their downloads in the temporary folder, and would fetch them again.
     for cache in Path(tempfile.gettempdir()).glob("*[-_]cache"):

@@ -24,11 +24,11 @@ from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.reading import fault_in, read_request, read_response
 from causeval.providers.base import Reply
 from causeval.relay import paths, upstream
-from causeval.relay.calls import Call, Caller, Destination, Unwatched
+from causeval.relay.calls import Call, Caller, Destination, Response, Unwatched
 
 Rewrite = Callable[[ModelRequest, Caller], ModelRequest]
-Admit = Callable[[Call], Awaitable[Fault | None]]
-"""Gives a fault to refuse a call that is about to be sent. It may wait, which holds up that call alone."""
+Admit = Callable[[Call], Awaitable[Fault | Response | None]]
+"""Gives a fault to refuse a call, or a response to answer it with. It may wait, which holds up that call alone."""
 
 # A hook says in this header, as JSON, where the request was going and who sent it.
 OUR_HEADER = "x-causeval"
@@ -181,7 +181,12 @@ class Relay:
         sent = self._rewrite(request, caller) if self._rewrite else request
         call = Call(caller, _public(to.url), request, sent, None, None, destination=to)
         cannot_be_sent = _SIGNED if sent is not request and not to.takes_another_body else None
-        if refusal := cannot_be_sent or await self._refusal_of(call):
+        refusal = cannot_be_sent or await self._refusal_of(call)
+        if isinstance(refusal, Response):
+            reply, fault = _ending(sent, _Received(200, dict(refusal.headers), bytearray(refusal.content)))
+            self._note(replace(call, reply=reply, fault=fault, response=refusal))
+            return web.Response(body=refusal.content, headers=refusal.headers)
+        if refusal:
             self._note(replace(call, fault=refusal, refused=True))
             error = {"type": "causeval_refused", "code": refusal.code, "message": f"causeval: {refusal}"}
             return web.json_response({"error": error}, status=_REFUSED, headers={"x-should-retry": "false"})
@@ -193,9 +198,10 @@ class Relay:
             return await self._exchange(incoming, to, body, received)
         finally:
             reply, fault = _ending(sent, received)
-            self._note(replace(call, reply=reply, fault=fault, seconds=time.monotonic() - started))
+            response = Response(_passed_on(received.headers.items()), bytes(received.content)) if reply else None
+            self._note(replace(call, reply=reply, fault=fault, seconds=time.monotonic() - started, response=response))
 
-    async def _refusal_of(self, call: Call) -> Fault | None:
+    async def _refusal_of(self, call: Call) -> Fault | Response | None:
         try:
             return await self._admit(call) if self._admit else None
         except asyncio.CancelledError:

@@ -35,6 +35,7 @@ class ProjectUnderTest:
     """The evals that causeval.lock lists, for a tool that cannot list them without running."""
     watcher: "Watcher | None" = None
     fencing: Fencing = field(default_factory=Fencing)
+    starts_cold: bool = False
 
 
 @dataclass(frozen=True)

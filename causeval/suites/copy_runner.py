@@ -34,6 +34,9 @@ from causeval.suites.companions import Companions
 from causeval.suites.inventory import Inventory, take_inventory
 from causeval.suites.project_copy import ProjectCopy
 from causeval.suites.time_limit import TimeLimit
+from causeval.suites.warm.replay import Replay
+from causeval.suites.warm.runs import WarmRuns
+from causeval.suites.warm.starter import Launch, Starter
 from causeval.suites.watching.first_pass import take_first_pass
 from causeval.suites.watching.watcher import WatchedRun
 
@@ -59,10 +62,12 @@ class Workdir:
     """An empty folder outside the project, for the tool's report. Python can import from it."""
     env: Mapping[str, str]
     timeout: float
+    starter: Starter
     watched: WatchedRun = field(default_factory=WatchedRun)
     inputs: dict[str, set[str]] = field(default_factory=dict)
     """By eval id, the user messages by which its calls can be known. Fill it if the hooks cannot name the test."""
     fenced: FencedRun = field(default_factory=FencedRun)
+    is_warm: bool = False
 
     @property
     def tree(self) -> str:
@@ -73,7 +78,9 @@ class Workdir:
         """Text goes through the shell, and a list does not. Raises Fault on a timeout."""
         added = self.watched.environment({**self.env, **(env or {})})
         added = self.fenced.environment(added, self.scratch, own=self.copy.scratch)
-        return process.run(command, cwd=self.folder, env=added, stdin="", timeout=self.timeout)
+        return self.starter.run(
+            Launch(command, self.copy, self.folder, self.scratch, added, self.timeout), self.is_warm
+        )
 
     def readable(self, text: str) -> str:
         """A tool's words, with the user's paths in place of the copy's, which differ from job to job."""
@@ -107,16 +114,18 @@ class CopyRunner(Runner):
         self._started: Counter[int] = Counter()
         """By thread, the follow-up runs and the starts of the tool in the call that is under way."""
         self._idle: list[ProjectCopy] = []
+        self._warm = WarmRuns(Starter(self._new_copy, may_fork=not project.starts_cold))
         self._is_stopped = False
         self._names_prompt = True
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, object]:
         """A worker of a cluster gets the runner without these, and makes its own inventory and copies."""
-        return {name: value for name, value in vars(self).items() if name not in ("_lock", "_inventory", "_idle")}
+        left_out = ("_lock", "_inventory", "_idle", "_warm")
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _lock=threading.Lock(), _idle=[])
+        vars(self).update(state, _lock=threading.Lock(), _idle=[], _warm=WarmRuns(Starter(self._new_copy, False)))
 
     @abstractmethod
     def execute(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
@@ -148,12 +157,15 @@ class CopyRunner(Runner):
             return self.run_tool(self.project.prompts, self.together_with(wanted), 1, execute)
 
         watcher, thread = self.project.watcher, threading.get_ident()
+        self._warm.is_in_first_pass = True
         try:
             return take_first_pass(watcher, run, eval_ids, self.executes) if watcher else run(eval_ids)
         except Fault:
             # Nothing says how far the tool got, so all that it could have run counts.
             self.lost_runs = self._started.pop(thread, 0) * len(self.executes(eval_ids)) + self._charged.pop(thread, 0)
             raise
+        finally:
+            self._warm.is_in_first_pass = False
 
     def most_calls(self, eval_id: str) -> int:
         return max(
@@ -205,7 +217,24 @@ class CopyRunner(Runner):
                 self.charge(len(runs))
                 self.run_tool(original, eval_ids, 1, execute)
             fencing.check_for_unhooked_tools(self.project.watcher and self.project.watcher.first_pass)
-        return fencing.run(prompts, original, runs, partial(self._start_tool, prompts, eval_ids, execute))
+        if seen := self.project.watcher and self.project.watcher.first_pass:
+            self._warm.check_by_replay(partial(Replay, seen.calls, seen.unwatched), self._replay_warm)
+
+        def start(is_warm: bool) -> Mapping[str, Outcome]:
+            def execute_so(workdir: Workdir, wanted: Sequence[str]) -> Mapping[str, Outcome]:
+                return execute(replace(workdir, is_warm=is_warm), wanted)
+
+            return fencing.run(prompts, original, runs, partial(self._start_tool, prompts, eval_ids, execute_so))
+
+        return self._warm.run(eval_ids, runs, prompts == original, start, self.charge)
+
+    def _replay_warm(self, eval_ids: Sequence[str], replay: Replay) -> Mapping[str, Outcome]:
+        with (
+            self.project.fencing.fence.around(is_variant=False) as fenced,
+            self.prepared(self.project.prompts, self.time_limit.seconds(self.executes(eval_ids))) as workdir,
+            replay.watching(workdir.scratch) as watched,
+        ):
+            return self.execute(replace(workdir, watched=watched, fenced=fenced, is_warm=True), eval_ids)
 
     def _start_tool(
         self, prompts: PromptTexts, eval_ids: Sequence[str], execute: Execute, fenced: FencedRun
@@ -228,7 +257,7 @@ class CopyRunner(Runner):
         watcher = self.project.watcher
         in_files = {} if self.mutates_in_flight else prompts
         with self._lock:
-            copy = self._idle.pop() if self._idle else ProjectCopy(self._inventory)
+            copy = self._idle.pop() if self._idle else self._new_copy()
         try:
             copy.reset()
             paths = [copy.write(self.file_of(name), text) for name, text in in_files.items()]
@@ -250,7 +279,7 @@ class CopyRunner(Runner):
                     if watcher
                     else nullcontext(WatchedRun()) as run
                 ):
-                    yield Workdir(copy, copy.place(self.folder), Path(scratch), env, timeout, run)
+                    yield Workdir(copy, copy.place(self.folder), Path(scratch), env, timeout, self._warm.starter, run)
         except OSError as error:
             message = f"the copy of the project failed: {error.strerror or error}. TMPDIR sets its place"
             raise Fault("copy-failed", message, fatal=True) from None
@@ -267,7 +296,11 @@ class CopyRunner(Runner):
     def close(self) -> None:
         while self._idle:
             self._idle.pop().remove()
+        self._warm.starter.close()
         self.project.fencing.fence.close()
+
+    def _new_copy(self) -> ProjectCopy:
+        return ProjectCopy(self._inventory)
 
     @cached_property
     def _inventory(self) -> Inventory:

@@ -3,12 +3,12 @@
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from causeval.scratch import ScratchFolder, remove_folder
 from causeval.suites.inventory import SCRATCH_PREFIX, Inventory
 
 # Tools write here. Through a link, that would reach the user's tree and carry answers from run to run.
@@ -21,8 +21,8 @@ class ProjectCopy:
     """Files keep their whole absolute path below the scratch folder, so that relative paths between them hold."""
 
     def __init__(self, inventory: Inventory) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, ignore_cleanup_errors=True)
-        self.scratch = Path(self._scratch.name).resolve()
+        self._scratch = ScratchFolder(SCRATCH_PREFIX)
+        self.scratch = self._scratch.path
         self._tree = self.scratch / "tree"
         self._inventory = inventory
         self._makers: dict[str, Callable[[Path], object]] = {}
@@ -57,8 +57,11 @@ class ProjectCopy:
             target.write_text(text, encoding="utf-8", errors="replace", newline="")
         return target
 
+    def empty(self) -> None:
+        remove_folder(self._tree)
+
     def remove(self) -> None:
-        self._scratch.cleanup()
+        self._scratch.remove()
 
     def _make_own(self, folder: Path) -> None:
         """A write must never follow a link out of the copy, so such a link becomes a folder of links."""
@@ -118,7 +121,7 @@ class ProjectCopy:
                 if is_folder:
                     self._sweep(entry.path, intact)
             elif is_folder:
-                _remove_folder(Path(entry.path), self.scratch)
+                remove_folder(Path(entry.path))
             else:
                 Path(entry.path).unlink()
 
@@ -127,10 +130,3 @@ def _stamp(status: os.stat_result) -> _Stamp:
     if stat.S_ISDIR(status.st_mode):
         return (status.st_mode,)
     return status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _remove_folder(folder: Path, scratch: Path) -> None:
-    # Unlike rmtree, this clean-up copes with folders that the suite made read-only.
-    with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as trash:
-        folder.chmod(stat.S_IRWXU)
-        folder.rename(Path(trash, "folder"))

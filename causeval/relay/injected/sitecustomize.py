@@ -55,6 +55,8 @@ if __name__ == "sitecustomize":
         writes_no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, False
         __import__("causeval_hook").install()
         sys.dont_write_bytecode = writes_no_bytecode
+    if PathFinder.find_spec("causeval_libraries"):
+        __import__("causeval_libraries").install()
     _run_the_shadowed_one()
     if "CAUSEVAL_COPY" in os.environ:
         sys.path[:] = [_in_copy(each) if each else each for each in sys.path]

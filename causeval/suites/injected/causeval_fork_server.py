@@ -165,7 +165,7 @@ def _take_on(run: dict[str, Any], set_by_libraries: dict[str, str]) -> None:
     importlib.invalidate_caches()
     modules: dict[str, Any] = sys.modules
     if "causeval_hook" in modules:
-        modules["causeval_hook"].start_run()
+        modules["causeval_hook"].install()
     if "tempfile" in modules:
         modules["tempfile"].tempdir = None
     if "multiprocessing.process" in modules:
