@@ -110,6 +110,10 @@ class Usage:
         )
 
 
+IGNORED_FILES_NEEDED = "ignored-files-needed"
+"""The code of the warning that tests were lost, which leaves every rule that is not covered undecided."""
+
+
 class Notice(Record):
     """A warning. The codes are stable and listed in docs/warnings.md."""
 

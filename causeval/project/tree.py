@@ -1,54 +1,81 @@
-"""Walk a project's folders as git sees them, without needing git."""
+"""Walk a project's folders as git sees them. git says what is ignored, and without it the .gitignore files do."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-DEPENDENCY_FOLDERS = frozenset("node_modules site-packages vendor third_party venv .venv .git".split())
+from causeval import process
+from causeval.errors import Fault
+
+DEPENDENCY_FOLDERS = frozenset(["node_modules", "site-packages", "vendor", "third_party", "venv", ".venv", ".git"])
 # Remix and React Router keep code in the first two.
 _SOURCE_THOUGH_HIDDEN = (".server", ".client", ".prompts")
+_GIT_SECONDS = 60
 
-IgnoreRules = tuple[tuple[str, GitIgnoreSpec], ...]
-"""Each .gitignore with its folder, the outermost first."""
+Enters = Callable[[os.DirEntry[str], bool], bool]
+"""Takes a folder and whether it is ignored, and says whether to walk into it."""
 
 
 def checkout_of(folder: Path) -> Path:
     """The top of the git checkout that holds the folder, or else the folder itself."""
-    return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), folder)
+    return next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
+
+
+def ask_git(top: Path, *arguments: str) -> str | None:
+    """None where there is no git or no repository. The repository is left as it is, and none of its hooks runs."""
+    if not os.path.exists(top / ".git"):  # noqa: PTH110 - it never raises
+        return None
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "--git-dir=.git", *arguments]
+    with suppress(Fault):
+        finished = process.run(command, cwd=top, env={}, stdin="", timeout=_GIT_SECONDS)
+        return None if finished.exit_code else finished.stdout
+    return None
+
+
+def walk(folder: Path, enters: Enters, finds_ignored: bool = True) -> Iterator[tuple[os.DirEntry[str], bool]]:
+    """Each entry below the folder, by name, with whether it is ignored. Links are not followed."""
+
+    def visit(path: Path, ignored: _Ignored | None, is_in_ignored: bool) -> Iterator[tuple[os.DirEntry[str], bool]]:
+        for entry in sorted(entries(path), key=lambda entry: entry.name):
+            inner, is_folder = path / entry.name, entry.is_dir(follow_symlinks=False)
+            is_ignored = is_in_ignored or bool(ignored and ignored.has(inner, is_folder))
+            yield entry, is_ignored
+            if is_folder and enters(entry, is_ignored):
+                yield from visit(inner, ignored and ignored.inside(inner), is_ignored)
+
+    if not finds_ignored:
+        return visit(folder, None, False)
+    # Whoever names an ignored folder means it.
+    return visit(folder, _ignored_in(folder, checkout_of(folder)) or _Ignored().inside(folder), False)
 
 
 def own_files(folder: Path, wants_file: Callable[[str], bool], skips_folder: Callable[[str], bool]) -> Iterator[Path]:
     """The files that are neither ignored, hidden, links nor in a virtual environment. Both tests take a bare name."""
 
-    def visit(path: Path, prefix: str, rules: IgnoreRules) -> Iterator[Path]:
-        found = sorted(entries(path), key=lambda entry: entry.name)
-        if path != folder and any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in found):
-            return
-        rules += read_ignore_rules(path / ".gitignore", prefix)
-        for entry in found:
-            name = prefix + entry.name
-            if entry.name.startswith(".") and entry.name not in _SOURCE_THOUGH_HIDDEN:
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                if not skips_folder(entry.name) and not ignores(rules, f"{name}/"):
-                    yield from visit(path / entry.name, f"{name}/", rules)
-            elif entry.is_file(follow_symlinks=False) and wants_file(entry.name) and not ignores(rules, name):
-                yield path / entry.name
+    def is_own(entry: os.DirEntry[str], is_ignored: bool) -> bool:
+        return not is_ignored and (not entry.name.startswith(".") or entry.name in _SOURCE_THOUGH_HIDDEN)
 
-    def prefix_of(path: Path) -> str:
-        return "".join(f"{part}/" for part in path.relative_to(top).parts)
+    def enters(entry: os.DirEntry[str], is_ignored: bool) -> bool:
+        return is_own(entry, is_ignored) and not skips_folder(entry.name) and not is_environment(entry)
 
-    top = checkout_of(folder)
-    above = read_ignore_rules(top / ".git/info/exclude", "")
-    for parent in reversed(folder.parents):
-        if parent.is_relative_to(top):
-            above += read_ignore_rules(parent / ".gitignore", prefix_of(parent))
-    # Whoever names an ignored folder means it.
-    is_ignored = folder != top and ignores(above, prefix_of(folder))
-    return visit(folder, prefix_of(folder), () if is_ignored else above)
+    for entry, is_ignored in walk(folder, enters):
+        if is_own(entry, is_ignored) and entry.is_file(follow_symlinks=False) and wants_file(entry.name):
+            yield Path(entry)
+
+
+def is_git_ignored(path: Path, top: Path) -> bool:
+    if path == top:
+        return False
+    ignored = _ignored_in(path.parent, top)
+    return ignored is None or ignored.has(path, path.is_dir())
+
+
+def is_environment(folder: os.DirEntry[str]) -> bool:
+    return any(os.path.exists(Path(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))  # noqa: PTH110
 
 
 def entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -58,12 +85,50 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
     return []
 
 
-def read_ignore_rules(file: Path, prefix: str) -> IgnoreRules:
+@dataclass(frozen=True)
+class _Ignored:
+    """What is ignored among the entries of one folder."""
+
+    listed: frozenset[Path] | None = None
+    """git's own answer, which also knows the user's ignore file and what is tracked all the same."""
+    rules: tuple[tuple[Path, GitIgnoreSpec], ...] = ()
+    """Without git: each ignore file with its folder, the outermost first."""
+
+    def inside(self, folder: Path) -> "_Ignored":
+        status = ask_git(folder, "status", "--porcelain", "-z", "--ignored=matching", "-unormal", "--ignore-submodules")
+        if status is not None:
+            return _Ignored(frozenset(folder / line[3:] for line in status.split("\0") if line.startswith("!! ")))
+        if self.listed is not None:
+            return self
+        specs = filter(None, (_read_rules(folder / name) for name in (".git/info/exclude", ".gitignore")))
+        return replace(self, rules=(*self.rules, *((folder, spec) for spec in specs)))
+
+    def has(self, path: Path, is_folder: bool) -> bool:
+        if self.listed is not None:
+            return path in self.listed
+        for folder, spec in reversed(self.rules):
+            if (verdict := spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include) is not None:
+                return verdict
+        return False
+
+
+def _ignored_in(folder: Path, top: Path) -> _Ignored | None:
+    """None when the folder is ignored itself."""
+    ignored, path = _Ignored().inside(top), top
+    for part in folder.relative_to(top).parts:
+        path /= part
+        if ignored.has(path, is_folder=True):
+            return None
+        ignored = ignored.inside(path)
+    return ignored
+
+
+def _read_rules(file: Path) -> GitIgnoreSpec | None:
     try:
         lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError:
-        return ()
-    return ((prefix, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))),)
+        return None
+    return GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
 
 
 def _is_pattern(line: str) -> bool:
@@ -73,8 +138,3 @@ def _is_pattern(line: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def ignores(rules: IgnoreRules, name: str) -> bool:
-    verdicts = (spec.check_file(name.removeprefix(prefix)).include for prefix, spec in reversed(rules))
-    return next((verdict for verdict in verdicts if verdict is not None), False)

@@ -190,7 +190,8 @@ def print_suite_run(screen: Screen, suite_run: SuiteRun) -> None:
     if suite_run.replayed:
         screen.line((replay_note(suite_run.model), "yellow"))
     for result in suite_run.results:
-        screen.line(_STATUS[result.status], f" {result.eval_id}", (f"  {result.detail or ''}", "dim"), hang=6)
+        score = "" if result.score is None else f"  score {result.score:g}"
+        screen.line(_STATUS[result.status], f" {result.eval_id}", (f"{score}  {result.detail or ''}", "dim"), hang=6)
         if result.status != "pass" and result.output:
             screen.line(result.output, indent=6)
     screen.warnings(suite_run.warnings)

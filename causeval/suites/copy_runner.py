@@ -21,7 +21,7 @@ from pathlib import Path
 from causeval import process
 from causeval.errors import Fault
 from causeval.files import digest
-from causeval.model.base import Usage
+from causeval.model.base import Notice, Usage
 from causeval.model.budget import Budget
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
@@ -31,7 +31,9 @@ from causeval.relay.fence import FencedRun
 from causeval.relay.injected import HOOKS
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.companions import Companions
+from causeval.suites.copied_repository import git_variables, repository_files
 from causeval.suites.inventory import Inventory, take_inventory
+from causeval.suites.lost_tests import lost_test_notices
 from causeval.suites.project_copy import ProjectCopy
 from causeval.suites.time_limit import TimeLimit
 from causeval.suites.warm.replay import Replay
@@ -108,6 +110,8 @@ class CopyRunner(Runner):
         self.evals = evals
         self.identity = digest(self.name, identity, project.settings.model_dump(exclude={"independent_tests"}))[:16]
         self.companions = Companions()
+        self.uncollected: dict[str, str] = {}
+        """By test file, why it could not be loaded."""
         self.time_limit = TimeLimit(project.timeout_ms)
         self.budget = project.watcher.budget if project.watcher else Budget()
         self._charged: Counter[int] = Counter()
@@ -264,6 +268,7 @@ class CopyRunner(Runner):
             with tempfile.TemporaryDirectory(dir=copy.scratch, ignore_cleanup_errors=True) as scratch:
                 shutil.copy(HOOKS / "sitecustomize.py", scratch)
                 env = _ENVIRONMENT | {
+                    **git_variables(copy.place(self._inventory.top)),
                     "CAUSEVAL_PROJECT": str(self._inventory.top),
                     "CAUSEVAL_COPY": str(copy.place(self._inventory.top)),
                     "PYTHONPATH": os.pathsep.join(filter(None, (scratch, os.environ.get("PYTHONPATH")))),
@@ -289,6 +294,15 @@ class CopyRunner(Runner):
     def spend_from(self, budget: Budget) -> None:
         self.budget = budget
 
+    def closing_notices(self) -> Sequence[Notice]:
+        if not self._warm.first_results:
+            return ()
+        seen = self.project.watcher and self.project.watcher.first_pass
+        listed = [Path(use.name) for use in seen.unowned.uses if use.kind == "folder"] if seen else []
+        first = {file: Outcome.lost(file, Fault("test-missing", why)) for file, why in self.uncollected.items()}
+        root = self.project.root.resolve()
+        return lost_test_notices(self._inventory, self.folder, root, first | self._warm.first_results, listed)
+
     def stop(self) -> None:
         self._is_stopped = True
         process.end_all()
@@ -304,7 +318,8 @@ class CopyRunner(Runner):
 
     @cached_property
     def _inventory(self) -> Inventory:
-        return take_inventory(self.folder, self.project.settings.also_copy)
+        inventory = take_inventory(self.folder, self.project.settings.also_copy)
+        return replace(inventory, repository=repository_files(inventory.top))
 
     def file_of(self, name: str) -> Path:
         """A name may go on after its file's, as in agent.py::SYSTEM_PROMPT. Its text is the whole file's."""

@@ -2,17 +2,16 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
+from stat import S_ISDIR, S_ISLNK, S_ISREG
 
-from pathspec import GitIgnoreSpec
-
-from causeval import process
-from causeval.errors import Fault, UsageError
+from causeval.errors import UsageError
 from causeval.files import MEGABYTE, shown
-from causeval.project.tree import IgnoreRules, entries, ignores, read_ignore_rules
+from causeval.project.tree import entries, is_environment, walk
 
 log = logging.getLogger("causeval")
 
@@ -27,8 +26,7 @@ _NEVER = {".git", ".hg", ".svn", ".causeval", "__pycache__", ".pytest_cache", ".
 _DEPENDENCIES = {"node_modules", ".venv", "__pypackages__", ".pixi"}
 _DEPENDENCIES_IF_IGNORED = {"vendor", ".yarn", ".bundle", "Pods"}
 # Git ignores what an editable install builds in place, but the package cannot be imported without it.
-_BUILT_IN_PLACE = ("*.so", "*.pyd", "_version.py", "*.egg-info", ".pnp.*")
-_GIT_SECONDS = 60
+_BUILT_IN_PLACE = ("*.so", "*.pyd", "_version.py", "*.egg-info*", ".pnp.*")
 
 
 @dataclass
@@ -40,6 +38,10 @@ class Inventory:
     """In the copy they lead to the copy of their target, whether or not that exists."""
     shared: list[Path] = field(default_factory=list)
     """Too large or too secret to copy."""
+    left_out: list[Path] = field(default_factory=list)
+    """What git ignores. A folder stands for all that it holds."""
+    repository: Mapping[str, bytes] = field(default_factory=dict)
+    """The files of the copy's own .git folder."""
 
 
 def project_top(folder: Path) -> Path:
@@ -55,73 +57,53 @@ def project_top(folder: Path) -> Path:
 
 def take_inventory(folder: Path, also_copy: Sequence[str] = ()) -> Inventory:
     top = project_top(folder)
-    walk = _Walk(top, folder, also_copy)
-    walk.visit(top, "", read_ignore_rules(top / ".git/info/exclude", ""), is_ignored=False)
+    found = Inventory(top, folders=[top])
+    _add_folder(found, top)
+    asked_for = [path for pattern in also_copy for path in _matching(folder, pattern)]
+    for path in [*([] if folder in found.folders else [folder]), *asked_for]:
+        _add_though_ignored(found, path, keeps_all=path in asked_for)
     # Node and dotenv look upwards for these.
     above = (parent / name for parent in top.parents for name in ("node_modules", ".env"))
-    walk.found.shared += [path for path in above if os.path.exists(path)]  # noqa: PTH110 - never raises
-    _LinkTargets(walk.found).add_all()
-    return walk.found
+    found.shared += [path for path in above if os.path.exists(path)]  # noqa: PTH110 - never raises
+    _LinkTargets(found).add_all()
+    return found
 
 
-def is_git_ignored(path: Path, top: Path) -> bool:
-    """git is asked where it can be, since it also knows the user's own ignore file and what is tracked."""
-    if path == top:
-        return False
-    if (top / ".git" / "HEAD").is_file() or (top / ".git").is_file():
-        with suppress(Fault):
-            command = ["git", "check-ignore", "--quiet", "--", str(path)]
-            if (code := process.run(command, cwd=top, env={}, stdin="", timeout=_GIT_SECONDS).exit_code) in (0, 1):
-                return code == 0
-    rules: IgnoreRules = ()
-    name = ""
-    for part in path.relative_to(top).parts:
-        rules += read_ignore_rules(top / name / ".gitignore", name)
-        name += part + ("/" if (top / name / part).is_dir() else "")
-        if ignores(rules, name):
-            return True
-    return False
+def _add_folder(found: Inventory, folder: Path, keeps_all: bool = False, limit: int | None = None) -> bool:
+    """Add what the folder holds. Returns False if it gave up at the limit."""
+
+    def is_copied(entry: os.DirEntry[str], is_ignored: bool) -> bool:
+        is_wanted = not is_ignored or any(fnmatch(entry.path, f"*{os.sep}{name}") for name in _BUILT_IN_PLACE)
+        return is_wanted and not _is_never_copied(entry.name) and not _is_shared(entry, is_ignored)
+
+    for entry, is_ignored in walk(folder, is_copied, finds_ignored=not keeps_all):
+        path = Path(entry)
+        if is_copied(entry, is_ignored):
+            _add_path(found, path)
+        elif not _is_never_copied(entry.name):
+            (found.shared if _is_shared(entry, is_ignored) else found.left_out).append(path)
+        if limit is not None and len(found.files) > limit:
+            return False
+        _check_size(found)
+    return True
 
 
-class _Walk:
-    def __init__(self, top: Path, folder: Path, also_copy: Sequence[str]) -> None:
-        self.found = Inventory(top)
-        self._folder = folder
-        self._built = GitIgnoreSpec.from_lines(_BUILT_IN_PLACE)
-        self._asked_for = [path for pattern in also_copy for path in _matching(folder, pattern)]
-        kept = [*_tracked_but_ignored(top), *self._asked_for]
-        self._kept = {each for path in kept for each in (path, *path.parents)}
+def _add_though_ignored(found: Inventory, path: Path, keeps_all: bool) -> None:
+    if _is_never_copied(path.name) or not path.is_relative_to(found.top) or {path, *path.parents} & set(found.shared):
+        return
+    found.folders += [parent for parent in reversed(path.parents) if parent.is_relative_to(found.top)]
+    found.left_out = [other for other in found.left_out if not (other.is_relative_to(path) or other in path.parents)]
+    _add_path(found, path)
+    if path.is_dir() and not path.is_symlink():
+        _add_folder(found, path, keeps_all)
 
-    def visit(self, folder: Path, prefix: str, rules: IgnoreRules, is_ignored: bool) -> None:
-        self.found.folders.append(folder)
-        if folder in self._asked_for or (folder == self._folder and is_ignored):
-            rules, is_ignored = (), False
-        if folder not in self._asked_for:
-            rules += read_ignore_rules(folder / ".gitignore", prefix)
-        for entry in entries(folder):
-            path, is_folder = folder / entry.name, entry.is_dir(follow_symlinks=False)
-            name = prefix + entry.name + ("/" if is_folder else "")
-            ignored = is_ignored or ignores(rules, name)
-            if is_folder and self._folder.is_relative_to(path):
-                self.visit(path, name, rules, ignored)
-            elif entry.name in _NEVER or entry.name.startswith(SCRATCH_PREFIX):
-                continue
-            elif _is_shared(entry, ignored):
-                self.found.shared.append(path)
-            elif ignored and path not in self._kept:
-                if self._built.match_file(name) and not is_ignored:
-                    self._add(entry, path, name, (), False)
-            else:
-                self._add(entry, path, name, rules, ignored)
 
-    def _add(self, entry: os.DirEntry[str], path: Path, name: str, rules: IgnoreRules, ignored: bool) -> None:
-        if entry.is_symlink():
-            self.found.symlinks.append(path)
-        elif entry.is_dir():
-            self.visit(path, name, rules, ignored)
-        elif entry.is_file():
-            self.found.files.append(path)
-            _check_size(self.found)
+def _add_path(found: Inventory, path: Path) -> None:
+    with suppress(OSError):
+        mode = path.lstat().st_mode
+        for is_kind, paths in ((S_ISLNK, found.symlinks), (S_ISDIR, found.folders), (S_ISREG, found.files)):
+            if is_kind(mode):
+                paths.append(path)
 
 
 class _LinkTargets:
@@ -147,6 +129,7 @@ class _LinkTargets:
         found.shared += [Path(entry) for folder in above for entry in entries(folder) if Path(entry) not in taken]
         shared = set(found.shared)
         found.symlinks = [link for link in found.symlinks if link not in shared]
+        found.left_out = [path for path in found.left_out if path not in self._copied]
 
     def _add(self, link: Path, target: Path) -> bool:
         """Returns False if the target cannot be copied, and has to stay shared."""
@@ -157,37 +140,20 @@ class _LinkTargets:
         # A device or a socket cannot be copied, and an installed program needs the files around it.
         if not is_folder and os.path.exists(target) and (not is_file or (is_outside and os.access(target, os.X_OK))):  # noqa: PTH110
             return False
-        inside = Inventory(target, files=[target] if is_file else [])
-        if is_folder and not self._list(target, inside, _MAX_OUTSIDE_FILES if is_outside else MAX_FILES) and is_outside:
+        inside = Inventory(target, folders=[target] if is_folder else [], files=[target] if is_file else [])
+        if is_folder and not _add_folder(inside, target, True, _MAX_OUTSIDE_FILES if is_outside else None):
             return self._too_large(link)
         if is_outside and sum(file.stat().st_size for file in inside.files) > _MAX_OUTSIDE_BYTES:
             return self._too_large(link)
         found.folders += [*filter(os.path.isdir, reversed(target.parents[:-1])), *inside.folders]
         found.files += inside.files
-        found.symlinks += inside.symlinks
+        found.symlinks += [inner for inner in inside.symlinks if inner not in self._links]
         found.shared += inside.shared
         self._copied.update(inside.folders, inside.files)
         self._shared.update(inside.shared)
         self._links.update(inside.symlinks)
         _check_size(found)
         return True
-
-    def _list(self, folder: Path, inside: Inventory, limit: int) -> bool:
-        """Returns False if it gave up at the limit."""
-        inside.folders.append(folder)
-        for entry in entries(folder):
-            path = Path(entry)
-            if entry.name in _NEVER or entry.name.startswith(SCRATCH_PREFIX) or path in self._links:
-                continue
-            if _is_shared(entry, ignored=False):
-                inside.shared.append(path)
-            elif entry.is_symlink():
-                inside.symlinks.append(path)
-            elif entry.is_file():
-                inside.files.append(path)
-            elif entry.is_dir() and not self._list(path, inside, limit):
-                return False
-        return len(inside.files) <= limit
 
     def _too_large(self, link: Path) -> bool:
         log.warning("%s leads out of the project to more than is copied, so a test can write through it.", shown(link))
@@ -202,13 +168,16 @@ def _check_size(found: Inventory) -> None:
         )
 
 
+def _is_never_copied(name: str) -> bool:
+    return name in _NEVER or name.startswith(SCRATCH_PREFIX)
+
+
 def _is_shared(entry: os.DirEntry[str], ignored: bool) -> bool:
     if entry.name in _DEPENDENCIES or entry.name == ".env" or entry.name.startswith(".env."):
         return True
     if ignored and entry.name in _DEPENDENCIES_IF_IGNORED:
         return True
-    marks = (Path(entry, mark) for mark in ("pyvenv.cfg", "conda-meta"))
-    return not entry.is_file(follow_symlinks=False) and any(map(os.path.exists, marks))
+    return not entry.is_file(follow_symlinks=False) and is_environment(entry)
 
 
 def _matching(folder: Path, pattern: str) -> list[Path]:
@@ -219,11 +188,3 @@ def _matching(folder: Path, pattern: str) -> list[Path]:
     if not found:
         raise UsageError(f'suite.alsoCopy: nothing matches "{pattern}". Give a path from the folder of the suite.')
     return found
-
-
-def _tracked_but_ignored(top: Path) -> Iterator[Path]:
-    if (top / ".git").exists():
-        with suppress(Fault):
-            command = ["git", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]
-            listed = process.run(command, cwd=top, env={}, stdin="", timeout=_GIT_SECONDS).stdout
-            yield from (top / name for name in listed.split("\0") if name)

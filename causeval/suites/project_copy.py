@@ -80,6 +80,10 @@ class ProjectCopy:
         if (found.top / ".git").exists():
             # Code often finds the project's root by this name.
             self._add(found.top / ".git", Path.mkdir)
+        for name, content in found.repository.items():
+            for folder in reversed(Path(name).parents):
+                self._add(found.top / ".git" / folder, Path.mkdir)
+            self._add(found.top / ".git" / name, partial(Path.write_bytes, data=content))
         for file in found.files:
             self._add(file, partial(shutil.copy2, file))
         copied = {*found.folders, *found.files}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from causeval.model.base import Notice
+from causeval.model.base import IGNORED_FILES_NEEDED, Notice
 from causeval.model.choices import SEVERITY_RANK
 from causeval.model.evals import has_skills
 from causeval.model.knowledge import Knowledge
@@ -76,6 +76,7 @@ def _conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None) -> Co
     testable.sort(key=lambda subject: SEVERITY_RANK[subject.rule.severity])
     investigation, notices = _test_rules(lab, scheduler, testable)
     _leave_undecided_where_no_test_passes(lab, scheduler, testable)
+    _leave_undecided_where_tests_were_lost(scheduler, testable)
     for subject in subjects:
         if subject.finding.classification != "not-run":
             announce(subject, subject.finding)
@@ -137,6 +138,14 @@ def _leave_undecided_where_no_test_passes(lab: Lab, scheduler: Scheduler, subjec
         if reaching and failing.issuperset(reaching) and not (finding.killed_by or finding.undecided):
             finding.classification, finding.undecided, finding.blind = "indeterminate", True, ()
             finding.reason = f"No test that reaches it passes on the prompt as it is. Mend {first_few(reaching)} first"
+
+
+def _leave_undecided_where_tests_were_lost(scheduler: Scheduler, subjects: Sequence[Subject]) -> None:
+    """A test that did not run for want of a file may be the one that protects the rule."""
+    lost = [notice for notice in scheduler.runner.closing_notices() if notice.code == IGNORED_FILES_NEEDED]
+    for finding in (subject.finding for subject in subjects if lost and not subject.finding.killed_by):
+        finding.classification, finding.undecided, finding.blind = "indeterminate", True, ()
+        finding.reason = lost[0].message.removesuffix(".")
 
 
 def _idle_evals(lab: Lab, subjects: Sequence[Subject], screened: set[str], useful: set[str]) -> list[str]:

@@ -212,7 +212,7 @@ class CommandRunner(CopyRunner):
     def closing_notices(self) -> Sequence[Notice]:
         usual = self._usual
         if not usual or usual.cases or usual.totals or self._has_failed:
-            return ()
+            return super().closing_notices()
         message = (
             "No cases and no score were found in what the command wrote and printed, and its exit code was always 0. "
             "If it reports results, say where: --results FILE, or --score 'Quality: ([0-9.]+)'."

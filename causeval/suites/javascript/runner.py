@@ -46,13 +46,11 @@ class JavaScriptRunner(PickingRunner):
         super().__init__(project, arguments.folder, [], [arguments.options, arguments.paths, arguments.name_filter])
         self._arguments = arguments
         self._program = find_program(tool, self.folder)
-        self._problems: dict[str, str] = {}
-        """By test file, why it could not be loaded."""
 
     def list_tests(self) -> tuple[list[str], list[Notice]]:
         """Only a run can name every test. Its results serve as the first baseline."""
         self.take_first_pass([])
-        problems = [f"{name} was left out: {why}" for name, why in self._problems.items()]
+        problems = [f"{name} was left out: {why}" for name, why in self.uncollected.items()]
         if problems and not self.listing_run:
             raise Fault("runner-exit", problems[0])
         notices = [Notice(code="tests-not-collected", message=problem) for problem in problems]
@@ -110,7 +108,7 @@ class JavaScriptRunner(PickingRunner):
         if whole.status == "fail":
             return found | {SESSION: whole}
         if not any(each.fault in (None, "test-error") for each in found.values()):
-            self._problems[name] = whole.detail or ""
+            self.uncollected[name] = whole.detail or ""
         if any(each.fault == "test-error" for each in found.values()):
             return found
         return {each: replace(whole, eval_id=each) for each in (*wanted, *found) if file_of(each) == name}

@@ -72,7 +72,7 @@ class PromptfooRunner(CopyRunner):
         return self._workload.executes(self.together_with(eval_ids))
 
     def closing_notices(self) -> Sequence[Notice]:
-        return list(self._assertions.notices())
+        return [*super().closing_notices(), *self._assertions.notices()]
 
     def foreseen_calls(self, eval_id: str) -> int:
         return self._workload.most_calls(eval_id)

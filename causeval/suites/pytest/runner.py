@@ -87,10 +87,8 @@ class PytestRunner(PickingRunner):
     def _collect(self) -> tuple[list[_Event], list[str]]:
         with self.prepared(self.project.prompts, self.time_limit.seconds()) as workdir:
             finished, events = self._call(workdir, None)
-            problems = [
-                f"{file['id']} was left out: {excerpt(workdir.readable(file['message']))}"
-                for file in events["uncollected"]
-            ]
+            self.uncollected = {file["id"]: workdir.readable(file["message"]) for file in events["uncollected"]}
+            problems = [f"{file} was left out: {excerpt(why)}" for file, why in self.uncollected.items()]
             if not events["test"] and (problems or finished.exit_code != _NO_TESTS):
                 raise Fault("runner-exit", problems[0] if problems else _exit_message(workdir, finished))
         for test in events["test"]:

@@ -10,7 +10,8 @@ from typing import Any
 from causeval.errors import UsageError
 from causeval.files import BOM, MEGABYTE, read_text
 from causeval.model.prompt import plain_newlines
-from causeval.suites.inventory import is_git_ignored, project_top
+from causeval.project.tree import is_git_ignored, walk
+from causeval.suites.inventory import project_top
 
 REFERENCE_FOLDERS = ("references", "reference")
 _REFERENCE_SUFFIXES = (".md", ".markdown", ".mdx", ".txt")
@@ -69,9 +70,8 @@ class SkillFiles:
         return [read_input(f"{name.rstrip('/')}/{each.relative_to(path).as_posix()}", each) for each in inside]
 
     def _below(self, folder: Path) -> Iterator[Path]:
-        for parent, children, names in os.walk(folder):
-            children[:] = sorted(name for name in children if not self._refusal(Path(parent, name)))
-            yield from (path for name in sorted(names) if not self._refusal(path := Path(parent, name)))
+        found = walk(folder, lambda entry, _: not self._refusal(Path(entry)), finds_ignored=False)
+        return (Path(entry) for entry, _ in found if not entry.is_dir() and not self._refusal(Path(entry)))
 
     def _refusal(self, path: Path) -> str | None:
         real = Path(os.path.realpath(path))

@@ -19,6 +19,10 @@ class PythonCommand:
     """The script, or -m and the module. It is empty when only a run can show where the script is."""
     arguments: tuple[str, ...]
 
+    @property
+    def is_unbuffered(self) -> bool:
+        return "-u" in self.start
+
     def was_started_as(self, argv: Sequence[str]) -> bool:
         """Whether a Python process with this `sys.argv` is the command itself, and not something that it started."""
         name = Path(self.target[0] if self.target else self.start[-1]).name

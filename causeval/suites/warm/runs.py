@@ -17,7 +17,7 @@ class WarmRuns:
         self.starter = starter
         self.is_in_first_pass = False
         self._first_request: Sequence[str] | None = None
-        self._cold: dict[str, Outcome] = {}
+        self.first_results: dict[str, Outcome] = {}
         """The first result of each test on the prompt as it is."""
         self._checked: set[str] = set()
         self._has_replayed = False
@@ -33,7 +33,7 @@ class WarmRuns:
             self._has_replayed = True
             if (replay := new_replay()).is_possible:
                 found = _unless_broken(lambda: run(self._first_request or (), replay))
-                if not (replay.got_the_same_requests and self._agrees(found, self._cold)):
+                if not (replay.got_the_same_requests and self._agrees(found, self.first_results)):
                     self.starter.go_cold("a warm run of the prompt as it is did not give what the first pass gave")
 
     def run(
@@ -51,9 +51,9 @@ class WarmRuns:
         may_be_warm = bool(tests) and self.starter.can_fork and not self.is_in_first_pass
         if may_be_warm and self._checked.issuperset(tests):
             return start(True)
-        if may_be_warm and is_original and self._cold.keys() >= set(tests):
+        if may_be_warm and is_original and self.first_results.keys() >= set(tests):
             warm = _unless_broken(lambda: start(True))
-            if self._agrees(warm, self._cold):
+            if self._agrees(warm, self.first_results):
                 return warm
             # A test may also differ because it now runs without the others.
             charge(len(tests))
@@ -64,7 +64,7 @@ class WarmRuns:
         found = start(False)
         if is_original:
             self._first_request = eval_ids if self._first_request is None else self._first_request
-            self._cold = {**found, **self._cold}
+            self.first_results = {**found, **self.first_results}
         return found
 
     def _agrees(self, warm: Results, cold: Results) -> bool:

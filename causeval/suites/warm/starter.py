@@ -44,6 +44,8 @@ class _Program:
     start: tuple[str, ...]
     target: Sequence[str]
     """What follows `python`, before the command's own arguments."""
+    variables: Mapping[str, str]
+    """They do what the command's first words would have done."""
     record: dict[str, Any]
 
 
@@ -69,7 +71,7 @@ class Starter:
         if command and not program:
             env["CAUSEVAL_IMPORTS"] = str(record)
         elif is_warm and command and program and command.start == program.start:
-            env = {**os.environ, **env, **program.record["launcherVariables"]}
+            env = {**os.environ, **env, **program.variables}
             if server := self._running_server(launch, env, program):
                 fork = partial(self._fork, server, [*program.target, *command.arguments], launch.folder, env)
         finished = process.run(launch.command, cwd=launch.folder, env=env, stdin="", timeout=launch.timeout, fork=fork)
@@ -151,8 +153,8 @@ def _program_of(command: PythonCommand, record: dict[str, Any], launch: Launch) 
     is_own_script = Path(script).is_relative_to(launch.copy.scratch)
     target = command.target or [os.path.relpath(script, launch.folder) if is_own_script else script]
     record["python"] = outside_the_copy(Path(record["python"]))
+    variables = {"PYTHONUNBUFFERED": "1"} if command.is_unbuffered else {}
     # `uv run` puts the environment first on PATH.
-    is_activated = record["searchPath"] != os.environ.get("PATH")
-    search_path = os.pathsep.join((str(Path(record["python"]).parent), os.environ.get("PATH", "")))
-    record["launcherVariables"] = {"PATH": search_path} if is_activated else {}
-    return _Program(command.start, target, record)
+    if record["searchPath"] != launch.env.get("PATH", os.environ.get("PATH")):
+        variables["PATH"] = os.pathsep.join((str(Path(record["python"]).parent), os.environ.get("PATH", "")))
+    return _Program(command.start, target, variables, record)
