@@ -45,6 +45,8 @@ class Reply(Record):
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     truncated: bool = False
+    ending: str | None = Field(default=None, exclude=True)
+    """The provider's own word for it, where a turn can be paused or a job queued."""
     withheld: str | None = None
     """Why the provider gave no answer of the model's own: a filter, a refusal, an abort."""
     input_tokens: int | None = None

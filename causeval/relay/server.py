@@ -248,7 +248,7 @@ def _ending(request: ModelRequest, received: _Received) -> tuple[Reply | None, F
         reply = read_response(request.api, received.status, received.headers, bytes(received.content))
     except Fault as fault:
         return None, received.interruption or fault
-    found = fault_in(reply)
+    found = fault_in(reply, request)
     # A client may hang up as soon as it has a stream's last event. A provider that does so makes the client fail.
     if received.interruption and (found or received.interruption.code != "abandoned"):
         return reply, received.interruption

@@ -112,6 +112,8 @@ class CopyRunner(Runner):
         self.companions = Companions()
         self.uncollected: dict[str, str] = {}
         """By test file, why it could not be loaded."""
+        self.skipped: set[str] = set()
+        """Tests that were skipped from the start, and so are no evals."""
         self.time_limit = TimeLimit(project.timeout_ms)
         self.budget = project.watcher.budget if project.watcher else Budget()
         self._charged: Counter[int] = Counter()
@@ -300,6 +302,7 @@ class CopyRunner(Runner):
         seen = self.project.watcher and self.project.watcher.first_pass
         listed = [Path(use.name) for use in seen.unowned.uses if use.kind == "folder"] if seen else []
         first = {file: Outcome.lost(file, Fault("test-missing", why)) for file, why in self.uncollected.items()}
+        first |= {test: Outcome.lost(test, Fault("test-skipped", "")) for test in self.skipped}
         root = self.project.root.resolve()
         return lost_test_notices(self._inventory, self.folder, root, first | self._warm.first_results, listed)
 

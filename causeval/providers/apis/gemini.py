@@ -39,9 +39,6 @@ def read_reply(body: Any) -> Reply:
     text = "".join(part.get("text") or "" for part in parts)
     finish, usage = candidate.get("finishReason"), body.get("usageMetadata") or {}
     withheld = why_withheld("finishReason", finish, text)
-    # Gemini has many reasons, and keeps adding more. Only these two end an answer of the model's own.
-    if finish and finish not in ("STOP", "MAX_TOKENS"):
-        withheld = f"finishReason {finish}"
     if body.get("error"):
         withheld = f"an error came with it: {body['error']}"
     thinking = usage.get("thoughtsTokenCount") or 0
@@ -49,6 +46,7 @@ def read_reply(body: Any) -> Reply:
         text=text,
         tool_calls=tuple(_tool_call(part["functionCall"]) for part in parts if part.get("functionCall")),
         truncated=is_cut_off(finish),
+        ending=finish,
         withheld=f"blockReason {blocked}" if blocked else withheld,
         input_tokens=usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0) if usage else None,
         output_tokens=usage.get("candidatesTokenCount", 0) + thinking if usage else None,

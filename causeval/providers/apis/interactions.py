@@ -19,7 +19,6 @@ from causeval.providers.base import Reply, ToolCall
 from causeval.providers.endings import why_withheld
 
 _KIND_OF_STEP: dict[str, Kind] = {"system_input": "system", "model_output": "assistant"}
-_ANSWERED = ("completed", "requires_action")
 
 
 def texts(body: Json) -> Iterator[Text]:
@@ -50,7 +49,7 @@ def read_reply(body: Any) -> Reply:
     steps = steps[given[-1] + 1 :] if given else steps
     outputs = [step for step in steps if step.get("type") in ("model_output", "text")]
     text = "".join(part.get("text") or "" for step in outputs for part in step.get("content") or [step])
-    withheld = why_withheld("status", status, text) if status in _ANSWERED else f"status {status}"
+    withheld = why_withheld("status", status, text)
     if errors := body.get("errors") or [step["error"] for step in outputs if step.get("error")]:
         withheld = f"an error came with it: {errors[0]}"
     thinking = usage.get("total_thought_tokens") or 0
@@ -58,6 +57,7 @@ def read_reply(body: Any) -> Reply:
         text=text,
         tool_calls=tuple(_tool_call(step) for step in steps if step.get("type") == "function_call"),
         truncated=status == "incomplete",
+        ending=status,
         withheld=None if status == "incomplete" and not errors else withheld,
         input_tokens=usage.get("total_input_tokens", 0) + usage.get("total_tool_use_tokens", 0) if usage else None,
         output_tokens=usage.get("total_output_tokens", 0) + thinking if usage else None,

@@ -36,6 +36,7 @@ def read_reply(body: Any) -> Reply:
         text=text,
         tool_calls=tuple(_tool_call(block) for block in blocks if block["type"] == "tool_use"),
         truncated=is_cut_off(stop),
+        ending=stop,
         withheld=f"an error came with it: {error}" if error else why_withheld("stop_reason", stop, text),
         input_tokens=sum(usage.get(key) or 0 for key in _INPUTS) if usage else None,
         output_tokens=usage.get("output_tokens"),
@@ -76,4 +77,10 @@ def _tool_call(block: Json) -> ToolCall:
     return ToolCall(name=block["name"], arguments=arguments, id=block["id"])
 
 
-MESSAGES = Api("messages", "/messages|/anthropic/models/[^/]+:(?:streamR|r)awPredict", texts, read_reply, join_events)
+MESSAGES = Api(
+    "messages",
+    "/messages|/anthropic/models/(?!count-tokens)[^/]+:(?:streamR|r)awPredict",
+    texts,
+    read_reply,
+    join_events,
+)

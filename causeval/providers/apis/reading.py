@@ -21,6 +21,7 @@ from causeval.providers.apis.interactions import INTERACTIONS
 from causeval.providers.apis.messages import MESSAGES
 from causeval.providers.apis.responses import RESPONSES
 from causeval.providers.base import Reply
+from causeval.providers.endings import PAUSED, is_paused, is_queued
 from causeval.redact import excerpt
 
 if sys.version_info >= (3, 14):
@@ -111,15 +112,25 @@ def read_response(api: Api, status: int, headers: Mapping[str, str], content: by
         raise faults.malformed_fault(text) from None
 
 
-def fault_in(reply: Reply) -> Fault | None:
+def fault_in(reply: Reply, request: ModelRequest | None = None) -> Fault | None:
     """Why a reply that could be read is still not the model's whole answer."""
+    if request and request.body.get("background") and is_queued(reply.ending):
+        return None
     if reply.withheld:
         return Fault("withheld", f"the provider withheld the answer ({excerpt(reply.withheld)})")
+    if is_paused(reply.ending):
+        return Fault(PAUSED, f"the provider paused the turn ({reply.ending}), and it was not continued")
     if reply.truncated:
         return Fault("truncated", "the answer was cut off at the token limit")
-    if not reply.text.strip() and not reply.tool_calls:
+    # A model that has said everything before it called a tool may have nothing to add.
+    if not (reply.text.strip() or reply.tool_calls or (request and _ends_in_a_tool_result(request))):
         return Fault("empty-reply", "the provider's reply was empty")
     return None
+
+
+def _ends_in_a_tool_result(request: ModelRequest) -> bool:
+    turns = request.of_kind("user", "assistant", "tool-result")
+    return any(text.kind == "tool-result" and text.place[:2] == turns[-1].place[:2] for text in turns)
 
 
 def _decompressed(headers: Mapping[str, str], content: bytes) -> bytes:

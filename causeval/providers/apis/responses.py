@@ -35,16 +35,15 @@ def read_reply(body: Any) -> Reply:
     text = "".join(part["text"] for part in parts if part["type"] == "output_text")
     reason = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
     withheld = why_withheld("status", reason, text)
-    if reason in ("failed", "queued", "in_progress"):
-        withheld = f"status {reason}"
     if refusal := "".join(part["refusal"] for part in parts if part["type"] == "refusal"):
         withheld = f"refusal: {refusal}"
     if body.get("error"):
         withheld = f"an error came with it: {body['error']}"
     return Reply(
         text=text,
-        tool_calls=tuple(_tool_call(item) for item in items if item["type"].endswith("_call")),
+        tool_calls=tuple(_tool_call(item) for item in items if item["type"].endswith(("_call", "_approval_request"))),
         truncated=is_cut_off(reason),
+        ending=reason,
         withheld=withheld,
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice
-from causeval.model.eval_ids import TITLE_SEPARATOR, file_of, join, name_of
+from causeval.model.eval_ids import TITLE_SEPARATOR, file_of, join
 from causeval.model.evals import Outcome
 from causeval.redact import excerpt
 from causeval.suites.base import ProjectUnderTest
@@ -19,6 +19,7 @@ from causeval.suites.copy_runner import Workdir
 from causeval.suites.failures import COLOUR, is_failed_expectation, is_junit_failure
 from causeval.suites.injected import INJECTED
 from causeval.suites.javascript.arguments import Arguments
+from causeval.suites.javascript.titles import ChangingTitles
 from causeval.suites.name_filters import LONGEST_FILTER, escaped
 from causeval.suites.picking import SESSION
 from causeval.suites.picking_runner import PickingRunner
@@ -46,6 +47,7 @@ class JavaScriptRunner(PickingRunner):
         super().__init__(project, arguments.folder, [], [arguments.options, arguments.paths, arguments.name_filter])
         self._arguments = arguments
         self._program = find_program(tool, self.folder)
+        self._titles = ChangingTitles()
 
     def list_tests(self) -> tuple[list[str], list[Notice]]:
         """Only a run can name every test. Its results serve as the first baseline."""
@@ -57,6 +59,14 @@ class JavaScriptRunner(PickingRunner):
         return [outcome.eval_id for outcome in self.listing_run], notices
 
     def execute(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
+        filters = {eval_id: self._titles.filter_for(eval_id) for eval_id in eval_ids}
+        found = self._run(workdir, eval_ids)
+        # Only a run shows that a title changes, and its filter has then passed the test over.
+        missed = [eval_id for eval_id in eval_ids if self._titles.filter_for(eval_id) != filters[eval_id]]
+        missed = [eval_id for eval_id in missed if eval_id not in found or found[eval_id].fault == "test-skipped"]
+        return found | self._run(workdir, missed) if missed else found
+
+    def _run(self, workdir: Workdir, eval_ids: Sequence[str]) -> dict[str, Outcome]:
         report = workdir.scratch / "report.json"
         command = [self._program, *_FLAGS[self._tool], *self._arguments.options]
         command += [f"--outputFile={report}"] if self._tool == "jest" else []
@@ -78,8 +88,7 @@ class JavaScriptRunner(PickingRunner):
             return [*own_filter, *self._arguments.paths]
         files = dict.fromkeys(map(file_of, eval_ids))
         paths = [os.path.relpath(self.project.root.resolve() / file, self.folder) for file in files]
-        # The tools have joined a test's titles in both ways.
-        pattern = "|".join(escaped(name_of(eval_id)).replace(TITLE_SEPARATOR, " (?:> )?") for eval_id in eval_ids)
+        pattern = "|".join(map(self._titles.filter_for, eval_ids))
         by_name = ["-t", f"^ ?(?:{pattern})$"] if len(pattern) < LONGEST_FILTER else own_filter
         return [*by_name, *(map(escaped, paths) if self._tool == "jest" else paths)]
 
@@ -93,13 +102,18 @@ class JavaScriptRunner(PickingRunner):
     def _outcomes_in(self, file: Mapping[str, Any], wanted: Sequence[str], workdir: Workdir) -> dict[str, Outcome]:
         name = Path(os.path.relpath(file["name"], workdir.copy.place(self.project.root.resolve()))).as_posix()
         runs: defaultdict[str, list[Outcome]] = defaultdict(list)
-        for test in file["assertionResults"]:
-            eval_id = join(name, TITLE_SEPARATOR.join([*filter(None, test["ancestorTitles"]), test["title"]]))
+        tests = file["assertionResults"]
+        titles = (TITLE_SEPARATOR.join([*filter(None, test["ancestorTitles"]), test["title"]]) for test in tests)
+        for eval_id, test in zip(
+            self._titles.ids_of(name, [join(name, title) for title in titles]), tests, strict=True
+        ):
             if test["status"] in ("passed", "failed"):
                 messages = test["failureMessages"] if test["status"] == "failed" else []
                 runs[eval_id].append(self._outcome(eval_id, messages, test, workdir))
             elif eval_id in wanted:
                 runs[eval_id].append(Outcome.lost(eval_id, Fault("test-skipped", "the test was skipped")))
+            elif not wanted and not self._arguments.name_filter:
+                self.skipped.add(eval_id)
         found = {eval_id: _worst(each) for eval_id, each in runs.items()}
         if file["status"] != "failed" or any(each.status == "fail" for each in found.values()):
             return found

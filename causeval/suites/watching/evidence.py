@@ -6,6 +6,7 @@ from dataclasses import replace
 from causeval.errors import Fault
 from causeval.files import digest
 from causeval.model.evals import Outcome
+from causeval.providers.endings import PAUSED
 from causeval.redact import excerpt, redact
 from causeval.relay.calls import Call
 
@@ -61,6 +62,8 @@ def _question(call: Call) -> str:
 
 def _makes_up_for(later: Call, failed: Call) -> bool:
     """Whether it is a retry that succeeded, and not the same question asked once more."""
+    if failed.fault and failed.fault.code == PAUSED:
+        return later.caller.test == failed.caller.test and later.request.model == failed.request.model
     if failed.reply or not later.reply or later.caller != failed.caller or later.request.body != failed.request.body:
         return False
     # The official SDKs number their attempts.
