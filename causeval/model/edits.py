@@ -6,13 +6,12 @@ from difflib import SequenceMatcher
 from itertools import accumulate
 from os.path import commonprefix
 
-from causeval.model.placeholders import POSSIBLE
 from causeval.model.prompt import PromptTexts, Span
 from causeval.text import WORD
 
 Edit = tuple[Span, str]
 
-_TOKEN = re.compile(rf"\s*(?:{POSSIBLE.pattern}|{WORD.pattern}|\S)|\s+")
+_TOKEN = re.compile(rf"\s*(?:{WORD.pattern}|\S)|\s+")
 
 
 def apply(text: str, edits: Sequence[Edit]) -> str:
