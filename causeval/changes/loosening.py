@@ -46,7 +46,12 @@ _LOOSENS_WHEN: dict[str, Callable[[Any, Any], bool]] = {
 
 def in_settings(base: Config, branch: Config) -> list[Loosening]:
     """All but the paths, which need the files, and the overrides of single rules, which need the rules."""
-    return [*_in_values(_values(base), _values(branch)), *_in_models(base, branch), *_in_rejections(base, branch)]
+    return [
+        *_in_values(_values(base), _values(branch)),
+        *_in_models(base, branch),
+        *_in_rejections(base, branch),
+        *_in_roles(base, branch),
+    ]
 
 
 def in_report_thresholds(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Loosening]:
@@ -116,3 +121,10 @@ def _in_rejections(base: Config, branch: Config) -> Iterator[Loosening]:
         if freed := [each for each in eval_ids if each not in branch.overrides.rejected_mappings.get(rule, ())]:
             message = f'"{rule}" may be linked to {", ".join(freed)} again.'
             yield Loosening(key="overrides.rejectedMappings", message=message)
+
+
+def _in_roles(base: Config, branch: Config) -> Iterator[Loosening]:
+    """Any change can loosen: leaving a text out hides its gaps, and taking a grader's in adds coverage."""
+    for key in base.roles | branch.roles:
+        if (before := base.roles.get(key, "decided by use")) != (after := branch.roles.get(key, "decided by use")):
+            yield Loosening(key="roles", message=f"The role of {key} was {before} and is now {after}.")

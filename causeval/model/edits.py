@@ -11,7 +11,8 @@ from causeval.text import WORD
 
 Edit = tuple[Span, str]
 
-_TOKEN = re.compile(rf"\s*(?:{WORD.pattern}|\S)|\s+")
+# An escaped line break is no part of the word after it.
+_TOKEN = re.compile(rf"\s*(?:\\[nrt]|{WORD.pattern}|\S)|\s+")
 
 
 def apply(text: str, edits: Sequence[Edit]) -> str:

@@ -8,11 +8,12 @@ from functools import partial
 from causeval import redact
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice
-from causeval.model.prompt import PromptFile, PromptTexts
+from causeval.model.prompt import SEPARATOR, PromptFile, PromptTexts
 from causeval.model.report import SentText
 from causeval.model.runner import Runner
 from causeval.pipeline.project import Project
 from causeval.prompts.gathering import load_prompts
+from causeval.prompts.loading import parse_prompt, reader_for
 from causeval.prompts.sent.configured_roles import without_other_roles
 from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.in_flight import NumberedPrompt, numbered_prompts, with_mutant
@@ -41,6 +42,27 @@ def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -
         watcher.rewrite_for = lambda texts: partial(rewrite, texts)
     else:
         files, notices = _traced(watcher.sent)
+    return _with_files(project, runner, files, notices)
+
+
+def with_variables(project: Project, runner: Runner) -> Project:
+    """promptfoo names a template, and a variable such as `file://system.txt` may bring in the rest of the prompt."""
+    sent = project.watcher.sent if project.watcher else None
+    if sent is None:
+        return project
+    files = {file.path: file for file in project.files}
+    for found in sent.files:
+        named = files.setdefault(found.path, found)
+        selectors = [passage.selector for passage in (*named.passages, *found.passages)]
+        if named is not found and all(selectors) and reader_for(found.name).is_readable:
+            files[found.path] = parse_prompt(SEPARATOR.join([found.path, *dict.fromkeys(selectors)]), named.text)
+    notices = list(_about_roles(sent, project.files))
+    if [file.name for file in files.values()] == [file.name for file in project.files]:
+        return replace(project, warnings=[*project.warnings, *notices]) if notices else project
+    return _with_files(project, runner, list(files.values()), notices)
+
+
+def _with_files(project: Project, runner: Runner, files: list[PromptFile], notices: list[Notice]) -> Project:
     for file in files:
         redact.remember_key_lines(file.text)
     project = replace(project, files=files, has_found_prompts=True, warnings=[*project.warnings, *notices])
@@ -54,7 +76,7 @@ def sent_texts(project: Project) -> list[SentText]:
 
 
 def _traced(sent: SentPrompts) -> tuple[list[PromptFile], list[Notice]]:
-    notices = list(_about_the_rest(sent))
+    notices = [*_about_roles(sent), *_about_text_in_no_file(sent)]
     if not sent.files:
         others = [f"{text.name} ({text.role})" for text in sent.listing()]
         seen = f"It sent {first_few(others)}. If one is the application's, say so under `roles`. " if others else ""
@@ -63,8 +85,8 @@ def _traced(sent: SentPrompts) -> tuple[list[PromptFile], list[Notice]]:
     return sent.files, notices
 
 
-def _about_the_rest(sent: SentPrompts) -> Iterator[Notice]:
-    listing = sent.listing()
+def _about_roles(sent: SentPrompts, named: Sequence[PromptFile] = ()) -> Iterator[Notice]:
+    listing = sent.listing(named)
     doubtful = [text for text in listing if text.role == "unclear"]
     documents = [
         text for text in listing if text.role == "document" and text.instructs and not sent.is_configured(text)
@@ -81,6 +103,9 @@ def _about_the_rest(sent: SentPrompts) -> Iterator[Notice]:
     if sent.unused_roles:
         message = f"These keys of `roles` name no text that the suite sent: {first_few(sorted(sent.unused_roles))}."
         yield Notice(code="role-unused", message=f"{message} The report's sentTexts has the names.")
+
+
+def _about_text_in_no_file(sent: SentPrompts) -> Iterator[Notice]:
     prompts = numbered_prompts(sent)
     if any(prompt.role != "grader" and prompt.is_mostly_in_no_file for prompt in prompts):
         message = (

@@ -94,7 +94,8 @@ class SentPrompts:
                     role=role,
                     name=name,
                     opening=shortened(redact(excerpt.text), _OPENING_LENGTH),
-                    instructs=excerpt.instructs,
+                    # A question often reads like an order.
+                    instructs=excerpt.instructs and (excerpt.kind != "user" or excerpt.instructions > 1),
                 )
                 listed.setdefault((name, role), entry)
         return list(listed.values())

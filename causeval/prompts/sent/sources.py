@@ -19,7 +19,8 @@ from causeval.prompts.words import Words
 _TESTS = re.compile(
     r"""(?:^|/)(?:_*tests?_*|testing|testdata|specs?|e2e|cypress|_*(?:mocks|snapshots|fixtures)_*|cassettes
         |evals?|evaluations?|benchmarks?|\w+[-_.](?:tests?|evals)|(?:tests?|evals?)[-_]\w+)/
-    | (?:^|/)(?:conftest|tests?|evals?|(?:test|eval)[-_][^/]*|[^/]*[-_.](?:tests?|spec|evals?))\.\w+$
+    | (?:^|/)(?:conftest|tests?|evals?|promptfooconfig[^/]*
+        |(?:test|eval)[-_][^/]*|[^/]*[-_.](?:tests?|spec|evals?))\.\w+$
     | (?-i:[a-z]Tests?)\.\w+$ | \.(?:feature|snap)$""",
     re.VERBOSE | re.IGNORECASE,
 )
