@@ -261,7 +261,8 @@ def test_dspy(run, tmp_path):
     code = """
 import dspy
 model = dspy.LM("openai/gpt-4o-mini", api_base=URL + "/v1", api_key="dummy", cache=False)
-assert model(messages=CHAT) == asyncio.run(model.acall(messages=CHAT)) == ["Hello"]
+request = dspy.lm15.Request(model=model.model, system="Be brief.", messages=(dspy.lm15.Message.user("Hi"),))
+assert model(request).text == asyncio.run(model.acall(request)).text == "Hello"
 """
     env = install(tmp_path / "packages", "dspy") | {"LITELLM_LOCAL_MODEL_COST_MAP": "true"}
     assert_seen(run(code, env=env), ["chat"] * 2)
