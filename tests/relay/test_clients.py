@@ -265,7 +265,7 @@ request = dspy.lm15.Request(model=model.model, system="Be brief.", messages=(dsp
 assert model(request).text == asyncio.run(model.acall(request)).text == "Hello"
 """
     env = install(tmp_path / "packages", "dspy") | {"LITELLM_LOCAL_MODEL_COST_MAP": "true"}
-    assert_seen(run(code, env=env), ["chat"] * 2)
+    assert_seen(run(code, env=env), ["responses"] * 2)
 
 
 @pytest.mark.slow

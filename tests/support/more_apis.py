@@ -102,6 +102,9 @@ def answer(path, body):
     if path.endswith("/chat/completions"):
         choice = {"message": {"role": "assistant", "content": "Hello"}, "finish_reason": "stop"}
         return JSON, EXCHANGES["chat"].reply | {"choices": [choice]}
+    if path.endswith("/responses"):
+        reply = EXCHANGES["responses"].reply
+        return JSON, reply | {"output": reply["output"][:1]}
     return JSON, EXCHANGES["gemini"].reply
 
 
