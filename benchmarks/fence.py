@@ -2,8 +2,8 @@
 
     python -m benchmarks.fence [ROUNDS]
 
-Each suite has 20 tests that post to a model on loopback and write a temporary file: one in pytest with OpenAI's SDK, and
-one in node:test with fetch. The model answers at once, so a real run, which waits for a model, pays a smaller share.
+Each suite has 20 tests that post to a model on loopback and write a temporary file: one in pytest with OpenAI's SDK,
+and one in node:test with fetch. The model answers at once, so a real run, which waits for one, pays a smaller share.
 Runs with and without the fence take turns. The figure compares their medians, and counts causeval's own work too.
 """
 

@@ -117,7 +117,9 @@ class FencedRun:
         if self.folder is None:
             return added
         shared = self.folder.parent
-        shutil.copy(HOOKS / "sitecustomize.py", scratch)
+        # A watch has put its own on the path, and two would each run the other.
+        if "CAUSEVAL_RELAY" not in added:
+            shutil.copy(HOOKS / "sitecustomize.py", scratch)
         own_folders = [f"{folder.resolve()}{os.sep}" for folder in (own, scratch, shared)]
         own_folders += self.settings["ownFolders"]
         settings = self.settings | {"log": str(self.folder / "log"), "ownFolders": own_folders}

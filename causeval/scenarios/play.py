@@ -38,6 +38,7 @@ class PlaySettings:
     freeze: bool = False
     watched: Callable[[Mapping[str, str]], Mapping[str, str]] = dict
     """Adds to a program's variables those that have its model calls watched."""
+    parent_of_workdir: Path | None = None
 
 
 def result_of(scenario: Scenario, status: Status, **fields: Any) -> ScenarioResult:
@@ -105,7 +106,10 @@ class Play:
     def _make_workdir(self, stack: ExitStack) -> Path:
         if self._settings.keep_workdir:
             return Path(mkdtemp(prefix="causeval-")).resolve()
-        return Path(stack.enter_context(TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True))).resolve()
+        workdir = TemporaryDirectory(
+            prefix="causeval-", dir=self._settings.parent_of_workdir, ignore_cleanup_errors=True
+        )
+        return Path(stack.enter_context(workdir)).resolve()
 
     def _prepare(self, session: Session, clock: Clock) -> None:
         places = self._settings.places

@@ -4,6 +4,8 @@ import shlex
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice
@@ -49,6 +51,23 @@ class Fencing:
         self, prompts: PromptTexts, original: PromptTexts, eval_ids: Sequence[str], start: Start
     ) -> Mapping[str, Outcome]:
         return self._run_original(eval_ids, start) if prompts == original else self._run_variant(prompts, start)
+
+    def run_after_first_pass(
+        self,
+        prompts: PromptTexts,
+        original: PromptTexts,
+        eval_ids: Sequence[str],
+        start: Callable[[PromptTexts, FencedRun], Mapping[str, Outcome]],
+    ) -> Mapping[str, Outcome]:
+        """Makes the first pass of these evals if they lack one. The first outcome then counts those runs too."""
+        is_missing = prompts != original and self.lacks_first_pass(eval_ids)
+        earlier = self._run_original(eval_ids, partial(start, original)).values() if is_missing else ()
+        found = dict(self.run(prompts, original, eval_ids, partial(start, prompts)))
+        for outcome in earlier:
+            first = found[eval_ids[0]]
+            executions, usage = first.executions + outcome.executions, first.usage + outcome.usage
+            found[eval_ids[0]] = replace(first, executions=executions, usage=usage)
+        return found
 
     def _run_original(self, eval_ids: Sequence[str], start: Start) -> Mapping[str, Outcome]:
         """Only a test's first pass widens the fence. A slip in one of many later runs must not open it for all."""

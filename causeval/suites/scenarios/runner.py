@@ -15,6 +15,7 @@ from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
 from causeval.providers.error_text import is_provider_error
 from causeval.redact import excerpt, redact
+from causeval.relay.fence import FencedRun
 from causeval.scenarios import transcript
 from causeval.scenarios.clock import stop_all
 from causeval.scenarios.play import Play, PlaySettings
@@ -65,14 +66,14 @@ class ScenarioRunner(Runner):
         """The exceptions that mean a wrong reply, and not a broken program."""
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
-        return [self._run_one(prompts, self._scenarios[eval_id], repetition) for eval_id in eval_ids]
+        return [self._run_one(prompts, self._scenarios[eval_id]) for eval_id in eval_ids]
 
     def take_first_pass(self, eval_ids: Sequence[str]) -> None:
         def run(wanted: Sequence[str]) -> dict[str, Outcome]:
             scenarios = [self._scenarios[eval_id] for eval_id in wanted]
             with ThreadPoolExecutor(self._jobs) as executor:
                 try:
-                    outcomes = executor.map(partial(self._run_one, self._project.prompts, repetition=1), scenarios)
+                    outcomes = executor.map(partial(self._run_one, self._project.prompts), scenarios)
                     return dict(zip(wanted, outcomes, strict=True))
                 except BaseException:
                     executor.shutdown(wait=False, cancel_futures=True)
@@ -90,23 +91,34 @@ class ScenarioRunner(Runner):
     def stop(self) -> None:
         stop_all()
 
-    def _run_one(self, prompts: PromptTexts, scenario: Scenario, repetition: int) -> Outcome:
+    def close(self) -> None:
+        self._project.fencing.fence.close()
+
+    def _run_one(self, prompts: PromptTexts, scenario: Scenario) -> Outcome:
+        fencing, watcher, original = self._project.fencing, self._project.watcher, self._project.prompts
+        if prompts != original:
+            fencing.check_for_unhooked_tools(watcher and watcher.first_pass)
+        return fencing.run_after_first_pass(
+            prompts, original, [scenario.id], lambda texts, fenced: {scenario.id: self._watch(texts, scenario, fenced)}
+        )[scenario.id]
+
+    def _watch(self, prompts: PromptTexts, scenario: Scenario, fenced: FencedRun) -> Outcome:
         watcher = self._project.watcher
         if not watcher:
-            return self._play(prompts, scenario, WatchedRun())
+            return self._play(prompts, scenario, WatchedRun(), fenced)
         try:
             with (
                 tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True) as hooks,
                 watcher.watching(Path(hooks), prompts, _paid_calls(scenario)) as run,
             ):
-                outcome = self._play(prompts, scenario, run)
+                outcome = self._play(prompts, scenario, run, fenced)
         except Fault as refusal:
             return replace(Outcome.lost(scenario.id, refusal), executions=0)
         watcher.budget.pay_unadmitted(outcome.usage)
         mutant = None if prompts == self._project.prompts else prompts
         return watcher.weigh(run, {scenario.id: outcome}, mutant, {})[scenario.id]
 
-    def _play(self, prompts: PromptTexts, scenario: Scenario, run: WatchedRun) -> Outcome:
+    def _play(self, prompts: PromptTexts, scenario: Scenario, run: WatchedRun, fenced: FencedRun) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True) as scratch:
             files = {name.partition("::")[0]: text for name, text in prompts.items()}
             paths = {name: str(Path(scratch, str(n), PurePosixPath(name).name)) for n, name in enumerate(files)}
@@ -114,7 +126,11 @@ class ScenarioRunner(Runner):
                 write_text(Path(paths[name]), text)
             places = {**self._stage.places, "promptPath": next(iter(paths.values()))}
             env = {"CAUSEVAL_DRY_RUN": "1", "CAUSEVAL_PROMPT_PATHS": json.dumps(paths)}
-            play = Play(scenario, replace(self._stage, places=places, env=env, watched=run.environment))
+            own = Path(scratch)
+            stage = replace(self._stage, places=places, env=env, parent_of_workdir=own)
+            play = Play(
+                scenario, replace(stage, watched=lambda env: fenced.environment(run.environment(env), own, own))
+            )
             result = play.run()
         output = transcript.as_text(result.steps or result.setup, play.places)
         if fault := self._fault(result, play.fatal):
