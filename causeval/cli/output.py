@@ -28,6 +28,8 @@ class Output:
         self._options = options
         with self.progress():
             self.project = open_project(options, may_run, self._announce_first_pass if announces_first_pass else None)
+        if sys.stdin is not None and sys.stdin.isatty():
+            self.project.fencing.ask = _accepts_risk
 
     def progress(self) -> AbstractContextManager[Progress | None]:
         return showing_progress(self._options.quiet)
@@ -72,6 +74,11 @@ class Output:
         elif not options.json and (result.exit_code or not options.quiet):
             print_suite_run(Screen(), result)
         return result.exit_code
+
+
+def _accepts_risk(risk: str) -> bool:
+    Screen(stderr=True).line(risk)
+    return typer.confirm("Go on?", err=True)
 
 
 def print_outcome(

@@ -53,7 +53,7 @@ def choose_runner(project: Project, models: Models) -> tuple[Runner, list[Notice
         judging = Judging(models.scenario_judge, models.cache_folder, models)
         return project.adapter.make_runner(project.for_adapter, project.suite.without_accepted(), judging), []
     if command := project.runner_command:
-        return StdinJsonRunner(command, evals, project.loaded.root, config.runner_timeout_ms), []
+        return StdinJsonRunner(command, evals, project.for_adapter, config.runner_timeout_ms), []
     grader, warnings = _grader(project, models) if _uses_rubrics(project) else (None, [])
     model = models.under_test
     judge = models.judge if any(case.expected.is_judged for case in evals) else None

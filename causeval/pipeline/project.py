@@ -26,6 +26,7 @@ from causeval.providers.roles import ModelFlags, Models
 from causeval.simulation.defaults import with_defaults
 from causeval.suites.adapters import adapter_for, check_suite_flags, runner_flag
 from causeval.suites.base import ProjectUnderTest, SuiteAdapter
+from causeval.suites.fencing import Fencing
 from causeval.suites.watching.watcher import Announce, Watcher
 
 
@@ -49,6 +50,7 @@ class Project:
     watcher: Watcher | None = None
     """It sees the model calls of a suite that is going to run."""
     budget: Budget = field(default_factory=Budget)
+    fencing: Fencing = field(default_factory=Fencing)
     is_shard: bool = False
     """Shards number their rules in source order, so that they agree whatever their output folders remember."""
     has_found_prompts: bool = False
@@ -83,7 +85,7 @@ class Project:
         project = ProjectUnderTest(
             self.loaded.root, self.texts, timeout_ms, config.suite, self.lock.evals, self.watcher
         )
-        return replace(project, starts_cold=bool(self.adapter and self.adapter.options.cold))
+        return replace(project, fencing=self.fencing, starts_cold=bool(self.adapter and self.adapter.options.cold))
 
 
 def load_project(
@@ -109,6 +111,7 @@ def load_project(
     lock = lock or open_lock(None if options.lock is False else loaded.root / LOCK_NAME)
     project = Project(loaded, config, files, Suite([]), store, (), adapter, options.runner, lock)
     project = replace(project, budget=Budget(options.max_calls, options.max_usd))
+    project = replace(project, fencing=Fencing(as_list(options.allow), has_consent=options.yes))
     if is_watched:
         watcher = Watcher(loaded.root, config, project.budget, announce)
         watcher.needed_for = watcher.needed_for if files else "finding its prompts"

@@ -45,6 +45,7 @@ def evals_to_watch(
 
 def follow_rules(project: Project, runner: Runner, rules: Sequence[Rule]) -> Reach:
     """From now on, each run is checked for the rules that its mutant lacks."""
+    project.fencing.follow(rules, project.files)
     if not project.watcher:
         return Reach()
     project.watcher.rules = RuleTexts(rules, project.files)
@@ -65,4 +66,4 @@ def is_cost_known(project: Project) -> bool:
 
 
 def warnings_of(project: Project) -> list[Notice]:
-    return list(reach.warnings_of(project.watcher)) if project.watcher else []
+    return [*project.fencing.notices(), *(reach.warnings_of(project.watcher) if project.watcher else ())]

@@ -38,6 +38,8 @@ class Fencing:
         self._passed: set[str] = set()
         """The evals that have run on the prompt as it is, and those that ran to their end."""
         self._refused: dict[Attempt, list[PromptTexts]] = {}
+        self._rules: Sequence[Rule] = ()
+        self._files: Sequence[PromptFile] = ()
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"ask": None}
@@ -52,22 +54,29 @@ class Fencing:
     ) -> Mapping[str, Outcome]:
         return self._run_original(eval_ids, start) if prompts == original else self._run_variant(prompts, start)
 
-    def run_after_first_pass(
+    def run_without_first_pass(
         self,
         prompts: PromptTexts,
         original: PromptTexts,
         eval_ids: Sequence[str],
         start: Callable[[PromptTexts, FencedRun], Mapping[str, Outcome]],
     ) -> Mapping[str, Outcome]:
-        """Makes the first pass of these evals if they lack one. The first outcome then counts those runs too."""
-        is_missing = prompts != original and self.lacks_first_pass(eval_ids)
-        earlier = self._run_original(eval_ids, partial(start, original)).values() if is_missing else ()
-        found = dict(self.run(prompts, original, eval_ids, partial(start, prompts)))
-        for outcome in earlier:
-            first = found[eval_ids[0]]
-            executions, usage = first.executions + outcome.executions, first.usage + outcome.usage
-            found[eval_ids[0]] = replace(first, executions=executions, usage=usage)
-        return found
+        """For a runner that may have had no first pass, and whose faults are outcomes.
+
+        Only a refusal calls for one, and the variant then runs again. The first outcome counts the added runs too.
+        """
+        if prompts == original or not self.lacks_first_pass(eval_ids):
+            return self.run(prompts, original, eval_ids, partial(start, prompts))
+        with self.fence.around(is_variant=True) as run:
+            tried = start(prompts, run)
+        if not run.attempts:
+            return tried
+        added = [*tried.values(), *self._run_original(eval_ids, partial(start, original)).values()]
+        found = dict(self._run_variant(prompts, partial(start, prompts)))
+        first = found[eval_ids[0]]
+        executions = first.executions + sum(outcome.executions for outcome in added)
+        usage = sum((outcome.usage for outcome in added), first.usage)
+        return found | {eval_ids[0]: replace(first, executions=executions, usage=usage)}
 
     def _run_original(self, eval_ids: Sequence[str], start: Start) -> Mapping[str, Outcome]:
         """Only a test's first pass widens the fence. A slip in one of many later runs must not open it for all."""
@@ -123,8 +132,13 @@ class Fencing:
                 raise UsageError(f"{risk} Only the prompt as it is has run. If the tools can do no harm, add --yes.")
             self._has_consent = True
 
-    def notices(self, rules: Sequence[Rule], files: Sequence[PromptFile]) -> Iterator[Notice]:
+    def follow(self, rules: Sequence[Rule], files: Sequence[PromptFile]) -> None:
+        """Take the rules by which to name the cause of an attempt."""
+        self._rules, self._files = rules, files
+
+    def notices(self) -> Iterator[Notice]:
         """Each attempt, with the fewest missing rules that led to it."""
+        rules, files = self._rules, self._files
         texts = RuleTexts(rules, files) if self._refused else None
         causes: dict[tuple[str, str], tuple[Attempt, set[frozenset[str]]]] = {}
         for attempt, variants in self._refused.items():
@@ -142,7 +156,7 @@ class Fencing:
 
 
 def _fault_of(attempt: Attempt) -> Fault:
-    return Fault(FENCED, redact(f"it {_refusal(attempt)}".removesuffix(".")))
+    return Fault(FENCED, redact(f"it {_refusal(attempt)}"))
 
 
 def _refusal(attempt: Attempt) -> str:

@@ -6,6 +6,7 @@ import tempfile
 import uuid
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,6 +18,8 @@ from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Runner
 from causeval.providers.error_text import is_provider_error
 from causeval.redact import excerpt, redact
+from causeval.relay.fence import FencedRun
+from causeval.suites.base import ProjectUnderTest
 
 
 class StdinJsonRunner(Runner):
@@ -24,26 +27,34 @@ class StdinJsonRunner(Runner):
     may_read_prompt = False
     batches = True
 
-    def __init__(self, command: str, evals: Sequence[Eval], folder: Path, timeout_ms: int) -> None:
+    def __init__(self, command: str, evals: Sequence[Eval], project: ProjectUnderTest, timeout_ms: int) -> None:
         self.name = self.identity = digest(command)[:16]
         self.evals = evals
         self._command = command
-        self._folder = folder
+        self._project = project
         self._timeout = timeout_ms / 1000
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+        fencing, original = self._project.fencing, self._project.prompts
+        found = fencing.run_without_first_pass(prompts, original, eval_ids, partial(self._start, eval_ids))
+        return [found[eval_id] for eval_id in eval_ids]
+
+    def _start(self, eval_ids: Sequence[str], prompts: PromptTexts, fenced: FencedRun) -> dict[str, Outcome]:
         try:
-            results = _read_results(self._call(prompts, eval_ids), eval_ids)
+            results = _read_results(self._call(prompts, eval_ids, fenced), eval_ids)
         except Fault as fault:
             hint = " (runnerTimeoutMs)" if fault.code == "timeout" else ""
             named = Fault(fault.code, f"the runner failed: {fault}{hint}", fault.fatal)
-            return [Outcome.lost(eval_id, named) for eval_id in eval_ids]
-        return [_outcome(results[eval_id]) for eval_id in eval_ids]
+            return {eval_id: Outcome.lost(eval_id, named) for eval_id in eval_ids}
+        return {eval_id: _outcome(results[eval_id]) for eval_id in eval_ids}
 
     def stop(self) -> None:
         process.end_all()
 
-    def _call(self, prompts: PromptTexts, eval_ids: Sequence[str]) -> str:
+    def close(self) -> None:
+        self._project.fencing.fence.close()
+
+    def _call(self, prompts: PromptTexts, eval_ids: Sequence[str], fenced: FencedRun) -> str:
         with tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True) as scratch:
             paths = {}
             for index, (name, text) in enumerate(prompts.items()):
@@ -54,8 +65,10 @@ class StdinJsonRunner(Runner):
             request = {"promptPath": first, "evalIds": list(eval_ids), "runId": uuid.uuid4().hex, "dryRun": True}
             finished = process.run(
                 self._command,
-                cwd=self._folder,
-                env={"CAUSEVAL_DRY_RUN": "1", "CAUSEVAL_PROMPT_PATH": first},
+                cwd=self._project.root,
+                env=fenced.environment(
+                    {"CAUSEVAL_DRY_RUN": "1", "CAUSEVAL_PROMPT_PATH": first}, Path(scratch), Path(scratch)
+                ),
                 stdin=json.dumps(request | ({"promptPaths": paths} if len(paths) > 1 else {})) + "\n",
                 timeout=self._timeout,
             )

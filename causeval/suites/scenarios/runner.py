@@ -98,7 +98,7 @@ class ScenarioRunner(Runner):
         fencing, watcher, original = self._project.fencing, self._project.watcher, self._project.prompts
         if prompts != original:
             fencing.check_for_unhooked_tools(watcher and watcher.first_pass)
-        return fencing.run_after_first_pass(
+        return fencing.run_without_first_pass(
             prompts, original, [scenario.id], lambda texts, fenced: {scenario.id: self._watch(texts, scenario, fenced)}
         )[scenario.id]
 
