@@ -40,6 +40,8 @@ _LOADS_MODULES = re.compile(
     r"\b(?:import_module|__import__|spec_from_file_location|runpy|pkgutil|entry_points|pytest_plugins|importorskip)\b"
     r"""|\bimport\.meta\.glob\b|\b(?:import|require)\(\s*(?!["'][^"']*["']\s*\))"""
 )
+_BARE_WORD = re.compile(r"""(?<![\w."'/])\w+\b(?![."'/])""")
+_IMPORT_OR_COMMENT = re.compile(r"(?m)^\s*(?:import |from \S+ import |#|//).*")
 
 
 def loads_any_module(code: str) -> bool:
@@ -49,5 +51,5 @@ def loads_any_module(code: str) -> bool:
 
 def may_use_any_name(code: str, whole_modules: frozenset[str]) -> bool:
     """Whether it may call a function without spelling out its name, or hands a whole module to code that could."""
-    bare_words = re.findall(r"""(?<![\w."'/])\w+\b(?![."'/])""", code) if whole_modules else ()
+    bare_words = _BARE_WORD.findall(_IMPORT_OR_COMMENT.sub("", code)) if whole_modules else ()
     return bool(_LOOKS_UP_NAMES.search(code)) or loads_any_module(code) or not whole_modules.isdisjoint(bare_words)

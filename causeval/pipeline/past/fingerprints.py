@@ -50,7 +50,10 @@ def fingerprints_of_run(
 
     With no record of the files, every file counts, or with `only_code` every file of code.
     """
-    tree = _tree(project, [*project.files, *loadable(other_prompts, project.loaded.root)])
+    root = project.loaded.root
+    # The hashes must be those that `diff` gets, which cannot leave out a prompt that only a run finds.
+    own = loadable([file.name for file in project.files], root) if project.has_found_prompts else project.files
+    tree = _tree(project, [*own, *loadable(other_prompts, root)])
     seen = project.watcher.first_pass if project.watcher else None
     recorded = recorded_inputs(seen, snapshot.evals, tree) if seen and _is_all_hooked(project) else None
     known = inputs_in_lock(lock) if lock and lock.evals else None
