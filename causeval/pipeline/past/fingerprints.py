@@ -65,7 +65,7 @@ def fingerprints_of_run(
     snapshot = _fingerprinted(project, snapshot, tree, inputs, only_code)
     if not seen:
         return snapshot
-    hasher = RequestHasher(snapshot.rules, seen.shared_calls, untracked_reads(seen.uses, tree))
+    hasher = RequestHasher(snapshot.rules, seen.shared.calls, untracked_reads(seen.uses, tree))
     fingerprints = {
         eval_id: replace(found, requests=hasher.hash(seen.of(eval_id).calls)) if eval_id in seen.outcomes else found
         for eval_id, found in snapshot.fingerprints.items()
