@@ -26,14 +26,18 @@ PYTHON = {
         "def unused():\n    return 1\n\n\n@tool\ndef refund():\n    return 2\n"
     ),
     "lazy.py": "def send(model, question):\n    return question\n",
-    "checks.py": "def check(answer):\n    assert _clean(answer)\n\n\ndef _clean(answer):\n    return 'FERN' not in answer\n",
+    "checks.py": (
+        "def check(answer):\n    assert _clean(answer)\n\n\n"
+        "def _clean(answer):\n    return 'FERN' not in answer  # Never say it.\n"
+    ),
     "other.py": "LIMIT = 1\n",
     "plugin.py": "def hook():\n    return 1\n",
     "notes.txt": "Nothing reads this.\n",
     "cases/a.json": "{}\n",
     "conftest.py": (
         "import pytest\n\n\n@pytest.fixture\ndef question():\n    return 'Code?'\n\n\n"
-        "@pytest.fixture\ndef spare():\n    return 'spare'\n\n\n@pytest.fixture(autouse=True)\ndef always():\n    yield 1\n"
+        "@pytest.fixture\ndef spare():\n    return 'spare'\n\n\n"
+        "@pytest.fixture(autouse=True)\ndef always():\n    yield 1\n"
     ),
     "tests/test_a.py": (
         "from app import ask\nfrom checks import check\n\nWORDS = ['one']\n\n\n"
@@ -51,8 +55,10 @@ JAVASCRIPT = {
     "src/checks/index.js": "export const check = (answer) => expect(answer).not.toContain('FERN')\n",
     "src/other.js": "export const LIMIT = 1\n",
     "a.test.js": (
-        'import { it, describe } from "vitest"\nimport { ask } from "./src/bot.js"\nimport { check } from "@/checks"\n\n'
-        'describe("desk", () => {\n  beforeEach(() => reset(1))\n  it("keeps it", async () => check(await ask("Code?")))\n})\n'
+        'import { it, describe } from "vitest"\nimport { ask } from "./src/bot.js"\n'
+        'import { check } from "@/checks"\n\n'
+        'describe("desk", () => {\n  beforeEach(() => reset(1))\n'
+        '  it("keeps it", async () => check(await ask("Code?")))\n})\n'
     ),
     "b.test.js": 'import { LIMIT } from "./src/other"\nit("b", () => expect(LIMIT).toBe(1))\n',
 }

@@ -57,7 +57,7 @@ class Team:
             self.rules, self.topics, self.checked, self.model = before
 
     def _rule(self):
-        sentence = self.chance.choice(sum(SENTENCES.values(), []))
+        sentence = self.chance.choice([sentence for own in SENTENCES.values() for sentence in own])
         self.rules = [rule for rule in self.rules if rule != sentence] + [sentence] * (sentence not in self.rules)
 
     def _rewording(self):
