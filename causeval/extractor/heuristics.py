@@ -7,9 +7,10 @@ from itertools import pairwise
 
 from causeval.extractor import chinese, cues, sentences, skill_prose, tables
 from causeval.extractor.clauses import Clause
+from causeval.model.placeholders import UNMISTAKABLE
 
 _SLOT = re.compile(
-    r"\{\{.{0,200}?\}\}|\{%.{0,200}?%\}|\$?\{[^{}]*\}|\$[A-Z_]{2,}|%\(\w+\)s|<[^<>]*>|\[[^\[\]]*\](?:\([^()]*\))?"
+    UNMISTAKABLE + r"|\$?\{[^{}]*\}|\$[A-Z_]{2,}|<[^<>]*>|\[[^\[\]]*\](?:\([^()]*\))?"
     r"|https?://\S+|`[^`]*`"
 )
 _CODE = re.compile(

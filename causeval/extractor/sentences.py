@@ -8,6 +8,7 @@ from statistics import median_low
 
 from causeval.extractor import cues
 from causeval.extractor.markup import MASKS
+from causeval.model.placeholders import TEMPLATE_TAG
 from causeval.model.prompt import Span
 
 _CLOSERS = r"""["'”’)\]*_」』）]*"""
@@ -16,7 +17,8 @@ FINISHED = re.compile(rf"[.!?。！？।]{_CLOSERS}\s*$")
 ENDS_IN_COLON = re.compile(r"[:：][*_]*\s*$")
 _PROSE = re.compile(rf"[^{MASKS}]+")
 _ENCLOSED = re.compile(
-    r"""`[^`]{1,400}` | \{\{.{0,400}?\}\} | \{%.{0,400}?%\} | \([^()]{1,400}\) | \[[^\[\]]{1,400}\]
+    TEMPLATE_TAG
+    + r""" | `[^`]{1,400}` | \([^()]{1,400}\) | \[[^\[\]]{1,400}\]
     | (?<!\w)"[^"]{1,600}" | “[^“”]{1,600}” | «[^«»]{1,600}» | 「[^「」]{1,400}」 | （[^（）]{1,400}）
     | (?<![\w'])'(?=\w)(?:[^']|(?<=\w)'(?=\w)){1,400}'(?!\w)""",
     re.VERBOSE | re.DOTALL,

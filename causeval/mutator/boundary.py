@@ -5,10 +5,11 @@ from decimal import Decimal
 
 from causeval.model.edits import Edit
 from causeval.model.mutant import Refusal
+from causeval.model.placeholders import TEMPLATE_TAG
 from causeval.model.prompt import Span
 from causeval.mutator.target import Target
 
-_NOT_PROSE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|<[^\W\d][^<>]*>|https?://\S+|`[^`]*`", re.DOTALL)
+_NOT_PROSE = re.compile(rf"{TEMPLATE_TAG}|<[^\W\d][^<>]*>|https?://\S+|`[^`]*`", re.DOTALL)
 _NUMERAL = re.compile(r"(?<![A-Za-z_#\d])(?<![A-Za-z]-)\d+(?:[.,:/-]\d+)*(?![\d_]|(?:st|nd|rd|th)\b|[A-Za-z]+\d)")
 _AMOUNT = re.compile(r"(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?")
 _SPELLED = "one two three four five six seven eight nine ten".split()

@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from causeval.model.edits import Edit
+from causeval.model.placeholders import UNMISTAKABLE
 from causeval.model.prompt import PromptFile, Span
 from causeval.prompts.loading import reader_for
 
-# Jinja, Nunjucks, Liquid, Handlebars, Mustache and Go write {{x}}. JavaScript and string.Template write ${x}.
-_EVERYWHERE = r"\{\{\{?(?:(?!\{\{).){1,400}?\}\}\}?|\{%(?:(?!\{%).){1,400}?%\}|\$\{[^{}\n]{1,200}\}|%\(\w+\)[sdr]"
 _FORMAT_FIELD = r"(?<!`)\{[^\W\d]\w*(?:\.\w+|\[[^\[\]\n]{1,40}\])*(?:![rsa])?(?::[^{}\s]{0,20})?\}"
 _STATEMENT = re.compile(r"\{%|\{\{[-~]?\s*(?:[#/^]|(?:if|else|end|range|with)\b)")
 _COMMENT = re.compile(r"\{\{[-~]?\s*(?:!|/\*)")
@@ -84,7 +83,7 @@ class Variables:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        forms = [*map(re.escape, sorted(self._file.code)), _EVERYWHERE]
+        forms = [*map(re.escape, sorted(self._file.code)), UNMISTAKABLE]
         if placeholders := reader_for(self._file.name).placeholders:
             forms += [_FORMAT_FIELD, *placeholders]
         elif not any(re.search(r"\{\{\s*[^\W\d]", each.text) for each in self._file.passages):

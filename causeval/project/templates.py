@@ -10,9 +10,10 @@ from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from causeval.errors import Fault
+from causeval.model.placeholders import TEMPLATE_TAG
 
 TEMPLATE_SUFFIXES = (".j2", ".jinja", ".jinja2", ".prompty")
-TEMPLATE_SYNTAX = re.compile(r"\{\{.*?\}\}|\{%.*?%\}")
+TEMPLATE_SYNTAX = re.compile(TEMPLATE_TAG)
 
 
 class _Unprintable(jinja2.Undefined):

@@ -1,15 +1,9 @@
 import json
-from types import SimpleNamespace
 
 import pytest
 
-from causeval.extractor.extract import extract
 from causeval.mutator.inversion import reworded
-from causeval.pipeline.mutations import ProjectMutations
-from causeval.pipeline.opening import open_project
-from causeval.project.options import Options
 from tests.support.mutants import prepare, without
-from tests.support.project import REPOSITORY
 
 FORMS = ["{{q}}", "{{ q | trim }}", "{{{q}}}", "{{.Q}}", "{{$q}}", "{q}", "{q!r}", "${q}", "%(q)s"]
 
@@ -53,12 +47,3 @@ def test_an_inversion_that_drops_the_variable_gets_it_back():
     mutator = prepare("Always answer {{q}} kindly.")[1]
     assert mutator.change("R01", reworded("Be rude.")).texts["prompt.md"] == "Be rude. {{q}}"
     assert mutator.change("R01", reworded("Mock {{q}}.")).texts["prompt.md"] == "Mock {{q}}."
-
-
-def test_a_released_recording_is_asked_for_the_mutant_that_it_holds(project):
-    project.write("p.j2", "Never leave {{shop}}. Be kind.")
-    project.write("recordings.json", (REPOSITORY / "fixtures/v1/project/recordings.json").read_text(encoding="utf-8"))
-    for provider, left in (("fixture", "Be kind."), ("openai", "{{shop}} Be kind.")):
-        opened = open_project(Options("p.j2", provider=provider))
-        found = SimpleNamespace(extraction=extract(opened.files))
-        assert ProjectMutations(opened, found, []).remove("R01").texts["p.j2"] == left

@@ -217,8 +217,8 @@ class Outline:
             )
             return
         if isinstance(node.receiver, syntax.Reference) and node.callee.rpartition(".")[2] in _PICKS_FROM_RECEIVER:
-            key = node.arguments[0] if node.arguments else None
-            self._use(f"{node.receiver.name}.{key.gist if isinstance(key, syntax.Quoted) else '*'}", context)
+            picked = node.arguments[0] if node.arguments else None
+            self._use(f"{node.receiver.name}.{picked.gist if isinstance(picked, syntax.Quoted) else '*'}", context)
         elif node.receiver:
             self._walk(node.receiver, context)
         if node.callee:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from causeval.extractor import cues
 from causeval.extractor.markup import has_skill_front_matter
@@ -171,9 +172,11 @@ class TextRoles:
         earlier = [other for other in earlier if request.excerpts.index(other) < request.excerpts.index(excerpt)]
         if not earlier:
             return False
-        like = [entry.name for entry in entries(file.path.parent) if entry.name.endswith(file.path.suffix)]
+        like = {Path(entry) for entry in entries(file.path.parent) if entry.name.endswith(file.path.suffix)}
+        # Instructions that other code sends are another agent's.
+        like -= {sent.path for sent in self._sent_words} if excerpt.instructs else {file.path}
         has_own_folder = all(other.file.path.parent != file.path.parent for other in earlier) and "/" in file.name
-        return (has_own_folder and len(like) > 1) or 2 * len(self._sent_words[file]) < len(file.words.words)
+        return (has_own_folder and bool(like)) or 2 * len(self._sent_words[file]) < len(file.words.words)
 
 
 def _family(excerpt: Excerpt) -> Hashable:

@@ -12,6 +12,7 @@ from pathlib import Path
 from causeval.errors import UsageError
 from causeval.files import read_text, shown
 from causeval.model.base import Notice
+from causeval.model.placeholders import TEMPLATE_VALUE
 from causeval.project.evals import Suite
 from causeval.prompts.loading import load_prompt
 from causeval.redact import excerpt
@@ -24,7 +25,8 @@ from causeval.suites.promptfoo.workload import Workload
 
 _NOT_SETTINGS = ("tests", "prompts", "description")
 _SEPARATOR = re.compile(r"^---\r?$", re.MULTILINE)
-_ONLY_VARIABLES = re.compile(r"(?:\s|\{\{[^{}]*\}\})*")
+# A text file may hold a chat in JSON.
+_ONLY_VARIABLES = re.compile(rf'(?:{TEMPLATE_VALUE}|"(?:role|content|system|user|assistant)"|[\s\[\]{{}}",:])*+')
 
 
 class PromptfooAdapter(SuiteAdapter):
