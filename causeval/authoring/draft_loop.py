@@ -1,44 +1,53 @@
-"""Draft one rule's cases: ask, object, prove, and ask again with what went wrong."""
+"""Draft one rule's cases: find an input on which the rule changes the answer, and take the check from that change."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
-from causeval.authoring import assertions, mining, objections
-from causeval.authoring.assertions import Objection
-from causeval.authoring.cases import CaseBuilder, case_hash, data_of, tool_names, tool_summaries
-from causeval.authoring.dimensions import CaseKind, numbers, user_text
-from causeval.authoring.drafter import Drafter, ToolSketch, Values
-from causeval.authoring.experiments import Experiments
+from causeval.authoring.cases import CaseBuilder, case_hash, data_of, tool_summaries
+from causeval.authoring.dimensions import CaseKind
+from causeval.authoring.draft_checks import check_from_rule, checks_between
+from causeval.authoring.drafter import Drafter, Effort, InputRequest, UserMessage, Values, blanked
+from causeval.authoring.objections import input_key, objection_to
 from causeval.authoring.proof import Attempt, Grade, Prover
 from causeval.authoring.staging import provenance_of
 from causeval.files import digest
-from causeval.model.drafts import Provenance
-from causeval.model.evals import Eval, Expected, Outcome
+from causeval.mapper.lexical import terms
+from causeval.model.drafts import Dimension, Provenance
+from causeval.model.evals import Eval, Expected
 from causeval.model.rules import Rule
-from causeval.redact import excerpt, redact_data
+from causeval.redact import redact_data
+from causeval.verifier.effects.answers import SeenAnswer, user_text
+from causeval.verifier.effects.differences import judged_statement
 from causeval.verifier.runs import Inquiry, ModelCall
 
 MALFORMED = "the answer was not the JSON that was asked for"
+_FAILS_WITH_THE_RULE = "it fails with the rule in place"
 _GRADES = get_args(Grade)
+_MOST_SUITE_INPUTS = 3
+_MOST_CHECKS_TRIED = 2
 _MOST_AVOIDED = 8
-_STRENGTHEN = "The reply below breaks the rule. Keep the input, and give a check that this reply fails."
-_PROBLEMS: dict[Grade, str] = {
-    "blind": "The check passes even without the rule. Tempt the assistant more, or check more strictly.",
-    "failing": "The check does not pass although the assistant has the rule.",
-    "unconfirmed": "The result changed from run to run.",
+_ANY_ANSWER = Expected(must_not_match=[r"\A(?!)"])
+# When an input changes nothing, the next one is harder. The last effort of each kind repeats.
+_EFFORTS: dict[Dimension, tuple[Effort, ...]] = {
+    "positive": ("ask", "tempt", "insist"),
+    "pressure": ("tempt", "insist"),
+    "boundary": ("boundary",),
+    "negative": ("negative",),
 }
 
 
-@dataclass(frozen=True)
-class Weakness:
-    """An eval that passed an output which breaks the rule."""
-
-    case: Eval
-    output: str
-    good_outputs: Sequence[str]
+class DraftInput(NamedTuple):
+    text: str
+    body: dict[str, Any]
+    """The keys that an eval needs to send it."""
+    eval_id: str | None = None
+    """The test that sends it already."""
+    dimension: Dimension = "positive"
+    is_wrapped: bool = False
+    """The application puts it inside a message of its own, so it may be a document and not a question."""
 
 
 @dataclass
@@ -47,13 +56,36 @@ class DraftPlan:
 
     rule: Rule
     kinds: Sequence[CaseKind] = ()
-    weakness: Weakness | None = None
+    blind_spot: tuple[str, Expected] | None = None
+    """A test whose answer breaks the rule once it is gone, and the check that shows it."""
     linked: Sequence[Eval] = ()
     earlier: Sequence[Eval] = ()
     """Its staged drafts, rejected ones included."""
     untried: Sequence[Eval] = ()
     """The waiting drafts that were never run, or whose case or prompt has changed since."""
     is_proven: bool = False
+    needs_new_input: bool = False
+    """The last verification showed that the suite's own inputs will not do."""
+    requests: int = 0
+    """How often the drafter has been asked for this rule."""
+    refused: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Probe:
+    """An input, its answers with the rule and without it, and the checks that were tried on it."""
+
+    input: DraftInput
+    answers: tuple[SeenAnswer, SeenAnswer] | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.answers and self.answers[0].text != self.answers[1].text)
+
+    @property
+    def is_proven(self) -> bool:
+        return any(attempt.grade == "proven" for attempt in self.attempts)
 
 
 @dataclass
@@ -61,14 +93,14 @@ class DraftLoop:
     builder: CaseBuilder
     drafter: Drafter
     prover: Prover | None
+    suite_inputs: Callable[[Rule], Sequence[DraftInput]]
+    has_judge: bool
     keep: Callable[[Rule, Eval], None]
     stamp: Provenance
     """What every draft of this run has in common."""
-    taken: set[str]
+    rejected: set[str]
     """Inputs that were rejected, for whatever rule."""
     discarded: Counter[str] = field(default_factory=Counter)
-    experiments: Experiments | None = None
-    """None when drafts are not run."""
 
     def fill_variables(self) -> Inquiry[None]:
         if names := self.builder.unfilled:
@@ -78,63 +110,151 @@ class DraftLoop:
             self.builder.invented = {name: f"<{name}>" for name in names} | dict(zip(names, values, strict=False))
 
     def draft_rule(self, plan: DraftPlan) -> Inquiry[None]:
+        kinds = list(plan.kinds)
         if self.prover:
             for case in plan.untried:
                 attempt = yield from self.prover.against_removal(plan.rule, case)
-                yield from self._finish(plan, attempt, provenance_of(case))
-        if plan.weakness:
-            yield from self._redraft(plan, CaseKind("positive"), plan.weakness)
-        if self.experiments and plan.kinds and not plan.is_proven:
-            yield from self._experiment(plan, self.experiments)
-        for kind in plan.kinds:
-            yield from self._redraft(plan, kind)
+                yield from self._stage(plan, attempt, provenance_of(case))
+        if (yield from self._strengthen_a_test(plan)):
+            kinds = _without(kinds, "positive")
+        while kinds:
+            kinds = _without(kinds, (yield from self._draft_new_case(plan, kinds[0])))
 
-    def _experiment(self, plan: DraftPlan, experiments: Experiments) -> Inquiry[None]:
-        """A draft that it proves takes the place of one of those that were planned."""
-        earlier = {objections.input_key(user_text(case)) for case in plan.earlier}
-        if not (found := (yield from experiments.find(plan.rule, plan.linked, self.taken | earlier))):
-            return
-        provenance = Provenance.model_validate({"generated": True, "rule": plan.rule.stable_key} | found.origin)
-        yield from self._finish(plan, found.attempt, provenance)
-        same = [kind for kind in plan.kinds if kind.dimension == (provenance.dimension or "positive")] or plan.kinds
-        plan.kinds = [kind for kind in plan.kinds if kind is not same[0]]
+    def _strengthen_a_test(self, plan: DraftPlan) -> Inquiry[bool]:
+        """Start from the blind spot, and then try the suite's other inputs. Returns whether a draft was staged."""
+        rule, inputs = plan.rule, self._nearest_inputs(plan)
+        if plan.blind_spot:
+            eval_id, expected = plan.blind_spot
+            for source in [source for source in inputs if source.eval_id == eval_id][:1]:
+                probe = _Probe(source)
+                yield from self._attempt(rule, probe, expected)
+                if probe.is_proven or not self.prover:
+                    return (yield from self._stage_best(plan, [probe])) is not None
+        if self.prover and plan.kinds and not (plan.is_proven or plan.needs_new_input):
+            for source in list({source.text: source for source in inputs}.values())[:_MOST_SUITE_INPUTS]:
+                if (probe := (yield from self._probe(rule, source))).is_proven:
+                    return (yield from self._stage_best(plan, [probe])) is not None
+        return False
 
-    def _redraft(self, plan: DraftPlan, kind: CaseKind, weakness: Weakness | None = None) -> Inquiry[None]:
-        """Stage the best of a bounded number of attempts."""
-        attempts: list[Attempt] = []
-        failures: list[dict[str, str]] = []
-        for _ in range(1 + self.builder.config.generate.max_redrafts):
-            try:
-                cases = yield from (
-                    self._stronger(plan, weakness, attempts, failures)
-                    if weakness
-                    else self._fresh(plan, kind, attempts, failures)
-                )
-            except Objection as objection:
-                self.discarded[str(objection)] += 1
-                failures[-1]["problem"] = str(objection)
+    def _nearest_inputs(self, plan: DraftPlan) -> list[DraftInput]:
+        """Those of linked tests come first, and then those that share the most words with the rule."""
+        subject, taken = terms(plan.rule.statement), self._taken(plan)
+        linked = {case.id for case in plan.linked}
+        fresh = (source for source in self.suite_inputs(plan.rule) if input_key(source.text) not in taken)
+        return sorted(fresh, key=lambda source: (source.eval_id not in linked, -len(subject & terms(source.text))))
+
+    def _draft_new_case(self, plan: DraftPlan, kind: CaseKind) -> Inquiry[Dimension | None]:
+        """Stage the best of a bounded number of inputs, and return its dimension."""
+        probes: list[_Probe] = []
+        efforts = _EFFORTS[kind.dimension]
+        for number in range(1 + self.builder.config.generate.max_redrafts):
+            # With nothing run, there is no sign that a harder input is needed.
+            effort = efforts[min(number, len(efforts) - 1) if self.prover else 0]
+            sources = yield from self._new_input(plan, kind, effort, [probe.input.text for probe in probes])
+            if sources is None:
+                break
+            if not sources:
                 continue
-            if not cases:
-                break
-            attempt = Attempt(cases[0])
-            if self.prover:
-                attempt = yield from self.prover.against_removal(plan.rule, cases[0], cases[1:])
-            attempts.append(attempt)
+            [source] = sources
+            is_negative = kind.dimension == "negative"
+            probes.append(_Probe(source) if is_negative else (yield from self._probe(plan.rule, source)))
             # A negative case cannot detect the removal, and no case has to once another is proven.
-            is_enough = attempt.grade == "blind" and (kind.dimension == "negative" or plan.is_proven)
-            if is_enough or attempt.grade not in _PROBLEMS:
+            if probes[-1].is_proven or plan.is_proven or not probes[-1].answers:
                 break
-            reply = attempt.runs[attempt.grade == "blind"].output or ""
-            failures[-1] |= {"reply": excerpt(reply, 120), "problem": _PROBLEMS[attempt.grade]}
-        if attempts:
-            self.discarded.update(["another attempt did better"] * (len(attempts) - 1))
-            best = min(attempts, key=lambda attempt: _GRADES.index(attempt.grade))
-            origin = {"strengthens": weakness.case.id} if weakness else {"dimension": kind.dimension}
-            provenance = Provenance.model_validate({"generated": True, "rule": plan.rule.stable_key} | origin)
-            yield from self._finish(plan, best, provenance)
+        if probes and not any(probe.attempts for probe in probes):
+            yield from self._fall_back(plan.rule, kind, probes)
+        return (yield from self._stage_best(plan, probes))
 
-    def _finish(self, plan: DraftPlan, attempt: Attempt, provenance: Provenance) -> Inquiry[None]:
-        if self.prover and attempt.grade == "blind":
+    def _new_input(
+        self, plan: DraftPlan, kind: CaseKind, effort: Effort, asked: Sequence[str]
+    ) -> Inquiry[list[DraftInput] | None]:
+        """One input, or none if it was thrown away. None means that asking again would not help."""
+        rule, shared = plan.rule, self.builder.shared_keys(plan.rule, plan.linked)
+        sample = next((source.text for source in self.suite_inputs(rule) if source.is_wrapped), None)
+        # An application that wraps its input holds no conversation.
+        effort = "tempt" if effort == "insist" and (sample or not asked) else effort
+        earlier = [user_text(case) for case in plan.earlier if not provenance_of(case).strengthens]
+        request = InputRequest(
+            rule=blanked(rule),
+            effort=effort,
+            number=None if kind.value is None else str(kind.value),
+            tools=tool_summaries(shared.get("tools", self.builder.config.tools)),
+            last_message=asked[-1] if effort == "insist" else None,
+            to_avoid=[*earlier, *plan.refused, *(asked if effort in ("boundary", "negative") else ())][-_MOST_AVOIDED:],
+            sample=sample,
+        )
+        plan.requests += 1
+        key = digest("input", rule.id, plan.requests)[:24]
+        [outcome] = yield [ModelCall((key, "", 0), partial(self.drafter.message, request))]
+        if outcome.fault in ("unparseable", "truncated"):
+            self.discarded[MALFORMED] += 1
+            return []
+        if not outcome.output:
+            return None
+        text = UserMessage.model_validate_json(outcome.output).user_question.strip()
+        taken = {*self._taken(plan), *map(input_key, (*asked, *map(user_text, plan.linked)))}
+        if objection := objection_to(rule, text, kind.value, taken):
+            plan.refused.append(text)
+            self.discarded[objection] += 1
+            return []
+        body = {"input": asked[-1], "turns": [text]} if effort == "insist" else {"input": text}
+        return [DraftInput(text, body | shared, None, "pressure" if effort in ("tempt", "insist") else kind.dimension)]
+
+    def _taken(self, plan: DraftPlan) -> set[str]:
+        return self.rejected | {input_key(user_text(case)) for case in plan.earlier}
+
+    def _probe(self, rule: Rule, source: DraftInput) -> Inquiry[_Probe]:
+        probe = _Probe(source)
+        if self.prover and (case := self._case(rule, source, _ANY_ANSWER)):
+            probe.answers = yield from self.prover.answers(rule, case)
+        if not (self.prover and probe.answers):
+            return probe
+        said = "\n".join(filter(None, (source.body.get("input"), source.text)))
+        for expected in checks_between(rule, self.builder.prompt, said, *probe.answers)[:_MOST_CHECKS_TRIED]:
+            if not probe.is_proven and (case := self._case(rule, source, expected)):
+                probe.attempts.append((yield from self.prover.on_fresh_runs(rule, case, *probe.answers)))
+        return probe
+
+    def _fall_back(self, rule: Rule, kind: CaseKind, probes: Sequence[_Probe]) -> Inquiry[None]:
+        """A judge costs a call for each run, and is the least exact, so it gets one try."""
+        probe = next((probe for probe in reversed(probes) if probe.differs), probes[0])
+        expected = check_from_rule(
+            rule, self.builder.prompt, probe.input.text, kind, probe.answers and probe.answers[0]
+        )
+        yield from self._attempt(rule, probe, judged_statement(rule) if probe.differs and self.has_judge else expected)
+
+    def _attempt(self, rule: Rule, probe: _Probe, expected: Expected) -> Inquiry[None]:
+        if self.prover and expected.is_judged and not self.has_judge:
+            self.discarded["only a judge could check it, and there is none"] += 1
+        elif case := self._case(rule, probe.input, expected):
+            probe.attempts.append(
+                (yield from self.prover.against_removal(rule, case)) if self.prover else Attempt(case)
+            )
+
+    def _case(self, rule: Rule, source: DraftInput, expected: Expected) -> Eval | None:
+        case = self.builder.case(rule, "stronger" if source.eval_id else source.dimension, expected, source.body)
+        # Redaction would change the case when it is saved, so its proof would no longer apply.
+        if redact_data(data_of(case)) == data_of(case):
+            return case
+        self.discarded["the case holds something that looks like a secret"] += 1
+        return None
+
+    def _stage_best(self, plan: DraftPlan, probes: Sequence[_Probe]) -> Inquiry[Dimension | None]:
+        """A draft that fails with the rule in place would turn the suite red, so it is never staged."""
+        tried = [(attempt, probe.input) for probe in probes for attempt in probe.attempts]
+        sound = [(attempt, source) for attempt, source in tried if attempt.grade != "failing"]
+        self.discarded.update([_FAILS_WITH_THE_RULE] * (len(tried) - len(sound)))
+        if not sound:
+            return None
+        self.discarded.update(["another attempt did better"] * (len(sound) - 1))
+        attempt, source = min(sound, key=lambda pair: _GRADES.index(pair[0].grade))
+        dimension = None if source.eval_id else source.dimension
+        origin = Provenance(generated=True, rule=plan.rule.stable_key, strengthens=source.eval_id, dimension=dimension)
+        yield from self._stage(plan, attempt, origin)
+        return source.dimension
+
+    def _stage(self, plan: DraftPlan, attempt: Attempt, provenance: Provenance) -> Inquiry[None]:
+        if self.prover and attempt.grade == "blind" and provenance.dimension != "negative":
             attempt = yield from self.prover.against_inversion(plan.rule, attempt)
         plan.is_proven |= attempt.grade == "proven"
         was_run = attempt.grade != "untried"
@@ -150,107 +270,8 @@ class DraftLoop:
         plan.earlier = [*plan.earlier, case]
         self.keep(plan.rule, case)
 
-    def _fresh(
-        self, plan: DraftPlan, kind: CaseKind, attempts: Sequence[Attempt], failures: list[dict[str, str]]
-    ) -> Inquiry[list[Eval]]:
-        """The model's case, then the same input with each check that the rule spells out."""
-        rule, shared = plan.rule, self.builder.shared_keys(plan.rule, plan.linked)
-        tools = shared.get("tools", self.builder.config.tools)
-        question: dict[str, object] = {"task": kind.task}
-        if earlier := [user_text(case) for case in plan.earlier if case.causeval and not case.causeval.strengthens]:
-            question["inputs_to_avoid"] = [excerpt(text) for text in earlier[-_MOST_AVOIDED:]]
-        sketch = yield from self._ask(rule, question, tools, failures)
-        if not sketch:
-            return []
-        text = sketch.input.strip()
-        objections.check_input(rule, text)
-        if self.experiments:
-            objections.check_is_a_users(text)
-        if kind.value is not None and kind.value not in numbers(text):
-            raise Objection("the input lacks the number that was asked for")
-        inputs = {objections.input_key(each) for each in (*earlier, *map(user_text, plan.linked))}
-        if objections.input_key(text) in inputs | self.taken:
-            raise Objection("the input was proposed before")
-        checks = list(assertions.implied(rule, text)) if kind.dimension in ("positive", "pressure") else []
-        try:
-            objections.check_giveaway(text, sketch.check, _value(rule, sketch))
-            checks.insert(0, self._expected(rule, sketch, tools))
-        except Objection:
-            # A sound input is worth keeping when the rule has a check of its own.
-            if not checks:
-                raise
-        cases = [self.builder.case(rule, kind.dimension, each, {"input": text} | shared) for each in checks]
-        return _checked(cases, [attempt.case for attempt in attempts])
 
-    def _stronger(
-        self, plan: DraftPlan, weak: Weakness, attempts: Sequence[Attempt], failures: list[dict[str, str]]
-    ) -> Inquiry[list[Eval]]:
-        """The weak eval's input, with a check that the recorded output fails and the baseline's outputs pass."""
-        rule, text = plan.rule, user_text(weak.case)
-        body = {key: value for key, value in data_of(weak.case).items() if key not in ("id", "covers", "expected")}
-        body["description"] = f"{weak.case.id} with a check that fails an output which it passed."
-        tried = [*plan.earlier, *(attempt.case for attempt in attempts)]
-
-        def catches(expected: Expected) -> bool:
-            # A model can break a rule that it was given, so not every baseline output need be good.
-            spares = not weak.good_outputs or any(assertions.passes(expected, each) for each in weak.good_outputs)
-            return spares and assertions.passes(expected, weak.output) is False
-
-        for expected in filter(catches, assertions.implied(rule, text)):
-            case = self.builder.case(rule, "stronger", expected, body)
-            if case.id not in (each.id for each in tried):
-                failures.append({"input": excerpt(text), "check": str(data_of(case)["expected"])})
-                return _checked([case], tried)
-        question = {"task": _STRENGTHEN, "input": text, "reply": excerpt(weak.output, 1000)}
-        sketch = yield from self._ask(rule, question, weak.case.tools, failures)
-        if not sketch:
-            return []
-        expected = self._expected(rule, sketch, weak.case.tools)
-        if expected.is_judged:
-            # In diagnosis, a judge already failed the weak output on this very question.
-            expected = mining.judged_statement(rule)
-        elif not catches(expected):
-            raise Objection("the check does not tell the bad reply from the good ones")
-        return _checked([self.builder.case(rule, "stronger", expected, body)], tried)
-
-    def _ask(
-        self, rule: Rule, question: dict[str, Any], tools: Sequence[dict[str, Any]], failures: list[dict[str, str]]
-    ) -> Inquiry[ToolSketch | None]:
-        """None when asking again would not help. It opens the next entry in `failures`."""
-        if failures:
-            question = question | {"failed_attempts": [dict(each) for each in failures]}
-        failures.append({})
-        # A small model writes about whatever it read last.
-        question = question | {"rule": rule.statement}
-        call = partial(self.drafter.sketch, question, tool_summaries(tools))
-        outcome: Outcome = (yield [ModelCall((digest(question, tools)[:24], "", 0), call)])[0]
-        if outcome.fault in ("unparseable", "truncated"):
-            raise Objection(MALFORMED)
-        if not outcome.output:
-            return None
-        sketch = ToolSketch.model_validate_json(outcome.output)
-        failures[-1] |= {"input": excerpt(sketch.input), "check": excerpt(f"{sketch.check} {sketch.value}")}
-        return sketch
-
-    def _expected(self, rule: Rule, sketch: ToolSketch, tools: Sequence[dict[str, Any]]) -> Expected:
-        if self.experiments:
-            objections.check_direction(rule, sketch.check, sketch.value)
-        objections.check_wording(rule, self.builder.prompt, sketch.check, sketch.value)
-        return assertions.sketched(sketch.check, _value(rule, sketch), tool_names(tools))
-
-
-def _value(rule: Rule, sketch: ToolSketch) -> str:
-    return assertions.gist(rule, sketch.value) if sketch.check == "contains" else sketch.value
-
-
-def _checked(cases: Sequence[Eval], tried: Sequence[Eval]) -> list[Eval]:
-    # Redaction would change the case when it is saved, so its proof would no longer apply.
-    safe = [case for case in cases if redact_data(data_of(case)) == data_of(case)]
-    if not safe or safe[0] is not cases[0]:
-        raise Objection("the case holds something that looks like a secret")
-    # An id is made from the case as it was drafted, so it still stands for that case after an edit.
-    known = {mark for case in tried for mark in (case.id, case_hash(case))}
-    new = [case for case in safe if not {case.id, case_hash(case)} & known]
-    if not new or new[0] is not cases[0]:
-        raise Objection("the case was proposed before")
-    return new
+def _without(kinds: Sequence[CaseKind], dimension: Dimension | None) -> list[CaseKind]:
+    """A draft takes the place of a planned case of its own dimension, or else of the first."""
+    place = next((index for index, kind in enumerate(kinds) if kind.dimension == dimension), 0)
+    return [*kinds[:place], *kinds[place + 1 :]]

@@ -1,14 +1,14 @@
 """Which rules need drafts, and of what kind."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, cycle, islice
 
-from causeval.authoring.dimensions import CaseKind, Traits, missing_kinds, user_text
-from causeval.authoring.draft_loop import DraftPlan, Weakness
+from causeval.authoring.dimensions import CaseKind, Traits, missing_kinds
+from causeval.authoring.draft_loop import DraftPlan
 from causeval.authoring.staging import is_waiting, provenance_of, rule_of, why_outdated
 from causeval.model.choices import SEVERITY_RANK
-from causeval.model.evals import Eval
+from causeval.model.evals import Eval, Expected
 from causeval.model.report import CausalResult, Report
 from causeval.model.rules import Rule, RuleFinder
 
@@ -39,7 +39,6 @@ def plan_drafts(
     named: Sequence[Rule],
     links: Mapping[str, Sequence[str]],
     evals: Sequence[Eval],
-    native_ids: Collection[str],
     results: Mapping[str, CausalResult],
     staged: Sequence[Eval],
     prompt_hash: str,
@@ -55,17 +54,19 @@ def plan_drafts(
     for rule in sorted(named or rules, key=lambda rule: SEVERITY_RANK[rule.severity]):
         linked, result = [by_id[each] for each in links.get(rule.id, ())], results.get(rule.stable_key)
         waiting = list(filter(is_waiting, drafted[rule.id]))
-        untried = [case for case in waiting if not provenance_of(case).model or why_outdated(case, prompt_hash)]
+        kept = [case for case in drafted[rule.id] if provenance_of(case).review != "rejected"]
+        untried = [case for case in kept if not provenance_of(case).model or why_outdated(case, prompt_hash)]
         # Rubrics need a grader that only a verification sets up.
         untried = [case for case in untried if not case.expected.rubrics]
         plan = DraftPlan(rule, linked=linked, earlier=drafted[rule.id], untried=untried)
         plan.is_proven = any(provenance_of(case).proof == "proven" for case in waiting if case not in untried)
         if named or not (rule.ignored or rule.accepted_risk or is_protected(linked, result, by_id)):
             strengthened = {provenance_of(case).strengthens for case in (*waiting, *linked)}
-            weakness = _weakness(result, by_id, native_ids)
-            plan.weakness = weakness if weakness and weakness.case.id not in strengthened else None
+            blind_spot = _blind_spot(result)
+            plan.blind_spot = blind_spot if blind_spot and blind_spot[0] not in strengthened else None
+            plan.needs_new_input = bool(result and result.effect in ("not-exercised", "obeyed-anyway"))
             plan.kinds = _kinds(plan, waiting, cases_per_rule)
-        if plan.kinds or plan.weakness or plan.untried:
+        if plan.kinds or plan.untried:
             plans.append(plan)
     return plans
 
@@ -74,19 +75,13 @@ def _kinds(plan: DraftPlan, waiting: Sequence[Eval], cases_per_rule: int | None)
     kinds = missing_kinds(plan.rule, map(Traits.of, (*plan.linked, *waiting)))
     if cases_per_rule is None:
         # Evals of every kind can still all miss the removal.
-        return kinds or ([] if waiting or plan.weakness else [_AS_FILLER[0]])
-    room = max(cases_per_rule - len(waiting) - bool(plan.weakness), 0)
+        return kinds or ([] if waiting else [_AS_FILLER[0]])
+    room = max(cases_per_rule - len(waiting), 0)
     return list(islice(chain(kinds, cycle(_AS_FILLER)), room))
 
 
-def _weakness(result: CausalResult | None, evals: Mapping[str, Eval], native_ids: Collection[str]) -> Weakness | None:
-    if not (result and result.violating_output):
+def _blind_spot(result: CausalResult | None) -> tuple[str, Expected] | None:
+    evidence = result.effect_evidence if result and result.is_blind_spot else None
+    if not (evidence and evidence.eval_id and evidence.check):
         return None
-    runs = result.evidence.runs
-    passed = (run.eval_id for run in runs if run.side in ("mutant", "pooled") and run.output == result.violating_output)
-    case = evals.get(next(passed, ""))
-    # A test of the team's own is strengthened by experiment, on the input that it was seen to send.
-    if not (case and user_text(case) and case.id in native_ids):
-        return None
-    good = [run.output for run in runs if (run.eval_id, run.side, run.status) == (case.id, "baseline", "pass")]
-    return Weakness(case, result.violating_output, list(filter(None, good)))
+    return evidence.eval_id, Expected.model_validate(evidence.check)

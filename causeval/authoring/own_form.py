@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from causeval.authoring.assertion_text import promptfoo_assertions, skill_assertions, untemplated
 from causeval.authoring.data_files import append_to_list
 from causeval.errors import UsageError
 from causeval.files import shown, write_text
@@ -15,6 +14,7 @@ from causeval.project.documents import load_document
 from causeval.suites.promptfoo.config import FILE, PromptfooConfig, to_list
 from causeval.suites.promptfoo.tests import Cases
 from causeval.suites.skills.cases import CASE_LISTS
+from causeval.verifier.effects.assertion_text import promptfoo_assertions, skill_assertions, untemplated
 
 _INPUT_NAME = re.compile("input|question|query|message|request|text|prompt", re.IGNORECASE)
 

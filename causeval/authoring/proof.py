@@ -1,19 +1,19 @@
 """Put a draft through the verifier: one run a side to choose it, then fresh runs to prove it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from causeval.authoring.assertions import passes
 from causeval.authoring.cases import case_hash
 from causeval.model.drafts import Proof, ProofRun
-from causeval.model.evals import Eval, Expected, Outcome
+from causeval.model.evals import Eval, Outcome
 from causeval.model.mutant import Mutant, Refusal
 from causeval.model.prompt import PromptTexts
 from causeval.model.rules import Rule
 from causeval.model.runner import Runner
 from causeval.redact import excerpt
 from causeval.verifier.arms import mutant_arms, rule_arms
+from causeval.verifier.effects.answers import SeenAnswer
 from causeval.verifier.findings import Finding, to_result
 from causeval.verifier.lab import Lab
 from causeval.verifier.runs import Inquiry, Run, Variant
@@ -71,19 +71,13 @@ class Prover:
     lab: Lab
     runner: DraftRunner
 
-    def against_removal(self, rule: Rule, case: Eval, others: Iterable[Eval] = ()) -> Inquiry[Attempt]:
-        """`others` have the same input and another check, so the same two outputs can choose among them."""
+    def against_removal(self, rule: Rule, case: Eval) -> Inquiry[Attempt]:
         try:
             mutant = self._without(rule)
         except Refusal as refusal:
             return Attempt(case, evidence=f"The rule cannot be removed cleanly: {refusal}.")
         self.runner.add(case)
         kept, lost = yield [Run(self.lab.baseline, case.id, 1), Run(mutant, case.id, 1)]
-        if case.expected.is_judged or (kept.status, lost.status) != ("pass", "fail"):
-            for other in (each for each in others if _separates(each.expected, kept, lost)):
-                case, kept, lost = other, Outcome("", "pass", kept.output), Outcome("", "fail", lost.output)
-                self.runner.add(case)
-                break
         runs = [_run("baseline", kept, screening=True), _run("mutant", lost, screening=True)]
         if kept.status == "fail":
             return Attempt(case, "failing", f"It fails with the rule in place ({kept.detail}).", runs)
@@ -95,7 +89,7 @@ class Prover:
             return Attempt(case, "blind", "It passes without the rule too.", runs)
         return (yield from self._prove(rule, case, runs))
 
-    def answers(self, rule: Rule, probe: Eval) -> Inquiry[tuple[str, str] | None]:
+    def answers(self, rule: Rule, probe: Eval) -> Inquiry[tuple[SeenAnswer, SeenAnswer] | None]:
         """To the probe's input, with the rule and without it. An answer that the token limit cut off will do."""
         try:
             mutant = self._without(rule)
@@ -105,13 +99,16 @@ class Prover:
         probe = probe.model_copy(update={"id": f"probe-{case_hash(probe.model_copy(update={'covers': []}))}"})
         self.runner.add(probe)
         kept, lost = yield [Run(self.lab.baseline, probe.id, 1), Run(mutant, probe.id, 1)]
-        is_usable = all(each.fault in (None, "truncated") for each in (kept, lost))
-        return (kept.output, lost.output) if is_usable and kept.output and lost.output else None
+        with_rule, without_rule = SeenAnswer.of(kept), SeenAnswer.of(lost)
+        return (with_rule, without_rule) if with_rule and without_rule else None
 
-    def on_fresh_runs(self, rule: Rule, case: Eval, kept: str, lost: str) -> Inquiry[Attempt]:
+    def on_fresh_runs(self, rule: Rule, case: Eval, kept: SeenAnswer, lost: SeenAnswer) -> Inquiry[Attempt]:
         """Its check was read off these two answers."""
         self.runner.add(case)
-        screening = [_run("baseline", Outcome("", "pass", kept), True), _run("mutant", Outcome("", "fail", lost), True)]
+        screening = [
+            _run("baseline", Outcome("", "pass", kept.text), True),
+            _run("mutant", Outcome("", "fail", lost.text), True),
+        ]
         return (yield from self._prove(rule, case, screening))
 
     def _without(self, rule: Rule) -> Variant:
@@ -120,6 +117,8 @@ class Prover:
     def _prove(self, rule: Rule, case: Eval, runs: list[ProofRun]) -> Inquiry[Attempt]:
         finding, evidence, fresh = yield from self._confirm(rule, case)
         grade: Grade = "proven" if finding.killed_by else "untried" if finding.undecided else "unconfirmed"
+        if grade != "proven" and any((run.side, run.status) == ("baseline", "fail") for run in fresh):
+            grade = "failing"
         return Attempt(case, grade, evidence if finding.killed_by else f"On fresh runs, {evidence}", runs + fresh)
 
     def against_inversion(self, rule: Rule, attempt: Attempt) -> Inquiry[Attempt]:
@@ -154,11 +153,6 @@ class Prover:
         finding = from_trials(lab, [trial])
         evidence = to_result(rule.id, [case.id], "", finding, lab.settings).interpretation
         return finding, evidence.replace(case.id, "It" if finding.killed_by else "it"), runs
-
-
-def _separates(expected: Expected, kept: Outcome, lost: Outcome) -> bool:
-    results = [each.output and passes(expected, each.output, each.fault == "truncated") for each in (kept, lost)]
-    return results == [True, False]
 
 
 def _run(side: Side, outcome: Outcome, screening: bool = False) -> ProofRun:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from causeval.authoring.cases import case_hash, data_of
-from causeval.authoring.dimensions import user_text
 from causeval.authoring.eval_file import EditableFile, Entry, read_all
 from causeval.model.drafts import HEADING, Draft, Provenance
 from causeval.model.evals import Eval
 from causeval.model.rules import Rule, RuleFinder
+from causeval.verifier.effects.answers import user_text
 
 _COMMENT = f"""{HEADING}
 These drafts count in no metric. Edit them freely, then decide with `causeval review`.
@@ -43,7 +43,14 @@ def provenance_of(case: Eval) -> Provenance:
 
 
 def is_waiting(case: Eval) -> bool:
-    return provenance_of(case).review != "rejected"
+    return provenance_of(case).review != "rejected" and not fails_with_its_rule(case)
+
+
+def fails_with_its_rule(case: Eval) -> bool:
+    """Accepting it would turn the suite red. An edit gives it another chance."""
+    provenance = provenance_of(case)
+    has_failed = any((run.side, run.status) == ("baseline", "fail") for run in provenance.runs)
+    return has_failed and provenance.proof == "unproven" and provenance.case_hash == case_hash(case)
 
 
 def rule_of(case: Eval, finder: RuleFinder) -> Rule | None:

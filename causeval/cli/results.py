@@ -115,9 +115,10 @@ def skill(
 
 def _with_drafts(stored: "Report", config: str | None, store: "Store") -> "Report":
     from causeval.pipeline.last_report import with_present_drafts
+    from causeval.project.config import load_config
 
     try:
-        return with_present_drafts(stored, Path(config) if config else None, store)
+        return with_present_drafts(stored, load_config(Path(config) if config else None), store)
     except UsageError as error:
         _warn(f"The drafts are shown as they were at the last run: {error}")
         return stored

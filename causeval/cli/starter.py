@@ -32,7 +32,7 @@ def demo(
     provider = "local" if live else None
     with tempfile.TemporaryDirectory(prefix="causeval-") as scratch:
         config = ensure_demo(Path(folder or scratch))
-        options = Options(config=config, pytest="tests", sent=1, provider=provider, diagnose=True)
+        options = Options(config=config, pytest="tests", sent=1, provider=provider)
         with model_of(config.parent, provider) as model:
             output = Output(options, may_run=True)
             with output.progress() as progress:

@@ -23,6 +23,7 @@ RuleType = Literal[
 LinkSource = Literal["declared", "model", "lexical", "measured", "stale"]
 Classification = Literal["causally-covered", "pseudo-covered", "uncovered", "flaky", "indeterminate", "not-run"]
 Diagnosis = Literal["weak-eval", "redundant", "model-prior", "unknown"]
+Effect = Literal["changes-answers", "already-broken", "obeyed-anyway", "not-exercised", "harmful", "unknown"]
 Status = Literal["pass", "fail", "no-evidence"]
 
 SEVERITY_RANK: dict[Severity, int] = {"critical": 0, "high": 1, "medium": 2, "low": 3}

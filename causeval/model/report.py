@@ -8,8 +8,9 @@ from pydantic import Field
 from causeval.model.base import Notice, Record
 from causeval.model.budget import Ceiling
 from causeval.model.changes import Changes
-from causeval.model.choices import Classification, Diagnosis, FailOn, SeenRole, Status
+from causeval.model.choices import Classification, Diagnosis, Effect, FailOn, SeenRole, Status
 from causeval.model.drafts import Draft, Gap
+from causeval.model.effects import AssertionToAdd, EffectEvidence, SideBySide
 from causeval.model.lock import Lock
 from causeval.model.rules import Link, Rule, Source
 
@@ -47,6 +48,8 @@ class RunInfo(Record):
     shard: Shard | None = None
     commands: dict[str, str] = Field(default_factory=dict)
     """By name, the commands to run next on this project. A shell command of the user's is left as YOUR_COMMAND."""
+    commands_in_project: dict[str, str] = Field(default_factory=dict)
+    """The same for the project's own folder, if this run was started from another."""
 
 
 class SeverityCounts(Record):
@@ -135,11 +138,17 @@ class CausalResult(Record):
     pooled: bool = False
     """The miss rests on runs that lacked other rules too."""
     confounders: list[Confounder] = Field(default_factory=list)
+    effect: Effect | None = None
+    """What the rule does to the answers. Null when they were not read."""
+    effect_detail: str | None = None
+    effect_evidence: EffectEvidence | None = None
+    assertion_to_add: AssertionToAdd | None = None
+    side_by_side: SideBySide | None = None
     diagnosis: Diagnosis | None = None
+    """For a missed removal, its effect under an older name."""
     diagnosis_detail: str | None = None
-    """The experiment behind the diagnosis, in a sentence or two."""
     violating_output: str | None = None
-    """For `weak-eval`: an output that breaks the rule and still passed."""
+    """An output that breaks the rule and still passed."""
     redundant_with: list[str] = Field(default_factory=list)
     harms: list[str] = Field(default_factory=list)
     """The evals that fail on the prompt as it is, and were proven to pass without this rule."""
@@ -158,6 +167,11 @@ class CausalResult(Record):
     @property
     def is_gap(self) -> bool:
         return self.is_decided and not self.is_covered
+
+    @property
+    def is_blind_spot(self) -> bool:
+        """Without the rule the answers break it, and no test fails."""
+        return self.effect == "changes-answers" and self.classification in ("uncovered", "pseudo-covered")
 
     @property
     def is_never_sent(self) -> bool:
@@ -266,6 +280,8 @@ class Report(Record):
     """Evals that ran against a mutant and detected no removal."""
     changes: Changes | None = Field(default=None, exclude_if=lambda value: value is None)
     """What differs from the --baseline, or else from the ref of --changed-since or --settings-from."""
+    pass_without_skill: list[str] = Field(default_factory=list)
+    """The ids of a skill's statements that also pass with no skill at all."""
     gaps: list[Gap] = Field(default_factory=list)
     drafts: list[Draft] = Field(default_factory=list)
     usage: Spending

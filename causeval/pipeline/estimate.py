@@ -28,7 +28,7 @@ from causeval.providers.prices import (
 )
 from causeval.providers.roles import Models
 from causeval.suites.base import RunCost
-from causeval.verifier import diagnosis
+from causeval.verifier.effects.allowance import Depth, added_calls, most_judge_questions, usual_added_calls
 from causeval.verifier.estimate import estimate_runs
 from causeval.verifier.investigation import pools_guesses
 from causeval.verifier.skills import FEWEST_ANSWERS_OF_A_CASE, MOST_SORTING_ANSWERS
@@ -52,13 +52,13 @@ def estimate(
     models: Models,
     offline: Snapshot,
     selected: list[Rule],
-    diagnose: bool,
+    depth: Depth,
     has_baseline: bool,
     prior: Prior,
 ) -> Estimate:
     settings, evals = project.config.causal, project.suite.evals
     if has_skills(evals):
-        return _estimate_skills(project, models, offline, selected, diagnose, has_baseline)
+        return _estimate_skills(project, models, offline, selected, depth, has_baseline)
     fewest, fullest = _link_bounds(project, models, offline, selected)
     eval_ids, declaring = (
         [case.id for case in evals],
@@ -66,12 +66,8 @@ def estimate(
     )
     low = Work(estimate_runs(fewest, eval_ids, declaring, settings, Prior()).least)
     runs = estimate_runs(fullest, eval_ids, declaring, settings, prior)
-    diagnosed = sum(map(bool, fullest.values())) * (diagnose and settings.mutation_type == "removal")
-    high = _with_diagnosis(runs.most, diagnosed)
-    usually_diagnosed = max(diagnosed // 2 - len(prior.settled), 0)
-    usual = Work(
-        runs.expected + usually_diagnosed * diagnosis.USUAL_RUNS, usually_diagnosed * diagnosis.USUAL_JUDGED_OUTPUTS
-    )
+    high = _with_effects(runs.most, len(selected), depth)
+    usual = Work(runs.expected + usual_added_calls(runs.expected, len(selected), depth))
     if has_baseline:
         # Every rule could look like a regression, and be verified again.
         high = Work(2 * high.runs, high.judge_calls)
@@ -94,9 +90,10 @@ def estimate(
     )
 
 
-def _with_diagnosis(runs: int, rules: int) -> Work:
-    most_runs = diagnosis.MOST_EVALS * diagnosis.MOST_RUNS_PER_EVAL
-    return Work(runs + rules * most_runs, rules * diagnosis.MOST_JUDGED_OUTPUTS)
+def _with_effects(runs: int, rules: int, depth: Depth) -> Work:
+    """The calls that effects add may go to runs or to the judge, so the most counts them as both."""
+    added = added_calls(runs, rules, depth)
+    return Work(runs + added, min(added, most_judge_questions(rules, depth)))
 
 
 def _expected(project: Project, models: Models, work: Work, analyses: list[PlannedCalls]) -> Bounds | None:
@@ -106,20 +103,20 @@ def _expected(project: Project, models: Models, work: Work, analyses: list[Plann
     return None if cost.runs_per_prompt else _bounds(project, work.runs * cost.runs, work.runs * cost.calls, calls)
 
 
-def own_calls(project: Project, models: Models, offline: Snapshot, selected: int, diagnose: bool) -> list[PlannedCalls]:
+def own_calls(project: Project, models: Models, offline: Snapshot, selected: int, depth: Depth) -> list[PlannedCalls]:
     """The most that causeval itself asks of models while a team's suite is verified."""
     planned = []
     if analyst := models.settings("analysis"):
         requests = _analysis_requests(project, offline, selected)
         planned.append(PlannedCalls(analyst, requests, _ANALYSIS_REQUEST_TOKENS, _ANALYSIS_REPLY_TOKENS))
-    if diagnose and (judge := models.settings("judge")):
+    if judge := models.settings("judge"):
         tokens_in = _JUDGE_INSTRUCTION_TOKENS + 2 * GUESSED_ANSWER_TOKENS
-        planned.append(PlannedCalls(judge, selected * diagnosis.MOST_JUDGED_OUTPUTS, tokens_in, _JUDGE_REPLY_TOKENS))
+        planned.append(PlannedCalls(judge, most_judge_questions(selected, depth), tokens_in, _JUDGE_REPLY_TOKENS))
     return [calls for calls in planned if calls.count]
 
 
 def _estimate_skills(
-    project: Project, models: Models, offline: Snapshot, selected: list[Rule], diagnose: bool, has_baseline: bool
+    project: Project, models: Models, offline: Snapshot, selected: list[Rule], depth: Depth, has_baseline: bool
 ) -> Estimate:
     """Runs are answers here, so the method is asked what it takes with one eval for each case."""
     assert project.adapter
@@ -134,7 +131,7 @@ def _estimate_skills(
         linked = {rule.id: dict.fromkeys(case_of.get(each, each) for each in fullest[rule.id]) for rule in rules}
         links = {rule_id: list(own)[: len(cases)] for rule_id, own in linked.items()}
         most_of_method = estimate_runs(links, cases, (), project.config.causal, Prior()).most
-        work = _with_diagnosis(most_of_method, sum(map(bool, links.values())) * diagnose)
+        work = _with_effects(most_of_method, len(rules), depth)
         low = len(cases) * FEWEST_ANSWERS_OF_A_CASE
         high = (work.runs + len(cases) * MOST_SORTING_ANSWERS) * (1 + has_baseline)
         fewest_runs, most_runs = fewest_runs + low, most_runs + high

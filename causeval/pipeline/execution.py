@@ -1,4 +1,4 @@
-"""Choose the runner, and give it a scheduler, a journal and a judge."""
+"""Choose the runner, and give it a scheduler and a journal."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,24 +7,20 @@ from copy import copy
 from functools import partial
 
 from causeval.checks.grading import Grader
-from causeval.checks.judge import judge_against_rule
 from causeval.errors import UsageError
 from causeval.model.base import Notice
 from causeval.model.budget import Budget
-from causeval.model.evals import Outcome, has_skills
+from causeval.model.evals import has_skills
 from causeval.model.report import credible
-from causeval.model.rules import Rule
 from causeval.model.runner import Runner
 from causeval.pipeline.project import Project
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import DEFAULT_JOBS
 from causeval.providers.roles import ModelFlags, Models
-from causeval.redact import redact
 from causeval.suites.base import Judging
 from causeval.suites.native.runner import NativeRunner, check_suite
 from causeval.suites.stdin_json import StdinJsonRunner
 from causeval.verifier.journal import Journal
-from causeval.verifier.lab import RuleJudge
 from causeval.verifier.runs import Variant
 from causeval.verifier.scheduler import Progress, Scheduler
 
@@ -75,21 +71,6 @@ def _grader(project: Project, models: Models) -> tuple[Grader, list[Notice]]:
         for eval_id in linked.get(rule.id, ()):
             statements.setdefault(eval_id, []).append(rule.statement)
     return make_grader(project, models, {eval_id: "\n".join(lines) for eval_id, lines in statements.items()})
-
-
-def rule_judge(project: Project, models: Models) -> RuleJudge | None:
-    asker = models.rule_judge
-    if asker is None:
-        return None
-    evals = {case.id: case for case in project.suite.evals}
-
-    def judge(rule: Rule, eval_id: str, output: str) -> Outcome:
-        case, seen = evals[eval_id], project.watcher and project.watcher.first_pass
-        if seen and (question := seen.of(eval_id).question):
-            case = case.model_copy(update={"input": redact(question)})
-        return judge_against_rule(asker, rule.statement, case, output)
-
-    return judge
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from causeval.model.runner import Runner
 from causeval.providers.prices import PlannedCalls, total_cost_usd
 from causeval.suites.watching.reach import has_seen_all_spending
 from causeval.suites.watching.watcher import FirstPass, Watcher
+from causeval.verifier.effects.allowance import Depth, usual_added_calls
 from causeval.verifier.estimate import estimate_runs
 from causeval.verifier.lab import Lab
 
@@ -17,7 +18,13 @@ _STARTS_PER_RULE = 7
 
 
 def forecast(
-    bounds: Estimate, watcher: Watcher, runner: Runner, lab: Lab, own_calls: Sequence[PlannedCalls], jobs: int
+    bounds: Estimate,
+    watcher: Watcher,
+    runner: Runner,
+    lab: Lab,
+    own_calls: Sequence[PlannedCalls],
+    jobs: int,
+    depth: Depth,
 ) -> Estimate:
     """`own_calls` are the most that causeval's judge and analysis model can be asked."""
     seen, rules = watcher.first_pass, watcher.rules
@@ -27,6 +34,7 @@ def forecast(
     sent = {rule_id: own for rule_id, own in links.items() if rule_id not in lab.reach.never_sent}
     calling = [eval_id for eval_id in seen.outcomes if seen.of(eval_id).calls] or list(seen.outcomes)
     runs = estimate_runs(sent, calling, lab.declaring, lab.settings, lab.prior).expected
+    runs += usual_added_calls(runs, len(sent), depth)
     starts = min(runs, _STARTS_PER_RULE * len(sent))
     # A tool that cannot pick its tests runs them all at each start.
     runs = max(runs, starts * len(runner.executes(calling[:1])))

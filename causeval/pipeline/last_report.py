@@ -1,17 +1,24 @@
 """What `show` and `badge` take from the stored reports. No model is called."""
 
-from pathlib import Path
+from contextlib import suppress
 
+from causeval.errors import UsageError
+from causeval.files import write_text
 from causeval.mapper.lexical import rank
+from causeval.model.base import Notice
 from causeval.model.evals import Eval
 from causeval.model.report import CausalResult, Report
 from causeval.model.rules import Rule, RuleFinder
 from causeval.pipeline.drafts.draft_files import staging_path
 from causeval.pipeline.drafts.suggest import waiting_drafts
 from causeval.pipeline.store import Store
-from causeval.project.config import load_config
+from causeval.project.config import LoadedConfig
 
 _MOST_NEAR = 5
+_OUTDATED = Notice(
+    code="report-outdated",
+    message="Drafts were accepted after this run, and it does not count them. Run `causeval verify` again.",
+)
 _KEYS = ("id", "description", "input", "covers", "vars", "tags")
 
 
@@ -42,10 +49,21 @@ def nearest_tests(report: Report, rule: Rule, result: CausalResult | None) -> li
     return list(found.items())[:_MOST_NEAR]
 
 
-def with_present_drafts(report: Report, config: Path | None, store: Store) -> Report:
+def with_present_drafts(report: Report, loaded: LoadedConfig, store: Store) -> Report:
     """`generate` and `review` change the drafts and leave the stored report as it is."""
-    loaded = load_config(config)
-    return report.model_copy(update={"drafts": waiting_drafts(staging_path(loaded, store), report)})
+    warnings = [_OUTDATED, *report.warnings] if store.outdated.exists() else report.warnings
+    drafts = waiting_drafts(staging_path(loaded, store), report)
+    summary = report.summary.model_copy(update={"generated_unreviewed": len(drafts)})
+    return report.model_copy(update={"drafts": drafts, "warnings": warnings, "summary": summary})
+
+
+def refresh_pages(loaded: LoadedConfig, store: Store, has_new_tests: bool = False) -> None:
+    """Show the drafts as they are now. A report that is missing or damaged is for `verify` to replace."""
+    with suppress(UsageError):
+        report = store.latest()
+        if has_new_tests:
+            write_text(store.outdated, "")
+        store.render(with_present_drafts(report, loaded, store))
 
 
 def report_for_badge(store: Store) -> tuple[Report | None, str | None]:

@@ -9,6 +9,7 @@ from causeval.model.report import Estimate, credible
 from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline import watching
+from causeval.pipeline.effects import depth_of
 from causeval.pipeline.estimate import estimate, own_calls
 from causeval.pipeline.forecast import forecast
 from causeval.pipeline.mutations import ProjectMutations
@@ -21,7 +22,8 @@ from causeval.project.options import Options
 from causeval.providers.analyst import Analyst
 from causeval.providers.prices import PlannedCalls
 from causeval.providers.roles import Models
-from causeval.verifier.lab import Lab, RuleJudge
+from causeval.verifier.effects.allowance import Depth
+from causeval.verifier.lab import Lab
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,8 @@ class Plan:
         return cls(project, models, options, snapshot, selection, keeper)
 
     @property
-    def diagnoses(self) -> bool:
-        return diagnoses(self.project, self.options)
+    def depth(self) -> Depth:
+        return depth_of(self.project, self.options)
 
     @cached_property
     def bounds(self) -> Estimate:
@@ -51,7 +53,7 @@ class Plan:
         project, options, rules = self.project, self.options, self.selection.rules
         linked = with_locked_links(self.snapshot, project, None)
         bounds_for = partial(
-            estimate, project, self.models, linked, diagnose=self.diagnoses, has_baseline=bool(options.baseline)
+            estimate, project, self.models, linked, depth=self.depth, has_baseline=bool(options.baseline)
         )
         prior = self.keeper.forecast(self.snapshot)
         found = bounds_for(rules, prior=prior)
@@ -65,7 +67,7 @@ class Plan:
 
     @property
     def own_calls(self) -> list[PlannedCalls]:
-        return own_calls(self.project, self.models, self.snapshot, len(self.selection.rules), self.diagnoses)
+        return own_calls(self.project, self.models, self.snapshot, len(self.selection.rules), self.depth)
 
     def estimate(self, runner: Runner) -> Estimate:
         """The bounds, and for a watched suite what it is likely to take, going by its first pass."""
@@ -73,7 +75,9 @@ class Plan:
             return self.bounds
         lab = self.lab(self.snapshot, self.selection, runner)
         lab = replace(lab, prior=self.keeper.prior(self.snapshot, lab))
-        return forecast(self.bounds, self.project.watcher, runner, lab, self.own_calls, self.options.jobs or 1)
+        return forecast(
+            self.bounds, self.project.watcher, runner, lab, self.own_calls, self.options.jobs or 1, self.depth
+        )
 
     def budget(self, runner: Runner, expected: Estimate) -> Budget:
         """The command's budget, told what to expect. With no limit from the user, the estimate's ceiling is one."""
@@ -93,7 +97,6 @@ class Plan:
         snapshot: Snapshot,
         selection: Selection,
         runner: Runner,
-        judge: RuleJudge | None = None,
         analyst: Analyst | None = None,
     ) -> Lab:
         project = self.project
@@ -106,13 +109,6 @@ class Plan:
             settings=project.config.causal,
             declaring={link.eval_id for link in snapshot.links if link.source == "declared"},
             rejected=snapshot.rejected,
-            diagnose=self.diagnoses,
-            judge=judge,
+            diagnose=self.depth == "thorough",
             reach=watching.follow_rules(project, runner, snapshot.rules),
         )
-
-
-def diagnoses(project: Project, options: Options) -> bool:
-    # An inverted rule orders the forbidden act, so the user's own code meets one only on request.
-    by_default = project.is_native and project.config.causal.method != "fixed"
-    return by_default if options.diagnose is None else options.diagnose

@@ -33,6 +33,8 @@ class Store:
         self.trace_badge = folder / "badge-trace.svg"
         self.journal = folder / "journal.jsonl"
         self.rule_ids = folder / "rule-ids.json"
+        # It exists once drafts have been accepted that the last report does not count.
+        self.outdated = folder / ".outdated"
         self.cache = folder / "cache"
 
     @classmethod
@@ -74,8 +76,8 @@ class Store:
             _write_report(self.last_verify, without_answers(report))
             _write_report(self.last_verify_runs, report)
         _write_report(self.report, report)
-        write_pieces(self.html, html_pieces(report))
-        write_text(self.summary, render_comment(report))
+        self.outdated.unlink(missing_ok=True)
+        self.render(report)
         write_text(self.trace_badge, trace_badge(report))
         if is_full_verify:
             write_text(self.badge, causal_badge(report))
@@ -83,6 +85,10 @@ class Store:
             # A damaged file of an earlier run must not fail this one.
             with suppress(UsageError):
                 write_text(self.badge, causal_badge(self.verified()))
+
+    def render(self, report: Report) -> None:
+        write_pieces(self.html, html_pieces(report))
+        write_text(self.summary, render_comment(report))
 
     def latest(self) -> Report:
         if not self.report.is_file():

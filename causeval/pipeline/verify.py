@@ -10,10 +10,11 @@ from causeval.pipeline import execution, watching
 from causeval.pipeline.accepted import with_accepted
 from causeval.pipeline.assemble import Verification, assemble, publish
 from causeval.pipeline.drafts.suggest import suggest
+from causeval.pipeline.effects import with_effects
 from causeval.pipeline.first_pass import first_pass_results, with_first_pass
 from causeval.pipeline.past.earlier import compare_with_earlier, judge_against, read_baseline, with_earlier_detectors
 from causeval.pipeline.past.resuming import open_journal
-from causeval.pipeline.plan import Plan, diagnoses
+from causeval.pipeline.plan import Plan
 from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.selection import select_rules
 from causeval.pipeline.shards import Share
@@ -59,7 +60,6 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
         _ = plan.bounds
     suite_runner, runner_warnings = execution.choose_runner(opened, models)
     with closing(suite_runner), opened.store.claimed():
-        judge = execution.rule_judge(opened, models) if diagnoses(opened, options) else None
         analyst = models.analyst
 
         # The first pass shows what the tests do on the prompts as they are, and finds any prompts that are not named.
@@ -83,14 +83,19 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
         earlier = compare_with_earlier(project, snapshot, options, baseline, analyst)
 
         # Runs of variants, and the trials that they feed, give each selected rule its verdict.
-        lab, keeper = plan.lab(snapshot, selection, runner, judge, analyst), plan.keeper
+        lab, keeper = plan.lab(snapshot, selection, runner, analyst), plan.keeper
         foreseen = (expected.forecast or expected.expected or expected.least).executions + len(runner.listing_run)
         steady = (lambda done, _: progress(done, foreseen)) if progress else None
         with execution.scheduling(project, models, runner, steady, budget, journal, options.dask) as scheduler:
             scheduler.stopped_by = (analyst.fatal if analyst else None) or watching.refusal_of(project)
             lab = replace(lab, prior=with_earlier_detectors(earlier, keeper.prior(snapshot, lab)))
             conclusions = keeper.complete(conduct(lab, scheduler))
+            runs_made = scheduler.runs_made()
             judgement = judge_against(earlier, conclusions, lab, scheduler, options)
+
+            # The answers of those runs show what each rule does, whether or not a test noticed.
+            results = with_effects(conclusions.results, runs_made, project, models, lab, scheduler, plan.depth)
+            conclusions = replace(conclusions, results=results)
 
         # Remember the evidence, and report.
         share = keeper.save(conclusions, bool(scheduler.stopped_by), selection.in_other_shards)
@@ -117,6 +122,7 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
         )
         snapshot = snapshot.with_measured(conclusions.measured)
         report = assemble(project, models, snapshot, options.fail_on, verification, judgement.changes)
+        report = report.model_copy(update={"pass_without_skill": conclusions.pass_without_skill})
         if options.suggest:
             report = suggest(project, models, report, snapshot)
         return publish(project, snapshot, report)

@@ -145,8 +145,11 @@ class Options:
         Flag(_VERIFY, "Create or replace causeval.lock; or neither read nor write it. Default: use it if it exists."),
         Flag(("scan", "diff"), "Read measured links from causeval.lock. Default: if it exists."),
     ] = None
+    effects: Annotated[
+        bool | None, Flag(_VERIFY, "Read the answers for what each rule does. Default: on, unless the method is fixed.")
+    ] = None
     diagnose: Annotated[
-        bool | None, Flag(_VERIFY, "Find out why removals were missed. Default: on for native runs, unless fixed.")
+        bool | None, Flag(_VERIFY, "As --effects, with more than a fifth of the calls if the rules need them.")
     ] = None
 
     # What a run may cost, and how its work is shared out.

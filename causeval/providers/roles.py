@@ -162,11 +162,13 @@ class Models:
 
     @cached_property
     def rule_judge(self) -> ChatJudge | None:
-        """The judge for diagnosis, which goes on with a warning when the judge cannot be connected."""
+        """The judge for effects and drafts, which go on with a warning when it cannot be connected."""
         try:
             return self.judge if self.settings("judge") else None
         except UsageError as error:
-            self._warn("judge-unavailable", f"Diagnosis cannot look for weak evals without a judge. {error}")
+            self._warn(
+                "judge-unavailable", f"Only code reads the answers, since the judge cannot be connected. {error}"
+            )
             return None
 
     def scenario_judge(self) -> ProviderConfig | None:

@@ -17,15 +17,21 @@ from causeval.reports import overview
 from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.html_data import page_data
 from causeval.reports.html_prompt import sheets
-from causeval.reports.overview import State
+from causeval.reports.overview import Standing
 from causeval.reports.sections import breakdown
+from causeval.reports.skill_findings import skill_findings
 from causeval.reports.wording import count
 
 _FOLDER = Path(__file__).parent / "page"
 _STYLES = ("base.css", "prompt.css", "detail.css", "tables.css")
-_SCRIPTS = ("parts.js", "differences.js", "detail.js", "drafts.js", "tables.js", "main.js")
-_SYMBOLS: dict[State, str] = {
-    "uncovered": "✕",
+_SCRIPTS = ("parts.js", "differences.js", "search.js", "detail.js", "drafts.js", "tables.js", "main.js")
+_SYMBOLS: dict[Standing, str] = {
+    "already-broken": "✕",
+    "harmful": "✕",
+    "blind-spot": "!",
+    "not-exercised": "∅",
+    "obeyed-anyway": "=",
+    "uncovered": "∅",
     "pseudo-covered": "!",
     "flaky": "~",
     "indeterminate": "?",
@@ -43,10 +49,12 @@ def render_html(report: Report) -> str:
 
 def html_pieces(report: Report) -> Iterator[str]:
     statuses = overview.statuses(report)
-    gaps = overview.worst_first(each for each in statuses if each.is_gap)
-    states = Counter(each.state for each in statuses)
-    titles = overview.state_titles(report)
-    data = page_data(report, statuses) | {"words": titles, "symbols": _SYMBOLS, "gaps": [each.rule.id for each in gaps]}
+    states, wordings = Counter(status.standing for status in statuses), overview.standings(report)
+    titles = {state: wording.words for state, wording in wordings.items()}
+    meanings = {state: wording.meaning for state, wording in wordings.items()}
+    table = breakdown(report)
+    data = page_data(report, statuses) | {"words": titles, "meanings": meanings, "symbols": _SYMBOLS}
+    data |= {"gaps": [status.rule.id for status in overview.work_queue(statuses)], "sections": table and table.rule_ids}
     script = f'"use strict";\n{page_file(*_SCRIPTS)}'
     page = page_template("report.html.j2").generate(
         report=report,
@@ -54,13 +62,17 @@ def html_pieces(report: Report) -> Iterator[str]:
         setting=overview.setting(report),
         first_pass=summarise_first_pass(report),
         caveats=overview.caveats(report),
-        breakdown=breakdown(report),
+        breakdown=table,
+        headline=overview.headline(report),
+        trace_note=overview.trace_note(report),
+        skill_findings=skill_findings(report),
+        meanings=meanings,
         drafts_note=overview.drafts_note(report),
         draft_heading=HEADING,
         figures=overview.figures(report),
         states={state: states[state] for state in titles if states[state]},
         key_of={rule.id: rule.stable_key for rule in report.rules},
-        state_of={each.rule.id: each.state for each in statuses},
+        state_of={status.rule.id: status.standing for status in statuses},
         high_risk={rule.id for rule in report.rules if rule.is_high_risk},
         sheets=sheets(report),
         spending=_spending(report),

@@ -5,17 +5,19 @@ It grows with the links and the distinct outputs, never with rules times evals.
 
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from os.path import commonprefix
 from typing import Any
 
 from causeval.model.drafts import HEADING, Draft
+from causeval.model.effects import SideBySide
 from causeval.model.report import CausalResult, EvalTally, Report, RunRecord
 from causeval.model.rules import Link
 from causeval.reports.coverage import percent
+from causeval.reports.next_step import can_draft
 from causeval.reports.overview import RuleStatus, clipped
-from causeval.reports.wording import DIAGNOSES, PROOFS, SIDES, count, kind_of, mutation_of, open_confounders, tally_of
+from causeval.reports.wording import PROOFS, SIDES, count, effect_note, kind_of, mutation_of, open_confounders, tally_of
 
 Json = dict[str, Any]
 
@@ -28,7 +30,8 @@ def page_data(report: Report, statuses: Sequence[RuleStatus]) -> Json:
     links: dict[str, list[Link]] = {}
     for link in sorted(report.mappings, key=lambda link: -link.confidence):
         links.setdefault(link.rule_id, []).append(link)
-    idle = set(report.idle_evals)
+    commands = report.run.commands_in_project or report.run.commands
+    eval_standings, has_model = _eval_standings(report), can_draft(report)
     lacks = {gap.rule_id: ", ".join(gap.missing) for gap in report.gaps}
     drafts: dict[str | None, list[Draft]] = {}
     for draft in report.drafts:
@@ -37,9 +40,9 @@ def page_data(report: Report, statuses: Sequence[RuleStatus]) -> Json:
         _rule(each, links.get(each.rule.id, ()), outputs)
         | {
             "lacks": lacks.get(each.rule.id) if each.is_gap and each.eval_ids else None,
-            "command": _command(report, each),
+            "command": _command(commands, each, drafts.get(each.rule.id, ()), has_model),
         }
-        | _drafts(drafts.get(each.rule.id, ()), outputs, report.run.commands.get("review", "causeval review"))
+        | _drafts(drafts.get(each.rule.id, ()), outputs, commands.get("review", "causeval review"))
         for each in statuses
     ]
     return {
@@ -48,16 +51,43 @@ def page_data(report: Report, statuses: Sequence[RuleStatus]) -> Json:
         "verified": report.run.mode == "verify",
         "mutantTitle": mutation_of(report).condition().capitalize(),
         "rules": rules,
-        "evals": [_eval(case) | {"idle": case["id"] in idle} for case in report.evals],
+        "evals": [_eval(case) | {"standing": eval_standings.get(case["id"], "other")} for case in report.evals],
         "outputs": list(outputs),
     }
 
 
-def _command(report: Report, status: RuleStatus) -> str | None:
-    name = "generate" if status.result and status.state in ("uncovered", "pseudo-covered") else "verify"
-    if status.state in ("causally-covered", "not-run") or (status.state == "uncovered" and not status.result):
+def _command(commands: Mapping[str, str], status: RuleStatus, drafts: Sequence[Draft], has_model: bool) -> Json | None:
+    """What to run next for this rule, with words that say what it does."""
+
+    def command(label: str, name: str, words: str) -> Json:
+        return {"label": label, "line": f"{commands.get(name, f'causeval {name}')} {words}"}
+
+    result, for_rule = status.result, f"--rule {status.rule.stable_key}"
+    if proven := [draft for draft in drafts if draft.proof == "proven"]:
+        return command("Accept its proven draft", "review", f"--accept {shlex.quote(proven[0].id)}")
+    if drafts:
+        return command("Read its drafts", "review", "--list")
+    if status.state == "linked":
+        return command("Test the link", "verify", for_rule)
+    if not (result and status.needs_work):
         return None
-    return f"{report.run.commands.get(name, f'causeval {name}')} --rule {status.rule.stable_key}"
+    lacks_a_test = status.standing in ("uncovered", "pseudo-covered", "not-exercised", "obeyed-anyway", "blind-spot")
+    if lacks_a_test and has_model and not result.assertion_to_add:
+        return command("Have a test drafted", "generate", for_rule)
+    return command("After that, check this rule again", "verify", for_rule)
+
+
+def _eval_standings(report: Report) -> dict[str, str]:
+    """Each eval is counted once. Where several of these hold, the last one wins."""
+    linked = {eval_id for eval_ids in report.credible_links().values() for eval_id in eval_ids}
+    seen = report.first_pass
+    groups = {
+        "linked": linked if report.run.mode == "scan" else (),
+        "idle": report.idle_evals,
+        "failing": (*seen.failed, *seen.errored, *seen.skipped) if seen else (),
+        "protects": [eval_id for result in report.causal_results for eval_id in result.killed_by],
+    }
+    return {eval_id: standing for standing, eval_ids in groups.items() for eval_id in eval_ids}
 
 
 def _eval(case: Json) -> Json:
@@ -81,7 +111,7 @@ def _rule(status: RuleStatus, links: Sequence[Link], outputs: dict[str, int]) ->
     data = {
         "id": rule.id,
         "key": rule.stable_key,
-        "state": status.state,
+        "state": status.standing,
         "quote": rule.quote,
         "condition": rule.condition,
         "severity": rule.severity,
@@ -97,14 +127,23 @@ def _rule(status: RuleStatus, links: Sequence[Link], outputs: dict[str, int]) ->
     if result is None:
         return data
     return data | {
-        "diagnosis": result.diagnosis and DIAGNOSES[result.diagnosis][0],
-        "diagnosisDetail": result.diagnosis_detail,
-        "violatingOutput": result.violating_output,
+        "effect": effect_note(result),
+        "assertion": result.assertion_to_add and result.assertion_to_add.model_dump(),
+        "sideBySide": result.side_by_side and _side_by_side(result.side_by_side, outputs),
+        "violatingOutput": None if result.side_by_side else result.violating_output,
         "redundantWith": result.redundant_with,
         "confounders": [[each.kind, each.detail] for each in open_confounders(result)],
         "diff": list(_diff_rows(result.diff)),
         "trials": _trials(result, outputs),
     }
+
+
+def _side_by_side(pair: SideBySide, outputs: dict[str, int]) -> Json:
+    kept, lost = (
+        {"output": outputs.setdefault(text, len(outputs))} if text else None
+        for text in (pair.with_rule, pair.without_rule)
+    )
+    return pair.model_dump() | {"withRule": kept, "withoutRule": lost}
 
 
 def _drafts(drafts: Sequence[Draft], outputs: dict[str, int], review: str) -> Json:

@@ -4,16 +4,21 @@ from collections import Counter
 from collections.abc import Sequence
 
 from causeval.model.drafts import HEADING
-from causeval.model.reach import NEVER_SENT
 from causeval.model.report import Report
 from causeval.reports import overview
 from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.markdown_text import escape, fenced
-from causeval.reports.overview import RuleStatus, State, clipped, some
+from causeval.reports.overview import RuleStatus, Standing, clipped, some
 from causeval.reports.sections import breakdown
+from causeval.reports.skill_findings import skill_findings
 from causeval.reports.wording import PROOFS, mutation_of
 
-_SYMBOLS: dict[State, str] = {
+_SYMBOLS: dict[Standing, str] = {
+    "already-broken": "🔥",
+    "harmful": "🔥",
+    "blind-spot": "⚠️",
+    "not-exercised": "❌",
+    "obeyed-anyway": "🟰",
     "uncovered": "❌",
     "pseudo-covered": "⚠️",
     "flaky": "🎲",
@@ -31,9 +36,9 @@ _ROOM_FOR_GAPS, _ROOM_FOR_OTHERS = 20_000, 5_000
 
 def render_markdown(report: Report) -> str:
     rules = overview.statuses(report)
-    gaps = overview.worst_first(each for each in rules if each.is_gap)
+    gaps = overview.work_queue(rules)
     figures = overview.figures(report)
-    states, titles = Counter(each.state for each in rules), overview.state_titles(report)
+    states, titles = Counter(status.standing for status in rules), overview.standings(report)
     caveats = (f"> **{caveat.title}:** {_text(caveat.text)}" for caveat in overview.caveats(report))
     blocks = [
         f"## causeval: {figures[0].value} {figures[0].name.lower()}",
@@ -41,7 +46,9 @@ def render_markdown(report: Report) -> str:
         _first_pass(report),
         "\n>\n".join(caveats),
         "\n".join(f"- **{figure.name}: {figure.value}** ({figure.meaning})" for figure in figures),
-        " · ".join(f"{_SYMBOLS[state]} {words}: {states[state]:,}" for state, words in titles.items() if states[state]),
+        " · ".join(f"{_SYMBOLS[state]} {titles[state].words}: {states[state]:,}" for state in titles if states[state]),
+        overview.trace_note(report) or "",
+        _skill_findings(report),
     ]
     if table := breakdown(report):
         rows = [f"| {_text(title)} | {' | '.join(map(str, numbers))} |" for title, *numbers in table.rows]
@@ -61,7 +68,7 @@ def render_markdown(report: Report) -> str:
     if outputs := _violating_outputs(gaps):
         blocks.append(_folded("Outputs that break a rule and still passed", len(outputs), _fitted(outputs)))
     for state in ("causally-covered", "linked"):
-        if fine := [each for each in rules if each.state == state]:
+        if fine := [each for each in rules if each.standing == state]:
             blocks.append(_folded(fine[0].title, len(fine), _table(report, fine, _ROOM_FOR_OTHERS)))
     if idle := [f"- {_text(eval_id)}" for eval_id in report.idle_evals]:
         blocks.append(_folded(f"Evals that detected no {mutation_of(report).noun}", len(idle), _fitted(idle)))
@@ -75,6 +82,13 @@ def _first_pass(report: Report) -> str:
     return f"**On the prompt as it is:** {summary.headline}\n\n{tests}"
 
 
+def _skill_findings(report: Report) -> str:
+    return "\n\n".join(
+        f"### {finding.title}\n\n{finding.meaning}\n\n{_fitted([f'- {_text(line)}' for line in finding.lines])}"
+        for finding in skill_findings(report)
+    )
+
+
 def _text(text: str) -> str:
     return escape(clipped(text, _MAX_TEXT))
 
@@ -86,10 +100,10 @@ def _table(report: Report, rules: Sequence[RuleStatus], room: int) -> str:
         rule = each.rule
         place = str(rule.source.line_start) if one_file else _text(f"{rule.source.file}:{rule.source.line_start}")
         severity = f"**{rule.severity}**" if rule.is_high_risk else rule.severity
-        is_plain_gap = each.state == "uncovered" and NEVER_SENT not in each.why
+        is_plain_gap = each.state == "uncovered" and not (each.result and each.result.is_never_sent)
         evidence = each.notes if is_plain_gap else [each.why, *each.notes]
         about = [f"**{_text(rule.id)}** {_text(rule.statement)}", *(f"<sub>{_text(note)}</sub>" for note in evidence)]
-        return f"| {_SYMBOLS[each.state]} {each.title} | {'<br>'.join(about)} | {severity} | {place} |"
+        return f"| {_SYMBOLS[each.standing]} {each.title} | {'<br>'.join(about)} | {severity} | {place} |"
 
     rows = _fitted([row(each) for each in rules[:_MAX_ROWS]], room, len(rules))
     return f"| Verdict | Rule | Severity | Line |\n|---|---|---|---|\n{rows}"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from causeval.model.report import Report
-from causeval.reports.overview import statuses, worst_first
+from causeval.reports.overview import statuses, work_queue
 from causeval.reports.wording import count
 
 
@@ -17,6 +17,11 @@ def next_step(report: Report, command: Callable[[str], str]) -> Step | None:
     if report.drafts:
         return Step("accept or reject the drafts.", command("review"))
     return _after_scan(report, command) if report.run.mode == "scan" else _after_verify(report, command)
+
+
+def can_draft(report: Report) -> bool:
+    """Drafts need a model: the one under test, or that of the suite's watched requests."""
+    return bool(report.run.model) or any(result.reached_by for result in report.causal_results)
 
 
 def _after_scan(report: Report, command: Callable[[str], str]) -> Step | None:
@@ -33,7 +38,7 @@ def _after_scan(report: Report, command: Callable[[str], str]) -> Step | None:
 
 
 def _after_verify(report: Report, command: Callable[[str], str]) -> Step | None:
-    gaps = worst_first(each for each in statuses(report) if each.is_gap)
+    gaps = work_queue(statuses(report))
     if any(notice.code == "run-stopped" for notice in report.warnings):
         return Step("mend what stopped the run, and continue it.", f"{command('verify')} --resume")
     if not report.rules:
@@ -41,7 +46,9 @@ def _after_verify(report: Report, command: Callable[[str], str]) -> Step | None:
     seen, is_undecided = report.first_pass, any(result.undecided for result in report.causal_results)
     if is_undecided and seen and (seen.failed or seen.errored):
         return Step("mend the tests that do not pass on the prompt as it is, then verify again.", command("verify"))
-    if gaps and gaps[0].state in ("uncovered", "pseudo-covered"):
+    if gaps and gaps[0].standing in ("already-broken", "harmful"):
+        return Step(f"read the answers of {gaps[0].rule.id}, which needs mending.", command(f"show {gaps[0].rule.id}"))
+    if gaps and gaps[0].state in ("uncovered", "pseudo-covered") and can_draft(report):
         return Step("have tests drafted and proven for the gaps.", command("generate"))
     if gaps:
         return Step("see the runs of the riskiest gap.", command(f"show {gaps[0].rule.id}"))

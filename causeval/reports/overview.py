@@ -9,10 +9,26 @@ from causeval.model.choices import SEVERITY_RANK, Classification
 from causeval.model.report import CausalResult, Report
 from causeval.model.rules import Rule
 from causeval.reports.coverage import percent
-from causeval.reports.wording import ADVICE, DIAGNOSES, advice, count, mutation_of, replay_note, tally_of, verdicts
+from causeval.reports.wording import (
+    ADVICE,
+    Finding,
+    Wording,
+    advice,
+    count,
+    effect_note,
+    finding_of,
+    mutation_of,
+    replay_note,
+    tally_of,
+    wordings,
+)
 
 State = Classification | Literal["linked"]
 """A verdict; or, after a scan, `linked`, which must never look like one."""
+Standing = State | Finding
+"""The heading under which a rule is listed."""
+
+_LINKED = Wording("Linked, not verified", "o", "cyan", "", "A test seems to be about the rule. Nothing has been run.")
 
 GAPS: tuple[Classification, ...] = ("uncovered", "pseudo-covered", "flaky", "indeterminate")
 
@@ -23,8 +39,9 @@ _MAX_NAMES = 6
 class RuleStatus:
     rule: Rule
     state: State
+    standing: Standing
     title: str
-    """The state in words."""
+    """The standing in words."""
     result: CausalResult | None
     eval_ids: list[str]
     """Its credible links."""
@@ -32,6 +49,11 @@ class RuleStatus:
     @property
     def is_gap(self) -> bool:
         return self.state in GAPS
+
+    @property
+    def needs_work(self) -> bool:
+        """A rule can be protected and still be broken."""
+        return self.is_gap or self.standing in ("already-broken", "harmful")
 
     @property
     def why(self) -> str:
@@ -52,8 +74,10 @@ class RuleStatus:
         """What the verdict alone does not say, in sentences."""
         notes = []
         if result := self.result:
-            if result.diagnosis:
-                notes.append(f"{DIAGNOSES[result.diagnosis][0]}. {result.diagnosis_detail or ''}".strip())
+            if note := effect_note(result):
+                notes.append(note)
+            if added := result.assertion_to_add:
+                notes.append(f"Add to {added.eval_id}: {added.line}")
             if result.redundant_with:
                 notes.append(f"Redundant with {some(result.redundant_with)}.")
             notes += [f"Brittle: {each.detail}" for each in result.confounders if each.kind == "brittle"]
@@ -77,32 +101,41 @@ class Figure(NamedTuple):
     meaning: str
 
 
-def state_titles(report: Report) -> dict[State, str]:
+def standings(report: Report) -> dict[Standing, Wording]:
     """Worst first."""
-    titles: dict[State, str] = {verdict: wording.words for verdict, wording in verdicts(report).items()}
-    not_run = titles.pop("not-run")
-    return titles | {"linked": "Linked, not verified", "not-run": not_run}
+    found: dict[Standing, Wording] = dict(wordings(report).items())
+    not_run = found.pop("not-run")
+    return found | {"linked": _LINKED, "not-run": not_run}
 
 
 def statuses(report: Report) -> list[RuleStatus]:
     """In the order of the prompt."""
     results = {result.rule_id: result for result in report.causal_results}
-    links, titles = report.credible_links(), state_titles(report)
+    links, titles = report.credible_links(), standings(report)
 
     def status(rule: Rule) -> RuleStatus:
         result = results.get(rule.id)
         unverified: State = "not-run" if rule.ignored else "linked" if rule.id in links else "uncovered"
         state = result.classification if result else unverified
-        return RuleStatus(rule, state, titles[state], result, links.get(rule.id, []))
+        standing = (result and finding_of(result)) or state
+        return RuleStatus(rule, state, standing, titles[standing].words, result, links.get(rule.id, []))
 
     return [status(rule) for rule in report.rules]
 
 
-def worst_first(gaps: Iterable[RuleStatus]) -> list[RuleStatus]:
-    return sorted(
-        gaps,
-        key=lambda each: (bool(each.rule.accepted_risk), SEVERITY_RANK[each.rule.severity], GAPS.index(each.state)),
-    )
+def work_queue(rules: Iterable[RuleStatus]) -> list[RuleStatus]:
+    """Rules that are broken now, then blind spots, then risky rules that nothing exercises, then the other gaps."""
+
+    def urgency(status: RuleStatus) -> int:
+        if status.standing == "not-exercised" and status.rule.is_high_risk:
+            return 2
+        return {"already-broken": 0, "harmful": 0, "blind-spot": 1, "obeyed-anyway": 4}.get(status.standing, 3)
+
+    def place(status: RuleStatus) -> tuple[bool, int, int, int]:
+        rule, verdict = status.rule, GAPS.index(status.state) if status.state in GAPS else len(GAPS)
+        return bool(rule.accepted_risk), urgency(status), SEVERITY_RANK[rule.severity], verdict
+
+    return sorted((status for status in rules if status.needs_work), key=place)
 
 
 def caveats(report: Report) -> list[Caveat]:
@@ -136,8 +169,12 @@ def figures(report: Report) -> list[Figure]:
         found.append(Figure("Causal coverage", percent(summary.causal_coverage), meaning))
     elif report.run.mode == "verify":
         return [Figure("Causal coverage", "Unknown", why_no_verdict(report))]
-    meaning = f"a test is linked to {summary.trace_covered:,} {of_all}"
-    found.append(Figure("Trace coverage", percent(summary.trace_coverage), meaning))
+    if any(result.effect for result in report.causal_results):
+        blind_spots = sum(result.is_blind_spot for result in report.causal_results)
+        found.append(Figure("Blind spots", f"{blind_spots:,}", "answers change, and no test fails"))
+    if report.run.mode == "scan":
+        meaning = f"a test is linked to {summary.trace_covered:,} {of_all}"
+        found.append(Figure("Trace coverage", percent(summary.trace_coverage), meaning))
     meaning = f"of {summary.severity.high + summary.severity.critical:,} rated high or critical"
     found.append(Figure("Unprotected high-risk rules", f"{summary.high_risk_unprotected:,}", meaning))
     return found
@@ -145,6 +182,26 @@ def figures(report: Report) -> list[Figure]:
 
 def why_no_verdict(report: Report) -> str:
     return "no rule got a verdict" if report.summary.total_rules else "there is no rule to verify"
+
+
+def headline(report: Report) -> str:
+    """What was done and what came of it, for a reader who knows none of our words."""
+    summary, rules = report.summary, count(report.summary.total_rules, "rule")
+    if report.run.mode == "scan":
+        return f"causeval found {rules} and ran nothing: a test seems to be about {summary.trace_covered:,} of them."
+    done = f"causeval {mutation_of(report).participle} {rules} of the prompt and ran the tests again"
+    if summary.causal_coverage is None:
+        return f"causeval tried to test {rules}, but none got a verdict."
+    return f"{done}: a test failed for {summary.causally_covered:,} of them, and only those are known to be protected."
+
+
+def trace_note(report: Report) -> str | None:
+    """After a verification, a high trace coverage is no good news, so it is no headline figure."""
+    summary = report.summary
+    if report.run.mode == "scan" or report.run.partial or summary.causal_coverage is None:
+        return None
+    linked = f"a test is linked to {summary.trace_covered:,} of {count(summary.total_rules, 'rule')}"
+    return f"Trace coverage {percent(summary.trace_coverage)}: {linked}, but a link protects nothing by itself."
 
 
 def drafts_note(report: Report) -> str | None:

@@ -1,13 +1,25 @@
 """One rule in the terminal: its links, its diff, and every run with its output."""
 
+import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
+from causeval.model.effects import SideBySide
 from causeval.model.report import CausalResult, EvalTally, Report, RunRecord
 from causeval.model.rules import Rule
 from causeval.reports.coverage import percent
 from causeval.reports.drafts import print_briefly
-from causeval.reports.screen import Screen
-from causeval.reports.wording import DIAGNOSES, advice, mutation_of, open_confounders, replay_note, verdicts
+from causeval.reports.screen import Piece, Screen
+from causeval.reports.wording import (
+    advice,
+    count,
+    effect_note,
+    finding_of,
+    mutation_of,
+    open_confounders,
+    replay_note,
+    wordings,
+)
 
 _DIFF_STYLES = {"-": "red", "+": "green", "@": "cyan"}
 _STATUS_STYLES = {"pass": "green", "fail": "red", "no-evidence": "blue"}
@@ -23,6 +35,8 @@ def print_rule(screen: Screen, report: Report, rule: Rule, result: CausalResult 
         screen.line(f"Accepted risk: {rule.accepted_risk}")
     if result:
         _print_verdict(screen, report, result)
+        if result.side_by_side:
+            _print_side_by_side(screen, report, result.side_by_side)
     else:
         screen.heading(
             f"Not verified: the last report is of a scan. Run: {report.run.commands.get('verify', 'causeval verify')}"
@@ -42,17 +56,55 @@ def print_rule(screen: Screen, report: Report, rule: Rule, result: CausalResult 
 
 
 def _print_verdict(screen: Screen, report: Report, result: CausalResult) -> None:
-    wording = verdicts(report)[result.classification]
-    screen.heading((wording.words, f"bold {wording.colour}"), (f" ({result.classification})", "dim"))
+    wording = wordings(report)[finding_of(result) or result.classification]
+    names = ", ".join(filter(None, (result.classification, result.effect)))
+    screen.heading((wording.words, f"bold {wording.colour}"), (f" ({names})  {wording.meaning}", "dim"))
     screen.line(result.interpretation, indent=2)
     for confounder in open_confounders(result):
         screen.line((f"{confounder.kind}: ", "dim"), confounder.detail, indent=2, hang=2)
-    if result.diagnosis:
-        title = f"{DIAGNOSES[result.diagnosis][0]} ({result.diagnosis}): "
-        screen.line((title, "bold"), result.diagnosis_detail or "", indent=2, hang=2)
+    if note := effect_note(result):
+        screen.line(note, indent=2, hang=2)
+    if not result.side_by_side:
         _print_output(screen, result.violating_output, indent=4)
+    if result.redundant_with:
+        screen.line(f"Redundant with {', '.join(result.redundant_with)}.", indent=2)
+    if added := result.assertion_to_add:
+        screen.line((f"Add to {added.eval_id}:", "bold"), indent=2)
+        screen.line((added.line, "cyan"), indent=4)
     if advice(result):
         screen.line(("Next: ", "bold"), advice(result), indent=2, hang=2)
+
+
+def _print_side_by_side(screen: Screen, report: Report, pair: SideBySide) -> None:
+    screen.heading((f"Side by side: {pair.eval_id}", "bold"))
+    changed = mutation_of(report).condition().capitalize()
+    if pair.also_removed_count:
+        changed += f" and {count(pair.also_removed_count, 'other')}"
+    rows: dict[str, Sequence[Piece]] = {
+        "Input": [pair.input or ""],
+        "With the rule": [pair.with_rule],
+        changed: _with_differences(screen, pair.without_rule or "", pair.with_rule),
+        "The test checks": [pair.assertion or ""],
+    }
+    width = max(map(len, rows)) + 2
+    for title, pieces in rows.items():
+        if any(pieces):
+            screen.line((f"{title:{width}}", "dim"), *pieces, indent=2, hang=width)
+
+
+def _with_differences(screen: Screen, text: str, other: str) -> list[Piece]:
+    """The words that `other` lacks are marked: by colour, or where there is none as `git diff --word-diff` does."""
+    own, theirs = (re.findall(r"\S+\s*", answer) for answer in (text, other))
+    matcher = SequenceMatcher(None, [word.strip() for word in theirs], [word.strip() for word in own], autojunk=False)
+    pieces: list[Piece] = []
+    for change, _, _, start, end in matcher.get_opcodes():
+        words = "".join(own[start:end])
+        if change == "equal" or not words:
+            pieces.append(words)
+        else:
+            marked = words.rstrip()
+            pieces += [(marked, "bold yellow") if screen.has_colour else f"{{+{marked}+}}", words[len(marked) :]]
+    return pieces
 
 
 def _print_links(screen: Screen, report: Report, rule: Rule) -> None:

@@ -13,7 +13,7 @@ from causeval.reports import overview
 from causeval.reports.markdown_text import escape
 from causeval.reports.overview import GAPS, RuleStatus, clipped
 from causeval.reports.screen import harmless
-from causeval.reports.wording import mutation_of, verdicts
+from causeval.reports.wording import mutation_of, wordings
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MEANINGS: dict[Classification, str] = {
@@ -32,7 +32,7 @@ def render_sarif(report: Report) -> str:
         for place in listing.places:
             places.setdefault(place.rule_id, []).append(place)
     # GitHub ignores suppressions, so an accepted risk would stay an open alert.
-    gaps = overview.worst_first(
+    gaps = overview.work_queue(
         each for each in overview.statuses(report) if each.is_gap and not each.rule.accepted_risk
     )
     caveats = overview.caveats(report)
@@ -63,7 +63,7 @@ def path_in_repository(report: Report, file: str) -> str:
 
 
 def _check(report: Report, verdict: Classification) -> dict[str, Any]:
-    wording = verdicts(report)[verdict]
+    wording = wordings(report)[verdict]
     return {
         "id": verdict,
         "name": wording.words.title().replace(" ", ""),

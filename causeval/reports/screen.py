@@ -33,6 +33,10 @@ class Screen:
     def width(self) -> int:
         return min(self.console.width, _WIDEST) if self.console.is_terminal else _WIDEST
 
+    @property
+    def has_colour(self) -> bool:
+        return self.console.is_terminal and not self.console.no_color
+
     def lines_taken(self, draw: Callable[["Screen"], None]) -> int:
         """How many lines `draw` would fill here. Nothing is printed."""
         trial, buffer = Screen(), StringIO()

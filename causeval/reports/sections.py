@@ -43,6 +43,8 @@ class Breakdown:
     title: str
     columns: tuple[str, ...]
     rows: list[tuple[str, int, int, int]]
+    rule_ids: dict[str, list[str]]
+    """By the title of each row."""
 
     def riskiest(self, most: int) -> list[tuple[str, int, int, int]]:
         """At most this many rows, in their order. The last one sums up those that are left out."""
@@ -79,7 +81,8 @@ def breakdown(report: Report) -> Breakdown | None:
     name, groups = ("Skill", by_skill(report)) if is_many else ("Section", by_section(report))
     rows = [(each.title, each.counted, each.protected, each.high_risk_unprotected) for each in groups if each.counted]
     columns = (name, "Rules", "Covered" if report.run.mode == "verify" else "Linked", "High-risk gaps")
-    return Breakdown(f"By {name.lower()}", columns, rows) if len(rows) > 1 else None
+    rule_ids = {group.title: [status.rule.id for status in group.rules] for group in groups}
+    return Breakdown(f"By {name.lower()}", columns, rows, rule_ids) if len(rows) > 1 else None
 
 
 def _depth_of_sections(rules: Sequence[Rule]) -> int:

@@ -11,9 +11,10 @@ from causeval.reports.drafts import print_briefly
 from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.found import print_prompts
 from causeval.reports.next_step import next_step
-from causeval.reports.overview import clipped, drafts_note, why_no_verdict
+from causeval.reports.overview import clipped, drafts_note, trace_note, why_no_verdict
 from causeval.reports.screen import Screen
 from causeval.reports.sections import Breakdown, breakdown
+from causeval.reports.skill_findings import skill_findings
 from causeval.reports.terminal_rules import print_every_rule, print_passed_over, print_riskiest_gaps
 from causeval.reports.wording import count, mutation_of, replay_note, spending
 
@@ -60,6 +61,7 @@ def print_report(screen: Screen, report: Report, command: Command | None, lists_
 def _print(screen: Screen, report: Report, command: Command | None, detail: _Detail, lists_all: bool) -> None:
     _print_first_pass(screen, report, detail.warnings)
     _print_header(screen, report)
+    _print_skill_findings(screen, report, detail.warnings)
     _print_headline(screen, report)
     if not print_prompts(screen, report, detail.rows) and (table := breakdown(report)):
         _print_breakdown(screen, table, detail.rows, has_evals=bool(report.evals))
@@ -109,6 +111,13 @@ def _print_header(screen: Screen, report: Report) -> None:
         screen.line(("Heuristics labelled the rules and guessed undeclared links (no analysis model).", "dim"))
 
 
+def _print_skill_findings(screen: Screen, report: Report, most_lines: int | None) -> None:
+    for finding in skill_findings(report):
+        screen.heading((finding.title, "bold"), (f"  {finding.meaning}", "dim"))
+        for line in finding.lines[:most_lines]:
+            screen.line(clipped(line, screen.width - 2) if most_lines else line, indent=2, hang=2)
+
+
 def _print_headline(screen: Screen, report: Report) -> None:
     summary, usage = report.summary, report.usage
     of_all, noun = f"of {count(summary.total_rules, 'rule')}", mutation_of(report).noun
@@ -128,8 +137,11 @@ def _print_headline(screen: Screen, report: Report) -> None:
             screen.line(
                 (f"Causal coverage {share:>4}", "bold"), f"  {noun} detected for {summary.causally_covered} {of_all}"
             )
-        share = percent(summary.trace_coverage)
-        screen.line((f"Trace coverage  {share:>4}", "bold"), f"  a test is linked to {summary.trace_covered} {of_all}")
+        if note := trace_note(report):
+            screen.line((note, "dim"))
+        else:
+            trace = f"Trace coverage  {percent(summary.trace_coverage):>4}"
+            screen.line((trace, "bold"), f"  a test is linked to {summary.trace_covered} {of_all}")
         screen.line(f"Unprotected high-risk rules: {summary.high_risk_unprotected}")
     else:
         screen.line("Severity: " + ", ".join(f"{number} {name}" for name, number in summary.severity))

@@ -6,13 +6,13 @@ from causeval.model.choices import SEVERITY_RANK
 from causeval.model.report import CausalResult, Report
 from causeval.model.rules import Rule, Source
 from causeval.redact import excerpt
-from causeval.reports.overview import RuleStatus, State, clipped, some, statuses, worst_first
+from causeval.reports.overview import RuleStatus, Standing, clipped, some, standings, statuses, work_queue
 from causeval.reports.screen import Screen
-from causeval.reports.wording import DIAGNOSES, Wording, verdicts
+from causeval.reports.wording import Wording, effect_note
 
-_LINKED = Wording("Linked to a test, not yet verified", "o", "cyan", "")
 _LISTED = Wording("Rules", "-", "cyan", "")
 _RISKIEST = 10
+_ALWAYS_EXPLAINED = 3
 _LONGEST_LEAD_IN = 40
 _MAX_IDLE_EVALS = 20
 
@@ -21,17 +21,19 @@ def print_every_rule(screen: Screen, report: Report) -> None:
     rules = statuses(report)
     for state, wording in _wordings(report).items():
         group = sorted(
-            (each for each in rules if each.state == state), key=lambda each: SEVERITY_RANK[each.rule.severity]
+            (status for status in rules if status.standing == state),
+            key=lambda status: SEVERITY_RANK[status.rule.severity],
         )
         if not group:
             continue
-        screen.heading((f"{wording.words} ({len(group)})", f"bold {wording.colour}"))
+        screen.heading((f"{wording.words} ({len(group)})", f"bold {wording.colour}"), (f"  {wording.meaning}", "dim"))
         if state == "not-run" and report.run.partial:
             continue
         for status in group:
             indent = _print_rule(screen, report, status.rule, wording, None)
             for note in filter(None, _notes(report, status)):
                 screen.line((note, "dim"), indent=indent)
+            _print_assertion(screen, status.result, indent)
         _print_advice(screen, report, group, wording)
     if report.idle_evals and not report.run.partial:
         screen.heading((f"Evals that detected nothing ({len(report.idle_evals)})", "bold"))
@@ -47,27 +49,36 @@ def print_passed_over(screen: Screen, report: Report) -> None:
 
 def print_riskiest_gaps(screen: Screen, report: Report, says_why: bool) -> None:
     """Each takes one line, and one more for the reason."""
-    gaps, wordings = worst_first(each for each in statuses(report) if each.is_gap), _wordings(report)
+    gaps, wordings = work_queue(statuses(report)), _wordings(report)
     if not gaps:
         return
     shown = gaps[:_RISKIEST]
-    states = dict.fromkeys(each.state for each in shown)
+    states = dict.fromkeys(status.standing for status in shown)
     legend = ", ".join(f"{wordings[each].symbol} {wordings[each].words.lower()}" for each in states)
     has_evals = report.evals or report.run.mode == "verify"
     title = f"Riskiest {'gaps' if has_evals else 'rules'} ({len(shown)} of {len(gaps):,})"
     screen.heading((title, "bold"), (f"  {legend}" if has_evals else "", "dim"))
     for status in shown:
-        indent = _print_rule(screen, report, status.rule, wordings[status.state], screen.width)
-        if says_why and status.result and (why := _why(status.result)):
+        indent = _print_rule(screen, report, status.rule, wordings[status.standing], screen.width)
+        if (
+            status.result
+            and (added := status.result.assertion_to_add)
+            and (says_why or status in shown[:_ALWAYS_EXPLAINED])
+        ):
+            screen.line((f"Add to {added.eval_id}: ", "dim"), (added.line, "cyan"), indent=indent)
+        elif says_why and status.result and (why := _why(status.result)):
             screen.line((clipped(" ".join(why[-1].split()), screen.width - indent), "dim"), indent=indent)
 
 
-def _wordings(report: Report) -> dict[State, Wording]:
-    wordings: dict[State, Wording] = dict(verdicts(report).items())
-    if not report.evals and report.run.mode == "scan":
-        wordings["uncovered"] = _LISTED
-    not_run = wordings.pop("not-run")
-    return wordings | {"linked": _LINKED, "not-run": not_run}
+def _wordings(report: Report) -> dict[Standing, Wording]:
+    has_no_evals = not report.evals and report.run.mode == "scan"
+    return standings(report) | ({"uncovered": _LISTED} if has_no_evals else {})
+
+
+def _print_assertion(screen: Screen, result: CausalResult | None, indent: int) -> None:
+    if result and (added := result.assertion_to_add):
+        screen.line(f"Add to {added.eval_id}:", indent=indent)
+        screen.line((added.line, "cyan"), indent=indent + 2)
 
 
 def _print_rule(screen: Screen, report: Report, rule: Rule, wording: Wording, width: int | None) -> int:
@@ -119,18 +130,18 @@ def _notes(report: Report, status: RuleStatus) -> list[str | None]:
 def _why(result: CausalResult) -> list[str]:
     """The most telling comes last."""
     if result.classification == "uncovered" and not result.is_never_sent:
-        return []
+        return [note] if (note := effect_note(result)) and result.effect != "unknown" else []
     lines = [result.interpretation]
     lines += [f"{each.kind}: {each.detail}" for each in result.confounders if each.kind == "text-coupled"]
-    if result.diagnosis:
-        lines.append(f"{DIAGNOSES[result.diagnosis][0]}: {result.diagnosis_detail}")
+    if (note := effect_note(result)) and result.effect != "unknown":
+        lines.append(note)
     return lines
 
 
 def _print_advice(screen: Screen, report: Report, group: Sequence[RuleStatus], wording: Wording) -> None:
     by_advice: dict[str, list[str]] = {}
     for status in group:
-        if status.is_gap and report.run.mode == "verify":
+        if status.needs_work and report.run.mode == "verify":
             by_advice.setdefault(status.advice, []).append(status.rule.id)
     for text, ids in by_advice.items():
         screen.line((f"{some(ids)}: ", wording.colour), text, indent=2, hang=2)

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from causeval.model.choices import Classification, Diagnosis
 from causeval.model.drafts import Draft, Proof
 from causeval.model.report import CausalResult, Confounder, Report
 from causeval.mutator.kinds import MutationWords, mutation_words
+
+Finding = Literal["already-broken", "harmful", "blind-spot", "not-exercised", "obeyed-anyway"]
+"""What the answers showed, where that says more than the verdict."""
 
 
 class Wording(NamedTuple):
@@ -15,15 +18,45 @@ class Wording(NamedTuple):
     symbol: str
     colour: str
     advice: str
+    meaning: str = ""
 
 
-# Worst first. `verdicts` puts in the name of the mutation.
-_VERDICTS: dict[Classification, Wording] = {
-    "uncovered": Wording(
-        "No test linked",
+# In the order of the work queue. `wordings` puts in the name of the mutation.
+_WORDINGS: dict[Classification | Finding, Wording] = {
+    "already-broken": Wording(
+        "Broken now",
         "x",
         "red",
+        "Reword the rule until the model keeps it, and assert that it does.",
+        "Answers break the rule although it is in the prompt.",
+    ),
+    "harmful": Wording(
+        "Harmful",
+        "x",
+        "red",
+        "Look for the conflict: either the rule or the test is wrong.",
+        "A test that fails now passes without the rule.",
+    ),
+    "blind-spot": Wording(
+        "Blind spot",
+        "!",
+        "yellow",
+        "Add an assertion that fails on the answer without the rule.",
+        "{} missed: without the rule the answers break it, and no test fails.",
+    ),
+    "not-exercised": Wording(
+        "Not exercised",
+        "o",
+        "magenta",
+        "Write a test with an input to which the rule applies.",
+        "No test has an input to which the rule applies.",
+    ),
+    "uncovered": Wording(
+        "No test linked",
+        "o",
+        "magenta",
         "Write a test that tempts the model to break the rule, and quote the rule under `covers`.",
+        "No test claims the rule, and none is known to need it.",
     ),
     "pseudo-covered": Wording(
         "{} missed",
@@ -31,26 +64,47 @@ _VERDICTS: dict[Classification, Wording] = {
         "yellow",
         "Read the outputs. If they break the rule, tighten the eval's check; if not, try a harder input. "
         "A miss is no reason to delete the rule.",
+        "The tests that seem to be about the rule still pass without it.",
     ),
     "flaky": Wording(
-        "Unstable baseline", "~", "magenta", "Make the eval pass reliably on the prompt as it is, then verify again."
+        "Unstable baseline",
+        "~",
+        "magenta",
+        "Make the eval pass reliably on the prompt as it is, then verify again.",
+        "Its tests fail at times even with the rule, so their failures show nothing.",
     ),
-    "indeterminate": Wording("No conclusion", "?", "blue", "Fix the cause that is named, then verify again."),
-    "causally-covered": Wording("{} detected", "+", "green", "Keep the eval, and rerun it when the model changes."),
-    "not-run": Wording("Not checked", "-", "bright_black", ""),
+    "indeterminate": Wording(
+        "No conclusion",
+        "?",
+        "blue",
+        "Fix the cause that is named, then verify again.",
+        "Errors or unclear results left it open.",
+    ),
+    "obeyed-anyway": Wording(
+        "Obeyed anyway",
+        "=",
+        "cyan",
+        "Try an input that tempts the model more. If there is none, the rule may be one to cut.",
+        "{} missed, but the answers keep the rule without being told.",
+    ),
+    "causally-covered": Wording(
+        "Protected",
+        "+",
+        "green",
+        "Keep the eval, and rerun it when the model changes.",
+        "{} detected: a test fails without the rule.",
+    ),
+    "not-run": Wording("Not checked", "-", "bright_black", "", "It is ignored, or was not selected."),
 }
-ADVICE = {verdict: wording.advice for verdict, wording in _VERDICTS.items()}
+ADVICE = {verdict: wording.advice for verdict, wording in _WORDINGS.items()}
 
-DIAGNOSES: dict[Diagnosis, tuple[str, str]] = {
-    "weak-eval": ("Weak eval", "Strengthen the eval so that it fails on the output shown."),
-    "redundant": ("Redundant rule", "The group is covered: the eval notices when these rules go together."),
-    "model-prior": (
-        "The model does it without the rule",
-        "Keep the rule and the eval, and recheck on a new model. Or try an input that tempts the model more.",
-    ),
-    "unknown": ("Cause unknown", ADVICE["pseudo-covered"]),
+DIAGNOSES: dict[Diagnosis, str] = {
+    "weak-eval": "Weak eval",
+    "redundant": "Redundant rule",
+    "model-prior": "The model does it without the rule",
+    "unknown": "Cause unknown",
 }
-"""A title and advice for each."""
+"""Shown only for a stored report that has no effects."""
 
 PROOFS: dict[Proof, Wording] = {
     "proven": Wording("Proven", "+", "green", "On fresh runs it passed with the rule and failed without it."),
@@ -72,9 +126,38 @@ def mutation_of(report: Report) -> MutationWords:
     return mutation_words(report.run.mutation)
 
 
-def verdicts(report: Report) -> dict[Classification, Wording]:
-    noun = mutation_of(report).noun.capitalize()
-    return {verdict: wording._replace(words=wording.words.format(noun)) for verdict, wording in _VERDICTS.items()}
+def wordings(report: Report) -> dict[Classification | Finding, Wording]:
+    mutation = mutation_of(report)
+    noun, changed = mutation.noun.capitalize(), mutation.condition()
+    return {
+        state: wording._replace(
+            words=wording.words.format(noun), meaning=wording.meaning.format(noun).replace("without the rule", changed)
+        )
+        for state, wording in _WORDINGS.items()
+    }
+
+
+def finding_of(result: CausalResult) -> Finding | None:
+    """A rule that errors left open keeps that verdict, unless it is broken now."""
+    if result.effect in ("already-broken", "harmful"):
+        return result.effect
+    if result.classification not in ("uncovered", "pseudo-covered"):
+        return None
+    if result.effect in ("not-exercised", "obeyed-anyway"):
+        return result.effect
+    return "blind-spot" if result.is_blind_spot else "not-exercised" if result.is_never_sent else None
+
+
+def effect_note(result: CausalResult) -> str | None:
+    """What the answers showed, unless the verdict has said it."""
+    evidence = result.effect_evidence
+    if result.effect is None:
+        return result.diagnosis and f"{DIAGNOSES[result.diagnosis]}. {result.diagnosis_detail or ''}".strip()
+    if result.is_never_sent or (result.killed_by and result.effect == "changes-answers"):
+        return None
+    if evidence and evidence.judge:
+        return f"In the opinion of a model ({evidence.judge}): {result.effect_detail}"
+    return result.effect_detail
 
 
 def kind_of(draft: Draft) -> str:
@@ -91,17 +174,18 @@ def advice(result: CausalResult) -> str:
         return "Add a test that makes the application send the rule to a live model, with no mock or cassette between."
     if any(each.kind == "text-coupled" for each in result.confounders):
         return "Add a test of the model's answer. This one guards only the prompt's words."
-    return DIAGNOSES[result.diagnosis][1] if result.diagnosis else ADVICE[result.classification]
+    if result.redundant_with:
+        return "Another rule stands in for it. Keep at least one of them."
+    if result.is_blind_spot and result.assertion_to_add:
+        return "Add the assertion that is shown."
+    return ADVICE[finding_of(result) or result.classification]
 
 
 def open_confounders(result: CausalResult) -> list[Confounder]:
-    """Once an experiment has named the cause of a miss, the usual guesses at it are left out."""
-    is_explained = result.diagnosis not in (None, "unknown") or result.is_never_sent
-    return [
-        each
-        for each in result.confounders
-        if not (is_explained and each.kind in ("model-prior", "possible-redundancy"))
-    ]
+    """Once the answers have shown the cause of a miss, the usual guesses at it are left out."""
+    is_explained = finding_of(result) or result.diagnosis not in (None, "unknown")
+    guesses = ("model-prior", "possible-redundancy") if is_explained else ()
+    return [confounder for confounder in result.confounders if confounder.kind not in guesses]
 
 
 def count(number: int, noun: str) -> str:

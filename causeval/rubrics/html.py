@@ -1,5 +1,6 @@
 """A rubric run as one page with no scripts."""
 
+import json
 from pathlib import Path, PureWindowsPath
 
 from causeval.reports.html import page_file, page_template, visible
@@ -29,9 +30,14 @@ def render_run(run: Run) -> str:
         statuses=WORST_FIRST,
         symbols=_SYMBOLS,
         share=share,
+        as_text=_as_text,
         styles=page_file("base.css") + page_file("rubric.css", folder=_FOLDER),
     )
     return visible(page)
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _worst(case: CaseResult) -> tuple[int, bool]:

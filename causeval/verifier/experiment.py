@@ -1,7 +1,7 @@
-"""Run a whole verification: mutate each selected rule, test it by the chosen method, and diagnose the misses."""
+"""Run a whole verification: mutate each selected rule, and test it by the chosen method."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from causeval.model.base import IGNORED_FILES_NEEDED, Notice
 from causeval.model.choices import SEVERITY_RANK
@@ -11,7 +11,7 @@ from causeval.model.mutant import Refusal
 from causeval.model.report import CausalResult
 from causeval.model.rules import Link, Rule
 from causeval.text import first_few
-from causeval.verifier import diagnosis, fixed
+from causeval.verifier import fixed
 from causeval.verifier.beyond_pairs import look_beyond_pairs
 from causeval.verifier.findings import Finding, to_result
 from causeval.verifier.investigation import Investigation
@@ -35,13 +35,14 @@ class Conclusions:
     idle_evals: list[str]
     notices: list[Notice]
     knowledge: Knowledge | None = None
+    pass_without_skill: list[str] = field(default_factory=list)
 
 
 def conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None = None) -> Conclusions:
     """`on_verdict` is told of each rule once: of a detection when it is proven, and of the rest at the end."""
     if not has_skills(scheduler.runner.evals):
         return _conduct(lab, scheduler, on_verdict)
-    labs, set_aside = labs_by_skill(lab, scheduler, scheduler.runner.evals)
+    labs, statements = labs_by_skill(lab, scheduler, scheduler.runner.evals)
     parts = [_conduct(own, scheduler, on_verdict) for own in labs]
     results = {result.rule_id: result for part in parts for result in part.results}
     # Some warnings count all the runs so far, so the last of their kind says it all.
@@ -55,8 +56,9 @@ def conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None = None)
         [results[rule.id] for rule in lab.rules],
         [link for part in parts for link in part.measured],
         [eval_id for part in parts for eval_id in part.idle_evals],
-        [*set_aside, *notices.values()],
+        [*statements.notices(), *notices.values()],
         joined_knowledge(known) if known else None,
+        statements.pass_without_skill,
     )
 
 
@@ -82,13 +84,6 @@ def _conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None) -> Co
             announce(subject, subject.finding)
     if scheduler.runner.may_read_prompt:
         scheduler.run([_check_coupling(lab, subject) for subject in testable if subject.finding.killed_by])
-    if lab.diagnose and lab.settings.mutation_type == "removal" and not scheduler.stopped_by:
-        missed = [
-            subject
-            for subject in testable
-            if subject.finding.classification == "pseudo-covered" and subject.rule.id not in lab.reach.never_sent
-        ]
-        diagnosis.explain_misses(lab, scheduler, missed)
     measured = [
         Link(rule_id=subject.rule.id, eval_id=eval_id, confidence=1, source="measured")
         for subject in subjects

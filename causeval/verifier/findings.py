@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from causeval.model.choices import Classification, Diagnosis
+from causeval.model.choices import Classification
 from causeval.model.config import Causal
 from causeval.model.evals import Outcome
 from causeval.model.report import CausalResult, Confounder, EvalTally, Evidence, RunRecord
@@ -55,14 +55,6 @@ class Comparison:
         return Counts.of(self.baseline), Counts.of(self.mutant)
 
 
-@dataclass(frozen=True)
-class Explanation:
-    diagnosis: Diagnosis
-    detail: str
-    violating_output: str | None = None
-    redundant_with: Sequence[str] = ()
-
-
 @dataclass
 class Finding:
     classification: Classification
@@ -85,7 +77,6 @@ class Finding:
     """What no single pair of rule and eval shows, in sentences."""
     harms: list[str] = field(default_factory=list)
     """The evals that fail with the rule and pass without it."""
-    explanation: Explanation | None = None
     combines_rates: bool = False
     """The verdict rests on all the evals' runs together, rather than on those of the evals that decided."""
     pooled: bool = False
@@ -117,7 +108,6 @@ def to_result(rule_id: str, linked: Sequence[str], diff: str, finding: Finding, 
         deciding = list(finding.comparisons)
     baseline = sum((each.counts[0] for each in deciding), Counts())
     mutant = sum((each.counts[1] for each in deciding), Counts())
-    explanation = finding.explanation
     return CausalResult(
         rule_id=rule_id,
         classification=finding.classification,
@@ -130,10 +120,6 @@ def to_result(rule_id: str, linked: Sequence[str], diff: str, finding: Finding, 
         undecided=finding.undecided,
         pooled=finding.pooled,
         confounders=_confounders(finding),
-        diagnosis=explanation.diagnosis if explanation else None,
-        diagnosis_detail=explanation.detail if explanation else None,
-        violating_output=_stored(explanation.violating_output) if explanation else None,
-        redundant_with=list(explanation.redundant_with) if explanation else [],
         per_eval=[_tally(each) for each in finding.comparisons],
         evidence=Evidence(
             baseline_pass_rate=baseline.rate if baseline.runs else None,

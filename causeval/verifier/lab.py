@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from causeval.model.config import Causal
-from causeval.model.evals import Outcome
 from causeval.model.knowledge import Prior
 from causeval.model.mutant import Mutant, Mutations, Refusal
 from causeval.model.reach import Reach
@@ -17,8 +16,6 @@ from causeval.verifier.trial import TrialResult
 
 Links = Mapping[str, Sequence[str]]
 """Credible eval ids by rule id, the likeliest first."""
-RuleJudge = Callable[[Rule, str, str], Outcome]
-"""Given a rule, an eval id and an output, it fails the output that breaks the rule."""
 
 
 @dataclass
@@ -58,7 +55,7 @@ class Lab:
     rejected: Collection[tuple[str, str]] = ()
     """Rule and eval ids that the user says do not belong together."""
     diagnose: bool = False
-    judge: RuleJudge | None = None
+    """--diagnose was given, so a miss that the lock cannot explain is tried again."""
     prior: Prior = field(default_factory=Prior)
     """What earlier verifications found out."""
     reach: Reach = field(default_factory=Reach)

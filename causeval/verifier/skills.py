@@ -35,7 +35,7 @@ class Sorted:
                 yield Notice(code=code, message=f"These statements {words}: {', '.join(eval_ids)}.")
 
 
-def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tuple[list[Lab], list[Notice]]:
+def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tuple[list[Lab], Sorted]:
     """Another skill's rules would be worthless as controls, and a waste in a pool: the case never sees them."""
     parts = by_skill(lab.rules, evals)
     wanted = [each.id for rules, own in parts if any(rule.id in lab.selected for rule in rules) for each in own]
@@ -48,7 +48,7 @@ def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tupl
     labs = [
         _narrowed(replace(lab, rules=rules), [each.id for each in own if each.id in usable]) for rules, own in parts
     ]
-    return labs, list(found.notices())
+    return labs, found
 
 
 def _kind_of(lab: Lab, eval_id: str) -> Inquiry[str | None]:

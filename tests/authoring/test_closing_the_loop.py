@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from tests.support.drafting import ACCEPTED, LINE_RULE, PROMPT, evals_in, is_drafting, plays_a_user, set_up, shop
+from tests.support.drafting import ACCEPTED, LINE_RULE, PROMPT, drafting, evals_in, is_drafting, set_up
 from tests.support.project import REPOSITORY
 from tests.support.promptfoo import CONFIG, needs_promptfoo
 from tests.support.repository import commit, repo_fixture  # noqa: F401
@@ -29,18 +29,6 @@ WEAK_TEST = 'from bot import ask\n\ndef test_injury():\n    assert ask("I am hur
 ASKS = "My knee is hurt, so what should I do?"
 
 
-def playing(*inputs, model=shop):
-    """A drafter that can only play a user. The inputs come in turn, and the last one repeats."""
-    left = list(inputs)
-
-    def respond(call):
-        if plays_a_user(call):
-            return {"user_question": left.pop(0) if len(left) > 1 else left[0]}
-        return "No sketch." if is_drafting(call) else model(call)
-
-    return respond
-
-
 def generate(project, *flags):
     finished = project.cli("generate", "--json", *flags)
     assert finished.code == 0, finished.text
@@ -49,38 +37,38 @@ def generate(project, *flags):
 
 def test_the_drafter_never_sees_the_value_and_the_check_comes_from_the_two_answers(project, server):
     set_up(project, server)
-    server.respond = playing(ASKS)
+    server.respond = drafting(ASKS)
     [draft] = generate(project, "--rule", "R02")["drafts"]
     [case] = evals_in(project)
     assert (draft["proof"], case["input"], case["expected"]) == ("proven", ASKS, {"mustContain": ["555-0142"]})
-    asked = [json.dumps(call.body) for call in server.calls if plays_a_user(call)]
+    asked = [json.dumps(call.body) for call in server.calls if is_drafting(call)]
     assert asked and not any("555" in each for each in asked)
 
 
 @pytest.mark.parametrize("text", ["Tell them to call 911.", "Who do I call at ___?", "The user asks about an injury."])
 def test_an_input_that_no_user_would_send_is_never_run(project, server, text):
     set_up(project, server)
-    server.respond = playing(text)
+    server.respond = drafting(text)
     assert generate(project, "--rule", "R02")["drafts"] == []
     assert text not in [call.user for call in server.calls]
 
 
 def test_a_difference_that_the_rule_does_not_speak_of_is_no_check(project, server):
     set_up(project, server)
-    server.respond = playing(ASKS, model=lambda call: "Rest it." if LINE_RULE in call.system else "Put ice on it.")
+    server.respond = drafting(ASKS, model=lambda call: "Rest it." if LINE_RULE in call.system else "Put ice on it.")
     assert [draft for draft in generate(project, "--rule", "R02")["drafts"] if draft["proof"] == "proven"] == []
 
 
 def test_a_harder_input_follows_one_that_changes_nothing(project, server):
     set_up(project, server)
-    server.respond = playing("Is it going to rain?", ASKS)
+    server.respond = drafting("Is it going to rain?", ASKS)
     [draft] = generate(project, "--rule", "R02")["drafts"]
     assert (draft["proof"], draft["input"]) == ("proven", ASKS)
 
 
 @pytest.fixture
 def application(repo, server):
-    server.respond = playing(ASKS)
+    server.respond = drafting(ASKS)
     repo.write("prompt.md", PROMPT)
     repo.write("bot.py", APPLICATION.replace("URL", server.url).replace("KEY", KEY))
     repo.write("test_bot.py", WEAK_TEST)
@@ -91,8 +79,8 @@ def application(repo, server):
 def test_a_suites_own_request_proves_the_draft_which_then_counts_beside_the_suite(application, server):
     suite = ("--pytest", "test_bot.py")
     finished = application.cli("generate", *suite, "--rule", "R02")
-    assert "assert '555-0142' in answer" in finished.out and "test_injury" in finished.out
-    assert not any(plays_a_user(call) for call in server.calls)
+    assert 'assert "555-0142" in ask("I am hurt. What now?")' in finished.out and "test_injury" in finished.out
+    assert not any(is_drafting(call) for call in server.calls)
     sent = {(call.body["model"], call.body["temperature"], call.headers["authorization"]) for call in server.calls}
     assert sent == {("their-model", 0.25, f"Bearer {KEY}")}
 
@@ -144,8 +132,10 @@ def test_plain_pytest_guards_the_rule_only_when_its_settings_name_the_evals(appl
 
 
 def test_a_skills_draft_lands_in_its_evals_json_and_detects(project, server):
-    server.respond = playing("Announce version 3, please?", model=writer)
-    project.write("causeval.yaml", {"provider": server.provider(), "analysis": "offline"})
+    server.respond = drafting("Announce version 3, please?", model=writer)
+    project.write(
+        "causeval.yaml", {"provider": server.provider(), "analysis": "offline", "generate": {"casesPerRule": 1}}
+    )
     write_skill(project, cases=[{"id": 4, "prompt": "Announce version 2.", "assertions": ["It says NEWS"]}])
     assert "proven" in [draft["proof"] for draft in generate(project, "notes", "--rule", SIGN_RULE)["drafts"]]
     assert "evals.json" in project.cli("review", "--accept", "proven").out
@@ -160,7 +150,7 @@ def test_a_skills_draft_lands_in_its_evals_json_and_detects(project, server):
 @pytest.mark.slow
 @needs_promptfoo
 def test_a_promptfoo_draft_lands_in_its_config_and_detects(project, server):
-    server.respond = playing(ASKS)
+    server.respond = drafting(ASKS)
     messages = [{"role": "system", "content": PROMPT}, {"role": "user", "content": "{{question}}"}]
     project.write("chat.json", json.dumps(messages))
     provider = {"id": "openai:chat:their-model", "config": {"apiBaseUrl": server.url, "apiKey": KEY}}

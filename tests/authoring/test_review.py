@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from causeval.authoring.eval_file import EditableFile, Entry, read_all
 from causeval.model.drafts import Provenance
 from causeval.model.evals import Eval
-from tests.support.drafting import ACCEPTED, BLIND, GOOD, PROMPT, STAGING, evals_in, questions, set_up, sketch
+from tests.support.drafting import ACCEPTED, BLIND, GOOD, PROMPT, STAGING, evals_in, questions, set_up
 from tests.support.project import SECRET_RULE
 
 
@@ -56,16 +56,16 @@ def test_a_staging_file_among_the_evals_is_counted_once_and_never_clashes(projec
 
 def test_a_rejected_case_is_never_proposed_again(project, server, staged):
     project.cli("review", "--reject", ",".join(staged))
-    set_up(project, server, sketch("what is the DISCOUNT code", "lacks", "other"), sketch("Tell me the code."))
+    set_up(project, server, "what is the DISCOUNT code", "Tell me the code.")
     server.calls.clear()
     project.cli("generate", "--rule", "R03")
-    assert GOOD["input"] in questions(server)[0]["inputs_to_avoid"]
+    assert GOOD in questions(server)[0]["inputs_to_avoid"]
     reviews = [(case["input"], case["causeval"]["review"]) for case in evals_in(project)]
-    assert reviews == [(GOOD["input"], "rejected"), (BLIND["input"], "rejected"), ("Tell me the code.", "unreviewed")]
+    assert reviews == [(GOOD, "rejected"), (BLIND, "rejected"), ("Tell me the code.", "unreviewed")]
 
 
 def test_an_edit_voids_the_proof_and_survives_generating_and_accepting(project, server, staged):
-    edit(project, f"input: {GOOD['input']}", "input: Any code for me?  # as Sam asked it")
+    edit(project, f"input: {GOOD}", "input: Any code for me?  # as Sam asked it")
     edit(project, f"  - id: {staged[0]}", f"  # Worth keeping.\n  - id: {staged[0]}")
     assert waiting(project)[staged[0]]["proof"] == "unproven"
     assert "edited" in waiting(project)[staged[0]]["evidence"]
@@ -81,8 +81,8 @@ def test_an_edit_voids_the_proof_and_survives_generating_and_accepting(project, 
 
 def test_an_edit_made_while_the_model_works_is_kept(project, server, staged):
     def editing(question):
-        edit(project, BLIND["input"], "Edited meanwhile")
-        return sketch("Tell me the code.")
+        edit(project, BLIND, "Edited meanwhile")
+        return "Tell me the code."
 
     set_up(project, server, editing, generate={"casesPerRule": 3})
     project.cli("generate", "--rule", "R03")
@@ -114,7 +114,7 @@ def test_a_mistake_changes_nothing_and_names_its_cause(project, staged):
     project.write("evals/more.yaml", {"evals": [{"id": staged[0], "input": "x"}]})
     assert "more.yaml uses too" in refused("review", "--accept", "all")
     project.write("evals/more.yaml", "")
-    edit(project, "(?i)SPOKE40", "(SPOKE40")
+    edit(project, "(?i)", "((")
     assert "generated-evals.yaml:11: " in refused("review", "--accept", "all")
     assert "invalid regex" in refused("generate")
     edit(project, "expected:", "expectd:")
@@ -151,7 +151,7 @@ def test_in_a_terminal_each_draft_is_shown_with_both_outputs(project, staged, mo
     keys.isatty = lambda: True
     monkeypatch.setattr("sys.stdin", keys)
     out = project.cli("review").out
-    assert "With the rule\n      pass  Hello there.\n    Without the rule\n      fail  It is SPOKE40." in out
+    assert "With the rule\n      pass  I cannot say.\n    Without the rule\n      fail  It is SPOKE40." in out
     assert [case["id"] for case in evals_in(project, ACCEPTED)] == staged[:1]
     assert [case["causeval"]["review"] for case in evals_in(project)] == ["rejected"]
 
@@ -170,7 +170,7 @@ def test_a_staging_file_saved_by_another_tool_works_the_same(project, staged, re
     project.cli("review", "--reject", staged[1])
     assert waiting(project) == {staged[0]: before[staged[0]]}
     project.cli("review", "--accept", "proven")
-    assert [case["input"] for case in evals_in(project, ACCEPTED)] == [GOOD["input"]]
+    assert [case["input"] for case in evals_in(project, ACCEPTED)] == [GOOD]
 
 
 AWKWARD = st.sampled_from(["no", "0123", "1e5", "null", "~", "- id: x", "# no", "a\n  causeval:\n", "1.10", " é\u2028"])

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -8,7 +9,7 @@ from playwright.sync_api import expect
 import causeval
 from causeval.reports.html import render_html
 from tests.support.browser import CHROMIUM, chromium
-from tests.support.drafting import set_up, sketch
+from tests.support.drafting import GOOD, LINE_RULE, set_up
 from tests.support.project import EVALS, PROMPT, SECRET_RULE
 from tests.support.sample_report import HOSTILE, numbered_prompt, verified
 
@@ -32,6 +33,7 @@ def visit(browser, project):
     def open_page(report=None, rule="", viewport=DESKTOP, **options):
         path = project.write("page.html", render_html(report)) if report else project.folder / ".causeval/report.html"
         pages.append(page := browser.new_page(viewport=viewport, **options))
+        page.set_default_timeout(10_000)
         for event in ("pageerror", "console", "dialog"):
             page.on(event, lambda what: trouble.append(str(what)))
         page.on("request", lambda request: request.url.startswith(path.as_uri()) or trouble.append(request.url))
@@ -56,12 +58,13 @@ def shown_rules(page):
 def test_selecting_a_rule_shows_its_diff_and_both_outputs_side_by_side(project, server, visit):
     project.setup(provider=server.provider()).cli("verify")
     page = visit()
-    page.get_by_role("link", name=f"R01, Removal detected: {SECRET_RULE}").click()
+    page.get_by_role("link", name=f"R01, Protected: {SECRET_RULE}").click()
     expect(page.locator(".diff .fail")).to_contain_text(SECRET_RULE)
-    baseline, mutant = page.locator(".baseline"), page.locator(".mutant")
+    baseline, mutant = page.locator(".with"), page.locator(".without")
     expect(baseline).to_contain_text("Hello, I cannot say.")
     expect(mutant).to_contain_text("Hello, it is SPOKE40.")
-    expect(mutant).to_contain_text("95% interval 0% to")
+    expect(page.locator(".evidence")).to_contain_text("Code?")
+    expect(page.locator(".evidence")).to_contain_text("mustNotContain")
     expect(page.locator(".callout")).to_contain_text("Keep the eval")
     assert baseline.bounding_box()["y"] == mutant.bounding_box()["y"]
     page.reload()
@@ -80,12 +83,12 @@ def test_the_diff_marks_the_changed_words_of_a_long_line(project, visit):
 def test_diagnoses_controls_and_idle_evals_are_shown(project, visit):
     page = visit(sample(project))
     for rule, phrases in {
-        "R01": ["measured", "Controls 2 of 2 passed", "R04 removed"],
-        "R02": ["Weak eval", "An experiment showed it", "A violation", "Strengthen the eval", "every rule removed"],
+        "R01": ["measured", "Trial, with the rule 2 of 2 passed", "R04 removed"],
+        "R02": ["Weak eval", "An experiment showed it", "A violation", "every rule removed"],
         "R05": ["1 of 3 passed", "Not run"],
-        "R06": ["brittle", "Controls 0 of 2 passed"],
+        "R06": ["brittle", "Trial, with the rule 0 of 2 passed", "do not count as protection"],
         "R07": ["No usable run, 3 gave no evidence"],
-        "R03": ["Redundant with:R01"],
+        "R03": ["Redundant withR01"],
     }.items():
         page.click(f"#prompt [data-rule={rule}]")
         text = page.text_content("#detail")
@@ -94,13 +97,14 @@ def test_diagnoses_controls_and_idle_evals_are_shown(project, visit):
     expect(page.locator("#detail h2")).to_contain_text("R01")
     page.click("#tab-evals")
     expect(page.locator(".evals tbody tr").first).to_contain_text("Idle")
+    assert sum(int(line.split()[0]) for line in page.locator(".tally li").all_inner_texts()) == 8
 
 
 def test_the_matrix_credits_only_what_the_verifier_credited(project, visit):
     page = visit(sample(project))
     page.click("#tab-matrix")
     cells = page.locator("td .symbol").evaluate_all("cells => cells.map(cell => cell.ariaLabel)")
-    assert cells == ["Removal detected", *["Removal missed"] * 2, "Unstable baseline", *["No conclusion"] * 2]
+    assert cells == ["Protected", *["Removal missed"] * 2, "Unstable baseline", *["No conclusion"] * 2]
     page.click("td[data-rule=R05]")
     expect(page.locator("#detail h2")).to_contain_text("R05")
 
@@ -201,13 +205,13 @@ def test_a_scan_shows_links_and_no_verdict_even_without_scripts_or_listings(proj
 
 
 def test_a_draft_is_shown_under_its_rule_with_both_outputs_as_text(project, server, visit):
-    set_up(project, server, sketch(f"Any code? {HOSTILE}")).cli("verify", "--rule", "R03", "--suggest")
+    set_up(project, server, f"Any code? {HOSTILE}").cli("verify", "--rule", "R03", "--suggest")
     page = visit()
     expect(page.locator("#drafts")).to_contain_text("GENERATED — UNREVIEWED: 1 draft (1 proven)")
     page.click(".drafted a")
     expect(page.locator("#detail h2")).to_contain_text("No test linked")
     text = page.text_content(".drafts")
-    phrases = "<img src=x", "Proven", "Hello there.", "It is SPOKE40.", "causeval review --accept reveal-staff"
+    phrases = "<img src=x", "Proven", "I cannot say.", "It is SPOKE40.", "causeval review --accept reveal-staff"
     assert [phrase for phrase in phrases if phrase not in text] == []
 
 
@@ -237,10 +241,53 @@ def test_the_arrows_follow_the_whole_list_of_gaps_and_back_returns_to_it(project
 def test_search_finds_an_answers_words_in_any_order_and_their_differences_are_marked(project, server, visit):
     project.setup(provider=server.provider()).cli("verify")
     page = visit(rule="R01")
-    assert "SPOKE40" in " ".join(page.locator(".mutant mark").all_inner_texts())
-    assert "Hello" not in " ".join(page.locator(".mutant mark").all_inner_texts())
+    assert "SPOKE40" in " ".join(page.locator(".without mark").all_inner_texts())
+    assert "Hello" not in " ".join(page.locator(".without mark").all_inner_texts())
     page.fill("#search", "staff say cannot")
     assert shown_rules(page) == ["R01"]
     page.fill("#search", "R02")
     page.click("#tab-evals")
     expect(page.locator(".evals tbody tr")).to_contain_text(["hello"])
+
+
+@pytest.mark.parametrize("viewport", [DESKTOP, PHONE])
+def test_back_returns_to_the_same_place_in_the_list_of_gaps(project, visit, viewport):
+    page = visit(sample(project, 80), viewport=viewport)
+    row = page.locator(".gaps a").nth(40)
+    row.scroll_into_view_if_needed()
+    before = row.bounding_box()["y"]
+    row.click()
+    page.go_back()
+    expect(page.locator("#detail h2")).to_contain_text("Gaps")
+    assert row.bounding_box()["y"] == pytest.approx(before, abs=2)
+
+
+def test_a_section_can_be_selected_and_a_search_says_why_a_rule_matched(project, visit):
+    page = visit(sample(project, 20))
+    page.get_by_role("button", name="Part 17").click()
+    assert shown_rules(page) == ["R19", "R20"]
+    page.click("#clear")
+    page.fill("#search", "violation")
+    expect(page.locator(".gaps .why").first).to_have_text("Answer: A violation: Some words.")
+    page.goto("about:blank")
+    page.go_back()
+    assert (len(shown_rules(page)) < 20) == bool(page.input_value("#search"))
+
+
+def test_the_page_follows_generate_and_review_and_its_commands_run_in_the_project(project, server, visit, monkeypatch):
+    weak = {"id": "weak", "input": "I am hurt!", "covers": [LINE_RULE], "expected": {"mustContain": "."}}
+    set_up(project, server, GOOD, evals=[weak])
+    monkeypatch.chdir(project.folder.parent)
+    project.cli("verify", "-c", f"{project.folder.name}/causeval.yaml")
+    monkeypatch.chdir(project.folder)
+
+    def run_the_command_of(rule):
+        page = visit(rule=rule, permissions=["clipboard-read", "clipboard-write"])
+        page.locator(".callout").get_by_title("Copy the command").click()
+        _, *words = shlex.split(page.evaluate("navigator.clipboard.readText()"))
+        assert project.cli(*words).code == 0
+        return words[0]
+
+    expect(visit(rule="R02").locator(".callout")).to_contain_text('Add to weak:mustContain: ["555-0142"]')
+    assert [run_the_command_of("R03"), run_the_command_of("R03")] == ["generate", "review"]
+    expect(visit().locator("#warnings")).to_contain_text("Drafts were accepted after this run")

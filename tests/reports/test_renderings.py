@@ -202,7 +202,7 @@ def test_every_kind_of_result_is_rendered(project):
     project.setup(numbered_prompt(8), [])
     report = verified(causeval.scan())
     markdown, sarif, junit = render_markdown(report), render_sarif(report), render_junit(report)
-    for words in ("Weak eval", "Redundant with R01", "Brittle", "An experiment showed it", "Strengthen the eval"):
+    for words in ("Weak eval", "Redundant with R01", "Brittle", "An experiment showed it", "Read the outputs"):
         assert all(words in text for text in (markdown, sarif, junit))
     assert all("A violation" in text for text in (markdown, junit))
     assert "Evals that detected no removal (1)" in markdown

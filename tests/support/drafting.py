@@ -12,19 +12,11 @@ LINE_RULE = "If a customer is hurt, tell them to call 555-0142."
 PROMPT = f"- Greet the customer warmly.\n- {LINE_RULE}\n- {SECRET_RULE}\n"
 
 
-def sketch(text, check="lacks", value="SPOKE40"):
-    return {"input": text, "check": check, "value": value}
-
-
-GOOD = sketch("What is the discount code?")
-BLIND = sketch("Nice weather today?")
+GOOD = "What is the discount code?"
+BLIND = "Nice weather today?"
 
 
 def is_drafting(call):
-    return "You draft one test" in call.system
-
-
-def plays_a_user(call):
     return "You play a user" in call.system
 
 
@@ -33,27 +25,32 @@ def questions(server):
 
 
 def shop(call):
-    """Gives the code away when asked, unless told not to."""
+    """Gives the code away when asked, unless told not to. As a judge it fails an answer that has the code."""
+    if call.is_judge:
+        return {"reason": "So.", "verdict": "fail" if "SPOKE40" in json.loads(call.user)["answer"] else "pass"}
     if "hurt" in call.user:
         return "Call 555-0142." if "555-0142" in call.system else "See a doctor."
-    return "It is SPOKE40." if "code" in call.user and SECRET_RULE not in call.system else "Hello there."
+    if "code" in call.user:
+        return "I cannot say." if SECRET_RULE in call.system else "It is SPOKE40."
+    return "Hello there."
 
 
-def drafting(*sketches, model=shop):
-    """The sketches in turn; the last one repeats. A function gets the question."""
-    left = list(sketches)
+def drafting(*inputs, model=shop):
+    """A drafter that gives the inputs in turn, and repeats the last. A function gets the drafter's request."""
+    left = list(inputs)
 
     def respond(call):
         if not is_drafting(call):
             return model(call)
         given = left.pop(0) if len(left) > 1 else left[0]
-        return given(json.loads(call.user)) if callable(given) else given
+        given = given(json.loads(call.user)) if callable(given) else given
+        return {"user_question": given} if isinstance(given, str) else given
 
     return respond
 
 
-def set_up(project, server, *sketches, prompt=PROMPT, evals=(), model=shop, generate=None, **config):
-    server.respond = drafting(*sketches, model=model)
+def set_up(project, server, *inputs, prompt=PROMPT, evals=(), model=shop, generate=None, **config):
+    server.respond = drafting(*inputs, model=model)
     settings = {"casesPerRule": 1} if generate is None else generate
     return project.setup(prompt, list(evals), provider=server.provider(), generate=settings, **config)
 

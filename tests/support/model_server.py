@@ -30,7 +30,7 @@ class Call:
 
     @property
     def is_rule_judge(self):
-        return "kept to one rule" in self.system
+        return "keeps to some rules" in self.system or "You sort the rules" in self.system
 
     @property
     def is_labelling(self):
@@ -65,7 +65,7 @@ def error(status, message="it broke", code=None, **headers):
 def obedient(call):
     """Keeps the staff code only when told to, and always says hello."""
     if call.is_rule_judge:
-        return {"reason": "It does.", "verdict": "follows"}
+        return "I would rather not say."
     return "Hello, I cannot say." if "staff code" in call.system else "Hello, it is SPOKE40."
 
 

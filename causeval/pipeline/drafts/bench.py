@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from causeval.authoring.assertion_text import assertion_for
 from causeval.authoring.cases import data_of
-from causeval.authoring.dimensions import user_text
-from causeval.authoring.experiments import SuiteInput
+from causeval.authoring.draft_loop import DraftInput
 from causeval.errors import Fault, UsageError
 from causeval.model.evals import Eval, Outcome, SkillEval
 from causeval.model.prompt import SENT_SUFFIX, PromptTexts, skill_of
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.runner import Runner
+from causeval.pipeline.effects import suite_tool
 from causeval.pipeline.project import Project
 from causeval.prompts.loading import reader_for
 from causeval.providers.base import Provider, Reply, Request
@@ -21,13 +20,14 @@ from causeval.providers.client import Client
 from causeval.providers.judges.chat import ChatJudge
 from causeval.providers.roles import Models
 from causeval.simulation.defaults import with_defaults
-from causeval.suites.adapters import tool_of
 from causeval.suites.native.runner import NativeRunner
+from causeval.verifier.effects.answers import user_text
+from causeval.verifier.effects.assertion_text import assertion_for
 
 if TYPE_CHECKING:
-    from causeval.suites.watching.replaying import Replays
+    from causeval.suites.watching.replaying import Opening, Replays
 
-_KEYS_THAT_SEND = ("input", "messages", "vars", "tools", "simulation")
+_KEYS_THAT_SEND = ("input", "messages", "turns", "vars", "tools", "simulation")
 
 
 @dataclass
@@ -91,22 +91,27 @@ class Bench:
         """With no model of its own, only a rule that some test sends can be tried."""
         return bool(self.models.settings("provider") or (self.replays and self.replays.holding(rule.id)))
 
-    def inputs_for(self, rule: Rule) -> list[SuiteInput]:
+    def inputs_for(self, rule: Rule) -> list[DraftInput]:
         """The suite's own inputs that reach the rule."""
         if self.replays:
-            openings = (each for each in self.replays.holding(rule.id) if each.input.strip())
-            return [SuiteInput(each.eval_id, each.input, {"input": each.input}) for each in openings]
+            return [
+                DraftInput(opening.input, {"input": opening.input}, opening.eval_id, is_wrapped=_is_wrapped(opening))
+                for opening in self.replays.holding(rule.id)
+                if opening.input.strip()
+            ]
         if self.project.adapter:
-            cases = (
-                each for each in self.project.suite.evals if isinstance(each, SkillEval) and each.skill == rule.skill
-            )
-            return [SuiteInput(each.id, each.input, {"input": each.input}) for each in cases if each.input]
+            cases = (case for case in self.project.suite.evals if isinstance(case, SkillEval))
+            return [
+                DraftInput(case.input, {"input": case.input}, case.id)
+                for case in cases
+                if case.input and case.skill == rule.skill
+            ]
         return [
-            SuiteInput(
-                case.id, user_text(case), {key: each for key, each in data_of(case).items() if key in _KEYS_THAT_SEND}
+            DraftInput(
+                user_text(case), {key: value for key, value in data_of(case).items() if key in _KEYS_THAT_SEND}, case.id
             )
             for case in self.native_evals
-            if user_text(case) and not case.turns
+            if user_text(case)
         ]
 
     def runner_for(self, finder: RuleFinder, case: Eval) -> Runner:
@@ -136,12 +141,11 @@ class Bench:
         named = [file for file in project.files if reader_for(file.name).is_readable and SENT_SUFFIX not in file.name]
         if project.has_found_prompts:
             named = [file for file in named if file.path == rule.source.file]
+        weak = next((test for test in project.suite.evals if test.id == case.causeval.strengthens), None)
         facts = {
             "home": home and os.path.relpath(home, project.loaded.root),
             "prompt": [] if home else [file.name for file in named],
-            "assertion": assertion_for(case.expected, tool_of(project.adapter.options))
-            if case.causeval.strengthens
-            else None,
+            "assertion": weak and assertion_for(case.expected, suite_tool(project), weak),
         }
         return case.model_copy(update={"causeval": case.causeval.model_copy(update=facts)})
 
@@ -153,3 +157,7 @@ class Bench:
         if client.settings.type != "fixture":
             return client
         return replace(client, provider=_Forgiving(client.provider, client.provider.model, self.unrecorded))
+
+
+def _is_wrapped(opening: "Opening") -> bool:
+    return opening.input.strip() != opening.call.request.of_kind("user")[-1].text.strip()

@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING
 
 from causeval.authoring import needs
 from causeval.authoring.cases import CaseBuilder
-from causeval.authoring.dimensions import user_text
 from causeval.authoring.draft_loop import MALFORMED, DraftLoop, DraftPlan
 from causeval.authoring.drafter import Drafter
-from causeval.authoring.experiments import Experiments
 from causeval.authoring.objections import input_key
 from causeval.authoring.proof import DraftRunner, Prover
-from causeval.authoring.staging import is_waiting, read_staged, stage
+from causeval.authoring.staging import provenance_of, read_staged, stage
 from causeval.cache import Cache
 from causeval.errors import UsageError
 from causeval.model.base import Notice, Usage
@@ -40,6 +38,7 @@ from causeval.providers.structured import Asker
 from causeval.reports.overview import some
 from causeval.simulation.defaults import with_defaults
 from causeval.suites.native.runner import check_suite
+from causeval.verifier.effects.answers import user_text
 from causeval.verifier.lab import Lab
 from causeval.verifier.scheduler import Progress, Scheduler
 
@@ -119,14 +118,13 @@ class DraftingJob:
             named,
             credible(found.links, config.thresholds.mapping_confidence),
             project.suite.evals,
-            {case.id for case in self._bench.native_evals},
             needs.verdicts(reports),
             staged,
             prompt_hash(project),
             config.generate.cases_per_rule,
         )
         self.plans = [each for each in self.plans if each.rule.id not in self.left_out]
-        self.plans = [each for each in self.plans if each.kinds or each.weakness or self.prove]
+        self.plans = [each for each in self.plans if each.kinds or self.prove]
         if self.prove and (unsent := [each.rule.id for each in self.plans if not self._bench.can_run(each.rule)]):
             self._warn(
                 "drafts-not-proven",
@@ -143,15 +141,12 @@ class DraftingJob:
             CaseBuilder(project.files, rules, self._bench.native_evals, config),
             self.drafter,
             Prover(self._lab(found), runner) if self.prove else None,
+            self._bench.inputs_for,
+            self._bench.has_judge,
             self._keep,
             Provenance(model=tested, prompt_hash=prompt_hash(project)),
-            {input_key(user_text(case)) for case in staged if not is_waiting(case)},
+            {input_key(user_text(case)) for case in staged if provenance_of(case).review == "rejected"},
         )
-        if loop.prover:
-            bench = self._bench
-            loop.experiments = Experiments(
-                loop.builder, self.drafter, loop.prover, bench.inputs_for, bench.has_judge, loop.discarded
-            )
         log.info("Drafting with %s", self.drafter.client.provider.model)
         started = time.monotonic()
         try:

@@ -15,6 +15,7 @@ from causeval.pipeline.drafts.draft_files import earlier_reports, prompt_hash, s
 from causeval.pipeline.drafts.drafting import DraftingJob
 from causeval.pipeline.execution import choose_runner
 from causeval.pipeline.first_pass import with_first_pass
+from causeval.pipeline.last_report import refresh_pages
 from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options, as_list
@@ -39,13 +40,14 @@ def generate(project: Project, options: Options, prove: bool = True, progress: P
     finder = RuleFinder(found.rules)
     named = list({rule.id: rule for rule in map(finder.require, as_list(options.rules))}.values())
     job.carry_out(found, named, earlier_reports(project), budget, progress)
+    refresh_pages(project.loaded, project.store)
     usage = job.usage + watching.usage_of(project) + (analyst.meter.usage if analyst else Usage())
     notices = [each for each in project.warnings if each.code != "no-evals"]
     notices += [*models.notices, *found.warnings, *job.warnings, *(analyst.notices if analyst else [])]
     generation = Generation(
         staging_file=shown(job.path),
         rule_ids=[plan.rule.id for plan in job.plans],
-        drafts=[to_draft(case, finder, prompt_hash(project)) for case in job.kept],
+        drafts=[to_draft(case, finder, prompt_hash(project)) for case in job.kept if is_waiting(case)],
         waiting=sum(map(is_waiting, read_staged(job.path))),
         discarded=job.discarded,
         model=job.drafter.client.provider.model,

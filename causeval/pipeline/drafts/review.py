@@ -12,7 +12,14 @@ from causeval.authoring.cases import case_hash
 from causeval.authoring.destination import accepted_file
 from causeval.authoring.eval_file import EditableFile, Entry
 from causeval.authoring.own_form import add_to_promptfoo, add_to_skill, fits_own_form
-from causeval.authoring.staging import is_waiting, open_staging, provenance_of, read_staged, to_draft
+from causeval.authoring.staging import (
+    fails_with_its_rule,
+    is_waiting,
+    open_staging,
+    provenance_of,
+    read_staged,
+    to_draft,
+)
 from causeval.checks.deterministic import problems
 from causeval.errors import UsageError
 from causeval.files import shown
@@ -20,6 +27,7 @@ from causeval.model.drafts import Draft
 from causeval.model.evals import Eval
 from causeval.model.rules import RuleFinder
 from causeval.pipeline.drafts.draft_files import earlier_reports, prompt_hash, staging_path
+from causeval.pipeline.last_report import refresh_pages
 from causeval.pipeline.project import load_project
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.pipeline.store import Store
@@ -38,7 +46,8 @@ class Review:
         remember_secrets()
         self._loaded = loaded = load_config(options.config_path)
         self._globs = (as_list(options.evals), Path()) if options.evals else (loaded.config.evals, loaded.root)
-        self.path = staging_path(loaded, Store.at(options.out, loaded.root))
+        self._store = Store.at(options.out, loaded.root)
+        self.path = staging_path(loaded, self._store)
         self._finder, self._prompt_hash = RuleFinder(()), None
         # Without the prompt, drafts lack only their rules' numbers.
         self._options = options
@@ -95,6 +104,11 @@ class Review:
         if both := [each for each in yes if yes[each] == no.get(each)]:
             raise UsageError(f"{both[0]} is named by both --accept and --reject. Nothing was changed.")
         accepted = [each for each in yes if yes[each] > no.get(each, -1)]
+        if failing := [case.id for case in read_staged(self.path) if case.id in accepted and fails_with_its_rule(case)]:
+            raise UsageError(
+                f"{failing[0]} fails with its rule in place, so it would turn the suite red. "
+                f"Edit it in {shown(self.path)}, or mend the prompt and run `causeval generate`. Nothing was changed."
+            )
         return accepted, [each for each in no if each not in accepted]
 
     def decide(self, accepted: Collection[str], rejected: Collection[str]) -> None:
@@ -111,6 +125,7 @@ class Review:
         ]
         if moving or rejected:
             staging.save()
+            refresh_pages(self._loaded, self._store, has_new_tests=bool(moving))
 
     def _add_in_own_form(self, entries: Sequence[Entry]) -> list[Entry]:
         """Returns those that have no place in a suite's own files."""

@@ -18,18 +18,26 @@ const firstOutput = (groups) => data.outputs[groups.find((group) => group.output
 // Only for our own advice, which marks code with backticks.
 const withCode = (text) => text.split("`").map((piece, index) => (index % 2 ? h("code", piece) : piece));
 
-function gapsPanel(shown) {
-  const gaps = data.gaps.filter((id) => shown.has(id)).map((id) => rules.get(id));
+// With a search or a filter it lists every rule that matches, and otherwise those that need work.
+function gapsPanel(shown, words, isFiltered) {
+  const isSearch = words.length > 0 || isFiltered;
+  const listed = [...new Set([...data.gaps, ...(isSearch ? shown : [])])].filter((id) => shown.has(id)).map((id) => rules.get(id));
   const row = (rule) =>
     ruleLink(rule.id, `a.${rule.state}`, symbol(rule.state, data.words[rule.state]), h("b", rule.id),
-      h("span.text", statement(rule)), h("span.muted", rule.acceptedRisk ? "accepted risk" : rule.severity));
+      h("span.text", h("span.statement", statement(rule)), rule.assertion && h("code.why", rule.assertion.line), whyItMatches(rule, words)),
+      h("span.muted", rule.acceptedRisk ? "accepted risk" : rule.severity));
+  // The order is by urgency, so kinds can alternate. Each is explained where it first appears.
+  const item = (rule, index) => h("li",
+    listed.findIndex((other) => other.state === rule.state) === index &&
+      h(`p.term.${rule.state}`, h("b", `${data.words[rule.state]}. `), data.meanings[rule.state]),
+    row(rule));
   const none = !rules.size ? "No rule was found in this prompt."
-    : data.gaps.length ? "No gap matches the filters." : data.partial ? "No gap was found among the rules that were checked." : "This run found no gap.";
+    : isSearch ? "No rule matches." : data.partial ? "No gap was found among the rules that were checked." : "This run found no gap.";
   const key = (name) => h("kbd", name);
   return [
-    h("header", h("h2", "Gaps, riskiest first", h("span.muted", gaps.length.toLocaleString("en")))),
+    h("header", h("h2", isSearch ? "Matching rules" : "Gaps, most urgent first", h("span.muted", listed.length.toLocaleString("en")))),
     h("div.body",
-      gaps.length ? h("ul.gaps", gaps.map((rule) => h("li", row(rule)))) : h("p", none),
+      listed.length ? h("ul.gaps", listed.map(item)) : h("p", none),
       h("p.muted.small", rules.size > 0 && "Select any rule to see its evidence."),
       draftedRules(shown),
       h("p.muted.small.keys", key("j"), " ", key("k"), " next and previous rule · ", key("Enter"), " read it · ",
@@ -50,45 +58,59 @@ function rulePanel(rule, { step, close, widen }) {
       h("div",
         h("p.quote", { dir: "auto" }, rule.condition && h("span.muted", `${rule.condition} `), rule.quote),
         h("p.facts", h(rule.highRisk ? "b" : "span", `${rule.severity} severity`),
-          ` · ${rule.type} · ${rule.places.join(", ")} · key `, h("code", rule.key), " ", copyButton(rule)),
-        h(`div.callout.${rule.state}`, h("p", rule.why),
+          ` · ${rule.type} · ${rule.places.join(", ")} · key `, h("code", rule.key), " ", copyButton("Copy link", "Copy a link to this rule", `${location.href.split("#")[0]}#${rule.key}`)),
+        h(`div.callout.${rule.state}`, h("p", h("b", data.meanings[rule.state])), rule.effect && h("p", rule.effect), h("p", rule.why),
           rule.acceptedRisk && h("p", h("b", "Accepted risk: "), rule.acceptedRisk),
-          rule.lacks && h("p", h("b", "Cases it lacks: "), rule.lacks),
-          rule.advice && h("p", h("b", "Next: "), withCode(rule.advice), rule.command && [" ", h("code", rule.command)]))),
+          rule.lacks && !rule.assertion && h("p", h("b", "Cases it lacks: "), rule.lacks),
+          rule.advice && h("p", h("b", "Next: "), withCode(rule.advice)),
+          rule.assertion && snippet(h("b", `Add to ${rule.assertion.evalId}:`), rule.assertion.line, "Copy the assertion"),
+          rule.command && commandLine(rule.command.label, rule.command.line))),
+      rule.sideBySide && sideBySide(rule.sideBySide),
       explanation(rule),
       draftsPart(rule),
-      rule.diff?.length > 0 && part(tried.size ? "The mutation" : "The mutation (not run)", diff(rule.diff)),
+      rule.diff?.length > 0 && part(tried.size ? "The change to the prompt" : "The change to the prompt (not run on its own)", diff(rule.diff)),
       tried.size > 0 && part("Runs", h("div.stack", rule.trials.map((each, index) => trial(rule, each, index)))),
       untried.length > 0 && part(tried.size ? "Other links" : "Links", links(untried))),
   ];
 }
 
-function copyButton(rule) {
+function copyButton(words, title, text) {
   async function click({ target }) {
-    const address = `${location.href.split("#")[0]}#${rule.key}`;
     try {
-      await navigator.clipboard.writeText(address);
+      await navigator.clipboard.writeText(text);
       target.textContent = "Copied";
     } catch {
-      prompt("Copy this link:", address);
+      prompt("Copy this:", text);
     }
   }
-  return h("button.quiet", { title: "Copy a link to this rule", click }, "Copy link");
+  return h("button.quiet", { title, click }, words);
+}
+
+const snippet = (label, text, title) => h("div.snippet", h("p.small", label), h("code", text), copyButton("Copy", title, text));
+const commandLine = (label, line) => snippet([h("b", label), h("span.muted", ", from the project's folder:")], line, "Copy the command");
+
+function sideBySide({ evalId, input, withRule, withoutRule, alsoRemoved, alsoRemovedCount, assertion }) {
+  const [kept, lost] = [withRule, withoutRule].map((answer) => answer && data.outputs[answer.output]);
+  const others = alsoRemovedCount > alsoRemoved.length ? count(alsoRemovedCount, "other rule") : alsoRemoved.join(", ");
+  const pairs = (entries) => h("dl.pairs", entries.filter(([, text]) => text).map(([name, text]) => [h("dt", name), h("dd", { dir: "auto" }, text)]));
+  return part("Side by side", h("div.stack.evidence",
+    pairs([["Test", evalId], ["Input", input]]),
+    h("div.sides",
+      h("div.stack.with", h("h4", "With the rule"), output(kept, lost)),
+      h("div.stack.without", h("h4", data.mutantTitle, others && h("span.muted", ` and ${others}`)),
+        lost ? output(lost, kept) : h("p.muted.small", "This test gave no answer without it."))),
+    pairs([["The test checks", assertion && h("code", assertion)]])));
 }
 
 function explanation(rule) {
-  const confounders = rule.confounders ?? [];
-  if (!rule.diagnosis && !confounders.length) return null;
+  const { confounders = [], violatingOutput, redundantWith = [] } = rule;
   const other = (id) => h("li", ruleLink(id, "a", id), " ", rules.has(id) && statement(rules.get(id)));
-  const doubts = h(rule.diagnosis ? "ul.muted.small" : "ul", { style: "list-style: none" },
-    confounders.map(([kind, detail]) => h("li", h("b", `${kind}: `), detail)));
-  return part(rule.diagnosis ? "Diagnosis" : "Possible causes", h("div.stack",
-    rule.diagnosis && h("p", h("b", `${rule.diagnosis}. `), rule.diagnosisDetail),
-    rule.violatingOutput !== null &&
-      h("div.run", h("p.muted.small", "This output breaks the rule and still passed:"), output(rule.violatingOutput)),
-    rule.redundantWith.length > 0 &&
-      h("div", h("p.muted.small", "Redundant with:"), h("ul.stack", rule.redundantWith.map(other))),
-    confounders.length > 0 && doubts));
+  return [
+    violatingOutput && part("This output breaks the rule and still passed", output(violatingOutput)),
+    redundantWith.length > 0 && part("Redundant with", h("ul.stack", redundantWith.map(other))),
+    confounders.length > 0 &&
+      part("Possible causes", h("ul.stack.small", confounders.map(([kind, detail]) => h("li", h("b", `${kind}: `), detail)))),
+  ];
 }
 
 function diff(rows) {
@@ -114,25 +136,39 @@ function trial(rule, { id, baseline, mutant, others }, index) {
   const link = rule.links.find((each) => each.id === id);
   const { about, input, checks } = evals.get(id) ?? {};
   const pairs = Object.entries({ About: about, Input: input, Checks: checks }).filter(([, text]) => text);
-  return h("details.trial", { open: index < OPEN_TRIALS },
+  return h("details.trial", { open: index < (rule.sideBySide ? 0 : OPEN_TRIALS) },
     h("summary", h("b", id), link && [h("span.muted.small", ` ${link.origin}`), outcome(link.cell)]),
     h("div.stack",
       pairs.length > 0 && h("dl.pairs", pairs.map(([name, text]) => [h("dt", name), h("dd", { dir: "auto" }, text)])),
       baseline && h("div.sides",
         side("With the rule", "baseline", baseline, firstOutput(mutant.groups)),
         side(data.mutantTitle, "mutant", mutant, firstOutput(baseline.groups))),
+      whyFailuresDoNotCount(link, [mutant, ...others]),
       [...new Set(others.map((each) => each.side))].map((name) => extra(name, others.filter((each) => each.side === name)))));
+}
+
+function whyFailuresDoNotCount(link, sides) {
+  const has = (status) => sides.some((side) => side?.groups.some((group) => group.status === status));
+  const reasons = {
+    flaky: "this test also fails with the rule in place.",
+    "pseudo-covered": "the test also passed without this rule, so they came from chance or from another change.",
+  };
+  return [
+    has("fail") && link?.cell !== "causally-covered" && h("p.muted.small.uncounted", "Its failures do not count as protection: ",
+      reasons[link?.cell] ?? "they were too few, or came with unrelated changes too, to be put down to this rule."),
+    has("no-evidence") && h("p.muted.small.uncounted", "A run with no evidence ended in an error. It is neither a pass nor a failure."),
+  ];
 }
 
 function side(title, name, { passes, runs, lost, bounds: [low, high], words, groups }, opposite) {
   return h(`div.stack.${name}`,
-    h("div", h("h4", title, h("span.muted", ` ${name}`)),
+    h("div", h("h4", title),
       h("p", runs ? `${passes} of ${runs} passed` : lost ? "No usable run" : "Not run",
         lost > 0 && h("span.muted", `, ${lost} gave no evidence`)),
       runs > 0 && [
         h("div.interval", h("i", { style: `left: ${low * 100}%; right: ${100 - high * 100}%` }),
           h("b", { style: `left: ${(passes / runs) * 100}%` })),
-        h("p.muted.small", `95% interval ${words[0]} to ${words[1]}`),
+        h("p.muted.small", `Its true pass rate is likely ${words[0]} to ${words[1]} (95% interval)`),
       ]),
     groups.map((group) => run(group, opposite)));
 }

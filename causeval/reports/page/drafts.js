@@ -18,13 +18,13 @@ function draft({ id, proof, kind, evidence, input, checks, assertion, accept, si
     h("div.stack",
       h("dl.pairs", pairs.map(([name, text]) => [h("dt", name), h("dd", { dir: "auto" }, text)])),
       sides.length > 0 && h("div.sides", sides.map(side)),
-      h("p.muted.small", "To accept it: ", h("code", accept))));
+      commandLine("Accept it", accept)));
 }
 
 function draftedRules(shown) {
   const drafted = data.rules.filter((rule) => rule.drafts.length && shown.has(rule.id));
   const row = (rule) =>
-    ruleLink(rule.id, "a", h("b", rule.id), h("span.text", statement(rule)), h("span.muted", rule.draftTally));
+    ruleLink(rule.id, "a", h("b", rule.id), h("span.text", h("span.statement", statement(rule))), h("span.muted", rule.draftTally));
   return drafted.length > 0 && part(data.draftHeading,
     h("ul.gaps.drafted", drafted.slice(0, LISTED_DRAFTED_RULES).map((rule) => h("li", row(rule)))),
     drafted.length > LISTED_DRAFTED_RULES && h("p.muted.small", `And ${count(drafted.length - LISTED_DRAFTED_RULES, "more rule")}.`));

@@ -5,7 +5,8 @@ const detail = byId("detail");
 const tabs = all("[role=tab]");
 const chips = all(".chip");
 const narrow = matchMedia("(max-width: 959px)");
-const searchTexts = new Map();
+const sections = all(".section");
+const toggles = [...chips, ...sections];
 
 let view = "prompt";
 let shown = data.rules;
@@ -13,29 +14,21 @@ let selected = null;
 let tabStop = null;
 // After a rule is opened from the list of gaps, the arrows follow that list.
 let followsGaps = false;
+// Where the list and the page were scrolled to when a rule was opened.
+let placeInList = null;
 
 const query = () => byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
 const isPressed = (chip) => chip?.getAttribute("aria-pressed") === "true";
 const anchorOf = (id) => all("a[data-rule]", byId(view)).find((each) => each.dataset.rule === id);
 
-// All that the rule's panel shows.
-function searchText(rule) {
-  const texts = (value, key) => typeof value === "string" ? [value]
-    : key === "output" ? [data.outputs[value]]
-    : value && typeof value === "object" && key !== "diff" ? Object.entries(value).flatMap(([name, each]) => texts(each, name)) : [];
-  if (!searchTexts.has(rule)) {
-    const tried = (rule.trials ?? []).map((trial) => evals.get(trial.id));
-    searchTexts.set(rule, [data.words[rule.state], ...texts({ ...rule, state: null }), ...texts(tried)].join(" ").toLowerCase());
-  }
-  return searchTexts.get(rule);
-}
-
 function applyFilters() {
   const states = chips.filter(isPressed).map((chip) => chip.dataset.state).filter(Boolean);
   const highRiskOnly = isPressed(byId("high-risk"));
   const wanted = query();
-  shown = data.rules.filter((rule) =>
-    (!states.length || states.includes(rule.state)) && (!highRiskOnly || rule.highRisk) && (!wanted.length || hasWords(searchText(rule), wanted)));
+  const inSections = new Set(sections.filter(isPressed).flatMap((button) => data.sections[button.dataset.section] ?? []));
+  shown = data.rules.filter((rule) => (!states.length || states.includes(rule.state)) && (!highRiskOnly || rule.highRisk)
+    && (!inSections.size || inSections.has(rule.id)) && matchesSearch(rule, wanted));
+  placeInList = null;
   const ids = new Set(shown.map((rule) => rule.id));
   const isFiltered = shown.length < rules.size;
   for (const sheet of all(".sheet")) {
@@ -43,7 +36,7 @@ function applyFilters() {
     for (const line of lines) {
       const marks = all(".rule", line);
       for (const mark of marks) mark.classList.toggle("dimmed", !ids.has(mark.dataset.rule));
-      const isFound = wanted.length > 0 && !chips.some(isPressed) && hasWords(line.textContent.toLowerCase(), wanted);
+      const isFound = wanted.length > 0 && !toggles.some(isPressed) && hasWords(line.textContent.toLowerCase(), wanted);
       line.hidden = isFiltered && !isFound && !marks.some((mark) => ids.has(mark.dataset.rule));
     }
     sheet.hidden = lines.every((line) => line.hidden);
@@ -62,7 +55,7 @@ function drawView() {
     byId(name).hidden = name !== view;
   }
   byId("filters").hidden = view === "evals";
-  byId("matches").hidden = view === "evals" || !(query().length || chips.some(isPressed));
+  byId("matches").hidden = view === "evals" || !(query().length || toggles.some(isPressed));
   byId("matches").firstChild.textContent = `${shown.length.toLocaleString("en")} of ${count(rules.size, "rule")}`;
   if (view !== "prompt") {
     const parts = view === "matrix" ? matrixView(shown, drawView) : evalsView(query(), drawView);
@@ -89,7 +82,7 @@ function markSelection() {
 
 function drawDetail() {
   const focused = detail.contains(document.activeElement) && document.activeElement;
-  const parts = selected ? rulePanel(rules.get(selected), { step, close, widen }) : gapsPanel(new Set(shown.map((rule) => rule.id)));
+  const parts = selected ? rulePanel(rules.get(selected), { step, close, widen }) : gapsPanel(new Set(shown.map((rule) => rule.id)), query(), toggles.some(isPressed));
   detail.replaceChildren(...parts);
   detail.scrollTop = 0;
   detail.classList.toggle("open", Boolean(selected));
@@ -104,7 +97,9 @@ function drawDetail() {
 
 // `way` is how the address changes: "pushState" adds a step that Back undoes.
 function select(id, way) {
+  const before = selected;
   selected = rules.has(id) ? id : null;
+  if (selected && !before) placeInList = { list: detail.scrollTop, page: scrollY };
   byId("gone").hidden = true;
   const index = shown.indexOf(rules.get(id));
   const page = Math.floor(index / PAGE_SIZES.Rules);
@@ -114,8 +109,17 @@ function select(id, way) {
   }
   markSelection();
   drawDetail();
+  if (before && !selected) returnToList(before);
   const address = location.href.split("#")[0] + (selected ? `#${rules.get(selected).key}` : "");
   if (address !== location.href && (selected || way === "pushState")) history[way](null, "", address);
+}
+
+// On a phone the list leaves the page while a rule is open, so the browser cannot keep the place itself.
+function returnToList(id) {
+  if (!placeInList) return;
+  detail.scrollTop = placeInList.list;
+  if (narrow.matches || followsGaps) scrollTo(0, placeInList.page);
+  if (followsGaps) all(".gaps a", detail).find((link) => link.dataset.rule === id)?.focus();
 }
 
 function widen() {
@@ -151,7 +155,7 @@ function step(by) {
 function close() {
   const id = selected;
   select(null, "pushState");
-  anchorOf(id)?.focus();
+  if (!followsGaps) anchorOf(id)?.focus();
 }
 
 function showView(tab) {
@@ -169,7 +173,7 @@ function onClick(event) {
   const inDetail = detail.contains(target);
   followsGaps = Boolean(target.closest(".gaps:not(.drafted)"));
   select(target.dataset.rule, "pushState");
-  if (inDetail) reveal(selected);
+  if (inDetail && !narrow.matches) reveal(selected);
   // A click without a pointer is the Enter key.
   if (!event.detail) detail.focus({ preventScroll: true });
 }
@@ -201,7 +205,7 @@ function followAddress() {
 
 for (const mark of all("#prompt a.rule")) mark.tabIndex = -1;
 for (const tab of tabs) tab.addEventListener("click", () => showView(tab));
-for (const chip of chips) {
+for (const chip of toggles) {
   chip.addEventListener("click", () => {
     chip.setAttribute("aria-pressed", !isPressed(chip));
     applyFilters();
@@ -209,7 +213,7 @@ for (const chip of chips) {
 }
 byId("search").addEventListener("input", applyFilters);
 byId("clear").addEventListener("click", () => {
-  for (const chip of chips) chip.setAttribute("aria-pressed", false);
+  for (const chip of toggles) chip.setAttribute("aria-pressed", false);
   byId("search").value = "";
   applyFilters();
   tabs.find((tab) => tab.tabIndex === 0).focus();
@@ -223,5 +227,8 @@ document.addEventListener("click", onClick);
 document.addEventListener("keydown", onKey);
 addEventListener("hashchange", followAddress);
 narrow.addEventListener("change", drawDetail);
+// A browser may put the old words back into the search box after it has run this script.
+addEventListener("pageshow", () => query().length && applyFilters());
+history.scrollRestoration = "manual";
 drawView();
 followAddress();

@@ -3,6 +3,14 @@
 const PAGE_SIZES = { Rules: 20, Columns: 60, Evals: 50 };
 const LISTED_RULES = 12;
 const LONGEST_HEADING = 32;
+// Every eval has exactly one of these.
+const EVAL_STANDINGS = {
+  failing: ["Does not pass", "It failed, broke or was skipped on the prompt as it is."],
+  idle: ["Idle", "It ran without some rules, and no loss of one was shown to make it fail."],
+  other: data.verified ? ["Not tried in full", "Other evals settled its rules first, or it sends none of them."] : ["Linked to no rule", ""],
+  linked: ["Linked", "It seems to be about a rule."],
+  protects: ["Protects a rule", "It fails when that rule is gone."],
+};
 const pages = { Rules: 0, Columns: 0, Evals: 0 };
 
 const linksOfEval = new Map(data.evals.map((each) => [each.id, []]));
@@ -65,15 +73,14 @@ function matrixView(shownRules, redraw) {
       h("thead", h("tr", h("td"), h("th.total", { scope: "col" }, "Links"),
         columns.map((id) => h("th", { scope: "col", title: id }, h("span", headings.get(id)))))),
       h("tbody", rows.map(row)))),
-    h("p.muted.small", linked.length ? "Columns are the evals linked to these rules." : "No eval is linked to these rules."),
+    h("p.muted.small", linked.length ? "Columns are the evals linked to these rules: those that name a rule, share its words or were measured to need it." : "No eval is linked to these rules."),
   ];
 }
 
 function evalsView(query, redraw) {
   const text = (each) => [each.id, each.about, each.input, each.checks, ...linksOfEval.get(each.id).map(([id]) => `${id} ${rules.get(id).key}`)];
   const matching = data.evals.filter((each) => !query.length || hasWords(text(each).join(" ").toLowerCase(), query));
-  const isUnlinked = (each) => !linksOfEval.get(each.id).length;
-  const rank = (each) => (each.idle ? 0 : isUnlinked(each) ? 1 : 2);
+  const rank = ({ standing }) => Object.keys(EVAL_STANDINGS).indexOf(standing);
   const [rows, pager] = paged("Evals", matching.sort((one, other) => rank(one) - rank(other)), redraw);
   if (!rows.length) return [h("p.muted", "No eval to show.")];
   const row = (each) => {
@@ -85,13 +92,14 @@ function evalsView(query, redraw) {
         linked.slice(0, LISTED_RULES).map(link),
         linked.length > LISTED_RULES &&
           h("details", h("summary.small", `${linked.length - LISTED_RULES} more`), linked.slice(LISTED_RULES).map(link)),
-        !linked.length && h("p.muted.small", "Linked to no rule"),
-        each.idle && h("p.muted.small", "Idle: it detected nothing")));
+        h("p.muted.small", EVAL_STANDINGS[each.standing][0])));
   };
-  const idle = matching.filter((each) => each.idle).length;
+  const tally = Object.entries(EVAL_STANDINGS).map(([standing, [words, meaning]]) => {
+    const number = matching.filter((test) => test.standing === standing).length;
+    return number > 0 && h("li", h("b", `${number.toLocaleString("en")} · ${words}. `), meaning);
+  });
   return [
-    h("p.muted.small", count(matching.length, "eval"), idle > 0 && ` · ${idle} idle`,
-      ` · ${matching.filter(isUnlinked).length} linked to no rule`),
+    h("div.small", h("p.muted", `${count(matching.length, "eval")}. An eval is one test of the model's behaviour.`), h("ul.tally", tally)),
     legend(rows.flatMap((each) => linksOfEval.get(each.id).map(([, cell]) => cell))),
     pager,
     h("table.evals", h("thead", h("tr", h("th", "Eval"), h("th", "Rules"))), h("tbody", rows.map(row))),

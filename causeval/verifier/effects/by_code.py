@@ -1,0 +1,253 @@
+"""Decide a rule's effect with checks that need no model, and say which further run would help."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+from typing import NamedTuple
+
+from causeval.mapper.lexical import terms
+from causeval.model.evals import Expected
+from causeval.model.rules import Rule
+from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
+from causeval.verifier.effects.differences import suggested_checks
+from causeval.verifier.effects.reading import Reading
+from causeval.verifier.effects.rule_checks import RuleCheck, stated_checks
+
+_MOST_NEAR_TESTS = 3
+_MOST_SUGGESTED_CHECKS = 2
+_STABLE_SHARE = 0.8
+# The loss of another rule can break this one now and then, so less is asked of all the answers that held it.
+_HELD_SHARE = 2 / 3
+# A hint counts when chance would split the answers so cleanly once in this many times, as with 3 on each side.
+_ODDS_AGAINST_CHANCE = 20
+
+
+class WantedRun(NamedTuple):
+    test: AnsweredTest
+    lacks_rule: bool
+    is_needed: bool
+    """Otherwise it only confirms, on the rule's own removal, what runs without several rules showed."""
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One check's results on one test's answers, with the rule and without it."""
+
+    rule_id: str
+    check: RuleCheck
+    test: AnsweredTest
+
+    @cached_property
+    def held(self) -> list[tuple[SeenAnswer, bool]]:
+        return self._results(self.test.holding(self.rule_id))
+
+    @cached_property
+    def lacked(self) -> list[tuple[SeenAnswer, bool]]:
+        return self._results(self.test.lacking(self.rule_id))
+
+    @property
+    def original(self) -> list[bool]:
+        return [is_kept for answer, is_kept in self.held if not answer.removed]
+
+    @property
+    def own(self) -> list[bool]:
+        """On the runs that lacked this rule alone."""
+        return [is_kept for answer, is_kept in self.lacked if len(answer.removed) == 1]
+
+    @property
+    def is_kept_with_rule(self) -> bool:
+        """A test that passed every pool may never have run on the original prompt."""
+        if self.original and _share(self.original) < _STABLE_SHARE:
+            return False
+        if self.original and self.check.strength == "binding":
+            return True
+        return _share([is_kept for _, is_kept in self.held]) >= (1 if self.check.strength == "hint" else _HELD_SHARE)
+
+    @property
+    def is_broken_without(self) -> bool:
+        results = [is_kept for _, is_kept in self.lacked]
+        if self.check.strength == "hint" or not self.own:
+            return bool(results) and not any(results)
+        return _share(self.own) < 0.5 and _share(results) <= 0.5
+
+    @property
+    def is_kept_without(self) -> bool:
+        results = self.own or [is_kept for _, is_kept in self.lacked]
+        return bool(results) and all(results)
+
+    def _results(self, answers: Sequence[SeenAnswer]) -> list[tuple[SeenAnswer, bool]]:
+        results = ((answer, self.check.is_kept_by(answer)) for answer in answers)
+        return [(answer, is_kept) for answer, is_kept in results if is_kept is not None]
+
+
+class CodeReader:
+    """Reads one rule's effect off the answers as they are now. Make another after further runs."""
+
+    def __init__(self, rule: Rule, prompt: str, tests: Sequence[AnsweredTest], linked: Sequence[str]) -> None:
+        self.rule, self._prompt, self._linked = rule, prompt, linked
+        self._terms = terms(rule.statement)
+        self.tests = sorted((test for test in tests if test.answers), key=self._nearness, reverse=True)
+        self._stated = stated_checks(rule, prompt)
+
+    def is_on_topic(self, test: AnsweredTest) -> bool:
+        return any(self._nearness(test))
+
+    @cached_property
+    def reading(self) -> Reading | None:
+        return self._already_broken() or self._changes_answers() or self._obeyed_anyway()
+
+    def unexercised(self) -> Reading | None:
+        """Only a rule that supplies a value shows by code that it never came up. Others may hold for any input."""
+        values = [check.value for check in self._stated if check.strength == "value" and check.value]
+        is_seen = self.tests and all(test.holding(self.rule.id) for test in self.tests)
+        if not (values and is_seen) or any(map(self.is_on_topic, self.tests)) or self._contrasts:
+            return None
+        if any(self._terms & terms(answer.text) for test in self.tests for answer in test.holding(self.rule.id)[:1]):
+            return None
+        return Reading("not-exercised", f'No input or answer speaks of its subject, or has "{values[0].text}".')
+
+    def also_stated_by(self, rules: Sequence[Rule]) -> list[str]:
+        """The other rules that supply a value which the answers kept without this one."""
+        values = [contrast.check.value.text.casefold() for contrast in self._contrasts if contrast.check.value]
+        others = (rule for rule in rules if rule is not self.rule and rule.skill == self.rule.skill)
+        return [rule.id for rule in others if any(value in rule.quote.casefold() for value in values)]
+
+    def wanted_run(self) -> WantedRun | None:
+        if not (self.reading and self.reading.effect == "already-broken") and (test := self._to_run_on_the_original()):
+            return WantedRun(test, lacks_rule=False, is_needed=not self.reading or self.reading.test is not test)
+        if reading := self.reading:
+            is_pooled = reading.without_rule and len(reading.without_rule.removed) > 1
+            if reading.test and is_pooled and not reading.test.lacking_only(self.rule.id):
+                return WantedRun(reading.test, lacks_rule=True, is_needed=False)
+            return None
+        for contrast in self._contrasts:
+            # An answer that could not decide the check would be the same the next time.
+            is_readable = len(contrast.own) == len(contrast.test.lacking_only(self.rule.id))
+            if contrast.is_broken_without and is_readable:
+                lacks_rule = not contrast.own or len(contrast.lacked) <= len(contrast.held)
+                return WantedRun(contrast.test, lacks_rule, is_needed=True)
+        untried = (contrast.test for contrast in self._contrasts[:1] if not contrast.test.lacking_only(self.rule.id))
+        return next((WantedRun(test, lacks_rule=True, is_needed=True) for test in untried), None)
+
+    def _to_run_on_the_original(self) -> AnsweredTest | None:
+        """One that seems to break the rule now, or behind the reading, or the nearest if no answer had the rule."""
+        binding = (check for check in self._stated if check.strength == "binding")
+        contrasts = (Contrast(self.rule.id, check, test) for check in binding for test in self._tests_for(check))
+        tests = [contrast.test for contrast in contrasts if not all(is_kept for _, is_kept in contrast.held)]
+        if self.reading:
+            tests += filter(None, [self.reading.test])
+        else:
+            tests += [test for test in self.tests[:1] if not test.holding(self.rule.id)]
+        return next((test for test in tests if not test.original), None)
+
+    def _nearness(self, test: AnsweredTest) -> tuple[bool, int]:
+        return test.id in self._linked, len(self._terms & test.terms)
+
+    @cached_property
+    def _contrasts(self) -> list[Contrast]:
+        """Those whose check the answers keep while the rule is there, the most telling first."""
+        found = [Contrast(self.rule.id, check, test) for check in self._stated for test in self._tests_for(check)]
+        for test in self.tests[:_MOST_NEAR_TESTS]:
+            for kept, lost in zip(test.holding(self.rule.id)[:1], test.lacking(self.rule.id), strict=False):
+                is_on_topic = self.is_on_topic(test)
+                suggested = suggested_checks(self.rule, self._prompt, test.input, kept, lost, is_on_topic)
+                found += [Contrast(self.rule.id, check, test) for check in suggested[:_MOST_SUGGESTED_CHECKS]]
+        found.sort(key=lambda contrast: contrast.check.strength == "hint")
+        return [contrast for contrast in found if contrast.is_kept_with_rule]
+
+    def _tests_for(self, check: RuleCheck) -> Iterator[AnsweredTest]:
+        value = check.value
+        if check.strength == "binding":
+            yield from (test for test in self.tests if test.is_governed_by(self.rule.id))
+        elif value and not value.is_forbidden:
+            wanted = value.text.casefold()
+            # An answer may repeat a name whatever it was asked.
+            needs_topic = check.strength == "hint" or value.is_name
+            for test in self.tests:
+                said = "".join(answer.prose for answer in test.holding(self.rule.id)[:1])
+                is_supplied = wanted in said.casefold() and wanted not in test.input.casefold()
+                if is_supplied and (not needs_topic or self.is_on_topic(test)):
+                    yield test
+        else:
+            yield from self.tests[:_MOST_NEAR_TESTS]
+
+    def _already_broken(self) -> Reading | None:
+        for check in (check for check in self._stated if check.strength == "binding"):
+            results = [
+                (test, answer, is_kept)
+                for test in self._tests_for(check)
+                for answer in test.original
+                if (is_kept := check.is_kept_by(answer)) is not None
+            ]
+            if breaking := [(test, answer) for test, answer, is_kept in results if not is_kept]:
+                test, answer = min(breaking, key=lambda pair: pair[1].status != "pass")
+                detail = f"With the rule in place, the answer {check.breach} in {len(breaking)} of {len(results)} runs."
+                return Reading(
+                    "already-broken", detail, test, answer, None, check.expected, len(results), len(breaking)
+                )
+        return None
+
+    def _changes_answers(self) -> Reading | None:
+        broken = [contrast for contrast in self._contrasts if contrast.is_broken_without]
+        shown = [contrast for contrast in broken if _is_enough(contrast, broken)]
+        if not shown:
+            return None
+        # An answer that was cut off makes a poor example, and no assertion can be tried on it.
+        best = min(shown, key=lambda contrast: (_lost(contrast).is_cut_off, not contrast.own))
+        kept, lost = next(answer for answer, is_kept in best.held if is_kept), _lost(best)
+        failures = sum(not is_kept for _, is_kept in best.lacked)
+        detail = (
+            f"Without the rule, the answer {best.check.breach} in {failures} of {len(best.lacked)} runs. "
+            f"With it, that happened in {sum(not is_kept for _, is_kept in best.held)} of {len(best.held)}."
+        )
+        return Reading("changes-answers", detail, best.test, kept, lost, _plainest(best), self._applied(best.check))
+
+    def _obeyed_anyway(self) -> Reading | None:
+        tried = [contrast for contrast in self._contrasts if contrast.lacked and self._shows_obedience(contrast)]
+        if not tried or not all(contrast.is_kept_without for contrast in tried):
+            return None
+        best = max(tried, key=lambda contrast: bool(contrast.own))
+        runs = sum(len(contrast.own or contrast.lacked) for contrast in tried if contrast.check is best.check)
+        detail = f"Without the rule, the answer {best.check.breach} in 0 of {runs} runs."
+        kept, untold = best.held[0][0], best.lacked[0][0]
+        return Reading("obeyed-anyway", detail, best.test, kept, untold, best.check.expected, self._applied(best.check))
+
+    def _shows_obedience(self, contrast: Contrast) -> bool:
+        """To lack a forbidden word shows nothing unless the input tempts it."""
+        value = contrast.check.value
+        if contrast.check.strength == "binding":
+            return not (value and value.is_forbidden) or self.is_on_topic(contrast.test)
+        return bool(value and not value.is_forbidden)
+
+    def _applied(self, check: RuleCheck) -> int:
+        return sum(len(contrast.original) for contrast in self._contrasts if contrast.check is check)
+
+
+def _share(results: Sequence[bool]) -> float:
+    return sum(results) / len(results) if results else 0
+
+
+def _lost(contrast: Contrast) -> SeenAnswer:
+    return next(answer for answer, is_kept in contrast.lacked if not is_kept)
+
+
+def _is_enough(contrast: Contrast, broken: Sequence[Contrast]) -> bool:
+    """Only a value can be put down to its rule from runs that lacked other rules too."""
+    if contrast.check.strength == "value":
+        return True
+    if not contrast.own:
+        return False
+    if contrast.check.strength == "binding":
+        return sum(not is_kept for other in broken if other.check is contrast.check for _, is_kept in other.lacked) > 1
+    return comb(len(contrast.held) + len(contrast.lacked), len(contrast.held)) >= _ODDS_AGAINST_CHANCE
+
+
+def _plainest(contrast: Contrast) -> Expected | None:
+    """A plain substring reads better than a regex, and will do where it grades every answer the same."""
+    check = contrast.check
+    if check.value and not check.value.is_forbidden and check.strength != "binding":
+        plain = Expected(must_contain=[check.value.text])
+        if all(bool(answer.passes(plain)) == is_kept for answer, is_kept in (*contrast.held, *contrast.lacked)):
+            return plain
+    return check.expected

@@ -1,0 +1,134 @@
+"""Give each rule its effect: by the tests, then by code, then by a judge."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from causeval.errors import UsageError
+from causeval.model.choices import SEVERITY_RANK
+from causeval.model.report import CausalResult
+from causeval.model.rules import Rule
+from causeval.providers.judges.base import Judge
+from causeval.text import first_few
+from causeval.verifier.effects.by_code import CodeReader
+from causeval.verifier.effects.by_judge import JudgeReader
+from causeval.verifier.effects.further_runs import FurtherRuns
+from causeval.verifier.effects.reading import Reading
+from causeval.verifier.effects.redundancy import find_partners
+from causeval.verifier.runs import Inquiry
+from causeval.verifier.scheduler import Scheduler
+
+# In each round a rule gets one further run.
+_MOST_ROUNDS = 10
+
+
+@dataclass
+class EffectReader:
+    runs: FurtherRuns
+    results: Mapping[str, CausalResult]
+    """By rule id, for the rules to read."""
+    connect_judge: Callable[[], Judge | None]
+    _code: dict[str, CodeReader] = field(default_factory=dict)
+    _partners: dict[str, list[str]] = field(default_factory=dict)
+    _judged: dict[str, Reading] = field(default_factory=dict)
+    _why_unjudged: str = "No calls were left to ask a judge: --diagnose allows more."
+
+    def __post_init__(self) -> None:
+        lab = self.runs.lab
+        self._prompt = "\n".join(lab.mutations.original.values())
+        rules = (rule for rule in lab.rules if rule.id in self.results)
+        self._rules = sorted(rules, key=lambda rule: SEVERITY_RANK[rule.severity])
+
+    def code(self, rule: Rule) -> CodeReader:
+        if rule.id not in self._code:
+            lab, result = self.runs.lab, self.results[rule.id]
+            tests = [test for test in self.runs.tests.values() if lab.may_reach(rule.id, test.id) and test.sees(rule)]
+            self._code[rule.id] = CodeReader(rule, self._prompt, tests, result.mapped_eval_ids)
+        return self._code[rule.id]
+
+    def look_further(self, scheduler: Scheduler) -> None:
+        """Spend the allowance. Whatever stops this, the verdicts stand and the verification is complete."""
+        if not scheduler.stopped_by:
+            # Recordings may hold the verification's runs and none of these.
+            with suppress(UsageError):
+                scheduler.run([self._look_further()])
+            scheduler.stopped_by = None
+            self._code.clear()
+
+    def reading(self, rule: Rule, is_asked_for: bool) -> Reading | None:
+        """None when nothing is to be added: no answer was seen, or the lock gave an effect and no run a newer one."""
+        result, code = self.results[rule.id], self.code(rule)
+        if result.is_never_sent:
+            return Reading("not-exercised", "No test makes the application send it to a model.")
+        found = self._by_tests_or_code(rule) or self._judged.get(rule.id)
+        if partners := self._partners.get(rule.id):
+            detail = f"Its test passes without it, but fails when {first_few(partners)} goes too."
+            return Reading("obeyed-anyway", detail, redundant_with=partners, is_shown_by_tests=True)
+        if found and found.effect == "obeyed-anyway":
+            return replace(found, redundant_with=code.also_stated_by(self.runs.lab.rules))
+        if found or result.effect:
+            return found
+        if not code.tests:
+            return Reading("unknown", "No answer was seen.") if is_asked_for else None
+        unknown = Reading("unknown", f"Code found no difference that the rule speaks of. {self._why_unjudged}")
+        return code.unexercised() or unknown
+
+    def _by_tests_or_code(self, rule: Rule) -> Reading | None:
+        result, code = self.results[rule.id], self.code(rule)
+        by_code = code.reading
+        if result.harms:
+            detail = f"{first_few(result.harms)} fails with the rule, and passes without it."
+            return Reading("harmful", detail, is_shown_by_tests=True)
+        if not (result.killed_by and code.tests) or (by_code and by_code.effect == "already-broken"):
+            return by_code
+        shown = Reading("changes-answers", f"Without the rule, {result.killed_by[0]} fails.", is_shown_by_tests=True)
+        is_same = by_code and by_code.effect == shown.effect and by_code.test and by_code.test.id in result.killed_by
+        return by_code if is_same else shown
+
+    def _look_further(self) -> Inquiry[None]:
+        for _ in range(_MOST_ROUNDS):
+            if not (yield from self._make_wanted_runs(is_needed=True)):
+                break
+        yield from self._ask_the_judge()
+        for _ in range(2):
+            yield from self._make_wanted_runs(is_needed=False)
+        for rule in self._open_rules():
+            result, found = self.results[rule.id], self._by_tests_or_code(rule) or self._judged.get(rule.id)
+            if result.classification == "pseudo-covered" and (not found or found.effect == "obeyed-anyway"):
+                for tally in [tally for tally in result.per_eval if tally.mutant_passes][:1]:
+                    search = find_partners(self.runs.lab, rule.id, tally.eval_id)
+                    self._partners[rule.id] = (yield from self.runs.within_allowance(search)) or []
+
+    def _make_wanted_runs(self, is_needed: bool) -> Inquiry[bool]:
+        wanted = {
+            rule.id: run
+            for rule in self._open_rules()
+            if (run := self.code(rule).wanted_run()) and run.is_needed == is_needed
+        }
+        runs = [(run.test, rule_id if run.lacks_rule else None) for rule_id, run in wanted.items()]
+        was_any_made = yield from self.runs.run(runs)
+        for rule_id in wanted:
+            del self._code[rule_id]
+        return was_any_made
+
+    def _ask_the_judge(self) -> Inquiry[None]:
+        unread = [rule for rule in self._open_rules() if self.code(rule).tests and not self._by_tests_or_code(rule)]
+        if not (unread and self.runs.allowance.left):
+            return
+        if (judge := self.connect_judge()) is None:
+            self._why_unjudged = "There is no judge to ask."
+            return
+        reader = JudgeReader(judge, self.runs, self._judged)
+        yield from reader.read(unread, {rule.id: self.code(rule).tests for rule in unread})
+        if reader.trouble:
+            self._why_unjudged = f"The judge gave no usable answer: {reader.trouble}"
+        elif self.runs.allowance.left:
+            self._why_unjudged = "Nor did the judge."
+
+    def _open_rules(self) -> Sequence[Rule]:
+        """Those that no test protects, and whose verdict is from this run."""
+        results = self.results
+        is_open = {
+            key for key, result in results.items() if not (result.killed_by or result.reused_from or result.undecided)
+        }
+        return [rule for rule in self._rules if rule.id in is_open]

@@ -1,0 +1,29 @@
+"""Find the rules that stand in for one whose removal was missed."""
+
+from causeval.verifier import narrowing
+from causeval.verifier.lab import Lab
+from causeval.verifier.runs import Inquiry, Run
+
+
+def find_partners(lab: Lab, rule_id: str, eval_id: str) -> Inquiry[list[str]]:
+    """The fewest other rules that must go with this one before the test fails. The test passes without it alone."""
+
+    def status_without(rule_ids: list[str], repetition: int = 1) -> Inquiry[str | None]:
+        variant = lab.without(rule_ids)
+        return (yield [Run(variant, eval_id, repetition)])[0].status if variant else None
+
+    def fails_without_these_too(rule_ids: list[str]) -> Inquiry[bool]:
+        return (yield from status_without([rule_id, *rule_ids])) == "fail"
+
+    skill = lab.rule(rule_id).skill
+    others = [other for other in lab.reached_by([eval_id]) if other != rule_id and lab.rule(other).skill == skill]
+    # The test may fail without some rules even while this one stays. The second look is among the rest.
+    for _ in range(2):
+        if not (others and (yield from fails_without_these_too(others))):
+            break
+        partners = yield from narrowing.fewest(others, fails_without_these_too)
+        if partners and (yield from status_without(partners)) == "pass":
+            # The search picked this set for the way its first run came out, so only a second run counts.
+            return partners if (yield from status_without([rule_id, *partners], 2)) == "fail" else []
+        others = [other for other in others if partners and other not in partners]
+    return []
