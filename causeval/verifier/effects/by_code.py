@@ -124,7 +124,8 @@ class CodeReader:
         for contrast in self._contrasts:
             # An answer that could not decide the check would be the same the next time.
             is_readable = len(contrast.own) == len(contrast.test.lacking_only(self.rule.id))
-            if contrast.is_broken_without and is_readable:
+            is_in_doubt = contrast.check.strength != "hint" and not (contrast.own or contrast.is_kept_without)
+            if (contrast.is_broken_without or (is_in_doubt and contrast.lacked)) and is_readable:
                 lacks_rule = not contrast.own or len(contrast.lacked) <= len(contrast.held)
                 return WantedRun(contrast.test, lacks_rule, is_needed=True)
         untried = (contrast.test for contrast in self._contrasts[:1] if not contrast.test.lacking_only(self.rule.id))

@@ -121,7 +121,7 @@ class EffectReader:
         reader = JudgeReader(judge, self.runs, self._judged)
         yield from reader.read(unread, {rule.id: self.code(rule).tests for rule in unread})
         if reader.trouble:
-            self._why_unjudged = f"The judge gave no usable answer: {reader.trouble}"
+            self._why_unjudged = f"Asking a model failed ({reader.trouble})."
         elif self.runs.allowance.left:
             self._why_unjudged = "Nor did the judge."
 
