@@ -11,8 +11,12 @@ from causeval.verifier.effects.rule_checks import RuleCheck, phrase_check, state
 def checks_between(rule: Rule, prompt: str, user_input: str, kept: SeenAnswer, lost: SeenAnswer) -> list[Expected]:
     """The checks that `kept` passes and `lost` fails, the most exact first."""
     checks = _stated(rule, prompt, user_input) + suggested_checks(rule, prompt, user_input, kept, lost, True)
-    found = {check.breach: check.expected for check in checks if check.expected}
-    return [expected for expected in found.values() if (kept.passes(expected), lost.passes(expected)) == (True, False)]
+    found = {check.breach: check.plainest([kept, lost]) for check in checks}
+    return [
+        expected
+        for expected in found.values()
+        if expected and (kept.passes(expected), lost.passes(expected)) == (True, False)
+    ]
 
 
 def check_from_rule(rule: Rule, prompt: str, user_input: str, kind: CaseKind, kept: SeenAnswer | None) -> Expected:

@@ -26,12 +26,12 @@ _FOLDER = Path(__file__).parent / "page"
 _STYLES = ("base.css", "prompt.css", "detail.css", "tables.css")
 _SCRIPTS = ("parts.js", "differences.js", "search.js", "detail.js", "drafts.js", "tables.js", "main.js")
 _SYMBOLS: dict[Standing, str] = {
-    "already-broken": "✕",
-    "harmful": "✕",
+    "already-broken": "‼",
+    "harmful": "‼",
     "blind-spot": "!",
     "not-exercised": "∅",
     "obeyed-anyway": "=",
-    "uncovered": "∅",
+    "uncovered": "×",
     "pseudo-covered": "!",
     "flaky": "~",
     "indeterminate": "?",

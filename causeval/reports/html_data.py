@@ -128,6 +128,7 @@ def _rule(status: RuleStatus, links: Sequence[Link], outputs: dict[str, int]) ->
         return data
     return data | {
         "effect": effect_note(result),
+        "isOpinion": bool(result.effect_evidence and result.effect_evidence.judge),
         "assertion": result.assertion_to_add and result.assertion_to_add.model_dump(),
         "sideBySide": result.side_by_side and _side_by_side(result.side_by_side, outputs),
         "violatingOutput": None if result.side_by_side else result.violating_output,

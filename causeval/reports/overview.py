@@ -131,9 +131,9 @@ def work_queue(rules: Iterable[RuleStatus]) -> list[RuleStatus]:
             return 2
         return {"already-broken": 0, "harmful": 0, "blind-spot": 1, "obeyed-anyway": 4}.get(status.standing, 3)
 
-    def place(status: RuleStatus) -> tuple[bool, int, int, int]:
+    def place(status: RuleStatus) -> tuple[bool, int, int, int, str]:
         rule, verdict = status.rule, GAPS.index(status.state) if status.state in GAPS else len(GAPS)
-        return bool(rule.accepted_risk), urgency(status), SEVERITY_RANK[rule.severity], verdict
+        return bool(rule.accepted_risk), urgency(status), SEVERITY_RANK[rule.severity], verdict, status.standing
 
     return sorted((status for status in rules if status.needs_work), key=place)
 
@@ -161,11 +161,11 @@ def figures(report: Report) -> list[Figure]:
     found = []
     if report.run.partial:
         checked = f"{summary.total_rules:,} of {len(report.rules):,}"
-        detected = f"{mutation_of(report).noun} detected for {summary.causally_covered:,} of them"
+        detected = f"a test protects {summary.causally_covered:,} of them"
         exposed = Figure("Unprotected high-risk rules", f"{summary.high_risk_unprotected:,}", "among those checked")
         return [Figure("Rules checked", checked, detected), exposed]
     if summary.causal_coverage is not None:
-        meaning = f"{mutation_of(report).noun} detected for {summary.causally_covered:,} {of_all}"
+        meaning = f"a test protects {summary.causally_covered:,} {of_all}"
         found.append(Figure("Causal coverage", percent(summary.causal_coverage), meaning))
     elif report.run.mode == "verify":
         return [Figure("Causal coverage", "Unknown", why_no_verdict(report))]

@@ -80,7 +80,7 @@ def breakdown(report: Report) -> Breakdown | None:
     is_many = len({rule.skill for rule in report.rules} - {None}) > 1
     name, groups = ("Skill", by_skill(report)) if is_many else ("Section", by_section(report))
     rows = [(each.title, each.counted, each.protected, each.high_risk_unprotected) for each in groups if each.counted]
-    columns = (name, "Rules", "Covered" if report.run.mode == "verify" else "Linked", "High-risk gaps")
+    columns = (name, "Rules", "Protected" if report.run.mode == "verify" else "Linked", "High-risk gaps")
     rule_ids = {group.title: [status.rule.id for status in group.rules] for group in groups}
     return Breakdown(f"By {name.lower()}", columns, rows, rule_ids) if len(rows) > 1 else None
 

@@ -12,7 +12,8 @@ from causeval.reports.wording import Wording, effect_note
 
 _LISTED = Wording("Rules", "-", "cyan", "")
 _RISKIEST = 10
-_ALWAYS_EXPLAINED = 3
+# However short the space, this many gaps show the line to add.
+_WITH_LINES = 3
 _LONGEST_LEAD_IN = 40
 _MAX_IDLE_EVALS = 20
 

@@ -25,14 +25,14 @@ class Wording(NamedTuple):
 _WORDINGS: dict[Classification | Finding, Wording] = {
     "already-broken": Wording(
         "Broken now",
-        "x",
+        "X",
         "red",
         "Reword the rule until the model keeps it, and assert that it does.",
         "Answers break the rule although it is in the prompt.",
     ),
     "harmful": Wording(
         "Harmful",
-        "x",
+        "X",
         "red",
         "Look for the conflict: either the rule or the test is wrong.",
         "A test that fails now passes without the rule.",
@@ -53,7 +53,7 @@ _WORDINGS: dict[Classification | Finding, Wording] = {
     ),
     "uncovered": Wording(
         "No test linked",
-        "o",
+        "x",
         "magenta",
         "Write a test that tempts the model to break the rule, and quote the rule under `covers`.",
         "No test claims the rule, and none is known to need it.",

@@ -24,12 +24,13 @@ function gapsPanel(shown, words, isFiltered) {
   const listed = [...new Set([...data.gaps, ...(isSearch ? shown : [])])].filter((id) => shown.has(id)).map((id) => rules.get(id));
   const row = (rule) =>
     ruleLink(rule.id, `a.${rule.state}`, symbol(rule.state, data.words[rule.state]), h("b", rule.id),
-      h("span.text", h("span.statement", statement(rule)), rule.assertion && h("code.why", rule.assertion.line), whyItMatches(rule, words)),
+      h("span.text", h("span.statement", statement(rule)), rule.isOpinion && h("span.why", "In the opinion of a model"),
+        rule.assertion && h("code.why", rule.assertion.line), whyItMatches(rule, words)),
       h("span.muted", rule.acceptedRisk ? "accepted risk" : rule.severity));
   // The order is by urgency, so kinds can alternate. Each is explained where it first appears.
   const item = (rule, index) => h("li",
-    listed.findIndex((other) => other.state === rule.state) === index &&
-      h(`p.term.${rule.state}`, h("b", `${data.words[rule.state]}. `), data.meanings[rule.state]),
+    listed[index - 1]?.state !== rule.state && h(`p.term.${rule.state}`, h("b", `${data.words[rule.state]}. `),
+      listed.findIndex((other) => other.state === rule.state) === index && data.meanings[rule.state]),
     row(rule));
   const none = !rules.size ? "No rule was found in this prompt."
     : isSearch ? "No rule matches." : data.partial ? "No gap was found among the rules that were checked." : "This run found no gap.";

@@ -7,7 +7,6 @@ from math import comb
 from typing import NamedTuple
 
 from causeval.mapper.lexical import terms
-from causeval.model.evals import Expected
 from causeval.model.rules import Rule
 from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 from causeval.verifier.effects.differences import suggested_checks
@@ -202,7 +201,8 @@ class CodeReader:
             f"Without the rule, the answer {best.check.breach} in {failures} of {len(best.lacked)} runs. "
             f"With it, that happened in {sum(not is_kept for _, is_kept in best.held)} of {len(best.held)}."
         )
-        return Reading("changes-answers", detail, best.test, kept, lost, _plainest(best), self._applied(best.check))
+        expected = best.check.plainest(best.test.answers)
+        return Reading("changes-answers", detail, best.test, kept, lost, expected, self._applied(best.check))
 
     def _obeyed_anyway(self) -> Reading | None:
         tried = [contrast for contrast in self._contrasts if contrast.lacked and self._shows_obedience(contrast)]
@@ -242,13 +242,3 @@ def _is_enough(contrast: Contrast, broken: Sequence[Contrast]) -> bool:
     if contrast.check.strength == "binding":
         return sum(not is_kept for other in broken if other.check is contrast.check for _, is_kept in other.lacked) > 1
     return comb(len(contrast.held) + len(contrast.lacked), len(contrast.held)) >= _ODDS_AGAINST_CHANCE
-
-
-def _plainest(contrast: Contrast) -> Expected | None:
-    """A plain substring reads better than a regex, and will do where it grades every answer the same."""
-    check = contrast.check
-    if check.value and not check.value.is_forbidden and check.strength != "binding":
-        plain = Expected(must_contain=[check.value.text])
-        if all(bool(answer.passes(plain)) == is_kept for answer, is_kept in (*contrast.held, *contrast.lacked)):
-            return plain
-    return check.expected

@@ -84,6 +84,14 @@ class RuleCheck:
         results = {self._is_kept_in(reply) for reply in answer.replies} - {None}
         return all(results) if results else None
 
+    def plainest(self, answers: Sequence[SeenAnswer]) -> Expected | None:
+        """A plain substring reads better than a regex, and will do where it grades these answers the same."""
+        if self.value and not self.value.is_forbidden and self.strength != "binding":
+            plain = Expected(must_contain=[self.value.text])
+            if all(bool(answer.passes(plain)) == bool(self.is_kept_by(answer)) for answer in answers):
+                return plain
+        return self.expected
+
     def _is_kept_in(self, reply: SeenReply) -> bool | None:
         if self.allows:
             return self.allows(reply)
