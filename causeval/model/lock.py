@@ -8,7 +8,8 @@ from typing import Final, Literal, Self
 from pydantic import Field
 
 from causeval.model.base import Record
-from causeval.model.choices import Classification, Diagnosis, RuleType, Severity
+from causeval.model.choices import Classification, Diagnosis, Effect, RuleType, Severity
+from causeval.model.effects import AssertionToAdd
 from causeval.model.evals import Eval
 from causeval.model.knowledge import Steadiness
 
@@ -32,6 +33,13 @@ class Setup(Record):
     """The models that a suite was seen to call."""
 
 
+class LockedEffect(Record):
+    effect: Effect
+    judge: str | None = None
+    """The model whose opinion it is."""
+    assertion_to_add: AssertionToAdd | None = None
+
+
 class LockedRule(Record):
     key: str
     quote: str
@@ -44,6 +52,8 @@ class LockedRule(Record):
     verdict: Classification
     detected_by: dict[str, str] = Field(default_factory=dict)
     """The evals that detected its removal, each with the hash that it had then."""
+    found: LockedEffect | None = None
+    """What the answers showed of a rule that is not covered."""
     diagnosis: Diagnosis | None = None
     redundant_with: list[str] = Field(default_factory=list)
     basis: str | None = None

@@ -12,9 +12,9 @@ from causeval.model.runner import Runner
 from causeval.pipeline import execution
 from causeval.pipeline.project import Project
 from causeval.providers.roles import Models
-from causeval.reports.overview import some
 from causeval.suites.native.runner import check_suite
 from causeval.suites.with_accepted import WithAccepted
+from causeval.text import first_few
 
 if TYPE_CHECKING:
     from causeval.suites.watching.replaying import Replays
@@ -38,7 +38,7 @@ def with_accepted(project: Project, models: Models, runner: Runner) -> tuple[Pro
     try:
         return project, WithAccepted(runner, _runner_for_accepted(project, models))
     except UsageError as error:
-        message = f"These evals beside the suite did not run: {some([case.id for case in accepted])}. {error}"
+        message = f"These evals beside the suite did not run: {first_few([case.id for case in accepted])}. {error}"
         notice = Notice(code="accepted-evals-not-run", message=message)
         return replace(project, suite=project.suite.without_accepted(), warnings=[*project.warnings, notice]), runner
 

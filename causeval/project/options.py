@@ -1,11 +1,12 @@
 """What a caller can choose. Each field is the one declaration of a flag and of a keyword of the Python functions."""
 
+import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from causeval.model.choices import FailOn, Method, Mutation, ProviderType
 from causeval.project.flag import Command, Flag, flagged_fields
@@ -236,6 +237,16 @@ class Options:
     def stored_commands(self) -> dict[str, str]:
         """What a report offers to run next. Each takes further words at its end."""
         return {name: self.next_command(name, hides_commands=True) for name in ("verify", "show", "generate", "review")}
+
+    def seen_from(self, folder: Path) -> "Options":
+        """The same options for a command that starts in the project's folder, where the config is found unnamed."""
+        moved: dict[str, Any] = {
+            name: [os.path.relpath(path, folder) for path in as_list(getattr(self, name))]
+            for name in ("prompt", "config", "evals", "promptfoo", "scenarios", "out")
+        }
+        if moved["config"] in (["."], ["causeval.yaml"]):
+            moved["config"] = None
+        return replace(self, **moved)
 
     @property
     def config_path(self) -> Path | None:

@@ -1,7 +1,7 @@
 """The form of a report that is safe to commit as a baseline."""
 
 from causeval.model.report import CausalResult, Evidence, Report
-from causeval.reports.wording import verdicts
+from causeval.reports.wording import wordings
 
 # Only what is named here is kept, so that a new field of a result cannot bring an answer with it.
 _WITHOUT_TEXT = set(
@@ -12,7 +12,7 @@ _WITHOUT_TEXT = set(
 
 def without_answers(report: Report) -> Report:
     """It keeps the rules, the evals, the verdicts and the counts. No model's answer and no tool's message stays."""
-    words = verdicts(report)
+    words = wordings(report)
 
     def stripped(result: CausalResult) -> CausalResult:
         evidence = Evidence.model_validate(result.evidence.model_dump(exclude={"runs"}))

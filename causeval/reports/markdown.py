@@ -8,10 +8,11 @@ from causeval.model.report import Report
 from causeval.reports import overview
 from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.markdown_text import escape, fenced
-from causeval.reports.overview import RuleStatus, Standing, clipped, some
+from causeval.reports.overview import RuleStatus, Standing, clipped
 from causeval.reports.sections import breakdown
 from causeval.reports.skill_findings import skill_findings
 from causeval.reports.wording import PROOFS, mutation_of
+from causeval.text import first_few
 
 _SYMBOLS: dict[Standing, str] = {
     "already-broken": "🔥",
@@ -27,6 +28,7 @@ _SYMBOLS: dict[Standing, str] = {
     "linked": "🔗",
     "not-run": "➖",
 }
+_MOST_IDS = 6
 _MAX_TEXT = 240
 _MAX_OUTPUT = 600
 _MAX_ROWS = 30
@@ -113,7 +115,7 @@ def _next_steps(gaps: Sequence[RuleStatus]) -> str:
     by_advice: dict[str, list[str]] = {}
     for each in gaps:
         by_advice.setdefault(each.advice, []).append(each.rule.id)
-    return "\n".join(f"- **{_text(some(ids))}:** {advice}" for advice, ids in by_advice.items())
+    return "\n".join(f"- **{_text(first_few(ids, _MOST_IDS))}:** {advice}" for advice, ids in by_advice.items())
 
 
 def _violating_outputs(gaps: Sequence[RuleStatus]) -> list[str]:

@@ -22,6 +22,7 @@ from causeval.reports.wording import (
     tally_of,
     wordings,
 )
+from causeval.text import first_few
 
 State = Classification | Literal["linked"]
 """A verdict; or, after a scan, `linked`, which must never look like one."""
@@ -31,8 +32,6 @@ Standing = State | Finding
 _LINKED = Wording("Linked, not verified", "o", "cyan", "", "A test seems to be about the rule. Nothing has been run.")
 
 GAPS: tuple[Classification, ...] = ("uncovered", "pseudo-covered", "flaky", "indeterminate")
-
-_MAX_NAMES = 6
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class RuleStatus:
         if self.result:
             return self.result.interpretation
         if self.state == "linked":
-            return f"Linked to {some(self.eval_ids)}."
+            return f"Linked to {first_few(self.eval_ids)}."
         return "It is in overrides.ignoredRules." if self.rule.ignored else "No eval is linked to this rule."
 
     @property
@@ -79,7 +78,7 @@ class RuleStatus:
             if added := result.assertion_to_add:
                 notes.append(f"Add to {added.eval_id}: {added.line}")
             if result.redundant_with:
-                notes.append(f"Redundant with {some(result.redundant_with)}.")
+                notes.append(f"Redundant with {first_few(result.redundant_with)}.")
             notes += [f"Brittle: {each.detail}" for each in result.confounders if each.kind == "brittle"]
         if self.rule.accepted_risk:
             notes.append(f"Accepted risk: {self.rule.accepted_risk}")
@@ -217,7 +216,7 @@ def subject(report: Report) -> str:
         or [listing.file for listing in report.listings]
         or [rule.source.file for rule in report.rules]
     )
-    return some(list(dict.fromkeys(files))) or "The prompt"
+    return first_few(list(dict.fromkeys(files))) or "The prompt"
 
 
 def setting(report: Report) -> list[str]:
@@ -229,11 +228,6 @@ def setting(report: Report) -> list[str]:
     if unreviewed := report.summary.generated_unreviewed:
         facts.append(f"not counted: {count(unreviewed, 'generated eval')} awaiting review")
     return facts
-
-
-def some(names: list[str], limit: int = _MAX_NAMES) -> str:
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
 
 
 def clipped(text: str, limit: int) -> str:

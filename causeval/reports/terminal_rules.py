@@ -6,9 +6,10 @@ from causeval.model.choices import SEVERITY_RANK
 from causeval.model.report import CausalResult, Report
 from causeval.model.rules import Rule, Source
 from causeval.redact import excerpt
-from causeval.reports.overview import RuleStatus, Standing, clipped, some, standings, statuses, work_queue
+from causeval.reports.overview import RuleStatus, Standing, clipped, standings, statuses, work_queue
 from causeval.reports.screen import Screen
 from causeval.reports.wording import Wording, effect_note
+from causeval.text import first_few
 
 _LISTED = Wording("Rules", "-", "cyan", "")
 _RISKIEST = 10
@@ -38,7 +39,7 @@ def print_every_rule(screen: Screen, report: Report) -> None:
         _print_advice(screen, report, group, wording)
     if report.idle_evals and not report.run.partial:
         screen.heading((f"Evals that detected nothing ({len(report.idle_evals)})", "bold"))
-        screen.line(some(report.idle_evals, _MAX_IDLE_EVALS), indent=2)
+        screen.line(first_few(report.idle_evals, _MAX_IDLE_EVALS), indent=2)
 
 
 def print_passed_over(screen: Screen, report: Report) -> None:
@@ -61,14 +62,10 @@ def print_riskiest_gaps(screen: Screen, report: Report, says_why: bool) -> None:
     screen.heading((title, "bold"), (f"  {legend}" if has_evals else "", "dim"))
     for status in shown:
         indent = _print_rule(screen, report, status.rule, wordings[status.standing], screen.width)
-        if (
-            status.result
-            and (added := status.result.assertion_to_add)
-            and (says_why or status in shown[:_ALWAYS_EXPLAINED])
-        ):
-            screen.line((f"Add to {added.eval_id}: ", "dim"), (added.line, "cyan"), indent=indent)
-        elif says_why and status.result and (why := _why(status.result)):
+        if says_why and status.result and (why := _why(status.result)):
             screen.line((clipped(" ".join(why[-1].split()), screen.width - indent), "dim"), indent=indent)
+        if status.result and (added := status.result.assertion_to_add) and (says_why or status in shown[:_WITH_LINES]):
+            screen.line((f"Add to {added.eval_id}: ", "dim"), (added.line, "cyan"), indent=indent)
 
 
 def _wordings(report: Report) -> dict[Standing, Wording]:
@@ -124,7 +121,7 @@ def _notes(report: Report, status: RuleStatus) -> list[str | None]:
             each.eval_id: each.source if each.source == "declared" else f"{each.source}, {each.confidence:.2f}"
             for each in links
         }
-        notes.append(some([f"{eval_id} ({source})" for eval_id, source in how.items()]))
+        notes.append(first_few([f"{eval_id} ({source})" for eval_id, source in how.items()]))
     return [*notes, rule.accepted_risk and f"Accepted risk: {rule.accepted_risk}"]
 
 
@@ -145,4 +142,4 @@ def _print_advice(screen: Screen, report: Report, group: Sequence[RuleStatus], w
         if status.needs_work and report.run.mode == "verify":
             by_advice.setdefault(status.advice, []).append(status.rule.id)
     for text, ids in by_advice.items():
-        screen.line((f"{some(ids)}: ", wording.colour), text, indent=2, hang=2)
+        screen.line((f"{first_few(ids, _RISKIEST)}: ", wording.colour), text, indent=2, hang=2)

@@ -9,8 +9,9 @@ from causeval.changes.lock.snapshot import snapshot_of_lock, stored_id
 from causeval.changes.words import is_turned_round
 from causeval.files import short_digest
 from causeval.model.config import Causal
+from causeval.model.effects import EffectEvidence
 from causeval.model.knowledge import EvalKnowledge, Prior
-from causeval.model.lock import Lock, LockedEval, LockedRule
+from causeval.model.lock import Lock, LockedEffect, LockedEval, LockedRule
 from causeval.model.report import CausalResult, credible
 from causeval.model.rules import Rule, normalise
 from causeval.model.snapshot import Snapshot
@@ -135,6 +136,7 @@ class Recall:
             "classification": entry.verdict,
             "interpretation": f"{reason}.",
             "reason": reason if entry.verdict in ("flaky", "indeterminate") else None,
+            **(_effect_fields(entry.found, detail) if entry.found else {}),
             "diagnosis": entry.diagnosis,
             "diagnosis_detail": detail if entry.diagnosis else None,
             "redundant_with": sorted(self.comparison.new_ids[key] for key in entry.redundant_with),
@@ -188,3 +190,12 @@ class Recall:
         first_run = self.snapshot.first_pass.get(eval_id)
         has_passed = first_run is not None and first_run.status == "pass"
         return self.unchanged_evals[eval_id].steadiness == "failing" and (has_passed or self._is_prompt_edited)
+
+
+def _effect_fields(found: LockedEffect, how_to_repeat: str) -> dict[str, object]:
+    return {
+        "effect": found.effect,
+        "effect_detail": f"An earlier run read its answers. {how_to_repeat}",
+        "effect_evidence": EffectEvidence(read_by="judge" if found.judge else "code", judge=found.judge),
+        "assertion_to_add": found.assertion_to_add,
+    }

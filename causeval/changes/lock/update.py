@@ -8,7 +8,7 @@ from causeval.changes.lock.recall import Recall
 from causeval.changes.lock.snapshot import stored_id
 from causeval.model.eval_ids import function_of
 from causeval.model.knowledge import Knowledge, Prior, Steadiness
-from causeval.model.lock import LOCK_VERSION, STALE, Lock, LockedEval, LockedRule
+from causeval.model.lock import LOCK_VERSION, STALE, Lock, LockedEffect, LockedEval, LockedRule
 from causeval.model.report import CausalResult
 from causeval.model.rules import Rule
 from causeval.redact import redact
@@ -103,10 +103,11 @@ def _entry(recall: Recall, rule: Rule, result: CausalResult, prior: Prior, date:
         }
         verdict |= {"detected_by": dict(sorted(hashes.items())), "basis": recall.settings_hash}
     elif before and rule.id in prior.settled and result.reused_from:
-        verdict = {name: getattr(before, name) for name in ("verdict", "diagnosis", "redundant_with", "basis")}
+        verdict = {name: getattr(before, name) for name in ("verdict", "found", "diagnosis", "redundant_with", "basis")}
     else:
         redundant_with = sorted(other.stable_key for other in snapshot.rules if other.id in result.redundant_with)
         verdict |= {"diagnosis": result.diagnosis, "redundant_with": redundant_with, "basis": recall.basis(rule.id)}
+        verdict["found"] = _effect_of(result)
     is_same = before and (before.verdict, before.detected_by) == (verdict["verdict"], verdict.get("detected_by", {}))
     return LockedRule.model_validate(
         {
@@ -121,6 +122,13 @@ def _entry(recall: Recall, rule: Rule, result: CausalResult, prior: Prior, date:
         }
         | verdict
     )
+
+
+def _effect_of(result: CausalResult) -> LockedEffect | None:
+    if result.effect is None or result.effect == "unknown":
+        return None
+    judge = result.effect_evidence.judge if result.effect_evidence else None
+    return LockedEffect(effect=result.effect, judge=judge, assertion_to_add=result.assertion_to_add)
 
 
 def _carried_over(recall: Recall, entry: LockedRule, is_miss_settled: bool) -> LockedRule:

@@ -35,9 +35,9 @@ from causeval.providers.prices import FEWEST_BYTES_PER_TOKEN, GUESSED_ANSWER_TOK
 from causeval.providers.recordings import CHOOSE_A_MODEL
 from causeval.providers.roles import Models
 from causeval.providers.structured import Asker
-from causeval.reports.overview import some
 from causeval.simulation.defaults import with_defaults
 from causeval.suites.native.runner import check_suite
+from causeval.text import first_few
 from causeval.verifier.effects.answers import user_text
 from causeval.verifier.lab import Lab
 from causeval.verifier.scheduler import Progress, Scheduler
@@ -128,7 +128,7 @@ class DraftingJob:
         if self.prove and (unsent := [each.rule.id for each in self.plans if not self._bench.can_run(each.rule)]):
             self._warn(
                 "drafts-not-proven",
-                f"No test sends {some(unsent)}, so there is no request to try a draft on. Set `provider`.",
+                f"No test sends {first_few(unsent)}, so there is no request to try a draft on. Set `provider`.",
             )
             self.plans = [each for each in self.plans if each.rule.id not in unsent]
         if not self.plans:

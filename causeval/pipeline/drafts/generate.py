@@ -4,7 +4,6 @@ from contextlib import closing
 
 from causeval.authoring.staging import is_waiting, read_staged, to_draft
 from causeval.errors import ExitCode
-from causeval.extractor.extract import extract
 from causeval.files import shown
 from causeval.model.base import Usage
 from causeval.model.drafts import Generation
@@ -30,7 +29,7 @@ def generate(project: Project, options: Options, prove: bool = True, progress: P
     read_staged(staging_path(project.loaded, project.store))
     project.store.prepare()
     project = _after_first_pass(project, models, options)
-    job = DraftingJob(project, models, prove, replays_of(project, models, extract(project.files).rules))
+    job = DraftingJob(project, models, prove, replays_of(project, models, take_snapshot(project, None).rules))
     budget = job.budget()
     analyst = models.analyst
     found = take_snapshot(project, analyst)

@@ -61,12 +61,14 @@ class EffectReader:
         if result.is_never_sent:
             return Reading("not-exercised", "No test makes the application send it to a model.")
         found = self._by_tests_or_code(rule) or self._judged.get(rule.id)
+        if result.effect and not (found and found.effect in ("already-broken", "harmful")):
+            return None
         if partners := self._partners.get(rule.id):
             detail = f"Its test passes without it, but fails when {first_few(partners)} goes too."
             return Reading("obeyed-anyway", detail, redundant_with=partners, is_shown_by_tests=True)
         if found and found.effect == "obeyed-anyway":
             return replace(found, redundant_with=code.also_stated_by(self.runs.lab.rules))
-        if found or result.effect:
+        if found:
             return found
         if not code.tests:
             return Reading("unknown", "No answer was seen.") if is_asked_for else None
@@ -126,9 +128,9 @@ class EffectReader:
             self._why_unjudged = "Nor did the judge."
 
     def _open_rules(self) -> Sequence[Rule]:
-        """Those that no test protects, and whose verdict is from this run."""
+        """Those that no test protects, and whose effect the lock does not give."""
         results = self.results
         is_open = {
-            key for key, result in results.items() if not (result.killed_by or result.reused_from or result.undecided)
+            key for key, result in results.items() if not (result.killed_by or result.effect or result.undecided)
         }
         return [rule for rule in self._rules if rule.id in is_open]
