@@ -13,8 +13,8 @@ from causeval.authoring.drafter import Drafter, Effort, InputRequest, UserMessag
 from causeval.authoring.objections import input_key, objection_to
 from causeval.authoring.proof import Attempt, Grade, Prover
 from causeval.authoring.staging import provenance_of
+from causeval.extractor.terms import terms
 from causeval.files import digest
-from causeval.mapper.lexical import terms
 from causeval.model.drafts import Dimension, Provenance
 from causeval.model.evals import Eval, Expected
 from causeval.model.rules import Rule

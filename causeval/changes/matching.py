@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 
 from causeval.changes.words import plain_words
-from causeval.mapper.lexical import terms
+from causeval.extractor.terms import terms
 from causeval.model.rules import Rule, normalise
 
 Pair = tuple[Rule, Rule]

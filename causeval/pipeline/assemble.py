@@ -129,4 +129,5 @@ def _run_info(
         fail_on=fail_on,
         shard=verification.shard if verification else None,
         commands=project.commands,
+        commands_in_project=project.commands_in_project,
     )

@@ -12,7 +12,10 @@ from causeval.suites.watching.watcher import Announce
 
 
 def open_project(options: Options, may_run: bool = False, announce: Announce | None = None) -> Project:
-    return replace(_open(options, may_run, announce), commands=options.stored_commands())
+    project = _open(options, may_run, announce)
+    root = project.loaded.root
+    in_project = {} if root.resolve() == Path.cwd().resolve() else options.seen_from(root).stored_commands()
+    return replace(project, commands=options.stored_commands(), commands_in_project=in_project)
 
 
 def _open(options: Options, may_run: bool, announce: Announce | None) -> Project:

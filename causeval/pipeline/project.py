@@ -57,6 +57,7 @@ class Project:
     """No prompt was named, and a first pass showed them."""
     commands: dict[str, str] = field(default_factory=dict)
     """What its reports offer to run next."""
+    commands_in_project: dict[str, str] = field(default_factory=dict)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     started: float = field(default_factory=time.monotonic)
 

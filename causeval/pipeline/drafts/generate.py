@@ -38,11 +38,18 @@ def generate(project: Project, options: Options, prove: bool = True, progress: P
         job = DraftingJob(project, models, prove, replays_of(project, models, found.rules))
     finder = RuleFinder(found.rules)
     named = list({rule.id: rule for rule in map(finder.require, as_list(options.rules))}.values())
+    project.fencing.follow(found.rules, project.files)
     job.carry_out(found, named, earlier_reports(project), budget, progress)
     refresh_pages(project.loaded, project.store)
     usage = job.usage + watching.usage_of(project) + (analyst.meter.usage if analyst else Usage())
     notices = [each for each in project.warnings if each.code != "no-evals"]
-    notices += [*models.notices, *found.warnings, *job.warnings, *(analyst.notices if analyst else [])]
+    notices += [
+        *models.notices,
+        *found.warnings,
+        *job.warnings,
+        *project.fencing.notices(),
+        *(analyst.notices if analyst else []),
+    ]
     generation = Generation(
         staging_file=shown(job.path),
         rule_ids=[plan.rule.id for plan in job.plans],

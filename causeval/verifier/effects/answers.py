@@ -7,7 +7,7 @@ from functools import cached_property
 from causeval.checks import deterministic
 from causeval.checks.conduct import Conduct, call_line, cut_off
 from causeval.errors import Fault
-from causeval.mapper.lexical import terms
+from causeval.extractor.terms import terms
 from causeval.model.choices import Status
 from causeval.model.evals import Eval, Expected, Outcome, SeenReply, SkillEval
 from causeval.model.rules import Rule

@@ -6,7 +6,7 @@ from functools import cached_property
 from math import comb
 from typing import NamedTuple
 
-from causeval.mapper.lexical import terms
+from causeval.extractor.terms import terms
 from causeval.model.rules import Rule
 from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 from causeval.verifier.effects.differences import suggested_checks

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from causeval.checks.conduct import arguments_of
-from causeval.mapper.lexical import terms
+from causeval.extractor.terms import terms
 from causeval.model.evals import Expected
 from causeval.model.rules import Rule
 from causeval.verifier.effects.answers import SeenAnswer
