@@ -145,7 +145,7 @@ def test_a_budget_goes_to_high_risk_rules_first_and_keeps_what_it_bought(project
     set_up(project, server, GOOD)
     done = generate(project, "--max-calls", 22, rule=None)
     assert (done["exitCode"], len(server.calls) <= 22) == (2, True)
-    assert [(draft["ruleId"], draft["proof"]) for draft in done["drafts"]][0] == ("R03", "proven")
+    assert (done["drafts"][0]["ruleId"], done["drafts"][0]["proof"]) == ("R03", "proven")
     assert "--resume" not in done["warnings"][0]["message"]
     assert "no known price" in project.cli("generate", "--max-usd", 1).err
 
