@@ -8,6 +8,8 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from operator import mul
 from typing import Literal, NamedTuple
 
 from causeval.model.evals import Outcome
@@ -17,7 +19,7 @@ Kind = Literal["steady", "touchy", "brittle", "unstable"]
 
 
 class Behaviour(NamedTuple):
-    """How a test does when it lacks no rule that it needs. Only a steady or a touchy one can detect anything."""
+    """How a test does when it lacks no rule that it needs."""
 
     kind: Kind
     weight: float
@@ -41,19 +43,20 @@ BEHAVIOURS = (
     Behaviour("steady", 0.02, 0.97, 0.97, fades=True),
     Behaviour("steady", 0.01, 0.97, 0.97, bears=0.25),
     Behaviour("steady", 0.005, 0.97, 0.97, bears=0.1),
-    Behaviour("touchy", 0.025, 0.98, 0.68),
+    Behaviour("touchy", 0.025, 0.97, 0.68),
     Behaviour("brittle", 0.02, 0.99, 0.45),
     Behaviour("unstable", 0.06, 0.55, 0.55),
     Behaviour("unstable", 0.04, 0.03, 0.03),
 )
-_CAN_DETECT = [behaviour.kind in ("steady", "touchy") for behaviour in BEHAVIOURS]
+# Only these can detect anything, and they come first.
+_DETECTORS = sum(behaviour.kind in ("steady", "touchy") for behaviour in BEHAVIOURS)
 # A test passes this often without a rule that it needs. One that has done so once is of the kind that often does.
 LUCKY_PASS = 0.06
 _LUCKY_AGAIN = 0.2
 # The more rules a run lacks, the likelier one of them hides the loss of another.
 _HIDDEN_LOSS = 0.15
 # The work can double with each failure, so older ones than these are put down to the test's behaviour.
-_MOST_FAILURES = 10
+_MOST_FAILURES = 13
 
 
 class PooledRun(NamedTuple):
@@ -83,7 +86,8 @@ class Belief:
     detects: set[str] = field(default_factory=set)
     refuted: set[str] = field(default_factory=set)
     """The rules that a trial did not show it to detect."""
-    needs_a_section: bool = False
+    shows_something: bool = False
+    """It detects no single rule, but notices the loss of a section, or of a rule when other tests are counted too."""
     usual_score: float = -math.inf
     """For a test whose result is a score, a lower one counts as a failure."""
     needs: dict[str, float] = field(default_factory=dict)
@@ -121,13 +125,13 @@ class Belief:
         runs = [run for run in self.runs if run.passed or run.variant.removed.isdisjoint(self.suspects)]
         failures = [run for run in runs if run.variant.removed and not run.passed][-_MOST_FAILURES:]
         counted = set(map(id, failures))
-        others = [(len(run.variant.removed), run.passed) for run in runs if id(run) not in counted]
         weights = [
-            weight
-            * (self._evidence_of_passes if can_detect else not self.detects)
-            * math.prod(abs((not passed) - behaviour.pass_rate(size, self.rules)) for size, passed in others)
-            for weight, behaviour, can_detect in zip(weights, BEHAVIOURS, _CAN_DETECT, strict=True)
+            weight * (self._evidence_of_passes if place < _DETECTORS else not self.detects)
+            for place, weight in enumerate(weights)
         ]
+        for run in (run for run in runs if id(run) not in counted):
+            rates = _pass_rates(len(run.variant.removed), self.rules)
+            weights = list(map(mul, weights, rates if run.passed else [1 - rate for rate in rates]))
         pools = [run.variant.removed for run in failures]
         # A pattern has a bit for each failure. A rule's says which of them it would explain.
         patterns = dict.fromkeys(self.odds, 0)
@@ -138,12 +142,12 @@ class Belief:
         likelihoods = self._likelihoods(priors, [len(pool) for pool in pools], weights)
         shares = [
             sum(prior * likelihoods[pattern][place] for pattern, prior in priors.items())
-            if can_detect
+            if place < _DETECTORS
             else likelihoods[0][place]
-            for place, can_detect in enumerate(_CAN_DETECT)
+            for place in range(len(BEHAVIOURS))
         ]
         total = sum(shares) or 1
-        detecting = {pattern: sum(_of_detectors(row)) / total for pattern, row in likelihoods.items()}
+        detecting = {pattern: sum(row[:_DETECTORS]) / total for pattern, row in likelihoods.items()}
         gains = {
             own: sum(prior * detecting[pattern | own] for pattern, prior in priors.items())
             for own in set(patterns.values())
@@ -152,29 +156,39 @@ class Belief:
         self.behaviours, self._rates = [share / total for share in shares], {}
 
     def _likelihoods(
-        self, patterns: Collection[int], sizes: Sequence[int], weights: Sequence[float]
+        self, patterns: Collection[int], sizes: Sequence[int], weights: list[float]
     ) -> dict[int, list[float]]:
         """For each behaviour, its weight times the probability of the failures, if needed rules explain a pattern."""
-        rows = {pattern: list(weights) for pattern in patterns}
+        rows = {0: weights}
         for place, size in enumerate(sizes):
-            rates = [behaviour.pass_rate(size, self.rules) for behaviour in BEHAVIOURS]
-            fails = [1 - rate for rate in rates], [1 - rate * self._leak(size) for rate in rates]
-            for pattern, row in rows.items():
-                row[:] = map(float.__mul__, row, fails[pattern >> place & 1])
+            rates, leak = _pass_rates(size, self.rules), self._leak(size)
+            fails = [1 - rate for rate in rates], [1 - rate * leak for rate in rates]
+            # Patterns that agree up to this failure share the work so far.
+            earlier, bit = (1 << place) - 1, 1 << place
+            rows = {
+                start: list(map(mul, rows[start & earlier], fails[start >> place]))
+                for start in {pattern & (earlier | bit) for pattern in patterns}
+            }
         return rows
 
     def bits(self, need: float, size: int) -> float:
         """What a run would tell, if its pool has this size and this probability of holding a needed rule."""
         if size not in self._rates:
-            rates = [
-                share * behaviour.pass_rate(size, self.rules)
-                for share, behaviour in zip(self.behaviours, BEHAVIOURS, strict=True)
-            ]
-            detecting = sum(_of_detectors(rates)) / (sum(_of_detectors(self.behaviours)) or 1)
+            rates = list(map(mul, self.behaviours, _pass_rates(size, self.rules)))
+            detecting = sum(rates[:_DETECTORS]) / (sum(self.behaviours[:_DETECTORS]) or 1)
             self._rates[size] = sum(rates), detecting * self._leak(size)
         (if_spared, if_hit), need = self._rates[size], min(need, 1)
         overall = _entropy(need * if_hit + (1 - need) * if_spared)
         return overall - need * _entropy(if_hit) - (1 - need) * _entropy(if_spared)
+
+
+@cache
+def _pass_rates(removed: int, rules: int) -> list[float]:
+    return [behaviour.pass_rate(removed, rules) for behaviour in BEHAVIOURS]
+
+
+def _entropy(share: float) -> float:
+    return -share * math.log2(share) - (1 - share) * math.log2(1 - share) if 0 < share < 1 else 0
 
 
 def _explained_together(patterns: Mapping[str, int], odds: Mapping[str, float]) -> dict[int, float]:
@@ -190,11 +204,3 @@ def _explained_together(patterns: Mapping[str, int], odds: Mapping[str, float]) 
             joined[pattern | own] += prior * (1 - probability)
         priors = joined
     return priors
-
-
-def _of_detectors(by_behaviour: Sequence[float]) -> list[float]:
-    return [value for value, can_detect in zip(by_behaviour, _CAN_DETECT, strict=True) if can_detect]
-
-
-def _entropy(probability: float) -> float:
-    return -sum(share * math.log2(share) for share in (probability, 1 - probability) if share > 0)

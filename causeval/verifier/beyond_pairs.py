@@ -64,7 +64,9 @@ def _tests_that_fall_together(investigation: Investigation, subject: Subject) ->
     result = yield from hold_trial(rule_arms(lab, [rule.id], group, needed), group, standard, seed)
     if not result.detects:
         return []
-    before, after = result.counts("baseline", "control"), result.counts("mutant", "trial")
+    before, after = kept + result.counts("control"), without + result.counts("trial")
+    for eval_id in group:
+        investigation.beliefs[eval_id].shows_something = True
     seen = (
         f"{first_few(group)} together fall from {before.rate:.0%} to {after.rate:.0%} without {rule.id} "
         f"({before.passes} of {before.runs} runs passed with it, {after.passes} of {after.runs} without it)."
@@ -94,8 +96,12 @@ def _rule_that_harms(investigation: Investigation, belief: Belief) -> Inquiry[li
         pools = [probe for probe, has_passed in zip(probes, passed, strict=False) if has_passed]
     if not pools:
         return []
-    baseline = yield [Run(lab.baseline, eval_id, 1 + run) for run in range(FAILING_RUNS)]
-    found = [] if Counts.of(baseline).passes else (yield from fewest(min(pools, key=len), passes))
+    # A flaky test also fails here and passes there, so both must repeat before the pool is narrowed.
+    pool = min(pools, key=len)
+    sides = lab.baseline, lab.without(pool) or lab.baseline
+    repeats = yield [Run(side, eval_id, 1 + run) for side in sides for run in range(FAILING_RUNS)]
+    is_steady = [outcome.status for outcome in repeats] == ["fail"] * FAILING_RUNS + ["pass"] * FAILING_RUNS
+    found = (yield from fewest(pool, passes)) if is_steady else []
     if len(found) != 1 or found[0] not in investigation.subjects:
         return []
     subject = investigation.subjects[found[0]]
@@ -162,10 +168,10 @@ def _try_section(investigation: Investigation, section: Section, belief: Belief)
     if not result.detects:
         return []
     seen = (
-        f'{belief.eval_id} fails when the section "{first.section}" is lost ({first_few(rule_ids)}), though it '
+        f'{belief.eval_id} fails when the section "{first.section[-1]}" is lost ({first_few(rule_ids)}), though it '
         f"needs no single rule of it: {_tally(result, 'with the section', 'without it')}."
     )
-    belief.needs_a_section = True
+    belief.shows_something = True
     for subject in section:
         subject.finding.observations.append(seen)
     return [Notice(code="section-needed", message=f"{seen} To protect one of its rules, test that rule alone.")]

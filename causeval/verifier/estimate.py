@@ -50,7 +50,7 @@ def estimate_runs(
     searched = len(undeclared) + min(len(declaring), DECLARING_EVALS)
     rules = len(links) - len(known)
     if settings.discover and rules and searched:
-        limit = min(settings.max_rules_removed or rules, prior.most_removed or rules, math.ceil(LARGEST_SHARE * rules))
+        limit = min(settings.max_rules_removed or rules, prior.most_removed or rules, int(LARGEST_SHARE * rules) or 1)
         screens, new = math.ceil(rules / limit), sum(eval_id not in prior.evals for eval_id in undeclared)
         # One command can stand for a whole suite, but a test among many seldom protects more than two rules.
         finds = _COVERED_SHARE * min(len(fresh) - len(direct), 2 * new if len(eval_ids) > 1 else rules * new)

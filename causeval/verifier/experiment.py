@@ -91,13 +91,13 @@ def _conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None) -> Co
         if eval_id not in subject.linked
         or (eval_id in lab.prior.detectors.get(subject.rule.id, ()) and eval_id not in lab.declaring)
     ]
-    beliefs = list(investigation.search.beliefs.values()) if investigation else []
+    beliefs = list(investigation.beliefs.values()) if investigation else []
     screened = {belief.eval_id for belief in beliefs if belief.cleared and belief.probability("steady", "touchy") > 0.5}
     unfinished = investigation.search.unfinished.difference(lab.declaring) if investigation else set()
     return Conclusions(
         [_result(lab, subject, subject.finding) for subject in subjects],
         measured,
-        _idle_evals(lab, subjects, screened, {belief.eval_id for belief in beliefs if belief.needs_a_section}),
+        _idle_evals(lab, subjects, screened, {belief.eval_id for belief in beliefs if belief.shows_something}),
         notices + run_notices(lab, scheduler, testable, screened, unfinished),
         investigation.knowledge if investigation else None,
     )

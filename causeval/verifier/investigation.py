@@ -27,6 +27,8 @@ DECLARING_EVALS = 12
 # fallen a little without it, it stays in every pool.
 TRIALS_PER_RULE = 6
 _SMALL_DROPS = 3
+# A rule that one test needs is this much likelier to explain the failures of another.
+_LIKELIER_ONCE_DETECTED = 4
 # The usual score is the median of this many runs.
 SCORE_RUNS = 3
 
@@ -149,19 +151,12 @@ class Investigation:
         for belief in candidates:
             if subject.detectors or subject.is_blocked or any(trial.verdict == "blind" for trial in subject.trials):
                 return
-            is_one_run_enough = rule_id in belief.cleared and not self.lab.settings.runs_per_eval
-            glance = (yield from self._glance(subject, belief.eval_id)) if is_one_run_enough else None
-            if glance and all(map(self._passed, glance.outcomes("mutant", "baseline"))):
-                self.lab.record(subject, glance)
-            else:
-                yield from self._try(subject, belief.eval_id)
-
-    def _glance(self, subject: Subject, eval_id: str) -> Inquiry[TrialResult]:
-        """One run on each exact version. The verdict holds only if both pass."""
-        assert subject.mutant
-        without, kept = yield [Run(subject.mutant, eval_id, 1), Run(self.lab.baseline, eval_id, 1)]
-        runs = [TrialRun("mutant", subject.mutant, without), TrialRun("baseline", self.lab.baseline, kept)]
-        return TrialResult([eval_id], "blind", runs)
+            standard = self._expecting(belief.eval_id)
+            if rule_id in belief.cleared and belief.eval_id not in self._scored:
+                # It has passed without the rule in a pool, so one more pass will do.
+                assumed = standard.assumed._replace(effect=standard.hopeless)
+                standard = replace(standard, assumed=assumed, least_to_miss=self.lab.settings.runs_per_eval or 1)
+            yield from self._try(subject, belief.eval_id, standard)
 
     def _passed(self, outcome: Outcome) -> bool:
         return judged_by_score(outcome, self.beliefs[outcome.eval_id].usual_score).status == "pass"
@@ -170,22 +165,25 @@ class Investigation:
         result = None
         if eval_id in self.lab.reach.wording_only:
             # With no model there is no chance to rule out.
-            glance = yield from self._glance(subject, eval_id)
-            if eval_id in self.lab.reach.wording_only and [run.outcome.status for run in glance.runs] == [
-                "fail",
-                "pass",
-            ]:
-                result = replace(glance, verdict="detects")
+            assert subject.mutant
+            without, kept = yield [Run(subject.mutant, eval_id, 1), Run(self.lab.baseline, eval_id, 1)]
+            if eval_id in self.lab.reach.wording_only and (without.status, kept.status) == ("fail", "pass"):
+                runs = [TrialRun("mutant", subject.mutant, without), TrialRun("baseline", self.lab.baseline, kept)]
+                result = TrialResult([eval_id], "detects", runs)
         result = result or (yield from self._hold(subject, eval_id, standard or self._expecting(eval_id), "full"))
         self.lab.record(subject, result)
         return result
 
     def _expecting(self, eval_id: str) -> Standard:
         """The usual standard, but warier where the search has found the suite flaky or the test touchy."""
-        usual = self._standard.assumed
-        flaky = min(max(usual.flaky, self.search.share_of("unstable")), 0.9)
-        touchy = (1 - flaky) * min(max(usual.touchy, self.beliefs[eval_id].probability("touchy", "brittle")), 0.9)
-        return replace(self._standard, assumed=usual._replace(flaky=round(flaky, 2), touchy=round(touchy, 3)))
+        usual, belief = self._standard.assumed, self.beliefs[eval_id]
+        flaky = max(usual.flaky, self.search.share_of("unstable"))
+        touchy = max(usual.touchy, belief.probability("touchy"))
+        brittle = max(usual.brittle, belief.probability("brittle"))
+        # A steady test must remain possible.
+        scale = min(1, 0.9 / (flaky + touchy + brittle))
+        assumed = usual._replace(flaky=flaky * scale, touchy=touchy * scale, brittle=brittle * scale)
+        return replace(self._standard, assumed=assumed)
 
     def _hold(self, subject: Subject, eval_id: str, standard: Standard, name: str) -> Inquiry[TrialResult]:
         arms = subject_arms(self.lab, subject, eval_id, self.may_need(eval_id))
@@ -218,6 +216,9 @@ class Investigation:
         if result.detects:
             belief.detects.add(rule_id)
             self.held.discard(rule_id)
+            for other in self.search.beliefs.values():
+                if rule_id in other.odds:
+                    other.odds[rule_id] *= _LIKELIER_ONCE_DETECTED
         elif result.verdict in ("blind", "unclear", "touchy"):
             belief.refuted.add(rule_id)
         if not subject.detectors and sum(trial.verdict == "unclear" for trial in subject.trials) >= _SMALL_DROPS:
@@ -271,8 +272,12 @@ class Investigation:
         return {rule_id for rule_id, subject in self.subjects.items() if self._is_closed(subject)} | on_trial.keys()
 
     def _waiting(self, on_trial: dict[str, str]) -> set[str]:
-        """A test that fails on any edit would nominate for ever, so each waits while it has two trials."""
-        return {eval_id for eval_id, trials in Counter(on_trial.values()).items() if trials > 1}
+        """A test that fails on any edit would nominate for ever, so one that may be such waits for its trial."""
+        return {
+            eval_id
+            for eval_id, trials in Counter(on_trial.values()).items()
+            if trials > (self.beliefs[eval_id].probability("steady") > 0.5)
+        }
 
     def _due_for_trial(self, on_trial: dict[str, str]) -> list[tuple[str, str]]:
         """Take the nominees whose trials can begin, and add them to `on_trial`."""
@@ -281,7 +286,8 @@ class Investigation:
             belief, is_closed = self.beliefs[eval_id], self._is_closed(self.subjects[rule_id])
             spare = belief.rules - len(self.may_need(eval_id))
             can_draw = spare >= ENOUGH_SPARE or belief.rules < SHORT_PROMPT or search.is_idle(eval_id)
-            if is_closed or (can_draw and rule_id not in on_trial and eval_id not in self._waiting(on_trial)):
+            is_busy = rule_id in on_trial or eval_id in self._waiting(on_trial)
+            if is_closed or (can_draw and not is_busy and not search.has_steadier_suspect(rule_id, eval_id)):
                 search.nominees.remove((rule_id, eval_id))
                 if not is_closed:
                     on_trial[rule_id] = eval_id

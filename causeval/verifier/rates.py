@@ -12,23 +12,27 @@ Hypothesis = Literal["detects", "blind", "unclear", "touchy", "unstable"]
 
 # Each kind of test, as its pass rate on the prompt as it is, its pass rate after unrelated edits, and a weight.
 _STEADY = ((1, 1, 0.6), (0.94, 0.94, 0.35), (0.87, 0.87, 0.05))
-_TOUCHY = ((1, 0.7, 0.65), (1, 0.4, 0.25), (1, 0, 0.1))
+_TOUCHY = ((1, 0.7, 0.65), (0.94, 0.65, 0.35))
+_BRITTLE = ((1, 0.45, 0.8), (1, 0, 0.2))
 _FLAKY = ((0.7, 0.7, 0.25), (0.5, 0.5, 0.35), (0.25, 0.25, 0.15), (0, 0, 0.25))
-# The share of a test's passes that remains after the change, and a weight. Most changes do nothing or nearly all.
-_REMAINING = ((0, 0.3), (0.18, 0.12), (0.4, 0.02), (0.7, 0.06), (1, 0.5))
+# The share of a test's passes that remains after a change that has an effect, and a weight.
+_REMAINING = ((0, 0.6), (0.18, 0.24), (0.4, 0.04), (0.7, 0.12))
 # No outcome is ever impossible.
 _LEAST_PROBABILITY = 0.007
 
 
 class Assumptions(NamedTuple):
-    """The thresholds of a verdict, and how likely the test is to be unreliable before any run."""
+    """The thresholds of a verdict, and the probabilities before any run that the test is unreliable."""
 
     stable_rate: float | None
     """The least pass rate before the change. With None any will do, and the drops are shares of that rate."""
     detection_drop: float
     miss_drop: float
     flaky: float = 0.12
-    touchy: float = 0.05
+    touchy: float = 0.03
+    brittle: float = 0.02
+    effect: float = 0.5
+    """The probability that the change has any effect."""
 
 
 class Tally(NamedTuple):
@@ -49,12 +53,14 @@ class Posterior(NamedTuple):
 def posterior(tally: Tally, assumed: Assumptions) -> Posterior:
     weights: dict[Hypothesis, float] = dict.fromkeys(get_args(Hypothesis), 0)
     control_rate = trial_rate = 0.0
-    kinds = (_STEADY, 1 - assumed.flaky - assumed.touchy), (_TOUCHY, assumed.touchy), (_FLAKY, assumed.flaky)
+    changes = [(1, 1 - assumed.effect), *((remaining, share * assumed.effect) for remaining, share in _REMAINING)]
+    steady = 1 - assumed.flaky - assumed.touchy - assumed.brittle
+    kinds = (_STEADY, steady), (_TOUCHY, assumed.touchy), (_BRITTLE, assumed.brittle), (_FLAKY, assumed.flaky)
     for original, edited, prior in ((*row[:2], row[2] * share) for rows, share in kinds for row in rows):
         kind_weight = prior * _likelihood(tally.baseline, original) * _likelihood(tally.control, edited)
         # A touchy test fails by accident on one exact text, so repeats of that text add nothing.
         exact = tally.mutant if original == edited else _as_one_run(tally.mutant)
-        for remaining, share in _REMAINING:
+        for remaining, share in changes:
             weight = share * kind_weight * _likelihood(exact + tally.trial, edited * remaining)
             hypothesis = _hypothesis(original, edited, remaining, assumed)
             weights[hypothesis] += weight

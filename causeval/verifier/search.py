@@ -15,11 +15,12 @@ from causeval.verifier.scores import judged_by_score
 # The prior odds that a test needs a rule to which it has a guessed link, and the sum of those for all other rules.
 _ODDS_IF_GUESSED = 0.06
 _ODDS_OF_THE_REST = 0.15
-# A larger pool would too often hold both an exception and the rule that it qualifies, which hides its loss.
-LARGEST_SHARE = 0.6
+# Some of the prompt always stays, since an application may not work with none.
+LARGEST_SHARE = 0.9
 _BITS_WORTH_A_RUN = 0.06
 # From this probability a doubt is worth a direct run: without that one rule, or on the prompt as it is.
-_WORTH_ASKING = 0.35
+_WORTH_ASKING = 0.25
+_NOMINATE_AT = 0.6
 # These tests go first, and show the rest how much removal the agent bears.
 _FIRST_TESTS = 12
 # A test gets this many runs beyond those that screen it, and as many again for every two rules that it fails without.
@@ -73,7 +74,7 @@ class Search:
     def next_round(self, closed: set[str], waiting: set[str]) -> list[Inquiry[None]]:
         """One run for each test that has use for one. No pool has a `closed` rule, and `waiting` tests sit out."""
         self._learn_how_tests_behave()
-        self._have_all_begun |= 2 * sum(belief.eval_id in self._idle for belief in self._first) >= len(self._first)
+        self._have_all_begun |= 2 * sum(map(self._is_untroubled, self._first)) >= len(self._first)
         shared: list[SharedPool] = []
         direct: list[tuple[Belief, Pool]] = []
         layouts = [[rule_id for rule_id in layout if rule_id not in closed] for layout in self._layouts]
@@ -93,6 +94,18 @@ class Search:
             return self.next_round(closed, waiting)
         return [self._run(belief, pool) for belief, pool in runs]
 
+    def _is_untroubled(self, belief: Belief) -> bool:
+        passes = sum(run.passed for run in belief.runs if run.variant.removed)
+        return belief.eval_id in self._idle or 2 * passes > len(belief.runs)
+
+    def has_steadier_suspect(self, rule_id: str, eval_id: str) -> bool:
+        """Whether this test is touchy, and a steady one may yet nominate the rule. That one's trial would be shorter."""
+        return self.beliefs[eval_id].probability("steady") < 0.5 and any(
+            belief.needs.get(rule_id, 0) >= _ODDS_IF_GUESSED and belief.probability("steady") >= 0.5
+            for belief in self.beliefs.values()
+            if belief.eval_id not in self._idle
+        )
+
     def _learn_how_tests_behave(self) -> None:
         """The prior counts for as much as a third of the first tests."""
         seen = [belief.behaviours for belief in self.beliefs.values() if belief.runs and belief.behaviours]
@@ -105,7 +118,7 @@ class Search:
     def _most_removed(self, belief: Belief) -> int:
         if belief.eval_id in self.lab.reach.wording_only:
             return self.lab.most_removed
-        return min(self.lab.most_removed, self.borne or belief.rules, math.ceil(LARGEST_SHARE * belief.rules))
+        return min(self.lab.most_removed, self.borne or belief.rules, int(LARGEST_SHARE * belief.rules) or 1)
 
     def _wish(self, belief: Belief, open_rules: Sequence[str]) -> Wish | None:
         """None when no run is worth making. A wish with no candidates is for just that pool, or for the original."""
@@ -120,21 +133,33 @@ class Search:
             return self._wish(belief, open_rules)
         limit = self._most_removed(belief)
         if len(belief.runs) >= most_runs_per_test(belief.rules, limit) + SPARE_RUNS * len(belief.suspects) // 2:
-            self.unfinished.add(belief.eval_id)
+            if belief.probability("steady") > 0.5 and not belief.cleared.issuperset(candidates):
+                self.unfinished.add(belief.eval_id)
             return None
         pool, bits = best_pool(belief, candidates, limit)
-        may_detect = belief.probability("steady", "touchy")
+        may_detect, unstable = belief.probability("steady", "touchy"), belief.probability("unstable")
+        # Even a sound test fails now and then on the prompt as it is, so one failure there is never the last word.
+        if unstable >= _WORTH_ASKING and [outcome.status == "pass" for outcome in belief.baseline] == [False]:
+            return Wish(belief, Pool(), Pool())
         if bits < _BITS_WORTH_A_RUN:
             # However unlikely a rule is, a sound test must pass without it before it is said to need none.
             candidates = [rule_id for rule_id in candidates if rule_id not in belief.cleared]
-            if not candidates or may_detect < _WORTH_ASKING / 2:
+            if not candidates or may_detect < _WORTH_ASKING:
                 return None
             pool, _ = best_pool(belief, candidates, limit)
-        if belief.probability("unstable") >= _WORTH_ASKING:
+        if unstable >= _WORTH_ASKING:
             return Wish(belief, Pool(), Pool())
         likeliest = max(candidates, key=belief.needs.__getitem__)
-        if belief.needs[likeliest] >= _WORTH_ASKING:
+        failed = [run.variant.removed for run in belief.runs if not run.passed]
+        if belief.needs[likeliest] >= _NOMINATE_AT and {likeliest} not in failed:
             return Wish(belief, Pool([likeliest]), Pool())
+        if pool in failed:
+            # The failure may be an accident of that exact text, which a repeat would only confirm.
+            ranked = sorted(pool, key=lambda rule_id: (-belief.needs[rule_id], rule_id))
+            company = [rule_id for rule_id in open_rules if rule_id in belief.cleared and rule_id not in pool]
+            turn = len(belief.runs) % (len(company) or 1)
+            other = ranked[: len(pool) // 2] or [*pool, *company[turn : turn + 1]][:limit]
+            return Wish(belief, Pool(other), Pool())
         return Wish(belief, pool, Pool(candidates))
 
     def _nominate(self, belief: Belief, candidates: Sequence[str]) -> bool:
@@ -143,7 +168,7 @@ class Search:
             if run.passed or len(run.variant.removed) != 1:
                 continue
             [rule_id] = run.variant.removed
-            if rule_id in candidates and (belief.needs[rule_id] >= _WORTH_ASKING or is_caused_by_variant(run.outcome)):
+            if rule_id in candidates and (belief.needs[rule_id] >= _NOMINATE_AT or is_caused_by_variant(run.outcome)):
                 belief.suspects.add(rule_id)
                 belief.settled.add(rule_id)
                 self.nominees.append((rule_id, belief.eval_id))

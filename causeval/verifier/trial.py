@@ -54,7 +54,8 @@ class Standard:
 
     assumed: Assumptions
     least_runs: int
-    """On each of the two exact versions."""
+    """On each of the two exact versions, for a detection."""
+    least_to_miss: int
     most_runs: int
     """On each exact version. Twice as many coins may be tossed."""
     wealth: float = 200
@@ -68,11 +69,13 @@ class Standard:
         least = settings.runs_per_eval or LEAST_RUNS
         drops = settings.minimum_detection_effect, settings.pseudo_coverage_ceiling
         assumed = Assumptions(settings.minimum_baseline_pass_rate, *drops)
-        return cls(assumed, least, max(settings.max_runs_per_eval, least + 1))
+        return cls(assumed, least, least, max(settings.max_runs_per_eval, least + 1))
 
     def short(self) -> Self:
         """For a detection that a full trial has proven before."""
-        return replace(self, assumed=self.assumed._replace(flaky=0), least_runs=1, wealth=3, confidence=0.5)
+        return replace(
+            self, assumed=self.assumed._replace(flaky=0), least_runs=1, least_to_miss=1, wealth=3, confidence=0.5
+        )
 
     def relative(self) -> Self:
         """For tests that need not pass steadily. They must lose the given share of the passes that they have."""
@@ -122,7 +125,7 @@ def hold_trial(
     a failure. `baseline_runs` says how many runs `arms.before` has had already, so that none of them is overlooked.
     """
     trial = _Trial(arms, eval_ids, standard.for_scores() if by_score else standard, seed, by_score)
-    steps: list[_Step] | Verdict = ["mutant", *_times("baseline", max(standard.least_runs, baseline_runs))]
+    steps: list[_Step] | Verdict = ["mutant", *_times("baseline", max(standard.least_to_miss, baseline_runs))]
     while isinstance(steps, list):
         planned = [trial.plan(step) for step in steps]
         outcomes = yield [run for _, _, run in planned]
@@ -210,18 +213,23 @@ class _Trial:
             is_caused_by_variant(run.outcome) for run in self.runs if run.side == "mutant"
         ):
             return "errors"
-        if tally.baseline.runs < standard.least_runs:
-            return self._one_more("baseline", "errors")
+        if tally.baseline.runs < standard.least_to_miss:
+            return self._more("baseline", "errors")
         belief = posterior(tally, standard.assumed)
         is_stable = reaches(tally.baseline.rate, standard.assumed.stable_rate or 0)
         if not is_stable:
-            return "unstable" if belief.probability["unstable"] >= _LIKELY else self._one_more("baseline", "unstable")
+            is_clear = belief.probability["unstable"] >= _LIKELY
+            return "unstable" if is_clear else self._more("baseline", "unstable", LEAST_RUNS)
         if belief.probability["unstable"] > 0.5:
-            return self._one_more("baseline", "unstable")
+            return self._more("baseline", "unstable")
         if belief.probability["detects"] < standard.hopeless:
             return self._name_the_miss(tally, belief)
-        if not self._fails_on_the_exact_change(tally):
-            return self._one_more("mutant", self._unproven(tally, belief))
+        if tally.baseline.runs < standard.least_runs:
+            return self._more("baseline", "errors")
+        # While a detection is unlikely, runs of the exact change tell twice as much as runs that a coin assigns.
+        is_doubted = belief.probability["detects"] < 0.5 and tally.mutant.runs < standard.least_runs
+        if is_doubted or not self._fails_on_the_exact_change(tally):
+            return self._more("mutant", self._unproven(tally, belief))
         return self._go_on_proving(tally, belief)
 
     def _fails_on_the_exact_change(self, tally: Tally) -> bool:
@@ -235,28 +243,31 @@ class _Trial:
         standard, probability = self.standard, belief.probability["detects"]
         is_rich, allowed = self.wealth >= standard.wealth, _DOUBT_PER_BASELINE_RUN * tally.baseline.runs
         if is_rich and standard.assumed.stable_rate and belief.probability["unstable"] > allowed:
-            return self._one_more("baseline", "unstable")
+            return self._more("baseline", "unstable", 1 + tally.baseline.fails * LEAST_RUNS)
         exact_runs = _times("mutant", max(standard.least_runs - tally.mutant.runs, 0))
-        if not is_rich or probability < standard.confidence or self.alternations < 2:
-            room = 2 * max(standard.most_runs, FLAWLESS_RUNS) - self.asked["coin"]
+        room = 2 * max(standard.most_runs, FLAWLESS_RUNS) - self.asked["coin"]
+        # When the runs are used up, a proven drop counts if it is more likely than not to be large enough.
+        is_sure = probability >= (standard.confidence if room else min(standard.confidence, 0.5))
+        if not (is_rich and is_sure) or self.alternations < 2:
             # A run at best doubles the wealth. While a detection is in doubt, only a part of the runs is risked.
             fewest = max(math.log2(standard.wealth / self.wealth), 1)
             if fewest > room:
                 return self._unproven(tally, belief)
-            tosses = min(math.ceil((fewest + (fewest > 2)) * probability), room)
+            # A long trial takes larger steps, so that the others do not wait for it.
+            tosses = min(max(math.ceil((fewest + (fewest > 2)) * probability), self.asked["coin"] // 4), room)
             return _times("coin", tosses) + (exact_runs if self.alternations == 2 else [])
         if exact_runs or self.alternations < 3:
-            return self._one_more("mutant", self._unproven(tally, belief))
+            return self._more("mutant", self._unproven(tally, belief))
         return "detects"
 
     def _name_the_miss(self, tally: Tally, belief: Posterior) -> list[_Step] | Verdict:
         probability = belief.probability
-        if tally.mutant.runs < self.standard.least_runs or tally.mutant.lost >= tally.mutant.runs:
-            return self._one_more("mutant", "errors")
+        if tally.mutant.runs < self.standard.least_to_miss or tally.mutant.lost >= tally.mutant.runs:
+            return self._more("mutant", "errors")
         if probability["unstable"] > 1 - _LIKELY and self.asked["baseline"] < self.standard.most_runs:
             return ["baseline"]
         verdict = _likeliest_miss(belief)
-        return self._one_more("mutant", verdict) if verdict == "unclear" and probability[verdict] < 0.7 else verdict
+        return self._more("mutant", verdict) if verdict == "unclear" and probability[verdict] < 0.7 else verdict
 
     def _unproven(self, tally: Tally, belief: Posterior) -> Verdict:
         """The verdict when the runs are used up."""
@@ -264,8 +275,8 @@ class _Trial:
             return "errors"
         return "touchy" if _likeliest_miss(belief) == "touchy" else "unclear"
 
-    def _one_more(self, step: _Step, otherwise: Verdict) -> list[_Step] | Verdict:
-        return [step] if self.asked[step] < self.standard.most_runs else otherwise
+    def _more(self, step: _Step, otherwise: Verdict, runs: int = 1) -> list[_Step] | Verdict:
+        return _times(step, min(runs, self.standard.most_runs - self.asked[step])) or otherwise
 
 
 def _likeliest_miss(belief: Posterior) -> Hypothesis:
