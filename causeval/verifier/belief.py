@@ -54,8 +54,8 @@ _DETECTORS = sum(behaviour.kind in ("steady", "touchy") for behaviour in BEHAVIO
 LUCKY_PASS = 0.06
 _LUCKY_AGAIN = 0.2
 # The more rules a run lacks, the likelier one of them hides the loss of another.
-_HIDDEN_LOSS = 0.15
-# The work can double with each failure, so older ones than these are put down to the test's behaviour.
+_HIDDEN_LOSS = 0.08
+# The work can double with each failure, so only this many are weighed: those of the smallest pools.
 _MOST_FAILURES = 13
 
 
@@ -69,7 +69,7 @@ class PooledRun(NamedTuple):
         return self.outcome.status == "pass"
 
 
-@dataclass
+@dataclass(eq=False)
 class Belief:
     eval_id: str
     odds: dict[str, float]
@@ -123,16 +123,15 @@ class Belief:
     def update(self, weights: Sequence[float]) -> None:
         """`weights` says how common each behaviour is in this suite."""
         runs = [run for run in self.runs if run.passed or run.variant.removed.isdisjoint(self.suspects)]
-        failures = [run for run in runs if run.variant.removed and not run.passed][-_MOST_FAILURES:]
-        counted = set(map(id, failures))
         weights = [
             weight * (self._evidence_of_passes if place < _DETECTORS else not self.detects)
             for place, weight in enumerate(weights)
         ]
-        for run in (run for run in runs if id(run) not in counted):
+        for run in (run for run in runs if run.passed or not run.variant.removed):
             rates = _pass_rates(len(run.variant.removed), self.rules)
             weights = list(map(mul, weights, rates if run.passed else [1 - rate for rate in rates]))
-        pools = [run.variant.removed for run in failures]
+        failed = (run.variant.removed for run in runs if run.variant.removed and not run.passed)
+        pools = sorted(failed, key=len)[:_MOST_FAILURES]
         # A pattern has a bit for each failure. A rule's says which of them it would explain.
         patterns = dict.fromkeys(self.odds, 0)
         for place, pool in enumerate(pools):

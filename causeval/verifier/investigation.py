@@ -5,7 +5,7 @@ Known detectors go first, then declared links, then what the search nominates, a
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from causeval.model.config import Causal
@@ -27,8 +27,6 @@ DECLARING_EVALS = 12
 # fallen a little without it, it stays in every pool.
 TRIALS_PER_RULE = 6
 _SMALL_DROPS = 3
-# A rule that one test needs is this much likelier to explain the failures of another.
-_LIKELIER_ONCE_DETECTED = 4
 # The usual score is the median of this many runs.
 SCORE_RUNS = 3
 
@@ -47,6 +45,7 @@ class Investigation:
         self.held = set(lab.prior.held)
         self._standard = Standard.of(lab.settings)
         self._scored = [eval_id for eval_id in lab.eval_ids if scheduler.runner.is_scored(eval_id)]
+        self._learnt: Counter[str] = Counter()
         self._nominations: Counter[str] = Counter()
         self._linked_rules: dict[str, set[str]] = {eval_id: set() for eval_id in lab.eval_ids}
         for rule_id, eval_ids in (*lab.links.items(), *lab.prior.detectors.items()):
@@ -92,10 +91,13 @@ class Investigation:
 
     def _for_each(self, inquire: Callable[[Subject], Inquiry[None]], subjects: Sequence[Subject]) -> None:
         """The rules go at their own pace, and beliefs change only afterwards, so that timing changes no verdict."""
-        before = [len(subject.trials) for subject in subjects]
         self.scheduler.run([inquire(subject) for subject in subjects])
-        for subject, count in zip(subjects, before, strict=True):
-            for result in subject.trials[count:]:
+        self._learn_from_new_trials(subjects)
+
+    def _learn_from_new_trials(self, subjects: Iterable[Subject]) -> None:
+        for subject in subjects:
+            for result in subject.trials[self._learnt[subject.rule.id] :]:
+                self._learnt[subject.rule.id] += 1
                 self._learn(subject, result)
 
     def _known_detectors(self, subject: Subject) -> list[str]:
@@ -109,7 +111,7 @@ class Investigation:
                 self.lab.record(subject, short)
                 return
         # It has detected before, so a lucky pass or two are no reason to give up.
-        patient = replace(self._standard, hopeless=self._standard.hopeless**2)
+        patient = replace(self._standard, assumed=self._standard.assumed._replace(effect=0.9))
         for eval_id in detectors:
             if not subject.detectors:
                 yield from self._try(subject, eval_id, patient)
@@ -149,6 +151,8 @@ class Investigation:
         candidates = [self.beliefs[eval_id] for eval_id in subject.untried([*subject.linked, *scored])]
         candidates.sort(key=lambda belief: (belief.probability("steady") < 0.5, -belief.needs.get(rule_id, 0)))
         for belief in candidates:
+            if not subject.untried([belief.eval_id]):
+                continue
             if subject.detectors or subject.is_blocked or any(trial.verdict == "blind" for trial in subject.trials):
                 return
             standard = self._expecting(belief.eval_id)
@@ -161,7 +165,7 @@ class Investigation:
     def _passed(self, outcome: Outcome) -> bool:
         return judged_by_score(outcome, self.beliefs[outcome.eval_id].usual_score).status == "pass"
 
-    def _try(self, subject: Subject, eval_id: str, standard: Standard | None = None) -> Inquiry[TrialResult]:
+    def _try(self, subject: Subject, eval_id: str, standard: Standard | None = None) -> Inquiry[None]:
         result = None
         if eval_id in self.lab.reach.wording_only:
             # With no model there is no chance to rule out.
@@ -172,7 +176,6 @@ class Investigation:
                 result = TrialResult([eval_id], "detects", runs)
         result = result or (yield from self._hold(subject, eval_id, standard or self._expecting(eval_id), "full"))
         self.lab.record(subject, result)
-        return result
 
     def _expecting(self, eval_id: str) -> Standard:
         """The usual standard, but warier where the search has found the suite flaky or the test touchy."""
@@ -216,9 +219,7 @@ class Investigation:
         if result.detects:
             belief.detects.add(rule_id)
             self.held.discard(rule_id)
-            for other in self.search.beliefs.values():
-                if rule_id in other.odds:
-                    other.odds[rule_id] *= _LIKELIER_ONCE_DETECTED
+            self.search.note_detection(rule_id)
         elif result.verdict in ("blind", "unclear", "touchy"):
             belief.refuted.add(rule_id)
         if not subject.detectors and sum(trial.verdict == "unclear" for trial in subject.trials) >= _SMALL_DROPS:
@@ -243,25 +244,29 @@ class Investigation:
         beliefs = self._evals_to_search()
         set_priors(self.lab, self.unprotected(), beliefs)
         search = self.search = Search(self.lab, [subject.rule for subject in self.unprotected()], beliefs)
-        rounds: Rounds[TrialResult | None] = Rounds()
+        rounds: Rounds[None] = Rounds()
         on_trial: dict[str, str] = {}
-        while True:
+        to_meet = {subject.rule.id: subject for subject in self._unsettled()}
+        while not self.scheduler.stopped_by or rounds:
             runs = (
                 [] if self.scheduler.stopped_by else search.next_round(self._closed(on_trial), self._waiting(on_trial))
             )
             for rule_id, eval_id in self._due_for_trial(on_trial):
                 rounds.add(self._try(self.subjects[rule_id], eval_id), rule_id)
-            if not (runs or rounds):
-                return
             for run in runs:
                 rounds.add(run)
+            # A rule whose own tests are done need not wait for the last few searches.
+            for rule_id, subject in list(to_meet.items()) if search.is_winding_down else ():
+                if rule_id not in on_trial and all(map(search.is_done, subject.linked)):
+                    rounds.add(self._try_likeliest(to_meet.pop(rule_id)))
+            if not rounds:
+                return
             [ended] = self.scheduler.run([rounds.step()])
-            for rule_id, result in ended:
-                if result:
-                    del on_trial[rule_id]
-                    self._learn(self.subjects[rule_id], result)
-                    if not self.subjects[rule_id].detectors:
-                        search.wake()
+            self._learn_from_new_trials(self.subjects.values())
+            for rule_id in (name for name, _ in ended if name):
+                del on_trial[rule_id]
+                if not self.subjects[rule_id].detectors:
+                    search.wake()
 
     def _is_closed(self, subject: Subject) -> bool:
         rule_id = subject.rule.id
@@ -283,9 +288,10 @@ class Investigation:
         """Take the nominees whose trials can begin, and add them to `on_trial`."""
         search, due = self.search, []
         for rule_id, eval_id in list(search.nominees):
-            belief, is_closed = self.beliefs[eval_id], self._is_closed(self.subjects[rule_id])
+            belief, subject = self.beliefs[eval_id], self.subjects[rule_id]
+            is_closed = self._is_closed(subject) or not subject.untried([eval_id])
             spare = belief.rules - len(self.may_need(eval_id))
-            can_draw = spare >= ENOUGH_SPARE or belief.rules < SHORT_PROMPT or search.is_idle(eval_id)
+            can_draw = spare >= ENOUGH_SPARE or belief.rules < SHORT_PROMPT or search.is_done(eval_id)
             is_busy = rule_id in on_trial or eval_id in self._waiting(on_trial)
             if is_closed or (can_draw and not is_busy and not search.has_steadier_suspect(rule_id, eval_id)):
                 search.nominees.remove((rule_id, eval_id))

@@ -58,8 +58,8 @@ def posterior(tally: Tally, assumed: Assumptions) -> Posterior:
     kinds = (_STEADY, steady), (_TOUCHY, assumed.touchy), (_BRITTLE, assumed.brittle), (_FLAKY, assumed.flaky)
     for original, edited, prior in ((*row[:2], row[2] * share) for rows, share in kinds for row in rows):
         kind_weight = prior * _likelihood(tally.baseline, original) * _likelihood(tally.control, edited)
-        # A touchy test fails by accident on one exact text, so repeats of that text add nothing.
-        exact = tally.mutant if original == edited else _as_one_run(tally.mutant)
+        # A touchy test fails by accident on one exact text, so more failures on that text add nothing.
+        exact = tally.mutant if original == edited or tally.mutant.passes else Counts(0, min(tally.mutant.fails, 1))
         for remaining, share in changes:
             weight = share * kind_weight * _likelihood(exact + tally.trial, edited * remaining)
             hypothesis = _hypothesis(original, edited, remaining, assumed)
@@ -82,10 +82,6 @@ def _hypothesis(original: float, edited: float, remaining: float, assumed: Assum
     if edited < original:
         return "touchy"
     return "blind" if reaches(assumed.miss_drop, drop) else "unclear"
-
-
-def _as_one_run(counts: Counts) -> Counts:
-    return counts if counts.passes and counts.fails else Counts(min(counts.passes, 1), min(counts.fails, 1))
 
 
 def _possible(rate: float) -> float:

@@ -1,6 +1,7 @@
 """Run each test on pools until it points at a rule, or no pool is worth a run. This nominates and proves nothing."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from causeval.errors import Fault
@@ -24,7 +25,7 @@ _NOMINATE_AT = 0.6
 # These tests go first, and show the rest how much removal the agent bears.
 _FIRST_TESTS = 12
 # A test gets this many runs beyond those that screen it, and as many again for every two rules that it fails without.
-SPARE_RUNS = 30
+SPARE_RUNS = 20
 _REFUSED = Fault("pool-refused", "these rules cannot be removed together")
 
 
@@ -51,6 +52,7 @@ class Search:
         self._first = list(beliefs[:: max(len(beliefs) // _FIRST_TESTS, 1)][:_FIRST_TESTS])
         self._have_all_begun = False
         self._idle: set[str] = set()
+        self._runs: Counter[str] = Counter()
         self._updated: dict[str, tuple[int, int]] = {}
 
     @property
@@ -63,13 +65,26 @@ class Search:
         """Of the suite's tests, as far as is known."""
         return sum(weight for behaviour, weight in zip(BEHAVIOURS, self.weights, strict=True) if behaviour.kind == kind)
 
-    def is_idle(self, eval_id: str) -> bool:
-        return eval_id in self._idle
+    def is_done(self, eval_id: str) -> bool:
+        return eval_id in self._idle or eval_id not in self.beliefs
 
     def wake(self, eval_id: str | None = None) -> None:
         """Let a test, or all of them, look again for a run that is worth making."""
         self._idle -= {eval_id} if eval_id else self._idle
         self._updated.pop(eval_id or "", None)
+
+    def note_detection(self, rule_id: str) -> None:
+        """A rule that one test needs may explain the failures of others, above all if many suspect it."""
+        begun = [belief for belief in self.beliefs.values() if rule_id in belief.needs and belief.runs]
+        common = sum(belief.needs[rule_id] for belief in begun) / (len(begun) + 1)
+        for belief in begun:
+            if rule_id in belief.odds and rule_id not in belief.cleared:
+                belief.odds[rule_id] += common
+                belief.update(self.weights)
+
+    @property
+    def is_winding_down(self) -> bool:
+        return len(self._idle) >= 0.75 * len(self.beliefs)
 
     def next_round(self, closed: set[str], waiting: set[str]) -> list[Inquiry[None]]:
         """One run for each test that has use for one. No pool has a `closed` rule, and `waiting` tests sit out."""
@@ -89,6 +104,8 @@ class Search:
             else:
                 direct.append((belief, wish.pool))
         runs = direct + [(wish.belief, group.pool) for group in shared for wish, _ in group.members]
+        # A test that fails as it is could pass every pool. The first tests are checked, which in a small suite is all.
+        runs += [(belief, Pool()) for belief, pool in runs if pool and not belief.runs and belief in self._first]
         if not (runs or self._have_all_begun):
             self._have_all_begun = True
             return self.next_round(closed, waiting)
@@ -99,7 +116,7 @@ class Search:
         return belief.eval_id in self._idle or 2 * passes > len(belief.runs)
 
     def has_steadier_suspect(self, rule_id: str, eval_id: str) -> bool:
-        """Whether this test is touchy, and a steady one may yet nominate the rule. That one's trial would be shorter."""
+        """Whether this test is touchy, and a steady one, whose trial is shorter, may yet nominate the rule."""
         return self.beliefs[eval_id].probability("steady") < 0.5 and any(
             belief.needs.get(rule_id, 0) >= _ODDS_IF_GUESSED and belief.probability("steady") >= 0.5
             for belief in self.beliefs.values()
@@ -132,7 +149,8 @@ class Search:
         if self._nominate(belief, candidates):
             return self._wish(belief, open_rules)
         limit = self._most_removed(belief)
-        if len(belief.runs) >= most_runs_per_test(belief.rules, limit) + SPARE_RUNS * len(belief.suspects) // 2:
+        allowed = most_runs_per_test(belief.rules, limit) + SPARE_RUNS * len(belief.suspects) // 2
+        if self._runs[belief.eval_id] >= allowed:
             if belief.probability("steady") > 0.5 and not belief.cleared.issuperset(candidates):
                 self.unfinished.add(belief.eval_id)
             return None
@@ -176,6 +194,7 @@ class Search:
         return False
 
     def _run(self, belief: Belief, pool: Pool) -> Inquiry[None]:
+        self._runs[belief.eval_id] += 1
         earlier = sum(run.variant.removed == pool for run in belief.runs)
         variant = self.lab.without(pool)
         if variant is None:
