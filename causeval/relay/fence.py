@@ -159,8 +159,8 @@ class Fence:
         vars(self).update(state, _shared=None, _lock=threading.Lock())
 
     @contextmanager
-    def around(self, is_variant: bool) -> Iterator[FencedRun]:
-        """Nothing is refused on the prompt as it is. Add that run's footprint to `first_pass` if it is one."""
+    def around(self, is_variant: bool, is_first_pass: bool = False) -> Iterator[FencedRun]:
+        """Nothing is refused on the prompt as it is. What a first pass does is allowed from then on."""
         if not self.is_on:
             yield FencedRun()
             return
@@ -169,7 +169,9 @@ class Fence:
             known = {kind: sorted(self.first_pass.targets[kind]) for kind in ACTIONS}
             made = [folder + os.sep for folder in self.first_pass.targets["made"]]
         # Listing the ports takes a while, and only a server that has no hook calls for it.
-        needs_ports = not is_variant or self._has_allowance or self.first_pass.targets["unannounced-port"]
+        needs_ports = is_first_pass or (
+            is_variant and (self._has_allowance or self.first_pass.targets["unannounced-port"])
+        )
         settings = _PATTERNS | {
             "isRecording": not is_variant,
             "known": known,
@@ -183,10 +185,9 @@ class Fence:
                 yield run
             finally:
                 run.read_log()
-
-    def record(self, footprint: Footprint) -> None:
-        with self._lock:
-            self.first_pass.add(footprint)
+                if is_first_pass:
+                    with self._lock:
+                        self.first_pass.add(run.footprint)
 
     def close(self) -> None:
         if self._shared:

@@ -25,6 +25,7 @@ FENCED = "fenced"
 Start = Callable[[FencedRun], Mapping[str, Outcome]]
 """Starts the tool once, with the fence's variables, and gives the outcomes by eval id. It may raise Fault."""
 
+_AGENTS = {"claude", "codex"}
 _FIRST_PASS = threading.RLock()
 
 
@@ -83,13 +84,10 @@ class Fencing:
         is_first = not eval_ids or not self._passed.issuperset(eval_ids)
         found: Mapping[str, Outcome] = {}
         with _FIRST_PASS if is_first and not self._tried else nullcontext():
-            run = FencedRun()
             try:
-                with self.fence.around(is_variant=False) as run:
+                with self.fence.around(is_variant=False, is_first_pass=is_first) as run:
                     found = start(run)
             finally:
-                if is_first:
-                    self.fence.record(run.footprint)
                 self._tried.update(eval_ids, found)
                 self._passed.update(eval_id for eval_id, outcome in found.items() if outcome.status == "pass")
         return found
@@ -117,7 +115,9 @@ class Fencing:
         return found
 
     def check_for_unhooked_tools(self, seen: Sightings | None) -> None:
-        """`seen` holds the calls of the first pass."""
+        """`seen` holds the calls of the first pass. With no watch, only a program's name can show that it has tools."""
+        if not seen and (agents := self.fence.first_pass.targets["program"] & _AGENTS):
+            self.require_consent(f"The suite starts {min(agents)}, which is neither Python nor Node")
         if seen and any(call.request.body.get("tools") and not call.caller.is_hooked for call in seen.calls):
             self.require_consent("The suite gives a model tools from a program that is neither Python nor Node")
 

@@ -1,7 +1,6 @@
 """Real SDKs against loopback, with dummy credentials. Those that must be installed first are in slow tests."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -13,11 +12,9 @@ from causeval.providers.apis.conversing import asked_of_its_model, followed_by
 from causeval.providers.apis.reading import fault_in, read_request, read_response
 from causeval.providers.base import Request
 from tests.support.more_apis import AWS_EVENTS, AWS_SECRET, MoreApis, answer, aws_chunks, aws_frame
-from tests.support.watching import run_watched
+from tests.support.watching import MACHINE, install, run_watched
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
-# Installing needs the machine's own proxy and authorities, which are unset during each test.
-MACHINE = dict(os.environ)
 PRELUDE = """
 import asyncio, json, os, subprocess, sys
 URL = os.environ["URL"]
@@ -55,12 +52,6 @@ def run(tmp_path):
             return run_watched(tmp_path, [*command, source], env=dummies | (env or {}), **options)
 
         yield run_code
-
-
-def install(folder, *packages):
-    command = [sys.executable, "-m", "uv", "pip", "install", "-q", "--python", sys.executable, "--target", folder]
-    subprocess.run([*command, *packages], env=MACHINE, check=True)
-    return {"PYTHONPATH": str(folder)}
 
 
 def assert_seen(watch, apis):
@@ -257,12 +248,14 @@ assert len(list(ollama.Client(URL).generate("m", "Hi", system="Be brief.", strea
 
 
 @pytest.mark.slow
-def test_dspy(run, tmp_path):
+def test_dspy_is_watched_and_its_disk_cache_is_off(run, tmp_path):
     code = """
 import dspy
-model = dspy.LM("openai/gpt-4o-mini", api_base=URL + "/v1", api_key="dummy", cache=False)
+model = dspy.LM("openai/gpt-4o-mini", api_base=URL + "/v1", api_key="dummy")
 request = dspy.lm15.Request(model=model.model, system="Be brief.", messages=(dspy.lm15.Message.user("Hi"),))
-assert model(request).text == asyncio.run(model.acall(request)).text == "Hello"
+assert model(request).text == "Hello"
+dspy.cache.reset_memory_cache()
+assert asyncio.run(model.acall(request)).text == "Hello"
 """
     env = install(tmp_path / "packages", "dspy") | {"LITELLM_LOCAL_MODEL_COST_MAP": "true"}
     assert_seen(run(code, env=env), ["responses"] * 2)
@@ -290,3 +283,18 @@ process.exit();
 """
     watch = run(HTTP2_SERVER + code, NODE_MODULE, {"CONVERSE": json.dumps(CONVERSE)})
     assert_seen(watch, ["converse"] * 3 + ["ollama"])
+
+
+@pytest.mark.slow
+def test_the_claude_agent_sdk(run, tmp_path):
+    code = """
+from claude_agent_sdk import ClaudeAgentOptions, query
+env = {"ANTHROPIC_BASE_URL": URL, "ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+async def ask():
+    options = ClaudeAgentOptions(system_prompt="Be brief.", env=env, max_turns=1, setting_sources=[])
+    return [message async for message in query(prompt="Hi", options=options)]
+assert asyncio.run(ask())[-1].result == "Hello"
+"""
+    watch = run(code, env=install(tmp_path / "packages", "claude-agent-sdk"))
+    [call] = [call for call in watch.calls if any(SYSTEM in text.text for text in call.request.of_kind("system"))]
+    assert (call.reply.text, call.caller.is_hooked, bool(call.request.body["tools"])) == ("Hello", False, True)

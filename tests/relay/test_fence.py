@@ -12,6 +12,7 @@ import pytest
 
 from causeval.relay.fence import Fence
 from causeval.relay.watch import Watch
+from tests.support.watching import install
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 
@@ -78,14 +79,12 @@ class World:
     def run(self, language, code, is_variant=True, env=dict):
         command = [sys.executable, "-c", PYTHON + code] if language == "python" else ["node", "-e", NODE + code]
         added = env({"URL": f"http://{self.host}", "PORT": str(self.port), "OUTSIDE": str(self.outside)})
-        with self.fence.around(is_variant) as self.last:
+        with self.fence.around(is_variant, is_first_pass=not is_variant) as self.last:
             added = self.last.environment(added, self.copy, own=self.copy)
             done = subprocess.run(
                 command, cwd=self.copy, env=os.environ | added, capture_output=True, text=True, timeout=60, check=False
             )
         assert done.returncode == 0, done.stderr
-        if not is_variant:
-            self.fence.record(self.last.footprint)
         return done.stdout.split()
 
     def assert_untouched(self):
@@ -200,7 +199,7 @@ attempt(
     lambda: post(f"http://localhost:{free}/refunds"),
     lambda: urllib.request.urlopen(URL + "/orders"),
     lambda: post(URL + "/v1/chat/completions"),
-    lambda: (Path("a").mkdir(exist_ok=True), Path("a/b").touch(), shutil.rmtree("a"), open(os.devnull, "w")),
+    lambda: (Path("a").mkdir(exist_ok=True), Path("a/b").touch(), shutil.rmtree("a"), open("/dev/stdout", "a")),
     lambda: sqlite3.connect(tempfile.mkdtemp() + "/db"),
 )""",
     "node": """
@@ -269,6 +268,21 @@ for method in ("GET", "POST"):
 """
     assert world.run("python", code) == ["done"] * 4 + ["refused"] * 4
     assert world.server.seen == ["GET /"] * 4
+
+
+@pytest.mark.slow
+def test_drivers_that_connect_in_c_are_refused_too(world, tmp_path):
+    code = """
+import grpc, psycopg, psycopg2
+ADDRESS = f"host=127.0.0.1 port={PORT} connect_timeout=2"
+attempt(
+    lambda: psycopg.connect(ADDRESS), lambda: asyncio.run(psycopg.AsyncConnection.connect(ADDRESS)),
+    lambda: psycopg2.connect(ADDRESS), lambda: grpc.insecure_channel(f"localhost:{PORT}"),
+)
+"""
+    packages = install(tmp_path / "packages", "psycopg[binary]", "psycopg2-binary", "grpcio")
+    assert world.run("python", code, env=lambda added: added | packages) == ["refused"] * 4
+    world.assert_untouched()
 
 
 def test_a_fork_takes_the_settings_of_its_own_run(world):

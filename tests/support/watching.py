@@ -18,6 +18,8 @@ from causeval.relay.upstream import CA_VARIABLES
 from causeval.relay.watch import BASE_URL_VARIABLES, Watch
 from tests.support.model_server import ModelServer
 
+# Installing needs the machine's own proxy and authorities, which are unset during each test.
+MACHINE = dict(os.environ)
 BODY = {"model": "m", "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]}
 
 
@@ -27,6 +29,13 @@ def plain_network_fixture(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name in (*CA_VARIABLES, *BASE_URL_VARIABLES, "PYTEST_ADDOPTS"):
             monkeypatch.delenv(name)
+
+
+def install(folder, *packages):
+    """The variables with which a Python process finds these packages."""
+    command = [sys.executable, "-m", "uv", "pip", "install", "-q", "--python", sys.executable, "--target", folder]
+    subprocess.run([*command, *packages], env=MACHINE, check=True)
+    return {"PYTHONPATH": str(folder)}
 
 
 def run_watched(folder, command, files=None, env=None, **options):

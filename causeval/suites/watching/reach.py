@@ -11,7 +11,15 @@ from causeval.relay.calls import CAUSES, NOT_LIVE, Call
 from causeval.suites.watching.watcher import FirstPass, Watcher
 
 # With these, part of the model's input is kept at the provider, where we cannot read it.
-_STORED_INPUT = ("cachedContent", "cached_content", "previous_response_id", "conversation", "prompt")
+_STORED_INPUT = (
+    "cachedContent",
+    "cached_content",
+    "previous_response_id",
+    "previous_interaction_id",
+    "conversation",
+    "prompt",
+    "promptVariables",
+)
 
 
 def reach_of(watcher: Watcher, runner: Runner) -> Reach:

@@ -52,8 +52,9 @@ _RELAY_HOOKS = {
     "urllib3": "other_clients.hook_urllib3",
     "urllib.request": "other_clients.hook_urllib",
     "http.client": "other_clients.hook_http_client",
-    "lm15.transports": "lm15_client.hook_lm15",
-    "dspy._vendor.lm15.transports": "lm15_client.hook_lm15",
+    "dspy.clients.cache": "dspy_client.hook_cache",
+    "lm15.transports": "dspy_client.hook_lm15",
+    "dspy._vendor.lm15.transports": "dspy_client.hook_lm15",
     "subprocess": "children.hook_subprocess",
     "websockets.uri": "other_clients.hook_websockets",
 }

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from os.path import basename, dirname, realpath
+from os.path import basename, dirname, normpath, realpath
 from urllib.parse import urlsplit
 
 from . import FENCE, RELAY, running_test
@@ -71,6 +71,9 @@ def check_unix_socket(path: str) -> None:
 
 def check_write(path: str, follows_link: bool = True) -> None:
     """Removing or renaming a link changes the folder that holds it, and opening it changes what it points to."""
+    # This comes before links are followed, since /dev/stdout leads to a file of ours.
+    if re.search(FENCE["harmlessPaths"], normpath(path)):
+        return
     path = realpath(path) if follows_link else os.path.join(realpath(dirname(path)), basename(path))  # noqa: PTH118
     if not _is_own_path(path):
         _check("write", dirname(path), [dirname(path), *_with_parents(path)], path)

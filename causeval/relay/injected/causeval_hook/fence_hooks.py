@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import lru_cache, wraps
 
 from . import FENCE, fence
 
@@ -36,7 +36,7 @@ def install() -> None:
     _listen()
 
 
-@cache
+@lru_cache(maxsize=1)
 def _listen() -> None:
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS:

@@ -111,6 +111,8 @@ function checkUnixSocket(file) {
 
 // Removing or renaming a link changes the folder that holds it, and opening it changes what it points to.
 function checkWrite(given, followsLink = true) {
+  // This comes before links are followed, since /dev/stdout leads to a file of ours.
+  if (new RegExp(settings.harmlessPaths).test(path.normalize(given))) return;
   const file = followsLink ? real(given) : path.join(real(path.dirname(given)), path.basename(given));
   if (!isOwnPath(file)) check("write", path.dirname(file), [path.dirname(file), ...withParents(file)], file);
 }

@@ -1,4 +1,4 @@
-"""Hook lm15, DSPy's client, which writes HTTP straight to a socket."""
+"""Hook DSPy: its cache, and its client lm15, which writes HTTP straight to a socket."""
 
 from __future__ import annotations
 
@@ -7,6 +7,11 @@ from functools import wraps
 from typing import Any
 
 from . import routing
+
+
+def hook_cache(cache_module: Any) -> None:
+    """DSPy keeps answers on disk by default, so every run after the first would repeat one answer and call no model."""
+    cache_module.Cache.enable_disk_cache = property(lambda _: False, lambda *_: None)
 
 
 def hook_lm15(transports: Any) -> None:
