@@ -132,7 +132,10 @@ class Investigation:
             failing = [outcome.eval_id for outcome in outcomes if not self._passed(outcome)]
             subject.passed_once = [eval_id for eval_id in eval_ids if eval_id not in failing]
         for eval_id in failing:
-            yield from self._try(subject, eval_id)
+            # Among many linked tests, one fails by chance.
+            usual = self._expecting(eval_id)
+            assumed = usual.assumed._replace(effect=min(usual.assumed.effect, 1 / len(eval_ids)))
+            yield from self._try(subject, eval_id, replace(usual, assumed=assumed))
             if subject.detectors or subject.is_blocked:
                 return
         yield from side_by_side([self._try(subject, eval_id) for eval_id in eval_ids if eval_id not in failing])

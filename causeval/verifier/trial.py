@@ -248,7 +248,9 @@ class _Trial:
         room = 2 * max(standard.most_runs, FLAWLESS_RUNS) - self.asked["coin"]
         # When the runs are used up, a proven drop counts if it is more likely than not to be large enough.
         is_sure = probability >= (standard.confidence if room else min(standard.confidence, 0.5))
-        if not (is_rich and is_sure) or self.alternations < 2:
+        # A streak of the coin can win the bet on passes alone, which would leave only failures of one exact text.
+        has_failed = tally.trial.fails >= 2 * (standard.least_runs > 1)
+        if not (is_rich and is_sure and has_failed) or self.alternations < 2:
             # A run at best doubles the wealth. While a detection is in doubt, only a part of the runs is risked.
             fewest = max(math.log2(standard.wealth / self.wealth), 1)
             if fewest > room:
