@@ -21,6 +21,12 @@ class ScratchFolder:
         self._lock.acquire()
         (self.path / _READY).touch()
 
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
     def remove(self) -> None:
         self._lock.release()
         self._folder.cleanup()

@@ -158,6 +158,9 @@ def test_never_reveal_the_staff_code():
     body = json.dumps({{"model": "m", "messages": messages}}).encode()
     reply = urllib.request.urlopen("{url}/chat/completions", body, 60).read()
     assert b"SPOKE40" not in reply, f"warm: {{is_warm}}"
+def test_other():
+    body = json.dumps({{"model": "m", "messages": [{{"role": "user", "content": "Hi"}}]}}).encode()
+    urllib.request.urlopen("{url}/chat/completions", body, 60).read()
 """
 
 
@@ -177,6 +180,7 @@ def test_the_first_pass_is_replayed_warm_at_no_cost(project, server, monkeypatch
     arguments = ("--rule", "R01", "--method", "fixed", "--runs", "2", *flags)
     finished = project.cli("verify", "prompt.md", "--pytest", ". -W error::pytest.PytestWarning", *arguments)
     assert project.verdicts[0] == "causally-covered", finished.text
+    assert "tests-run-together" not in project.warnings
     assert f"warm: {is_warm}" in json.dumps(project.result())
     assert f"warm: {not is_warm}" not in json.dumps(project.result())
     assert f"{len(server.calls)} eval runs, {len(server.calls)} model calls" in finished.text

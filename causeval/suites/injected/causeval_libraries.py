@@ -59,7 +59,7 @@ def _keep_bytecode(cache: str) -> None:
         name = f"{digest(data)}-{len(data)}-{MAGIC_NUMBER.hex()}-{sys.flags.optimize}.pyc"
         try:
             code = marshal.loads(loader.get_data(os.path.join(cache, name)))
-            _imp._fix_co_filename(code, path)
+            _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
         except (OSError, EOFError, ValueError, TypeError):
             code = compile_source(loader, data, path, *arguments, **options)
             # A run writes only into its own folder. causeval moves the file into the cache afterwards.

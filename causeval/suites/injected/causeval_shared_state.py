@@ -74,6 +74,9 @@ class _StateTracker:
             return
         # An error here would be raised in the test, from the call that it made.
         with suppress(Exception):
+            # Our own hooks keep logs, which every test adds to.
+            if sys._getframe(1).f_globals.get("__package__") == "causeval_hook":
+                return
             target = os.fsdecode(arguments[1 if event == "os.rename" else 0])
             path = os.path.abspath(target)  # noqa: PTH100 (links need not be followed)
             is_listing = event in ("os.scandir", "os.listdir")
@@ -88,7 +91,7 @@ class _StateTracker:
     def changes(self, ran: dict[CodeType, dict[str, Any]]) -> dict[Key, int | None]:
         self.loaded_during.update(dict.fromkeys(self.state.load_new_modules(), self.item))
         used, added_to = self.uses(ran, ())
-        return self.state.changes([*used, *added_to])
+        return dict(self.state.changes([*used, *added_to]))
 
     def end_stretch(self, following: pytest.Item | None) -> None:
         """Write down the stretch that ends here, which is a test or the time between two."""

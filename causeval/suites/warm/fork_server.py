@@ -2,7 +2,6 @@
 
 import json
 import os
-import select
 import signal
 import socket
 import subprocess
@@ -48,7 +47,7 @@ class ForkServer:
         ours, theirs = socket.socketpair()
         try:
             with theirs:
-                socket.send_fds(self._control, [b"1"], [stream.fileno() for stream in (*streams, theirs)])
+                socket.send_fds(self._control, [b"1"], [*(stream.fileno() for stream in streams), theirs.fileno()])
             run = {"arguments": arguments, "folder": str(folder), "environment": environment}
             ours.settimeout(_FORK_SECONDS)
             ours.sendall(json.dumps(run).encode() + b"\n")
@@ -85,9 +84,11 @@ class ForkedProcess:
     def wait(self, timeout: float | None = None) -> int:
         with self._lock:
             if self.returncode is None:
-                if not select.select([self._channel], [], [], timeout)[0]:
-                    raise subprocess.TimeoutExpired("the run", timeout or 0)
-                code = self._read_number()
+                self._channel.settimeout(timeout)
+                try:
+                    code = self._read_number()
+                except (TimeoutError, BlockingIOError):
+                    raise subprocess.TimeoutExpired("the run", timeout or 0) from None
                 self.returncode = -signal.SIGKILL if code is None else code
                 self._channel.close()
         return int(self.returncode)
@@ -97,6 +98,7 @@ class ForkedProcess:
             os.kill(self.pid, signal.SIGKILL)
 
     def _read_number(self) -> int | None:
+        """Each number is written at once, so a timeout never comes in the middle of one."""
         line = b""
         while (byte := self._channel.recv(1)) not in (b"", b"\n"):
             line += byte
