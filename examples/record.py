@@ -1,6 +1,7 @@
 """Record what the examples replay: python -m examples.record [NAME...]
 
-Only requests that a recordings file lacks go to the model. Delete the file to start afresh.
+Only requests that a recordings file lacks go to the model, and replies that nothing asks for any more are dropped.
+Delete the file to start afresh.
 """
 
 import os
@@ -10,7 +11,7 @@ import tempfile
 from contextlib import chdir, suppress
 from pathlib import Path
 
-from benchmarks.kept_replies import keeping_replies
+from benchmarks.kept_replies import keep_only, keeping_replies
 from causeval.cli import main
 from causeval.pipeline.demo import model_of
 
@@ -43,16 +44,19 @@ RECORDED = {
 def record(name):
     model, flows = RECORDED[name]
     os.environ.update(CAUSEVAL_PROVIDER="local", CAUSEVAL_MODEL=model)
+    path, used = EXAMPLES / name / "recordings.json", []
     for commands in flows:
         with (
             tempfile.TemporaryDirectory() as folder,
             chdir(folder),
-            keeping_replies(EXAMPLES / name / "recordings.json"),
+            keeping_replies(path) as asked,
         ):
             shutil.copytree(EXAMPLES / name, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
             with model_of(Path(), "local"):
                 for command in commands:
                     carry_out(command)
+        used += asked
+    keep_only(path, model, used)
 
 
 def carry_out(command):
