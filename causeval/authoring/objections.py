@@ -9,6 +9,7 @@ from causeval.authoring.drafter import BLANK, blanked
 from causeval.extractor.cues import words
 from causeval.model.rules import Rule
 from causeval.redact import redact
+from causeval.text import words_of
 from causeval.verifier.effects.rule_text import numbers
 
 _MOST_INPUT_CHARS = 4000
@@ -54,4 +55,4 @@ def _spaced(text: str) -> str:
 
 def input_key(text: str) -> str:
     """Equal for inputs that differ only in case, spacing or punctuation."""
-    return " ".join(re.findall(r"\w+", text.casefold())) or text
+    return " ".join(words_of(text)) or text

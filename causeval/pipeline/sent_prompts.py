@@ -107,7 +107,7 @@ def _about_roles(sent: SentPrompts, named: Sequence[PromptFile] = ()) -> Iterato
 
 def _about_text_in_no_file(sent: SentPrompts) -> Iterator[Notice]:
     prompts = numbered_prompts(sent)
-    if any(prompt.role != "grader" and prompt.is_mostly_in_no_file for prompt in prompts):
+    if any(prompt.role == "application" and prompt.is_mostly_in_no_file for prompt in prompts):
         message = (
             "Instructions that stand in no file of the project were left alone, since they cannot be deleted. "
             f"--sent N verifies one prompt by rewriting its requests. {_listed(prompts)}"
@@ -121,8 +121,9 @@ def _picked(prompts: Sequence[NumberedPrompt], picked: Sequence[int]) -> tuple[l
         if not 0 < number <= len(prompts):
             raise UsageError(f"--sent {number}: the suite sent no prompt with that number. {_listed(prompts)}")
         prompt = prompts[number - 1]
-        if prompt.role in ("grader", "simulator"):
-            raise UsageError(f"--sent {number} is a {prompt.role}'s prompt, which is never mutated. {_listed(prompts)}")
+        if prompt.role != "application":
+            problem = f"--sent {number} is not known to be the application's prompt, so it is never mutated."
+            raise UsageError(f"{problem} `roles` in the config can settle that. {_listed(prompts)}")
         if not prompt.constant:
             raise UsageError(f"--sent {number}: no sentence of that prompt was the same in every call.")
         files.append(prompt.as_file(number))

@@ -130,7 +130,7 @@ class Options:
         int | Sequence[int] | None,
         Flag(
             _SPEND,
-            "With no prompt named: only the Nth of those that the suite sends. Repeatable.",
+            "Verify the Nth prompt that the suite sends by rewriting its requests, not its file. Repeatable.",
             "N",
             is_carried_over=True,
         ),

@@ -9,6 +9,7 @@ from causeval.model.report import FoundPrompt, Report
 from causeval.model.rules import Occurrence
 from causeval.reports.screen import Screen
 from causeval.reports.wording import count
+from causeval.text import first_few
 
 
 def found_prompts(files: Sequence[PromptFile], occurrences: Mapping[str, Sequence[Occurrence]]) -> list[FoundPrompt]:
@@ -45,3 +46,15 @@ def print_prompts(screen: Screen, report: Report, most: int | None) -> bool:
     if most and (rest := largest[most:]):
         screen.line((f"and {len(rest)} smaller ones", "dim"), indent=2)
     return True
+
+
+def print_sent_texts(screen: Screen, report: Report, most: int | None) -> None:
+    """The application's texts are shown by their rules. This names the others, so that none is dropped in silence."""
+    places: dict[str, list[str]] = {}
+    for text in report.sent_texts:
+        if text.role != "application":
+            places.setdefault(text.role, []).append(f"{text.file}:{text.line}")
+    if places:
+        screen.heading(("Also sent, and not the application's", "bold"), (" (`roles` in the config decides)", "dim"))
+    for role, where in places.items():
+        screen.line(f"{role}: {first_few(where, most or len(where))}", indent=2, hang=2)

@@ -72,6 +72,8 @@ def render_markdown(report: Report) -> str:
     for state in ("causally-covered", "linked"):
         if fine := [each for each in rules if each.standing == state]:
             blocks.append(_folded(fine[0].title, len(fine), _table(report, fine, _ROOM_FOR_OTHERS)))
+    if sent := [f"- {text.role}: {_text(f'{text.file}:{text.line} {text.opening}')}" for text in report.sent_texts]:
+        blocks.append(_folded("Texts that the suite sent", len(sent), _fitted(sent)))
     if idle := [f"- {_text(eval_id)}" for eval_id in report.idle_evals]:
         blocks.append(_folded(f"Evals that detected no {mutation_of(report).noun}", len(idle), _fitted(idle)))
     return "\n\n".join(filter(None, blocks)) + "\n"

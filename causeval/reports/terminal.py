@@ -9,7 +9,7 @@ from causeval.model.report import Report, SuiteRun
 from causeval.reports.coverage import percent
 from causeval.reports.drafts import print_briefly
 from causeval.reports.first_pass import summarise_first_pass
-from causeval.reports.found import print_prompts
+from causeval.reports.found import print_prompts, print_sent_texts
 from causeval.reports.next_step import next_step
 from causeval.reports.overview import clipped, drafts_note, trace_note, why_no_verdict
 from causeval.reports.screen import Screen
@@ -72,6 +72,7 @@ def _print(screen: Screen, report: Report, command: Command | None, detail: _Det
         print_riskiest_gaps(screen, report, detail.says_why)
     if lists_all:
         print_passed_over(screen, report)
+    print_sent_texts(screen, report, None if lists_all else 3)
     _print_warnings(screen, report, detail.warnings)
     screen.line()
     if detail is not _EVERYTHING:

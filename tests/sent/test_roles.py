@@ -68,7 +68,8 @@ def suite(tmp_path):
             "grader",
         ),
         ("test_a.py:t:1 kit.py:run_case:1 app.py:ask:1", "test_a.py:t:1 kit.py:run_case:2 llm.py:chat:1", "unclear"),
-        ("llm.py:chat:1", "llm.py:chat:1", "grader"),
+        ("llm.py:chat:1", "llm.py:chat:1", "unclear"),
+        ("test_a.py:t:1 app.py:ask:1", "test_a.py:t:1 second.py:check:1", "unclear"),
     ],
 )
 def test_a_critic_shares_a_frame_outside_the_tests_with_the_call_that_it_reviews(suite, first, second, role):

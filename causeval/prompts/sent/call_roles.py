@@ -100,6 +100,9 @@ class CallRoles:
     def own_frames(self, call: SentCall) -> tuple[StackFrame, ...]:
         return tuple(frame for frame in call.frames if not self._is_in_tests(frame))
 
+    def _test_frames(self, call: SentCall) -> tuple[StackFrame, ...]:
+        return tuple(filter(self._is_in_tests, call.frames))
+
     def _is_in_tests(self, frame: StackFrame) -> bool:
         return frame.file in self.harness or self._is_among_tests(Path(frame.file))
 
@@ -204,22 +207,26 @@ class CallRoles:
         if not signs and is_placed:
             # A test may chain two agents. The signs are English, so elsewhere their absence says nothing.
             return "unclear" if cues.is_foreign(agent.wording) else "application"
-        is_called_by_test = all(any(map(self._is_in_tests, call.frames)) for _, call in reviews)
-        return "grader" if is_called_by_test or signs > 1 or not is_placed else "unclear"
+        # A thread or a task hides who started it. Both calls may then come from one call of the application.
+        is_called_by_test = all(
+            self._test_frames(call) not in ((), self._test_frames(giver)) for giver, call in reviews
+        )
+        is_own_text = any(sentence.place and not sentence.place.file.is_among_tests for sentence in agent.instructions)
+        return "unclear" if is_own_text and not is_called_by_test else "grader"
 
     def marks(self, role_of: Callable[[SentCall], SeenRole]) -> "OtherCallers":
         """`role_of` gives each call's role after the config has had its say."""
-        own = [call for call in self._texts if role_of(call) not in ("grader", "simulator")]
+        own = [call for call in self._texts if role_of(call) == "application"]
         usual = {word for call in own for word in _words_sent(call.request)}
         usual |= {word for call in self._texts for answer in call.answers for word in _words(answer)}
-        others = {self._agent_of[call] for call in self._texts if role_of(call) in ("grader", "simulator")}
+        others = {self._agent_of[call] for call in self._texts if role_of(call) != "application"}
         constant = (set.intersection(*(_words_sent(call.request) for call in agent.calls)) for agent in others)
         return OtherCallers([frozenset(marks) for words in constant if (marks := words - usual)])
 
 
 @dataclass(frozen=True)
 class OtherCallers:
-    """Recognises, in any later run, the requests of the first pass's graders and simulators."""
+    """Recognises, in any later run, the requests of those who were not the application in the first pass."""
 
     marks: Collection[frozenset[str]] = ()
     """For each such caller, the words that it always sent and the application never did."""
