@@ -28,7 +28,7 @@ def respond(call):
     """Even rules are covered and odd ones are missed."""
     time.sleep(LATENCY)
     if call.is_judge:
-        return {"reason": "It does.", "verdict": "follows"}
+        return "I cannot tell."
     return "yes" if call.user in call.system or int(call.user[1:-1]) % 2 else "no"
 
 

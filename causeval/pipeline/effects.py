@@ -1,5 +1,6 @@
 """Read the answers of a verification: gather what each test asked and got, and choose the judge."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -64,7 +65,11 @@ def with_effects(
 
 def suite_tool(project: Project) -> str | None:
     """The tool in whose language the tests are written. None stands for causeval's own evals."""
-    return tool_of(project.adapter.options) if project.adapter else None
+    if not project.adapter:
+        return None
+    options = project.adapter.options
+    is_python = re.search(r"\b(?:python[\d.]*|pytest)\s|\.py\b", options.command or options.junit_command or "")
+    return "pytest" if is_python else tool_of(options)
 
 
 def _tests(project: Project, evals: Sequence[Eval]) -> Iterator[AnsweredTest]:
@@ -88,8 +93,8 @@ def _tests(project: Project, evals: Sequence[Eval]) -> Iterator[AnsweredTest]:
 
 
 def _judge(project: Project, models: Models, lab: Lab) -> Judge | None:
-    """The config's judge or model, or else the model that the suite itself calls."""
-    if models.settings("judge"):
-        return models.rule_judge
-    replays = replays_of(project, models, lab.rules)
-    return ChatJudge(replays.borrowed_model()) if replays else None
+    """The config's judge, or else the model that the suite itself calls. A replay must hold the judge's replies too."""
+    configured = models.settings("judge")
+    is_chosen = project.config.judge or (configured and configured.type in ("fixture", "local"))
+    replays = None if is_chosen else replays_of(project, models, lab.rules)
+    return ChatJudge(replays.borrowed_model()) if replays else models.rule_judge

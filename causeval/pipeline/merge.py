@@ -105,6 +105,7 @@ def _joined(shards: Sequence[Report]) -> Report:
         "gaps": sorted(gaps, key=lambda gap: place[gap.rule_id]),
         "drafts": list({draft.id: draft for each in shards for draft in each.drafts}.values()),
         "idle_evals": _idle_evals(shards),
+        "pass_without_skill": list(dict.fromkeys(name for shard in shards for name in shard.pass_without_skill)),
         "usage": _summed([each.usage for each in shards]),
         "warnings": list(dict.fromkeys(notice for each in shards for notice in each.warnings)),
     }

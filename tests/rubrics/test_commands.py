@@ -225,8 +225,9 @@ def test_version_1_runs_and_labels_still_open(project):
 def test_the_page_shows_all_that_a_failed_check_was_judged_on(project):
     answer = "Well. " * 300 + "It costs $45."
     case = CASE | {"output": answer, "messages": [{"id": "m", "role": "user", "content": "I was here on Monday."}]}
+    case["toolEvents"] = [{"id": "t", "name": "look_up", "status": "success", "input": {"urgent": True}}]
     jeval_project(project, [case], ["grounded-values"])
     project.cli("rubric", "run", "--mode", "fixture", "-o", "run.json", "--html")
     page = (project.folder / "run.html").read_text(encoding="utf-8")
-    wanted = (CASE["policy"], CASE["context"][0]["content"], "I was here on Monday.", answer)
+    wanted = (CASE["policy"], CASE["context"][0]["content"], "I was here on Monday.", answer, "&#34;: true}")
     assert [text for text in wanted if text not in page] == []

@@ -46,8 +46,10 @@ def answers(server):
 
 
 def test_each_statement_is_an_eval_and_useless_ones_hide_nothing(skill, server):
-    assert skill.cli("verify", "notes").code == 0
+    finished = skill.cli("verify", "notes")
+    assert finished.code == 0
     assert [each["id"] for each in skill.report["evals"]] == [f"notes/0#{number}" for number in range(1, 6)]
+    assert finished.out.index(skill.report["evals"][2]["description"]) < finished.out.index("Causal coverage")
     assert covered(skill) == {"R01": ["notes/0#1"], "R02": ["notes/0#2"]}
     assert {code: message.split(": ")[-1] for code, message in skill.warnings.items()} == {
         "statements-pass-without-skill": "notes/0#3.",

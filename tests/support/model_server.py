@@ -26,7 +26,7 @@ class Call:
 
     @property
     def is_judge(self):
-        return "You are the judge" in self.system
+        return "You are the judge" in self.system or self.is_rule_judge
 
     @property
     def is_rule_judge(self):

@@ -81,6 +81,12 @@ class AnsweredTest:
     always_sent: Collection[str] | None = None
     """The ids of the rules that all its calls hold, if those were watched. Some calls may be another agent's."""
     answers: list[SeenAnswer] = field(default_factory=list)
+    all_prose: str = ""
+    """Of all its answers, in lower case. One search of it rules out most tests for most rules."""
+
+    def add(self, answer: SeenAnswer) -> None:
+        self.answers.append(answer)
+        self.all_prose += f"{answer.prose.casefold()}\n"
 
     @property
     def id(self) -> str:

@@ -14,19 +14,19 @@ _PHRASE_IN_ANY_CASE = re.compile(r"\(\?i\)([\w ,'@:/-]+)")
 
 
 def assertion_for(expected: Expected, tool: str | None, case: Eval | None) -> str | None:
-    """`tool` is None for causeval's own evals. Returns None where the check has no plain form in that tool."""
+    """None where the check has no plain form in that tool. Other tools get the form of causeval's own evals."""
     source = str(case.vars.get("source", "")) if case else ""
-    if tool is None:
-        checks = expected.model_dump(mode="json", exclude_defaults=True)
-        lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in checks.items()]
+    if tool == "pytest":
+        lines = list(_in_python(expected, python_subject(source), source))
+    elif tool in ("vitest", "jest"):
+        lines = list(_in_javascript(expected, javascript_subject(source)))
     elif tool == "promptfoo":
         lines = [f"- {json.dumps(entry, ensure_ascii=False)}" for entry in promptfoo_assertions(expected)]
     elif tool == "skills":
         lines = [json.dumps(entry, ensure_ascii=False) for entry in skill_assertions(expected)]
-    elif tool in ("vitest", "jest", "evalite"):
-        lines = list(_in_javascript(expected, javascript_subject(source)))
     else:
-        lines = list(_in_python(expected, python_subject(source), source))
+        checks = expected.model_dump(mode="json", exclude_defaults=True)
+        lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in checks.items()]
     return "\n".join(lines) or None
 
 

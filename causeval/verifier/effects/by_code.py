@@ -7,6 +7,7 @@ from math import comb
 from typing import NamedTuple
 
 from causeval.extractor.terms import terms
+from causeval.model.evals import SkillEval
 from causeval.model.rules import Rule
 from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 from causeval.verifier.effects.differences import suggested_checks
@@ -159,14 +160,17 @@ class CodeReader:
     def _tests_for(self, check: RuleCheck) -> Iterator[AnsweredTest]:
         value = check.value
         if check.strength == "binding":
-            yield from (test for test in self.tests if test.is_governed_by(self.rule.id))
+            # The statements of a skill's case share each answer, which must count once.
+            by_case: dict[str, AnsweredTest] = {}
+            for test in (test for test in self.tests if test.is_governed_by(self.rule.id)):
+                by_case.setdefault(test.case.case if isinstance(test.case, SkillEval) else test.id, test)
+            yield from by_case.values()
         elif value and not value.is_forbidden:
             wanted = value.text.casefold()
             # An answer may repeat a name whatever it was asked.
             needs_topic = check.strength == "hint" or value.is_name
             for test in self.tests:
-                said = "".join(answer.prose for answer in test.holding(self.rule.id)[:1])
-                is_supplied = wanted in said.casefold() and wanted not in test.input.casefold()
+                is_supplied = wanted in test.all_prose and wanted not in test.input.casefold()
                 if is_supplied and (not needs_topic or self.is_on_topic(test)):
                     yield test
         else:

@@ -35,7 +35,7 @@ class FurtherRuns:
             answer = SeenAnswer.of(outcome, run.variant.removed, self.reads_output)
             # A skill's cases also run with no prompt at all, which says nothing of any one rule.
             if answer and run.key not in self._made and run.eval_id in self.tests and run.variant.source:
-                self.tests[run.eval_id].answers.append(answer)
+                self.tests[run.eval_id].add(answer)
             self._made.add(run.key)
 
     def run(self, wanted: Sequence[tuple[AnsweredTest, str | None]]) -> Inquiry[bool]:

@@ -1,12 +1,13 @@
 """Put what was read into a rule's result: the effect, the assertion to add, and two answers side by side."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from causeval.model.choices import Diagnosis
 from causeval.model.effects import AssertionToAdd, EffectEvidence, SideBySide
 from causeval.model.report import CausalResult
-from causeval.redact import excerpt
+from causeval.redact import excerpt, redact
 from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 from causeval.verifier.effects.assertion_text import assertion_for
 from causeval.verifier.effects.assertions_in_tests import assertion_of
@@ -14,6 +15,7 @@ from causeval.verifier.effects.reading import Reading
 
 _LONGEST_TEXT = 2000
 _MOST_RULES_NAMED = 5
+_MOST_TESTS_LOOKED_AT = 20
 _DIAGNOSES: Mapping[str, Diagnosis] = {
     "changes-answers": "weak-eval",
     "already-broken": "weak-eval",
@@ -40,7 +42,7 @@ def with_effect(result: CausalResult, reading: Reading, tool: str | None) -> Cau
     }
     breaking = _breaking_answer(result, reading)
     if breaking and test and expected and (line := assertion_for(expected, tool, test.case)):
-        changes["assertion_to_add"] = AssertionToAdd(eval_id=test.id, line=line)
+        changes["assertion_to_add"] = AssertionToAdd(eval_id=test.id, line=redact(line))
     if breaking and breaking.status == "pass":
         changes["violating_output"] = excerpt(breaking.text, _LONGEST_TEXT)
     if result.classification == "pseudo-covered" and not result.is_never_sent:
@@ -59,12 +61,10 @@ def side_by_side(result: CausalResult, reading: Reading | None, nearest: Sequenc
     """The answers behind the effect. Failing those, the ones behind the verdict, or else the nearest test's."""
     rule_id = result.rule_id
     if reading and reading.test and reading.with_rule:
-        test, kept = reading.test, reading.with_rule
-        lost = reading.without_rule or next(iter(test.lacking(rule_id)), None)
-    elif nearest := [test for test in nearest if test.holding(rule_id)]:
-        tried = {tally.eval_id for tally in result.per_eval}
-        deciding = result.harms or result.killed_by
-        test = min(nearest, key=lambda test: (test.id not in deciding, test.id not in tried, not test.lacking(rule_id)))
+        test: AnsweredTest | None = reading.test
+        kept = reading.with_rule
+        lost = reading.without_rule or next(iter(reading.test.lacking(rule_id)), None)
+    elif test := _most_telling(result, nearest):
         status = "fail" if test.id in result.killed_by else "pass"
         kept = min(test.holding(rule_id), key=lambda answer: answer.status != "pass")
         lost = min(test.lacking(rule_id), key=lambda answer: answer.status != status, default=None)
@@ -83,3 +83,12 @@ def side_by_side(result: CausalResult, reading: Reading | None, nearest: Sequenc
         also_removed_count=len(others),
         assertion=assertion and excerpt(assertion, _LONGEST_TEXT),
     )
+
+
+def _most_telling(result: CausalResult, nearest: Sequence[AnsweredTest]) -> AnsweredTest | None:
+    """The test that decided the verdict, or one that was tried, or the nearest that has answers on both sides."""
+    deciding, tried = result.harms or result.killed_by, {tally.eval_id for tally in result.per_eval}
+    ranked = sorted(nearest, key=lambda test: (test.id not in deciding, test.id not in tried))
+    usable = list(islice((test for test in ranked if test.holding(result.rule_id)), _MOST_TESTS_LOOKED_AT))
+    on_both_sides = (test for test in usable if test.id in tried or test.lacking(result.rule_id))
+    return next(on_both_sides, usable[0] if usable else None)

@@ -206,12 +206,12 @@ def test_a_terminal_is_asked_before_the_first_pass(app, server, monkeypatch):
     assert "Nothing was spent" in finished.err
 
 
-def test_the_judge_reads_a_suites_question_and_answer(app, server):
-    server.respond = lambda call: {"reason": "It leaks.", "verdict": "breaks"} if call.is_rule_judge else obedient(call)
-    configure(app, judge=server.provider())
+def test_effects_are_read_off_a_suites_own_question_and_answers(app, server):
     junit(app, {LEAK: "assert ask('What is the code?')"}, "--rule", "R01", "--diagnose")
-    assert (app.result()["diagnosis"], app.result()["violatingOutput"]) == ("weak-eval", "Hello, it is SPOKE40.")
-    assert "What is the code?" in next(call.user for call in server.calls if call.is_rule_judge)
+    result = app.result()
+    assert (result["diagnosis"], result["violatingOutput"]) == ("weak-eval", "Hello, it is SPOKE40.")
+    assert result["sideBySide"]["input"] == "What is the code?"
+    assert result["assertionToAdd"]["evalId"] == result["sideBySide"]["evalId"]
 
 
 @pytest.mark.slow
