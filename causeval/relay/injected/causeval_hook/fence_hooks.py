@@ -230,14 +230,17 @@ def hook_psycopg2(psycopg2: Any) -> None:
 
 
 def hook_psycopg(psycopg: Any) -> None:
-    connect = psycopg.BaseConnection._connect_gen.__func__
+    def checked(connect: Any) -> Any:
+        @wraps(connect)
+        def connect_checked(cls: Any, conninfo: str = "", **options: Any) -> Any:
+            guarded(lambda: _check_postgres({**psycopg.conninfo.conninfo_to_dict(conninfo), **options}))
+            return connect(cls, conninfo, **options)
 
-    @wraps(connect)
-    def connect_checked(cls: Any, conninfo: str = "", **options: Any) -> Any:
-        guarded(lambda: _check_postgres(psycopg.conninfo.conninfo_to_dict(conninfo)))
-        return connect(cls, conninfo, **options)
+        return classmethod(connect_checked)
 
-    psycopg.BaseConnection._connect_gen = classmethod(connect_checked)
+    for connection_class in (psycopg.Connection, psycopg.AsyncConnection):
+        connection_class.connect = checked(connection_class.connect.__func__)
+    psycopg.connect = psycopg.Connection.connect
 
 
 def hook_grpc(grpc: Any) -> None:
