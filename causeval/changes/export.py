@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise, takewhile
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from causeval.errors import UsageError
 from causeval.files import MEGABYTE, shown
 from causeval.git import Commit, Repository
 from causeval.project.config import CONFIG_NAMES, find_config, project_root
 from causeval.project.evals import find_eval_files
+from causeval.scratch import ScratchFolder
 
 # The share of pairs of neighbouring words that a file must keep to count as renamed.
 _RENAME_LIKENESS = 0.4
@@ -103,8 +103,8 @@ class Export:
 def exported(config: Path | None, ref: str) -> Iterator[Export]:
     """A full checkout of the ref, from the repository of the project that `config` leads to."""
     commit = Repository(project_root(config)).commit(ref)
-    with TemporaryDirectory(prefix="causeval-") as scratch:
-        yield Export(commit, Path(scratch).resolve())
+    with ScratchFolder() as scratch:
+        yield Export(commit, scratch)
 
 
 def file_of(prompt: Path) -> Path:

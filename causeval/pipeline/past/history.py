@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from causeval.changes.base_settings import BaseCommit, BranchSettings
 from causeval.changes.comparison import Comparison
@@ -30,6 +29,7 @@ from causeval.project.options import Options, PathName, as_list
 from causeval.prompts.gathering import Gatherer
 from causeval.providers.analyst import Analyst
 from causeval.providers.roles import Models
+from causeval.scratch import ScratchFolder
 from causeval.suites.adapters import adapter_for, tool_of, with_suite, without_suite
 from causeval.suites.skills.finding import as_skills
 
@@ -92,8 +92,8 @@ def with_risks_accepted(old: Snapshot, present: Config) -> Snapshot:
 
 @contextmanager
 def open_history(options: Options) -> Iterator["History"]:
-    with TemporaryDirectory(prefix="causeval-") as scratch:
-        yield History(options, Repository(project_root(options.config_path)), Path(scratch).resolve())
+    with ScratchFolder() as scratch:
+        yield History(options, Repository(project_root(options.config_path)), scratch)
 
 
 class History:

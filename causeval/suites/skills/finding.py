@@ -10,6 +10,7 @@ from causeval.model.prompt import SKILL_FILE
 from causeval.project.config import LoadedConfig
 from causeval.project.evals import find_eval_files, load_suite
 from causeval.project.options import Options, as_list
+from causeval.project.tree import entries, walk
 from causeval.prompts.includes import AGENT_FILES
 from causeval.suites.adapters import runner_flag
 from causeval.suites.inventory import project_top
@@ -112,19 +113,22 @@ def _is_own_format(file: Path) -> bool:
 
 def main_file(folder: Path) -> Path | None:
     """The folder's SKILL.md, in any letter case."""
-    _, _, names = next(os.walk(folder), ("", [], []))
+    names = [entry.name for entry in entries(folder) if not entry.is_dir()]
     return next((folder / name for name in sorted(names) if name.lower() == SKILL_FILE), None)
 
 
 def skill_folders(folder: Path) -> list[Path]:
     """The folder if it is a skill, or else the skills below it. What a skill holds, such as a sample, is no skill."""
-    found = []
-    for parent, children, names in os.walk(folder):
-        is_skill = any(name.lower() == SKILL_FILE for name in names)
-        children[:] = [] if is_skill else sorted(each for each in children if _is_searched(Path(parent, each)))
-        if is_skill:
-            found.append(Path(parent))
-    return found
+    if main_file(folder):
+        return [folder]
+
+    def enters(entry: os.DirEntry[str], _: bool) -> bool:
+        return _is_searched(Path(entry)) and not main_file(Path(entry))
+
+    below = (
+        Path(entry) for entry, _ in walk(folder, enters, finds_ignored=False) if entry.is_dir(follow_symlinks=False)
+    )
+    return [inner for inner in below if _is_searched(inner) and main_file(inner)]
 
 
 def _is_searched(folder: Path) -> bool:
