@@ -35,8 +35,8 @@ def lost_test_notices(
         return []
     paths = sorted({Path(os.path.relpath(path, folder)).as_posix() for _, path in lost})
     message = (
-        f"The suite runs in a copy without the files that git ignores, and {first_few(paths)} is missing there. "
-        f"That cost it {first_few(list(dict.fromkeys(test for test, _ in lost)))}. "
+        f"These tests are lost: {first_few(list(dict.fromkeys(test for test, _ in lost)))}. "
+        f"They need {first_few(paths)}, which git ignores, so the copy that the suite runs in lacks it. "
         f"Put `suite: {{alsoCopy: {json.dumps(paths[:10], ensure_ascii=False)}}}` in causeval.yaml."
     )
     return [Notice(code=IGNORED_FILES_NEEDED, message=message)]
@@ -73,4 +73,4 @@ def _never_made(
     for path in inventory.left_out:
         is_a_test = path.parent in test_folders and _TEST_FILE.fullmatch(path.name)
         if is_a_test or (path.suffix and (path.parent, path.suffix) in case_files):
-            yield f"the tests from {path.name}", path
+            yield f"those from {path.name}", path
