@@ -24,6 +24,7 @@ Command = Callable[[str], str]
 _STATUS = {"pass": ("pass ", "green"), "fail": ("FAIL ", "bold red"), "no-evidence": ("ERROR", "blue")}
 _REASONS_TO_STOP = ("analysis-failed", "run-stopped", "no-rules")
 _MAX_FILES_NAMED = 4
+_FEWEST_SKILL_LINES = 3
 # A screen has 50 lines. The others are for the estimate before the report and for its path after it.
 _MOST_LINES = 45
 
@@ -115,7 +116,7 @@ def _print_header(screen: Screen, report: Report) -> None:
 def _print_skill_findings(screen: Screen, report: Report, most_lines: int | None) -> None:
     for finding in skill_findings(report):
         screen.heading((finding.title, "bold"), (f"  {finding.meaning}", "dim"))
-        for line in finding.lines[:most_lines]:
+        for line in finding.lines[: most_lines and max(most_lines, _FEWEST_SKILL_LINES)]:
             screen.line(clipped(line, screen.width - 2) if most_lines else line, indent=2, hang=2)
 
 

@@ -8,6 +8,7 @@ from causeval.model.rules import Rule, Source
 from causeval.redact import excerpt
 from causeval.reports.overview import RuleStatus, Standing, clipped, standings, statuses, work_queue
 from causeval.reports.screen import Screen
+from causeval.reports.skill_findings import skill_findings
 from causeval.reports.wording import Wording, effect_note
 from causeval.text import first_few
 
@@ -54,7 +55,8 @@ def print_riskiest_gaps(screen: Screen, report: Report, says_why: bool) -> None:
     gaps, wordings = work_queue(statuses(report)), _wordings(report)
     if not gaps:
         return
-    shown = gaps[:_RISKIEST]
+    # A skill's report gives part of the screen to its statements and sections.
+    shown = gaps[: _RISKIEST // 2 if skill_findings(report) else _RISKIEST]
     states = dict.fromkeys(status.standing for status in shown)
     legend = ", ".join(f"{wordings[each].symbol} {wordings[each].words.lower()}" for each in states)
     has_evals = report.evals or report.run.mode == "verify"

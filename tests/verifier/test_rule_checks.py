@@ -83,7 +83,7 @@ def test_a_reply_that_was_cut_off_does_not_break_a_rule_about_its_end():
         (
             "pytest",
             "@mark.x\n    def test(self):\n        got = ask()\n        self.assertTrue(got)",
-            'assert "$45" in got',
+            'assert "$45" in str(got)',
         ),
         ("pytest", 'async def test():\n    assert "a" in (await ask()).lower()', 'assert "$45" in (await ask())'),
         (
@@ -91,6 +91,8 @@ def test_a_reply_that_was_cut_off_does_not_break_a_rule_about_its_end():
             'it("a", async () => { expect(said.toLowerCase()).toMatch(/a/) })',
             'expect(said).toContain("$45");',
         ),
+        ("pytest", 'def test():\n    r = run()\n    assert r["passed"], r["reply"]', 'assert "$45" in r["reply"]'),
+        ("pytest", 'def test():\n    assert ask("Price?")', 'assert "$45" in ask("Price?")'),
         ("promptfoo", "", '- {"type": "contains", "value": "$45"}'),
     ],
 )

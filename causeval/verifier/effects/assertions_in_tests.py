@@ -5,12 +5,14 @@ import json
 import re
 import textwrap
 from collections.abc import Iterator
+from typing import TypeGuard
 
 from causeval.model.evals import Eval, SkillEval
 
 _UNKNOWN_SUBJECT = "answer"
 _ASSERTING_LINE = re.compile(r"^\s*((?:await )?(?:self\.)?(?:assert|expect\().*)", re.MULTILINE)
-_CHANGES_TEXT = ("lower", "upper", "casefold", "strip", "split", "splitlines", "startswith", "endswith", "count")
+_NAMES_OF_TEXT = ("text", "content", "answer", "reply", "response", "output", "output_text", "final_output")
+_METHODS_OF_TEXT = ("lower", "upper", "casefold", "strip", "split", "splitlines", "startswith", "endswith")
 _EXPECTS_TEXT = re.compile(
     r"expect\((.+?)(?:\.(?:toLowerCase|toUpperCase|trim)\(\)|\.length)*\)\s*(?:\.not)?(\.resolves)?\.to[A-Z]"
 )
@@ -30,17 +32,24 @@ def assertion_of(case: Eval) -> str | None:
 
 
 def python_subject(source: str) -> str:
-    """What the test's assertions look into, or else the last name that it gives to a call's result."""
+    """What the test treats as text, or names like an answer. Failing that, its last result, turned into text."""
     nodes = _python_nodes(source)
-    asserted = (part for node in nodes if isinstance(node, ast.Assert) for part in _looked_into(node.test))
-    assigned = (
-        node.targets[0]
+    checked = [node.test for node in nodes if isinstance(node, ast.Assert)]
+    results = [
+        target
         for node in reversed(nodes)
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call | ast.Await)
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    ]
+    candidates = (
+        *(text for test in checked for node in ast.walk(test) for text in _used_as_text(node)),
+        *(node for node in nodes if _is_a_text_field(node)),
+        *(test for test in checked if isinstance(test, ast.Call) and test.args and not results),
     )
-    subject = next(asserted, None) or next((target for target in assigned if isinstance(target, ast.Name)), None)
+    subject = next(iter(candidates), None)
     if subject is None:
-        return _UNKNOWN_SUBJECT
+        return f"str({results[0].id})" if results else _UNKNOWN_SUBJECT
     written = ast.get_source_segment(_dedented(source), subject) or ""
     text = ast.unparse(subject) if "\n" in written else written
     return text if isinstance(subject, ast.Name | ast.Attribute | ast.Call | ast.Subscript) else f"({text})"
@@ -64,24 +73,25 @@ def _python_nodes(source: str) -> list[ast.AST]:
         return []
 
 
-def _looked_into(node: ast.expr) -> Iterator[ast.expr]:
+def _used_as_text(node: ast.AST) -> Iterator[ast.expr]:
     match node:
-        case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[container]):
-            yield from _looked_into(node.left if isinstance(container, ast.List | ast.Tuple | ast.Set) else container)
-        case ast.Compare(left=inner) | ast.UnaryOp(operand=inner) | ast.BoolOp(values=[inner, *_]):
-            yield from _looked_into(inner)
-        case ast.Call(func=ast.Name("any" | "all"), args=[ast.GeneratorExp(elt=inner) | ast.ListComp(elt=inner)]):
-            yield from _looked_into(inner)
-        case ast.Call(func=ast.Name("len" | "isinstance" | "bool"), args=[inner, *_]):
-            yield from _looked_into(inner)
-        case ast.Call(func=ast.Attribute(value=ast.Name("re")), args=[_, inner, *_]):
-            yield from _looked_into(inner)
-        case ast.Call(func=ast.Attribute(value=inner, attr=method)) if method in _CHANGES_TEXT:
-            yield from _looked_into(inner)
-        case ast.Call(args=arguments) if any(isinstance(argument, ast.Name) for argument in arguments):
-            # In `is_polite(reply)` the answer is the argument, which an assignment names.
-            if isinstance(node.func, ast.Name) and re.match("is_|has_|check|judge|grade|contains", node.func.id):
-                return
-            yield node
-        case ast.Name() | ast.Attribute() | ast.Call() | ast.Subscript() | ast.Await():
-            yield node
+        case ast.Compare(left=ast.Constant(str()), ops=[ast.In() | ast.NotIn()], comparators=[text]):
+            yield _before_changes(text)
+        case ast.Call(func=ast.Attribute(value=ast.Name("re")), args=[_, text, *_]):
+            yield _before_changes(text)
+        case ast.Call(func=ast.Attribute(value=text, attr=method)) if method in _METHODS_OF_TEXT:
+            yield _before_changes(text)
+
+
+def _before_changes(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.Call(func=ast.Attribute(value=inner, attr=method)) if method in _METHODS_OF_TEXT:
+            return _before_changes(inner)
+    return node
+
+
+def _is_a_text_field(node: ast.AST) -> TypeGuard[ast.expr]:
+    match node:
+        case ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(str(name))):
+            return name in _NAMES_OF_TEXT
+    return False
