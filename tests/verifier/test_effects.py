@@ -176,3 +176,13 @@ def test_the_fixed_method_reads_answers_only_on_request(project, server):
     assert effects(project) == [None]
     verify(project, server, [PRICE], evals, "--method", "fixed", "--effects")
     assert effects(project) == ["changes-answers"]
+
+
+def test_a_verdict_from_the_lock_keeps_its_effect_and_assertion(project, server):
+    rules, evals = [PRICE, PHONE], [weak("price", "How much is a tune-up?", PRICE), weak("hi", "Hi")]
+    verify(project, server, rules, evals, "--lock")
+    first, lock = project.result(), (project.folder / "causeval.lock").read_bytes()
+    verify(project, server, rules, evals)
+    again = project.result()
+    assert (again["effect"], again["assertionToAdd"]) == ("changes-answers", first["assertionToAdd"])
+    assert (project.folder / "causeval.lock").read_bytes() == lock and b"$100" not in lock

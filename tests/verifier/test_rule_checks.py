@@ -93,6 +93,7 @@ def test_a_reply_that_was_cut_off_does_not_break_a_rule_about_its_end():
         ),
         ("pytest", 'def test():\n    r = run()\n    assert r["passed"], r["reply"]', 'assert "$45" in r["reply"]'),
         ("pytest", 'def test():\n    assert ask("Price?")', 'assert "$45" in ask("Price?")'),
+        ("jest", "const r = await run(); expect(r.ok).toBe(true);", 'expect(JSON.stringify(r)).toContain("$45");'),
         ("promptfoo", "", '- {"type": "contains", "value": "$45"}'),
     ],
 )

@@ -14,7 +14,7 @@ _ASSERTING_LINE = re.compile(r"^\s*((?:await )?(?:self\.)?(?:assert|expect\().*)
 _NAMES_OF_TEXT = ("text", "content", "answer", "reply", "response", "output", "output_text", "final_output")
 _METHODS_OF_TEXT = ("lower", "upper", "casefold", "strip", "split", "splitlines", "startswith", "endswith")
 _EXPECTS_TEXT = re.compile(
-    r"expect\((.+?)(?:\.(?:toLowerCase|toUpperCase|trim)\(\)|\.length)*\)\s*(?:\.not)?(\.resolves)?\.to[A-Z]"
+    r"expect\((.+?)(?:\.(?:toLowerCase|toUpperCase|trim)\(\)|\.length)*\)\s*(?:\.not)?(\.resolves)?\.to(?:Contain|Match)\("
 )
 
 
@@ -58,7 +58,11 @@ def python_subject(source: str) -> str:
 def javascript_subject(source: str) -> str:
     if found := _EXPECTS_TEXT.search(source):
         return f"await {found[1]}" if found[2] else found[1]
-    return next(reversed(re.findall(r"\b(?:const|let) (\w+) = await\b", source)), _UNKNOWN_SUBJECT)
+    if field := re.search(rf"\b\w+(?:\.\w+)*\.(?:{'|'.join(_NAMES_OF_TEXT)})\b(?![(.])", source):
+        return field[0]
+    if results := re.findall(r"\b(?:const|let) (\w+) = await\b", source):
+        return f"JSON.stringify({results[-1]})"
+    return found[1] if (found := re.search(r"expect\((await .+?\))\)", source)) else _UNKNOWN_SUBJECT
 
 
 def _dedented(source: str) -> str:
