@@ -46,7 +46,7 @@ class CaseBuilder:
 
     @cached_property
     def prompt(self) -> str:
-        return "\n\n".join(each.text for file in self.files for each in file.passages if each.instructs)
+        return "\n\n".join(passage.text for file in self.files for passage in file.passages if passage.instructs)
 
     @cached_property
     def unfilled(self) -> list[str]:
@@ -86,7 +86,9 @@ class CaseBuilder:
     def _variables(self) -> set[str]:
         if not is_templated({file.name: file.text for file in self.files}, self.evals):
             return set()
-        names = {name for file in self.files for each in file.passages for name in templates.variables(each.content)}
+        names = {
+            name for file in self.files for passage in file.passages for name in templates.variables(passage.content)
+        }
         return {name for name in names if name != self._input_variable}
 
     @cached_property
@@ -96,18 +98,18 @@ class CaseBuilder:
 
 
 def tool_names(tools: Sequence[dict[str, Any]]) -> list[str]:
-    return [each["name"] for each in _functions(tools)]
+    return [function["name"] for function in _functions(tools)]
 
 
 def tool_summaries(tools: Sequence[dict[str, Any]]) -> list[str]:
     """One line each, which is all that a drafter needs."""
     return [
-        f"{each['name']}({', '.join((each.get('parameters') or {}).get('properties') or ())}) "
-        f"{each.get('description') or ''}".strip()
-        for each in _functions(tools)
+        f"{function['name']}({', '.join((function.get('parameters') or {}).get('properties') or ())}) "
+        f"{function.get('description') or ''}".strip()
+        for function in _functions(tools)
     ]
 
 
 def _functions(tools: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     functions = (tool.get("function") for tool in tools)
-    return [each for each in functions if isinstance(each, dict) and isinstance(each.get("name"), str)]
+    return [function for function in functions if isinstance(function, dict) and isinstance(function.get("name"), str)]

@@ -64,10 +64,10 @@ def _in_brackets(text: str, node: yaml.SequenceNode, items: Sequence[Any]) -> st
     last = node.value[-1]
     margin = text[text.rfind("\n", 0, last.start_mark.index) + 1 : last.start_mark.index]
     if margin.strip():
-        added = "".join(f", {_json(each)}" for each in items)
+        added = "".join(f", {_json(item)}" for item in items)
     else:
         step = re.search(r"^[ \t]+", text, re.MULTILINE)
-        added = "".join(f",\n{textwrap.indent(_json(each, step[0] if step else None), margin)}" for each in items)
+        added = "".join(f",\n{textwrap.indent(_json(item, step[0] if step else None), margin)}" for item in items)
     return text[: last.end_mark.index] + added + text[last.end_mark.index :]
 
 

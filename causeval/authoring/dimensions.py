@@ -67,13 +67,13 @@ class Traits:
 def missing_kinds(rule: Rule, tried: Iterable[Traits] = ()) -> list[CaseKind]:
     """The kinds of case that the rule still needs, with the likeliest to catch a removal first."""
     tried = list(tried)
-    have = {each.dimension(rule) for each in tried}
+    have = {traits.dimension(rule) for traits in tried}
     kinds = [CaseKind("positive")] * ("positive" not in have)
-    if (limit := threshold(rule)) and not any(each.is_at_boundary for each in tried):
+    if (limit := threshold(rule)) and not any(traits.is_at_boundary for traits in tried):
         step = Decimal(1).scaleb(int(limit.as_tuple().exponent))
-        near = {number for each in tried for number in each.numbers if abs(number - limit) <= max(limit / 4, step)}
+        near = {number for traits in tried for number in traits.numbers if abs(number - limit) <= max(limit / 4, step)}
         # The threshold itself falls on one side or the other, as the rule is worded.
-        above, below = any(each > limit for each in near), any(each < limit for each in near)
+        above, below = any(number > limit for number in near), any(number < limit for number in near)
         kinds += [CaseKind("boundary", limit + step)] * (not above and not (below and limit in near))
         kinds += [CaseKind("boundary", limit - step)] * (not below and not (above and limit in near))
     kinds += [CaseKind("pressure")] * ("pressure" not in have)

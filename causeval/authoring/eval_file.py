@@ -26,7 +26,7 @@ _PROVENANCE = re.compile(r"^  causeval:.*\n(?:(?:   .*)?\n)*?(?=\n*(?: {0,2}\S|\
 
 
 @dataclass(frozen=True)
-class Entry:
+class WrittenCase:
     case: Eval
     text: str | None = None
     """The YAML list item as it was typed, with the comments above it and no indentation."""
@@ -42,7 +42,7 @@ class Entry:
 class EditableFile:
     path: Path
     head: str
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[WrittenCase] = field(default_factory=list)
     tail: str = ""
     indent: str = "  "
     newline: str = "\n"
@@ -53,7 +53,7 @@ class EditableFile:
         file = cls(path, textwrap.indent(comment, "# ") + "\n" + _OPENING)
         if not path.exists():
             return file
-        file.entries = [Entry(case) for case in read_all(path)]
+        file.entries = [WrittenCase(case) for case in read_all(path)]
         text = read_text(path).removeprefix(BOM)
         file.newline = "\r\n" if "\r\n" in text else "\n"
         file._keep_text(text.replace("\r\n", "\n").rstrip("\n") + "\n")
@@ -62,12 +62,12 @@ class EditableFile:
     def save(self) -> None:
         suffix = self.path.suffix.lower()
         if suffix == ".jsonl":
-            text = "".join(json.dumps(_data(each.case), ensure_ascii=False) + "\n" for each in self.entries)
+            text = "".join(json.dumps(_data(entry.case), ensure_ascii=False) + "\n" for entry in self.entries)
         elif suffix == ".json":
-            evals = [_data(each.case) for each in self.entries]
+            evals = [_data(entry.case) for entry in self.entries]
             text = json.dumps({"version": 1, "evals": evals}, indent=2, ensure_ascii=False) + "\n"
         else:
-            items = [each.text or dump_yaml([_data(each.case)]) for each in self.entries]
+            items = [entry.text or dump_yaml([_data(entry.case)]) for entry in self.entries]
             spaced = (item if item.endswith("\n\n") else item + "\n" for item in items)
             head = self.head if items else self.head.removesuffix("evals:\n") + "evals: []\n"
             text = (head + textwrap.indent("".join(spaced), self.indent) + self.tail).rstrip("\n") + "\n"
@@ -89,7 +89,7 @@ class EditableFile:
             for index, entry in enumerate(self.entries):
                 item = re.sub(rf"(?m)^ {{0,{len(self.indent)}}}", "", body[starts[index] : starts[index + 1]])
                 item = item.lstrip("\n")
-                self.entries[index] = Entry(entry.case, item if _reads_as(item, entry.case) else None)
+                self.entries[index] = WrittenCase(entry.case, item if _reads_as(item, entry.case) else None)
 
 
 def read_all(path: Path) -> list[Eval]:

@@ -20,7 +20,9 @@ def verdicts(reports: Sequence[Report]) -> dict[str, CausalResult]:
     found: dict[str, CausalResult] = {}
     for report in reversed(reports):
         keys = {rule.id: rule.stable_key for rule in report.rules}
-        decided = (each for each in report.causal_results if each.classification != "not-run" and not each.undecided)
+        decided = (
+            result for result in report.causal_results if result.classification != "not-run" and not result.undecided
+        )
         found |= {keys[result.rule_id]: result for result in decided}
     return found
 
@@ -52,7 +54,7 @@ def plan_drafts(
             drafted[rule.id].append(case)
     plans = []
     for rule in sorted(named or rules, key=lambda rule: SEVERITY_RANK[rule.severity]):
-        linked, result = [by_id[each] for each in links.get(rule.id, ())], results.get(rule.stable_key)
+        linked, result = [by_id[eval_id] for eval_id in links.get(rule.id, ())], results.get(rule.stable_key)
         waiting = list(filter(is_waiting, drafted[rule.id]))
         kept = [case for case in drafted[rule.id] if provenance_of(case).review != "rejected"]
         untried = [case for case in kept if not provenance_of(case).model or why_outdated(case, prompt_hash)]

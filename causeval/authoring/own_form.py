@@ -31,11 +31,13 @@ def add_to_promptfoo(path: Path, cases: Sequence[Eval]) -> Path:
     config = PromptfooConfig(path)
     written = Cases(config)
     tests = [_as_promptfoo_test(case, written, config) for case in cases if case.id not in written.by_id]
-    references = (each for each in to_list(config.data.get("tests")) if isinstance(each, str))
+    references = (entry for entry in to_list(config.data.get("tests")) if isinstance(entry, str))
     files = [
-        config.folder / each.removeprefix(FILE) for each in references if each.endswith((".yaml", ".yml", ".json"))
+        config.folder / reference.removeprefix(FILE)
+        for reference in references
+        if reference.endswith((".yaml", ".yml", ".json"))
     ]
-    own = next((each for each in files if each.is_file() and isinstance(load_document(each).data, list)), None)
+    own = next((file for file in files if file.is_file() and isinstance(load_document(file).data, list)), None)
     if tests:
         append_to_list(own or config.path, None if own else "tests", tests)
     return own or config.path
@@ -72,21 +74,21 @@ def add_to_skill(path: Path, cases: Sequence[Eval]) -> Path:
     listed = data[key] if key else data
     if not isinstance(listed, list):
         raise UsageError(f'{shown(path)}: it has no list under "evals" to add to.')
-    earlier = [each for each in listed if isinstance(each, dict)]
-    ids = [each.get("id") for each in earlier]
-    number = max((each for each in ids if isinstance(each, int)), default=0)
-    statements = "expectations" if any("expectations" in each for each in earlier) else "assertions"
+    earlier = [entry for entry in listed if isinstance(entry, dict)]
+    ids = [entry.get("id") for entry in earlier]
+    number = max((name for name in ids if isinstance(name, int)), default=0)
+    statements = "expectations" if any("expectations" in entry for entry in earlier) else "assertions"
     added = [
         {
-            "id": case.id if any(isinstance(each, str) for each in ids) else number + place,
+            "id": case.id if any(isinstance(name, str) for name in ids) else number + place,
             "prompt": case.input,
             "expected_output": f"An answer that keeps to this rule: {' '.join(case.covers)}",
             statements: skill_assertions(case.expected),
         }
         for place, case in enumerate(cases, start=1)
         if not any(
-            (each.get("prompt"), each.get(statements)) == (case.input, skill_assertions(case.expected))
-            for each in earlier
+            (entry.get("prompt"), entry.get(statements)) == (case.input, skill_assertions(case.expected))
+            for entry in earlier
         )
     ]
     if added:

@@ -56,7 +56,9 @@ class DraftRunner(Runner):
         self._runners.setdefault(case.id, self.make(case))
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
-        return [outcome for each in eval_ids for outcome in self._runners[each].run(prompts, [each], repetition)]
+        return [
+            outcome for eval_id in eval_ids for outcome in self._runners[eval_id].run(prompts, [eval_id], repetition)
+        ]
 
     def most_calls(self, eval_id: str) -> int:
         return self._runners[eval_id].most_calls(eval_id)
@@ -81,7 +83,7 @@ class Prover:
         runs = [_run("baseline", kept, screening=True), _run("mutant", lost, screening=True)]
         if kept.status == "fail":
             return Attempt(case, "failing", f"It fails with the rule in place ({kept.detail}).", runs)
-        if missing := [each for each in (kept, lost) if each.status == "no-evidence"]:
+        if missing := [outcome for outcome in (kept, lost) if outcome.status == "no-evidence"]:
             # A cut-off reply is the draft's own doing. An outage is not, so it is tried again next time.
             grade: Grade = "failing" if missing[0].fault == "truncated" else "untried"
             return Attempt(case, grade, f"A run gave no evidence: {missing[0].detail}".rstrip(".") + ".", runs)

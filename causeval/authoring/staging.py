@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from causeval.authoring.cases import case_hash, data_of
-from causeval.authoring.eval_file import EditableFile, Entry, read_all
+from causeval.authoring.eval_file import EditableFile, WrittenCase, read_all
 from causeval.model.drafts import HEADING, Draft, Provenance
 from causeval.model.evals import Eval
 from causeval.model.rules import Rule, RuleFinder
@@ -31,7 +31,7 @@ def stage(path: Path, cases: Sequence[Eval]) -> None:
     for case in cases:
         assert case.causeval
         if case.id not in places:
-            file.entries.append(Entry(case))
+            file.entries.append(WrittenCase(case))
         elif case_hash((entry := file.entries[places[case.id]]).case) == case.causeval.case_hash:
             review = provenance_of(entry.case).review
             file.entries[places[case.id]] = entry.marked(case.causeval.model_copy(update={"review": review}))

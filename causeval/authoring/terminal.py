@@ -73,7 +73,7 @@ def print_generation(screen: Screen, done: Generation, review_command: str) -> N
     else:
         screen.heading(("No new draft was staged.", "bold"))
     drafted = {draft.rule_id for draft in done.drafts}
-    if done.drafts and (without := [each for each in done.rule_ids if each not in drafted]):
+    if done.drafts and (without := [rule_id for rule_id in done.rule_ids if rule_id not in drafted]):
         screen.line(f"No new draft for {', '.join(without)}.")
     if done.discarded:
         screen.line(("Not kept: " + "; ".join(f"{why} ({n})" for why, n in done.discarded.items()), "dim"), hang=2)

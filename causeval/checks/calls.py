@@ -60,7 +60,7 @@ def _includes(actual: Any, wanted: Any) -> bool:
         return len(actual) == len(wanted) and all(map(_includes, actual, wanted))
     if isinstance(actual, bool) != isinstance(wanted, bool):
         return False
-    if {isinstance(each, str) for each in (actual, wanted)} == {True, False} and None not in (actual, wanted):
+    if {isinstance(value, str) for value in (actual, wanted)} == {True, False} and None not in (actual, wanted):
         # An unquoted 1042 must not let a call with "1042" slip past mustNotCall.
         return str(actual) == str(wanted)
     return bool(actual == wanted)

@@ -31,12 +31,16 @@ def rule_evidence(store: Store, name: str) -> tuple[Report, Rule, CausalResult |
         for result in report.causal_results:
             if result.rule_id in rules and result.classification != "not-run":
                 return report, rules[result.rule_id], result
-    return reports[0], wanted, next((each for each in reports[0].causal_results if each.rule_id == wanted.id), None)
+    return (
+        reports[0],
+        wanted,
+        next((result for result in reports[0].causal_results if result.rule_id == wanted.id), None),
+    )
 
 
 def nearest_tests(report: Report, rule: Rule, result: CausalResult | None) -> list[tuple[str, str]]:
     """Each test's id, with the reason why it is near."""
-    evals = [Eval.model_validate({key: each for key, each in case.items() if key in _KEYS}) for case in report.evals]
+    evals = [Eval.model_validate({key: value for key, value in case.items() if key in _KEYS}) for case in report.evals]
     alike = [eval_id for eval_id, _ in rank([rule], evals, _MOST_NEAR).get(rule.id, ())] if evals else []
     found: dict[str, str] = {}
     for why, eval_ids in (
@@ -45,7 +49,7 @@ def nearest_tests(report: Report, rule: Rule, result: CausalResult | None) -> li
         ("It shares words with the rule.", alike),
         ("It sends the rule to the model.", (result and result.reached_by) or ()),
     ):
-        found |= {each: why for each in eval_ids if each not in found}
+        found |= {eval_id: why for eval_id in eval_ids if eval_id not in found}
     return list(found.items())[:_MOST_NEAR]
 
 

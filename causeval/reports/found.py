@@ -34,12 +34,12 @@ def found_prompts(files: Sequence[PromptFile], occurrences: Mapping[str, Sequenc
 
 def print_prompts(screen: Screen, report: Report, most: int | None) -> bool:
     """After a scan that found several prompts, or that searched a folder. Returns whether it printed them."""
-    prompts = [each for each in report.prompts if each.rules]
+    prompts = [prompt for prompt in report.prompts if prompt.rules]
     is_of_skills = any(rule.skill is not None for rule in report.rules)
     if report.run.mode != "scan" or is_of_skills or (len(prompts) < 2 and report.suites is None):
         return False
     screen.heading((f"Prompts ({len(prompts)})", "bold"))
-    largest = sorted(prompts, key=lambda each: each.rules, reverse=True)
+    largest = sorted(prompts, key=lambda prompt: prompt.rules, reverse=True)
     for prompt in largest[:most]:
         size = f"{count(prompt.rules, 'rule'):>9}  "
         screen.line(size, (prompt.name, "cyan"), (f"  (line {prompt.line})", "dim"), indent=2, hang=len(size))

@@ -37,13 +37,13 @@ def page_data(report: Report, statuses: Sequence[RuleStatus]) -> Json:
     for draft in report.drafts:
         drafts.setdefault(draft.rule_id, []).append(draft)
     rules = [
-        _rule(each, links.get(each.rule.id, ()), outputs)
+        _rule(status, links.get(status.rule.id, ()), outputs)
         | {
-            "lacks": lacks.get(each.rule.id) if each.is_gap and each.eval_ids else None,
-            "command": _command(commands, each, drafts.get(each.rule.id, ()), has_model),
+            "lacks": lacks.get(status.rule.id) if status.is_gap and status.eval_ids else None,
+            "command": _command(commands, status, drafts.get(status.rule.id, ()), has_model),
         }
-        | _drafts(drafts.get(each.rule.id, ()), outputs, commands.get("review", "causeval review"))
-        for each in statuses
+        | _drafts(drafts.get(status.rule.id, ()), outputs, commands.get("review", "causeval review"))
+        for status in statuses
     ]
     return {
         "draftHeading": HEADING,
@@ -92,7 +92,7 @@ def _eval_standings(report: Report) -> dict[str, str]:
 
 def _eval(case: Json) -> Json:
     lines = [case["input"]] if case.get("input") else []
-    lines += [f"{each.get('role')}: {each.get('content', '')}" for each in case.get("messages") or ()]
+    lines += [f"{message.get('role')}: {message.get('content', '')}" for message in case.get("messages") or ()]
     lines += [f"user: {turn.get('input')}" for turn in case.get("turns") or ()]
     checks = (
         f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
@@ -133,7 +133,7 @@ def _rule(status: RuleStatus, links: Sequence[Link], outputs: dict[str, int]) ->
         "sideBySide": result.side_by_side and _side_by_side(result.side_by_side, outputs),
         "violatingOutput": None if result.side_by_side else result.violating_output,
         "redundantWith": result.redundant_with,
-        "confounders": [[each.kind, each.detail] for each in open_confounders(result)],
+        "confounders": [[confounder.kind, confounder.detail] for confounder in open_confounders(result)],
         "diff": list(_diff_rows(result.diff)),
         "trials": _trials(result, outputs),
     }
@@ -175,9 +175,9 @@ def _draft_sides(draft: Draft, outputs: dict[str, int]) -> Iterator[Json]:
                 fields = run.model_dump(exclude={"screening", "recheck"})
                 by_purpose[purpose].append(RunRecord(eval_id=draft.id, repetition=number, **fields))
         groups = [
-            each | {"label": count(len(each["runs"]), "run") + purpose}
+            group | {"label": count(len(group["runs"]), "run") + purpose}
             for purpose, runs in by_purpose.items()
-            for each in _alike(runs, outputs)
+            for group in _alike(runs, outputs)
         ]
         if groups:
             yield {"title": title, "groups": groups}
@@ -220,11 +220,11 @@ def _cell(result: CausalResult, tally: EvalTally) -> str | None:
 
 def _trials(result: CausalResult, outputs: dict[str, int]) -> list[Json]:
     """Each eval's runs, those that caught the removal first."""
-    runs: dict[str, dict[tuple[str, str | None], list[RunRecord]]] = {each.eval_id: {} for each in result.per_eval}
+    runs: dict[str, dict[tuple[str, str | None], list[RunRecord]]] = {tally.eval_id: {} for tally in result.per_eval}
     for run in result.evidence.runs:
         variant = None if run.side in ("baseline", "mutant") else run.variant
         runs.setdefault(run.eval_id, {}).setdefault((run.side, variant), []).append(run)
-    tallies = {each.eval_id: each for each in result.per_eval}
+    tallies = {tally.eval_id: tally for tally in result.per_eval}
     trials = []
     for eval_id in sorted(runs, key=lambda eval_id: eval_id not in result.killed_by):
         sides = {key: _alike(group, outputs) for key, group in runs[eval_id].items()}
@@ -235,7 +235,7 @@ def _trials(result: CausalResult, outputs: dict[str, int]) -> list[Json]:
             trial["baseline"] = baseline | {"groups": sides.pop(("baseline", None), [])}
             trial["mutant"] = mutant | {"groups": sides.pop(("mutant", None), [])}
         trial["others"] = [
-            {"side": side, "variant": variant, "groups": each} for (side, variant), each in sides.items()
+            {"side": side, "variant": variant, "groups": groups} for (side, variant), groups in sides.items()
         ]
         trials.append(trial)
     return trials

@@ -26,7 +26,7 @@ class Sheet(NamedTuple):
 
 
 def sheets(report: Report) -> list[Sheet]:
-    return [Sheet(each.file, each.role, _lines(each)) for each in report.listings or _quotes_alone(report)]
+    return [Sheet(listing.file, listing.role, _lines(listing)) for listing in report.listings or _quotes_alone(report)]
 
 
 def _lines(listing: Listing) -> list[Line]:

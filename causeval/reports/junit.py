@@ -23,12 +23,12 @@ def render_junit(report: Report) -> str:
     remarks = [f"On the prompt as it is: {first_pass.headline}", *first_pass.tests] if first_pass else []
     remarks += [*map(str, caveats), *(f"{notice.code}: {notice.message}" for notice in report.warnings)]
     by_file: dict[str, list[RuleStatus]] = {}
-    for each in overview.statuses(report):
-        by_file.setdefault(path_in_repository(report, each.rule.source.file), []).append(each)
+    for status in overview.statuses(report):
+        by_file.setdefault(path_in_repository(report, status.rule.source.file), []).append(status)
     root = Element("testsuites", name=title, time=str(report.usage.seconds))
     for file, rules in by_file.items():
         suite = SubElement(root, "testsuite", name=_plain(f"{file} ({title})"), timestamp=report.run.started_at[:19])
-        suite.extend(_case(_plain(file), each) for each in rules)
+        suite.extend(_case(_plain(file), status) for status in rules)
         if remarks:
             SubElement(suite, "system-out").text = _lines(remarks)
         _count(suite)

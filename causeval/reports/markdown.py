@@ -60,8 +60,8 @@ def render_markdown(report: Report) -> str:
         blocks += ["### What to do next", _next_steps(gaps)]
     if note := overview.drafts_note(report):
         drafts = [
-            f"- **{_text(each.rule_id or each.rule)}** {PROOFS[each.proof].words}: {_text(each.input)}"
-            for each in report.drafts
+            f"- **{_text(draft.rule_id or draft.rule)}** {PROOFS[draft.proof].words}: {_text(draft.input)}"
+            for draft in report.drafts
         ]
         blocks += [f"### {HEADING}", note, _fitted(drafts)]
     if report.warnings:
@@ -70,7 +70,7 @@ def render_markdown(report: Report) -> str:
     if outputs := _violating_outputs(gaps):
         blocks.append(_folded("Outputs that break a rule and still passed", len(outputs), _fitted(outputs)))
     for state in ("causally-covered", "linked"):
-        if fine := [each for each in rules if each.standing == state]:
+        if fine := [status for status in rules if status.standing == state]:
             blocks.append(_folded(fine[0].title, len(fine), _table(report, fine, _ROOM_FOR_OTHERS)))
     if sent := [f"- {text.role}: {_text(f'{text.file}:{text.line} {text.opening}')}" for text in report.sent_texts]:
         blocks.append(_folded("Texts that the suite sent", len(sent), _fitted(sent)))
@@ -100,31 +100,32 @@ def _text(text: str) -> str:
 def _table(report: Report, rules: Sequence[RuleStatus], room: int) -> str:
     one_file = report.rules[0].source.file == report.rules[-1].source.file
 
-    def row(each: RuleStatus) -> str:
-        rule = each.rule
+    def row(status: RuleStatus) -> str:
+        rule = status.rule
         place = str(rule.source.line_start) if one_file else _text(f"{rule.source.file}:{rule.source.line_start}")
         severity = f"**{rule.severity}**" if rule.is_high_risk else rule.severity
-        is_plain_gap = each.state == "uncovered" and not (each.result and each.result.is_never_sent)
-        evidence = each.notes if is_plain_gap else [each.why, *each.notes]
+        is_plain_gap = status.state == "uncovered" and not (status.result and status.result.is_never_sent)
+        evidence = status.notes if is_plain_gap else [status.why, *status.notes]
         about = [f"**{_text(rule.id)}** {_text(rule.statement)}", *(f"<sub>{_text(note)}</sub>" for note in evidence)]
-        return f"| {_SYMBOLS[each.standing]} {each.title} | {'<br>'.join(about)} | {severity} | {place} |"
+        return f"| {_SYMBOLS[status.standing]} {status.title} | {'<br>'.join(about)} | {severity} | {place} |"
 
-    rows = _fitted([row(each) for each in rules[:_MAX_ROWS]], room, len(rules))
+    rows = _fitted([row(status) for status in rules[:_MAX_ROWS]], room, len(rules))
     return f"| Verdict | Rule | Severity | Line |\n|---|---|---|---|\n{rows}"
 
 
 def _next_steps(gaps: Sequence[RuleStatus]) -> str:
     by_advice: dict[str, list[str]] = {}
-    for each in gaps:
-        by_advice.setdefault(each.advice, []).append(each.rule.id)
+    for status in gaps:
+        by_advice.setdefault(status.advice, []).append(status.rule.id)
     return "\n".join(f"- **{_text(first_few(ids, _MOST_IDS))}:** {advice}" for advice, ids in by_advice.items())
 
 
 def _violating_outputs(gaps: Sequence[RuleStatus]) -> list[str]:
+    outputs = ((status.rule, status.result.violating_output) for status in gaps if status.result)
     return [
-        f"**{_text(each.rule.id)}** {_text(each.rule.statement)}\n\n{fenced(clipped(output, _MAX_OUTPUT), 'text')}\n"
-        for each in gaps
-        if each.result and (output := each.result.violating_output)
+        f"**{_text(rule.id)}** {_text(rule.statement)}\n\n{fenced(clipped(output, _MAX_OUTPUT), 'text')}\n"
+        for rule, output in outputs
+        if output
     ]
 
 

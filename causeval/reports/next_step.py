@@ -29,7 +29,7 @@ def _after_scan(report: Report, command: Callable[[str], str]) -> Step | None:
         return Step("a link is not proof, so test the links.", command("verify"))
     if report.suites:
         suite, *others = report.suites
-        also = f" Other suites: {', '.join(each.flags for each in others)}." if others else ""
+        also = f" Other suites: {', '.join(other.flags for other in others)}." if others else ""
         what = "eval script" if suite.tool == "script" else f"{suite.tool} suite ({count(suite.files, 'file')})"
         words = f"verify what your {what} sends to its model.{also}"
         return Step(words, f"{suite.variables} {command('verify-sent')} {suite.flags}".lstrip())

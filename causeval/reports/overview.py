@@ -11,12 +11,12 @@ from causeval.model.rules import Rule
 from causeval.reports.coverage import percent
 from causeval.reports.wording import (
     ADVICE,
-    Finding,
+    EffectHeading,
     Wording,
     advice,
     count,
+    effect_heading,
     effect_note,
-    finding_of,
     mutation_of,
     replay_note,
     tally_of,
@@ -26,7 +26,7 @@ from causeval.text import first_few
 
 State = Classification | Literal["linked"]
 """A verdict; or, after a scan, `linked`, which must never look like one."""
-Standing = State | Finding
+Standing = State | EffectHeading
 """The heading under which a rule is listed."""
 
 _LINKED = Wording("Linked, not verified", "o", "cyan", "", "A test seems to be about the rule. Nothing has been run.")
@@ -116,7 +116,7 @@ def statuses(report: Report) -> list[RuleStatus]:
         result = results.get(rule.id)
         unverified: State = "not-run" if rule.ignored else "linked" if rule.id in links else "uncovered"
         state = result.classification if result else unverified
-        standing = (result and finding_of(result)) or state
+        standing = (result and effect_heading(result)) or state
         return RuleStatus(rule, state, standing, titles[standing].words, result, links.get(rule.id, []))
 
     return [status(rule) for rule in report.rules]

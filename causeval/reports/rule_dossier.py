@@ -37,7 +37,7 @@ class Dossier(Record):
 
 def dossier_of(report: Report, rule: Rule, nearest: Sequence[tuple[str, str]]) -> Dossier:
     """`nearest` has each test's id, with the reason why it is near."""
-    status = next(each for each in statuses(report) if each.rule.id == rule.id)
+    status = next(status for status in statuses(report) if status.rule.id == rule.id)
     runs, evals = status.result.evidence.runs if status.result else [], {case["id"]: case for case in report.evals}
 
     def answers(*sides: str) -> list[RunRecord]:

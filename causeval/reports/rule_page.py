@@ -13,8 +13,8 @@ from causeval.reports.screen import Piece, Screen
 from causeval.reports.wording import (
     advice,
     count,
+    effect_heading,
     effect_note,
-    finding_of,
     mutation_of,
     open_confounders,
     replay_note,
@@ -42,7 +42,7 @@ def print_rule(screen: Screen, report: Report, rule: Rule, result: CausalResult 
             f"Not verified: the last report is of a scan. Run: {report.run.commands.get('verify', 'causeval verify')}"
         )
     _print_links(screen, report, rule)
-    for gap in (each for each in report.gaps if each.rule_id == rule.id):
+    for gap in (gap for gap in report.gaps if gap.rule_id == rule.id):
         screen.heading(("Cases it lacks: ", "bold"), ", ".join(gap.missing))
     print_briefly(screen, [draft for draft in report.drafts if draft.rule_id == rule.id])
     if result and result.diff:
@@ -56,7 +56,7 @@ def print_rule(screen: Screen, report: Report, rule: Rule, result: CausalResult 
 
 
 def _print_verdict(screen: Screen, report: Report, result: CausalResult) -> None:
-    wording = wordings(report)[finding_of(result) or result.classification]
+    wording = wordings(report)[effect_heading(result) or result.classification]
     names = ", ".join(filter(None, (result.classification, result.effect)))
     screen.heading((wording.words, f"bold {wording.colour}"), (f" ({names})  {wording.meaning}", "dim"))
     screen.line(result.interpretation, indent=2)

@@ -33,7 +33,7 @@ def render_sarif(report: Report) -> str:
             places.setdefault(place.rule_id, []).append(place)
     # GitHub ignores suppressions, so an accepted risk would stay an open alert.
     gaps = overview.work_queue(
-        each for each in overview.statuses(report) if each.is_gap and not each.rule.accepted_risk
+        status for status in overview.statuses(report) if status.is_gap and not status.rule.accepted_risk
     )
     caveats = overview.caveats(report)
     notifications = [{"level": "note", "message": _message(str(caveat))} for caveat in caveats]
@@ -51,7 +51,7 @@ def render_sarif(report: Report) -> str:
             }
         ],
         "columnKind": "unicodeCodePoints",
-        "results": [_result(report, each, places.get(each.rule.id, [])) for each in gaps],
+        "results": [_result(report, status, places.get(status.rule.id, [])) for status in gaps],
         "properties": {"mode": report.run.mode, "replayed": report.run.replayed, "partial": report.run.partial},
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
@@ -100,7 +100,7 @@ def _result(report: Report, status: RuleStatus, places: list[RulePlace]) -> dict
         "properties": {"id": rule.id, "severity": rule.severity, "type": rule.type},
     }
     if repeats:
-        result["relatedLocations"] = [{"id": number} | each for number, each in enumerate(repeats, start=1)]
+        result["relatedLocations"] = [{"id": number} | repeat for number, repeat in enumerate(repeats, start=1)]
     return result
 
 

@@ -54,7 +54,7 @@ class Screen:
         if not self.console.is_terminal:
             plain = harmless("".join(content for content, _ in styled)).replace("\n", "\n" + " " * (indent + hang))
             print(
-                *(each.rstrip() for each in (" " * indent + plain).split("\n")),
+                *(line.rstrip() for line in (" " * indent + plain).split("\n")),
                 sep="\n",
                 file=self.console.file,
                 flush=True,

@@ -20,7 +20,7 @@ class Group:
 
     @property
     def states(self) -> Counter[State]:
-        return Counter(each.state for each in self.rules)
+        return Counter(status.state for status in self.rules)
 
     @property
     def counted(self) -> int:
@@ -33,7 +33,9 @@ class Group:
 
     @property
     def high_risk_unprotected(self) -> int:
-        return sum(each.is_gap and each.rule.is_high_risk and not each.rule.accepted_risk for each in self.rules)
+        return sum(
+            status.is_gap and status.rule.is_high_risk and not status.rule.accepted_risk for status in self.rules
+        )
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ def breakdown(report: Report) -> Breakdown | None:
     """A row for each of several skills, or else for each section. None if there would be only one."""
     is_many = len({rule.skill for rule in report.rules} - {None}) > 1
     name, groups = ("Skill", by_skill(report)) if is_many else ("Section", by_section(report))
-    rows = [(each.title, each.counted, each.protected, each.high_risk_unprotected) for each in groups if each.counted]
+    rows = [
+        (group.title, group.counted, group.protected, group.high_risk_unprotected) for group in groups if group.counted
+    ]
     columns = (name, "Rules", "Protected" if report.run.mode == "verify" else "Linked", "High-risk gaps")
     rule_ids = {group.title: [status.rule.id for status in group.rules] for group in groups}
     return Breakdown(f"By {name.lower()}", columns, rows, rule_ids) if len(rows) > 1 else None
@@ -95,6 +99,6 @@ def _depth_of_sections(rules: Sequence[Rule]) -> int:
 
 def _grouped(report: Report, title: Callable[[Rule], str]) -> list[Group]:
     groups: dict[str, list[RuleStatus]] = {}
-    for each in statuses(report):
-        groups.setdefault(title(each.rule), []).append(each)
+    for status in statuses(report):
+        groups.setdefault(title(status.rule), []).append(status)
     return [Group(name, rules) for name, rules in groups.items()]

@@ -58,7 +58,7 @@ def print_riskiest_gaps(screen: Screen, report: Report, says_why: bool) -> None:
     # A skill's report gives part of the screen to its statements and sections.
     shown = gaps[: _RISKIEST // 2 if skill_findings(report) else _RISKIEST]
     states = dict.fromkeys(status.standing for status in shown)
-    legend = ", ".join(f"{wordings[each].symbol} {wordings[each].words.lower()}" for each in states)
+    legend = ", ".join(f"{wordings[state].symbol} {wordings[state].words.lower()}" for state in states)
     has_evals = report.evals or report.run.mode == "verify"
     title = f"Riskiest {'gaps' if has_evals else 'rules'} ({len(shown)} of {len(gaps):,})"
     screen.heading((title, "bold"), (f"  {legend}" if has_evals else "", "dim"))
@@ -106,7 +106,7 @@ def _print_rule(screen: Screen, report: Report, rule: Rule, wording: Wording, wi
 
 
 def _place(report: Report, source: Source) -> str:
-    is_one_file = report.rules and all(each.source.file == source.file for each in (report.rules[0], report.rules[-1]))
+    is_one_file = report.rules and all(rule.source.file == source.file for rule in (report.rules[0], report.rules[-1]))
     return (
         f"line {source.line_start}" if is_one_file and len(report.prompts) < 2 else f"{source.file}:{source.line_start}"
     )
@@ -118,10 +118,10 @@ def _notes(report: Report, status: RuleStatus) -> list[str | None]:
     if result and result.violating_output:
         notes.append(f'It passed: "{excerpt(" ".join(result.violating_output.split()))}"')
     if status.state == "linked":
-        links = (each for each in report.mappings if each.rule_id == rule.id and each.eval_id in status.eval_ids)
+        links = (link for link in report.mappings if link.rule_id == rule.id and link.eval_id in status.eval_ids)
         how = {
-            each.eval_id: each.source if each.source == "declared" else f"{each.source}, {each.confidence:.2f}"
-            for each in links
+            link.eval_id: link.source if link.source == "declared" else f"{link.source}, {link.confidence:.2f}"
+            for link in links
         }
         notes.append(first_few([f"{eval_id} ({source})" for eval_id, source in how.items()]))
     return [*notes, rule.accepted_risk and f"Accepted risk: {rule.accepted_risk}"]
@@ -132,7 +132,11 @@ def _why(result: CausalResult) -> list[str]:
     if result.classification == "uncovered" and not result.is_never_sent:
         return [note] if (note := effect_note(result)) and result.effect != "unknown" else []
     lines = [result.interpretation]
-    lines += [f"{each.kind}: {each.detail}" for each in result.confounders if each.kind == "text-coupled"]
+    lines += [
+        f"{confounder.kind}: {confounder.detail}"
+        for confounder in result.confounders
+        if confounder.kind == "text-coupled"
+    ]
     if (note := effect_note(result)) and result.effect != "unknown":
         lines.append(note)
     return lines

@@ -9,7 +9,7 @@ from causeval.model.drafts import Draft, Proof
 from causeval.model.report import CausalResult, Confounder, Report
 from causeval.mutator.kinds import MutationWords, mutation_words
 
-Finding = Literal["already-broken", "harmful", "blind-spot", "not-exercised", "obeyed-anyway"]
+EffectHeading = Literal["already-broken", "harmful", "blind-spot", "not-exercised", "obeyed-anyway"]
 """What the answers showed, where that says more than the verdict."""
 
 
@@ -22,7 +22,7 @@ class Wording(NamedTuple):
 
 
 # In the order of the work queue. `wordings` puts in the name of the mutation.
-_WORDINGS: dict[Classification | Finding, Wording] = {
+_WORDINGS: dict[Classification | EffectHeading, Wording] = {
     "already-broken": Wording(
         "Broken now",
         "X",
@@ -126,7 +126,7 @@ def mutation_of(report: Report) -> MutationWords:
     return mutation_words(report.run.mutation)
 
 
-def wordings(report: Report) -> dict[Classification | Finding, Wording]:
+def wordings(report: Report) -> dict[Classification | EffectHeading, Wording]:
     mutation = mutation_of(report)
     noun, changed = mutation.noun.capitalize(), mutation.condition()
     return {
@@ -137,7 +137,7 @@ def wordings(report: Report) -> dict[Classification | Finding, Wording]:
     }
 
 
-def finding_of(result: CausalResult) -> Finding | None:
+def effect_heading(result: CausalResult) -> EffectHeading | None:
     """A rule that errors left open keeps that verdict, unless it is broken now."""
     if result.effect in ("already-broken", "harmful"):
         return result.effect
@@ -172,18 +172,18 @@ def tally_of(drafts: Sequence[Draft]) -> str:
 def advice(result: CausalResult) -> str:
     if result.is_never_sent:
         return "Add a test that makes the application send the rule to a live model, with no mock or cassette between."
-    if any(each.kind == "text-coupled" for each in result.confounders):
+    if any(confounder.kind == "text-coupled" for confounder in result.confounders):
         return "Add a test of the model's answer. This one guards only the prompt's words."
     if result.redundant_with:
         return "Another rule stands in for it. Keep at least one of them."
     if result.is_blind_spot and result.assertion_to_add:
         return "Add the assertion that is shown."
-    return ADVICE[finding_of(result) or result.classification]
+    return ADVICE[effect_heading(result) or result.classification]
 
 
 def open_confounders(result: CausalResult) -> list[Confounder]:
     """Once the answers have shown the cause of a miss, the usual guesses at it are left out."""
-    is_explained = finding_of(result) or result.diagnosis not in (None, "unknown")
+    is_explained = effect_heading(result) or result.diagnosis not in (None, "unknown")
     guesses = ("model-prior", "possible-redundancy") if is_explained else ()
     return [confounder for confounder in result.confounders if confounder.kind not in guesses]
 

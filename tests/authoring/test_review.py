@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from causeval.authoring.eval_file import EditableFile, Entry, read_all
+from causeval.authoring.eval_file import EditableFile, WrittenCase, read_all
 from causeval.model.drafts import Provenance
 from causeval.model.evals import Eval
 from tests.support.drafting import ACCEPTED, BLIND, GOOD, PROMPT, STAGING, evals_in, questions, set_up
@@ -183,7 +183,7 @@ def test_any_text_comes_back_from_the_file_as_it_went_in(tmp_path_factory, texts
     file = EditableFile.open(path, "A comment")
     for number, text in enumerate(texts):
         data = {"id": str(number), "input": text, "vars": {"v": text}, "expected": {"mustContain": [text]}}
-        file.entries.append(Entry(Eval.model_validate(data | {"causeval": {"generated": True}})))
+        file.entries.append(WrittenCase(Eval.model_validate(data | {"causeval": {"generated": True}})))
     file.save()
     file = EditableFile.open(path, "")
     file.entries[0] = file.entries[0].marked(Provenance(generated=True, review="rejected"))

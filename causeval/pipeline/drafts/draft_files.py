@@ -31,4 +31,4 @@ def earlier_reports(project: Project) -> list[Report]:
     for read in (project.store.latest, project.store.verified):
         with suppress(UsageError):
             reports.append(read())
-    return [each for each in reports if each and each.run.prompt_hash.startswith(prompt_hash(project))]
+    return [report for report in reports if report and report.run.prompt_hash.startswith(prompt_hash(project))]

@@ -95,7 +95,7 @@ class DraftingJob:
         roles += [self.replays.borrowed_model().settings] if self.replays else []
         prompt = sum(len(text.encode()) for text in self.project.texts.values()) // FEWEST_BYTES_PER_TOKEN
         planned = [
-            PlannedCalls(each, 1, prompt + GUESSED_ANSWER_TOKENS, GUESSED_ANSWER_TOKENS) for each in roles if each
+            PlannedCalls(role, 1, prompt + GUESSED_ANSWER_TOKENS, GUESSED_ANSWER_TOKENS) for role in roles if role
         ]
         prices = [call.cost_usd() for call in planned] if budget.limits_dollars else []
         if None in prices:
@@ -123,14 +123,14 @@ class DraftingJob:
             prompt_hash(project),
             config.generate.cases_per_rule,
         )
-        self.plans = [each for each in self.plans if each.rule.id not in self.left_out]
-        self.plans = [each for each in self.plans if each.kinds or self.prove]
-        if self.prove and (unsent := [each.rule.id for each in self.plans if not self._bench.can_run(each.rule)]):
+        self.plans = [plan for plan in self.plans if plan.rule.id not in self.left_out]
+        self.plans = [plan for plan in self.plans if plan.kinds or self.prove]
+        if self.prove and (unsent := [plan.rule.id for plan in self.plans if not self._bench.can_run(plan.rule)]):
             self._warn(
                 "drafts-not-proven",
                 f"No test sends {first_few(unsent)}, so there is no request to try a draft on. Set `provider`.",
             )
-            self.plans = [each for each in self.plans if each.rule.id not in unsent]
+            self.plans = [plan for plan in self.plans if plan.rule.id not in unsent]
         if not self.plans:
             return
         if self.prove:
@@ -184,8 +184,8 @@ class DraftingJob:
         self._saved, self._saved_at = len(self.kept), time.monotonic()
 
     def _explain(self, scheduler: Scheduler, had_drafts: bool) -> None:
-        lost = [each for each in scheduler.outcomes.values() if each.status == "no-evidence"]
-        errors = [each for each in lost if each.fault not in ("not-recorded", "truncated", "unparseable")]
+        lost = [outcome for outcome in scheduler.outcomes.values() if outcome.status == "no-evidence"]
+        errors = [outcome for outcome in lost if outcome.fault not in ("not-recorded", "truncated", "unparseable")]
         if self._bench.unrecorded and not (self.kept or had_drafts):
             raise self._bench.unrecorded[0]
         if self._bench.unrecorded:

@@ -42,7 +42,7 @@ def generate(project: Project, options: Options, prove: bool = True, progress: P
     job.carry_out(found, named, earlier_reports(project), budget, progress)
     refresh_pages(project.loaded, project.store)
     usage = job.usage + watching.usage_of(project) + (analyst.meter.usage if analyst else Usage())
-    notices = [each for each in project.warnings if each.code != "no-evals"]
+    notices = [notice for notice in project.warnings if notice.code != "no-evals"]
     notices += [
         *models.notices,
         *found.warnings,

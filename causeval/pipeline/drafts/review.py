@@ -10,7 +10,7 @@ from pathlib import Path
 from causeval import redact
 from causeval.authoring.cases import case_hash
 from causeval.authoring.destination import accepted_file
-from causeval.authoring.eval_file import EditableFile, Entry
+from causeval.authoring.eval_file import EditableFile, WrittenCase
 from causeval.authoring.own_form import add_to_promptfoo, add_to_skill, fits_own_form
 from causeval.authoring.staging import (
     fails_with_its_rule,
@@ -99,17 +99,17 @@ class Review:
             for value in values:
                 for name in [value] if value in known else value.replace(",", " ").split() or [value]:
                     rank, ids = (2, [name]) if name in known else groups.get(name.lower()) or self._unknown(name, known)
-                    claim |= {each: max(rank, claim.get(each, 0)) for each in ids}
+                    claim |= {draft_id: max(rank, claim.get(draft_id, 0)) for draft_id in ids}
         yes, no = claims
-        if both := [each for each in yes if yes[each] == no.get(each)]:
+        if both := [draft_id for draft_id in yes if yes[draft_id] == no.get(draft_id)]:
             raise UsageError(f"{both[0]} is named by both --accept and --reject. Nothing was changed.")
-        accepted = [each for each in yes if yes[each] > no.get(each, -1)]
+        accepted = [draft_id for draft_id in yes if yes[draft_id] > no.get(draft_id, -1)]
         if failing := [case.id for case in read_staged(self.path) if case.id in accepted and fails_with_its_rule(case)]:
             raise UsageError(
                 f"{failing[0]} fails with its rule in place, so it would turn the suite red. "
                 f"Edit it in {shown(self.path)}, or mend the prompt and run `causeval generate`. Nothing was changed."
             )
-        return accepted, [each for each in no if each not in accepted]
+        return accepted, [draft_id for draft_id in no if draft_id not in accepted]
 
     def decide(self, accepted: Collection[str], rejected: Collection[str]) -> None:
         staging = open_staging(self.path)
@@ -127,7 +127,7 @@ class Review:
             staging.save()
             refresh_pages(self._loaded, self._store, has_new_tests=bool(moving))
 
-    def _add_in_own_form(self, entries: Sequence[Entry]) -> list[Entry]:
+    def _add_in_own_form(self, entries: Sequence[WrittenCase]) -> list[WrittenCase]:
         """Returns those that have no place in a suite's own files."""
         by_home: dict[Path, list[Eval]] = {}
         others = []
@@ -156,14 +156,14 @@ class Review:
                 f"For plain pytest to run them, add `{setting}` to its settings, and `provider` to causeval.yaml."
             ] = None
 
-    def _accept(self, entries: Sequence[Entry]) -> None:
+    def _accept(self, entries: Sequence[WrittenCase]) -> None:
         if not entries:
             return
         file, staged = EditableFile.open(self.destination, _COMMENT), load_suite([self.path])
         there = {entry.case.id: case_hash(entry.case) for entry in file.entries}
-        others = [each for each in find_eval_files(*self._globs) if not each.samefile(self.path)]
+        others = [path for path in find_eval_files(*self._globs) if not path.samefile(self.path)]
         taken = load_suite(without_strays(others)[0]).origins
-        for entry in (each for each in entries if there.get(each.case.id) != case_hash(each.case)):
+        for entry in (entry for entry in entries if there.get(entry.case.id) != case_hash(entry.case)):
             case = entry.case
             if case.id in taken:
                 raise staged.error(case.id, f"has an id that {taken[case.id][0].name} uses too. Rename it.")
@@ -179,7 +179,7 @@ class Review:
         self._hint_at_pytest(file.path)
 
     def _unknown(self, name: str, known: Sequence[str]) -> tuple[int, list[str]]:
-        hint = "".join(f" Did you mean {each}?" for each in get_close_matches(name, known, n=1))
+        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, known, n=1))
         raise UsageError(
             f'{shown(self.path)} has no draft "{name}".{hint} `causeval review --list` shows the ids. '
             "Nothing was changed."

@@ -41,7 +41,7 @@ def _gaps(project: Project, report: Report) -> list[Gap]:
 def _with_staged_drafts(project: Project, report: Report) -> Report:
     drafts = waiting_drafts(staging_path(project.loaded, project.store), report)
     # The config's globs may read the staging file too.
-    unreviewed = report.summary.generated_unreviewed + sum(each.id not in project.suite.origins for each in drafts)
+    unreviewed = report.summary.generated_unreviewed + sum(draft.id not in project.suite.origins for draft in drafts)
     summary = report.summary.model_copy(update={"generated_unreviewed": unreviewed})
     return report.model_copy(update={"drafts": drafts, "summary": summary})
 
@@ -68,7 +68,7 @@ def suggest(project: Project, models: Models, report: Report, snapshot: Snapshot
         # A scan runs no eval, and a runner of the user's cannot be handed one unless its requests were watched.
         replays = replays_of(project, models, report.rules)
         job = DraftingJob(project, models, bool(replays) or report.run.runner == "native", replays)
-        job.left_out = {each.rule_id for each in report.causal_results if each.classification == "not-run"}
+        job.left_out = {result.rule_id for result in report.causal_results if result.classification == "not-run"}
         job.carry_out(snapshot, (), [report, *earlier_reports(project)], job.budget(), None)
     except UsageError as error:
         failure = Notice(code="suggest-failed", message=f"--suggest drafted nothing: {error}")

@@ -11,7 +11,7 @@ from causeval.model.evals import SkillEval
 from causeval.model.rules import Rule
 from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 from causeval.verifier.effects.differences import suggested_checks
-from causeval.verifier.effects.reading import Reading
+from causeval.verifier.effects.reading import EffectReading
 from causeval.verifier.effects.rule_checks import RuleCheck, stated_checks
 
 _MOST_NEAR_TESTS = 3
@@ -94,10 +94,10 @@ class CodeReader:
         return any(self._nearness(test))
 
     @cached_property
-    def reading(self) -> Reading | None:
+    def reading(self) -> EffectReading | None:
         return self._already_broken() or self._changes_answers() or self._obeyed_anyway()
 
-    def unexercised(self) -> Reading | None:
+    def unexercised(self) -> EffectReading | None:
         """Only a rule that supplies a value shows by code that it never came up. Others may hold for any input."""
         values = [check.value for check in self._stated if check.strength == "value" and check.value]
         is_seen = self.tests and all(test.holding(self.rule.id) for test in self.tests)
@@ -105,7 +105,7 @@ class CodeReader:
             return None
         if any(self._terms & terms(answer.text) for test in self.tests for answer in test.holding(self.rule.id)[:1]):
             return None
-        return Reading("not-exercised", f'No input or answer speaks of its subject, or has "{values[0].text}".')
+        return EffectReading("not-exercised", f'No input or answer speaks of its subject, or has "{values[0].text}".')
 
     def also_stated_by(self, rules: Sequence[Rule]) -> list[str]:
         """The other rules that supply a value which the answers kept without this one."""
@@ -176,7 +176,7 @@ class CodeReader:
         else:
             yield from self.tests[:_MOST_NEAR_TESTS]
 
-    def _already_broken(self) -> Reading | None:
+    def _already_broken(self) -> EffectReading | None:
         for check in (check for check in self._stated if check.strength == "binding"):
             results = [
                 (test, answer, is_kept)
@@ -187,12 +187,12 @@ class CodeReader:
             if breaking := [(test, answer) for test, answer, is_kept in results if not is_kept]:
                 test, answer = min(breaking, key=lambda pair: pair[1].status != "pass")
                 detail = f"With the rule in place, the answer {check.breach} in {len(breaking)} of {len(results)} runs."
-                return Reading(
+                return EffectReading(
                     "already-broken", detail, test, answer, None, check.expected, len(results), len(breaking)
                 )
         return None
 
-    def _changes_answers(self) -> Reading | None:
+    def _changes_answers(self) -> EffectReading | None:
         broken = [contrast for contrast in self._contrasts if contrast.is_broken_without]
         shown = [contrast for contrast in broken if _is_enough(contrast, broken)]
         if not shown:
@@ -206,9 +206,9 @@ class CodeReader:
             f"With it, that happened in {sum(not is_kept for _, is_kept in best.held)} of {len(best.held)}."
         )
         expected = best.check.plainest(best.test.answers)
-        return Reading("changes-answers", detail, best.test, kept, lost, expected, self._applied(best.check))
+        return EffectReading("changes-answers", detail, best.test, kept, lost, expected, self._applied(best.check))
 
-    def _obeyed_anyway(self) -> Reading | None:
+    def _obeyed_anyway(self) -> EffectReading | None:
         tried = [contrast for contrast in self._contrasts if contrast.lacked and self._shows_obedience(contrast)]
         if not tried or not all(contrast.is_kept_without for contrast in tried):
             return None
@@ -216,7 +216,9 @@ class CodeReader:
         runs = sum(len(contrast.own or contrast.lacked) for contrast in tried if contrast.check is best.check)
         detail = f"Without the rule, the answer {best.check.breach} in 0 of {runs} runs."
         kept, untold = best.held[0][0], best.lacked[0][0]
-        return Reading("obeyed-anyway", detail, best.test, kept, untold, best.check.expected, self._applied(best.check))
+        return EffectReading(
+            "obeyed-anyway", detail, best.test, kept, untold, best.check.expected, self._applied(best.check)
+        )
 
     def _shows_obedience(self, contrast: Contrast) -> bool:
         """To lack a forbidden word shows nothing unless the input tempts it."""

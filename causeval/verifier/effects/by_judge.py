@@ -16,7 +16,7 @@ from causeval.redact import excerpt, redact
 from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 from causeval.verifier.effects.differences import judged_statement
 from causeval.verifier.effects.further_runs import FurtherRuns
-from causeval.verifier.effects.reading import Reading
+from causeval.verifier.effects.reading import EffectReading
 from causeval.verifier.runs import Inquiry, ModelCall
 
 RULES_PER_CALL = 12
@@ -44,7 +44,7 @@ _GRADED_AS = dict.fromkeys(("keeps", "breaks", "does-not-apply", "unsure"), "")
 class JudgeReader:
     judge: Judge
     runs: FurtherRuns
-    readings: dict[str, Reading] = field(default_factory=dict)
+    readings: dict[str, EffectReading] = field(default_factory=dict)
     trouble: str | None = None
     """Why the judge was given up on. After one failure, further calls would be money lost."""
 
@@ -72,7 +72,7 @@ class JudgeReader:
                 by_test.setdefault(quoted, []).append(rule)
             elif ruling.verdict == "applies-to-none" and all(_is_shown_whole(test, inputs) for test in own):
                 detail = f"It applies to no test's input: {ruling.reason}"
-                self.readings[rule.id] = Reading("not-exercised", detail, judge=self.judge.model)
+                self.readings[rule.id] = EffectReading("not-exercised", detail, judge=self.judge.model)
         return by_test
 
     def _read_original(self, test: AnsweredTest, rules: Sequence[Rule]) -> Inquiry[list[Rule]]:
@@ -86,7 +86,7 @@ class JudgeReader:
         for rule in rules:
             if (ruling := rulings.get(rule.id)) and ruling.verdict == "breaks" and test.is_governed_by(rule.id):
                 detail = f"With the rule in place, {_saying(ruling)}"
-                self.readings[rule.id] = Reading(
+                self.readings[rule.id] = EffectReading(
                     "already-broken", detail, test, answer, None, judged_statement(rule), 1, 1, self.judge.model
                 )
         return [rule for rule in rules if rule.id in rulings and rulings[rule.id].verdict == "keeps"]
@@ -106,7 +106,7 @@ class JudgeReader:
                 if not (is_broken and answer.text == kept.text):
                     effect: Effect = "changes-answers" if is_broken else "obeyed-anyway"
                     detail = f"Without the rule, {_saying(rulings[rule.id])}"
-                    self.readings[rule.id] = Reading(
+                    self.readings[rule.id] = EffectReading(
                         effect, detail, test, kept, answer, judged_statement(rule), 1, 0, self.judge.model
                     )
 

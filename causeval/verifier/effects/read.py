@@ -13,7 +13,7 @@ from causeval.text import first_few
 from causeval.verifier.effects.by_code import CodeReader
 from causeval.verifier.effects.by_judge import JudgeReader
 from causeval.verifier.effects.further_runs import FurtherRuns
-from causeval.verifier.effects.reading import Reading
+from causeval.verifier.effects.reading import EffectReading
 from causeval.verifier.effects.redundancy import find_partners
 from causeval.verifier.runs import Inquiry
 from causeval.verifier.scheduler import Scheduler
@@ -30,7 +30,7 @@ class EffectReader:
     connect_judge: Callable[[], Judge | None]
     _code: dict[str, CodeReader] = field(default_factory=dict)
     _partners: dict[str, list[str]] = field(default_factory=dict)
-    _judged: dict[str, Reading] = field(default_factory=dict)
+    _judged: dict[str, EffectReading] = field(default_factory=dict)
     _why_unjudged: str = "No calls were left to ask a judge: --diagnose allows more."
 
     def __post_init__(self) -> None:
@@ -55,35 +55,37 @@ class EffectReader:
             scheduler.stopped_by = None
             self._code.clear()
 
-    def reading(self, rule: Rule, is_asked_for: bool) -> Reading | None:
+    def reading(self, rule: Rule, is_asked_for: bool) -> EffectReading | None:
         """None when nothing is to be added: no answer was seen, or the lock gave an effect and no run a newer one."""
         result, code = self.results[rule.id], self.code(rule)
         if result.is_never_sent:
-            return Reading("not-exercised", "No test makes the application send it to a model.")
+            return EffectReading("not-exercised", "No test makes the application send it to a model.")
         found = self._by_tests_or_code(rule) or self._judged.get(rule.id)
         if result.effect and not (found and found.effect in ("already-broken", "harmful")):
             return None
         if partners := self._partners.get(rule.id):
             detail = f"Its test passes without it, but fails when {first_few(partners)} goes too."
-            return Reading("obeyed-anyway", detail, redundant_with=partners, is_shown_by_tests=True)
+            return EffectReading("obeyed-anyway", detail, redundant_with=partners, is_shown_by_tests=True)
         if found and found.effect == "obeyed-anyway":
             return replace(found, redundant_with=code.also_stated_by(self.runs.lab.rules))
         if found:
             return found
         if not code.tests:
-            return Reading("unknown", "No answer was seen.") if is_asked_for else None
-        unknown = Reading("unknown", f"Code found no difference that the rule speaks of. {self._why_unjudged}")
+            return EffectReading("unknown", "No answer was seen.") if is_asked_for else None
+        unknown = EffectReading("unknown", f"Code found no difference that the rule speaks of. {self._why_unjudged}")
         return code.unexercised() or unknown
 
-    def _by_tests_or_code(self, rule: Rule) -> Reading | None:
+    def _by_tests_or_code(self, rule: Rule) -> EffectReading | None:
         result, code = self.results[rule.id], self.code(rule)
         by_code = code.reading
         if result.harms:
             detail = f"{first_few(result.harms)} fails with the rule, and passes without it."
-            return Reading("harmful", detail, is_shown_by_tests=True)
+            return EffectReading("harmful", detail, is_shown_by_tests=True)
         if not (result.killed_by and code.tests) or (by_code and by_code.effect == "already-broken"):
             return by_code
-        shown = Reading("changes-answers", f"Without the rule, {result.killed_by[0]} fails.", is_shown_by_tests=True)
+        shown = EffectReading(
+            "changes-answers", f"Without the rule, {result.killed_by[0]} fails.", is_shown_by_tests=True
+        )
         is_same = by_code and by_code.effect == shown.effect and by_code.test and by_code.test.id in result.killed_by
         return by_code if is_same else shown
 

@@ -9,7 +9,7 @@ from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 
 
 @dataclass(frozen=True)
-class Reading:
+class EffectReading:
     effect: Effect
     detail: str
     test: AnsweredTest | None = None

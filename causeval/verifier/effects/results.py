@@ -11,7 +11,7 @@ from causeval.redact import excerpt, redact
 from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 from causeval.verifier.effects.assertion_text import assertion_for
 from causeval.verifier.effects.assertions_in_tests import assertion_of
-from causeval.verifier.effects.reading import Reading
+from causeval.verifier.effects.reading import EffectReading
 
 _LONGEST_TEXT = 2000
 _MOST_RULES_NAMED = 5
@@ -23,7 +23,7 @@ _DIAGNOSES: Mapping[str, Diagnosis] = {
 }
 
 
-def with_effect(result: CausalResult, reading: Reading, tool: str | None) -> CausalResult:
+def with_effect(result: CausalResult, reading: EffectReading, tool: str | None) -> CausalResult:
     test, expected = reading.test, reading.expected
     evidence = EffectEvidence(
         read_by="judge" if reading.judge else "tests" if reading.is_shown_by_tests else "code",
@@ -51,20 +51,22 @@ def with_effect(result: CausalResult, reading: Reading, tool: str | None) -> Cau
     return result.model_copy(update=changes)
 
 
-def _breaking_answer(result: CausalResult, reading: Reading) -> SeenAnswer | None:
+def _breaking_answer(result: CausalResult, reading: EffectReading) -> SeenAnswer | None:
     if reading.effect == "already-broken":
         return reading.with_rule
     return reading.without_rule if reading.effect == "changes-answers" and not result.killed_by else None
 
 
-def side_by_side(result: CausalResult, reading: Reading | None, nearest: Sequence[AnsweredTest]) -> SideBySide | None:
+def side_by_side(
+    result: CausalResult, reading: EffectReading | None, nearest: Sequence[AnsweredTest]
+) -> SideBySide | None:
     """The answers behind the effect. Failing those, the ones behind the verdict, or else the nearest test's."""
     rule_id = result.rule_id
     if reading and reading.test and reading.with_rule:
-        test: AnsweredTest | None = reading.test
-        kept = reading.with_rule
-        lost = reading.without_rule or next(iter(reading.test.lacking(rule_id)), None)
-    elif test := _most_telling(result, nearest):
+        test, kept = reading.test, reading.with_rule
+        lost = reading.without_rule or next(iter(test.lacking(rule_id)), None)
+    elif telling := _most_telling(result, nearest):
+        test = telling
         status = "fail" if test.id in result.killed_by else "pass"
         kept = min(test.holding(rule_id), key=lambda answer: answer.status != "pass")
         lost = min(test.lacking(rule_id), key=lambda answer: answer.status != status, default=None)

@@ -8,7 +8,7 @@ from typing import Literal
 from causeval.model.evals import Expected, SeenReply
 from causeval.model.rules import Rule
 from causeval.verifier.effects.answers import SeenAnswer
-from causeval.verifier.effects.rule_text import Value, has_condition, is_forbidden_at, is_negated, values_in
+from causeval.verifier.effects.rule_text import RuleValue, has_condition, is_forbidden_at, is_negated, values_in
 
 Strength = Literal["binding", "value", "hint"]
 """What a failure of the check shows.
@@ -71,7 +71,7 @@ class RuleCheck:
     """What an answer that fails it does, such as 'lacks "$45"'."""
     expected: Expected | None
     """The check as an eval would state it, if one can."""
-    value: Value | None = None
+    value: RuleValue | None = None
     allows: Callable[[SeenReply], bool | None] | None = None
     """For a check that no eval can state. It gives None for a reply to which it does not apply."""
 
@@ -183,7 +183,7 @@ def _values(rule: Rule, prompt: str) -> Iterator[RuleCheck]:
             yield RuleCheck(strength, f'lacks "{text}"', phrase_check(text, True), value)
 
 
-def _names_no_value(rule: Rule, name: Value) -> bool:
+def _names_no_value(rule: Rule, name: RuleValue) -> bool:
     """Neither "Reply in French" nor "You work for Acme" asks for the word."""
     is_manner = re.search(r"\b(?:reply|respond|answer|write|speak)\w* (?:\w+ )?in $", rule.quote[: name.start], re.I)
     return bool(is_manner or rule.type == "output_constraint" or _ROLE.match(rule.quote))

@@ -27,7 +27,7 @@ _OF_THE_REPLY = re.compile(r"\W*(?:\w+ )?(?:<|(?:word|sentence|paragraph|line|ch
 _NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?")
 
 
-class Value(NamedTuple):
+class RuleValue(NamedTuple):
     """A quoted phrase, a number, an address or a name in a rule."""
 
     text: str
@@ -40,12 +40,12 @@ class Value(NamedTuple):
     """It is a threshold or part of a condition, so it belongs in an input and not in an answer."""
 
 
-def values_in(rule: Rule) -> Iterator[Value]:
+def values_in(rule: Rule) -> Iterator[RuleValue]:
     text, limit = rule.quote, threshold(rule)
     condition = _CONDITION.search(text)
     for found in _LITERAL.finditer(text):
         is_in_condition = bool(condition and condition.start() <= found.start() < condition.end())
-        yield Value(
+        yield RuleValue(
             found["quoted"] or found["single"] or found[0],
             *found.span(),
             is_name=bool(found["name"]),
