@@ -118,7 +118,7 @@ class _PassageRules:
             condition = " ".join(lead_ins[0].span.of(self._passage.text).split()) if lead_ins else None
             frames = tuple(self._frames(statement))
             occurrence = Occurrence(self._file.name, self._index, statement.quote, statement.cut, frames)
-            prompt = self._file.path, self._passage.selector or self._index
+            prompt = self._passage.continues or (self._file.path, self._passage.selector or self._index)
             yield _LocatedStatement(statement, self._source(statement.quote), condition, occurrence, prompt)
 
     def non_rules(self) -> list[Source]:

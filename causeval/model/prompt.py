@@ -47,6 +47,8 @@ class Passage:
     """It is a user message that holds the instructions, since its prompt has no system message."""
     describes_tool: bool = False
     """A suite sent it as the description of a tool."""
+    continues: tuple[str, str | int] | None = None
+    """The path and the name or number of another passage, with which a suite always sent it. The two are one prompt."""
 
     @classmethod
     def at(cls, role: str, content: str, places: Iterable[tuple[int, int]], place: Span) -> Self:
@@ -59,6 +61,10 @@ class Passage:
 
     def named(self, selector: str, parts: tuple[tuple[str, str], ...] = ()) -> Self:
         return replace(self, selector=selector, parts=parts)
+
+    def as_seen_in(self, original: "Passage") -> Self:
+        """With what a run of the suite showed of the same passage before it was edited."""
+        return replace(self, describes_tool=original.describes_tool, continues=original.continues)
 
     @property
     def instructs(self) -> bool:

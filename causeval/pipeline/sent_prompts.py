@@ -42,6 +42,7 @@ def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -
         watcher.rewrite_for = lambda texts: partial(rewrite, texts)
     else:
         files, notices = _traced(watcher.sent)
+        notices += _about_processes(watcher.first_pass or FirstPass())
     return _with_files(project, runner, files, notices)
 
 
@@ -103,6 +104,15 @@ def _about_roles(sent: SentPrompts, named: Sequence[PromptFile] = ()) -> Iterato
     if sent.unused_roles:
         message = f"These keys of `roles` name no text that the suite sent: {first_few(sorted(sent.unused_roles))}."
         yield Notice(code="role-unused", message=f"{message} The report's sentTexts has the names.")
+
+
+def _about_processes(seen: FirstPass) -> Iterator[Notice]:
+    if programs := sorted({use.name for use in seen.uses if use.caller.test and use.hides_work and not use.is_hooked}):
+        message = (
+            f"Tests started {first_few(programs)}. If that calls a model, its prompt may be missing from this report. "
+            "To verify such a prompt, name its file."
+        )
+        yield Notice(code="process-not-watched", message=message)
 
 
 def _about_text_in_no_file(sent: SentPrompts) -> Iterator[Notice]:

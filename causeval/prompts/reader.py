@@ -88,8 +88,8 @@ class Reader(ABC):
     def reread(self, file: PromptFile, text: str) -> PromptFile:
         """The same prompt in a mutant of its file."""
         edited = self.parse(file.name, text)
-        describing = {passage.selector for passage in file.passages if passage.describes_tool}
-        passages = (replace(passage, describes_tool=passage.selector in describing) for passage in edited.passages)
+        originals = {passage.selector: passage for passage in file.passages}
+        passages = (passage.as_seen_in(originals.get(passage.selector, passage)) for passage in edited.passages)
         return replace(edited, passages=tuple(passages))
 
     def file_edits(self, file: PromptFile, edits: editing.PassageEdits) -> list[Edit] | None:

@@ -52,4 +52,4 @@ def _edited(passage: Passage, edits: list[Edit]) -> Passage:
             characters[own[first - 1][1]] += new
     places = ((passage.starts[offset], passage.ends[offset]) for offset, piece in enumerate(characters) for _ in piece)
     edited = Passage.at(passage.role, "".join(characters), places, passage.place)
-    return replace(edited, selector=passage.selector, describes_tool=passage.describes_tool)
+    return edited.named(passage.selector).as_seen_in(passage)

@@ -28,9 +28,14 @@ class Use:
     """The run read the user's own file, which no edit reaches."""
 
     @property
+    def is_hooked(self) -> bool:
+        """Whether the program that it started gets our hook, unless it is told to ignore its environment."""
+        return bool(_HOOKED.fullmatch(self.name))
+
+    @property
     def hides_work(self) -> bool:
         """Whether it started a process that may read any file and send any request without our seeing it."""
-        is_worker_of_the_tool = self.caller.test is None and _HOOKED.fullmatch(self.name)
+        is_worker_of_the_tool = self.caller.test is None and self.is_hooked
         return self.kind == "process" and not (is_worker_of_the_tool or _SENDS_NOTHING.fullmatch(self.name))
 
 

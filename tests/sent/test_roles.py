@@ -147,6 +147,15 @@ def test_rules_in_a_tool_result_a_later_message_and_a_schema_are_found(suite):
     assert {file: quote for file, _, quote in suite.rules() if file != "app.py"} == texts
 
 
+@pytest.mark.parametrize(("is_one_request", "lines"), [(True, 1), (False, 2)])
+def test_a_reminder_repeats_its_agents_rule_and_a_second_agent_has_its_own(suite, is_one_request, lines):
+    suite.write("second.md", second := "Be brief at all times.\nNever promise a refund.")
+    suite.call(DESK, "When?")
+    reminded = ("When?", {"role": "assistant", "content": ANSWER}, "Sure?", {"role": "system", "content": second})
+    suite.call(*((DESK, *reminded) if is_one_request else (second, "When?")))
+    assert [quote for *_, quote in suite.rules()].count("Never promise a refund.") == lines
+
+
 def test_the_config_has_the_last_word(suite):
     suite.write("second.py", f"TEXT = {CRITIC!r}\n")
     suite.call(DESK, "When?")

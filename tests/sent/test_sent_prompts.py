@@ -217,6 +217,8 @@ def test_a_test_that_starts_a_process_may_send_any_rule(app):
     starts = "import subprocess; ask('Hi'); assert not subprocess.call(['grep', '-q', 'legal', 'other.md'])"
     verify(app, "other.md", child=starts)
     assert covered(app) == ["Never give legal advice."]
+    verify(app, "--max-calls", 2, child=starts)
+    assert "grep" in app.warnings["process-not-watched"]
 
 
 def test_one_filtered_row_that_the_baseline_also_has_voids_no_run(app, server):

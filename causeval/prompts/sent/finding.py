@@ -10,7 +10,7 @@ from causeval.model.prompt import SEPARATOR, PromptFile, split_name
 from causeval.model.report import SentText
 from causeval.prompts.sent.call_roles import CallRoles, OtherCallers, ReadTexts
 from causeval.prompts.sent.configured_roles import keys_for
-from causeval.prompts.sent.prompt_files import passages_holding, prompt_file
+from causeval.prompts.sent.prompt_files import passages_holding, prompt_file, with_continuations
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sources import SourceFile, Sources
 from causeval.prompts.sent.text_roles import Excerpt, OwnRequest, TextRoles, excerpts_in
@@ -68,7 +68,7 @@ class SentPrompts:
     @cached_property
     def files(self) -> list[PromptFile]:
         """The application's prompts, as if the user had named them."""
-        return [
+        files = [
             prompt_file(
                 file,
                 [excerpt for excerpt, role in excerpts if role == "application"],
@@ -77,6 +77,8 @@ class SentPrompts:
             for file, excerpts in self._by_file.items()
             if any(role == "application" for _, role in excerpts)
         ]
+        own = (use for use in self._uses if use.role == "application" and use.excerpt.kind in ("system", "user"))
+        return with_continuations(files, [(use.call, use.excerpt) for use in own])
 
     def listing(self, named: Collection[PromptFile] = ()) -> list[SentText]:
         """A text in a prompt that the user named is the application's, however it was used."""

@@ -1,6 +1,7 @@
 """Turn the sentences that were traced to a file into a prompt, which is then edited like one that the user named."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from causeval.errors import UsageError
 from causeval.model.prompt import SEPARATOR, Passage, PromptFile, Span
 from causeval.prompts.alignment import Anchor, aligned
 from causeval.prompts.loading import parse_prompt, reader_for
+from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sentences import Sentence
 from causeval.prompts.sent.sources import Place, SourceFile
 from causeval.prompts.sent.text_roles import Excerpt
@@ -37,6 +39,29 @@ def prompt_file(file: SourceFile, own: Sequence[Excerpt], barred: Sequence[Excer
     }
     passages = (replace(passage, describes_tool=not describing.isdisjoint(passage.starts)) for passage in read.passages)
     return replace(read, passages=tuple(passages))
+
+
+def with_continuations(files: Sequence[PromptFile], sent: Iterable[tuple[SentCall, Excerpt]]) -> list[PromptFile]:
+    """Join the passages that go to one agent in the same conversations, as a system text and its reminder do.
+
+    A sentence that both hold is then one rule that is stated twice, and not a rule of each of two agents.
+    """
+    calls_at: dict[tuple[str, int], set[SentCall]] = defaultdict(set)
+    for call, excerpt in sent:
+        calls_at[excerpt.file.name, _word_starts(excerpt.places[0])[0]].add(call)
+    firsts: dict[Hashable, list[tuple[set[SentCall], tuple[str, str | int]]]] = defaultdict(list)
+    joined = []
+    for file in files:
+        passages = []
+        for index, passage in enumerate(file.passages):
+            calls = {call for start in passage.starts for call in calls_at.get((file.path, start), ())}
+            alike = firsts[frozenset((call.test, call.question) for call in calls)]
+            first = next((name for others, name in alike if calls & others), None)
+            if first is None:
+                alike.append((calls, (file.path, passage.selector or index)))
+            passages.append(replace(passage, continues=first))
+        joined.append(replace(file, passages=tuple(passages)))
+    return joined
 
 
 def passages_holding(file: SourceFile, places: Sequence[Place]) -> PromptFile | None:
