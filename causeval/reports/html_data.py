@@ -23,6 +23,13 @@ Json = dict[str, Any]
 
 _MAX_INPUT = 2000
 _MAX_CONTEXT = 240
+_ORIGINS = {
+    "declared": "names the rule",
+    "measured": "measured to need the rule",
+    "lexical": "linked by shared words",
+    "model": "linked by a model's guess",
+    "stale": "measured before a change",
+}
 
 
 def page_data(report: Report, statuses: Sequence[RuleStatus]) -> Json:
@@ -188,7 +195,7 @@ def _links(status: RuleStatus, links: Sequence[Link]) -> list[Json]:
     credible = set(status.eval_ids)
     row: dict[str, Json] = {}
     for link in links:
-        origin = link.source if link.source in ("declared", "measured") else f"{link.source}, {link.confidence:.2f}"
+        origin = _ORIGINS[link.source]
         row.setdefault(
             link.eval_id,
             {"id": link.eval_id, "origin": origin, "cell": "linked" if link.eval_id in credible else "weak"},

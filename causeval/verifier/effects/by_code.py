@@ -127,7 +127,8 @@ class CodeReader:
             is_in_doubt = contrast.check.strength != "hint" and not (contrast.own or contrast.is_kept_without)
             if (contrast.is_broken_without or (is_in_doubt and contrast.lacked)) and is_readable:
                 lacks_rule = not contrast.own or len(contrast.lacked) <= len(contrast.held)
-                return WantedRun(contrast.test, lacks_rule, is_needed=True)
+                is_unrepeated = contrast.check.strength == "value" and contrast.is_broken_without
+                return WantedRun(contrast.test, lacks_rule and not is_unrepeated, is_needed=True)
         untried = (contrast.test for contrast in self._contrasts[:1] if not contrast.test.lacking_only(self.rule.id))
         return next((WantedRun(test, lacks_rule=True, is_needed=True) for test in untried), None)
 
@@ -194,7 +195,7 @@ class CodeReader:
 
     def _changes_answers(self) -> EffectReading | None:
         broken = [contrast for contrast in self._contrasts if contrast.is_broken_without]
-        shown = [contrast for contrast in broken if _is_enough(contrast, broken)]
+        shown = [contrast for contrast in broken if _is_enough(contrast, broken, self.is_on_topic(contrast.test))]
         if not shown:
             return None
         # An answer that was cut off makes a poor example, and no assertion can be tried on it.
@@ -239,10 +240,11 @@ def _lost(contrast: Contrast) -> SeenAnswer:
     return next(answer for answer, is_kept in contrast.lacked if not is_kept)
 
 
-def _is_enough(contrast: Contrast, broken: Sequence[Contrast]) -> bool:
+def _is_enough(contrast: Contrast, broken: Sequence[Contrast], is_on_topic: bool) -> bool:
     """Only a value can be put down to its rule from runs that lacked other rules too."""
     if contrast.check.strength == "value":
-        return True
+        # An answer to another question may have it by chance, and an assertion of it would then be flaky.
+        return is_on_topic or len(contrast.held) > 1
     if not contrast.own:
         return False
     if contrast.check.strength == "binding":
