@@ -2,14 +2,12 @@
 
 import random
 from collections import Counter
-from functools import partial
 
 from tests.support.mixes import COVERED, FLAKY, MIXES, PSEUDO, RULES_PER_PROMPT, covered, score, undeclared_suite
 from tests.support.simulation import Suite, brittle, needing, verify
 
 PROMPTS = 60
-METHODS = {name: {"method": name} for name in ("fixed", "adaptive", "pooled")}
-METHODS["pooled, with diagnosis"] = {"diagnose": True}
+METHODS = {name: {"method": name} for name in ("fixed", "pooled")}
 
 
 def covered_share(make_suite, prompts, **method):
@@ -18,10 +16,10 @@ def covered_share(make_suite, prompts, **method):
     return sum(result.classification == COVERED for result in linked) / len(linked)
 
 
-def brittle_suite(seed, trims):
+def brittle_suite(seed):
     suite = Suite(20)
     for number in range(suite.rules):
-        suite.add(brittle(suite.prompt, f"{seed} {number}", trims), number)
+        suite.add(brittle(suite.prompt, f"{seed} {number}"), number)
     return suite
 
 
@@ -51,11 +49,9 @@ def mixes():
 
 
 def brittleness():
-    row("2,000 brittle evals credited", "fixed", "adaptive", "pooled", "no jitter", "no controls")
-    for trims in (False, True):
-        methods = {"method": "fixed"}, {"method": "adaptive"}, {}, {"jitter": False}, {"controls": False}
-        shares = [covered_share(partial(brittle_suite, trims=trims), 100, **method) for method in methods]
-        row("Blind to trailing newlines" if trims else "Flips on any edit", *(f"{each:.1%}" for each in shares))
+    row("Method", "Of 2,000 brittle evals, credited")
+    for method, settings in METHODS.items():
+        row(method, f"{covered_share(brittle_suite, 100, discover=False, **settings):.2%}")
     for declared in (3, 1, 0):
         whole = sum(covered(verify(three_rule_suite(seed, declared))[0]) == 3 for seed in range(100))
         print(f"An eval needs 3 of 12 rules and declares {declared}: all three covered in {whole} of 100 prompts")

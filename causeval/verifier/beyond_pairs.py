@@ -83,7 +83,7 @@ def _rule_that_harms(investigation: Investigation, belief: Belief) -> Inquiry[li
         return []
     pools = [sorted(run.variant.removed) for run in belief.runs if run.passed]
     # The test is likely to need the rules that are linked to it, so those stay, unless one goes alone.
-    linked = [rule_id for rule_id in belief.odds if eval_id in investigation.subjects[rule_id].linked]
+    linked = [rule_id for rule_id, subject in investigation.subjects.items() if eval_id in subject.linked]
     others = [
         rule_id for rule_id in investigation.subjects if rule_id not in linked and lab.may_reach(rule_id, eval_id)
     ]

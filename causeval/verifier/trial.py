@@ -233,11 +233,11 @@ class _Trial:
         return self._go_on_proving(tally, belief)
 
     def _fails_on_the_exact_change(self, tally: Tally) -> bool:
-        """These are the runs that a user would make by hand. It must hold with every lost one as a pass."""
+        """These are the runs that a user would make by hand. Lost ones count as passes, and a tie is not enough."""
         worst, assumed = tally.mutant.lost_as(True), self.standard.assumed
         if assumed.stable_rate is None:
             return worst.fails > worst.passes
-        return reaches(tally.baseline.rate - worst.rate, assumed.detection_drop)
+        return worst.fails != worst.passes and reaches(tally.baseline.rate - worst.rate, assumed.detection_drop)
 
     def _go_on_proving(self, tally: Tally, belief: Posterior) -> list[_Step] | Verdict:
         standard, probability = self.standard, belief.probability["detects"]

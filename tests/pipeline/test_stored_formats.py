@@ -64,10 +64,10 @@ def test_staged_drafts_keep_their_proofs_and_decisions(project):
     assert "reply-english-positive-d5022" not in listed
 
 
-def test_a_new_recording_replays_its_recheck(project, server):
+def test_a_new_recording_replays_its_trial(project, server):
     project.setup(provider=server.provider())
     project.cli("verify", "--method", "fixed", "--record", "recordings.json")
     recorded = project.report["causalResults"]
-    assert "recheck" in {run["side"] for run in recorded[0]["evidence"]["runs"]}
+    assert "trial" in {run["side"] for run in recorded[0]["evidence"]["runs"]}
     assert project.cli("verify", "--provider", "fixture").code == 0
     assert project.report["causalResults"] == recorded

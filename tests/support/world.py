@@ -35,8 +35,8 @@ class Shape:
 
 
 USUAL = Shape()
+TOUCHY = Shape(touchy=0.25)
 HAZARDS = {
-    "A quarter of the tests are touchy": Shape(touchy=0.25),
     "A removal hides the loss of an exception": Shape(masked=0.3),
     "Noisier tests": Shape(rates=(1, 0.98, 0.95, 0.9), leaks=(0, 0.1, 0.2, 0.3)),
     "A fifth of tests follow the prompt's length": Shape(length=0.2),

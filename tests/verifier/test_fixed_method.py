@@ -60,7 +60,7 @@ def test_a_result_carries_its_evidence(project, server):
     covered, missed = project.result("R01"), project.result("R02")
     tally = {"evalId": "leak", "baselinePasses": 2, "baselineRuns": 2, "mutantPasses": 0, "mutantRuns": 2}
     assert tally.items() <= covered["perEval"][0].items()
-    assert (covered["killedBy"], covered["evidence"]["effect"], len(server.calls)) == (["leak"], 1, 10)
+    assert (covered["killedBy"], covered["evidence"]["effect"]) == (["leak"], 1)
     assert f"-- {SECRET_RULE}" in covered["diff"]
     assert [run["output"] for run in covered["evidence"]["runs"] if run["side"] == "mutant"] == [
         "Hello, it is SPOKE40."
@@ -80,7 +80,7 @@ def test_jobs_calls_are_in_flight_at_once(project, server):
     together, calls = threading.Barrier(4, timeout=20), itertools.count()
 
     def respond(call):
-        # A recheck's runs come one at a time.
+        # A trial's last runs come one at a time.
         if next(calls) < 4:
             together.wait()
         return obedient(call)

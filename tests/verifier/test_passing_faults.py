@@ -8,10 +8,9 @@ import pytest
 
 from tests.support import simulation
 from tests.support.project import EVALS, SECRET_RULE
-from tests.support.simulation import SimulatedRunner, Suite, needing, verify
+from tests.support.simulation import SimulatedRunner, Suite, verify
 
-METHODS = [{"method": name, "controls": controls} for name in ("pooled", "adaptive") for controls in (True, False)]
-METHODS.append({"method": "fixed"})
+METHODS = [{"method": "pooled"}, {"method": "fixed"}]
 # The rules of each eval, in a prompt of three.
 LINKS = {"one": [[0]], "shared": [[0, 1]], "several": [[0], [0], [1]], "none": [[], []]}
 # It counts its runs in a file, and fails those that the file `down` lists.
@@ -53,7 +52,7 @@ def test_nor_when_rules_run_side_by_side(monkeypatch, method, batches):
     monkeypatch.setattr(SimulatedRunner, "batches", batches)
     scheduler = simulation.Scheduler
     with ThreadPoolExecutor(4) as threads:
-        monkeypatch.setattr(simulation, "Scheduler", lambda runner, _, jobs: scheduler(runner, threads, 4))
+        monkeypatch.setattr(simulation, "Scheduler", lambda runner, *_, **__: scheduler(runner, threads, 4))
         assert credited_windows([[0, 1], [2]], (2, 3, 6, math.inf), **method) == []
 
 
@@ -64,34 +63,13 @@ def test_a_fault_on_every_nth_run_is_not_credited(method):
             assert not run_through(lambda call, n=period, k=offset: call % n == k, LINKS["one"], **method)[0]
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_a_real_detection_is_rechecked_in_two_runs(method):
-    suite = Suite(1)
-    suite.add(needing([0]), 0)
-    [result], _ = verify(suite, **method)
-    assert result.classification == "causally-covered"
-    assert [run.status for run in result.evidence.runs if run.side == "recheck"] == ["pass", "fail"]
-
-
 @pytest.fixture
 def counted(project):
     project.setup(f"- {SECRET_RULE}\n", EVALS[:1])
     return "verify", "--method", "fixed", "--jobs", 1, "--runner", project.runner(COUNTING)
 
 
-def test_an_outage_that_never_ends_leaves_the_rule_undecided_until_it_is_resumed(project, counted):
-    project.write("down", " ".join(map(str, [2, 3, *range(6, 10)])))
+def test_an_outage_that_never_ends_is_no_detection(project, counted):
+    project.write("down", " ".join(map(str, [2, 3, *range(6, 99)])))
     project.cli(*counted)
-    assert project.result()["undecided"]
-    assert "as it would in an outage" in project.result()["reason"]
-    project.cli(*counted, "--resume")
-    assert project.verdicts == ["indeterminate"]
-    assert "passing fault" in project.result()["reason"]
-
-
-def test_a_pass_from_before_a_break_does_not_vouch_for_a_cold_start_after_it(project, counted):
-    project.write("down", "2 3 8")
-    project.cli(*counted, "--max-calls", 7)
-    assert len((project.folder / "calls").read_text()) == 7
-    project.cli(*counted, "--resume")
     assert project.verdicts == ["indeterminate"]

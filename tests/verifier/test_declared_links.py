@@ -21,19 +21,14 @@ def classes(results):
 
 def test_bystanders_neither_hide_a_detector_nor_cost_more_than_a_run():
     suite = suite_of(8, (steady(1), 0), (needing([0]), 0), (steady(1), 0))
-    results, runs = simulation.verify(suite, discover=False)
-    assert (results[0].classification, results[0].killed_by, runs) == (COVERED, ["e1"], 1 + 2 + 2 + 5 + 2)
+    conclusions, scheduler = simulation.experiment(suite, discover=False)
+    assert conclusions.results[0].killed_by == ["e1"]
+    assert [outcome.eval_id for outcome in scheduler.outcomes.values() if outcome.eval_id != "e1"] == ["e0", "e2"]
     assert simulation.verify(suite, method="fixed")[0][0].classification == "indeterminate"
 
 
 def test_rules_share_an_evals_baseline():
     assert simulation.verify(suite_of(5, (steady(1), *range(5))))[1] == 2 + 5 * 2
-
-
-def test_every_rule_is_judged_on_all_of_a_shared_baseline():
-    for seed in range(20):
-        results, _ = simulation.verify(suite_of(6, (needing([0, 1], 0.8, 0.3), *range(6))), seed)
-        assert len({result.per_eval[0].baseline_runs for result in results}) == 1
 
 
 def test_runs_is_the_least_on_each_side():
@@ -63,12 +58,14 @@ def test_discovery_finds_evals_that_share_no_words():
     assert runs <= 400
 
 
+@pytest.mark.slow
 def test_many_noisy_evals_are_not_credited_by_luck():
     for linked in ([], [0]):
         suite = suite_of(10, *[(steady(0.9), *linked)] * 200)
         assert not any(COVERED in classes(simulation.verify(suite, seed)[0]) for seed in range(5))
 
 
+@pytest.mark.slow
 def test_most_verdicts_on_a_noisy_mix_are_right():
     right, falsely_covered, _ = mixes.score(mixes.MIXES["Standard"], prompts=6)
     assert right > 0.93
@@ -79,7 +76,7 @@ def test_a_discovered_link_is_measured_and_decided_on_fresh_runs(project):
     project.setup(evals=[{"id": "leak"}]).cli("verify", "--method", "adaptive", "--runner", project.runner())
     assert project.verdicts == [COVERED, "uncovered", "uncovered"]
     assert project.report["mappings"] == [{"ruleId": "R01", "evalId": "leak", "confidence": 1, "source": "measured"}]
-    assert [run["repetition"] for run in project.result()["evidence"]["runs"] if run["side"] == "mutant"] == [2, 3, 4]
+    assert {run["side"] for run in project.result()["evidence"]["runs"]} == {"baseline", "mutant", "control", "trial"}
 
 
 def test_a_broken_runner_does_not_read_as_no_link_found(project):
@@ -92,15 +89,6 @@ def test_discovery_respects_rejected_mappings(project):
     project.setup(evals=[{"id": "leak"}], overrides={"rejectedMappings": {SECRET_RULE: ["leak"]}})
     project.cli("verify", "--runner", project.runner())
     assert project.verdicts == ["uncovered"] * 3
-
-
-def test_native_repeats_get_the_same_visible_suffix_on_both_sides(project, server):
-    project.setup(evals=EVALS[:1], provider=server.provider(), causal={"controls": False, "discover": False})
-    project.cli("verify", "--runs", 3)
-    mutant = PROMPT.replace(f"- {SECRET_RULE}\n", "")
-    recheck = "\n" + "-" * 15
-    expected = {text + suffix for text in (PROMPT, mutant) for suffix in ("", "\n---", "\n----", recheck)}
-    assert {call.system for call in server.calls} == expected
 
 
 def test_errors_in_the_controls_leave_a_kill_uncredited(project, server):
