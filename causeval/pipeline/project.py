@@ -27,6 +27,7 @@ from causeval.simulation.defaults import with_defaults
 from causeval.suites.adapters import adapter_for, check_suite_flags, runner_flag
 from causeval.suites.base import ProjectUnderTest, SuiteAdapter
 from causeval.suites.fencing import Fencing
+from causeval.suites.watching.earlier_replies import EarlierReplies
 from causeval.suites.watching.watcher import Announce, Watcher
 
 
@@ -116,6 +117,7 @@ def load_project(
     if is_watched:
         watcher = Watcher(loaded.root, config, project.budget, announce)
         watcher.needed_for = watcher.needed_for if files else "finding its prompts"
+        watcher.earlier_replies = EarlierReplies(store.first_pass if options.resume else None)
         project = replace(project, watcher=watcher)
     suite, notices = (
         adapter.load_evals(project.for_adapter, may_run) if adapter else _load_evals(options, loaded, files)

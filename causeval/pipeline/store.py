@@ -35,6 +35,7 @@ class Store:
         self.rule_ids = folder / "rule-ids.json"
         # It exists once drafts have been accepted that the last report does not count.
         self.outdated = folder / ".outdated"
+        self.first_pass = folder / "first-pass.jsonl"
         self.cache = folder / "cache"
 
     @classmethod

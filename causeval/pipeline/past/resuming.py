@@ -10,18 +10,24 @@ from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline.past.fingerprints import fingerprints_of_run
 from causeval.pipeline.project import Project
+from causeval.suites.watching.earlier_replies import store_replies
 from causeval.text import first_few
 from causeval.verifier.journal import Header, Journal, cannot_resume
 
 
 def open_journal(project: Project, snapshot: Snapshot, runner: Runner, resume: bool) -> tuple[Journal, list[Notice]]:
-    header, warnings = _header(project, snapshot, runner), []
+    header = _header(project, snapshot, runner)
     journal = Journal(project.store.journal, header)
-    if not resume:
-        return journal, []
+    warnings = _resume(project, journal, header) if resume else []
+    if project.watcher and project.watcher.first_pass:
+        store_replies(project.store.first_pass, project.watcher.first_pass.calls)
+    return journal, warnings
+
+
+def _resume(project: Project, journal: Journal, header: Header) -> list[Notice]:
     if not project.store.journal.is_file():
-        return journal, [Notice(code="nothing-to-resume", message="There is no journal, so the run starts afresh.")]
-    earlier = journal.load()
+        return [Notice(code="nothing-to-resume", message="There is no journal, so the run starts afresh.")]
+    earlier, warnings = journal.load(), []
     if calls_another_model(earlier.models, header.models, earlier.fingerprints, header.fingerprints):
         raise cannot_resume([f"model ({first_few(earlier.models)})"])
     # Version 1 has no fingerprints. It needs none where causeval itself runs the evals.
@@ -36,7 +42,7 @@ def open_journal(project: Project, snapshot: Snapshot, runner: Runner, resume: b
     if journal.damaged_lines:
         message = f"Lines of the journal that are torn or damaged: {journal.damaged_lines}. Their runs are made again."
         warnings.append(Notice(code="journal-damaged", message=message))
-    return journal, warnings
+    return warnings
 
 
 def _header(project: Project, snapshot: Snapshot, runner: Runner) -> Header:

@@ -57,7 +57,7 @@ def read_request(url: str, headers: Mapping[str, str], content: bytes) -> ModelR
         return None
     path = unquote(urlsplit(url).path)
     with suppress(*MISSHAPEN):
-        body = json.loads(_decompressed(headers, content))
+        body = json.loads(decompressed(headers, content))
         named = _MODEL_IN_PATH.search(path)
         model = str(body.get("model") or ((named[1] or named[2]) if named else ""))
         if api is ollama.OLLAMA and not ollama.is_for_ollama(body, url, headers.get("user-agent", "")):
@@ -95,7 +95,7 @@ def read_response(api: Api, status: int, headers: Mapping[str, str], content: by
     """Read a reply, streamed or not. Raises Fault for an HTTP error or a misshapen body."""
     text = "a body that cannot be decompressed"
     with suppress(*MISSHAPEN):
-        content = _decompressed(headers, content)
+        content = decompressed(headers, content)
         text = content.decode("utf-8-sig", errors="replace")
     if status >= 300:
         raise faults.http_fault(status, headers, text)
@@ -133,7 +133,7 @@ def _ends_in_a_tool_result(request: ModelRequest) -> bool:
     return any(text.kind == "tool-result" and text.place[:2] == turns[-1].place[:2] for text in turns)
 
 
-def _decompressed(headers: Mapping[str, str], content: bytes) -> bytes:
+def decompressed(headers: Mapping[str, str], content: bytes) -> bytes:
     try:
         for name in reversed(headers.get("content-encoding", "").lower().replace(",", " ").split()):
             content = _DECOMPRESSORS[name](content)

@@ -107,6 +107,7 @@ class _Runs:
         executions = sum(each.executions for eval_id, each in seen.outcomes.items() if eval_id) or foreseen
         # A run that could not be foreseen has already paid for its model calls one by one.
         charged = executions if foreseen else max(0, executions - len(seen.calls))
+        charged = max(0, charged - sum(map(watcher.earlier_replies.answered, seen.calls)))
         own = sum((each.usage for each in seen.outcomes.values()), Usage())
         unmetered = sum(each.unmetered_calls for each in seen.outcomes.values())
         budget.settle(reserved, max(charged, own.requests) + unmetered, own)

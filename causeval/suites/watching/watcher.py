@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,10 +18,11 @@ from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sources import Sources
 from causeval.relay.call_cap import RUNAWAY, CallCap
-from causeval.relay.calls import Call, Unwatched
+from causeval.relay.calls import Call, Response, Unwatched
 from causeval.relay.project_use import Use, loaded_files
 from causeval.relay.spending import Spending
 from causeval.suites.watching.arrival import NO_CALL, Arrival, still_sent
+from causeval.suites.watching.earlier_replies import EarlierReplies
 from causeval.suites.watching.evidence import CallFaults, with_answers
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.sightings import Sightings
@@ -67,6 +69,7 @@ class Watcher:
         """With --sent, a version of the prompt is put into the requests in flight, and into no file."""
         self.rules: RuleTexts | None = None
         self.first_pass: FirstPass | None = None
+        self.earlier_replies = EarlierReplies()
         self.has_tried_first_pass = False
         self.recording: FirstPass | None = None
         """While it is set, each run adds to it what was seen."""
@@ -99,11 +102,17 @@ class Watcher:
 
         cap = CallCap(self.first_pass.calls, paid_calls) if self.first_pass else None
 
-        async def admit(call: Call) -> Fault | None:
+        async def admit(call: Call) -> Fault | Response | None:
+            if self.recording and (response := self.earlier_replies.take(call)):
+                return response
             return (cap.refusal_of(call) if cap else None) or await self.spending.admit(call)
 
+        def pay(call: Call) -> None:
+            if not self.earlier_replies.answered(call):
+                self.spending.pay(call)
+
         rewrite = self.rewrite_for(prompts) if self.rewrite_for else None
-        watch = Watch(scratch, rewrite=rewrite, admit=admit, on_call=self.spending.pay, replayable=True)
+        watch = Watch(scratch, rewrite=rewrite, admit=admit, on_call=pay, replayable=True)
         try:
             with watch:
                 yield WatchedRun(watch.environment, watch.calls, watch.unwatched, watch.uses)
@@ -112,7 +121,7 @@ class Watcher:
             loops = (call.fault for call in watch.calls if call.fault and call.fault.code == RUNAWAY)
             raise next(loops, fault) from None
         finally:
-            self.spending.settle(watch.calls, paid_calls)
+            self.spending.settle(filterfalse(self.earlier_replies.answered, watch.calls), paid_calls)
 
     def take_as_first_pass(self, seen: FirstPass) -> None:
         """Trace what it sent. From now on, graders and simulators are told from the application."""
