@@ -193,7 +193,8 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
 
         now = history.snapshot(new, analyst, models, new_commit)
         then = with_risks_accepted(history.snapshot(old.project, analyst, models, old_commit), new.config)
-        mixed = replace(new, files=old.project.files, lock=replace(new.lock, of_branch=None))
+        # The store gives the rules their ids, which must be those of the old side.
+        mixed = replace(new, files=old.project.files, store=old.project.store, lock=replace(new.lock, of_branch=None))
         rejudged = history.snapshot(mixed, analyst, models, old_commit)
         loosened = settings.loosened(new.files, analyst, then.rules)
 
