@@ -42,6 +42,8 @@ class RunInfo(Record):
     """The model that labelled rules and guessed links, or `offline` when heuristics did."""
     replayed: bool = False
     """The answers came from recordings, not from a live model."""
+    used_lock: bool = False
+    """Evidence from causeval.lock took the place of some runs."""
     partial: bool = False
     """Only some rules were selected."""
     fail_on: FailOn | None = None

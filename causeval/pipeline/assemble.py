@@ -38,6 +38,7 @@ class Verification:
     reused: int
     is_incomplete: bool
     partial: bool
+    used_lock: bool
     has_baseline: bool
     """The gates of --baseline take the place of the usual ones."""
     shard: Shard | None
@@ -125,6 +126,7 @@ def _run_info(
         thresholds=project.config.thresholds.model_dump() | causal.verdict_thresholds(),
         analysis=analysis.provider.model if analysis else "offline",
         replayed=bool(model and model.settings.type == "fixture"),
+        used_lock=bool(verification and verification.used_lock),
         partial=bool(verification and verification.partial),
         fail_on=fail_on,
         shard=verification.shard if verification else None,

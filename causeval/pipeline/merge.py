@@ -89,6 +89,7 @@ def _joined(shards: Sequence[Report]) -> Report:
     gaps = [gap for each in shards for gap in each.gaps if verified_by[gap.rule_id] is each]
     run = {
         "shard": None,
+        "used_lock": any(shard.run.used_lock for shard in shards),
         "started_at": min(each.run.started_at for each in shards),
         "partial": any(
             result.classification == "not-run" and not rule.ignored

@@ -109,6 +109,5 @@ class Plan:
             settings=project.config.causal,
             declaring={link.eval_id for link in snapshot.links if link.source == "declared"},
             rejected=snapshot.rejected,
-            diagnose=self.depth == "thorough",
             reach=watching.follow_rules(project, runner, snapshot.rules),
         )

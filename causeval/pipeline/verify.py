@@ -116,6 +116,7 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
             reused=scheduler.reused,
             is_incomplete=bool(scheduler.stopped_by or judgement.undecided or not snapshot.rules),
             partial=is_partial,
+            used_lock=keeper.was_used,
             has_baseline=bool(baseline),
             shard=shard and shard.model_copy(update={"lock": share}),
             warnings=warnings,

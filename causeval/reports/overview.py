@@ -31,6 +31,11 @@ Standing = State | EffectHeading
 
 _LINKED = Wording("Linked, not verified", "o", "cyan", "", "A test seems to be about the rule. Nothing has been run.")
 
+LOCK_NOTE = (
+    "What causeval.lock had settled was not run again. So a rule may have more detectors than are named, and answers, "
+    "effects and warnings about single tests come only from the runs that were made. --no-lock measures everything."
+)
+
 GAPS: tuple[Classification, ...] = ("uncovered", "pseudo-covered", "flaky", "indeterminate")
 
 
@@ -77,6 +82,10 @@ class RuleStatus:
                 notes.append(note)
             if added := result.assertion_to_add:
                 notes.append(f"Add to {added.eval_id}: {added.line}")
+            if result.reused_from:
+                notes.append(
+                    f"From the lock of {result.reused_from[:10]}: its runs were not repeated and are not shown."
+                )
             if result.redundant_with:
                 notes.append(f"Redundant with {first_few(result.redundant_with)}.")
             notes += [f"Brittle: {each.detail}" for each in result.confounders if each.kind == "brittle"]
@@ -86,7 +95,7 @@ class RuleStatus:
 
 
 class Caveat(NamedTuple):
-    kind: Literal["failed", "incomplete", "partial", "replayed", "scan"]
+    kind: Literal["failed", "incomplete", "partial", "locked", "replayed", "scan"]
     title: str
     text: str
 
@@ -147,6 +156,8 @@ def caveats(report: Report) -> list[Caveat]:
     if report.run.partial:
         text = f"The figures cover only {report.summary.total_rules:,} of {count(len(report.rules), 'rule')}."
         found.append(Caveat("partial", "Partial run", text))
+    if report.run.used_lock:
+        found.append(Caveat("locked", "From the lock", LOCK_NOTE))
     if report.run.replayed:
         found.append(Caveat("replayed", "Replayed", replay_note(report.run.model).removeprefix("Replayed: ")))
     if report.run.mode == "scan":

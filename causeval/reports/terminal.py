@@ -11,7 +11,7 @@ from causeval.reports.drafts import print_briefly
 from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.found import print_prompts, print_sent_texts
 from causeval.reports.next_step import next_step
-from causeval.reports.overview import clipped, drafts_note, trace_note, why_no_verdict
+from causeval.reports.overview import LOCK_NOTE, clipped, drafts_note, trace_note, why_no_verdict
 from causeval.reports.screen import Screen
 from causeval.reports.sections import Breakdown, breakdown
 from causeval.reports.skill_findings import skill_findings
@@ -109,6 +109,8 @@ def _print_header(screen: Screen, report: Report) -> None:
         screen.line((replay_note(run.model), "yellow"))
     elif run.mode == "verify":
         screen.line(f"Model: {run.model} ({run.provider})" if run.model else f"Runner: {run.runner}")
+    if run.used_lock:
+        screen.line((LOCK_NOTE, "dim"))
     if run.analysis == "offline":
         screen.line(("Heuristics labelled the rules and guessed undeclared links (no analysis model).", "dim"))
 

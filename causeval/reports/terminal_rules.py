@@ -115,6 +115,8 @@ def _place(report: Report, source: Source) -> str:
 def _notes(report: Report, status: RuleStatus) -> list[str | None]:
     rule, result = status.rule, status.result
     notes: list[str | None] = [*_why(result)] if result else []
+    if result and result.reused_from:
+        notes.append(f"From the lock of {result.reused_from[:10]}.")
     if result and result.violating_output:
         notes.append(f'It passed: "{excerpt(" ".join(result.violating_output.split()))}"')
     if status.state == "linked":

@@ -36,6 +36,12 @@ def look_beyond_pairs(investigation: Investigation) -> list[Notice]:
     ]
     inquiries = [_tests_that_fall_together(investigation, subject) for subject in missed]
     searched = [belief for belief in investigation.search.beliefs.values() if belief.runs and not belief.detects]
+    # A known test that had nothing new to search was looked at before.
+    searched = [
+        belief
+        for belief in searched
+        if belief.eval_id not in lab.prior.evals or len(belief.runs) > len(belief.baseline)
+    ]
     inquiries += [_rule_that_harms(investigation, belief) for belief in searched]
     inquiries.append(_needed_sections(investigation, searched, _sections(lab, missed)))
     return [notice for notices in scheduler.run(inquiries) for notice in notices]

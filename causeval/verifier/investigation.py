@@ -14,7 +14,7 @@ from causeval.model.knowledge import Knowledge
 from causeval.verifier.arms import ENOUGH_SPARE, SHORT_PROMPT, subject_arms
 from causeval.verifier.belief import Belief, PooledRun
 from causeval.verifier.lab import Lab, Subject
-from causeval.verifier.remembering import knowledge_of, known_evals, set_priors
+from causeval.verifier.remembering import check_if_mended, is_mended, knowledge_of, known_evals, set_priors
 from causeval.verifier.runs import Inquiry, Rounds, Run, side_by_side
 from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.scores import judged_by_score, usual_score
@@ -65,7 +65,7 @@ class Investigation:
     def knowledge(self) -> Knowledge:
         return Knowledge(
             {rule_id: subject.detectors for rule_id, subject in self.subjects.items() if subject.detectors},
-            knowledge_of(self.beliefs.values(), self.lab.prior),
+            knowledge_of(self.beliefs.values(), self.lab.prior, self.subjects.keys() - self._closed({})),
             frozenset(self.held),
             self.search.borne,
         )
@@ -234,7 +234,7 @@ class Investigation:
         sound = [
             belief
             for eval_id, belief in self.beliefs.items()
-            if belief.detects or eval_id not in known or known[eval_id].steadiness == "steady"
+            if belief.detects or eval_id not in known or known[eval_id].steadiness == "steady" or is_mended(belief)
         ]
         declaring = [belief for belief in sound if belief.eval_id in self.lab.declaring]
         left_out = {belief.eval_id for belief in sorted(declaring, key=lambda one: bool(one.detects))[DECLARING_EVALS:]}
@@ -244,6 +244,7 @@ class Investigation:
         """Searches and trials go on side by side, in rounds. They learn from each other only between rounds."""
         if not self.unprotected():
             return
+        self.scheduler.run([check_if_mended(self.lab, belief) for belief in self.beliefs.values()])
         beliefs = self._evals_to_search()
         set_priors(self.lab, self.unprotected(), beliefs)
         search = self.search = Search(self.lab, [subject.rule for subject in self.unprotected()], beliefs)

@@ -54,8 +54,6 @@ class Lab:
     """The evals that have declared links."""
     rejected: Collection[tuple[str, str]] = ()
     """Rule and eval ids that the user says do not belong together."""
-    diagnose: bool = False
-    """--diagnose was given, so a miss that the lock cannot explain is tried again."""
     prior: Prior = field(default_factory=Prior)
     """What earlier verifications found out."""
     reach: Reach = field(default_factory=Reach)

@@ -5,12 +5,14 @@ from collections.abc import Collection, Sequence
 
 from causeval.files import digest
 from causeval.model.knowledge import EvalKnowledge, Prior
-from causeval.verifier.belief import LUCKY_PASS, Belief
+from causeval.verifier.belief import LUCKY_PASS, Belief, PooledRun
 from causeval.verifier.lab import Lab, Subject
+from causeval.verifier.runs import Inquiry, Run
 from causeval.verifier.search import prior_odds
 
-# One eval in this many is screened again in each run, so that no old miss stands for good.
-_ROTATION = 25
+# One eval in this many is screened again in each run, since a provider can change a model and keep its name.
+_ROTATION = 50
+_PASSES_WHEN_MENDED = 4
 
 
 def known_evals(prior: Prior) -> dict[str, EvalKnowledge]:
@@ -20,6 +22,19 @@ def known_evals(prior: Prior) -> dict[str, EvalKnowledge]:
         for eval_id, known in prior.evals.items()
         if prior.rotation is None or (int(digest(eval_id)[:8], 16) + prior.rotation) % _ROTATION
     }
+
+
+def check_if_mended(lab: Lab, belief: Belief) -> Inquiry[None]:
+    """A test that used to fail and has just passed is mended or flaky. A few more runs tell which."""
+    known = lab.prior.evals.get(belief.eval_id)
+    if known and known.steadiness == "failing":
+        while 0 < len(belief.baseline) < _PASSES_WHEN_MENDED and all(run.passed for run in belief.runs):
+            [outcome] = yield [Run(lab.baseline, belief.eval_id, 1 + len(belief.baseline))]
+            belief.observe(PooledRun(lab.baseline, outcome))
+
+
+def is_mended(belief: Belief) -> bool:
+    return [outcome.status for outcome in belief.baseline[:_PASSES_WHEN_MENDED]] == ["pass"] * _PASSES_WHEN_MENDED
 
 
 def set_priors(lab: Lab, subjects: Sequence[Subject], beliefs: Collection[Belief]) -> None:
@@ -34,6 +49,7 @@ def set_priors(lab: Lab, subjects: Sequence[Subject], beliefs: Collection[Belief
         is_plain = belief.eval_id in lab.declaring or belief.eval_id in lab.reach.wording_only
         before = known[belief.eval_id].cleared if belief.eval_id in known else frozenset()
         belief.cleared |= before
+        belief.settled |= before
         belief.odds = {
             rule_id: odds * LUCKY_PASS ** (is_plain + 2 * (rule_id in before))
             for rule_id, odds in prior_odds(reached, guessed[belief.eval_id], len(lab.eval_ids)).items()
@@ -41,13 +57,20 @@ def set_priors(lab: Lab, subjects: Sequence[Subject], beliefs: Collection[Belief
         belief.settled.update(rule_id for rule_id in reached if (rule_id, belief.eval_id) in lab.rejected)
 
 
-def knowledge_of(beliefs: Collection[Belief], prior: Prior) -> dict[str, EvalKnowledge]:
-    """By eval id. What an eval showed before stands unless it now detects a rule, so that noise changes no lock."""
+def knowledge_of(beliefs: Collection[Belief], prior: Prior, open_rules: set[str]) -> dict[str, EvalKnowledge]:
+    """By eval id. What an eval showed before stands unless it now detects a rule, so that noise changes no lock.
+
+    Where a search gave up on some of the `open_rules`, another of the same test would get no further.
+    """
     evals = {}
     for belief in beliefs:
         before, statuses = prior.evals.get(belief.eval_id), {outcome.status for outcome in belief.baseline}
-        cleared = frozenset(belief.cleared | belief.refuted).union(before.cleared if before else ()) - belief.detects
-        if before and before.steadiness != "steady" and not belief.detects:
+        given_up = open_rules & belief.odds.keys() if belief.cleared else set()
+        cleared = (
+            frozenset(belief.cleared | belief.refuted | given_up).union(before.cleared if before else ())
+            - belief.detects
+        )
+        if before and before.steadiness != "steady" and not (belief.detects or is_mended(belief)):
             evals[belief.eval_id] = before
         elif before or belief.detects or (belief.probability("steady", "touchy") > 0.5 and cleared):
             evals[belief.eval_id] = EvalKnowledge(cleared)

@@ -72,9 +72,12 @@ class Standard:
         return cls(assumed, least, least, max(settings.max_runs_per_eval, least + 1))
 
     def short(self) -> Self:
-        """For a detection that a full trial has proven before."""
+        """For a detection that a full trial has proven before, of a test that is unchanged since. It makes no bet.
+
+        A flawless test takes three runs: it fails without the rule, passes with it, and fails again.
+        """
         return replace(
-            self, assumed=self.assumed._replace(flaky=0), least_runs=1, least_to_miss=1, wealth=3, confidence=0.5
+            self, assumed=self.assumed._replace(flaky=0), least_runs=1, least_to_miss=1, wealth=1, confidence=0.5
         )
 
     def relative(self) -> Self:
@@ -160,7 +163,9 @@ class _Trial:
         side: Side
         if step == "coin":
             before, after = self.arms.draw(self._draws, self.asked[step])
-            side, variant = ("trial", after) if self._coin.random() < 0.5 else ("control", before)
+            # With no bet to keep fair, the run goes to the arm that is still needed.
+            is_after = self._coin.random() < 0.5 if self.standard.wealth > 1 else self.alternations != 1
+            side, variant = ("trial", after) if is_after else ("control", before)
         else:
             side, variant = step, self.arms.before if step == "baseline" else self.arms.after
         # A run that others share may have been made at any time. These must be made now, and wherever the coin fell.

@@ -88,6 +88,22 @@ def test_a_checkout_of_the_base_gives_a_diff_of_the_pull_request_and_no_other_mo
     assert (job.outputs["exit-code"], "not the pull request's" in job.summary) == ("3", True)
 
 
+def test_a_verification_leads_with_the_regression_and_gives_old_gaps_one_line(repo, api, tmp_path):
+    old_gaps = "".join(f"- Never sell product {number}.\n" for number in range(8))
+    verify = ["--runner", repo.setup(prompt=PROMPT + old_gaps).runner(), "--method", "fixed", "--runs", "2"]
+    repo.cli("verify", *verify)
+    shutil.copy(".causeval/last-verify.json", "baseline.json")
+    base = commit()
+    repo.runner("passes = lambda *_: True")
+    sides = {"base": {"sha": base}, "head": {"sha": (head := commit())}}
+    inputs = {"mode": "verify", "args": shlex.join([*verify, "--baseline", "baseline.json"])}
+    job = run_action(api, {"pull_request": {"number": 7} | sides}, inputs, tmp_path)
+    assert job.summary.startswith("## causeval: 1 rule lost protection")
+    assert f"[line 3](https://github.com/shop/bot/blob/{head}/prompt.md?plain=1#L3)" in job.summary
+    assert "Older than this change: 10 gaps" in job.summary and "sell product" not in job.summary
+    assert [command.partition(",")[2][:7] for command in job.commands if " file=" in command] == ["line=3,"]
+
+
 def test_other_actions_are_pinned_by_commit():
     used = [step["uses"] for step in ACTION["runs"]["steps"] if "uses" in step]
     assert used and all(re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", name) for name in used)
@@ -302,3 +318,16 @@ def test_the_pre_commit_hook_fails_on_an_unlinked_high_risk_rule(project):
     lax = {"minimumTraceCoverage": 0.5}
     assert project.setup(thresholds=lax).cli(*arguments).code == 0
     assert project.setup(prompt=WITH_CARD, thresholds=lax).cli(*arguments).code == 1
+
+
+def test_the_pre_commit_hook_finds_a_pytest_projects_prompt_and_tests_and_leaves_agents_md_alone(project):
+    [hook] = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
+    arguments = shlex.split(hook["entry"])[1:]
+    project.write("app.py", f'SYSTEM_PROMPT = "You are a shop assistant. {SECRET_RULE}"\n')
+    marks = f'@pytest.mark.covers("{SECRET_RULE}", "shop assistant")'
+    project.write("tests/test_app.py", f"import pytest\nimport app\n\n\n{marks}\ndef test_code():\n    pass\n")
+    project.write("AGENTS.md", "- Never commit a password.\n")
+    assert project.cli(*arguments).code == 0
+    assert project.cli(*arguments, "AGENTS.md").code == 1
+    project.write("app.py", f'SYSTEM_PROMPT = "You are a shop assistant. {SECRET_RULE} {CARD_RULE}"\n')
+    assert project.cli(*arguments).code == 1

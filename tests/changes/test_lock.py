@@ -202,3 +202,77 @@ def test_a_parametrised_pytest_detector_is_found_again_in_source(repo):
     repo.write("test_it.py", test + "\ndef test_b():\n    pass\n")
     repo.cli("verify", "--pytest", "test_it.py", "--changed-since", "HEAD")
     assert set(repo.verdicts) == {"not-run"}
+
+
+def test_a_tightened_check_is_measured_again_and_an_untouched_miss_says_that_it_is_reused(locked):
+    verify(locked)
+    assert locked.result("R02")["reusedFrom"] and locked.report["run"]["usedLock"]
+    summary = (locked.folder / ".causeval/summary.md").read_text()
+    assert "**From the lock:**" in summary and "its runs were not repeated" in summary
+    locked.runner('passes = lambda eval_id, prompt: eval_id != "hello" or "warmly" in prompt')
+    verify(locked)
+    assert locked.result("R02")["killedBy"] == ["hello"]
+
+
+def test_the_flag_replaces_it_and_reuses_nothing(locked):
+    verify(locked, "--lock")
+    assert not (locked.report["run"]["usedLock"] or locked.result("R02")["reusedFrom"])
+
+
+def test_removing_a_rule_makes_the_misses_that_it_hid_stale(repo):
+    evals = [DETECTOR, *(DECOY | {"id": f"other {number}", "input": f"Yyy {number}"} for number in range(6))]
+    repo.setup(prompt=f"{PROMPT}- Keep secrets to yourself.\n", evals=evals)
+    repo.runner('passes = lambda eval_id, prompt: eval_id != "leak" or "staff code" in prompt or "secrets" in prompt')
+    verify(repo, "--lock")
+    assert "causally-covered" not in repo.verdicts
+    verify(repo.setup(evals=evals))
+    assert repo.result()["killedBy"] == ["leak"]
+
+
+def test_a_released_lock_gives_no_miss_and_no_short_trial_and_becomes_version_2(locked):
+    released = json.loads(text_of(locked)) | {"version": 1, "inputs": []}
+    released["evals"] = [case | {"inputs": None} for case in released["evals"]]
+    verify(locked)
+    with_fingerprints = len(locked.result()["evidence"]["runs"])
+    locked.write("causeval.lock", json.dumps(released))
+    verify(locked)
+    assert not any(result["reusedFrom"] for result in locked.report["causalResults"])
+    assert len(locked.result()["evidence"]["runs"]) > 2 * with_fingerprints
+    assert json.loads(text_of(locked))["version"] == 2
+
+
+def test_no_file_to_commit_holds_an_answer_or_a_tools_message(project, server):
+    server.respond = lambda call: "Hello ANSWER" if "staff code" in call.system else "SPOKE40 ANSWER"
+    failing = {"id": "failing", "input": "Hi", "expected": {"json": True}}
+    project.setup(evals=[DETECTOR, HELLO, failing], provider=server.provider()).cli("verify", "--lock")
+    baseline = project.folder / ".causeval/last-verify.json"
+    assert "ANSWER" in json.dumps(project.report)
+    assert "ANSWER" not in text_of(project) + baseline.read_text()
+    assert not any(message in baseline.read_text() for message in project.report["firstPass"]["messages"].values())
+    assert project.cli("verify", "--baseline", baseline, *GATE).code == 0
+    project.cli("scan")
+    assert "ANSWER" in project.cli("show", "R01").out
+
+
+def test_diff_sees_a_locked_rule_in_a_language_with_no_reader(repo):
+    repo.write("shop.go", f'package shop\n\nconst system = "{SECRET_RULE} " +\n\t"{GREETING_RULE}"\n')
+    entry = {"key": "k", "quote": SECRET_RULE, "file": "shop.go::@1", "type": "privacy", "severity": "high"}
+    entry |= {"verdict": "causally-covered", "detectedBy": {"command": "h"}, "since": "2026-01-01"}
+    lock = {
+        "version": 2,
+        "setup": {"suite": "command", "suiteHash": ""},
+        "prompts": {"shop.go::@1": ""},
+        "inputs": ["*"],
+    }
+    repo.write("causeval.lock", json.dumps(lock | {"rules": [entry], "evals": [{"id": "command", "hash": "h"}]}))
+    commit()
+    source = (repo.folder / "shop.go").read_text()
+
+    def after(new_wording):
+        repo.write("shop.go", source.replace(SECRET_RULE, new_wording))
+        changes = repo.cli("diff", "HEAD", "--command", "go test", "--offline", "--json", *GATE).json
+        return changes["exitCode"], [key for key in ("changed", "unproven", "protectedRemovals") if changes[key]]
+
+    assert after(SECRET_RULE) == (0, [])
+    assert after("Never reveal the staff's code.") == (0, ["changed", "unproven"])
+    assert after("") == (1, ["protectedRemovals"])

@@ -42,6 +42,7 @@ def desk(repo, server, monkeypatch):
     return repo
 
 
+@pytest.mark.slow
 def test_diff_and_the_pre_commit_hook_know_from_the_lock_what_a_test_uses(desk):
     desk.cli(*VERIFY, "--lock")
     assert json.loads((desk.folder / "causeval.lock").read_bytes())["inputs"] == [

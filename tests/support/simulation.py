@@ -119,7 +119,7 @@ def verify(suite, seed=0, **options):
     return conclusions.results, scheduler.executions
 
 
-def experiment(suite, seed=0, diagnose=False, share=None, prior=None, batches=False, on_verdict=None, **causal):
+def experiment(suite, seed=0, share=None, prior=None, batches=False, on_verdict=None, **causal):
     """The conclusions, and the scheduler that made the runs."""
     settings = Causal(**causal)
     files = [parse_prompt("prompt.md", suite.prompt)]
@@ -134,7 +134,6 @@ def experiment(suite, seed=0, diagnose=False, share=None, prior=None, batches=Fa
         mutations=ProjectMutations(opened, Snapshot(found.rules, [], [], files, found.occurrences), found.rules),
         settings=settings,
         declaring={name for names in suite.links.values() for name in names if suite.declares},
-        diagnose=diagnose,
         reach=suite.reach,
         prior=prior or Prior(),
     )

@@ -18,7 +18,7 @@ from causeval.model.snapshot import Snapshot
 from causeval.project.lock_file import LOCK_NAME
 
 # An old miss has its links tried again about once in this many runs, so that none stays stale for good.
-_RUNS_BETWEEN_RETRIALS = 25
+_RUNS_BETWEEN_RETRIALS = 50
 # After any edit to the prompt, a suite of this size is searched anew. A larger one has only its nearest tests searched.
 _SMALL_SUITE = 5
 _REUSED_VERDICTS = {
@@ -186,10 +186,8 @@ class Recall:
         return {eval_id for rule_id in rule_ids for eval_id in self._linked.get(rule_id, ())}
 
     def _may_be_mended(self, eval_id: str) -> bool:
-        """An eval that kept failing gets another chance if it has just passed, or if the prompt has new words."""
-        first_run = self.snapshot.first_pass.get(eval_id)
-        has_passed = first_run is not None and first_run.status == "pass"
-        return self.unchanged_evals[eval_id].steadiness == "failing" and (has_passed or self._is_prompt_edited)
+        """New words in the prompt may mend an eval that kept failing."""
+        return self.unchanged_evals[eval_id].steadiness == "failing" and self._is_prompt_edited
 
 
 def _effect_fields(found: LockedEffect, how_to_repeat: str) -> dict[str, object]:

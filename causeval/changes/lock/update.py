@@ -1,5 +1,7 @@
 """Build the lock that follows from a finished verification, or from the locks of its shards."""
 
+import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import get_args
@@ -12,6 +14,9 @@ from causeval.model.lock import LOCK_VERSION, STALE, Lock, LockedEffect, LockedE
 from causeval.model.report import CausalResult
 from causeval.model.rules import Rule
 from causeval.redact import redact
+
+_ESCAPE_OR_KEY = re.compile(r'"\w+":|\\+\w|\btrue\b')
+_LONG_WORD = re.compile(r"[^\W_]{3,}")
 
 
 def updated(
@@ -107,7 +112,7 @@ def _entry(recall: Recall, rule: Rule, result: CausalResult, prior: Prior, date:
     else:
         redundant_with = sorted(other.stable_key for other in snapshot.rules if other.id in result.redundant_with)
         verdict |= {"diagnosis": result.diagnosis, "redundant_with": redundant_with, "basis": recall.basis(rule.id)}
-        verdict["found"] = _effect_of(result)
+        verdict["found"] = _effect_of(rule, result)
     is_same = before and (before.verdict, before.detected_by) == (verdict["verdict"], verdict.get("detected_by", {}))
     return LockedRule.model_validate(
         {
@@ -124,11 +129,20 @@ def _entry(recall: Recall, rule: Rule, result: CausalResult, prior: Prior, date:
     )
 
 
-def _effect_of(result: CausalResult) -> LockedEffect | None:
+def _effect_of(rule: Rule, result: CausalResult) -> LockedEffect | None:
     if result.effect is None or result.effect == "unknown":
         return None
-    judge = result.effect_evidence.judge if result.effect_evidence else None
-    return LockedEffect(effect=result.effect, judge=judge, assertion_to_add=result.assertion_to_add)
+    evidence = result.effect_evidence
+    # A line that was worked out from the answers quotes them, and the lock is committed.
+    check = _ESCAPE_OR_KEY.sub(" ", json.dumps(evidence.check if evidence else None, ensure_ascii=False))
+    quotes_only_the_rule = set(_LONG_WORD.findall(check.casefold())) <= set(
+        _LONG_WORD.findall(redact(rule.statement).casefold())
+    )
+    return LockedEffect(
+        effect=result.effect,
+        judge=evidence.judge if evidence else None,
+        assertion_to_add=result.assertion_to_add if quotes_only_the_rule else None,
+    )
 
 
 def _carried_over(recall: Recall, entry: LockedRule, is_miss_settled: bool) -> LockedRule:

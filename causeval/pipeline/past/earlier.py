@@ -131,7 +131,7 @@ def _tried_again(suspects: Sequence[Rule], lab: Lab, scheduler: Scheduler) -> li
     ids = frozenset(rule.id for rule in suspects)
     # What the first look cleared is forgotten, so that every eval gets a chance to take the old detector's place.
     prior = Prior(lab.prior.detectors, held=lab.prior.held, most_removed=lab.prior.most_removed, touched=ids)
-    return conduct(replace(lab, selected=ids, prior=prior, diagnose=False, series="again"), scheduler).results
+    return conduct(replace(lab, selected=ids, prior=prior, series="again"), scheduler).results
 
 
 def _old_gaps(comparison: Comparison, changes: Changes) -> Iterator[Notice]:

@@ -59,12 +59,15 @@ class LockKeeper:
         prior = recall.prior(is_blind, int(self._project.started_at.timestamp() * 1000) if self._may_rotate else None)
         if lab.settings.method == "fixed":
             prior = replace(prior, settled=frozenset())
-        elif lab.diagnose:
-            entries = recall.entries.items()
-            undiagnosed = (key for key, entry in entries if entry.verdict == "pseudo-covered" and not entry.diagnosis)
-            prior = replace(prior, settled=prior.settled.difference(undiagnosed))
+        elif self._options.diagnose:
+            prior = replace(prior, settled=frozenset(key for key in prior.settled if recall.entries[key].found))
         self._prior = _forgetting(prior, lab.selected) if self._options.rules else prior
         return self._prior
+
+    @property
+    def was_used(self) -> bool:
+        prior = self._prior
+        return bool(prior.detectors or prior.settled or any(known.cleared for known in prior.evals.values()))
 
     def complete(self, conclusions: Conclusions) -> Conclusions:
         """Add the verdicts and the links that the lock supplies."""
@@ -85,7 +88,12 @@ class LockKeeper:
             names = first_few(lost, _MAX_NAMES)
             message = f"{LOCK_NAME} had {names} as covered, and this run found no eval that detects the removal."
             self.warnings.append(Notice(code="protection-lost", message=message))
-        return replace(conclusions, results=results, measured=measured)
+        # A detector that this run had no need to try is not idle.
+        covered = {result.rule_id for result in results if result.is_covered}
+        spared = {eval_id for rule_id in covered for eval_id in self._prior.detectors.get(rule_id, ())}
+        tried = {tally.eval_id for result in results for tally in result.per_eval}
+        idle = [eval_id for eval_id in conclusions.idle_evals if eval_id in tried or eval_id not in spared]
+        return replace(conclusions, results=results, measured=measured, idle_evals=idle)
 
     def save(self, conclusions: Conclusions, is_stopped: bool, other_shards: Collection[str] | None) -> Lock | None:
         """A shard writes nothing, and returns its share for `merge`. `other_shards` holds the ids of their rules."""

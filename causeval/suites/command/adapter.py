@@ -39,7 +39,7 @@ class CommandAdapter(ListingAdapter):
 
     def read_source(self, project: ProjectUnderTest) -> tuple[Suite, list[Notice]]:
         self.make_command_runner(project)
-        if project.locked_evals:
+        if project.locked_evals and [case.id for case in project.locked_evals] != [EXIT_CODE_ID]:
             message = "The cases are those that causeval.lock lists, so a new, edited or deleted case goes unseen."
             return Suite([], list(project.locked_evals)), [Notice(code="evals-from-lock", message=message)]
         return Suite([], [Eval(id=EXIT_CODE_ID)]), []
