@@ -135,9 +135,8 @@ def _effect_of(rule: Rule, result: CausalResult) -> LockedEffect | None:
     evidence = result.effect_evidence
     # A line that was worked out from the answers quotes them, and the lock is committed.
     check = _ESCAPE_OR_KEY.sub(" ", json.dumps(evidence.check if evidence else None, ensure_ascii=False))
-    quotes_only_the_rule = set(_LONG_WORD.findall(check.casefold())) <= set(
-        _LONG_WORD.findall(redact(rule.statement).casefold())
-    )
+    own_words = _LONG_WORD.findall(redact(rule.statement).casefold())
+    quotes_only_the_rule = set(_LONG_WORD.findall(check.casefold())).issubset(own_words)
     return LockedEffect(
         effect=result.effect,
         judge=evidence.judge if evidence else None,
