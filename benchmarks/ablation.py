@@ -55,7 +55,7 @@ def main(path, runs=20):
         total = Counter()
         for seed in range(runs):
             suite = replayed_suite(rows, pick, seed, links)
-            results, spent = verify(suite, seed)
+            results, spent = verify(suite, seed, quick=True)
             for own, result in zip(suite.evals, results, strict=True):
                 total["own" if own in result.killed_by else "other"] += bool(result.killed_by)
             total["runs"] += spent / len(suite.evals)

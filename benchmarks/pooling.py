@@ -18,7 +18,7 @@ def tally(shape, seeds, method):
     total = Counter()
     for seed in seeds:
         world = World(seed, shape)
-        conclusions, scheduler = experiment(world.suite(), seed, batches=True, method=method)
+        conclusions, scheduler = experiment(world.suite(), seed, batches=True, quick=True, method=method)
         truth = set(world.truth())
         found = {rule for rule, result in enumerate(conclusions.results) if result.killed_by}
         total.update(covered=len(truth), lost=len(truth - found), other=shape.rules - len(truth))

@@ -11,7 +11,7 @@ METHODS = {name: {"method": name} for name in ("fixed", "pooled")}
 
 
 def covered_share(make_suite, prompts, **method):
-    results = [result for seed in range(prompts) for result in verify(make_suite(seed), seed, **method)[0]]
+    results = [result for seed in range(prompts) for result in verify(make_suite(seed), seed, quick=True, **method)[0]]
     linked = [result for result in results if result.mapped_eval_ids]
     return sum(result.classification == COVERED for result in linked) / len(linked)
 
@@ -67,7 +67,7 @@ def grey_zones():
     row("Baseline", "True drop", "Covered", "Pseudo-covered", "Flaky", "Indeterminate", "Runs")
     drops = [(1, drop) for drop in (0, 0.2, 0.3, 0.4, 0.6, 1)]
     for baseline, drop in drops + [(rate, drop) for rate in (0.85, 0.8, 0.7) for drop in (0, rate)]:
-        trials = [verify(single_rule_suite(baseline, drop), seed, discover=False) for seed in range(20)]
+        trials = [verify(single_rule_suite(baseline, drop), seed, quick=True, discover=False) for seed in range(20)]
         verdicts = Counter(result.classification for results, _ in trials for result in results)
         shares = [f"{verdicts[name] / verdicts.total():.1%}" for name in (COVERED, PSEUDO, FLAKY, "indeterminate")]
         row(f"{baseline:.2f}", f"{drop:.2f}", *shares, f"{sum(runs for _, runs in trials) / verdicts.total():.1f}")

@@ -138,7 +138,10 @@ class Investigation:
             yield from self._try(subject, eval_id, replace(usual, assumed=assumed))
             if subject.detectors or subject.is_blocked:
                 return
-        yield from side_by_side([self._try(subject, eval_id) for eval_id in eval_ids if eval_id not in failing])
+        # Several tests that pass vouch for each other, so each may stop sooner than a test that stands alone.
+        least = self._standard.least_to_miss if len(eval_ids) == 1 else self.lab.settings.runs_per_eval or 1
+        standard = replace(self._standard, least_to_miss=least)
+        yield from side_by_side([self._try(subject, one, standard) for one in eval_ids if one not in failing])
 
     def _try_likeliest(self, subject: Subject) -> Inquiry[None]:
         """A pool can hide a loss, so a rule is called missed only after a sound test has met its own mutant."""

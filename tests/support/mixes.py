@@ -44,7 +44,7 @@ def score(mix, prompts, **method):
     pairs, runs = Counter(), 0
     for seed in range(prompts):
         suite, truths = draw(mix, RULES_PER_PROMPT, f"suite {seed}")
-        results, spent = verify(suite, seed, **method)
+        results, spent = verify(suite, seed, quick=True, **method)
         pairs.update((truth, result.classification) for truth, result in zip(truths, results, strict=True))
         runs += spent
     right = sum(count for (truth, found), count in pairs.items() if truth == found)

@@ -13,6 +13,7 @@ from causeval.extractor.extract import extract
 from causeval.model.config import Causal, Config
 from causeval.model.evals import Outcome
 from causeval.model.knowledge import Prior
+from causeval.model.mutant import Mutant
 from causeval.model.reach import Reach
 from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
@@ -104,6 +105,26 @@ class SimulatedRunner(Runner):
         pass
 
 
+class LineMutations:
+    """Removals from a prompt that has one rule on each line. For benchmarks, as it is far quicker than the mutator."""
+
+    def __init__(self, prompt, rules):
+        self.original = {"prompt.md": prompt}
+        self._lines = dict(zip((rule.id for rule in rules), prompt.splitlines(), strict=True))
+
+    def mutate(self, rule):
+        return self.remove(rule.id)
+
+    def remove(self, *rule_ids, remark=None):
+        gone, notes = set(rule_ids), remark or {}
+        text = "".join(f"{line}{notes.get(key, '')}\n" for key, line in self._lines.items() if key not in gone)
+        return Mutant(
+            {"prompt.md": text},
+            lambda: "a diff",
+            lambda number, rule_id: self.remove(*rule_ids, remark={rule_id: f" (Note {number}.)"}),
+        )
+
+
 class InOrder(Executor):
     """No threads, so that a seed gives the same result every time."""
 
@@ -119,7 +140,7 @@ def verify(suite, seed=0, **options):
     return conclusions.results, scheduler.executions
 
 
-def experiment(suite, seed=0, share=None, prior=None, batches=False, on_verdict=None, **causal):
+def experiment(suite, seed=0, share=None, prior=None, batches=False, on_verdict=None, quick=False, **causal):
     """The conclusions, and the scheduler that made the runs."""
     settings = Causal(**causal)
     files = [parse_prompt("prompt.md", suite.prompt)]
@@ -131,7 +152,9 @@ def experiment(suite, seed=0, share=None, prior=None, batches=False, on_verdict=
         selected={rule.id for rule in (share.take(found.rules) if share else found.rules)},
         eval_ids=list(suite.evals),
         links={found.rules[number].id: names for number, names in suite.links.items()},
-        mutations=ProjectMutations(opened, Snapshot(found.rules, [], [], files, found.occurrences), found.rules),
+        mutations=LineMutations(suite.prompt, found.rules)
+        if quick
+        else ProjectMutations(opened, Snapshot(found.rules, [], [], files, found.occurrences), found.rules),
         settings=settings,
         declaring={name for names in suite.links.values() for name in names if suite.declares},
         reach=suite.reach,

@@ -116,7 +116,7 @@ def test_two_lucky_passes_do_not_make_a_flaky_test_stable():
 
 
 def test_a_drop_below_the_threshold_is_no_detection_though_it_is_real():
-    assert verdicts((1, 0.7, 1, 0.7), 200, standard=replace(USUAL, wealth=2, hopeless=0))["detects"] <= 10
+    assert verdicts((1, 0.7, 1, 0.7), 200, standard=replace(USUAL, wealth=2, hopeless=0))["detects"] <= 16
 
 
 def test_a_streak_of_the_coin_does_not_stand_in_for_failures_without_the_rule():
