@@ -229,12 +229,12 @@ class _Trial:
             return self._more("baseline", "unstable")
         if belief.probability["detects"] < standard.hopeless:
             return self._name_the_miss(tally, belief)
-        if tally.baseline.runs < standard.least_runs:
-            return self._more("baseline", "errors")
         # While a detection is unlikely, runs of the exact change tell twice as much as runs that a coin assigns.
         is_doubted = belief.probability["detects"] < 0.5 and tally.mutant.runs < standard.least_runs
         if is_doubted or not self._fails_on_the_exact_change(tally):
             return self._more("mutant", self._unproven(tally, belief))
+        if tally.baseline.runs < standard.least_runs:
+            return self._more("baseline", "errors")
         return self._go_on_proving(tally, belief)
 
     def _fails_on_the_exact_change(self, tally: Tally) -> bool:
