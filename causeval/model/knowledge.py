@@ -27,7 +27,7 @@ class Knowledge:
     held: frozenset[str] = frozenset()
     """Rules that no pool may remove though no eval detects them, such as one that holds the agent up."""
     most_removed: int | None = None
-    """The most rules that the agent bore losing at once, if the pilot found a limit."""
+    """The most rules that one run can lack before most tests fail, if the search found a limit."""
 
 
 @dataclass(frozen=True)
