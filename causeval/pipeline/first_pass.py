@@ -10,6 +10,7 @@ from causeval.model.runner import Runner
 from causeval.pipeline import watching
 from causeval.pipeline.plan import Plan
 from causeval.pipeline.project import Project
+from causeval.pipeline.running_server import check_for_running_server
 from causeval.pipeline.sent_prompts import with_sent_prompts
 from causeval.project.options import Options, as_list
 from causeval.redact import excerpt, redact
@@ -34,6 +35,7 @@ def with_first_pass(project: Project, options: Options, runner: Runner, plan: Pl
         links = credible(plan.snapshot.links, project.config.thresholds.mapping_confidence)
         eval_ids = watching.evals_to_watch(project, runner, plan.selection.rules, links)
     watching.take_first_pass(project, runner, eval_ids)
+    check_for_running_server(project)
     return project
 
 

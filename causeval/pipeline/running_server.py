@@ -15,10 +15,10 @@ from causeval.suites.detecting.layout import Layout, shell_command
 from causeval.suites.detecting.servers import server_command, with_server
 
 
-def check_for_running_server(project: Project, options: Options) -> None:
+def check_for_running_server(project: Project) -> None:
     """It applies once the first pass has sent none of the application's prompts to a model itself."""
     watcher = project.watcher
-    if not (watcher and project.fencing) or (watcher.sent and watcher.sent.files):
+    if not (watcher and project.fencing and project.adapter) or (watcher.sent and watcher.sent.files):
         return
     top = checkout_of(project.loaded.root.resolve())
     footprint = project.fencing.fence.first_pass
@@ -30,7 +30,9 @@ def check_for_running_server(project: Project, options: Options) -> None:
         if server:
             state = "was already running, so it would never see an edited prompt. Stop it"
             problem = f"The suite calls a server on port {port}, which {state if is_listening else 'is not running'}."
-            raise UsageError(redact(f"{problem} Have the command start it:\n  {_command(options, server, port)}"))
+            raise UsageError(
+                redact(f"{problem} Have the command start it:\n  {_command(project.adapter.options, server, port)}")
+            )
 
 
 def _server_on(port: int, top: Path) -> tuple[bool, str | None]:

@@ -11,7 +11,9 @@ from causeval.model.base import Notice
 from causeval.model.prompt import SEPARATOR, PromptFile, PromptTexts
 from causeval.model.report import SentText
 from causeval.model.runner import Runner
+from causeval.pipeline.no_model_calls import check_first_pass
 from causeval.pipeline.project import Project
+from causeval.pipeline.running_server import check_for_running_server
 from causeval.prompts.gathering import load_prompts
 from causeval.prompts.loading import parse_prompt, reader_for
 from causeval.prompts.sent.configured_roles import without_other_roles
@@ -34,6 +36,7 @@ def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -
             runner.take_first_pass([case.id for case in runner.evals])
         except Fault as fault:
             raise UsageError(f"The suite must run once to show its prompts, but {fault.message.rstrip('.')}.") from None
+    check_for_running_server(project)
     if watcher.sent is None:
         files, notices = _scanned(project, watcher.first_pass or FirstPass(), picked)
     elif picked:
@@ -170,6 +173,7 @@ def _scanned(project: Project, seen: FirstPass, picked: Sequence[int]) -> tuple[
         found = load_prompts([project.loaded.root], project.loaded.root) if has_a_pass and not picked else []
     except UsageError:
         found = []
+    check_first_pass(project, seen, found)
     if not (files := without_other_roles(found, project.config.roles)):
         raise UsageError(f"{problem}. {cause} To go on, name the prompt's file.")
     message = (
@@ -184,7 +188,9 @@ def _why_no_call(seen: FirstPass) -> str:
         missed = seen.unwatched[0]
         test = f" in {redact.excerpt(missed.caller.test)}" if missed.caller.test else ""
         return f"A call{test} was not watched, because {CAUSES[missed.cause]}."
-    failures = (outcome for outcome in seen.outcomes.values() if outcome.status != "pass" and outcome.detail)
+    failures = (
+        outcome for outcome in seen.outcomes.values() if outcome.fault != "test-skipped" and outcome.status != "pass"
+    )
     if broken := next(failures, None):
         return f"{redact.excerpt(broken.eval_id)}: {(broken.detail or '').rstrip('.')}."
     return (

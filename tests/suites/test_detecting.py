@@ -1,0 +1,67 @@
+"""The command with which a scan ends."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from causeval.suites.detecting.suites import find_suites
+
+APP = {"app/bot.py": "import openai", "app/__init__.py": ""}
+SCRIPT = "from app.bot import ask\nif __name__ == '__main__': pass\n"
+MOCKED = {"tests/test_bot.py": "from unittest import mock\nfrom app import bot\ndef test_a(): pass"}
+LIVE = "from app import bot\ndef test_a(): pass"
+WORKFLOW = "jobs: {a: {steps: [{run: 'pip install pytest'}, {run: 'RUN_LIVE=1 API_KEY=$K pytest -q tests -m live'}]}}"
+
+
+def package(**scripts):
+    return {"package.json": json.dumps({"scripts": scripts, "devDependencies": {"vitest": "4"}})}
+
+
+@pytest.mark.parametrize(
+    ("files", "command"),
+    [
+        (MOCKED | {"evals/run.py": SCRIPT, "evals/make_data.py": SCRIPT}, '--command "python -m evals.run"'),
+        (MOCKED | {"evals/run.py": f"import sys\nsys.path.append('.')\n{SCRIPT}"}, '--command "python evals/run.py"'),
+        (
+            {
+                "evals/go.py": SCRIPT,
+                "Makefile": "PY ?= python\nci:\n\t$(PY) evals/go.py --mock\neval:\n\t@A=b $(PY) evals/go.py -n 2",
+            },
+            '--command "A=b python evals/go.py -n 2"',
+        ),
+        (
+            {"bench.py": SCRIPT, "pyproject.toml": '[tool.poe.tasks]\nevals = "python bench.py --all"'},
+            '--command "python bench.py --all"',
+        ),
+        (MOCKED | {"tests/evals/test_tone.py": LIVE}, "--pytest tests/evals/test_tone.py"),
+        (
+            MOCKED | {"tests/test_x.py": LIVE, ".github/workflows/a.yml": WORKFLOW},
+            'RUN_LIVE=1 --pytest "tests -m live"',
+        ),
+        (
+            package(test="vitest", evals="vitest run --config e.config.ts") | {"t/a.test.ts": "", "e.config.ts": ""},
+            '--vitest "--config e.config.ts"',
+        ),
+        (package(eval="evalite watch") | {"a.eval.ts": 'import { evalite } from "evalite"'}, "--evalite ."),
+        (package(check="tsx evals/run.ts") | {"evals/run.ts": 'import x from "openai"'}, '--command "npm run check"'),
+        (package(test="node --test") | {"a.test.js": 'import test from "node:test"'}, '--command "npm run test"'),
+        (
+            {"shop/agent.py": "root_agent = 1", "shop/a.evalset.json": "{}"},
+            '--command "adk eval shop shop/a.evalset.json"',
+        ),
+        ({"tone.py": "import inspect_ai\n@task\ndef tone(): pass"}, '--command "inspect eval tone.py"'),
+    ],
+)
+def test_the_first_suite_is_the_one_that_calls_a_model(project, files, command):
+    for name, text in (APP | files).items():
+        project.write(name, text)
+    first = find_suites(Path())[0]
+    assert f"{first.variables} {first.flags}".strip().replace("python3", "python") == command
+
+
+@pytest.mark.parametrize("name", ["package.json", "pyproject.toml", "Makefile", ".github/workflows/a.yml"])
+@pytest.mark.parametrize("text", ["[1", "[]", '{"scripts": {"a": 1}, "jobs": {"a": 2}}', "a:\n\tb '", b"\xff"])
+def test_a_broken_file_declares_nothing(project, name, text):
+    project.write(name, text)
+    assert find_suites(Path()) == []
