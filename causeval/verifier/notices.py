@@ -65,11 +65,11 @@ def _check_wiring(
     reach: Reach,
 ) -> list[Notice]:
     """Warn when evals may have missed a removal only because the mutated prompt never reached the model."""
-    seen: defaultdict[str, set[tuple[str, str | None]]] = defaultdict(set)
+    seen: defaultdict[str, set[tuple[str, str | None, float | None]]] = defaultdict(set)
     for (_, eval_id, repetition), outcome in outcomes.items():
         # Repetition 0 marks work that is not an eval run.
         if repetition and outcome.status != "no-evidence":
-            seen[eval_id].add((outcome.status, outcome.output))
+            seen[eval_id].add((outcome.status, outcome.output, outcome.score))
     changed = {eval_id for eval_id, results in seen.items() if len(results) > 1}
     blind = list(dict.fromkeys(eval_id for each in findings for eval_id in each.blind))
     has_lost_runs = any(each.status == "no-evidence" for each in outcomes.values())
@@ -78,7 +78,7 @@ def _check_wiring(
     explained = set(reach.stopped).union(*reach.senders.values())
     if was_tested and not changed and not explained:
         return [Notice(code="mutants-had-no-effect", message=f"{_NO_EFFECT} {runner.wiring_advice}")]
-    never_failed = [eval_id for eval_id in blind if all(status == "pass" for status, _ in seen[eval_id])]
+    never_failed = [eval_id for eval_id in blind if all(status == "pass" for status, *_ in seen[eval_id])]
     never_failed = [eval_id for eval_id in never_failed if eval_id not in explained]
     causes = runner.unreached(never_failed)
     # An eval that only reads the prompt's text can fail even though the model never got the mutant.

@@ -99,7 +99,7 @@ def _python_start(layout: Layout, script: Path, declared: DeclaredCommand | None
     folder = folder if script.is_relative_to(folder) else layout.top
     relative, python = script.relative_to(folder), layout.program("python", folder)
     sets_path = "sys.path" in layout.graph.text(script)
-    if (declared and "-m" in declared.words) or (root == folder and not sets_path):
+    if "-m" in declared.words if declared else root == folder and not sets_path:
         return folder, [python, "-m", ".".join(relative.with_suffix("").parts).removesuffix(".__main__")]
     return folder, [python, relative.as_posix()]
 
