@@ -1,4 +1,4 @@
-"""Tell a suite that calls no model from one whose calls a cache answers. It can protect no rule, so there is no verdict."""
+"""Tell a suite that calls no model from one whose calls a cache answers."""
 
 from collections.abc import Sequence
 

@@ -173,18 +173,20 @@ def _load_prompts(
     paths = [Path(name) for name in as_list(options.prompt)]
     if not paths and adapter:
         try:
-            paths = adapter.find_prompts()
+            paths = adapter.find_prompts() if may_take_sent else adapter.prompts_without_running()
         except UsageError as error:
             if not (may_take_sent and error.code == "prompt-is-built"):
                 raise
     paths = paths or [loaded.root / name for name in loaded.config.prompt]
     if not paths and may_take_sent:
         return []
+    if not paths and adapter:
+        # The suite is not going to run, so a search of the source stands in for its requests.
+        paths = [loaded.root]
     if not paths:
-        hint = " Only a `verify` that watches the suite can take the prompts from its requests." if adapter else ""
         raise UsageError(
             "No prompt is named. Find them with `causeval scan .`, pass the path of one, "
-            f"set `prompt` in causeval.yaml, or start a project with `causeval init`.{hint}"
+            "set `prompt` in causeval.yaml, or start a project with `causeval init`."
         )
     try:
         # An application's gate is not about AGENTS.md, unless that is named or is the only prompt there is.

@@ -12,6 +12,7 @@ from causeval.pipeline.assemble import Verification, assemble, publish
 from causeval.pipeline.drafts.suggest import suggest
 from causeval.pipeline.effects import with_effects
 from causeval.pipeline.first_pass import first_pass_results, with_first_pass
+from causeval.pipeline.no_model_calls import check_results
 from causeval.pipeline.past.earlier import compare_with_earlier, judge_against, read_baseline, with_earlier_detectors
 from causeval.pipeline.past.resuming import open_journal
 from causeval.pipeline.plan import Plan
@@ -96,6 +97,8 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
             # The answers of those runs show what each rule does, whether or not a test noticed.
             results = with_effects(conclusions.results, runs_made, project, models, lab, scheduler, plan.depth)
             conclusions = replace(conclusions, results=results)
+
+        check_results(project, conclusions.results)
 
         # Remember the evidence, and report.
         share = keeper.save(conclusions, bool(scheduler.stopped_by), selection.in_other_shards)
