@@ -34,7 +34,7 @@ def test_merged_shards_say_what_one_run_says(sharded):
     assert sorted(part["summary"]["totalRules"] for part in parts) == [1, 2, 2]
     assert sharded.cli("merge", *paths, "--output", "merged.json").code == 0
     merged = json.loads((sharded.folder / "merged.json").read_bytes())
-    assert merged == sharded.report == json.loads((sharded.folder / ".causeval/last-verify.json").read_bytes())
+    assert merged == sharded.report == json.loads((sharded.folder / ".causeval/last-verify-runs.json").read_bytes())
     for key in ("summary", "rules", "listings", "gaps", "idleEvals", "warnings"):
         assert merged[key] == whole[key]
     assert sorted(map(str, merged["mappings"])) == sorted(map(str, whole["mappings"]))

@@ -59,7 +59,7 @@ def untracked_reads(uses: Collection[Use], tree: ProjectTree) -> Mapping[str, st
     """The hashes of the data that git ignores. A commit lacks it, so only a run can compare it."""
     names = {tree.name_of(Path(use.name)) for use in uses if use.kind == "file"} - tree.names
     # A .env file holds keys, which differ between machines. What it says of the model shows in the requests.
-    data = (name for name in names if not re.search(r"(?:^|/)\.(?:env|git)|__pycache__|\.ini$", name))
+    data = (name for name in names if not re.search(r"(?:^|/)\.(?:env|git)|__pycache__", name))
     return {name: found for name in sorted(data) if not tree.is_left_out(name) and (found := tree.hash(name))}
 
 

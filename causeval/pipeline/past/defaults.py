@@ -4,6 +4,8 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
+from causeval.changes.export import exported
+from causeval.changes.lock.at_ref import lock_at
 from causeval.model.lock import Lock
 from causeval.pipeline.past.fingerprints import loadable
 from causeval.pipeline.past.lock_setup import READ_FROM_SOURCE
@@ -16,19 +18,33 @@ from causeval.suites.adapters import runner_flag, tool_of
 from causeval.suites.detecting.suites import find_suites
 
 
-def with_defaults(options: Options, finds_prompts: bool = True) -> Options:
+def with_defaults(options: Options) -> Options:
     """The lock's suite and prompts. Failing those, a gate takes what it finds, since it cannot do without."""
+    options = with_default_suite(options, options.settings_from)
     loaded = load_config(options.config_path, trusted=no_config())
-    lock = open_lock(None if options.lock is False else loaded.root / LOCK_NAME).content
-    if not (options.evals or runner_flag(options) or tool_of(options) or "evals" in loaded.config.model_fields_set):
-        options = replace(options, **_suite(options, loaded, lock))
-    if not finds_prompts or options.prompt or loaded.config.prompt or tool_of(options) not in READ_FROM_SOURCE:
+    if options.prompt or loaded.config.prompt or tool_of(options) not in READ_FROM_SOURCE:
         return options
+    lock = _lock(options, loaded, options.settings_from)
     prompts = [loaded.root / file.name for file in loadable(list(lock.prompts), loaded.root)] if lock else []
     # The search finds a prompt that is newer than the lock.
     if options.fail_on == "threshold" and any(Gatherer(loaded.root, searches_agent_files=False).search(loaded.root)):
         prompts.append(loaded.root)
     return replace(options, prompt=prompts or None)
+
+
+def with_default_suite(options: Options, base: str | None) -> Options:
+    loaded = load_config(options.config_path, trusted=no_config())
+    if options.evals or runner_flag(options) or tool_of(options) or "evals" in loaded.config.model_fields_set:
+        return options
+    return replace(options, **_suite(options, loaded, _lock(options, loaded, base)))
+
+
+def _lock(options: Options, loaded: LoadedConfig, base: str | None) -> Lock | None:
+    """The base's comes first, or a branch could narrow the suite and so hide what it lost."""
+    if base is None:
+        return open_lock(None if options.lock is False else loaded.root / LOCK_NAME).content
+    with exported(options.config_path, base) as export:
+        return next(iter(lock_at(export, options).all), None)
 
 
 def _suite(options: Options, loaded: LoadedConfig, lock: Lock | None) -> dict[str, Any]:

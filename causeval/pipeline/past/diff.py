@@ -20,7 +20,7 @@ from causeval.model.changes import Changes
 from causeval.model.report import Report
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.snapshot import Snapshot
-from causeval.pipeline.past.defaults import with_defaults
+from causeval.pipeline.past.defaults import with_default_suite
 from causeval.pipeline.past.history import open_history, with_risks_accepted
 from causeval.pipeline.project import open_models
 from causeval.pipeline.store import Store, read_report
@@ -66,9 +66,9 @@ def compare_sides(before: Side, after: Side | None, options: Options) -> Changes
     elif _is_report(before) or (after is not None and _is_report(after)):
         raise UsageError("A report can only be compared with another report. Name two reports, or one or two git refs.")
     else:
-        changes, incomplete = _between_refs(
-            *_refs(str(before), None if after is None else str(after)), with_defaults(options, finds_prompts=False)
-        )
+        old_ref, new_ref = _refs(str(before), None if after is None else str(after))
+        options = with_default_suite(options, options.settings_from or old_ref)
+        changes, incomplete = _between_refs(old_ref, new_ref, options)
     failed = failed_gates(changes) if options.fail_on == "threshold" else []
     outcome = {"failedGates": failed, "exitCode": exit_code(failed, incomplete, options.fail_on)}
     changes = Changes.model_validate(redact.redact_data(changes.model_dump() | outcome))
