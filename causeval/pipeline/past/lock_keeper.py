@@ -123,8 +123,10 @@ class LockKeeper:
         )
 
     def _why_not_written(self, recall: Recall, results: Collection[CausalResult], is_stopped: bool) -> str | None:
-        if is_stopped or any(result.undecided for result in results):
+        if is_stopped:
             return "because the run did not finish. --resume continues it."
+        if any(result.undecided for result in results):
+            return "because some rules got no verdict. Mend the cause that the report names, and verify again."
         rules = {rule.id: rule for rule in recall.snapshot.rules}
         first_pass = recall.snapshot.first_pass
         red = [
