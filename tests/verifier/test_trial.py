@@ -107,6 +107,11 @@ def test_a_test_that_is_unstable_on_the_prompt_as_it_is_is_not_credited():
     assert trial_of(flawless_but(baseline=lambda number: number != 1), strict).verdict == "unstable"
 
 
+def test_the_pass_rate_that_the_report_shows_must_itself_meet_the_threshold():
+    trusting = replace(USUAL, assumed=USUAL.assumed._replace(flaky=0), most_runs=4)
+    assert trial_of(flawless_but(baseline=lambda number: number != 1), trusting).verdict == "unstable"
+
+
 def test_two_lucky_passes_do_not_make_a_flaky_test_stable():
     def lucky_at_first(seed):
         rest = at_rates(seed, 0.6, 0, 0.6, 0)

@@ -101,9 +101,9 @@ def test_a_rule_meets_its_likeliest_test_alone_before_it_is_called_missed():
     ) == [7]
 
 
-@pytest.mark.parametrize("linked", [[], [2]])
-def test_a_rule_whose_runs_were_lost_is_undecided(linked):
-    suite = suite_of(4, (lambda text: 1 if sentence(2) in text else CUT_OFF, *linked), declares=False)
+@pytest.mark.parametrize(("linked", "declares"), [([], False), ([2], False), ([2], True)])
+def test_a_rule_whose_runs_were_lost_is_undecided(linked, declares):
+    suite = suite_of(4, (lambda text: 1 if sentence(2) in text else CUT_OFF, *linked), declares=declares)
     results = conclusions_of(suite).results
     assert [result.undecided for result in results] == [False, False, True, False]
     assert "cut off" in results[2].reason
@@ -112,6 +112,12 @@ def test_a_rule_whose_runs_were_lost_is_undecided(linked):
 def test_rules_are_undecided_when_a_test_gives_evidence_on_no_edit():
     suite = suite_of(40, (steady(1),), declares=False)
     suite.add(lambda text: 1 if text == suite.prompt else CUT_OFF)
+    assert all(result.undecided for result in conclusions_of(suite).results)
+
+
+def test_no_rule_is_missed_when_the_search_was_stopped():
+    suite = suite_of(5, declares=False)
+    suite.add(lambda text: 1 if text == suite.prompt else Fault("no-quota", "the quota is spent", fatal=True))
     assert all(result.undecided for result in conclusions_of(suite).results)
 
 
@@ -186,9 +192,12 @@ def test_imperfect_tests_that_fall_together_are_reported_and_not_credited(seed):
     assert "to 0% without R01" in warnings(conclusions, "tests-fall-together")[0]
 
 
-def test_imperfect_tests_that_do_not_fall_are_not_reported():
+def test_imperfect_tests_that_fall_only_on_one_exact_text_are_not_reported():
+    def by_accident(text):
+        return 0.5 * (text != f"- {sentence(1)}\n")
+
     for seed in range(4):
-        conclusions = conclusions_of(suite_of(2, *[(steady(0.5), 0)] * 10, declares=False), seed)
+        conclusions = conclusions_of(suite_of(2, *[(by_accident, 0)] * 10, declares=False), seed)
         assert warnings(conclusions, "tests-fall-together") == []
 
 
