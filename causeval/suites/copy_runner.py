@@ -222,7 +222,7 @@ class CopyRunner(Runner):
             if fencing.lacks_first_pass(runs):
                 self.charge(len(runs))
                 self.run_tool(original, eval_ids, 1, execute)
-            fencing.check_for_unhooked_tools(self.project.watcher and self.project.watcher.first_pass)
+            fencing.check_for_unhooked_tools(self.project.watcher.first_pass if self.project.watcher else None)
         if seen := self.project.watcher and self.project.watcher.first_pass:
             self._warm.check_by_replay(partial(Replay, seen.calls, seen.unwatched), self._replay_warm)
 

@@ -97,7 +97,7 @@ class ScenarioRunner(Runner):
     def _run_one(self, prompts: PromptTexts, scenario: Scenario) -> Outcome:
         fencing, watcher, original = self._project.fencing, self._project.watcher, self._project.prompts
         if prompts != original:
-            fencing.check_for_unhooked_tools(watcher and watcher.first_pass)
+            fencing.check_for_unhooked_tools(watcher.first_pass if watcher else None)
         return fencing.run_without_first_pass(
             prompts, original, [scenario.id], lambda texts, fenced: {scenario.id: self._watch(texts, scenario, fenced)}
         )[scenario.id]

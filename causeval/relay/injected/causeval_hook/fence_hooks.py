@@ -236,7 +236,7 @@ def hook_psycopg(psycopg: Any) -> None:
             guarded(lambda: _check_postgres({**psycopg.conninfo.conninfo_to_dict(conninfo), **options}))
             return connect(cls, conninfo, **options)
 
-        return classmethod(connect_checked)
+        return classmethod(connect_checked)  # type: ignore[arg-type]
 
     for connection_class in (psycopg.Connection, psycopg.AsyncConnection):
         connection_class.connect = checked(connection_class.connect.__func__)
