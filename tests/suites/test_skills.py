@@ -263,6 +263,23 @@ def test_an_agents_md_without_cases_says_how_to_write_them(project):
     assert "evals/evals.json" in project.cli("verify", "AGENTS.md", "--agent", "true").err
 
 
+@pytest.mark.slow
+def test_an_agent_that_lost_a_rule_cannot_write_outside_its_copy(skill, server, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    command = agent_command(skill, server)
+    skill.write("agent.py", f"{AGENT}if {SIGN_RULE!r} not in skill: open({str(outside / 'new')!r}, 'w')")
+    assert skill.cli("verify", "notes", "--agent", command, "--rule", "R01").code == 2
+    assert (list(outside.iterdir()), covered(skill)) == ([], {})
+    assert skill.warnings["action-refused"].endswith(f"--allow {outside}")
+
+
+def test_an_agent_with_no_hook_meets_no_mutant_without_consent(skill, tmp_path_factory):
+    log = tmp_path_factory.mktemp("outside") / "log"
+    finished = skill.cli("verify", "notes", "--agent", f"echo NEWS OWL; cksum < {{skill}}/SKILL.md >> {log}")
+    assert (finished.code, len(set(log.read_text().splitlines()))) == (3, 1)
+    assert "--yes" in finished.err
+
+
 def test_an_agent_that_crashes_fails_no_statement(skill):
     results = skill.cli("run", "notes", "--json", "--agent", "echo oops; exit 1").json["results"]
     assert {each["status"] for each in results} == {"no-evidence"}

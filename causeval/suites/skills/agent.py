@@ -57,12 +57,16 @@ class AgentWorker:
             id(each): SimpleQueue() for each in self._inventories.values()
         }
         self._copies: list[ProjectCopy] = []
+        self._first_work: dict[str, Work] = {}
+        """The first passes that only the fence has asked for so far. An agent's run is too dear to make twice."""
 
     def attempt(self, prompts: PromptTexts, case: Case, repetition: int, meter: Meter) -> Work:
         fencing, original = self._project.fencing, self._project.prompts
+        if prompts == original and (work := self._first_work.pop(case.id, None)):
+            return work
         if prompts != original:
             if fencing.lacks_first_pass([case.id]):
-                self.attempt(original, case, 1, meter)
+                self._first_work[case.id] = self.attempt(original, case, 1, meter)
             if not fencing.fence.first_pass.shows_hooked_agent:
                 fencing.require_consent("The agent's tools run in a program that is neither Python nor Node")
         done = []
