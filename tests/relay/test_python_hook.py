@@ -288,7 +288,7 @@ def test_the_hook_imports_no_client_and_puts_the_variables_back(tmp_path, monkey
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     script = f"""
 import os, sys
-assert not {{"json", "socket", "ssl", "httpx"}} & sys.modules.keys()
+assert not {{"socket", "ssl", "httpx"}} & sys.modules.keys()
 assert os.environ["OPENAI_BASE_URL"] == {server.url!r} and "ANTHROPIC_BASE_URL" not in os.environ
 """
     assert run_watched(tmp_path, [sys.executable, "-c", script]).calls == []

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -104,34 +104,34 @@ class ScenarioRunner(Runner):
 
     def _watch(self, prompts: PromptTexts, scenario: Scenario, fenced: FencedRun) -> Outcome:
         watcher = self._project.watcher
-        if not watcher:
-            return self._play(prompts, scenario, WatchedRun(), fenced)
-        try:
-            with (
-                tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True) as hooks,
-                watcher.watching(Path(hooks), prompts, _paid_calls(scenario)) as run,
-            ):
-                outcome = self._play(prompts, scenario, run, fenced)
-        except Fault as refusal:
-            return replace(Outcome.lost(scenario.id, refusal), executions=0)
+        with tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True) as scratch:
+            play = partial(self._play, prompts, scenario, Path(scratch), fenced)
+            if not watcher:
+                return play(WatchedRun())
+            try:
+                with watcher.watching(Path(scratch), prompts, _paid_calls(scenario)) as run:
+                    outcome = play(run)
+            except Fault as refusal:
+                return replace(Outcome.lost(scenario.id, refusal), executions=0)
         watcher.budget.pay_unadmitted(outcome.usage)
         mutant = None if prompts == self._project.prompts else prompts
         return watcher.weigh(run, {scenario.id: outcome}, mutant, {})[scenario.id]
 
-    def _play(self, prompts: PromptTexts, scenario: Scenario, run: WatchedRun, fenced: FencedRun) -> Outcome:
-        with tempfile.TemporaryDirectory(prefix="causeval-", ignore_cleanup_errors=True) as scratch:
-            files = {name.partition("::")[0]: text for name, text in prompts.items()}
-            paths = {name: str(Path(scratch, str(n), PurePosixPath(name).name)) for n, name in enumerate(files)}
-            for name, text in files.items():
-                write_text(Path(paths[name]), text)
-            places = {**self._stage.places, "promptPath": next(iter(paths.values()))}
-            env = {"CAUSEVAL_DRY_RUN": "1", "CAUSEVAL_PROMPT_PATHS": json.dumps(paths)}
-            own = Path(scratch)
-            stage = replace(self._stage, places=places, env=env, parent_of_workdir=own)
-            play = Play(
-                scenario, replace(stage, watched=lambda env: fenced.environment(run.environment(env), own, own))
-            )
-            result = play.run()
+    def _play(
+        self, prompts: PromptTexts, scenario: Scenario, scratch: Path, fenced: FencedRun, run: WatchedRun
+    ) -> Outcome:
+        def with_hooks(env: Mapping[str, str]) -> Mapping[str, str]:
+            return fenced.environment(run.environment(env), scratch, own=scratch)
+
+        files = {name.partition("::")[0]: text for name, text in prompts.items()}
+        paths = {name: str(scratch / str(n) / PurePosixPath(name).name) for n, name in enumerate(files)}
+        for name, text in files.items():
+            write_text(Path(paths[name]), text)
+        places = {**self._stage.places, "promptPath": next(iter(paths.values()))}
+        env = {"CAUSEVAL_DRY_RUN": "1", "CAUSEVAL_PROMPT_PATHS": json.dumps(paths)}
+        stage = replace(self._stage, places=places, env=env, watched=with_hooks, parent_of_workdir=scratch)
+        play = Play(scenario, stage)
+        result = play.run()
         output = transcript.as_text(result.steps or result.setup, play.places)
         if fault := self._fault(result, play.fatal):
             outcome = Outcome.lost(scenario.id, Fault(fault.code, redact(fault.message), fault.fatal), output)
