@@ -11,7 +11,7 @@ from causeval.pipeline import watching
 from causeval.pipeline.plan import Plan
 from causeval.pipeline.project import Project
 from causeval.pipeline.running_server import check_for_running_server
-from causeval.pipeline.sent_prompts import with_sent_prompts
+from causeval.pipeline.sent_prompts import with_sent_prompts, with_variables
 from causeval.project.options import Options, as_list
 from causeval.redact import excerpt, redact
 from causeval.verifier.runs import Variant
@@ -27,16 +27,18 @@ def with_first_pass(project: Project, options: Options, runner: Runner, plan: Pl
     if not project.files:
         return with_sent_prompts(project, runner, list(map(int, as_list(options.sent))))
     eval_ids = [case.id for case in runner.evals]
+    is_template = bool(options.promptfoo and not (options.prompt or project.config.prompt))
     if plan:
         prices = [replace(calls, count=1).cost_usd() for calls in plan.own_calls]
         if options.max_usd is not None and None in prices:
             raise unknown_price()
         project.watcher.budget.expect_price(max(filter(None, prices), default=0))
         links = credible(plan.snapshot.links, project.config.thresholds.mapping_confidence)
-        eval_ids = watching.evals_to_watch(project, runner, plan.selection.rules, links)
+        linked = watching.evals_to_watch(project, runner, plan.selection.rules, links)
+        eval_ids = eval_ids if is_template and not plan.snapshot.rules else linked
     watching.take_first_pass(project, runner, eval_ids)
     check_for_running_server(project)
-    return project
+    return with_variables(project, runner) if is_template else project
 
 
 def first_pass_results(project: Project, watched: Mapping[str, Outcome], scheduler: Scheduler) -> FirstPassResults:
