@@ -59,8 +59,9 @@ class FixtureProvider:
         if reply := self._recordings.replies.get(_key(request)):
             return reply
         raise UsageError(
-            f"{shown(self._path)} has no recording of this request: the prompt, an eval or a setting "
-            f"differs from the recorded run. Choose a model (add --record FILE to record it):\n{CHOOSE_A_MODEL}"
+            f"{shown(self._path)} has no recording of this request: the prompt, an eval, a setting "
+            "or the version of causeval differs from the recorded run. "
+            f"Choose a model (add --record FILE to record it):\n{CHOOSE_A_MODEL}"
         )
 
 

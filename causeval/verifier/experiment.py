@@ -77,7 +77,8 @@ def _conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None) -> Co
     testable = [subject for subject in subjects if subject.mutant]
     testable.sort(key=lambda subject: SEVERITY_RANK[subject.rule.severity])
     investigation, notices = _test_rules(lab, scheduler, testable)
-    _leave_undecided_where_no_test_passes(lab, scheduler, testable)
+    if not scheduler.stopped_by:
+        _leave_undecided_where_no_test_passes(lab, scheduler, testable)
     _leave_undecided_where_tests_were_lost(scheduler, testable)
     for subject in subjects:
         if subject.finding.classification != "not-run":

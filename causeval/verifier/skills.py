@@ -36,7 +36,7 @@ class Sorted:
 
 
 def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tuple[list[Lab], Sorted]:
-    """Another skill's rules would be worthless as controls, and a waste in a pool: the case never sees them."""
+    """Another skill's rules would be no edit at all in a trial, and a waste in a pool: the case never sees them."""
     parts = by_skill(lab.rules, evals)
     wanted = [each.id for rules, own in parts if any(rule.id in lab.selected for rule in rules) for each in own]
     kinds = dict(zip(wanted, scheduler.run([_kind_of(lab, eval_id) for eval_id in wanted]), strict=True))
@@ -45,9 +45,11 @@ def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tupl
         if kind:
             getattr(found, kind).append(eval_id)
     usable = set(wanted).difference(found.always_fail, found.not_shown)
-    labs = [
-        _narrowed(replace(lab, rules=rules), [each.id for each in own if each.id in usable]) for rules, own in parts
-    ]
+    labs = []
+    for rules, own in parts:
+        # If every statement fails, they stay in, so that the rules end undecided and not as if they had no test.
+        kept = [case.id for case in own if case.id in usable] or [one.id for one in own if one.id in found.always_fail]
+        labs.append(_narrowed(replace(lab, rules=rules), kept))
     return labs, found
 
 

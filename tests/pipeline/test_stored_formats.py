@@ -34,9 +34,12 @@ def test_a_report_opens_whole_and_renders(project, name):
 def test_a_config_its_evals_and_its_recordings_replay_with_the_same_stable_keys(project):
     shutil.copytree(SAMPLES / "project", project.folder, dirs_exist_ok=True)
     stored = json.loads((SAMPLES / "verify-report.json").read_bytes())
-    assert project.cli("verify", "--method", "fixed").code == 0
+    assert project.cli("run").code == 0
+    # Its detection needs a trial, whose runs the file does not hold.
+    assert "--record FILE" in project.cli("verify", "--method", "fixed").err
+    assert project.cli("verify", "--method", "fixed", "--rule", "R02").code == 0
     assert [rule["stableKey"] for rule in project.report["rules"]] == [rule["stableKey"] for rule in stored["rules"]]
-    assert project.result("R05")["classification"] == "causally-covered"
+    assert project.result("R02")["classification"] == "pseudo-covered"
 
 
 def test_a_lock_opens_whole_and_still_knows_its_detectors(project):

@@ -116,7 +116,7 @@ def test_rules_are_undecided_when_a_test_gives_evidence_on_no_edit():
 
 
 def test_no_rule_is_missed_when_the_search_was_stopped():
-    suite = suite_of(5, declares=False)
+    suite = suite_of(5, *[(steady(1),)] * 20, declares=False)
     suite.add(lambda text: 1 if text == suite.prompt else Fault("no-quota", "the quota is spent", fatal=True))
     assert all(result.undecided for result in conclusions_of(suite).results)
 
