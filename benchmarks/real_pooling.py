@@ -19,8 +19,6 @@ from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options
 
 PROJECT = Path(__file__).parent / "real" / "library"
-# The model is greedy, so repetitions differ only by their jitter.
-REPETITIONS = range(1, 6)
 POOL_SIZES, POOLS_PER_SIZE = (4, 8), 3
 
 
@@ -35,26 +33,18 @@ class Study:
         self.runner, _ = execution.choose_runner(project, open_models(project, options))
         self.evals = [case.id for case in self.runner.evals]
 
-    def passes(self, removed, eval_id, repetition=1):
+    def passes(self, removed, eval_id):
         texts = self.mutations.remove(*removed).texts if removed else self.mutations.original
-        return self.runner.run(texts, [eval_id], repetition)[0].status == "pass"
-
-    def rate(self, removed, eval_id):
-        return sum(self.passes(removed, eval_id, each) for each in REPETITIONS) / len(REPETITIONS)
+        return self.runner.run(texts, [eval_id], 1)[0].status == "pass"
 
     def needs(self):
-        """For each stable eval, the rules whose single removal it detects. A pair that passes once is not run again."""
-        baselines = {eval_id: self.rate((), eval_id) for eval_id in self.evals}
-        needs = {eval_id: set() for eval_id, rate in baselines.items() if rate >= 0.8}
-        for rule_id in self.rules:
-            for eval_id in [each for each in needs if not self.passes([rule_id], each)]:
-                if baselines[eval_id] - self.rate([rule_id], eval_id) >= 0.5:
-                    needs[eval_id].add(rule_id)
-        return needs
+        """For each eval that passes, the rules whose deletion fails it. The model is greedy, so one run tells."""
+        passing = [eval_id for eval_id in self.evals if self.passes((), eval_id)]
+        return {name: {rule_id for rule_id in self.rules if not self.passes([rule_id], name)} for name in passing}
 
     def truth(self):
         for eval_id, rule_ids in self.needs().items():
-            print(f"{eval_id} is stable and needs {', '.join(sorted(rule_ids)) or 'no rule'}")
+            print(f"{eval_id} passes, and needs {', '.join(sorted(rule_ids)) or 'no rule'}")
 
     def removal(self):
         needs, chance = self.needs(), random.Random(0)
@@ -76,7 +66,7 @@ class Study:
 def main(*parts):
     with tempfile.TemporaryDirectory() as folder, keeping_replies(PROJECT / "replies.json"):
         study = Study(Path(folder))
-        for part in parts or ("truth", "pooled", "removal", "adaptive"):
+        for part in parts or ("truth", "removal", "pooled"):
             getattr(study, part)() if part in ("truth", "removal") else study.method(part)
             sys.stdout.flush()
 

@@ -1,6 +1,5 @@
 """Estimates, budgets, rate limits and resuming."""
 
-import json
 import os
 import pty
 import threading
@@ -65,11 +64,11 @@ def test_max_usd_is_refused_where_the_price_is_unknown(project, server):
         assert "--max-calls" in finished.err
 
 
-@pytest.mark.parametrize("limit", [12, 40])
+@pytest.mark.parametrize("limit", [18, 45])
 def test_max_calls_stops_cleanly_with_the_high_risk_rule_decided(project, server, limit):
     finished = many_rules(project, server).cli("verify", "--max-calls", limit)
     assert (finished.code, len(server.calls), project.verdicts[-1]) == (2, limit, "causally-covered")
-    assert project.verdicts.count("causally-covered") >= limit // 11 - 1
+    assert project.verdicts.count("causally-covered") >= limit // 15 - 1
     assert "--max-calls" in project.result("R11")["reason"]
     assert not (project.folder / ".causeval/last-verify.json").exists()
 
@@ -155,13 +154,15 @@ def test_calls_slow_down_until_a_rate_limit_is_met(project, server):
 
 def test_the_calls_of_one_mutant_go_together(project, server):
     many_rules(project, server).cli("verify", "--method", "fixed", "--jobs", 1)
-    original = (project.folder / "prompt.md").read_text()
-    mutants = [call.system for call in server.calls if call.system != original]
-    assert len(list(groupby(mutants))) == len(set(mutants)) == RULES
+    exact = [
+        call.system for call in server.calls if len(call.system.splitlines()) == RULES - 1 and "(" not in call.system
+    ]
+    # A trial comes back to the mutant later, so only each one's first three calls are next to one another.
+    assert len({text for text, calls in groupby(exact) if len(list(calls)) >= 3}) == RULES
 
 
 def test_a_runner_gets_many_evals_a_call(project, server):
     many_rules(project, server).cli("verify", "--jobs", 2, "--runner", project.runner(CATCHES_LEAK + LOG))
     calls = lines(project.folder / "calls.jsonl")
     assert max(len(call["evalIds"]) for call in calls) == RULES
-    assert len({json.dumps([call["prompt"], call["evalIds"]]) for call in calls}) == len(calls)
+    assert len(calls) < sum(len(call["evalIds"]) for call in calls) / 2

@@ -7,6 +7,7 @@ import pytest
 
 from causeval import Report
 from causeval.model.lock import Lock
+from causeval.providers.recordings import load_recordings
 from causeval.verifier.journal import Header, Journal
 from tests.support.project import REPOSITORY
 
@@ -67,10 +68,21 @@ def test_staged_drafts_keep_their_proofs_and_decisions(project):
     assert "reply-english-positive-d5022" not in listed
 
 
+def test_a_recording_and_a_journal_that_name_their_method_open_and_do_not_choose_it(project):
+    shutil.copytree(SAMPLES / "project", project.folder, dirs_exist_ok=True)
+    stored = project.write("recordings.json", (WITH_METHOD / "recordings.json").read_bytes())
+    assert keeps(json.loads(stored.read_bytes()), load_recordings(stored).model_dump(mode="json"))
+    assert project.cli("verify", "--method", "fixed", "--rule", "R02").code == 0
+    project.write(".causeval/journal.jsonl", (WITH_METHOD / "journal.jsonl").read_bytes())
+    assert project.cli("verify", "--method", "fixed", "--rule", "R02", "--resume").code == 0
+    project.cli("verify", "--rule", "R03", "--no-effects", "--runner", project.runner())
+    assert project.report["run"]["method"] == "pooled"
+
+
 def test_a_new_recording_replays_its_trial(project, server):
     project.setup(provider=server.provider())
     project.cli("verify", "--method", "fixed", "--record", "recordings.json")
     recorded = project.report["causalResults"]
     assert "trial" in {run["side"] for run in recorded[0]["evidence"]["runs"]}
-    assert project.cli("verify", "--provider", "fixture").code == 0
+    assert project.cli("verify", "--method", "fixed", "--provider", "fixture").code == 0
     assert project.report["causalResults"] == recorded

@@ -297,7 +297,7 @@ def test_public_skills_scan_and_estimate(project):
 
 def test_reports_have_a_row_for_each_section_or_skill(skill):
     words = " ".join(skill.cli("verify", "notes").out.split())
-    assert "Rules Covered High-risk gaps Section 2 2 0 Form 3 0 0 Voice" in words
+    assert "Rules Protected High-risk gaps Section 2 2 0 Form 3 0 0 Voice" in words
     two_skills(skill)
     assert "5 1 0 skills/memos 5 2 0 skills/notes" in " ".join(skill.cli("verify", "skills").out.split())
     assert "| skills/memos | 5 | 1 | 0 |" in skill.cli("report", "--format", "markdown").out
