@@ -1,12 +1,17 @@
 """Where a sent text is traced to, and whose it is taken for. The calls are written out, so no suite runs."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from causeval.changes import loosening
+from causeval.changes.settings import governing
 from causeval.extractor.extract import extract
+from causeval.model.config import Config
 from causeval.model.frames import StackFrame
 from causeval.mutator.mutants import Mutator
+from causeval.project.config import no_config
 from causeval.prompts.gathering import load_prompts
 from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.requests import SentCall
@@ -170,6 +175,22 @@ def test_a_loaded_file_is_the_source_before_any_copy(suite, copy):
     suite.write(copy, DESK, is_loaded=False)
     suite.call(DESK, "When?", stack="")
     assert {file for file, *_ in suite.rules()} == {"app.py"}
+
+
+def test_a_build_that_git_ignores_leads_to_its_source(suite):
+    suite.write("app.py", "")
+    suite.write(".gitignore", "dist\n", is_loaded=False)
+    suite.write("dist/desk.js", f"const system = `{DESK}`;")
+    suite.write("src/desk.ts", f"const system: string = `{DESK}`;", is_loaded=False)
+    suite.call(DESK, "When?")
+    assert {file for file, *_ in suite.rules()} == {"src/desk.ts"}
+
+
+def test_roles_come_from_the_base_and_a_change_to_them_loosens():
+    base, branch = (Config(roles={"app.py": role}) for role in ("application", "Grader"))
+    assert [change.key for change in loosening.in_settings(base, branch)] == ["roles"]
+    judged = governing(*(replace(no_config(), config=config) for config in (base, branch)))
+    assert judged.config.roles == {"app.py": "application"}
 
 
 def test_a_repeated_sentence_is_placed_beside_its_neighbours(suite):

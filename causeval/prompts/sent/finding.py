@@ -21,6 +21,8 @@ from causeval.redact import redact
 # A text that is used in several ways has the first of these roles.
 _PRECEDENCE: tuple[SeenRole, ...] = ("application", "unclear", "simulator", "document", "grader")
 _OPENING_LENGTH = 60
+# A file with more texts than this is a data set, and is listed once.
+_MOST_NAMED_IN_A_FILE = 20
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ class SentPrompts:
             for excerpt, seen_role in excerpts:
                 is_named = any(place.start <= excerpt.span.start < place.end for place in places)
                 role = "application" if is_named else seen_role
-                is_data = role == "document" and not file.is_code
+                is_many = role != "application" and len(excerpts) > _MOST_NAMED_IN_A_FILE
+                is_data = is_many or (role == "document" and not file.is_code)
                 name = file.name if is_data else SEPARATOR.join(filter(None, (file.name, self._selector(excerpt))))
                 entry = SentText(
                     file=file.name,

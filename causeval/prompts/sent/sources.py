@@ -33,6 +33,7 @@ _QUOTES_OTHERS = re.compile(
     r"|\.(?:log|jsonl|map|min\.js|ipynb)$",
     re.IGNORECASE,
 )
+_BUILT = re.compile(r"(?:^|/)(?:dist|build|out|target|\.next)/")
 # Our own files quote the rules in order to name them, and a .env must never reach a report.
 _NEVER_A_SOURCE = re.compile(r"(?:^|/)(?:causeval\.(?:config\.)?\w+$|\.causeval/|\.env[^/]*$)")
 
@@ -79,13 +80,20 @@ class Sources:
         """`saw_all` says that the run loaded no other file. `tests` are files of the suite, whatever their names."""
         self.saw_all = saw_all
         self._root, self._tests = root, {path.resolve() for path in tests}
-        self.loaded = sorted({path.resolve() for path in loaded})
+        self.loaded = sorted(path for path in set(map(Path.resolve, loaded)) if not self._is_build_output(path))
         self._with_a_match: dict[Path, SourceFile] = {}
 
-    @cached_property
+    @property
     def not_loaded(self) -> list[Path]:
-        everything = own_files(checkout_of(self._root), lambda _: True, DEPENDENCY_FOLDERS.__contains__)
-        return sorted(set(everything).difference(self.loaded))
+        return sorted(self._own_files.difference(self.loaded))
+
+    @cached_property
+    def _own_files(self) -> set[Path]:
+        return set(own_files(checkout_of(self._root), lambda _: True, DEPENDENCY_FOLDERS.__contains__))
+
+    def _is_build_output(self, path: Path) -> bool:
+        """A suite that builds before it runs would overwrite an edit there."""
+        return bool(_BUILT.search(self._name(path))) and path not in self._own_files
 
     def is_among_tests(self, path: Path) -> bool:
         return path in self._tests or bool(_TESTS.search(self._name(path)))
