@@ -56,7 +56,7 @@ class Study:
             print(f"  and {sum(hit)} of {len(hit)} that lost one")
 
     def method(self, name):
-        report = causeval.verify(config=PROJECT, method=name, offline=True, diagnose=False, out=self.folder / name)
+        report = causeval.verify(config=PROJECT, method=name, offline=True, effects=False, out=self.folder / name)
         found = {each.rule_id for each in report.causal_results if each.killed_by}
         print(f"{name}: {report.usage.executions} runs, covered {sorted(found)}", flush=True)
         truth = set().union(*self.needs().values())

@@ -193,7 +193,9 @@ def _check_coupling(lab: Lab, subject: Subject) -> Inquiry[None]:
         respaced = lab.variant(lab.mutations.double_spaces(subject.rule.id).texts, "the rule's spaces doubled")
     except Refusal:
         return
-    for comparison in (each for each in subject.finding.comparisons if each.eval_id in subject.finding.killed_by):
+    for comparison in subject.finding.comparisons:
+        if comparison.eval_id not in subject.finding.killed_by:
+            continue
         # Twice, since a noisy eval fails once by chance.
         for repetition in (1, 2):
             [outcome] = yield [Run(respaced, comparison.eval_id, repetition)]

@@ -48,7 +48,7 @@ class Comparison:
         return Counts.of(self.on_side(side))
 
     def on_side(self, side: str) -> list[Outcome]:
-        return [outcome for each, _, outcome in self.others if each == side]
+        return [outcome for own, _, outcome in self.others if own == side]
 
     @property
     def counts(self) -> tuple[Counts, Counts]:
@@ -84,8 +84,8 @@ class Finding:
 
 
 def lost_runs_reason(comparisons: Sequence[Comparison]) -> str:
-    outcomes = [outcome for each in comparisons for outcome in (*each.baseline, *each.mutant)]
-    outcomes += [outcome for each in comparisons for _, _, outcome in each.others]
+    outcomes = [outcome for comparison in comparisons for outcome in (*comparison.baseline, *comparison.mutant)]
+    outcomes += [outcome for comparison in comparisons for _, _, outcome in comparison.others]
     lost = [outcome for outcome in outcomes if outcome.status == "no-evidence"]
     if not lost:
         return "Too few runs were allowed to reach a verdict"
@@ -99,15 +99,17 @@ def unstable_reason(comparisons: Sequence[Comparison]) -> str:
             return f"{eval_id} always fails on the original prompt (0 of {baseline.runs} runs passed)"
         return f"{eval_id} passes only sometimes on the original prompt ({baseline.passes} of {baseline.runs} runs)"
 
-    return "; ".join(describe(each.eval_id, each.counts[0]) for each in comparisons)
+    return "; ".join(describe(comparison.eval_id, comparison.counts[0]) for comparison in comparisons)
 
 
 def to_result(rule_id: str, linked: Sequence[str], diff: str, finding: Finding, settings: Causal) -> CausalResult:
-    deciding = [each for each in finding.comparisons if each.eval_id in (*finding.killed_by, *finding.blind)]
+    deciding = [
+        comparison for comparison in finding.comparisons if comparison.eval_id in (*finding.killed_by, *finding.blind)
+    ]
     if finding.combines_rates or not deciding:
         deciding = list(finding.comparisons)
-    baseline = sum((each.counts[0] for each in deciding), Counts())
-    mutant = sum((each.counts[1] for each in deciding), Counts())
+    baseline = sum((comparison.counts[0] for comparison in deciding), Counts())
+    mutant = sum((comparison.counts[1] for comparison in deciding), Counts())
     return CausalResult(
         rule_id=rule_id,
         classification=finding.classification,
@@ -120,13 +122,13 @@ def to_result(rule_id: str, linked: Sequence[str], diff: str, finding: Finding, 
         undecided=finding.undecided,
         pooled=finding.pooled,
         confounders=_confounders(finding),
-        per_eval=[_tally(each) for each in finding.comparisons],
+        per_eval=[_tally(comparison) for comparison in finding.comparisons],
         evidence=Evidence(
             baseline_pass_rate=baseline.rate if baseline.runs else None,
             mutant_pass_rate=mutant.rate if mutant.runs else None,
             effect=baseline.rate - mutant.rate if baseline.runs and mutant.runs else None,
             thresholds=settings.verdict_thresholds(),
-            runs=[record for each in finding.comparisons for record in _records(each)],
+            runs=[record for comparison in finding.comparisons for record in _records(comparison)],
         ),
     )
 
@@ -161,7 +163,7 @@ def _interpret(
         return "No eval is linked to this rule, so nothing would notice its loss."
     if finding.reason:
         return f"{finding.reason.rstrip('.')}."
-    names = ", ".join(each.eval_id for each in deciding)
+    names = ", ".join(comparison.eval_id for comparison in deciding)
     changed = mutation_words(settings.mutation_type).condition("it")
     seen = f"{names} passed {baseline.passes} of {baseline.runs} runs with the rule"
     seen += f" and {mutant.passes} of {mutant.runs} {changed}"

@@ -100,18 +100,22 @@ def _effect(per_eval: Sequence[Sides]) -> float:
 
 
 def _conclude(comparisons: list[Comparison], settings: Causal) -> Finding:
-    per_eval = [each.counts for each in comparisons]
+    per_eval = [comparison.counts for comparison in comparisons]
     verdict = classify(per_eval, settings)
     finding = Finding(verdict or "indeterminate", comparisons=comparisons, combines_rates=True)
     if verdict is None:
         finding.reason, finding.undecided = lost_runs_reason(comparisons), True
     elif verdict == "flaky":
         floor = settings.minimum_baseline_pass_rate
-        finding.reason = unstable_reason([each for each in comparisons if not reaches(each.counts[0].rate, floor)])
+        finding.reason = unstable_reason(
+            [comparison for comparison in comparisons if not reaches(comparison.counts[0].rate, floor)]
+        )
     elif verdict == "causally-covered":
-        finding.killed_by = [each.eval_id for each in comparisons if classify([each.counts], settings) == verdict]
+        finding.killed_by = [
+            comparison.eval_id for comparison in comparisons if classify([comparison.counts], settings) == verdict
+        ]
     elif verdict == "pseudo-covered":
-        finding.blind = [each.eval_id for each in comparisons]
+        finding.blind = [comparison.eval_id for comparison in comparisons]
     elif verdict == "indeterminate":
         effect = _effect(per_eval)
         finding.reason = (

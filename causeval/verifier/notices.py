@@ -71,9 +71,9 @@ def _check_wiring(
         if repetition and outcome.status != "no-evidence":
             seen[eval_id].add((outcome.status, outcome.output, outcome.score))
     changed = {eval_id for eval_id, results in seen.items() if len(results) > 1}
-    blind = list(dict.fromkeys(eval_id for each in findings for eval_id in each.blind))
-    has_lost_runs = any(each.status == "no-evidence" for each in outcomes.values())
-    was_tested = blind or (not has_lost_runs and (screened or any(each.comparisons for each in findings)))
+    blind = list(dict.fromkeys(eval_id for finding in findings for eval_id in finding.blind))
+    has_lost_runs = any(outcome.status == "no-evidence" for outcome in outcomes.values())
+    was_tested = blind or (not has_lost_runs and (screened or any(finding.comparisons for finding in findings)))
     # Watching takes the guesswork out of it, for the evals whose calls it saw.
     explained = set(reach.stopped).union(*reach.senders.values())
     if was_tested and not changed and not explained:
@@ -82,7 +82,7 @@ def _check_wiring(
     never_failed = [eval_id for eval_id in never_failed if eval_id not in explained]
     causes = runner.unreached(never_failed)
     # An eval that only reads the prompt's text can fail even though the model never got the mutant.
-    if not causes and changed <= {eval_id for each in findings for eval_id in each.text_coupled}:
+    if not causes and changed <= {eval_id for finding in findings for eval_id in finding.text_coupled}:
         causes = dict.fromkeys(never_failed, runner.wiring_advice)
     by_cause = defaultdict(list)
     for eval_id, cause in causes.items():

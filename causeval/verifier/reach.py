@@ -27,10 +27,10 @@ def _causes(lab: Lab, result: CausalResult) -> list[str]:
     """Why the linked evals did not send it. With no link, any mocked test may be the one that would."""
     stopped, linked = lab.reach.stopped, result.mapped_eval_ids
     candidates = linked or (list(stopped) if result.rule_id in lab.reach.never_sent else [])
-    causes = [
-        f"in {first_few([each for each in candidates if stopped.get(each) == cause])} the call was not sent, as {cause}"
-        for cause in dict.fromkeys(stopped[each] for each in candidates if each in stopped)
-    ]
-    if skipped := [each for each in linked if not lab.may_reach(result.rule_id, each)]:
+    by_cause: dict[str, list[str]] = {}
+    for eval_id in (eval_id for eval_id in candidates if eval_id in stopped):
+        by_cause.setdefault(stopped[eval_id], []).append(eval_id)
+    causes = [f"in {first_few(eval_ids)} the call was not sent, as {cause}" for cause, eval_ids in by_cause.items()]
+    if skipped := [eval_id for eval_id in linked if not lab.may_reach(result.rule_id, eval_id)]:
         causes.append(f"no request of {first_few(skipped)} held it")
     return causes

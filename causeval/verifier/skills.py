@@ -38,7 +38,7 @@ class Sorted:
 def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tuple[list[Lab], Sorted]:
     """Another skill's rules would be no edit at all in a trial, and a waste in a pool: the case never sees them."""
     parts = by_skill(lab.rules, evals)
-    wanted = [each.id for rules, own in parts if any(rule.id in lab.selected for rule in rules) for each in own]
+    wanted = [case.id for rules, own in parts if any(rule.id in lab.selected for rule in rules) for case in own]
     kinds = dict(zip(wanted, scheduler.run([_kind_of(lab, eval_id) for eval_id in wanted]), strict=True))
     found = Sorted()
     for eval_id, kind in kinds.items():
@@ -56,12 +56,12 @@ def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tupl
 def _kind_of(lab: Lab, eval_id: str) -> Inquiry[str | None]:
     """The field of `Sorted` that the statement belongs in, if any. An error sets no statement aside."""
     outcomes: list[Outcome] = []
-    while len(outcomes) < _RUNS_BEFORE_SETTING_ASIDE and all(each.status != "pass" for each in outcomes):
+    while len(outcomes) < _RUNS_BEFORE_SETTING_ASIDE and all(outcome.status != "pass" for outcome in outcomes):
         outcomes += yield [Run(lab.baseline, eval_id, 1 + len(outcomes))]
     if outcomes[-1].status != "pass":
-        if not all(each.status == "fail" or each.fault == NOT_SHOWN for each in outcomes):
+        if not all(outcome.status == "fail" or outcome.fault == NOT_SHOWN for outcome in outcomes):
             return None
-        return "not_shown" if any(each.fault == NOT_SHOWN for each in outcomes) else "always_fail"
+        return "not_shown" if any(outcome.fault == NOT_SHOWN for outcome in outcomes) else "always_fail"
     # Such a statement stays in. It may still detect the loss of a rule that makes an exception to another.
     no_skill = lab.variant({}, "no skill", "no skill")
     for repetition in (1, 2):
@@ -75,13 +75,13 @@ def _narrowed(lab: Lab, eval_ids: Collection[str]) -> Lab:
     rule_ids = {rule.id for rule in lab.rules}
 
     def within(links: Links) -> dict[str, list[str]]:
-        kept = {rule_id: [each for each in ids if each in eval_ids] for rule_id, ids in links.items()}
+        kept = {rule_id: [eval_id for eval_id in ids if eval_id in eval_ids] for rule_id, ids in links.items()}
         return {rule_id: ids for rule_id, ids in kept.items() if ids and rule_id in rule_ids}
 
     prior = replace(
         lab.prior,
         detectors=within(lab.prior.detectors),
-        evals={eval_id: each for eval_id, each in lab.prior.evals.items() if eval_id in eval_ids},
+        evals={eval_id: known for eval_id, known in lab.prior.evals.items() if eval_id in eval_ids},
         held=lab.prior.held & rule_ids,
     )
     return replace(
@@ -97,7 +97,7 @@ def _narrowed(lab: Lab, eval_ids: Collection[str]) -> Lab:
 def joined_knowledge(parts: Sequence[Knowledge]) -> Knowledge:
     return Knowledge(
         detectors={rule_id: ids for part in parts for rule_id, ids in part.detectors.items()},
-        evals={eval_id: each for part in parts for eval_id, each in part.evals.items()},
+        evals={eval_id: known for part in parts for eval_id, known in part.evals.items()},
         held=frozenset().union(*(part.held for part in parts)),
         most_removed=min((part.most_removed for part in parts if part.most_removed), default=None),
     )
