@@ -44,7 +44,7 @@ def shop(project, monkeypatch):
     project.write("test_agent.py", TESTS)
     project.write("runner.py", AGENT + RUNNER)
     project.write("ask.py", AGENT + "print(answer(open(sys.argv[1]).read()))")
-    step = {"run": f"{PYTHON} {project.folder}/ask.py ${{promptPath}}", "expect": [{"stdoutContains": "Sure"}]}
+    step = {"run": f"{PYTHON} '{project.folder}/ask.py' ${{promptPath}}", "expect": [{"stdoutContains": "Sure"}]}
     project.write("scenario.yaml", {"product": "shop", "claim": "It asks first.", "covers": [RULE], "steps": [step]})
     project.write("check.py", AGENT + "assert 'Refunding' not in answer(open('prompt.md').read())")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
