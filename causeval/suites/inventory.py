@@ -89,10 +89,11 @@ def _add_folder(found: Inventory, folder: Path, keeps_all: bool = False, limit: 
 
 
 def _add_though_ignored(found: Inventory, path: Path, keeps_all: bool) -> None:
-    if _is_never_copied(path.name) or not path.is_relative_to(found.top) or {path, *path.parents} & set(found.shared):
+    if not path.is_relative_to(found.top) or any(map(_is_never_copied, path.relative_to(found.top).parts)):
+        return
+    if not {path, *path.parents}.isdisjoint(found.shared):
         return
     found.folders += [parent for parent in reversed(path.parents) if parent.is_relative_to(found.top)]
-    found.left_out = [other for other in found.left_out if not (other.is_relative_to(path) or other in path.parents)]
     _add_path(found, path)
     if path.is_dir() and not path.is_symlink():
         _add_folder(found, path, keeps_all)
@@ -129,7 +130,7 @@ class _LinkTargets:
         found.shared += [Path(entry) for folder in above for entry in entries(folder) if Path(entry) not in taken]
         shared = set(found.shared)
         found.symlinks = [link for link in found.symlinks if link not in shared]
-        found.left_out = [path for path in found.left_out if path not in self._copied]
+        found.left_out = [path for path in found.left_out if not (path in self._copied or path in self._links)]
 
     def _add(self, link: Path, target: Path) -> bool:
         """Returns False if the target cannot be copied, and has to stay shared."""

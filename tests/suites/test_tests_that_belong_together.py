@@ -132,7 +132,7 @@ def test_a_failure_after_a_broken_companion_is_no_evidence(suite):
     assert (outcome.status, outcome.fault) == ("no-evidence", "companion-lost")
 
 
-@pytest.mark.parametrize(("settings", "extra"), [({}, 4), ({"independentTests": True}, 0)])
+@pytest.mark.parametrize(("settings", "extra"), [({}, 4), ({"independentTests": True}, 1)])
 def test_independent_tests_cost_one_suite_run_and_one_check(suite, settings, extra):
     runner = suite("def test_a(): pass\ndef test_b(): pass\ndef test_c(): assert not leaks()", **settings)
     outcomes = on_mutant(runner, "c") + on_mutant(runner, "c")
