@@ -80,15 +80,19 @@ def run(
     timeout: float,
     background: Background | None = None,
     fork: Callable[[IO[bytes], IO[bytes], IO[bytes]], Child | None] | None = None,
+    on_stdout: Callable[[IO[bytes]], None] | None = None,
 ) -> Finished:
     """Text goes through the shell. Files stand in for pipes, so a child that outlives it cannot block us.
 
     `fork` takes the three standard streams, and may give a process that stands in for the command.
+    `on_stdout` is given the file to which the command will print.
     """
     with ExitStack() as stack:
         given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
         given.write(stdin.encode())
         given.seek(0)
+        if on_stdout:
+            on_stdout(out)
         # Neither a signal nor `end_all` may come between the start of a process and the note that it must be ended.
         with signals.postponed(), _lock:
             if _exiting.is_set():

@@ -253,6 +253,8 @@ class Outcome:
     """More eval runs, which the runner chose to make and has already charged to the budget."""
     replies: tuple[SeenReply, ...] = ()
     """Empty unless causeval made or watched the model calls."""
+    pushback_seconds: float | None = None
+    """Set if the run met a sign of too many runs at once, such as a rate limit: how long to wait before another."""
 
     @classmethod
     def lost(cls, eval_id: str, fault: Fault, output: str | None = None) -> "Outcome":

@@ -1,12 +1,35 @@
 """The runner seam. The verifier knows nothing else about how evals run."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
 from causeval.model.base import Notice
 from causeval.model.budget import Budget
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
+
+Recall = Literal["none", "grades", "earlier", "all"]
+"""Which requests that equal one of the first pass may get its reply: a grader's, those made before any rule is sent,
+or all."""
+
+MOST_JOBS = 32
+"""The most runs that go side by side unless the user asks for more."""
+
+
+@dataclass(frozen=True)
+class Pace:
+    """What a runner's calls have taken so far."""
+
+    jobs: int = 1
+    """How many calls are safe and worth making at the same time."""
+    cores: int = 1
+    start_seconds: float = 0
+    """The time of one call, without its waiting for a model."""
+    eval_seconds: float = 0
+    """The waiting that each eval adds to a call."""
+    can_split: bool = False
+    """Whether evals that are run in several calls make no more model calls than in one."""
 
 
 class Runner(Protocol):
@@ -42,6 +65,12 @@ class Runner(Protocol):
         A fault is an outcome, not an exception. The outcomes' `executions` add up to all that ran.
         """
 
+    def run_recalling(
+        self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
+    ) -> list[Outcome]:
+        """As `run`, but a runner whose calls are watched may answer some from memory."""
+        return self.run(prompts, eval_ids, repetition)
+
     def together_with(self, eval_ids: Sequence[str]) -> Sequence[str]:
         """These evals, then all that must run with them, as far as the runs so far have shown. `run` adds them."""
         return eval_ids
@@ -61,6 +90,9 @@ class Runner(Protocol):
     def most_calls(self, eval_id: str) -> int:
         """What one run of the eval can take from a budget of calls."""
         return 1
+
+    def pace(self) -> Pace:
+        return Pace()
 
     def spend_from(self, budget: Budget) -> None:
         """Take the budget to charge for any runs that `executes` cannot foresee."""

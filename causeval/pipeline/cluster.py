@@ -49,7 +49,9 @@ class ClusterExecutor(ThreadPoolExecutor):
         super().__init__(self.jobs)
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
-        return super().submit(self._run_there if function == self._runner.run else function, *arguments, **keywords)
+        return super().submit(
+            self._run_there if function == self._runner.run_recalling else function, *arguments, **keywords
+        )
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._is_closed = True
@@ -61,7 +63,7 @@ class ClusterExecutor(ThreadPoolExecutor):
         with suppress(Exception):
             self._client.close(timeout=_CONNECT_SECONDS)
 
-    def _run_there(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+    def _run_there(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, _: object) -> list[Outcome]:
         try:
             return self._result(self._client.submit(_run, self._name, prompts, eval_ids, repetition, pure=False))
         except Fault as error:

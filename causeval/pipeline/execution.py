@@ -12,7 +12,7 @@ from causeval.model.base import Notice
 from causeval.model.budget import Budget
 from causeval.model.evals import has_skills
 from causeval.model.report import credible
-from causeval.model.runner import Runner
+from causeval.model.runner import MOST_JOBS, Runner
 from causeval.pipeline.project import Project
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import DEFAULT_JOBS
@@ -73,6 +73,15 @@ def _grader(project: Project, models: Models) -> tuple[Grader, list[Notice]]:
     return make_grader(project, models, {eval_id: "\n".join(lines) for eval_id, lines in statements.items()})
 
 
+def fixed_jobs(project: Project, models: Models) -> int | None:
+    """None for a team's suite with no --jobs. Its first pass shows whether it can run side by side."""
+    settings = models.settings("provider")
+    # The embedded model answers one request at a time, and fastest in the order that keeps its cache warm.
+    if project.calls_model and settings is not None and settings.type == "local":
+        return 1
+    return models.flags.jobs or (None if project.adapter and not project.calls_model else DEFAULT_JOBS)
+
+
 @contextmanager
 def scheduling(
     project: Project,
@@ -84,17 +93,12 @@ def scheduling(
     cluster: str | None = None,
 ) -> Iterator[Scheduler]:
     """`cluster` is the address of a Dask scheduler. The runner is closed at the end."""
-    # The embedded model answers one request at a time, and fastest in the order that keeps its cache warm.
-    settings = models.settings("provider")
-    is_embedded = project.calls_model and settings is not None and settings.type == "local"
-    # A team's suite may hold a port or a database, so it runs alone unless they say otherwise.
-    by_default = 1 if project.adapter and not project.calls_model else DEFAULT_JOBS
-    jobs = 1 if is_embedded else models.flags.jobs or by_default
+    jobs = fixed_jobs(project, models)
     if cluster:
         executor, jobs = _on_cluster(cluster, project, models.flags, runner)
     else:
-        executor = ThreadPoolExecutor(jobs)
-    scheduler = Scheduler(runner, executor, jobs, budget, journal, progress)
+        executor = ThreadPoolExecutor(jobs or MOST_JOBS)
+    scheduler = Scheduler(runner, executor, jobs or (lambda: runner.pace().jobs), budget, journal, progress)
     try:
         runner.spend_from(budget or Budget())
         scheduler.adopt(Variant(project.texts, "the original"), runner.listing_run)

@@ -8,7 +8,8 @@ from causeval.model.report import Bounds, Estimate, Forecast
 from causeval.model.runner import Runner
 from causeval.providers.prices import PlannedCalls, total_cost_usd
 from causeval.suites.watching.reach import has_seen_all_spending
-from causeval.suites.watching.watcher import FirstPass, Watcher
+from causeval.suites.watching.sightings import FirstPass
+from causeval.suites.watching.watcher import Watcher
 from causeval.verifier.effects.allowance import Depth, usual_added_calls
 from causeval.verifier.estimate import estimate_runs
 from causeval.verifier.lab import Lab

@@ -167,7 +167,7 @@ class Options:
     ledger: Annotated[PathName | None, Flag(_VERIFY, "Add this run to a hash-chained ledger.", "FILE")] = None
     jobs: Annotated[
         int | None,
-        Flag((*_RUN_EVALS, "generate"), "Calls at a time. Default: 8, or 1 for a test suite.", "N", short="-j"),
+        Flag((*_RUN_EVALS, "generate"), "Runs at a time. Default: 8, or what a test suite bears.", "N", short="-j"),
     ] = None
     cold: Annotated[
         bool, Flag((*_RUN_EVALS, "generate"), "Start the test tool anew for each run.", is_carried_over=True)

@@ -37,6 +37,8 @@ class TransientFault(Fault):
     retry_after: float | None = None
     is_per_minute = False
     """It is a limit that lifts within a minute."""
+    is_overload = False
+    """The provider has more calls than it will take."""
 
 
 def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
@@ -78,7 +80,7 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
         message = f"the provider's {what}, and it asks for a wait of {wait:.0f} s. Try later. ({said})"
         return Fault(code, message, fatal=True)
     fault = TransientFault(code, f"the provider's {what} ({said})")
-    fault.retry_after, fault.is_per_minute = wait, is_per_minute
+    fault.retry_after, fault.is_per_minute, fault.is_overload = wait, is_per_minute, status in (429, 503, 529)
     return fault
 
 

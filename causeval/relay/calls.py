@@ -91,7 +91,11 @@ class Call:
     """Set when the call ended in an error, or in a filtered, cut-off, broken-off or empty reply."""
     refused: bool = False
     """The watch's `admit` refused it, so it went nowhere."""
+    is_recalled: bool = False
+    """The watch's `admit` answered it with an earlier response, so it cost nothing."""
     seconds: float = 0.0
+    started: float = field(default=0.0, compare=False)
+    """On the monotonic clock."""
     destination: Destination | None = field(default=None, repr=False, compare=False)
     """Kept only for a watch that is `replayable`."""
     response: Response | None = field(default=None, repr=False, compare=False)

@@ -111,6 +111,8 @@ class FencedRun:
     settings: dict[str, Any] = field(default_factory=dict)
     footprint: Footprint = field(default_factory=Footprint)
     attempts: list[Attempt] = field(default_factory=list)
+    job: int = 0
+    """No two runs that are under way have the same."""
 
     def environment(self, added: Mapping[str, str], scratch: Path, own: Path) -> Mapping[str, str]:
         """`added` is what the child gets on top of our variables. It may write in `own`, and import from `scratch`."""
@@ -124,7 +126,7 @@ class FencedRun:
         own_folders += self.settings["ownFolders"]
         settings = self.settings | {"log": str(self.folder / "log"), "ownFolders": own_folders}
         (self.folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
-        ours = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(shared / "t"))
+        ours = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(_temporary_folder(shared, self.job)))
         return with_hooks({**added, **ours, "CAUSEVAL_FENCE": str(self.folder / "settings.json")}, shared, scratch)
 
     def read_log(self) -> None:
@@ -149,6 +151,7 @@ class Fence:
         self.allowed = [name for target in allowed for name in _names_of(target)]
         self._has_allowance = bool(allowed)
         self._shared: ScratchFolder | None = None
+        self._busy_jobs: set[int] = set()
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, object]:
@@ -168,6 +171,8 @@ class Fence:
             shared = self._shared = self._shared or _make_shared_folder()
             known = {kind: sorted(self.first_pass.targets[kind]) for kind in ACTIONS}
             made = [folder + os.sep for folder in self.first_pass.targets["made"]]
+            job = min(set(range(len(self._busy_jobs) + 1)) - self._busy_jobs)
+            self._busy_jobs.add(job)
         # Listing the ports takes a while, and only a server that has no hook calls for it.
         needs_ports = is_first_pass or (
             is_variant and (self._has_allowance or self.first_pass.targets["unannounced-port"])
@@ -180,10 +185,11 @@ class Fence:
             "busyPorts": _busy_ports() if needs_ports else None,
         }
         with tempfile.TemporaryDirectory(dir=shared.path, ignore_cleanup_errors=True) as folder:
-            run = FencedRun(Path(folder), settings)
+            run = FencedRun(Path(folder), settings, job=job)
             try:
                 yield run
             finally:
+                self._busy_jobs.discard(job)
                 run.read_log()
                 if is_first_pass:
                     with self._lock:
@@ -196,17 +202,24 @@ class Fence:
 
 
 def _make_shared_folder() -> ScratchFolder:
-    """It holds the Python hook, so that it is compiled once, and the runs' temporary folder."""
+    """It holds the Python hook, so that it is compiled once, and the runs' temporary folders."""
     shared = ScratchFolder()
     shutil.copytree(HOOKS / "causeval_hook", shared.path / "causeval_hook")
+    return shared
+
+
+def _temporary_folder(shared: Path, job: int) -> Path:
+    """Runs that go side by side must not meet in a file with a fixed name."""
     # The name is short, because tools put sockets here, and a socket's path has at most 104 characters.
-    temporary = shared.path / "t"
+    temporary = shared / str(job)
+    if temporary.exists():
+        return temporary
     temporary.mkdir()
     # Libraries such as tiktoken keep their downloads in the temporary folder, and would fetch them again.
     for cache in Path(tempfile.gettempdir()).glob("*[-_]cache"):
         with suppress(OSError):
             (temporary / cache.name).symlink_to(cache, target_is_directory=True)
-    return shared
+    return temporary
 
 
 def _names_of(target: str) -> Iterable[str]:

@@ -179,12 +179,12 @@ class Relay:
             return await self._exchange(incoming, to, body, received)
 
         sent = self._rewrite(request, caller) if self._rewrite else request
-        call = Call(caller, _public(to.url), request, sent, None, None, destination=to)
+        call = Call(caller, _public(to.url), request, sent, None, None, started=time.monotonic(), destination=to)
         cannot_be_sent = _SIGNED if sent is not request and not to.takes_another_body else None
         refusal = cannot_be_sent or await self._refusal_of(call)
         if isinstance(refusal, Response):
             reply, fault = _ending(sent, _Received(200, dict(refusal.headers), bytearray(refusal.content)))
-            self._note(replace(call, reply=reply, fault=fault, response=refusal))
+            self._note(replace(call, reply=reply, fault=fault, response=refusal, is_recalled=True))
             return web.Response(body=refusal.content, headers=refusal.headers)
         if refusal:
             self._note(replace(call, fault=refusal, refused=True))
@@ -193,13 +193,14 @@ class Relay:
         if sent is not request:
             body = sent.encoded()
             to = replace(to, headers=tuple(each for each in to.headers if each[0].lower() != "content-encoding"))
-        started = time.monotonic()
+        call = replace(call, started=time.monotonic())
         try:
             return await self._exchange(incoming, to, body, received)
         finally:
             reply, fault = _ending(sent, received)
             response = Response(_passed_on(received.headers.items()), bytes(received.content)) if reply else None
-            self._note(replace(call, reply=reply, fault=fault, seconds=time.monotonic() - started, response=response))
+            seconds = time.monotonic() - call.started
+            self._note(replace(call, reply=reply, fault=fault, seconds=seconds, response=response))
 
     async def _refusal_of(self, call: Call) -> Fault | Response | None:
         try:

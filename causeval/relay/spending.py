@@ -48,12 +48,12 @@ class Spending:
         return None
 
     def pay(self, call: Call) -> None:
-        if not call.refused:
+        if not (call.refused or call.is_recalled):
             self._budget.pay(self._held_usd.pop(id(call.sent)), self._usage(call).cost_usd or 0)
 
     def settle(self, calls: Iterable[Call], reserved_calls: int) -> None:
         """Add the calls of a run that has ended to the totals. Whoever reserved some of them settles those."""
-        made = [call for call in calls if not call.refused]
+        made = [call for call in calls if not (call.refused or call.is_recalled)]
         usage = self.usage_of(made)
         self._budget.settle_watched(max(0, usage.requests - reserved_calls), usage.cost_usd or 0)
         with self._lock:

@@ -11,7 +11,6 @@ import tempfile
 import threading
 import time
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -25,8 +24,9 @@ from causeval.model.base import Notice, Usage
 from causeval.model.budget import Budget
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
-from causeval.model.runner import Runner
+from causeval.model.runner import Pace, Recall, Runner
 from causeval.redact import excerpt, redact
+from causeval.relay.calls import NOT_LIVE, Call
 from causeval.relay.fence import FencedRun
 from causeval.relay.injected import HOOKS
 from causeval.suites.base import ProjectUnderTest
@@ -40,6 +40,8 @@ from causeval.suites.warm.replay import Replay
 from causeval.suites.warm.runs import WarmRuns
 from causeval.suites.warm.starter import Launch, Starter
 from causeval.suites.watching.first_pass import take_first_pass
+from causeval.suites.watching.memory import Memory
+from causeval.suites.watching.timing import Timing, has_timed_out
 from causeval.suites.watching.watcher import WatchedRun
 
 _ENVIRONMENT = {
@@ -81,7 +83,8 @@ class Workdir:
         added = self.watched.environment({**self.env, **(env or {})})
         added = self.fenced.environment(added, self.scratch, own=self.copy.scratch)
         return self.starter.run(
-            Launch(command, self.copy, self.folder, self.scratch, added, self.timeout), self.is_warm
+            Launch(command, self.copy, self.folder, self.scratch, added, self.timeout, self.watched.follow),
+            self.is_warm,
         )
 
     def readable(self, text: str) -> str:
@@ -99,9 +102,21 @@ class Workdir:
 Execute = Callable[[Workdir, Sequence[str]], Mapping[str, Outcome]]
 
 
+@dataclass
+class _CallUnderWay:
+    """One call of the runner, which may start the tool several times."""
+
+    recall: Recall = "none"
+    follow_ups: int = 0
+    starts: int = 0
+    model_calls: list[Call] = field(default_factory=list)
+
+
 class CopyRunner(Runner):
     may_read_prompt = True
     batches = True
+    picks_tests = False
+    """Whether the tool can be told which tests to run."""
 
     def __init__(self, project: ProjectUnderTest, folder: Path, evals: Sequence[Eval], identity: object) -> None:
         """The tool starts in the copy of `folder`. `identity` is any JSON value that tells this suite from others."""
@@ -116,9 +131,9 @@ class CopyRunner(Runner):
         """Tests that were skipped from the start, and so are no evals."""
         self.time_limit = TimeLimit(project.timeout_ms)
         self.budget = project.watcher.budget if project.watcher else Budget()
-        self._charged: Counter[int] = Counter()
-        self._started: Counter[int] = Counter()
-        """By thread, the follow-up runs and the starts of the tool in the call that is under way."""
+        self._under_way: dict[int, _CallUnderWay] = {}
+        """By thread."""
+        self._timing = Timing()
         self._idle: list[ProjectCopy] = []
         self._warm = WarmRuns(Starter(self._new_copy, may_fork=not project.starts_cold))
         self._is_stopped = False
@@ -141,11 +156,36 @@ class CopyRunner(Runner):
         """
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+        return self.run_recalling(prompts, eval_ids, repetition, "none")
+
+    def run_recalling(
+        self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
+    ) -> list[Outcome]:
+        call = self._under_way[threading.get_ident()] = _CallUnderWay(recall)
         first, *others = self._outcomes_in_order(prompts, eval_ids, repetition)
-        outcomes = [replace(first, follow_ups=self._charged.pop(threading.get_ident(), 0)), *others]
-        # The budget, or a copy that failed, can end a call before the tool starts.
-        has_run = self._started.pop(threading.get_ident(), 0)
-        return outcomes if has_run else [replace(each, executions=0) for each in outcomes]
+        pushback = self._timing.pushback_seconds(call.model_calls)
+        return [
+            replace(
+                outcome,
+                # The budget, or a copy that failed, can end a call before the tool starts.
+                executions=outcome.executions if call.starts else 0,
+                pushback_seconds=0 if pushback is None and has_timed_out(outcome) else pushback,
+            )
+            for outcome in (replace(first, follow_ups=call.follow_ups), *others)
+        ]
+
+    @property
+    def _this_call(self) -> _CallUnderWay:
+        return self._under_way.setdefault(threading.get_ident(), _CallUnderWay())
+
+    def pace(self) -> Pace:
+        if not (seen := self.project.watcher and self.project.watcher.first_pass):
+            return Pace()
+        # A program with no hook may hold a port or a database, and a call that is not watched may be refused unseen.
+        is_all_seen = seen.shows_all_work and all(missed.cause in NOT_LIVE for missed in seen.unwatched)
+        is_safe = is_all_seen and self.project.fencing.fence.first_pass.can_run_side_by_side
+        has_shared_work = self.companions.has_needs or self.companions.gated or seen.shared.calls
+        return self._timing.pace(is_safe, can_split=self.picks_tests and not has_shared_work)
 
     def take_first_pass(self, eval_ids: Sequence[str]) -> None:
         self.listing_run = list(self._first_pass(self.together_with(eval_ids), self.execute).values())
@@ -163,12 +203,13 @@ class CopyRunner(Runner):
             return self.run_tool(self.project.prompts, self.together_with(wanted), 1, execute)
 
         watcher, thread = self.project.watcher, threading.get_ident()
+        call = self._under_way[thread] = _CallUnderWay()
         self._warm.is_in_first_pass = True
         try:
             return take_first_pass(watcher, run, eval_ids, self.executes) if watcher else run(eval_ids)
         except Fault:
             # Nothing says how far the tool got, so all that it could have run counts.
-            self.lost_runs = self._started.pop(thread, 0) * len(self.executes(eval_ids)) + self._charged.pop(thread, 0)
+            self.lost_runs = call.starts * len(self.executes(eval_ids)) + call.follow_ups
             raise
         finally:
             self._warm.is_in_first_pass = False
@@ -187,7 +228,7 @@ class CopyRunner(Runner):
         if not self.budget.reserve(runs, of_runs=True):
             raise self.budget.spent()
         self.budget.settle(runs, runs, Usage())
-        self._charged[threading.get_ident()] += runs
+        self._this_call.follow_ups += runs
 
     def _outcomes_in_order(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
         try:
@@ -247,18 +288,32 @@ class CopyRunner(Runner):
     ) -> Mapping[str, Outcome]:
         runs, is_original = self.executes(eval_ids), prompts == self.project.prompts
         timeout = self.time_limit.seconds(list(dict.fromkeys(runs)))
-        with self.prepared(prompts, timeout, sum(map(self.foreseen_calls, runs))) as workdir:
-            self._started[threading.get_ident()] += 1
-            started = time.monotonic()
-            found = execute(replace(workdir, fenced=fenced), eval_ids)
-            if is_original:
-                self.time_limit.observe(found, time.monotonic() - started)
-        if watcher := self.project.watcher:
+        calls: list[Call] = []
+        watcher, recall = self.project.watcher, "none" if is_original else self._this_call.recall
+        memory = watcher.memory_for(prompts, recall, self.calls_of_other_cases(eval_ids)) if watcher else None
+        try:
+            with self.prepared(prompts, timeout, sum(map(self.foreseen_calls, runs)), memory) as workdir:
+                self._this_call.starts += 1
+                calls, started = workdir.watched.calls, time.monotonic()
+                found = execute(replace(workdir, fenced=fenced), eval_ids)
+                seconds = time.monotonic() - started
+        finally:
+            self._this_call.model_calls += calls
+        self._timing.observe(calls, seconds, len(runs or found))
+        if is_original:
+            self.time_limit.observe(found, seconds)
+        if watcher:
             return watcher.weigh(workdir.watched, found, None if is_original else prompts, workdir.inputs)
         return found
 
+    def calls_of_other_cases(self, eval_ids: Sequence[str]) -> Sequence[Call]:
+        """For a tool that runs every case: the first pass's calls of those whose results will be thrown away."""
+        return ()
+
     @contextmanager
-    def prepared(self, prompts: PromptTexts, timeout: float, paid_calls: int = 0) -> Iterator[Workdir]:
+    def prepared(
+        self, prompts: PromptTexts, timeout: float, paid_calls: int = 0, memory: Memory | None = None
+    ) -> Iterator[Workdir]:
         """Each job that runs at the same time gets a copy of its own."""
         watcher = self.project.watcher
         in_files = {} if self.mutates_in_flight else prompts
@@ -282,7 +337,7 @@ class CopyRunner(Runner):
                 if self._is_stopped:
                     raise Fault("stopped", "the run was stopped", fatal=True)
                 with (
-                    watcher.watching(Path(scratch), prompts, paid_calls)
+                    watcher.watching(Path(scratch), prompts, paid_calls, memory)
                     if watcher
                     else nullcontext(WatchedRun()) as run
                 ):

@@ -32,6 +32,7 @@ def cost_of_picking(project: ProjectUnderTest, size: int, most_requests: int) ->
 class PickingRunner(CopyRunner):
     """It runs only the tests that are asked for, with the earlier ones that they need."""
 
+    picks_tests = True
     _reference: Reference | None = None
 
     def execute_finding_sharing(self, workdir: Workdir, eval_ids: Sequence[str]) -> Results:

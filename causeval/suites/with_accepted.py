@@ -6,7 +6,7 @@ from causeval.model.base import Notice
 from causeval.model.budget import Budget
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
-from causeval.model.runner import Runner
+from causeval.model.runner import Pace, Recall, Runner
 
 
 class WithAccepted(Runner):
@@ -19,10 +19,15 @@ class WithAccepted(Runner):
         self.evals = [*suite.evals, *accepted.evals]
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+        return self.run_recalling(prompts, eval_ids, repetition, "none")
+
+    def run_recalling(
+        self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
+    ) -> list[Outcome]:
         found = {
             each.eval_id: each
             for runner, own in self._shares(eval_ids)
-            for each in runner.run(prompts, own, repetition)
+            for each in runner.run_recalling(prompts, own, repetition, recall)
         }
         return [*(found[each] for each in eval_ids), *(each for name, each in found.items() if name not in eval_ids)]
 
@@ -41,6 +46,9 @@ class WithAccepted(Runner):
 
     def most_calls(self, eval_id: str) -> int:
         return (self._accepted if eval_id in self._accepted_ids else self._suite).most_calls(eval_id)
+
+    def pace(self) -> Pace:
+        return self._suite.pace()
 
     def spend_from(self, budget: Budget) -> None:
         self._suite.spend_from(budget)

@@ -39,6 +39,8 @@ class RuleArms(Arms):
 
     def draw(self, random: Random, number: int) -> tuple[Variant, Variant]:
         kept, changed = self._without_spare_rules(random, number) or self._with_a_remark(number)
+        # A later reply is remembered only where the answer is as before, which would favour the arm with the rule.
+        kept, changed = replace(kept, recall="earlier"), replace(changed, recall="earlier")
         return (changed, kept) if self.is_reversed else (kept, changed)
 
     def _without_spare_rules(self, random: Random, number: int) -> tuple[Variant, Variant] | None:

@@ -64,7 +64,9 @@ class Lab:
     _without: dict[frozenset[str], Variant | None] = field(default_factory=dict, init=False)
 
     def variant(self, texts: Mapping[str, str], label: str, scope: str = "", removed: Iterable[str] = ()) -> Variant:
-        return Variant(texts, label, self.series + scope, frozenset(removed))
+        # The same answer deserves the same grade. All else is live, as it would be in a run by hand.
+        lacking = frozenset(removed)
+        return Variant(texts, label, self.series + scope, lacking, "grades" if lacking else "none")
 
     def rule(self, rule_id: str) -> Rule:
         return self.rules[self._places[rule_id]]

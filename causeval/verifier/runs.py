@@ -12,6 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
+from causeval.model.runner import Recall
 
 T = TypeVar("T")
 
@@ -32,6 +33,7 @@ class Variant:
     """Variants with the same texts share their runs, unless their scopes differ."""
     removed: frozenset[str] = frozenset()
     """The ids of the rules that it lacks."""
+    recall: Recall = "none"
 
     @property
     def texts(self) -> PromptTexts:

@@ -2,11 +2,13 @@
 
 import heapq
 import itertools
+import math
+import time
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from causeval.errors import Fault
@@ -14,12 +16,16 @@ from causeval.model.base import Usage
 from causeval.model.budget import Budget
 from causeval.model.evals import Outcome
 from causeval.model.runner import Runner
+from causeval.verifier.jobs import Jobs
 from causeval.verifier.journal import Journal
 from causeval.verifier.runs import Inquiry, Key, ModelCall, Run, T, Variant
 
 Progress = Callable[[int, int], None]
 """Is called with the number of finished runs, and an estimate of the total."""
 
+INTERRUPTED = Fault("stopped", "the run was interrupted", fatal=True)
+
+_SECONDS_BETWEEN_LOOKS = 0.2
 # Stopped calls get this long to remove their temporary files, and are told to stop this many times meanwhile.
 _CLEAN_UP_SECONDS = 2
 _STOP_ATTEMPTS = 20
@@ -37,12 +43,14 @@ class _Waiting:
     missing: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Call:
     group: object
     batch: list[Run | ModelCall]
     reserved: int
     runs_others: bool = False
+    started: float = field(default_factory=time.monotonic)
+    had_company: bool = False
 
 
 class Scheduler:
@@ -50,7 +58,7 @@ class Scheduler:
         self,
         runner: Runner,
         executor: Executor,
-        jobs: int,
+        jobs: int | Callable[[], int],
         budget: Budget | None = None,
         journal: Journal | None = None,
         progress: Progress | None = None,
@@ -63,7 +71,8 @@ class Scheduler:
         """Once set, no new call starts, and all work still wanted is lost to this fault."""
         self.runner = runner
         self._executor = executor
-        self._jobs = jobs
+        self._jobs = Jobs(jobs)
+        self._is_interrupted = False
         self._budget = budget or Budget()
         self._journal = journal
         self._progress = progress
@@ -102,11 +111,27 @@ class Scheduler:
                 if self._progress:
                     to_come = len(self._wanted_by) + _RUNS_PER_UNSTARTED_INQUIRY * len(self._unstarted)
                     self._progress(len(self.outcomes), len(self.outcomes) + to_come)
-                self._collect(wait(self._in_flight, return_when=FIRST_COMPLETED).done)
+                if self._queue and not self._in_flight:
+                    time.sleep(min(self._jobs.pause_left, _SECONDS_BETWEEN_LOOKS))
+                self._collect(wait(self._in_flight, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED).done)
+                if self._is_interrupted and self.stopped_by is not INTERRUPTED:
+                    self._give_up_calls()
         except BaseException:
             self._stop_calls()
             raise
         return [self._conclusions[rank] for rank in range(len(inquiries))]
+
+    def interrupt(self) -> None:
+        """Conclude with the outcomes that are in. A signal handler may call this."""
+        self._is_interrupted = True
+
+    def _give_up_calls(self) -> None:
+        """What a tool reports after it was killed is never read."""
+        self.stopped_by = INTERRUPTED
+        self._stop_calls()
+        calls, self._in_flight = self._in_flight.values(), {}
+        for work in (work for call in calls for work in call.batch):
+            self._deliver(work.key, Outcome.lost(work.key[1], INTERRUPTED))
 
     def _stop_calls(self) -> None:
         """Tell the runner to stop repeatedly, since a call may start its process just after it was told to stop."""
@@ -116,12 +141,13 @@ class Scheduler:
                 return
 
     def _fill(self) -> None:
-        while len(self._in_flight) < self._jobs:
+        limit = self._jobs.limit
+        while len(self._in_flight) < limit:
             # Starting every inquiry makes batches larger. Without batches it is better to finish one rule first.
             if self._unstarted and (self.runner.batches or not self._queue) and self._can_start_another():
                 self._active += 1
                 self._advance(self._unstarted.popleft(), None)
-            elif not (self._queue and self._send_next()):
+            elif not (self._queue and self._send_next(limit)):
                 return
 
     def _can_start_another(self) -> bool:
@@ -158,21 +184,23 @@ class Scheduler:
         return key in self.outcomes
 
     def _enqueue(self, work: Run | ModelCall, rank: int) -> None:
-        group = (work.variant.key, work.repetition) if isinstance(work, Run) else work.key
+        group = (work.variant.key, work.repetition, work.variant.recall) if isinstance(work, Run) else work.key
         if group not in self._unsent:
             # First come, first served lets batches fill up, which matters more than rank unless money is short.
             priority = 0 if self.runner.batches and not self._budget.is_limited else rank
             heapq.heappush(self._queue, (priority, next(self._order), group))
         self._unsent.setdefault(group, deque()).append(work)
 
-    def _send_next(self) -> bool:
+    def _send_next(self, limit: int) -> bool:
         """Start the next call. Return False if it must wait for calls in flight, which may free some budget."""
         group = self._queue[0][2]
         unsent = self._unsent[group]
         # A call in flight that runs more evals than it was asked for may bring these outcomes too.
         if any(call.runs_others and call.group == group for call in self._in_flight.values()):
             return False
-        batch, reserved = ([unsent.popleft()], 0) if self.stopped_by else self._reserve(unsent)
+        if not self.stopped_by and self._must_wait(unsent[0]):
+            return False
+        batch, reserved = ([unsent.popleft()], 0) if self.stopped_by else self._reserve(unsent, limit)
         if not unsent:
             heapq.heappop(self._queue)
             del self._unsent[group]
@@ -186,14 +214,35 @@ class Scheduler:
             self._in_flight[self._executor.submit(first.call)] = _Call(group, batch, reserved)
         else:
             eval_ids = [work.key[1] for work in batch]
-            future = self._executor.submit(self.runner.run, first.variant.texts, eval_ids, first.repetition)
+            future = self._executor.submit(
+                self.runner.run_recalling, first.variant.texts, eval_ids, first.repetition, first.variant.recall
+            )
             runs_others = not set(eval_ids).issuperset(self.runner.executes(eval_ids))
             self._in_flight[future] = _Call(group, batch, reserved, runs_others)
+        for call in self._in_flight.values():
+            call.had_company |= len(self._in_flight) > 1
         return True
 
-    def _reserve(self, unsent: deque[Run | ModelCall]) -> tuple[list[Run | ModelCall], int]:
+    def _must_wait(self, work: Run | ModelCall) -> bool:
+        neighbours = [call.batch[0] for call in self._in_flight.values()]
+        needs_quiet = neighbours and any(self._jobs.must_run_alone(one.key) for one in (work, neighbours[0]))
+        return bool(needs_quiet or self._jobs.pause_left)
+
+    def _batch_size(self, waiting: int, limit: int) -> int:
+        """Spread the waiting runs over the jobs, but give each call more to wait for than its start costs."""
+        if not self.runner.batches or waiting == 1:
+            return 1
+        pace = self.runner.pace()
+        if limit == 1 or not (pace.can_split and pace.eval_seconds):
+            return waiting
+        work = sum(map(len, self._unsent.values())) + sum(len(call.batch) for call in self._in_flight.values())
+        # One more start delays the others by its share of the cores, and shortens the longest call.
+        size = max(work / limit, math.sqrt(work * pace.start_seconds / (pace.cores * pace.eval_seconds)), 1)
+        return math.ceil(waiting / math.ceil(waiting / math.ceil(size)))
+
+    def _reserve(self, unsent: deque[Run | ModelCall], limit: int) -> tuple[list[Run | ModelCall], int]:
         """Take the largest batch that the budget has room for."""
-        wanted = list(unsent) if self.runner.batches else [unsent[0]]
+        wanted = list(itertools.islice(unsent, self._batch_size(len(unsent), limit)))
         of_runs = isinstance(wanted[0], Run)
         size, room = len(wanted), self._budget.calls_unreserved(of_runs)
         if self._most_calls(wanted) > room:
@@ -220,10 +269,14 @@ class Scheduler:
             self.usage += usage
             self.executions += runs + sum(outcome.follow_ups for outcome in outcomes)
             asked, others = outcomes[: len(call.batch)], outcomes[len(call.batch) :]
-            if self._journal:
-                self._journal.add([work.key for work in call.batch], asked)
             arrived = dict(zip((work.key for work in call.batch), asked, strict=True))
-            if others and isinstance(first, Run):
+            again = self._jobs.runs_to_repeat(arrived, call.started, call.had_company)
+            for work in (work for work in call.batch if work.key in again):
+                del arrived[work.key]
+                self._enqueue(work, self._wanted_by[work.key][0].rank)
+            if self._journal:
+                self._journal.add(list(arrived), list(arrived.values()))
+            if others and isinstance(first, Run) and others[0].pushback_seconds is None:
                 self._keep_spare(first.variant, first.repetition, others)
                 arrived |= self._claim_spare(call.group)
             for key, outcome in arrived.items():

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from causeval.errors import Fault
 from causeval.model.evals import Outcome
@@ -200,6 +201,8 @@ class Search:
         if variant is None:
             belief.observe(PooledRun(Variant({}, "refused", removed=pool), Outcome.lost(belief.eval_id, _REFUSED)))
             return
+        # A pool proves nothing, so any reply that it would only ask for again will do. A retry is live.
+        variant = replace(variant, recall="all") if len(pool) > 1 and not earlier else variant
         [outcome] = yield [Run(variant, belief.eval_id, 1 + earlier)]
         # A trial may have brought this very run in the meantime.
         if pool or len(belief.baseline) == earlier:

@@ -13,8 +13,11 @@ from causeval import process
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice
 from causeval.model.evals import Eval, Outcome
+from causeval.model.prompt import PromptTexts
 from causeval.redact import excerpt, redact
+from causeval.relay.calls import Call
 from causeval.suites.base import ProjectUnderTest
+from causeval.suites.command.case_calls import CallsByCase, calls_by_case
 from causeval.suites.command.cases import Case, describes_error
 from causeval.suites.command.reading import IN_DOUBT, Reading, RunOutput, choose_reading
 from causeval.suites.command.result_files import read_data, result_files, stamps_of
@@ -62,6 +65,9 @@ class CommandRunner(CopyRunner):
         self._first_fault: Fault | None = None
         self._understood = ""
         self._has_failed = False
+        self._first_output: tuple[Mapping[int, int], str] | None = None
+        """How much the first run had printed at each call, and all that it printed."""
+        self._case_calls: CallsByCase = {}
 
     def list_evals(self) -> list[Notice]:
         """Only a run can name the cases. Its results serve as the first baseline."""
@@ -76,6 +82,10 @@ class CommandRunner(CopyRunner):
         cases = self._usual.cases if self._usual else {}
         inputs = {name: redact(case.input) for name, case in cases.items() if case.input}
         self.evals = [Eval(id=outcome.eval_id, input=inputs.get(outcome.eval_id)) for outcome in self.listing_run]
+        if self._first_output and (seen := self.project.watcher and self.project.watcher.first_pass):
+            printed_bytes, stdout = self._first_output
+            printed = [printed_bytes.get(id(call.sent), 0) for call in seen.calls]
+            self._case_calls = calls_by_case(cases, seen.calls, printed, stdout)
         if self._understood:
             log.info("%s", self._understood)
         return []
@@ -90,8 +100,25 @@ class CommandRunner(CopyRunner):
         return bool(case and case.is_scored)
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
-        """A command cannot be told which cases to run."""
-        return [outcome.eval_id for outcome in self.listing_run]
+        """A command cannot be told which cases to run, but the others cost nothing when memory answers them."""
+        remembered = self._remembered_cases(eval_ids)
+        return [outcome.eval_id for outcome in self.listing_run if outcome.eval_id not in remembered]
+
+    def calls_of_other_cases(self, eval_ids: Sequence[str]) -> Sequence[Call]:
+        remembered = self._remembered_cases(eval_ids)
+        return [call for name, calls in self._case_calls.items() if name in remembered for call in calls]
+
+    def _remembered_cases(self, eval_ids: Sequence[str]) -> set[str]:
+        """The cases whose results are no evidence in a run for these evals. A total needs every case live."""
+        usual, watcher = self._usual, self.project.watcher
+        if not (usual and watcher and watcher.rules and self._case_calls.keys() >= set(eval_ids)):
+            return set()
+        others = {name for name, calls in self._case_calls.items() if calls}.difference(eval_ids)
+        return others.union(usual.totals) if others else others
+
+    def outcomes(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> Mapping[str, Outcome]:
+        found, remembered = super().outcomes(prompts, eval_ids, repetition), self._remembered_cases(eval_ids)
+        return {name: outcome for name, outcome in found.items() if name not in remembered}
 
     def unreached(self, eval_ids: Sequence[str]) -> Mapping[str, str]:
         return dict.fromkeys(eval_ids, self.wiring_advice) if len(self.evals) > 1 else {}
@@ -137,6 +164,7 @@ class CommandRunner(CopyRunner):
     def _run_once(self, workdir: Workdir) -> tuple[process.Finished, RunOutput]:
         before = stamps_of(self.candidates(workdir))
         finished = workdir.call(self.command_for(workdir), _ENVIRONMENT)
+        self._first_output = self._first_output or (workdir.watched.printed_bytes, finished.stdout)
         listed = self.project.settings.failure_exceptions
         written = [path for path, stamp in stamps_of(self.candidates(workdir)).items() if before.get(path) != stamp]
         files = {workdir.readable(str(path)): read_data(path, listed) for path in written}

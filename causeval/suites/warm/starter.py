@@ -35,6 +35,7 @@ class Launch:
     env: Mapping[str, str]
     """What it gets on top of our own variables."""
     timeout: float
+    on_stdout: Callable[[IO[bytes]], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,15 @@ class Starter:
             env = {**os.environ, **env, **program.variables}
             if server := self._running_server(launch, env, program):
                 fork = partial(self._fork, server, [*program.target, *command.arguments], launch.folder, env)
-        finished = process.run(launch.command, cwd=launch.folder, env=env, stdin="", timeout=launch.timeout, fork=fork)
+        finished = process.run(
+            launch.command,
+            cwd=launch.folder,
+            env=env,
+            stdin="",
+            timeout=launch.timeout,
+            fork=fork,
+            on_stdout=launch.on_stdout,
+        )
         caches.keep_new_bytecode(launch.scratch)
         # The run that lists the tests imports less than one that runs them.
         if command and not program and "--collect-only" not in command.arguments:

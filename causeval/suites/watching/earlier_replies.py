@@ -31,8 +31,6 @@ class StoredReply(Record):
 class EarlierReplies:
     def __init__(self, path: Path | None = None) -> None:
         self._waiting: defaultdict[str, list[Response]] = defaultdict(list)
-        self._given: list[Response] = []
-        self._given_ids: set[int] = set()
         for line in path.read_bytes().splitlines() if path and path.is_file() else ():
             with suppress(ValidationError):
                 stored = StoredReply.model_validate_json(line)
@@ -41,14 +39,8 @@ class EarlierReplies:
 
     def take(self, call: Call) -> Response | None:
         """Each reply is given once."""
-        if not (self._waiting and (alike := self._waiting.get(_key_of(call)))):
-            return None
-        self._given.append(alike.pop(0))
-        self._given_ids.add(id(self._given[-1]))
-        return self._given[-1]
-
-    def answered(self, call: Call) -> bool:
-        return id(call.response) in self._given_ids
+        alike = self._waiting and self._waiting.get(_key_of(call))
+        return alike.pop(0) if alike else None
 
 
 def store_replies(path: Path, calls: Sequence[Call]) -> None:

@@ -10,7 +10,8 @@ from causeval.model.evals import Outcome
 from causeval.redact import excerpt
 from causeval.relay.calls import CAUSES, NOT_LIVE
 from causeval.relay.spending import NO_PRICE
-from causeval.suites.watching.watcher import FirstPass, Watcher
+from causeval.suites.watching.sightings import FirstPass
+from causeval.suites.watching.watcher import Watcher
 
 Run = Callable[[Sequence[str]], Mapping[str, Outcome]]
 """Runs these evals on the original prompt, or raises Fault."""
@@ -107,7 +108,7 @@ class _Runs:
         executions = sum(each.executions for eval_id, each in seen.outcomes.items() if eval_id) or foreseen
         # A run that could not be foreseen has already paid for its model calls one by one.
         charged = executions if foreseen else max(0, executions - len(seen.calls))
-        charged = max(0, charged - sum(map(watcher.earlier_replies.answered, seen.calls)))
+        charged = max(0, charged - sum(call.is_recalled for call in seen.calls))
         own = sum((each.usage for each in seen.outcomes.values()), Usage())
         unmetered = sum(each.unmetered_calls for each in seen.outcomes.values())
         budget.settle(reserved, max(charged, own.requests) + unmetered, own)

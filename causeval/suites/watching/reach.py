@@ -8,7 +8,8 @@ from causeval.model.reach import Reach
 from causeval.model.runner import Runner
 from causeval.redact import excerpt
 from causeval.relay.calls import CAUSES, NOT_LIVE, Call
-from causeval.suites.watching.watcher import FirstPass, Watcher
+from causeval.suites.watching.sightings import FirstPass
+from causeval.suites.watching.watcher import Watcher
 
 # With these, part of the model's input is kept at the provider, where we cannot read it.
 _STORED_INPUT = (

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Self
 
+from causeval.model.evals import Outcome
 from causeval.relay.calls import NOT_LIVE, Call, Caller, Unwatched
 from causeval.relay.project_use import Use
 
@@ -124,6 +125,16 @@ class Sightings:
             for owner in owners(named(use.caller)):
                 owner.uses.append(use)
         return found
+
+
+@dataclass
+class FirstPass(Sightings):
+    """What the suite sent on the original prompt. Its calls keep their destinations, so they can be replayed."""
+
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    seconds: float = 0
+    unvoided: dict[str, Outcome] = field(default_factory=dict)
+    """The results as the tool reported them, before any was set aside for a fault."""
 
 
 def _words(name: str) -> tuple[str, ...]:

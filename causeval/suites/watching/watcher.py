@@ -1,11 +1,11 @@
 """Watch every run of one command's suite, and weigh each test's result by what its model calls show."""
 
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import filterfalse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from causeval.errors import Fault
 from causeval.model.base import Notice
@@ -14,6 +14,7 @@ from causeval.model.config import Config
 from causeval.model.eval_ids import file_of
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
+from causeval.model.runner import Recall
 from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sources import Sources
@@ -24,8 +25,9 @@ from causeval.relay.spending import Spending
 from causeval.suites.watching.arrival import NO_CALL, Arrival, still_sent
 from causeval.suites.watching.earlier_replies import EarlierReplies
 from causeval.suites.watching.evidence import CallFaults, with_answers
+from causeval.suites.watching.memory import Memory
 from causeval.suites.watching.rule_texts import RuleTexts
-from causeval.suites.watching.sightings import Sightings
+from causeval.suites.watching.sightings import FirstPass, Sightings
 
 if TYPE_CHECKING:
     from causeval.relay.server import Rewrite
@@ -44,16 +46,17 @@ class WatchedRun:
     calls: list[Call] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
+    printed_bytes: dict[int, int] = field(default_factory=dict)
+    """By the `id` of each request that was sent, how much the tool had printed by then."""
+    _stdout: IO[bytes] | None = None
 
+    def follow(self, stdout: IO[bytes]) -> None:
+        self._stdout = stdout
 
-@dataclass
-class FirstPass(Sightings):
-    """What the suite sent on the original prompt. Its calls keep their destinations, so they can be replayed."""
-
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
-    seconds: float = 0
-    unvoided: dict[str, Outcome] = field(default_factory=dict)
-    """The results as the tool reported them, before any was set aside for a fault."""
+    def note_start_of(self, call: Call) -> None:
+        # The file is closed once the tool has ended, and a child of the tool may outlive it.
+        with suppress(ValueError, OSError):
+            self.printed_bytes[id(call.sent)] = os.fstat(self._stdout.fileno()).st_size if self._stdout else 0
 
 
 class Watcher:
@@ -89,8 +92,19 @@ class Watcher:
         seen = self.first_pass
         return len(seen.of(eval_id).calls) + len(seen.unowned.calls) // max(len(seen.outcomes), 1) if seen else 0
 
+    def memory_for(self, prompts: PromptTexts, recall: Recall, other_cases: Sequence[Call]) -> Memory | None:
+        """`other_cases` are the first pass's calls of cases that will run although nobody wants their results."""
+        if not (self.first_pass and self.rules and self.sent) or (recall == "none" and not other_cases):
+            return None
+        memory = Memory(self.first_pass, self.rules, self.sent.other_callers, prompts, recall)
+        if other_cases:
+            memory.add_other_cases(other_cases)
+        return memory
+
     @contextmanager
-    def watching(self, scratch: Path, prompts: PromptTexts, paid_calls: int = 0) -> Iterator[WatchedRun]:
+    def watching(
+        self, scratch: Path, prompts: PromptTexts, paid_calls: int = 0, memory: Memory | None = None
+    ) -> Iterator[WatchedRun]:
         """The budget is already charged `paid_calls` for this run. Raises Fault if it has refused a call before."""
         if not self.is_on:
             yield WatchedRun()
@@ -103,25 +117,24 @@ class Watcher:
         cap = CallCap(self.first_pass.calls, paid_calls) if self.first_pass else None
 
         async def admit(call: Call) -> Fault | Response | None:
-            if self.recording and (response := self.earlier_replies.take(call)):
+            run.note_start_of(call)
+            replies = self.earlier_replies if self.recording else memory
+            if replies and (response := replies.take(call)):
                 return response
             return (cap.refusal_of(call) if cap else None) or await self.spending.admit(call)
 
-        def pay(call: Call) -> None:
-            if not self.earlier_replies.answered(call):
-                self.spending.pay(call)
-
         rewrite = self.rewrite_for(prompts) if self.rewrite_for else None
-        watch = Watch(scratch, rewrite=rewrite, admit=admit, on_call=pay, replayable=True)
+        watch = Watch(scratch, rewrite=rewrite, admit=admit, on_call=self.spending.pay, replayable=True)
+        run = WatchedRun(watch.environment, watch.calls, watch.unwatched, watch.uses)
         try:
             with watch:
-                yield WatchedRun(watch.environment, watch.calls, watch.unwatched, watch.uses)
+                yield run
         except Fault as fault:
             # An agent that swallows the refusal goes on looping until the run's time is up.
             loops = (call.fault for call in watch.calls if call.fault and call.fault.code == RUNAWAY)
             raise next(loops, fault) from None
         finally:
-            self.spending.settle(filterfalse(self.earlier_replies.answered, watch.calls), paid_calls)
+            self.spending.settle(watch.calls, paid_calls)
 
     def take_as_first_pass(self, seen: FirstPass) -> None:
         """Trace what it sent. From now on, graders and simulators are told from the application."""

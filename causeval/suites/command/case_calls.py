@@ -1,0 +1,61 @@
+"""Tell which of a script's model calls belong to which case. Where that is in doubt, a call belongs to none."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+from causeval.relay.calls import Call
+from causeval.suites.command.cases import Case
+from causeval.suites.failures import COLOUR
+from causeval.suites.watching.conversations import continued_tests
+from causeval.suites.watching.sightings import Sighting, Sightings
+
+CallsByCase = dict[str, list[Call]]
+
+# The relay notes the end of a call a moment after the script has its reply.
+_CLOCK_SLACK = 0.05
+
+
+def calls_by_case(cases: Mapping[str, Case], calls: Sequence[Call], printed: Sequence[int], stdout: str) -> CallsByCase:
+    """`printed` gives for each call how many bytes of `stdout` had been written when it was made.
+
+    A case with an empty list must always be live. With no case at all, every case must.
+    """
+    found = _by_printed_lines(cases, calls, printed, stdout) or _by_inputs(cases, calls)
+    by_eval = {name: Sighting(own) for name, own in found.items()}
+    # A case with no call of its own judges the others' answers, and so does one that carries on their conversation.
+    are_separate = found.keys() == cases.keys() and not any(continued_tests(Sightings(by_eval=by_eval)))
+    if not are_separate or len(found) < 2:
+        return {}
+    # The first case may be blamed for a call that prepares all the others.
+    first, *others = found
+    return found if len(found[first]) <= min(len(found[name]) for name in others) else found | {first: []}
+
+
+def _by_printed_lines(
+    cases: Mapping[str, Case], calls: Sequence[Call], printed: Sequence[int], stdout: str
+) -> CallsByCase:
+    """A script that takes one case after another makes each one's calls just before it prints that case's line."""
+    if any(later.started < call.started + call.seconds - _CLOCK_SLACK for call, later in pairwise(calls)):
+        return {}
+    found: CallsByCase = {}
+    waiting, position = list(zip(printed, calls, strict=True)), 0
+    unprinted = {" ".join(case.sample.split()): name for name, case in cases.items()}
+    for line in stdout.encode().splitlines(keepends=True):
+        position += len(line)
+        if name := unprinted.pop(" ".join(COLOUR.sub("", line.decode()).split()), None):
+            found[name] = [call for size, call in waiting if size < position]
+            waiting = waiting[len(found[name]) :]
+    return found if not (waiting or unprinted) and all(found.values()) else {}
+
+
+def _by_inputs(cases: Mapping[str, Case], calls: Sequence[Call]) -> CallsByCase:
+    found: CallsByCase = {}
+    inputs = {name: (case.input or name).strip() for name, case in cases.items()}
+    for call in calls:
+        asked = [text.text.strip() for text in call.request.of_kind("user")]
+        owners = [name for name, text in inputs.items() if text in asked]
+        # A short name may occur in any text by chance.
+        owners = owners or [name for name, text in inputs.items() if " " in text and text in "\n".join(asked)]
+        if len(owners) == 1:
+            found.setdefault(owners[0], []).append(call)
+    return found

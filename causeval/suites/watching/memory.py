@@ -1,0 +1,87 @@
+"""Answer a request with the first pass's reply, where that cannot change a verdict. See docs/cost.md.
+
+A remembered reply is one sample, and it comes from a test that passed. So it is never used to measure how steady a
+test is, nor in place of a call whose outcome could differ between the two arms of a trial.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import takewhile
+
+from causeval.model.prompt import PromptTexts
+from causeval.model.runner import Recall
+from causeval.prompts.loading import changed_passages
+from causeval.prompts.sent.call_roles import OtherCallers
+from causeval.relay.calls import Call, Response
+from causeval.suites.watching.rule_texts import RuleTexts
+from causeval.suites.watching.sightings import FirstPass
+from causeval.text import words_of
+
+
+class Memory:
+    """The replies that one run may take. Each serves once, so a request that is repeated on purpose goes out."""
+
+    def __init__(
+        self, first: FirstPass, rules: RuleTexts, others: OtherCallers, prompts: PromptTexts, recall: Recall
+    ) -> None:
+        self._first, self._rules, self._prompts = first, rules, prompts
+        self._same: defaultdict[Hashable, list[Call]] = defaultdict(list)
+        self._of_other_cases: defaultdict[Hashable, list[Call]] = defaultdict(list)
+        self._prompt_words: set[str] = set()
+        for calls in _calls_of_passing_tests(first) if recall != "none" else ():
+            for call in filter(can_be_recalled, self._allowed(calls, others, recall)):
+                self._same[_exact_key(call)].append(call)
+
+    def add_other_cases(self, calls: Sequence[Call]) -> None:
+        """The calls of the cases that the run is not about. They get their old replies whatever the prompt says now."""
+        for file in self._rules.files:
+            edited = [text for _, text in changed_passages(file, self._prompts.get(file.name, file.text))]
+            for text in (*(passage.text for passage in file.passages), *edited):
+                self._prompt_words.update(words_of(text))
+        given = {id(call) for call in calls}
+        # A case that the run is about must never get an old reply because its request looks like another's.
+        wanted_live = {self._key_without_prompt(call) for call in self._first.calls if id(call) not in given}
+        for call in filter(can_be_recalled, calls):
+            if (key := self._key_without_prompt(call)) not in wanted_live:
+                self._of_other_cases[key].append(call)
+
+    def take(self, call: Call) -> Response | None:
+        alike = self._of_other_cases and self._of_other_cases.get(self._key_without_prompt(call))
+        alike = alike or (self._same and self._same.get(_exact_key(call)))
+        return alike.pop(0).response if alike else None
+
+    def _allowed(self, calls: Sequence[Call], others: OtherCallers, recall: Recall) -> Sequence[Call]:
+        earlier = list(takewhile(lambda call: not self._rules.sent_in([call]), calls))
+        if recall == "grades":
+            return [call for call in calls[len(earlier) :] if others.made(call.request)]
+        if recall == "earlier":
+            # With no rule in sight, the edit may reach any of the calls in a way that we cannot follow.
+            return earlier if len(earlier) < len(calls) else ()
+        return calls
+
+    def _key_without_prompt(self, call: Call) -> Hashable:
+        texts = (
+            tuple(word for word in words_of(text.text) if word not in self._prompt_words)
+            if text.kind == "system" or self._rules.copies_in(text.text)
+            else text.text
+            for text in call.sent.texts
+        )
+        return call.address, call.sent.model, tuple(filter(None, texts))
+
+
+def _calls_of_passing_tests(first: FirstPass) -> Iterator[Sequence[Call]]:
+    """A reply that made a test fail would make it fail every time."""
+    passed = [eval_id for eval_id, outcome in first.outcomes.items() if outcome.status == "pass"]
+    yield from (first.of(eval_id).calls for eval_id in passed)
+    if len(passed) == len(first.outcomes):
+        yield first.unowned.calls
+
+
+def can_be_recalled(call: Call) -> bool:
+    """A conversation that the provider keeps would lack the turn."""
+    return bool(call.response and not call.fault and not call.sent.body.get("conversation"))
+
+
+def _exact_key(call: Call) -> Hashable:
+    return call.caller.test, call.address, json.dumps(call.sent.body, sort_keys=True)

@@ -1,0 +1,71 @@
+"""How many runs go side by side: more while all is well, and half as many when the provider pushes back."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from causeval.model.evals import Outcome
+from causeval.verifier.runs import Key
+
+_FIRST_JOBS = 6
+# After a pushback, one job is added for this many rounds of runs that meet none.
+_ROUNDS_PER_ADDED_JOB = 4
+# A run that meets a limit this often is made with no other beside it, which shows whether the others were the cause.
+_REPEATS_IN_COMPANY = 2
+_MOST_REPEATS = 6
+
+
+class Jobs:
+    def __init__(self, most: int | Callable[[], int]) -> None:
+        """A number is used from the start. A function says how many jobs are worth having, and they grow to that."""
+        self._most = most if callable(most) else lambda: most
+        self._allowed = float(_FIRST_JOBS if callable(most) else most)
+        self._shrunk_at: float | None = None
+        self._paused_until = 0.0
+        self._has_had_company = False
+        self._repeats: Counter[Key] = Counter()
+        self._met_alone: set[tuple[str, str | None]] = set()
+        """Eval ids with the faults that they also meet alone. Fewer jobs would not help there."""
+
+    @property
+    def limit(self) -> int:
+        return max(min(int(self._allowed), self._most()), 1)
+
+    @property
+    def pause_left(self) -> float:
+        return max(self._paused_until - time.monotonic(), 0)
+
+    def must_run_alone(self, key: Key) -> bool:
+        return self._repeats[key] >= _REPEATS_IN_COMPANY
+
+    def runs_to_repeat(self, outcomes: Mapping[Key, Outcome], started: float, had_company: bool) -> list[Key]:
+        """Learn from a call of the runner that has ended. Gives the runs that may have been spoilt by the others."""
+        self._has_had_company |= had_company
+        pushed = {
+            key: outcome
+            for key, outcome in outcomes.items()
+            if outcome.pushback_seconds is not None and (outcome.eval_id, outcome.fault) not in self._met_alone
+        }
+        if not (pushed and self._has_had_company):
+            self._grow()
+            return []
+        pause = max(outcome.pushback_seconds or 0 for outcome in pushed.values())
+        spoilt = [key for key, outcome in pushed.items() if outcome.status != "pass" and not outcome.fatal]
+        # A provider that names a wait may still be counting the calls of runs that have ended.
+        again = [key for key in spoilt if (had_company or pause) and self._repeats[key] < _MOST_REPEATS]
+        self._met_alone.update((pushed[key].eval_id, pushed[key].fault) for key in spoilt if key not in again)
+        self._repeats.update(again)
+        if had_company:
+            self._shrink(started)
+        if again:
+            self._paused_until = max(self._paused_until, time.monotonic() + pause)
+        return again
+
+    def _grow(self) -> None:
+        step = 1 if self._shrunk_at is None else 1 / (_ROUNDS_PER_ADDED_JOB * self._allowed)
+        self._allowed = max(min(self._allowed + step, self._most()), self._allowed)
+
+    def _shrink(self, started: float) -> None:
+        """The refusals of one burst halve the number once."""
+        if self._shrunk_at is None or started > self._shrunk_at:
+            self._allowed, self._shrunk_at = max(self.limit / 2, 1), time.monotonic()

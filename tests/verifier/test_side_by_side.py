@@ -1,0 +1,100 @@
+"""Runs go side by side where the first pass shows that this is safe, and timing changes no verdict."""
+
+import shlex
+import sys
+import threading
+import time
+
+import pytest
+
+from causeval.model.evals import Outcome
+from causeval.verifier.jobs import Jobs
+from tests.support import ferry_desk
+from tests.support.model_server import error
+
+RULES = ferry_desk.RULES[:2]
+COMMAND = f"{shlex.quote(sys.executable)} evals.py"
+
+
+class Crowd:
+    """A model that counts the calls that it has at once, and refuses those beyond its limit."""
+
+    def __init__(self, limit=100):
+        self.limit, self.most, self.refused, self._now, self._lock = limit, 0, 0, 0, threading.Lock()
+
+    def __call__(self, call):
+        with self._lock:
+            if self._now >= self.limit:
+                self.refused += 1
+                return error(429)
+            self._now += 1
+            self.most = max(self.most, self._now)
+        time.sleep(0.1)
+        with self._lock:
+            self._now -= 1
+        return ferry_desk.model()(call)
+
+
+def verify(project, server, monkeypatch, opening=""):
+    files = ferry_desk.script_files(ferry_desk.CASES[:2], opening + ferry_desk.SCRIPT)
+    ferry_desk.write(project.folder, files | {"prompt.md": "\n".join(RULES)})
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    finished = project.cli("verify", "prompt.md", "--command", COMMAND, "--no-effects")
+    assert project.verdicts == ["causally-covered"] * 2, finished.text
+
+
+def test_runs_that_meet_a_rate_limit_are_made_again(project, server, monkeypatch):
+    server.respond = crowd = Crowd(limit=1)
+    verify(project, server, monkeypatch)
+    assert crowd.refused
+    assert "rate limit" not in str(project.report)
+
+
+@pytest.mark.slow
+def test_a_suite_that_writes_outside_its_copy_runs_alone(project, server, monkeypatch, tmp_path):
+    server.respond = crowd = Crowd()
+    verify(project, server, monkeypatch, f"open({str(tmp_path / 'state')!r}, 'w').close()\n")
+    assert crowd.most == 1
+
+
+@pytest.mark.slow
+def test_jobs_do_not_meet_in_the_temporary_folder(project, server, monkeypatch):
+    server.respond = crowd = Crowd()
+    takes_a_lock = "import atexit, os, tempfile\nlock = tempfile.gettempdir() + '/lock'\n"
+    takes_a_lock += "os.mkdir(lock)\natexit.register(os.rmdir, lock)\n"
+    verify(project, server, monkeypatch, takes_a_lock)
+    assert crowd.most > 1
+
+
+KEY = ("variant", "test", 1)
+REFUSED = {KEY: Outcome("test", "no-evidence", fault="rate-limited", pushback_seconds=0)}
+PASSED = {KEY: Outcome("test", "pass")}
+
+
+def test_jobs_grow_until_a_pushback_and_one_burst_halves_them_once():
+    jobs = Jobs(lambda: 20)
+    for _ in range(30):
+        jobs.runs_to_repeat(PASSED, time.monotonic(), had_company=True)
+    assert jobs.limit == 20
+    started = time.monotonic()
+    assert [jobs.runs_to_repeat(REFUSED, started, had_company=True) for _ in range(2)] == [[KEY], [KEY]]
+    jobs.runs_to_repeat(PASSED, time.monotonic(), had_company=True)
+    assert jobs.limit == 10
+
+
+def test_a_fault_that_a_run_also_meets_alone_stands():
+    jobs = Jobs(8)
+    for _ in range(2):
+        assert not jobs.must_run_alone(KEY)
+        jobs.runs_to_repeat(REFUSED, time.monotonic(), had_company=True)
+    assert jobs.must_run_alone(KEY)
+    assert jobs.runs_to_repeat(REFUSED, time.monotonic(), had_company=False) == []
+    assert (jobs.runs_to_repeat(REFUSED, time.monotonic(), had_company=True), jobs.limit) == ([], 2)
+
+
+def test_a_wait_that_the_provider_names_is_kept_even_by_a_run_that_was_alone():
+    jobs = Jobs(8)
+    jobs.runs_to_repeat(PASSED, time.monotonic(), had_company=True)
+    refused = {KEY: Outcome("test", "no-evidence", fault="rate-limited", pushback_seconds=30)}
+    assert jobs.runs_to_repeat(refused, time.monotonic(), had_company=False) == [KEY]
+    assert jobs.pause_left > 20
