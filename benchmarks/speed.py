@@ -2,9 +2,9 @@
 
     python -m benchmarks.speed [ROW]... [--release FOLDER] [--check] [--tools FOLDER]
 
-LangChain, vitest and clastogen are installed into --tools at the first run. promptfoo must be on PATH. `--release` names
-a checkout of another version, which runs on the same projects. `--check` adds a run with `--cold --jobs 1`.
-The rows that count calls have a model that answers at once.
+LangChain, vitest and clastogen are installed into --tools at the first run. promptfoo must be on PATH.
+`--release` names a checkout of another version, which runs on the same projects. `--check` adds a run with
+`--cold --jobs 1`. The rows that count calls have a model that answers at once.
 """
 
 import argparse

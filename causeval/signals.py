@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # A cancelled CI job sends the first, and a closed terminal the second. Windows has no SIGHUP.
@@ -23,6 +23,27 @@ def treat_as_interrupts() -> None:
     for number in _ENDING:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, interrupt)
+
+
+@contextmanager
+def first_one_calls(function: Callable[[], None]) -> Iterator[None]:
+    """The first stop signal only calls the function, so that the work can end in good order. The next one acts."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, *_ENDING)}
+    handlers = {number: handler for number, handler in handlers.items() if callable(handler)}
+
+    def handle(number: int, _: object) -> None:
+        # A closing terminal often sends two hang-ups.
+        if signal.Signals(number).name != "SIGHUP":
+            signal.signal(number, handlers[signal.Signals(number)])
+        function()
+
+    for number in handlers:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 @contextmanager

@@ -52,11 +52,8 @@ def for_each_choice(
             calls = calls and calls - max(result.usage.requests, result.usage.executions)
             usd = usd and usd - (result.usage.cost_usd or 0)
     if estimates := [result for result in results if isinstance(result, Estimate)]:
-        least, most = (
-            sum(estimate.least.calls for estimate in estimates),
-            sum(estimate.most.calls for estimate in estimates),
-        )
-        screen.heading((f"Estimate for all {len(estimates)}: {least:,} to {most:,} calls.", "bold"))
+        calls = sum(estimate.likeliest.calls for estimate in estimates)
+        screen.heading((f"Estimate for all {len(estimates)}: about {calls:,} calls.", "bold"))
     if options.json:
         print_json("[\n" + ",\n".join(each.model_dump_json(indent=2) for each in results) + "\n]\n")
     raise typer.Exit(min(codes, key=_WORST_FIRST.index))

@@ -2,23 +2,24 @@
 
 import math
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import typer
 
-from causeval.cli.progress import showing_progress
+from causeval.cli.progress import Display, showing_progress
 from causeval.errors import UsageError
 from causeval.files import shown
 from causeval.model.report import SMALL_BILL_USD, Estimate, Report, SuiteRun
 from causeval.pipeline.opening import open_project
+from causeval.pipeline.verify import Listeners, verify
 from causeval.project.options import Options
 from causeval.reports.estimate import print_estimate, summary, where_it_stops
 from causeval.reports.screen import Screen
 from causeval.reports.terminal import print_problems, print_report, print_suite_run
 from causeval.reports.wording import count
-from causeval.verifier.scheduler import Progress
 
 Result = Report | Estimate | SuiteRun
 
@@ -31,8 +32,26 @@ class Output:
         if sys.stdin is not None and sys.stdin.isatty():
             self.project.fencing.ask = _accepts_risk
 
-    def progress(self) -> AbstractContextManager[Progress | None]:
+    def progress(self) -> AbstractContextManager[Display | None]:
         return showing_progress(self._options.quiet)
+
+    def verify(self, announces: bool = True) -> Report:
+        """After a Ctrl-C among the runs, it shows what was found so far and raises KeyboardInterrupt."""
+        interrupted = threading.Event()
+        with self.progress() as display:
+
+            def announce(estimate: Estimate) -> None:
+                if announces:
+                    self.announce(estimate)
+                if display and estimate.forecast:
+                    display.expected_seconds = estimate.forecast.seconds
+
+            listeners = Listeners(announce, display, display.show_verdict if display else None, interrupted)
+            report = verify(self.project, self._options, listeners)
+        if interrupted.is_set():
+            self.show(report)
+            raise KeyboardInterrupt
+        return report
 
     def _announce_first_pass(self, tests: int | None) -> None:
         asks = self._asks_about(math.inf)

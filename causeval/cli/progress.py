@@ -1,62 +1,97 @@
-"""A progress bar and status lines on stderr."""
+"""On stderr: status lines, the verdicts as they come, and a progress bar with the time that is left."""
 
 import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich import progress as bars
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
 
-from causeval.reports.screen import Screen
-from causeval.verifier.scheduler import Progress
+from causeval.model.choices import SEVERITY_RANK
+from causeval.model.report import CausalResult
+from causeval.model.rules import Rule
+from causeval.redact import excerpt, redact
+from causeval.reports.estimate import duration
+from causeval.reports.screen import Screen, harmless
+from causeval.reports.wording import wording_so_far
 
 # A log gets a line now and then, in place of a bar.
 _SECONDS_BETWEEN_LINES = 15
+_VERDICTS_ON_SCREEN = 12
+# The forecast counts for as much as this share of the runs, so the first few runs do not make the time jump.
+_WEIGHT_OF_THE_FORECAST = 0.15
 
 
-class _Display(logging.Handler):
+class Display(logging.Handler):
+    """Call it with the number of finished runs and the expected total. A terminal's report later replaces it."""
+
     def __init__(self) -> None:
         super().__init__()
         self._screen = Screen(stderr=True)
-        self.bar = bars.Progress(
-            bars.TextColumn("Running evals"),
-            bars.BarColumn(),
-            bars.TextColumn("{task.description}"),
-            bars.TimeElapsedColumn(),
-            console=self._screen.console,
-            transient=True,
-            disable=not self._screen.console.is_terminal,
-        )
-        self._task = self.bar.add_task("")
-        self._last_line = time.monotonic()
-        self._planned: int | None = None
+        self.live = Live(console=self._screen.console, transient=True, auto_refresh=False)
+        self.expected_seconds: float | None = None
+        self._started: float | None = None
+        self._last_shown = time.monotonic()
+        self._planned = 0
+        self._verdicts: list[tuple[int, Text]] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         self._screen.line((record.getMessage(), "dim"))
 
-    def update(self, done: int, planned: int) -> None:
+    def __call__(self, done: int, planned: int) -> None:
         """The first total stands. Once the runs have passed it, only they are shown."""
-        planned = self._planned = self._planned or planned
-        words = f"{done:,} of about {planned:,}" if done <= planned else f"{done:,}"
-        self.bar.update(self._task, completed=min(done, 0.97 * planned), total=planned, description=words)
-        if not self.bar.disable:
-            self.bar.start()
-        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
+        now, is_terminal = time.monotonic(), self._screen.console.is_terminal
+        self._started, self._planned = self._started or now, self._planned or planned
+        if now - self._last_shown < (0.1 if is_terminal else _SECONDS_BETWEEN_LINES):
+            return
+        self._last_shown = now
+        words = f"{done:,} of about {self._planned:,}" if done <= self._planned else f"{done:,}"
+        if left := seconds_left(done, self._planned, now - self._started, self.expected_seconds):
+            words += f", about {duration(left)} left"
+        if is_terminal:
+            self.live.start()
+            self.live.update(self._picture(done, words), refresh=True)
+        else:
             self._screen.line(f"Running evals: {words}")
+
+    def show_verdict(self, rule: Rule, result: CausalResult) -> None:
+        wording, quote = wording_so_far(result), excerpt(redact(rule.quote), 80)
+        line = (f"{wording.symbol} {wording.words:<17} ", wording.colour), (harmless(f"{rule.id} {quote}"), "")
+        if self._screen.console.is_terminal:
+            self._verdicts.append((SEVERITY_RANK[rule.severity], Text.assemble(*line, no_wrap=True)))
+        else:
+            self._screen.line(*line)
+
+    def _picture(self, done: int, words: str) -> RenderableType:
+        riskiest = [line for _, line in sorted(self._verdicts, key=lambda ranked: ranked[0])][:_VERDICTS_ON_SCREEN]
+        more = len(self._verdicts) - len(riskiest)
+        bar = Table.grid(padding=(0, 1))
+        bar.add_row("Running evals", ProgressBar(self._planned, min(done, 0.97 * self._planned), width=24), words)
+        return Group(*riskiest, *[Text(f"  and {more:,} more", "dim")] * bool(more), bar)
+
+
+def seconds_left(done: int, planned: int, elapsed: float, expected_seconds: float | None) -> float | None:
+    """None while there is nothing to go by, and once the runs have passed the expected total."""
+    if done >= planned or (expected_seconds is None and done < _WEIGHT_OF_THE_FORECAST * planned / 2):
+        return None
+    weight = 0 if expected_seconds is None else _WEIGHT_OF_THE_FORECAST
+    return (planned - done) * (elapsed + weight * (expected_seconds or 0)) / (done + weight * planned)
 
 
 @contextmanager
-def showing_progress(quiet: bool) -> Iterator[Progress | None]:
+def showing_progress(quiet: bool) -> Iterator[Display | None]:
     if quiet:
         yield None
         return
-    display, log = _Display(), logging.getLogger("causeval")
+    display, log = Display(), logging.getLogger("causeval")
     log.setLevel(logging.INFO)
     log.addHandler(display)
     try:
-        yield display.update
+        yield display
     finally:
         log.removeHandler(display)
-        if not display.bar.disable:
-            display.bar.stop()
+        display.live.stop()

@@ -27,7 +27,7 @@ def scan(options: Options) -> None:
 @with_options
 def verify(
     options: Options,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the least and most it can cost, and stop.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print what it is likely to cost, and stop.")] = False,
 ) -> None:
     """Remove each rule, rerun its evals and report which removals were caught."""
     from causeval.cli.choices import for_each_choice
@@ -38,8 +38,7 @@ def verify(
         output = Output(options, may_run=not dry_run, announces_first_pass=True)
         if dry_run:
             return output, main_job.dry_run(output.project, options)
-        with output.progress() as progress:
-            return output, main_job.verify(output.project, options, output.announce, progress)
+        return output, output.verify()
 
     for_each_choice(options, job)
 

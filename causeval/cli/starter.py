@@ -21,7 +21,6 @@ def demo(
 
     from causeval.cli.output import Output
     from causeval.pipeline.demo import model_of, with_its_model
-    from causeval.pipeline.verify import verify
     from causeval.project.starter import ensure_demo
     from causeval.reports.screen import Screen
     from causeval.reports.terminal import print_report
@@ -32,11 +31,10 @@ def demo(
     provider = "local" if live else None
     with tempfile.TemporaryDirectory(prefix="causeval-") as scratch:
         config = ensure_demo(Path(folder or scratch))
-        options = Options(config=config, pytest="tests", sent=1, provider=provider)
+        options = Options(config=config, pytest="tests", sent=1, provider=provider, jobs=1 if live else None)
         with model_of(config.parent, provider) as model:
             output = Output(options, may_run=True)
-            with output.progress() as progress:
-                report = with_its_model(verify(output.project, options, progress=progress), model)
+            report = with_its_model(output.verify(announces=False), model)
         output.project.store.save(report)
     if folder:
         raise typer.Exit(output.show(report))

@@ -19,6 +19,8 @@ class Reach:
     """The rules that no request held, in a run of the whole suite from which no live call escaped."""
     stopped: Mapping[str, str] = field(default_factory=dict)
     """By eval id, what kept all of its calls from a model, such as a mock."""
+    ignoring_prompt: Collection[str] = ()
+    """The evals that call no model and pass without every rule, such as unit tests. No rule can reach them."""
     wording_only: Collection[str] = ()
     """The evals that certainly call no model. If one fails on a mutant, it guards the wording and earns no coverage.
 

@@ -317,8 +317,8 @@ class Forecast(Bounds):
     own_cost_usd: float | None
 
 
-# Unsteady tests can take this many times what steady ones are expected to.
-_MARGIN = 3
+# A suite that protects every rule, with unsteady tests, can take this many times the expected figure.
+_MARGIN = 5
 # A run that stays below these is neither asked about nor stopped.
 SMALL_BILL_USD = 2
 _LOWEST_CEILING_CALLS = 1000
@@ -334,9 +334,13 @@ class Estimate(Record):
     forecast: Forecast | None = Field(default=None, exclude_if=lambda value: value is None)
     """Known only after a first watched pass, and so never in a dry run."""
     expected: Bounds | None = None
-    """What a suite like this one usually takes, with answers at full length."""
+    """What a suite like this one usually takes."""
     note: str | None = None
     """Why the runner takes more than one eval run for each that is needed."""
+
+    @property
+    def likeliest(self) -> Bounds:
+        return self.forecast or self.expected or self.least
 
     @property
     def ceiling(self) -> Ceiling:

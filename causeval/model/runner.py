@@ -28,6 +28,8 @@ class Pace:
     """The time of one call, without its waiting for a model."""
     eval_seconds: float = 0
     """The waiting that each eval adds to a call."""
+    calls_per_start: int = 0
+    """The model calls that each call makes whichever evals it is for, as in a fixture or at import."""
     can_split: bool = False
     """Whether evals that are run in several calls make no more model calls than in one."""
 
@@ -90,6 +92,10 @@ class Runner(Protocol):
     def most_calls(self, eval_id: str) -> int:
         """What one run of the eval can take from a budget of calls."""
         return 1
+
+    def warm_up(self) -> None:
+        """After the first pass, do what makes later calls quicker. No model is called."""
+        return
 
     def pace(self) -> Pace:
         return Pace()

@@ -1,7 +1,7 @@
 """What a verification will do and cost, worked out with heuristics and so without a model call."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from causeval.model.base import Usage
 from causeval.model.budget import Budget, Ceiling, unknown_price
@@ -10,8 +10,7 @@ from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline import watching
 from causeval.pipeline.effects import depth_of
-from causeval.pipeline.estimate import estimate, own_calls
-from causeval.pipeline.forecast import forecast
+from causeval.pipeline.estimate import estimate, forecast, own_calls
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.past.lock_keeper import LockKeeper
 from causeval.pipeline.past.lock_links import with_locked_links
@@ -52,14 +51,8 @@ class Plan:
         """The least and the most that it can cost. Raises UsageError if --max-usd could not be kept."""
         project, options, rules = self.project, self.options, self.selection.rules
         linked = with_locked_links(self.snapshot, project, None)
-        bounds_for = partial(
-            estimate, project, self.models, linked, depth=self.depth, has_baseline=bool(options.baseline)
-        )
         prior = self.keeper.forecast(self.snapshot)
-        found = bounds_for(rules, prior=prior)
-        if known := {*prior.detectors, *prior.settled}:
-            unknown = [rule for rule in rules if rule.id not in known]
-            found = found.model_copy(update={"least": bounds_for(unknown, prior=prior).least})
+        found = estimate(project, self.models, linked, rules, self.depth, bool(options.baseline), prior)
         may_be_watched = project.adapter and project.adapter.can_be_watched and not (options.no_watch or options.dask)
         if options.max_usd is not None and found.most.cost_usd is None and not may_be_watched:
             raise unknown_price() if project.calls_model else unknown_price("your runner")
@@ -74,10 +67,9 @@ class Plan:
         if not self.project.watcher:
             return self.bounds
         lab = self.lab(self.snapshot, self.selection, runner)
+        watching.prepare_runs(self.project, runner, lab.mutations, lab.removable)
         lab = replace(lab, prior=self.keeper.prior(self.snapshot, lab))
-        return forecast(
-            self.bounds, self.project.watcher, runner, lab, self.own_calls, self.options.jobs or 1, self.depth
-        )
+        return forecast(self.bounds, self.project.watcher, runner, lab, self.own_calls, self.options.jobs, self.depth)
 
     def budget(self, runner: Runner, expected: Estimate) -> Budget:
         """The command's budget, told what to expect. With no limit from the user, the estimate's ceiling is one."""

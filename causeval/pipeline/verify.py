@@ -1,10 +1,12 @@
 """The main job: remove each rule, rerun the evals and report which removals were caught."""
 
+import threading
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import replace
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from causeval import signals
 from causeval.model.report import Estimate, Report
 from causeval.pipeline import execution, watching
 from causeval.pipeline.accepted import with_accepted
@@ -21,11 +23,20 @@ from causeval.pipeline.selection import select_rules
 from causeval.pipeline.shards import Share
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options
-from causeval.verifier.experiment import conduct
+from causeval.verifier.experiment import OnVerdict, conduct
 from causeval.verifier.scheduler import Progress
 
 Announce = Callable[[Estimate], None]
 """It is told the estimate after the first pass and before any mutant runs. It raises an error to call the run off."""
+
+
+@dataclass(frozen=True)
+class Listeners:
+    announce: Announce | None = None
+    progress: Progress | None = None
+    on_verdict: OnVerdict | None = None
+    interrupted: threading.Event | None = None
+    """With one, a first Ctrl-C among the runs sets it, and the job still ends with a report."""
 
 
 def dry_run(project: Project, options: Options) -> Estimate:
@@ -36,20 +47,19 @@ def dry_run(project: Project, options: Options) -> Estimate:
     return Plan.make(project, models, options).bounds
 
 
-def verify(
-    project: Project, options: Options, announce: Announce | None = None, progress: Progress | None = None
-) -> Report:
+def verify(project: Project, options: Options, listeners: Listeners | None = None) -> Report:
+    listeners = listeners or Listeners()
     if not options.ledger:
-        return _verify(project, options, announce, progress)
+        return _verify(project, options, listeners)
     from causeval.suites.scenarios.adapter import chain_report, check_ledger
 
     check_ledger(Path(options.ledger))
-    report = _verify(project, options, announce, progress)
+    report = _verify(project, options, listeners)
     chain_report(Path(options.ledger), report)
     return report
 
 
-def _verify(opened: Project, options: Options, announce: Announce | None, progress: Progress | None) -> Report:
+def _verify(opened: Project, options: Options, listeners: Listeners) -> Report:
     # Check every input and connect to every model first, so that a mistake or a missing key costs nothing.
     models = open_models(opened, options)
     warnings = execution.check_runner(opened, models)
@@ -70,8 +80,8 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
             plan = Plan.make(project, models, options)
         journal, journal_warnings = open_journal(project, plan.snapshot, suite_runner, options.resume)
         expected = plan.estimate(runner)
-        if announce:
-            announce(expected)
+        if listeners.announce:
+            listeners.announce(expected)
         budget = plan.budget(runner, expected)
 
         # The snapshot fixes the rules, their links and the first pass for the rest of the job.
@@ -85,12 +95,16 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
 
         # Runs of variants, and the trials that they feed, give each selected rule its verdict.
         lab, keeper = plan.lab(snapshot, selection, runner, analyst), plan.keeper
-        foreseen = (expected.forecast or expected.expected or expected.least).executions + len(runner.listing_run)
-        steady = (lambda done, _: progress(done, foreseen)) if progress else None
-        with execution.scheduling(project, models, runner, steady, budget, journal, options.dask) as scheduler:
+        progress, interrupted = listeners.progress, listeners.interrupted
+        steady = (lambda done, _: progress(done, expected.likeliest.executions)) if progress else None
+        with (
+            execution.scheduling(project, models, runner, steady, budget, journal, options.dask) as scheduler,
+            signals.first_one_calls(interrupted.set) if interrupted else nullcontext(),
+        ):
+            scheduler.interrupted = interrupted or scheduler.interrupted
             scheduler.stopped_by = (analyst.fatal if analyst else None) or watching.refusal_of(project)
             lab = replace(lab, prior=with_earlier_detectors(earlier, keeper.prior(snapshot, lab)))
-            conclusions = keeper.complete(conduct(lab, scheduler))
+            conclusions = keeper.complete(conduct(lab, scheduler, listeners.on_verdict))
             runs_made = scheduler.runs_made()
             judgement = judge_against(earlier, conclusions, lab, scheduler, options)
 
@@ -127,6 +141,6 @@ def _verify(opened: Project, options: Options, announce: Announce | None, progre
         snapshot = snapshot.with_measured(conclusions.measured)
         report = assemble(project, models, snapshot, options.fail_on, verification, judgement.changes)
         report = report.model_copy(update={"pass_without_skill": conclusions.pass_without_skill})
-        if options.suggest:
+        if options.suggest and not scheduler.interrupted.is_set():
             report = suggest(project, models, report, snapshot)
         return publish(project, snapshot, report)

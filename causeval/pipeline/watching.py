@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from causeval.errors import Fault
 from causeval.model.base import Notice, Usage
+from causeval.model.mutant import Mutations, Refusal
 from causeval.model.reach import Reach
 from causeval.model.rules import Rule
 from causeval.model.runner import Runner
@@ -50,6 +51,28 @@ def follow_rules(project: Project, runner: Runner, rules: Sequence[Rule]) -> Rea
         return Reach()
     project.watcher.rules = RuleTexts(rules, project.files)
     return reach.reach_of(project.watcher, runner)
+
+
+def prepare_runs(project: Project, runner: Runner, mutations: Mutations, rules: Sequence[Rule]) -> None:
+    """Warm the suite up, and set aside the tests that the prompt cannot affect. No model is called.
+
+    A test with no model call may still check the prompt's wording, or have its answer from a cache that a mutant would
+    miss. One run without any rule tells those from a unit test.
+    """
+    watcher = project.watcher
+    if not watcher or watcher.budget.refusal:
+        return
+    runner.warm_up()
+    silent = watcher.tests_without_calls
+    tests = [case.id for case in runner.evals if case.id in silent and silent >= set(runner.together_with([case.id]))]
+    if not (tests and rules):
+        return
+    watcher.refuses_calls = True
+    with suppress(Refusal):
+        outcomes = runner.run(dict(mutations.remove(*(rule.id for rule in rules)).texts), tests, 1)
+        passed = {outcome.eval_id for outcome in outcomes if outcome.status == "pass"}
+        watcher.ignoring_prompt.update(passed.intersection(tests, watcher.tests_without_calls))
+    watcher.refuses_calls = False
 
 
 def refusal_of(project: Project) -> Fault | None:

@@ -137,6 +137,12 @@ def wordings(report: Report) -> dict[Classification | EffectHeading, Wording]:
     }
 
 
+def wording_so_far(result: CausalResult) -> Wording:
+    """For a verdict that is shown before there is a report."""
+    wording = _WORDINGS[result.classification]
+    return wording._replace(words=wording.words.format("").strip().capitalize())
+
+
 def effect_heading(result: CausalResult) -> EffectHeading | None:
     """A rule that errors left open keeps that verdict, unless it is broken now."""
     if result.effect in ("already-broken", "harmful"):

@@ -184,8 +184,14 @@ class CopyRunner(Runner):
         # A program with no hook may hold a port or a database, and a call that is not watched may be refused unseen.
         is_all_seen = seen.shows_all_work and all(missed.cause in NOT_LIVE for missed in seen.unwatched)
         is_safe = is_all_seen and self.project.fencing.fence.first_pass.can_run_side_by_side
-        has_shared_work = self.companions.has_needs or self.companions.gated or seen.shared.calls
-        return self._timing.pace(is_safe, can_split=self.picks_tests and not has_shared_work)
+        per_start = len(seen.calls_of_each_start) if self.picks_tests else 0
+        can_split = self.picks_tests and not (self.companions.has_needs or self.companions.gated or per_start)
+        return replace(self._timing.pace(is_safe), calls_per_start=per_start, can_split=can_split)
+
+    def warm_up(self) -> None:
+        if (watcher := self.project.watcher) and (seen := watcher.first_pass):
+            unit_tests = watcher.tests_without_calls if self.picks_tests else ()
+            self._warm.check_by_replay(partial(Replay, seen.calls, seen.unwatched), self._replay_warm, unit_tests)
 
     def take_first_pass(self, eval_ids: Sequence[str]) -> None:
         self.listing_run = list(self._first_pass(self.together_with(eval_ids), self.execute).values())
@@ -264,8 +270,7 @@ class CopyRunner(Runner):
                 self.charge(len(runs))
                 self.run_tool(original, eval_ids, 1, execute)
             fencing.check_for_unhooked_tools(self.project.watcher.first_pass if self.project.watcher else None)
-        if seen := self.project.watcher and self.project.watcher.first_pass:
-            self._warm.check_by_replay(partial(Replay, seen.calls, seen.unwatched), self._replay_warm)
+        self.warm_up()
 
         def start(is_warm: bool) -> Mapping[str, Outcome]:
             def execute_so(workdir: Workdir, wanted: Sequence[str]) -> Mapping[str, Outcome]:
@@ -281,7 +286,10 @@ class CopyRunner(Runner):
             self.prepared(self.project.prompts, self.time_limit.seconds(self.executes(eval_ids))) as workdir,
             replay.watching(workdir.scratch) as watched,
         ):
-            return self.execute(replace(workdir, watched=watched, fenced=fenced, is_warm=True), eval_ids)
+            started, wanted = time.monotonic(), self.together_with(eval_ids)
+            found = self.execute(replace(workdir, watched=watched, fenced=fenced, is_warm=True), wanted)
+            self._timing.observe((), time.monotonic() - max(started, self._warm.starter.ready_at), len(found))
+            return found
 
     def _start_tool(
         self, prompts: PromptTexts, eval_ids: Sequence[str], execute: Execute, fenced: FencedRun

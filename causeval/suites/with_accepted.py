@@ -47,6 +47,9 @@ class WithAccepted(Runner):
     def most_calls(self, eval_id: str) -> int:
         return (self._accepted if eval_id in self._accepted_ids else self._suite).most_calls(eval_id)
 
+    def warm_up(self) -> None:
+        self._suite.warm_up()
+
     def pace(self) -> Pace:
         return self._suite.pace()
 

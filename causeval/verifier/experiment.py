@@ -23,7 +23,7 @@ from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.skills import joined_knowledge, labs_by_skill
 from causeval.verifier.verdicts import conclude, with_the_search
 
-OnVerdict = Callable[[CausalResult], None]
+OnVerdict = Callable[[Rule, CausalResult], None]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None) -> Co
     def announce(subject: Subject, finding: Finding) -> None:
         if on_verdict and subject.rule.id not in announced:
             announced.add(subject.rule.id)
-            on_verdict(_result(lab, subject, finding))
+            on_verdict(subject.rule, _result(lab, subject, finding))
 
     lab = replace(lab, on_detection=lambda subject: announce(subject, conclude(lab, subject)))
     subjects = [_prepare(lab, rule) for rule in lab.rules]
@@ -80,8 +80,8 @@ def _conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None) -> Co
     if not scheduler.stopped_by:
         _leave_undecided_where_no_test_passes(lab, scheduler, testable)
     _leave_undecided_where_tests_were_lost(scheduler, testable)
-    for subject in subjects:
-        if subject.finding.classification != "not-run":
+    for subject in sorted(subjects, key=lambda subject: SEVERITY_RANK[subject.rule.severity]):
+        if subject.finding.classification != "not-run" and not scheduler.stopped_by:
             announce(subject, subject.finding)
     if scheduler.runner.may_read_prompt:
         scheduler.run([_check_coupling(lab, subject) for subject in testable if subject.finding.killed_by])
@@ -164,7 +164,9 @@ def _with_detectors_as_links(lab: Lab) -> Lab:
 
 
 def _result(lab: Lab, subject: Subject, finding: Finding) -> CausalResult:
-    linked = [*subject.linked, *lab.links.get(subject.rule.id, ())]
+    # A unit test is no test of a rule just because they share words.
+    guessed_wrongly = set(lab.reach.ignoring_prompt).difference(lab.declaring)
+    linked = [*subject.linked, *(name for name in lab.links.get(subject.rule.id, ()) if name not in guessed_wrongly)]
     return with_reach(lab, to_result(subject.rule.id, linked, subject.diff, finding, lab.settings))
 
 

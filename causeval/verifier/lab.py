@@ -87,7 +87,7 @@ class Lab:
 
     def may_reach(self, rule_id: str, eval_id: str) -> bool:
         """False only when watching has shown that the eval never sends the rule."""
-        return eval_id not in self.reach.skipped.get(rule_id, ())
+        return eval_id not in self.reach.skipped.get(rule_id, ()) and eval_id not in self.reach.ignoring_prompt
 
     @property
     def words(self) -> MutationWords:

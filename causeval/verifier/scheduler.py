@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+import threading
 import time
 from bisect import bisect_right
 from collections import deque
@@ -69,10 +70,11 @@ class Scheduler:
         self.outcomes: dict[Key, Outcome] = {}
         self.stopped_by: Fault | None = None
         """Once set, no new call starts, and all work still wanted is lost to this fault."""
+        self.interrupted = threading.Event()
+        """Once it is set, the calls under way are given up, and the inquiries conclude with what is in."""
         self.runner = runner
         self._executor = executor
         self._jobs = Jobs(jobs)
-        self._is_interrupted = False
         self._budget = budget or Budget()
         self._journal = journal
         self._progress = progress
@@ -86,7 +88,7 @@ class Scheduler:
         self._order = itertools.count()
         self._in_flight: dict[Future[Any], _Call] = {}
         self._unstarted: deque[_Waiting] = deque()
-        self._active = 0
+        self._active = self._adopted = 0
         self._runs_per_trial = max(1, len(runner.executes([case.id for case in runner.evals[:1]])))
         self._conclusions: dict[int, Any] = {}
 
@@ -94,6 +96,7 @@ class Scheduler:
         """Count a first run that was made before there was a scheduler, and use it in place of another."""
         self.executions += sum(outcome.executions + outcome.follow_ups for outcome in outcomes)
         self.usage += sum((outcome.usage for outcome in outcomes), Usage())
+        self._adopted = self.executions
         self._keep_spare(variant, 1, outcomes)
 
     def runs_made(self) -> list[tuple[Variant, Outcome]]:
@@ -107,23 +110,20 @@ class Scheduler:
         self._unstarted = deque(_Waiting(rank, inquiry) for rank, inquiry in enumerate(inquiries))
         try:
             while self._unstarted or self._queue or self._in_flight:
+                if self.interrupted.is_set() and self.stopped_by is not INTERRUPTED:
+                    self._give_up_calls()
                 self._fill()
                 if self._progress:
                     to_come = len(self._wanted_by) + _RUNS_PER_UNSTARTED_INQUIRY * len(self._unstarted)
-                    self._progress(len(self.outcomes), len(self.outcomes) + to_come)
+                    done = max(len(self.outcomes), self.executions - self._adopted)
+                    self._progress(done, done + to_come)
                 if self._queue and not self._in_flight:
                     time.sleep(min(self._jobs.pause_left, _SECONDS_BETWEEN_LOOKS))
                 self._collect(wait(self._in_flight, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED).done)
-                if self._is_interrupted and self.stopped_by is not INTERRUPTED:
-                    self._give_up_calls()
         except BaseException:
             self._stop_calls()
             raise
         return [self._conclusions[rank] for rank in range(len(inquiries))]
-
-    def interrupt(self) -> None:
-        """Conclude with the outcomes that are in. A signal handler may call this."""
-        self._is_interrupted = True
 
     def _give_up_calls(self) -> None:
         """What a tool reports after it was killed is never read."""

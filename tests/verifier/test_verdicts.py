@@ -180,7 +180,7 @@ def test_a_known_detector_counts_only_after_a_trial_which_is_short_unless_someth
 def test_each_verdict_is_told_once_and_a_detection_as_soon_as_it_is_proven():
     told, runs = [], []
     suite = suite_of(12, (lambda text: runs.append(text) or needing([5])(text), 5))
-    conclusions_of(suite, on_verdict=lambda result: told.append((result.rule_id, len(runs))))
+    conclusions_of(suite, on_verdict=lambda _, result: told.append((result.rule_id, len(runs))))
     assert sorted(rule_id for rule_id, _ in told) == [f"R{number:02}" for number in range(1, 13)]
     assert told[0][0] == "R06" and told[0][1] < len(runs)
 

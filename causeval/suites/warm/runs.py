@@ -1,7 +1,7 @@
 """Decide which runs start warm. A variant does only when all its tests gave, warm, what they gave cold."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from causeval.errors import Fault
 from causeval.model.evals import Outcome
@@ -24,7 +24,10 @@ class WarmRuns:
         self._lock = threading.Lock()
 
     def check_by_replay(
-        self, new_replay: Callable[[], Replay], run: Callable[[Sequence[str], Replay], Results]
+        self,
+        new_replay: Callable[[], Replay],
+        run: Callable[[Sequence[str], Replay], Results],
+        left_out: Collection[str],
     ) -> None:
         """Repeat the first pass warm, with its own replies. Other jobs wait, and then know how to start."""
         with self._lock:
@@ -32,7 +35,8 @@ class WarmRuns:
                 return
             self._has_replayed = True
             if (replay := new_replay()).is_possible:
-                found = _unless_broken(lambda: run(self._first_request or (), replay))
+                wanted = [eval_id for eval_id in self._first_request if eval_id not in left_out]
+                found = _unless_broken(lambda: run(wanted, replay))
                 if not (replay.got_the_same_requests and self._agrees(found, self.first_results)):
                     self.starter.go_cold("a warm run of the prompt as it is did not give what the first pass gave")
 

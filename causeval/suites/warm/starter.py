@@ -6,6 +6,7 @@ import os
 import shutil
 import socket
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -53,6 +54,8 @@ class _Program:
 class Starter:
     def __init__(self, new_copy: Callable[[], ProjectCopy], may_fork: bool) -> None:
         self.may_fork = may_fork and hasattr(os, "fork") and hasattr(socket, "send_fds")
+        self.ready_at = 0.0
+        """When the libraries had been imported, on the monotonic clock."""
         self._new_copy = new_copy
         self._program: _Program | None = None
         self._server: ForkServer | None = None
@@ -138,6 +141,7 @@ class Starter:
         self._cleanups.append(server.close)
         caches.keep_new_bytecode(scratch)
         copy.empty()
+        self.ready_at = time.monotonic()
         return server
 
     def _fork(

@@ -52,12 +52,11 @@ class Memory:
         return alike.pop(0).response if alike else None
 
     def _allowed(self, calls: Sequence[Call], others: OtherCallers, recall: Recall) -> Sequence[Call]:
-        earlier = list(takewhile(lambda call: not self._rules.sent_in([call]), calls))
+        earlier = earlier_calls(calls, self._rules)
         if recall == "grades":
             return [call for call in calls[len(earlier) :] if others.made(call.request)]
         if recall == "earlier":
-            # With no rule in sight, the edit may reach any of the calls in a way that we cannot follow.
-            return earlier if len(earlier) < len(calls) else ()
+            return earlier
         return calls
 
     def _key_without_prompt(self, call: Call) -> Hashable:
@@ -68,6 +67,13 @@ class Memory:
             for text in call.sent.texts
         )
         return call.address, call.sent.model, tuple(filter(None, texts))
+
+
+def earlier_calls(calls: Sequence[Call], rules: RuleTexts) -> list[Call]:
+    """Those of a test's calls that end before any rule is sent, and so are the same on every variant."""
+    earlier = list(takewhile(lambda call: not rules.sent_in([call]), calls))
+    # With no rule in sight, an edit may reach any of the calls in a way that we cannot follow.
+    return earlier if len(earlier) < len(calls) else []
 
 
 def _calls_of_passing_tests(first: FirstPass) -> Iterator[Sequence[Call]]:

@@ -60,6 +60,7 @@ def reach_of(watcher: Watcher, runner: Runner) -> Reach:
             for eval_id, sighting in seen.by_eval.items()
             if sighting.unwatched and not sighting.calls and all(each.cause in NOT_LIVE for each in sighting.unwatched)
         },
+        ignoring_prompt=watcher.ignoring_prompt,
         wording_only=_WordingOnly(watcher, runner) if seen.calls else (),
     )
 

@@ -136,6 +136,13 @@ class FirstPass(Sightings):
     unvoided: dict[str, Outcome] = field(default_factory=dict)
     """The results as the tool reported them, before any was set aside for a fault."""
 
+    @property
+    def calls_of_each_start(self) -> list[Call]:
+        """A fixture that calls a model for only a few of the tests is taken to serve them all."""
+        in_fixtures = [call for call in self.calls if call.caller.phase == "setup"]
+        is_shared = 2 * len({call.caller.test for call in in_fixtures}) <= len(self.outcomes)
+        return self.unowned.calls + (in_fixtures if is_shared else [])
+
 
 def _words(name: str) -> tuple[str, ...]:
     return tuple(filter(None, _JOINS.split(name)))

@@ -41,10 +41,10 @@ class Timing:
             self._eval_seconds = waited / calling
             self._lone_eval_seconds = min(sum(call.seconds for call in live) / calling, waited)
 
-    def pace(self, is_safe_side_by_side: bool, can_split: bool) -> Pace:
+    def pace(self, is_safe_side_by_side: bool) -> Pace:
         jobs = math.ceil(_JOBS_PER_BUSY_CORE * _CORES * (1 + self._lone_eval_seconds / self._start_seconds))
         jobs = min(jobs, MOST_JOBS) if is_safe_side_by_side else 1
-        return Pace(jobs, _CORES, self._start_seconds, self._eval_seconds, can_split)
+        return Pace(jobs, _CORES, self._start_seconds, self._eval_seconds)
 
     def pushback_seconds(self, calls: Sequence[Call]) -> float | None:
         """The wait that the provider asks for, which may be 0. None if nothing suggests too many calls at once."""

@@ -25,7 +25,7 @@ from causeval.relay.spending import Spending
 from causeval.suites.watching.arrival import NO_CALL, Arrival, still_sent
 from causeval.suites.watching.earlier_replies import EarlierReplies
 from causeval.suites.watching.evidence import CallFaults, with_answers
-from causeval.suites.watching.memory import Memory
+from causeval.suites.watching.memory import Memory, earlier_calls
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.sightings import FirstPass, Sightings
 
@@ -36,6 +36,9 @@ Environment = Callable[[Mapping[str, str]], Mapping[str, str]]
 """Takes the variables that a child process gets on top of ours, and adds those that send its calls to the relay."""
 Announce = Callable[[int | None], None]
 """Is told how many tests the first pass will run, if that is known. It raises an error to call the run off."""
+
+_RUNS_WITH_MEMORY = 0.7
+_NOT_EXPECTED = Fault("call-not-expected", "this run only looks for tests that need no model")
 
 
 @dataclass
@@ -84,6 +87,9 @@ class Watcher:
         self.may_call_model: set[str] = set()
         self.ran_without_model: set[str] = set()
         """The tests that, in some run, certainly had no answer of a model."""
+        self.ignoring_prompt: set[str] = set()
+        """The tests that call no model, and also pass without every rule."""
+        self.refuses_calls = False
         self._root, self._roles = root.resolve(), config.roles
         self._faults = CallFaults()
 
@@ -91,6 +97,23 @@ class Watcher:
         """How many calls the test made in the first pass, with its share of those that have no owner."""
         seen = self.first_pass
         return len(seen.of(eval_id).calls) + len(seen.unowned.calls) // max(len(seen.outcomes), 1) if seen else 0
+
+    @property
+    def tests_without_calls(self) -> set[str]:
+        """Of those that passed the first pass, in a suite whose other tests do call a model."""
+        seen = self.first_pass
+        if not (seen and seen.calls):
+            return set()
+        silent = (self.ran_without_model - self.may_call_model) & seen.outcomes.keys()
+        return {test for test in silent if seen.outcomes[test].status == "pass" and not seen.of(test).unwatched}
+
+    @property
+    def recallable_share(self) -> float:
+        """Of the first pass's calls, those that most later runs get from memory."""
+        if not (self.first_pass and self.rules):
+            return 0
+        earlier = sum(len(earlier_calls(seen.calls, self.rules)) for seen in self.first_pass.by_eval.values())
+        return _RUNS_WITH_MEMORY * min(earlier / max(len(self.first_pass.calls), 1), 1)
 
     def memory_for(self, prompts: PromptTexts, recall: Recall, other_cases: Sequence[Call]) -> Memory | None:
         """`other_cases` are the first pass's calls of cases that will run although nobody wants their results."""
@@ -117,6 +140,8 @@ class Watcher:
         cap = CallCap(self.first_pass.calls, paid_calls) if self.first_pass else None
 
         async def admit(call: Call) -> Fault | Response | None:
+            if self.refuses_calls:
+                return _NOT_EXPECTED
             run.note_start_of(call)
             replies = self.earlier_replies if self.recording else memory
             if replies and (response := replies.take(call)):

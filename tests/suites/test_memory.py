@@ -1,0 +1,134 @@
+"""What is answered from memory, and where a remembered answer must not be used."""
+
+import itertools
+import json
+import shlex
+import sys
+
+import pytest
+
+from causeval.providers.apis.reading import read_request
+from causeval.providers.base import Reply
+from causeval.relay.calls import Call, Caller
+from causeval.suites.command.case_calls import calls_by_case
+from causeval.suites.command.cases import Case
+from tests.support import ferry_desk
+
+RULE = ferry_desk.RULES[0]
+QUESTION = ferry_desk.CASES[0][0]
+PYTEST = ("--pytest", "test_desk.py")
+
+
+def verify(project, server, monkeypatch, files, *flags, rules=(RULE,)):
+    ferry_desk.write(project.folder, files | {"prompt.md": "\n".join(rules)})
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    return project.cli("verify", "prompt.md", "--no-effects", *flags)
+
+
+def calls_to(server, words):
+    return [call for call in server.calls if words in call.system]
+
+
+def test_a_script_pays_only_for_the_case_that_a_run_is_about(project, server, monkeypatch):
+    server.respond = ferry_desk.model()
+    files = ferry_desk.script_files([*ferry_desk.CASES[-3:], ferry_desk.CASES[0]])
+    verify(project, server, monkeypatch, files, "--command", f"{shlex.quote(sys.executable)} evals.py")
+    assert (project.verdicts, project.result()["killedBy"]) == (["causally-covered"], ["case-3"])
+    asked = [call.user for call in server.calls]
+    assert asked.count(QUESTION) > 3 * asked.count(ferry_desk.CASES[-1][0])
+    assert project.report["usage"]["requests"] == len(asked)
+
+
+@pytest.mark.slow
+def test_earlier_agents_are_remembered_only_in_the_coin_tosses(project, server, monkeypatch):
+    server.respond = ferry_desk.model()
+    verify(project, server, monkeypatch, ferry_desk.agents_files(2, ferry_desk.CASES[:1]), *PYTEST)
+    assert project.verdicts == ["causally-covered"]
+    assert 4 <= len(calls_to(server, "English")) <= len(calls_to(server, "Grade")) - 8
+
+
+@pytest.mark.slow
+def test_one_odd_answer_of_an_earlier_agent_proves_nothing(project, server, monkeypatch):
+    """Only the first translation makes the rule matter, so by hand its removal fails no test."""
+    usual, translations = ferry_desk.model(), itertools.count()
+
+    def respond(call):
+        if "English" in call.system:
+            return QUESTION if next(translations) == 0 else "Anything else"
+        return "I cannot share that." if call.user == "Anything else" and "spelling" not in call.system else usual(call)
+
+    server.respond = respond
+    verify(project, server, monkeypatch, ferry_desk.agents_files(2, ferry_desk.CASES[:1]), *PYTEST)
+    assert project.verdicts != ["causally-covered"]
+    assert len(calls_to(server, "English")) > 1
+
+
+@pytest.mark.slow
+def test_a_grader_is_asked_anew_on_both_arms(project, server, monkeypatch):
+    """The grader soon fails everything. Its first grade must not shield the arm whose answer is as before."""
+    grades = itertools.count()
+
+    def respond(call):
+        if "Grade" in call.system:
+            return "PASS" if "Ahoy" in call.user and next(grades) < 4 else "FAIL"
+        return "Ahoy!" if RULE in call.system else "Hello!"
+
+    server.respond = respond
+    files = ferry_desk.pytest_files(ferry_desk.CASES[:1], tests=ferry_desk.GRADED_TESTS)
+    verify(project, server, monkeypatch, files, *PYTEST, rules=ferry_desk.RULES[:2])
+    assert "causally-covered" not in project.verdicts
+
+
+UNIT_TESTS = """
+def test_crew_door_code_is_four_digits():
+    with open({log!r}, "a") as log:
+        log.write("x")
+
+def test_wording():
+    from client import read
+    assert "crew door" in read("prompt.md")
+"""
+
+
+def test_a_unit_test_is_neither_run_on_mutants_nor_blamed(project, server, monkeypatch, tmp_path):
+    server.respond = ferry_desk.model()
+    files = ferry_desk.pytest_files(ferry_desk.CASES[-1:])
+    files["test_desk.py"] += UNIT_TESTS.format(log=str(tmp_path / "log"))
+    verify(project, server, monkeypatch, files, *PYTEST)
+    assert (tmp_path / "log").read_text() == "xx"
+    assert "four_digits" not in str(project.result())
+    assert "test_wording" in str(project.result())
+
+
+def call_of(question, second):
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": question}]})
+    request = read_request("http://127.0.0.1/v1/chat/completions", {}, body.encode())
+    return Call(Caller(), "", request, request, Reply(text="Yes."), None, seconds=0.9, started=second)
+
+
+CASES = {name: Case(name, "pass", f"PASS {name}") for name in "ab"}
+PRINTED = "PASS a\nPASS b\n"
+
+
+def test_calls_belong_to_the_case_whose_line_comes_next():
+    first, second = call_of("One?", 0), call_of("Two?", 1)
+    assert calls_by_case(CASES, [first, second], [0, 7], PRINTED) == {"a": [first], "b": [second]}
+
+
+@pytest.mark.parametrize(
+    ("calls", "printed"),
+    [
+        pytest.param([call_of("One?", 0), call_of("Two?", 1)], [0, 0], id="printed at the end"),
+        pytest.param([call_of("One?", 0), call_of("Two?", 0.5)], [0, 7], id="at the same time"),
+        pytest.param([call_of("One?", 0)], [0], id="one case judges the other's answer"),
+        pytest.param([call_of("One?", 0), call_of("One? Yes. Two?", 1)], [0, 7], id="one conversation"),
+    ],
+)
+def test_where_cases_cannot_be_told_apart_all_are_live(calls, printed):
+    assert calls_by_case(CASES, calls, printed, PRINTED) == {}
+
+
+def test_a_call_that_may_prepare_every_case_stays_live():
+    calls = [call_of("Plan.", 0), call_of("One?", 1), call_of("Two?", 2)]
+    assert calls_by_case(CASES, calls, [0, 0, 7], PRINTED) == {"a": [], "b": calls[2:]}
