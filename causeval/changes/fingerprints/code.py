@@ -1,11 +1,12 @@
 """Find the code that a test can reach, by reading imports and names. Nothing is run."""
 
+import hashlib
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from causeval.changes.fingerprints import javascript, python
 from causeval.changes.fingerprints.modules import Module, Part, loads_any_module, may_use_any_name
@@ -15,6 +16,8 @@ from causeval.model.eval_ids import file_of, name_of
 from causeval.model.prompt import Span
 
 _WORD = re.compile(r"\w+")
+# One command fingerprints the same files several times, and `diff` does so at two commits.
+_CACHED_FILES = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +30,43 @@ class HashedPart:
     loads_any_module: bool
 
 
-@dataclass
+@dataclass(frozen=True)
 class ReachedCode:
     """What a test can reach. A word in a comment or a string counts too, which errs on the safe side."""
 
-    hashes: list[str] = field(default_factory=list)
-    """Of the parts, in the order of their files and lines, since one statement can undo another."""
-    words: set[str] = field(default_factory=set)
+    hash: str = ""
+    words: frozenset[str] = frozenset()
     may_use_any_name: bool = False
     loads_any_module: bool = False
+    unnamed: Mapping[str, list[HashedPart]] = field(default_factory=dict)
+    """By name, the definitions that nothing has mentioned so far."""
+
+    def extended(self, running: Iterable[HashedPart], named: Iterable[HashedPart]) -> "ReachedCode":
+        """The `running` parts count in any case, and the `named` ones once something mentions them."""
+        pending, unnamed, words = list(running), dict(self.unnamed), set(self.words)
+        for hashed in named:
+            name = hashed.part.name or ""
+            if name in words or (self.may_use_any_name and not hashed.part.is_test):
+                pending.append(hashed)
+            else:
+                unnamed[name] = [*unnamed.get(name, ()), hashed]
+        live, uses_any_name = set[HashedPart](), self.may_use_any_name
+        while pending:
+            live.add(hashed := pending.pop())
+            pending += [found for word in hashed.words - words for found in unnamed.pop(word, ())]
+            words |= hashed.words
+            if hashed.may_use_any_name and not uses_any_name:
+                uses_any_name = True
+                pending += [found for parts in unnamed.values() for found in parts if not found.part.is_test]
+        # One statement can undo another, so their order counts. That of imports does not.
+        ordered = sorted(live, key=lambda one: (one.file, one.part.imported, one.part.span))
+        return ReachedCode(
+            digest(self.hash, [hashed.hash for hashed in ordered if hashed.hash]),
+            frozenset(words),
+            uses_any_name,
+            self.loads_any_module or any(hashed.loads_any_module for hashed in live),
+            unnamed,
+        )
 
 
 class ProjectCode:
@@ -44,49 +75,29 @@ class ProjectCode:
         # A form feed in place of a BOM keeps the offsets, and both languages ignore it.
         self._source = cache(lambda name: tree.source(name).replace(BOM, "\f", 1))
         self._without_prompts = cache(tree.without_prompts)
-        self._module = cache(self._read_module)
-        self._parts = cache(self._hashed_parts)
         self._imported = cache(self._imported_files)
         self._module_names = cache(self._names_of_modules)
+        self._common = lru_cache(maxsize=8)(self._reached_by_loading)
 
-    def closure(self, names: Iterable[str]) -> set[str]:
+    def closure(self, names: Iterable[str]) -> frozenset[str]:
         """These files, and every file that their imports may lead to."""
         found, pending = set(), list(names)
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
                 pending += self._imported(name)
-        return found
+        return frozenset(found)
 
-    def reach(self, test_id: str, test_source: str, files: Collection[str], whole: Collection[str]) -> ReachedCode:
+    def reach(self, test_id: str, test_source: str, files: frozenset[str], whole: frozenset[str]) -> ReachedCode:
         """Any code of the `whole` files may run. Of the other `files`, a function runs only if something names it."""
         test_file, test_name = file_of(test_id), name_of(test_id)
-        pending: list[HashedPart] = []
-        by_name: defaultdict[str, list[HashedPart]] = defaultdict(list)
-        for name in files:
-            is_own = name == test_file
-            for hashed in self._own_parts(name, test_name, test_source) if is_own else self._parts(name):
-                part = hashed.part
-                if part.name is None or name in whole or (part.is_constant and not is_own):
-                    pending.append(hashed)
-                else:
-                    by_name[part.name].append(hashed)
+        own = list(self._own_parts(test_file, test_name, test_source))
+        common = self._common(files - {test_file}, whole)
         own_names = _WORD.findall(test_name) if test_file.endswith(".py") else []
-        pending += [hashed for word in own_names for hashed in by_name.pop(word, ())]
-        reached, live = ReachedCode(), set[HashedPart]()
-        while pending:
-            hashed = pending.pop()
-            live.add(hashed)
-            reached.loads_any_module |= hashed.loads_any_module
-            pending += [named for word in hashed.words - reached.words for named in by_name.pop(word, ())]
-            reached.words |= hashed.words
-            if hashed.may_use_any_name and not reached.may_use_any_name:
-                reached.may_use_any_name = True
-                pending += [named for parts in by_name.values() for named in parts if not named.part.is_test]
-        # Imports are sorted by their text, so that reordering them changes nothing.
-        order = sorted(live, key=lambda one: (one.file, one.part.imported, one.part.span))
-        reached.hashes = [hashed.hash for hashed in order if hashed.hash]
-        return reached
+        # A test class may inherit the test from another file.
+        inherited = [hashed for name in own_names for hashed in common.unnamed.get(name, ())]
+        running = [hashed for hashed in own if hashed.part.name in (None, *own_names)]
+        return common.extended([*running, *inherited], set(own).difference(running))
 
     def is_skipped(self, test_id: str, test_source: str) -> bool:
         name, test_name = file_of(test_id), name_of(test_id)
@@ -94,49 +105,32 @@ class ProjectCode:
             return python.is_skipped(self._source(name), test_name.split("::"))
         return javascript.is_skipped(self._module(name), self._source(name), test_source)
 
-    def _read_module(self, name: str) -> Module:
-        source = self._source(name)
-        if not name.endswith(".py"):
-            return javascript.read_module(name, source)
-        if module := python.read_module(source):
-            return module
-        import_lines = re.findall(r"(?m)^\s*(?:from|import)\s.*", source)
-        return Module([Part(Span(0, len(source)))], _WORD.findall(" ".join(import_lines)))
+    def _reached_by_loading(self, files: frozenset[str], whole: frozenset[str]) -> ReachedCode:
+        running, named = list[HashedPart](), list[HashedPart]()
+        for name in files:
+            for hashed in self._parts(name):
+                runs = hashed.part.name is None or hashed.part.is_constant or name in whole
+                (running if runs else named).append(hashed)
+        return ReachedCode().extended(running, named)
 
-    def _hashed_parts(self, name: str) -> list[HashedPart]:
-        text = self._without_prompts(name)
-        return [self._hashed(name, part, part.span.of(text)) for part in self._module(name).parts]
+    def _module(self, name: str) -> Module:
+        return _read_module(name, self._source(name))
+
+    def _parts(self, name: str) -> list[HashedPart]:
+        return _hashed_parts(name, self._source(name), self._without_prompts(name), self._module_names(name))
 
     def _own_parts(self, name: str, test_name: str, test_source: str) -> Iterator[HashedPart]:
         """The parts of the test's own file, without the other tests and without the test's name."""
         module, own_name = self._module(name), test_name.rpartition("::")[2]
         others = javascript.other_cases(module, self._source(name), test_source) if module.cases else []
         for hashed in self._parts(name):
-            span = hashed.part.span
-            if span in others:
-                continue
-            inside = [
-                Span(max(start - span.start, 0), end - span.start)
-                for start, end in others
-                if span.start < end <= span.end
-            ]
+            first, last = hashed.part.span
+            inside = [Span(max(start - first, 0), end - first) for start, end in others if first < end <= last]
             if inside or hashed.part.name == own_name:
-                text = blanked(span.of(self._without_prompts(name)), inside)
-                yield self._hashed(name, hashed.part, text.replace(f"def {own_name}", "def ", 1))
+                text = blanked(self._without_prompts(name)[first:last], inside).replace(f"def {own_name}", "def ", 1)
+                yield _hashed(name, hashed.part, text, self._module_names(name))
             else:
                 yield hashed
-
-    def _hashed(self, name: str, part: Part, text: str) -> HashedPart:
-        code = part.imported or tidied(text)
-        modules = frozenset() if part.imported else self._module_names(name)
-        return HashedPart(
-            name,
-            part,
-            digest(code) if code else "",
-            frozenset(_WORD.findall(code)),
-            may_use_any_name(code, modules),
-            not part.imported and loads_any_module(code),
-        )
 
     def _names_of_modules(self, name: str) -> frozenset[str]:
         """The names in a file that stand for a whole module of the project."""
@@ -177,3 +171,29 @@ class ProjectCode:
 def _module_path(name: str) -> str:
     """The path by which a file is imported. A package goes by its folder."""
     return re.sub(r"(?:^|/)(?:__init__|index)$", "", posixpath.splitext(name)[0]) or "."
+
+
+@lru_cache(maxsize=_CACHED_FILES)
+def _read_module(name: str, source: str) -> Module:
+    if not name.endswith(".py"):
+        return javascript.read_module(name, source)
+    if module := python.read_module(source):
+        return module
+    import_lines = re.findall(r"(?m)^\s*(?:from|import)\s.*", source)
+    return Module([Part(Span(0, len(source)))], _WORD.findall(" ".join(import_lines)))
+
+
+@lru_cache(maxsize=_CACHED_FILES)
+def _hashed_parts(name: str, source: str, without_prompts: str, module_names: frozenset[str]) -> list[HashedPart]:
+    parts = _read_module(name, source).parts
+    return [_hashed(name, part, part.span.of(without_prompts), module_names) for part in parts]
+
+
+def _hashed(name: str, part: Part, text: str, module_names: frozenset[str]) -> HashedPart:
+    code = part.imported or tidied(text)
+    words = frozenset(_WORD.findall(code))
+    loads_modules = not part.imported and loads_any_module(code, words)
+    uses_any_name = loads_modules or (not part.imported and may_use_any_name(code, words, module_names))
+    return HashedPart(
+        name, part, code and hashlib.sha256(code.encode()).hexdigest(), words, uses_any_name, loads_modules
+    )

@@ -27,7 +27,8 @@ class InputHasher:
         self._suffixes = (*CODE_SUFFIXES, *_OTHER_CODE) if only_code else ("",)
         self._tree, self._code, self._inputs = tree, ProjectCode(tree), inputs
         self._test_files = {name for case in evals if (name := self._file_of(case))}
-        self._own_closure = cache(lambda name: frozenset(self._code.closure([name, *_conftests(name, tree)])))
+        self._own_closure = cache(lambda name: self._code.closure([name, *_conftests(name, tree)]))
+        self._closure = cache(self._code.closure)
         self._whole = cache(self._hash_whole)
         self._of_test = cache(self._hash_test)
 
@@ -48,24 +49,18 @@ class InputHasher:
 
     def _hash_test(self, test_id: str, source: str, names: frozenset[str]) -> str:
         test_file = file_of(test_id)
-        files = set(self._own_closure(test_file))
+        files = self._own_closure(test_file)
         loaded = {name for name in names if name.endswith(CODE_SUFFIXES)}
         # No import leads to these, so the tool or a plug-in system loaded them, and may call anything in them.
-        whole = {
-            name for name in loaded - files if name not in self._imported_by_tests or name not in self._inputs.shared
-        }
-        whole = {name for name in whole if not self._is_test_file(name)}
-        reached = self._code.reach(test_id, source, files | self._code.closure(whole), whole)
+        unexplained = loaded - files - (self._imported_by_tests & self._inputs.shared)
+        whole = frozenset(name for name in unexplained if not self._is_test_file(name))
+        reached = self._code.reach(test_id, source, files | self._closure(whole), whole)
         data = names - loaded
         if reached.loads_any_module:
             data |= {name for name in loaded if not self._is_test_file(name)}
         # Another test's file may be in a cache by now, so naming it is enough.
-        data |= {
-            name
-            for name in self._read_by_single_tests
-            if reached.words >= set(re.findall(r"\w+", PurePosixPath(name).stem))
-        }
-        return short_digest(reached.hashes, self._whole(data))
+        data |= {name for name, words in self._read_by_single_tests.items() if words <= reached.words}
+        return short_digest(reached.hash, self._whole(data))
 
     def _hash_whole(self, names: frozenset[str]) -> str:
         tree = self._tree
@@ -87,8 +82,10 @@ class InputHasher:
         return {name for test_file in self._test_files for name in self._own_closure(test_file)}
 
     @cached_property
-    def _read_by_single_tests(self) -> set[str]:
-        return {name for names in self._inputs.by_test.values() for name in names} - {EVERY_FILE}
+    def _read_by_single_tests(self) -> dict[str, set[str]]:
+        """The words in the name of each such file."""
+        names = {name for own in self._inputs.by_test.values() for name in own} - {EVERY_FILE}
+        return {name: set(re.findall(r"\w+", PurePosixPath(name).stem)) for name in names}
 
 
 def _source(case: Eval) -> str:

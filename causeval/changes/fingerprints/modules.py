@@ -32,24 +32,28 @@ class Module:
     """In JavaScript, the calls that declare a test or a group of tests."""
 
 
+# The words are checked first, since that is far faster than the patterns.
+_LISTS_NAMES = frozenset(("getmembers", "__dict__"))
+_MAY_LOOK_UP_NAMES = frozenset(("getattr", "globals", "vars", "dir", "eval", "exec", "modules"))
 _LOOKS_UP_NAMES = re.compile(
-    r"""\bgetattr\([^,]+,\s*(?!["']\w+["']\s*[,)])\S|(?<![\w.])(?:globals|vars|dir|eval|exec)\("""
-    r"|\b(?:getmembers|__dict__|sys\.modules|import\.meta\.glob)\b"
+    r"""\bgetattr\([^,]+,\s*(?!["']\w+["']\s*[,)])\S|(?<![\w.])(?:globals|vars|dir|eval|exec)\(|\bsys\.modules\b"""
 )
-_LOADS_MODULES = re.compile(
-    r"\b(?:import_module|__import__|spec_from_file_location|runpy|pkgutil|entry_points|pytest_plugins|importorskip)\b"
-    r"""|\bimport\.meta\.glob\b|\b(?:import|require)\(\s*(?!["'][^"']*["']\s*\))"""
+_LOADERS = frozenset(
+    "import_module __import__ spec_from_file_location runpy pkgutil entry_points pytest_plugins importorskip".split()
 )
+_COMPUTED_IMPORT = re.compile(r"""(?:import|require)\(\s*(?!["'][^"']*["']\s*\))|import\.meta\.glob""")
 _BARE_WORD = re.compile(r"""(?<![\w."'/])\w+\b(?![."'/])""")
 _IMPORT_OR_COMMENT = re.compile(r"(?m)^\s*(?:import |from \S+ import |#|//).*")
 
 
-def loads_any_module(code: str) -> bool:
+def loads_any_module(code: str, words: frozenset[str]) -> bool:
     """Whether it may load a module that no import statement names."""
-    return bool(_LOADS_MODULES.search(code))
+    return bool(words & _LOADERS or (words & {"import", "require"} and _COMPUTED_IMPORT.search(code)))
 
 
-def may_use_any_name(code: str, whole_modules: frozenset[str]) -> bool:
+def may_use_any_name(code: str, words: frozenset[str], module_names: frozenset[str]) -> bool:
     """Whether it may call a function without spelling out its name, or hands a whole module to code that could."""
-    bare_words = _BARE_WORD.findall(_IMPORT_OR_COMMENT.sub("", code)) if whole_modules else ()
-    return bool(_LOOKS_UP_NAMES.search(code)) or loads_any_module(code) or not whole_modules.isdisjoint(bare_words)
+    if words & _LISTS_NAMES or (words & _MAY_LOOK_UP_NAMES and _LOOKS_UP_NAMES.search(code)):
+        return True
+    bare_words = _BARE_WORD.findall(_IMPORT_OR_COMMENT.sub("", code)) if words & module_names else ()
+    return not module_names.isdisjoint(bare_words)

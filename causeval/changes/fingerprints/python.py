@@ -55,12 +55,21 @@ def read_module(source: str) -> Module | None:
             constant = _constant_name(node)
             yield Part(span, constant, is_constant=constant is not None)
 
-    statements = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
+    statements = list(_imports_in(tree))
     return Module(
         [part for node in tree.body for part in parts_of(node)],
         [path for node in statements for path in _imported_paths(node)],
         {alias.asname or alias.name: alias.name.rpartition(".")[2] for node in statements for alias in node.names},
     )
+
+
+def _imports_in(node: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
+    """At any depth. Only statements are walked, which is several times faster than `ast.walk`."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield node
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for inner in getattr(node, block, ()):
+            yield from _imports_in(inner)
 
 
 def _import_parts(node: ast.Import | ast.ImportFrom, span: Span) -> Iterator[Part]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from os.path import relpath
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from causeval.files import MEGABYTE
 from causeval.model.prompt import PromptFile, Span
@@ -54,8 +54,11 @@ class ProjectTree:
         return name in self._left_out or bool(_CAUSEVAL_FILE.fullmatch(posixpath.basename(name)))
 
     def listing(self, folder: str) -> list[str]:
-        paths = (PurePosixPath(relpath(self.root / name, self.root / folder)) for name in self.names)
-        return sorted({path.parts[0] for path in paths} - {".."})
+        """The names directly in a folder."""
+        prefix = "" if (inner := posixpath.normpath(folder)) == "." else f"{inner}/"
+        return sorted(
+            {name.removeprefix(prefix).partition("/")[0] for name in self.names if name.startswith(prefix)} - {".."}
+        )
 
     def source(self, name: str) -> str:
         if prompts := self._prompts.get(name):
