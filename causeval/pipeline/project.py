@@ -26,6 +26,7 @@ from causeval.providers.roles import ModelFlags, Models
 from causeval.simulation.defaults import with_defaults
 from causeval.suites.adapters import adapter_for, check_suite_flags, runner_flag
 from causeval.suites.base import ProjectUnderTest, SuiteAdapter
+from causeval.suites.detecting.suites import find_suites
 from causeval.suites.fencing import Fencing
 from causeval.suites.watching.earlier_replies import EarlierReplies
 from causeval.suites.watching.watcher import Announce, Watcher
@@ -191,7 +192,10 @@ def _load_prompts(
     try:
         # An application's gate is not about AGENTS.md, unless that is named or is the only prompt there is.
         files = load_prompts(paths, loaded.root, searches_agent_files=not is_gate)
-    except UsageError:
+    except UsageError as error:
+        if not (adapter or is_gate) and any(map(Path.is_dir, paths)) and (suites := find_suites(loaded.root)):
+            command = f"{suites[0].variables} causeval verify {suites[0].flags}".lstrip()
+            raise UsageError(f"{error}\nNext: verify what your suite sends to its model.\n  {command}") from None
         if adapter or not is_gate:
             raise
         files = load_prompts(paths, loaded.root)

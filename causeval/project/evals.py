@@ -17,8 +17,10 @@ from causeval.project.documents import Document, KeyPath, check_eval_count, load
 from causeval.project.foreign_evals import how_to_run
 from causeval.project.globs import files_matching
 from causeval.project.recorded_cases import as_eval
+from causeval.project.tree import entries
 from causeval.project.validation import validate
 
+_SCRIPT = re.compile(r"\.(?:py|[cm]?[jt]s)$")
 _MOST_STRAYS_NAMED = 5
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 # A folder of jeval cases holds these too, and they are not eval files.
@@ -86,17 +88,34 @@ def load_suite(files: list[Path]) -> Suite:
 def without_strays(files: Sequence[Path]) -> tuple[list[Path], list[Notice]]:
     """Where nobody named the eval files, a folder called evals may hold anything. A broken file of ours stays in."""
     first_values = {file: _first_value(file) for file in files}
-    ours = {file for file, data in first_values.items() if _looks_like_ours(data, file)}
+    ours = {
+        file for file, data in first_values.items() if _looks_like_ours(data, file) and not _belongs_to_a_script(file)
+    }
     kept, notices = [], []
     for file, data in first_values.items():
         is_broken = isinstance(data, UsageError)
-        if file in ours or data is None or (is_broken and (ours or _speaks_of_evals(file))):
+        if (
+            file in ours
+            or data is None
+            or (is_broken and (ours or _speaks_of_evals(file)) and not _belongs_to_a_script(file))
+        ):
             kept.append(file)
             continue
         message = f"{shown(file)} was left out, since it is no eval file of causeval's."
         message = f"A file was left out. {data}" if is_broken else how_to_run(file, data) or message
         notices.append(Notice(code="eval-file-left-out", message=message))
     return kept, notices[:_MOST_STRAYS_NAMED]
+
+
+def _belongs_to_a_script(file: Path) -> bool:
+    """An eval script's cases often have the keys of ours. They do not load as ours, and code nearby names them."""
+    nearby = (path for folder in file.absolute().parents[:3] for path in entries(folder) if _SCRIPT.search(path.name))
+    with suppress(UsageError):
+        load_suite([file])
+        return False
+    with suppress(UsageError):
+        return any(file.name in read_text(Path(path)) for path in nearby)
+    return False
 
 
 def _first_value(file: Path) -> Any:

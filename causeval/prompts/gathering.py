@@ -53,7 +53,8 @@ class Gatherer:
         file = Path(os.path.normpath(Path(name).absolute()))
         if not any(file.is_relative_to(top) for top in self._tops):
             self._tops.append(checkout_of(file if file.is_dir() else file.parent))
-        if path.is_dir():
+        # With its selectors, a name can be longer than the system allows for a path.
+        if not selector and path.is_dir():
             return bool(list(self.search(file)))
         reader = checked_reader(self._name(file) + str(path).removeprefix(name))
         self._texts[file] = read_text(Path(name), MAX_PROMPT_BYTES)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from causeval.prompts.gathering import load_prompts
+
 RULES = {"Never promise a refund.", "Prices are given in euros only."}
 TABLE = """\
 POLICY = {"billing": ["Never promise a refund."], "sales": ["Prices are given in euros only."]}
@@ -48,3 +50,10 @@ def test_in_typescript(project, value):
     code = f"const build = (topic) => `You are a shop assistant.\\n${{{value}}}`\nask({{ system: build(t) }})\n"
     project.write("app.ts", table + code)
     assert rules_of(project) == {*RULES, "You are a shop assistant."}
+
+
+def test_a_prompt_of_many_parts_loads_though_its_name_is_longer_than_a_files_may_be(project):
+    names = [f"RULE_OF_THE_DESK_NUMBER_{number}" for number in range(15)]
+    project.write("app.py", "".join(f'{name} = "Never promise a refund."\n' for name in names))
+    [file] = load_prompts([project.folder / "::".join(["app.py", *names])], project.folder)
+    assert len(file.passages) == 15

@@ -246,3 +246,24 @@ def test_a_tools_description_is_cut_wherever_it_stands(suite, name, source):
     assert not any(word in mutant for word in ("guess", "number"))
     assert all(mutant.count(mark) == source.count(mark) for mark in ("'", "\nEND\n", "(", ";", '"""'))
     assert mutant.count('"') % 2 == 0
+
+
+def test_a_prompt_in_the_eval_script_is_the_applications_where_there_is_no_other(suite):
+    rule = "Answer using only this context."
+    facts = {"When?": "The first boat leaves at six every morning.", "Where?": "All boats leave from the north pier."}
+    suite.write("run_evals.py", f'SYSTEM = "{rule}"\n')
+    suite.write("evals/data.csv", "\n".join(f"{question},{fact}" for question, fact in facts.items()))
+    for question, fact in facts.items():
+        suite.call(f"{rule}\n{fact}", question, stack="run_evals.py:<module>:1", test=None)
+    assert suite.rules() == [("run_evals.py", 1, rule)]
+
+
+def test_one_input_that_repeats_a_graders_word_does_not_make_the_application_a_grader(suite):
+    prompt = "You give a verdict on each purchase.\nNever promise a refund."
+    suite.write("shop.py", f"PROMPT = {prompt!r}\n")
+    suite.write("evals/run.py", f"CRITIC = {CRITIC!r}\n")
+    for number, question in enumerate(["A hat?", "A coat?", "A bus pass", "A bag?", "A mug?"]):
+        answer = f"Verdict: buy item {number} today, it is cheap."
+        suite.call(prompt, question, reply=answer, stack="evals/run.py:main:1", test=None)
+        suite.call(CRITIC, answer, reply="PASS", stack="evals/run.py:main:2", test=None)
+    assert {file for file, _, _ in suite.rules()} == {"shop.py"}

@@ -124,3 +124,10 @@ def test_evalite_is_given_a_place_for_its_report(project):
     project.write("node_modules/.bin/evalite", program).chmod(0o755)
     [result] = project.cli("run", "--evalite", ".", "--no-watch", "--json").json["results"]
     assert (result["evalId"], result["score"]) == ("Hi", 0.5)
+
+
+@pytest.mark.parametrize("start", ["", "true && "])
+def test_variables_in_front_of_the_command_reach_it_and_keep_our_hook(project, start):
+    script(project, 'print("PASS", os.environ["MODE"], len(os.environ["PYTHONPATH"].split(os.pathsep)) > 1)')
+    done = project.cli("run", "--command", f"{start}MODE='a b' PYTHONPATH=src {COMMAND[1]}", "--no-watch", "--json")
+    assert done.json["results"][0]["evalId"] == "a b True"

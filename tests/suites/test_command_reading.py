@@ -32,6 +32,7 @@ def results(first, later=None, score=None):
         ("[PASS] {} (0.8s)", "[FAIL] {} (12.1s): expected 12 euros, got none"),
         ("  ✅ {}", "  ❌ {} — missing: 12 euros"),
         ("✓ PASS  {}   412ms", "✗ FAIL  {}   98ms   said 'Error: none'"),
+        ("  [ok] {}: you=True", "  [MISS] {}: you=True"),
         ("{}: passed", "{}: failed (wrong amount)"),
         ("{} ... ok", "{} ... FAIL"),
         ("{}          PASS", "{}          FAIL    wanted 12"),
@@ -213,6 +214,14 @@ def test_a_summary_file_gives_a_score_and_a_trace_gives_nothing():
 def test_only_the_new_part_of_a_growing_file_counts():
     old, new = ([{"id": "price", "passed": passed}] for passed in (True, False))
     assert results(output(before={"results.json": old}, results=old + new)) == {"price": "fail"}
+
+
+def test_of_a_history_of_whole_runs_the_last_counts():
+    sets = [
+        {"createdAt": day, "score": score, "runs": [{"input": "joke", "score": score}]}
+        for day, score in ((1, 1), (2, 0.5))
+    ]
+    assert results(output(results={"experiments": [{"name": "jokes", "sets": sets}]})) == {"joke": 0.5}
 
 
 def test_files_that_disagree_are_not_guessed_at():

@@ -34,6 +34,19 @@ def package(**scripts):
             {"bench.py": SCRIPT, "pyproject.toml": '[tool.poe.tasks]\nevals = "python bench.py --all"'},
             '--command "python bench.py --all"',
         ),
+        (
+            {
+                "evals/run.py": SCRIPT,
+                ".github/workflows/a.yml": "jobs: {a: {env: {MODE: mock}, steps: [{run: python -m evals.run}]}}",
+                "README.md": "```sh\nMODE=openai python -m evals.run\n```",
+            },
+            '--command "MODE=openai python -m evals.run"',
+        ),
+        (
+            package(eval="bun evals/all.ts")
+            | {"evals/all.ts": "await import(name)", "evals/one.eval.ts": 'import x from "openai"\nrun()'},
+            '--command "npm run eval"',
+        ),
         (MOCKED | {"tests/evals/test_tone.py": LIVE}, "--pytest tests/evals/test_tone.py"),
         (
             MOCKED | {"tests/test_x.py": LIVE, ".github/workflows/a.yml": WORKFLOW},
@@ -65,3 +78,15 @@ def test_the_first_suite_is_the_one_that_calls_a_model(project, files, command):
 def test_a_broken_file_declares_nothing(project, name, text):
     project.write(name, text)
     assert find_suites(Path()) == []
+
+
+def test_a_scripts_own_cases_do_not_stop_a_scan(project):
+    project.write("app.py", 'import openai\nSYSTEM_PROMPT = "You are a clerk. Never promise a refund."')
+    project.write("evals/cases.yaml", [{"id": "a", "input": "Hi", "must_contain": ["Hello"]}])
+    project.write("evals/run.py", 'import app\nprint(open("evals/cases.yaml").read())')
+    assert "-m evals.run" in project.cli("scan", ".", "--offline").out
+
+
+def test_a_scan_that_finds_no_prompt_still_ends_with_the_command(project):
+    project.write("evals/run.py", "import openai\nprint(1)")
+    assert project.cli("scan", ".", "--offline").err.strip().endswith('evals/run.py"')

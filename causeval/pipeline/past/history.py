@@ -239,7 +239,9 @@ class History:
 
     def _without_empty_folders(self, paths: Iterable[Path]) -> list[Path]:
         """One side of a comparison may have no prompt yet, or none any more."""
-        return [path for path in paths if not path.is_dir() or any(Gatherer(path, not self._adapter).search(path))]
+        return [
+            path for path in paths if not file_of(path).is_dir() or any(Gatherer(path, not self._adapter).search(path))
+        ]
 
     def _old_prompt(self, export: Export, path: Path, later: Export | None, notices: list[Notice]) -> Path | None:
         file, label = file_of(path), export.commit.label

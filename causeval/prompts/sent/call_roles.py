@@ -42,6 +42,8 @@ _PLAYS_A_USER = re.compile(
 _RUNS_EVALS = re.compile(r"eval|bench|test|case|suite|scor", re.IGNORECASE)
 # An answer counts as shown when this many of its words are, or all of them.
 _PHRASE = 5
+# Less than once in this many calls.
+_RARELY = 4
 
 
 @dataclass(eq=False)
@@ -191,6 +193,9 @@ class CallRoles:
             for giver in givers
             if self._roles.get(self._agent_of[giver]) != "simulator"
         ]
+        if _RARELY * len(agent.shown) < len(agent.calls):
+            # A grader is shown an answer nearly every time. An input may repeat an answer's words by chance.
+            reviews = reviews if agent.stands_in_tests else []
         signs = agent.signs_of_grading
         if not reviews or (signs < 2 and not agent.stands_in_tests and agent.takes_input):
             # A library's grader may first ask for a plan, and an answer may come from a process that we cannot see.

@@ -92,6 +92,13 @@ class OwnRequest:
 class TextRoles:
     def __init__(self, requests: Sequence[OwnRequest], harness: Collection[str]) -> None:
         self._harness = harness
+        excerpts = [excerpt for request in requests for excerpt in request.excerpts]
+        # Many eval scripts hold the prompt themselves. Only where the project has no other is it the application's.
+        self._is_prompt_in_tests = not any(
+            not excerpt.file.is_among_tests
+            and (excerpt.kind == "system" or (excerpt.file.is_code and excerpt.instructs))
+            for excerpt in excerpts
+        )
         self._questions: dict[Hashable, set[Hashable]] = defaultdict(set)
         self._sent_words: dict[SourceFile, set[int]] = defaultdict(set)
         for request in requests:
@@ -107,6 +114,10 @@ class TextRoles:
     def of(self, excerpt: Excerpt, request: OwnRequest) -> SeenRole | None:
         """None for a test's input, and for a label that gives no instruction."""
         file, is_turn = excerpt.file, excerpt.kind in ("user", "assistant", "tool-result")
+        if self._is_prompt_in_tests and (file.is_test or str(file.path) in self._harness):
+            is_around_inputs = excerpt.instructs and len(self._asked_with(excerpt, request)) > 1
+            if excerpt.kind == "system" or (excerpt.kind == "user" and is_around_inputs):
+                return "application" if excerpt.instructs or not self._is_one_of_many(excerpt, request) else "document"
         if file.is_test or (is_turn and str(file.path) in self._harness):
             return None if is_turn else "unclear"
         if excerpt.kind in ("tool-description", "field-description"):
@@ -151,7 +162,8 @@ class TextRoles:
         return [
             other
             for other in request.excerpts
-            if other.kind in kinds and not other.file.is_test and (other.file is not excerpt.file or other.file.is_code)
+            if other.kind in kinds and (other.file is not excerpt.file or other.file.is_code)
+            if self._is_prompt_in_tests or not other.file.is_test
             if other is not excerpt
         ]
 

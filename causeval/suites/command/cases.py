@@ -12,8 +12,10 @@ from causeval.suites.failures import TRACEBACK, is_junit_failure
 PASS_MARKS = "✓✔✅☑🟢"
 FAIL_MARKS = "✗✘✖✕❌🔴"
 STATUS_OF_WORD: dict[str, Status] = {
-    **dict.fromkeys(("pass", "passed", "ok", "correct", "success", "succeeded", "true", "yes"), "pass"),
-    **dict.fromkeys(("fail", "failed", "failure", "not ok", "incorrect", "wrong", "false", "no"), "fail"),
+    **dict.fromkeys(("pass", "passed", "ok", "correct", "success", "succeeded", "true", "yes", "hit"), "pass"),
+    **dict.fromkeys(
+        ("fail", "failed", "failure", "not ok", "incorrect", "wrong", "false", "no", "miss", "mismatch"), "fail"
+    ),
     **dict.fromkeys(("error", "errored", "err", "exception", "timeout", "skip", "skipped"), "no-evidence"),
 }
 # A name made only of these words and of numbers sums up the cases.

@@ -17,11 +17,11 @@ from causeval.suites.command.cases import (
 )
 from causeval.suites.command.records import cases_in
 
-_WORD = r"pass(?:ed)?|fail(?:ed)?|not ok|ok|(?:in)?correct|wrong|error|skip(?:ped)?"
+_WORD = r"pass(?:ed)?|fail(?:ed)?|not ok|ok|(?:in)?correct|wrong|hit|miss|mismatch|error|skip(?:ped)?"
 # A word in small letters is a verdict only where it stands apart from the rest of the line.
 _MARK = re.compile(
     rf"""(?P<symbol>[{PASS_MARKS}{FAIL_MARKS}])\ufe0f?
-    | (?<![\w./-])(?<!\d\d\d\ )(?P<capitals>{_WORD.upper()})(?![\w/-]|\.\w)
+    | (?<![\w./-])(?<!\d\d\d\ )(?P<capitals>{_WORD.upper()})(?![\w/-]|\.\w|:\s+\d+[/%\s]|:\s+\d+$)
     | (?i: \b(?:pass(?:ed)?|correct|ok)[=:]\ ?(?P<flag>true|false)\b
       | (?:^\W*? | [\[(] | (?:[:=>|→—–-]|\.\.|\s)\s | =) (?P<word>{_WORD.replace(" ", r"[ ]")})
         (?=\s*(?:$|[\]):(|—–-]) | \s\s)

@@ -31,6 +31,7 @@ _INPUTS = "input inputs question query user_input user_message user_query prompt
 _OUTPUTS = "output outputs actual_output actual answer response reply prediction predicted got".split()
 _DETAILS = "reason reasons failure_reason failures errors detail details notes explanation".split()
 _ERRORS = ("error", "error_message", "exception", "err")
+_DATES = ("created_at", "timestamp", "date", "run_at")
 _QUALIFIERS = ("suite", "category", "model", "provider", "variant", "metric", "check")
 # The first group that a record has decides. The last may only say that the case ran.
 _VERDICTS = (
@@ -39,7 +40,9 @@ _VERDICTS = (
     re.compile(r"(?:(?:final|test|eval|judge)_)?(?:status|result|verdict|outcome|grade)|success|ok"),
 )
 _GRADES = ("scores", "metrics", "overall_eval_metric_results")
-_CASE_LISTS = re.compile(r"(?:\w+_)?(?:cases|results|samples|tests|evals|items|examples|scenarios|rows|suites)")
+_CASE_LISTS = re.compile(
+    r"(?:\w+_)?(?:cases|results|samples|tests|evals|items|examples|scenarios|rows|suites|runs|sets)"
+)
 # These list only some of the cases, or sum them up.
 _NOT_CASE_LISTS = re.compile(
     r"fail\w*|errors|passed|passes|summary|metrics|scores|totals?|aggregates?|(?:by|per)_cat\w*"
@@ -77,7 +80,7 @@ def _records(data: Any, is_top: bool = True) -> Iterator[Fields]:
     """The records of the outermost lists that hold results, unless those are suites with lists of their own."""
     members = _members(data)
     if any(map(_is_result, members)) and not (isinstance(data, dict) and _case_lists(fields_of(data))):
-        for fields in members:
+        for fields in members[-1:] if _is_history(members) else members:
             inner = [{"suite": fields.get("name")} | record for record in _case_lists(fields)]
             if inner or _is_result(fields) or _first(fields, (*_NAMES, *_INPUTS)):
                 yield from inner or [fields]
@@ -88,6 +91,13 @@ def _records(data: Any, is_top: bool = True) -> Iterator[Fields]:
     if not found and is_top and _first(fields, (*_NAMES, *_INPUTS)) and _verdict(fields)[1]:
         found = [fields]
     yield from found
+
+
+def _is_history(members: Sequence[Fields]) -> bool:
+    """Whole runs that differ only by their dates. The last is the one that was just made."""
+    return all(
+        _first(fields, _DATES) and not _first(fields, (*_NAMES, *_INPUTS)) and _case_lists(fields) for fields in members
+    )
 
 
 def _case_lists(fields: Fields) -> list[Fields]:
@@ -142,7 +152,7 @@ def _case(fields: Fields, failure_exceptions: Sequence[str]) -> Case:
             status, detail = "no-evidence", detail or output
     asked = _text(_first(fields, _INPUTS))
     name = _name(fields, asked)
-    shown = [f"{key}={value}" for key, value in fields.items() if _is_graded_by(key) and isinstance(value, _SCALAR)]
+    shown = [f"{key}={value}" for key, value in fields.items() if _is_graded_by(key) and _is_grade(value)]
     return Case(
         name=name,
         status=status,
@@ -153,6 +163,10 @@ def _case(fields: Fields, failure_exceptions: Sequence[str]) -> Case:
         detail=None if status == "pass" else error or detail or None,
         is_explicit=is_explicit,
     )
+
+
+def _is_grade(value: Any) -> bool:
+    return isinstance(value, _SCALAR) and (_status(value) is not None or _number(value) is not None)
 
 
 def _is_graded_by(key: str) -> bool:

@@ -21,6 +21,7 @@ from causeval.suites.command.case_calls import CallsByCase, calls_by_case
 from causeval.suites.command.cases import Case, describes_error
 from causeval.suites.command.reading import IN_DOUBT, Reading, RunOutput, choose_reading
 from causeval.suites.command.result_files import read_data, result_files, stamps_of
+from causeval.suites.command.variables import split_variables
 from causeval.suites.copy_runner import CopyRunner, Workdir
 from causeval.suites.failures import COLOUR, TRACEBACK, is_abnormal_exit, tells_of_a_crash
 from causeval.text import first_few
@@ -163,7 +164,8 @@ class CommandRunner(CopyRunner):
 
     def _run_once(self, workdir: Workdir) -> tuple[process.Finished, RunOutput]:
         before = stamps_of(self.candidates(workdir))
-        finished = workdir.call(self.command_for(workdir), _ENVIRONMENT)
+        command, variables = split_variables(self.command_for(workdir), workdir.env["PYTHONPATH"])
+        finished = workdir.call(command, _ENVIRONMENT | variables)
         self._first_output = self._first_output or (workdir.watched.printed_bytes, finished.stdout)
         listed = self.project.settings.failure_exceptions
         written = [path for path, stamp in stamps_of(self.candidates(workdir)).items() if before.get(path) != stamp]
@@ -305,7 +307,7 @@ def _describe(reading: Reading, output: RunOutput, cases: Sequence[Case], totals
     parts = []
     if cases:
         places = {"json": "the JSON that it printed", "lines": "the lines that it printed", "table": "its table"}
-        place = places.get(reading.source) or first_few(reading.results_files(output))
+        place = places.get(reading.source) or first_few(reading.results_files(output)).replace("<scratch>/", "")
         parts.append(f"{len(cases):,} case{'s' * (len(cases) > 1)} from {place}, such as `{excerpt(cases[0].sample)}`")
     if totals:
         what = "its score" if len(totals) == 1 else f"{len(totals):,} scores, each as an eval,"

@@ -9,7 +9,8 @@ from causeval.suites.command.cases import Case, numbered, tidy_name
 
 _HIGHER_IS_BETTER = re.compile(
     r"\b(?:scores?|accuracy|acc|pass(?:ed|ing)?|correct(?:ness)?|success(?:ful)?|f1|precision|recall|faithfulness"
-    r"|relevan[cyet]+|groundedness|helpfulness|quality|rating|overall|exact match|hit rate|mrr|bleu|rouge\w*)\b"
+    r"|relevan[cyet]+|groundedness|helpfulness|quality|rating|overall|agreement|exact match|hit rate|mrr|bleu"
+    r"|rouge\w*)\b"
 )
 _LOWER_IS_BETTER = re.compile(
     r"\b(?:errors?|fail\w*|loss|wrong|incorrect|halluc\w*|toxic\w*|bias|violations?|leak\w*|attacks?|risk|latency|time"

@@ -18,6 +18,8 @@ DECLARING_FILE = re.compile(r"package\.json|pyproject\.toml|(?:GNU)?[Mm]akefile|
 
 _ASSIGNMENT = re.compile(r"[A-Z][A-Z\d_]*=")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
+# A workflow's other variables are about its own machine and services.
+_SWITCH = re.compile(r"(?:^|_)(?:LIVE|EVALS?|MODE|MOCK|OFFLINE|PYTHONPATH)(?:_|$)")
 _MAKE_VARIABLE = re.compile(r"^(\w+)\s*[?:]?=\s*(.*)$", re.MULTILINE)
 _TASK_TABLES = ("tasks", "scripts")
 
@@ -61,11 +63,17 @@ def _scripts_in(file: Path, text: str) -> Iterator[tuple[str, str]]:
         data = tomllib.loads(text)
         yield from _tasks(data.get("tool", {}))
     elif file.suffix in (".yml", ".yaml"):
-        for job in yaml.safe_load(text).get("jobs", {}).values():
+        workflow = yaml.safe_load(text)
+        for job in workflow.get("jobs", {}).values():
             folder = job.get("defaults", {}).get("run", {}).get("working-directory", ".")
             for step in job.get("steps", ()):
                 start = shlex.quote(step.get("working-directory", folder))
-                yield step.get("name", ""), f"cd {start}\n{step.get('run', '')}"
+                variables = workflow.get("env", {}) | job.get("env", {}) | step.get("env", {})
+                switches = [f"{name}={value}" for name, value in variables.items() if _SWITCH.search(name)]
+                prefix = shlex.join(switch for switch in switches if "$" not in switch)
+                lines = step.get("run", "").replace("\\\n", " ").splitlines()
+                script = "\n".join(line if line.startswith("cd ") else f"{prefix} {line}" for line in lines)
+                yield step.get("name", ""), f"cd {start}\n{script}"
     elif file.suffix.lower() == ".md":
         lines = re.findall(
             r"^[ \t]*(?:\$ )?((?:cd|\w+=\S+|python3?|uv|poetry|uvicorn|adk|inspect|pytest) .*)", text, re.M

@@ -21,6 +21,7 @@ _OTHER_JOB = re.compile(
 )
 _NEEDS_ARGUMENTS = re.compile(r"""add_argument\(\s*["'](?:[a-z](?![^)]*nargs)|-[^)]*required=True)""")
 _LIVE_FLAG = re.compile(r"""(?:add_argument|includes|option)\(\s*["'](--(?:live|real|online))["']""")
+_LOADS_BY_NAME = re.compile(r"\bimport\(\w|import_module\(|subprocess\.|\bspawn")
 _OTHER_RUNNERS = re.compile(r"""from ["'](?:vitest|evalite|node:test|@jest/globals)["']|^@task\b""", re.MULTILINE)
 
 
@@ -57,6 +58,9 @@ def _script(layout: Layout, path: Path, declared: list[DeclaredCommand]) -> Cand
         folder, words = _python_start(layout, path, best) if path.suffix == ".py" else _node_start(layout, path)
         command = shell_command(folder, [*words, *arguments], best.variables if best else ())
     calls_model = layout.graph.calls_model(path)
+    if not calls_model and _LOADS_BY_NAME.search(text):
+        beside = (other for other in layout.files if other.is_relative_to(path.parent) and other.suffix == path.suffix)
+        calls_model = path.parent != layout.top and any(map(layout.graph.calls_model, beside))
     if (port := server_port(layout, path)) and (server := server_command(layout, port)):
         command, calls_model = with_server(server, port, command), True
     signs = [
