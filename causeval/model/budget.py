@@ -38,8 +38,23 @@ class Ceiling:
     usd: float = math.inf
 
 
+@dataclass(frozen=True)
+class Loan:
+    """A part of what is left, for a run on another machine to spend."""
+
+    calls: float
+    usd: float
+    is_limit: bool
+    """Whether it comes from the user's limit, and not from an estimate's ceiling."""
+
+    def as_budget(self) -> "Budget":
+        budget = Budget(self.calls, self.usd) if self.is_limit else Budget()
+        budget.set_ceiling(Ceiling(self.calls, self.usd))
+        return budget
+
+
 class Budget:
-    def __init__(self, max_calls: int | None = None, max_usd: float | None = None) -> None:
+    def __init__(self, max_calls: float | None = None, max_usd: float | None = None) -> None:
         self.refusal: Fault | None = None
         """Once a call is refused, so is every later one."""
         self.usd_per_run: float | None = None
@@ -106,6 +121,19 @@ class Budget:
         with self._lock:
             self._admitted_calls += usage.requests
             self._paid_usd += usage.cost_usd or 0
+
+    def lend(self, share: float) -> Loan:
+        """The loan counts as spent until it is repaid."""
+        with self._lock:
+            calls = (min(self._max_calls, self._ceiling.calls) - self._calls) * share
+            loan = Loan(calls if calls == math.inf else math.floor(calls), self._usd_left * share, self.is_limited)
+            self.pay_unadmitted(_as_usage(loan, 1))
+            return loan
+
+    def repay(self, loan: Loan, spent: Usage) -> None:
+        with self._lock:
+            self.pay_unadmitted(_as_usage(loan, -1))
+            self.pay_unadmitted(spent)
 
     def expect_price(self, usd_per_call: float) -> None:
         with self._lock:
@@ -195,3 +223,8 @@ class Budget:
         else:
             message = f"the estimate's ceiling (${self._announced.usd:,.4f}) is reached{why}. --max-usd sets another"
         return Fault("budget-spent", message, fatal=True)
+
+
+def _as_usage(loan: Loan, sign: int) -> Usage:
+    calls, usd = (sign * amount if amount < math.inf else 0 for amount in (loan.calls, loan.usd))
+    return Usage(int(calls), cost_usd=usd)

@@ -1,5 +1,6 @@
 """`verify --dask`: run evals on a cluster's workers. The scheduler, journal and budget stay in this process."""
 
+import io
 import logging
 import pickle
 import threading
@@ -8,16 +9,22 @@ import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import distributed
 
 from causeval import redact
 from causeval.errors import CausevalError, Fault, UsageError
+from causeval.model.base import Usage
+from causeval.model.budget import Loan
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
-from causeval.model.runner import Runner
+from causeval.model.runner import Recall, Runner
+from causeval.relay.calls import Destination, Response, Unwatched
+from causeval.relay.fence import Attempt
+from causeval.suites.fencing import Fencing
+from causeval.suites.watching.watcher import Watcher
 from causeval.version import __version__
 
 log = logging.getLogger("causeval")
@@ -26,19 +33,55 @@ _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1
 # Long enough for a cluster to replace a worker that died.
 NO_WORKER_SECONDS = 60
+_LOCK_TYPE = type(threading.Lock())
+
+
+@dataclass(frozen=True)
+class RemoteSuite:
+    """What a worker gets. It is pickled as one, so the runner that it builds has this watcher and this fencing."""
+
+    build: Callable[[], Runner]
+    watcher: Watcher | None
+    fencing: Fencing
+
+
+@dataclass
+class _Ran:
+    """What a worker sends back: the outcomes, and what its fence and its watcher saw."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    refused: dict[Attempt, list[PromptTexts]] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    guessed_calls: int = 0
+    unwatched: dict[str | None, set[Unwatched]] = field(default_factory=dict)
+    may_call_model: set[str] = field(default_factory=set)
+    ran_without_model: set[str] = field(default_factory=set)
+
+    def add_to(self, suite: RemoteSuite) -> None:
+        for attempt, variants in self.refused.items():
+            suite.fencing.refused.setdefault(attempt, []).extend(variants)
+        if watcher := suite.watcher:
+            watcher.spending.add(self.usage, self.guessed_calls, sum(outcome.executions for outcome in self.outcomes))
+            watcher.may_call_model |= self.may_call_model
+            watcher.ran_without_model |= self.ran_without_model
+            for eval_id, missed in self.unwatched.items():
+                watcher.unwatched.setdefault(eval_id, set()).update(missed)
 
 
 class ClusterExecutor(ThreadPoolExecutor):
-    """A thread here waits for each run there. Other work, such as diagnosis's questions, is done here."""
+    """A thread here waits for each run there. Other work, such as a judge's questions, is done here."""
 
-    def __init__(self, address: str, runner: Runner, build: Callable[[], Runner], jobs: int | None) -> None:
-        """`build` is pickled, and makes each worker's own runner."""
-        self._runner = runner
+    def __init__(self, address: str, runner: Runner, suite: RemoteSuite, jobs: int | None) -> None:
+        self.local_evals: set[str] = set()
+        self._runner, self._suite = runner, suite
+        self._loans = 0
+        self._loan_repaid = threading.Condition()
+        self._is_short_of_money = False
         self._name = f"causeval-{uuid.uuid4().hex}"
         self._is_closed = False
         self._client = _connect(address)
         try:
-            self._client.register_plugin(_RunnerPlugin(pickle.dumps(build)), name=self._name)
+            self._client.register_plugin(_RunnerPlugin(_pickled(suite)), name=self._name)
         except Exception as error:
             self._client.close()
             raise UsageError(
@@ -63,9 +106,39 @@ class ClusterExecutor(ThreadPoolExecutor):
         with suppress(Exception):
             self._client.close(timeout=_CONNECT_SECONDS)
 
-    def _run_there(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, _: object) -> list[Outcome]:
+    def _run_there(
+        self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
+    ) -> list[Outcome]:
+        if not self.local_evals.isdisjoint(eval_ids):
+            return self._runner.run_recalling(prompts, eval_ids, repetition, recall)
+        if not self._is_short_of_money and (outcomes := self._try_there(prompts, eval_ids, repetition, recall)):
+            return outcomes
+        # A worker gets only a part of what is left. So the last runs are made here, once every part is back.
+        self._is_short_of_money = True
+        with self._loan_repaid:
+            self._loan_repaid.wait_for(lambda: not self._loans)
+        return self._runner.run_recalling(prompts, eval_ids, repetition, recall)
+
+    def _run_on_a_loan(self, *work: object) -> _Ran:
+        watcher, ran = self._suite.watcher, _Ran()
+        with self._loan_repaid:
+            loan = watcher.budget.lend(1 / (2 * self.jobs)) if watcher else None
+            self._loans += 1
         try:
-            return self._result(self._client.submit(_run, self._name, prompts, eval_ids, repetition, pure=False))
+            ran = self._result(self._client.submit(_run, self._name, loan, *work, pure=False))
+            return ran
+        finally:
+            with self._loan_repaid:
+                if watcher and loan:
+                    watcher.budget.repay(loan, ran.usage)
+                ran.add_to(self._suite)
+                self._loans -= 1
+                self._loan_repaid.notify_all()
+
+    def _try_there(self, prompts: PromptTexts, eval_ids: Sequence[str], *rest: object) -> list[Outcome]:
+        """Gives no outcomes if the worker's part of the budget was too small."""
+        try:
+            return self._run_on_a_loan(prompts, eval_ids, *rest).outcomes
         except Fault as error:
             fault = error
         except distributed.KilledWorker:
@@ -77,12 +150,12 @@ class ClusterExecutor(ThreadPoolExecutor):
             fault = Fault("worker-error", f"a Dask worker cannot run the evals: {redact.excerpt(said, 400)}", True)
         return [Outcome.lost(eval_id, fault) for eval_id in eval_ids]
 
-    def _result(self, task: Any) -> list[Outcome]:
+    def _result(self, task: Any) -> _Ran:
         """Dask gives a dead worker's task to another, and would wait for ever if there is none."""
         last_seen_worker = time.monotonic()
         while not self._is_closed:
             with suppress(TimeoutError):
-                return list(task.result(timeout=_POLL_SECONDS))
+                return cast(_Ran, task.result(timeout=_POLL_SECONDS))
             if self._client.status != "running":
                 raise CancelledError
             if self._client.nthreads():
@@ -108,38 +181,74 @@ def _connect(address: str) -> Any:
     return client
 
 
+def _pickled(suite: RemoteSuite) -> bytes:
+    class Pickler(pickle.Pickler):
+        def reducer_override(self, value: object) -> Any:
+            # A destination holds the suite's key, and a response's headers may hold a cookie.
+            if isinstance(value, Destination):
+                return type(None), ()
+            if isinstance(value, Response):
+                kept = tuple(header for header in value.headers if header[0].lower().startswith("content-"))
+                return Response, (kept, value.content)
+            return (_new_lock, ()) if isinstance(value, _LOCK_TYPE) else NotImplemented
+
+    buffer = io.BytesIO()
+    Pickler(buffer).dump(suite)
+    return buffer.getvalue()
+
+
+def _new_lock() -> object:
+    return threading.Lock()
+
+
 class _RunnerPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
-    """Keeps one runner on each worker for the length of a run, workers that join late included."""
+    """Keeps a runner for each thread of each worker for the length of a run, workers that join late included."""
 
     def __init__(self, recipe: bytes) -> None:
         self._recipe = recipe
         self._version = __version__
-        self._runner: Runner | None = None
+        self._by_thread: dict[int, tuple[RemoteSuite, Runner]] = {}
 
     def setup(self, worker: object) -> None:
         if self._version != __version__:
             raise UsageError(f"a worker has causeval {__version__}")
-        self._lock = threading.Lock()
 
-    def runner(self) -> Runner:
-        with self._lock:
-            if self._runner is None:
-                redact.remember_environment()
-                self._runner = pickle.loads(self._recipe)()
-            return self._runner
+    def own_runner(self) -> tuple[RemoteSuite, Runner]:
+        if (thread := threading.get_ident()) not in self._by_thread:
+            redact.remember_environment()
+            suite = pickle.loads(self._recipe)
+            self._by_thread[thread] = suite, suite.build()
+        return self._by_thread[thread]
 
     def teardown(self, worker: object) -> None:
-        if self._runner:
-            self._runner.stop()
-            self._runner.close()
+        for _, runner in self._by_thread.values():
+            runner.stop()
+            runner.close()
 
 
-def _run(name: str, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
+def _run(
+    name: str, loan: Loan | None, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
+) -> _Ran:
     """This runs on a worker. It redacts there, because only the worker knows its own keys."""
-    outcomes = distributed.get_worker().plugins[name].runner().run(prompts, eval_ids, repetition)
-    # The budget is not on this machine, so follow-up runs are still to be charged.
-    outcomes = [replace(each, executions=each.executions + each.follow_ups, follow_ups=0) for each in outcomes]
-    return [
-        replace(each, output=redact.redact_data(each.output), detail=redact.redact_data(each.detail))
-        for each in outcomes
+    suite, runner = distributed.get_worker().plugins[name].own_runner()
+    watcher = suite.watcher
+    if watcher and loan:
+        watcher.spend_from(loan.as_budget())
+        runner.spend_from(watcher.budget)
+    outcomes = [
+        replace(
+            outcome,
+            output=redact.redact_data(outcome.output),
+            detail=redact.redact_data(outcome.detail),
+            # The command's budget is not on this machine, so follow-up runs are still to be charged.
+            executions=outcome.executions + outcome.follow_ups,
+            follow_ups=0,
+        )
+        for outcome in runner.run_recalling(prompts, eval_ids, repetition, recall)
     ]
+    refused, suite.fencing.refused = suite.fencing.refused, {}
+    if not watcher:
+        return _Ran(outcomes, refused)
+    is_short = watcher.budget.refusal or any(outcome.fault == "budget-spent" for outcome in outcomes)
+    spending, seen = watcher.spending, (watcher.unwatched, watcher.may_call_model, watcher.ran_without_model)
+    return _Ran([] if is_short else outcomes, refused, spending.usage, spending.guessed_calls, *seen)

@@ -20,6 +20,7 @@ from causeval.providers.roles import ModelFlags, Models
 from causeval.suites.base import Judging
 from causeval.suites.native.runner import NativeRunner, check_suite
 from causeval.suites.stdin_json import StdinJsonRunner
+from causeval.suites.with_accepted import WithAccepted
 from causeval.verifier.journal import Journal
 from causeval.verifier.runs import Variant
 from causeval.verifier.scheduler import Progress, Scheduler
@@ -115,12 +116,15 @@ def warnings_from_runs(scheduler: Scheduler) -> list[Notice]:
 
 
 def _on_cluster(address: str, project: Project, flags: ModelFlags, runner: Runner) -> tuple[ThreadPoolExecutor, int]:
-    from causeval.pipeline.cluster import ClusterExecutor
+    from causeval.pipeline.cluster import ClusterExecutor, RemoteSuite
 
     # A runner that holds connections is made again by each worker, with the keys of its environment.
     connects = project.is_native or has_skills(runner.evals)
-    build = partial(_runner_of, project, flags) if connects else partial(copy, runner)
-    executor = ClusterExecutor(address, runner, build, flags.jobs)
+    own = runner.suite if isinstance(runner, WithAccepted) else runner
+    build = partial(_runner_of, project, flags) if connects else partial(copy, own)
+    executor = ClusterExecutor(address, runner, RemoteSuite(build, project.watcher, project.fencing), flags.jobs)
+    # These are sent with the key of the suite's first pass, which never leaves this process.
+    executor.local_evals = set() if connects else {case.id for case in runner.evals} - {case.id for case in own.evals}
     return executor, executor.jobs
 
 

@@ -53,7 +53,7 @@ class Plan:
         linked = with_locked_links(self.snapshot, project, None)
         prior = self.keeper.forecast(self.snapshot)
         found = estimate(project, self.models, linked, rules, self.depth, bool(options.baseline), prior)
-        may_be_watched = project.adapter and project.adapter.can_be_watched and not (options.no_watch or options.dask)
+        may_be_watched = project.adapter and project.adapter.can_be_watched and not options.no_watch
         if options.max_usd is not None and found.most.cost_usd is None and not may_be_watched:
             raise unknown_price() if project.calls_model else unknown_price("your runner")
         return found

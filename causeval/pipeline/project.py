@@ -108,7 +108,7 @@ def load_project(
     causal = _causal(loaded.config.causal, options)
     config = loaded.config.model_copy(update={"causal": causal})
     adapter = adapter_for(options)
-    is_watched = bool(may_run and adapter and adapter.can_be_watched and not (options.no_watch or options.dask))
+    is_watched = bool(may_run and adapter and adapter.can_be_watched and not options.no_watch)
     may_take_sent = bool(is_watched and adapter and not adapter.needs_named_prompt)
     files = _load_prompts(options, loaded, adapter, may_take_sent, is_compared or options.fail_on == "threshold")
     lock = lock or open_lock(None if options.lock is False else loaded.root / LOCK_NAME)

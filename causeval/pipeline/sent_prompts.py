@@ -16,6 +16,7 @@ from causeval.pipeline.project import Project
 from causeval.pipeline.running_server import check_for_running_server
 from causeval.prompts.gathering import load_prompts
 from causeval.prompts.loading import parse_prompt, reader_for
+from causeval.prompts.sent.call_roles import OtherCallers
 from causeval.prompts.sent.configured_roles import without_other_roles
 from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.in_flight import NumberedPrompt, numbered_prompts, with_mutant
@@ -41,8 +42,8 @@ def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -
         files, notices = _scanned(project, watcher.first_pass or FirstPass(), picked)
     elif picked:
         files, notices = _picked(numbered_prompts(watcher.sent), picked)
-        rewrite = partial(_rewritten, watcher.sent, files)
-        watcher.rewrite_for = lambda texts: partial(rewrite, texts)
+        rewrite = partial(_rewritten, watcher.sent.other_callers, files)
+        watcher.rewrite_for = partial(partial, rewrite)
     else:
         files, notices = _traced(watcher.sent)
         notices += _about_processes(watcher.first_pass or FirstPass())
@@ -148,9 +149,9 @@ def _picked(prompts: Sequence[NumberedPrompt], picked: Sequence[int]) -> tuple[l
 
 
 def _rewritten(
-    sent: SentPrompts, files: Sequence[PromptFile], texts: PromptTexts, request: ModelRequest, _: Caller
+    others: OtherCallers, files: Sequence[PromptFile], texts: PromptTexts, request: ModelRequest, _: Caller
 ) -> ModelRequest:
-    return request if sent.other_callers.made(request) else with_mutant(request, files, texts)
+    return request if others.made(request) else with_mutant(request, files, texts)
 
 
 def _listed(prompts: Sequence[NumberedPrompt]) -> str:

@@ -54,11 +54,13 @@ class Spending:
     def settle(self, calls: Iterable[Call], reserved_calls: int) -> None:
         """Add the calls of a run that has ended to the totals. Whoever reserved some of them settles those."""
         made = [call for call in calls if not (call.refused or call.is_recalled)]
-        usage = self.usage_of(made)
+        self.add(self.usage_of(made), sum(map(_is_guessed, made)), reserved_calls)
+
+    def add(self, usage: Usage, guessed_calls: int, reserved_calls: int) -> None:
         self._budget.settle_watched(max(0, usage.requests - reserved_calls), usage.cost_usd or 0)
         with self._lock:
             self.usage += usage
-            self.guessed_calls += sum(map(_is_guessed, made))
+            self.guessed_calls += guessed_calls
 
     def usage_of(self, calls: Iterable[Call]) -> Usage:
         return sum((self._usage(call) for call in calls if not call.refused), Usage())

@@ -142,11 +142,13 @@ class CopyRunner(Runner):
 
     def __getstate__(self) -> dict[str, object]:
         """A worker of a cluster gets the runner without these, and makes its own inventory and copies."""
-        left_out = ("_lock", "_inventory", "_idle", "_warm")
+        left_out = ("_lock", "_inventory", "_idle", "_warm", "_under_way")
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _lock=threading.Lock(), _idle=[], _warm=WarmRuns(Starter(self._new_copy, False)))
+        vars(self).update(
+            state, _lock=threading.Lock(), _idle=[], _under_way={}, _warm=WarmRuns(Starter(self._new_copy, False))
+        )
 
     @abstractmethod
     def execute(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:

@@ -38,7 +38,7 @@ class Fencing:
         self._tried: set[str] = set()
         self._passed: set[str] = set()
         """The evals that have run on the prompt as it is, and those that ran to their end."""
-        self._refused: dict[Attempt, list[PromptTexts]] = {}
+        self.refused: dict[Attempt, list[PromptTexts]] = {}
         self._rules: Sequence[Rule] = ()
         self._files: Sequence[PromptFile] = ()
 
@@ -103,7 +103,7 @@ class Fencing:
             raise
         finally:
             for attempt in run.attempts:
-                if prompts not in (variants := self._refused.setdefault(attempt, [])):
+                if prompts not in (variants := self.refused.setdefault(attempt, [])):
                     variants.append(prompts)
         tests = [eval_id for eval_id in found if eval_id]
         for attempt in reversed(run.attempts):
@@ -139,9 +139,9 @@ class Fencing:
     def notices(self) -> Iterator[Notice]:
         """Each attempt, with the fewest missing rules that led to it."""
         rules, files = self._rules, self._files
-        texts = RuleTexts(rules, files) if self._refused else None
+        texts = RuleTexts(rules, files) if self.refused else None
         causes: dict[tuple[str, str], tuple[Attempt, set[frozenset[str]]]] = {}
-        for attempt, variants in self._refused.items():
+        for attempt, variants in self.refused.items():
             missing = {texts.missing_from(variant) for variant in variants if texts}
             causes.setdefault((attempt.kind, attempt.allow), (attempt, set()))[1].update(missing)
         quotes = {rule.id: f'{rule.id} ("{excerpt(rule.quote, 80)}")' for rule in rules}

@@ -25,7 +25,7 @@ class ListingAdapter(SuiteAdapter):
     def read_source(self, project: ProjectUnderTest) -> tuple[Suite, list[Notice]]: ...
 
     def load_evals(self, project: ProjectUnderTest, may_run: bool) -> tuple[Suite, list[Notice]]:
-        if self.options.max_usd is not None and (self.options.no_watch or self.options.dask):
+        if self.options.max_usd is not None and self.options.no_watch:
             raise unknown_price("an unwatched suite")
         suite, notices = self._list(project) if may_run else self.read_source(project)
         if len(suite.evals) > MAX_EVALS:

@@ -11,7 +11,7 @@ from causeval.model.runner import Pace, Recall, Runner
 
 class WithAccepted(Runner):
     def __init__(self, suite: Runner, accepted: Runner) -> None:
-        self._suite, self._accepted = suite, accepted
+        self.suite, self._accepted = suite, accepted
         self._accepted_ids = {case.id for case in accepted.evals}
         self.name, self.identity, self.wiring_advice = suite.name, suite.identity, suite.wiring_advice
         self.may_read_prompt, self.batches, self.listing_run = suite.may_read_prompt, suite.batches, suite.listing_run
@@ -42,31 +42,31 @@ class WithAccepted(Runner):
         return {name: why for runner, own in self._shares(eval_ids) for name, why in runner.unreached(own).items()}
 
     def is_scored(self, eval_id: str) -> bool:
-        return eval_id not in self._accepted_ids and self._suite.is_scored(eval_id)
+        return eval_id not in self._accepted_ids and self.suite.is_scored(eval_id)
 
     def most_calls(self, eval_id: str) -> int:
-        return (self._accepted if eval_id in self._accepted_ids else self._suite).most_calls(eval_id)
+        return (self._accepted if eval_id in self._accepted_ids else self.suite).most_calls(eval_id)
 
     def warm_up(self) -> None:
-        self._suite.warm_up()
+        self.suite.warm_up()
 
     def pace(self) -> Pace:
-        return self._suite.pace()
+        return self.suite.pace()
 
     def spend_from(self, budget: Budget) -> None:
-        self._suite.spend_from(budget)
+        self.suite.spend_from(budget)
 
     def closing_notices(self) -> Sequence[Notice]:
-        return self._suite.closing_notices()
+        return self.suite.closing_notices()
 
     def stop(self) -> None:
         self._accepted.stop()
-        self._suite.stop()
+        self.suite.stop()
 
     def close(self) -> None:
-        self._suite.close()
+        self.suite.close()
 
     def _shares(self, eval_ids: Sequence[str]) -> list[tuple[Runner, list[str]]]:
         accepted = [each for each in eval_ids if each in self._accepted_ids]
         own = [each for each in eval_ids if each not in self._accepted_ids]
-        return [(runner, ids) for runner, ids in ((self._suite, own), (self._accepted, accepted)) if ids]
+        return [(runner, ids) for runner, ids in ((self.suite, own), (self._accepted, accepted)) if ids]

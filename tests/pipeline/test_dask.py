@@ -1,6 +1,7 @@
 """A real scheduler and real worker processes, on loopback."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.support import ferry_desk
+from tests.support.model_server import error
 from tests.support.project import REPOSITORY
 
 distributed = pytest.importorskip("distributed")
@@ -94,3 +97,27 @@ def test_a_cluster_gives_the_same_verdicts_even_when_a_worker_is_killed(project,
 def test_an_address_that_is_no_scheduler_is_one_clear_error(project):
     finished = project.setup().cli("verify", "--runner", project.runner(), "--dask", "nonsense://127.0.0.1:1")
     assert (finished.code, "no scheduler answers" in finished.err) == (3, True)
+
+
+@pytest.mark.slow
+def test_a_cluster_watches_the_calls_and_keeps_the_budget(project, server, monkeypatch):
+    """The application hides a failed call, which unwatched would read as a detection of the second rule."""
+    usual, (first, second) = ferry_desk.model(), ferry_desk.RULES[:2]
+    server.respond = lambda call: error(500) if "seasick" in call.user and second not in call.system else usual(call)
+    hides_errors = ferry_desk.APP.replace(
+        "    return", "    with __import__('contextlib').suppress(OSError):\n        return"
+    )
+    files = ferry_desk.script_files(ferry_desk.CASES[:2]) | {"app.py": hides_errors + "    return 'Sorry.'\n"}
+    ferry_desk.write(project.folder, files | {"prompt.md": f"{first}\n{second}\n"})
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    options = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
+        flags = ("prompt.md", "--command", f"{shlex.quote(sys.executable)} evals.py", "--no-effects", "--no-cache")
+        flags += ("--dask", cluster.scheduler_address)
+        finished = project.cli("verify", *flags)
+        assert project.verdicts == ["causally-covered", "indeterminate"], finished.text
+        assert project.report["usage"]["requests"] == len(server.calls)
+        assert cluster.workers[0].state.executed_count > 10
+        server.calls.clear()
+        assert project.cli("verify", *flags, "--max-calls", 14).code == 2
+        assert 8 <= len(server.calls) <= 14

@@ -15,6 +15,7 @@ from causeval.model.eval_ids import file_of
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Recall
+from causeval.prompts.sent.call_roles import OtherCallers
 from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sources import Sources
@@ -64,9 +65,8 @@ class WatchedRun:
 
 class Watcher:
     def __init__(self, root: Path, config: Config, budget: Budget, announce: Announce | None = None) -> None:
-        self.budget = budget
-        self.spending = Spending(config, budget)
-        budget.usd_per_run = 0
+        self._config = config
+        self.spend_from(budget)
         self.announce = announce
         self.is_on = True
         self.needed_for: str | None = "--max-usd" if budget.limits_dollars else None
@@ -84,14 +84,24 @@ class Watcher:
         self.notices: list[Notice] = []
         self.sent: SentPrompts | None = None
         """What the first pass sent, traced to the project's files."""
+        self._other_callers = OtherCallers()
         self.may_call_model: set[str] = set()
         self.ran_without_model: set[str] = set()
         """The tests that, in some run, certainly had no answer of a model."""
         self.ignoring_prompt: set[str] = set()
         """The tests that call no model, and also pass without every rule."""
         self.refuses_calls = False
-        self._root, self._roles = root.resolve(), config.roles
+        self._root = root.resolve()
         self._faults = CallFaults()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster's worker needs only what weighs a run."""
+        return vars(self) | {"announce": None, "sent": None}
+
+    def spend_from(self, budget: Budget) -> None:
+        self.budget = budget
+        self.spending = Spending(self._config, budget)
+        budget.usd_per_run = 0
 
     def usual_calls(self, eval_id: str) -> int:
         """How many calls the test made in the first pass, with its share of those that have no owner."""
@@ -117,9 +127,9 @@ class Watcher:
 
     def memory_for(self, prompts: PromptTexts, recall: Recall, other_cases: Sequence[Call]) -> Memory | None:
         """`other_cases` are the first pass's calls of cases that will run although nobody wants their results."""
-        if not (self.first_pass and self.rules and self.sent) or (recall == "none" and not other_cases):
+        if not (self.first_pass and self.rules) or (recall == "none" and not other_cases):
             return None
-        memory = Memory(self.first_pass, self.rules, self.sent.other_callers, prompts, recall)
+        memory = Memory(self.first_pass, self.rules, self._other_callers, prompts, recall)
         if other_cases:
             memory.add_other_cases(other_cases)
         return memory
@@ -169,14 +179,15 @@ class Watcher:
         tests = [self._root / file_of(eval_id) for eval_id in seen.outcomes if "::" in eval_id]
         sources = Sources(self._root, loaded_files(seen.uses), seen.shows_all_work, tests)
         calls = [SentCall(call.caller.test, call.caller.frames, call.request, call.reply) for call in seen.calls]
-        self.sent = SentPrompts(calls, sources, self._roles)
+        self.sent = SentPrompts(calls, sources, self._config.roles)
+        self._other_callers = self.sent.other_callers
         for eval_id, outcome in seen.outcomes.items():
             own_output = seen.unvoided.get(eval_id, outcome).output
             calls_made = self.application_calls(seen.of(eval_id).calls)
             seen.outcomes[eval_id] = with_answers(replace(outcome, output=own_output), calls_made)
 
     def application_calls(self, calls: Sequence[Call]) -> list[Call]:
-        return [call for call in calls if not (self.sent and self.sent.other_callers.made(call.request))]
+        return [call for call in calls if not self._other_callers.made(call.request)]
 
     def weigh(
         self,
