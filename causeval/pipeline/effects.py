@@ -6,6 +6,7 @@ from functools import partial
 
 from causeval.model.evals import Eval, Outcome
 from causeval.model.report import CausalResult
+from causeval.pipeline import watching
 from causeval.pipeline.accepted import replays_of
 from causeval.pipeline.project import Project
 from causeval.project.options import Options
@@ -44,7 +45,8 @@ def with_effects(
     """Each result gets its answers side by side, and unless the depth is "off", its effect."""
     tests = {test.id: test for test in _tests(project, scheduler.runner.evals)}
     checked = {result.rule_id: result for result in results if result.classification != "not-run"}
-    calls = max(scheduler.usage.requests, scheduler.executions)
+    # Where no call can be counted, a run stands for one.
+    calls = (scheduler.usage + watching.usage_of(project)).requests or scheduler.executions
     allowance = Allowance(min(added_calls(calls, len(checked), depth), project.budget.calls_unreserved(of_runs=True)))
     # A scenario's output is the transcript of a whole program.
     runs = FurtherRuns(lab, scheduler.runner, tests, allowance, reads_output=suite_tool(project) != "scenarios")
@@ -89,7 +91,7 @@ def _tests(project: Project, evals: Sequence[Eval]) -> Iterator[AnsweredTest]:
         messages = dict.fromkeys(text.text for call in calls for text in call.request.of_kind("user"))
         asked = (own_input(message, questions, templates, str(case.vars)) or message for message in messages)
         held = [watcher.rules.held_by(text.text for text in call.sent.texts) for call in calls]
-        yield AnsweredTest(case, "\n".join(asked), frozenset.intersection(*held))
+        yield AnsweredTest(case, "\n".join(asked), frozenset.intersection(*held), len(seen.of(case.id).calls))
 
 
 def _judge(project: Project, models: Models, lab: Lab) -> Judge | None:

@@ -80,6 +80,8 @@ class AnsweredTest:
     input: str
     always_sent: Collection[str] | None = None
     """The ids of the rules that all its calls hold, if those were watched. Some calls may be another agent's."""
+    watched_calls: int = 0
+    """How many model calls its first run made, those of its graders included."""
     answers: list[SeenAnswer] = field(default_factory=list)
     all_prose: str = ""
     """Of all its answers, in lower case. One search of it rules out most tests for most rules."""

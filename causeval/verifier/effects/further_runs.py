@@ -22,10 +22,16 @@ class FurtherRuns:
     _calls: dict[str, int] = field(default_factory=dict)
     """By eval id, the most model calls that one run has taken."""
 
+    def __post_init__(self) -> None:
+        self._calls = {test.id: max(test.watched_calls, 1) for test in self.tests.values()}
+
     def note_earlier(self, runs: Iterable[tuple[Variant, Outcome]]) -> None:
         """Runs of one test on one variant are numbered from 1."""
         for variant, outcome in runs:
-            self._note([(self._next_run(variant, outcome.eval_id), outcome)])
+            # A test that sends none of the removed rules may have been given its first answer again, from memory.
+            is_changed = any(self.lab.may_reach(rule_id, outcome.eval_id) for rule_id in variant.removed)
+            if is_changed or variant.recall != "all":
+                self._note([(self._next_run(variant, outcome.eval_id), outcome)])
 
     def _note(self, runs: Iterable[tuple[Run, Outcome]]) -> None:
         for run, outcome in runs:
