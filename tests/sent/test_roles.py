@@ -84,6 +84,14 @@ def test_a_critic_shares_a_frame_outside_the_tests_with_the_call_that_it_reviews
     assert suite.roles() == {"second.py::TEXT": role}
 
 
+@pytest.mark.parametrize(("saw_all", "role"), [(True, "application"), (False, "unclear")])
+def test_a_verdict_on_text_that_an_unseen_process_may_have_written_is_in_doubt(suite, saw_all, role):
+    suite.write("second.py", f"TEXT = {CRITIC!r}\n")
+    suite.call(CRITIC, f"Draft: {ANSWER}", reply="PASS", stack="test_a.py:t:2 second.py:check:1")
+    found = SentPrompts(suite.calls, Sources(suite.folder, suite.loaded, saw_all), {})
+    assert [text.role for text in found.listing()] == [role]
+
+
 def test_a_grader_that_is_shown_one_field_is_still_one_and_is_known_in_later_runs(suite):
     suite.write("second.py", f"TEXT = {CRITIC!r}\n")
     suite.call(DESK, "When?", reply=json.dumps({"intent": "times", "reply": "Noon"}))

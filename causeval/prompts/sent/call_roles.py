@@ -16,6 +16,7 @@ from causeval.model.choices import SeenRole
 from causeval.model.frames import StackFrame
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sentences import Sentence
+from causeval.prompts.sent.sources import Sources
 from causeval.prompts.sent.tracing import Reading
 from causeval.prompts.words import decode
 from causeval.providers.apis.base import Kind, ModelRequest
@@ -81,9 +82,9 @@ class _Agent:
 
 
 class CallRoles:
-    def __init__(self, texts: Mapping[SentCall, ReadTexts], is_among_tests: Callable[[Path], bool]) -> None:
+    def __init__(self, texts: Mapping[SentCall, ReadTexts], sources: Sources) -> None:
         """The calls are in the order in which they ended."""
-        self._texts, self._is_among_tests = texts, is_among_tests
+        self._texts, self._is_among_tests, self._saw_all = texts, sources.is_among_tests, sources.saw_all
         # A script that runs the suite is its harness, whatever its name.
         self.harness = {
             call.frames[0].file
@@ -197,6 +198,9 @@ class CallRoles:
             # A grader is shown an answer nearly every time. An input may repeat an answer's words by chance.
             reviews = reviews if agent.stands_in_tests else []
         signs = agent.signs_of_grading
+        if signs > 1 and not (reviews or self._saw_all or agent.stands_in_tests) and agent.calls[0].frames:
+            # A test started a process that we cannot see into, and this may be the grader of its answer.
+            return "unclear"
         if not reviews or (signs < 2 and not agent.stands_in_tests and agent.takes_input):
             # A library's grader may first ask for a plan, and an answer may come from a process that we cannot see.
             is_called_by_test = all(call.frames and not self.own_frames(call) for call in agent.calls)

@@ -49,7 +49,7 @@ class SentPrompts:
         self.texts: dict[SentCall, ReadTexts] = {
             call: [(kind, readings[0]) for kind, readings in sent] for call, sent in self._readings.items()
         }
-        self._callers = CallRoles(self.texts, sources.is_among_tests)
+        self._callers = CallRoles(self.texts, sources)
         self._configured = roles
         self._selectors: dict[tuple[str, int], str] = {}
         self.unused_roles = set(roles)
