@@ -8,6 +8,7 @@ import pytest
 from causeval import Report
 from causeval.model.lock import Lock
 from causeval.providers.recordings import load_recordings
+from causeval.suites.watching.earlier_replies import StoredReply
 from causeval.verifier.journal import Header, Journal
 from tests.support.project import REPOSITORY
 
@@ -51,6 +52,17 @@ def test_a_lock_opens_whole_and_still_knows_its_detectors(project):
     project.write("evals/support.yaml", "evals: []\n")
     project.cli("scan")
     assert "R05" in project.warnings["lock-detectors-gone"]
+
+
+def test_a_lock_a_journal_and_a_first_pass_with_fingerprints_open_whole():
+    samples = REPOSITORY / "fixtures/v2"
+    for shape, name in ((Lock, "causeval.lock"), (StoredReply, "first-pass.jsonl")):
+        text = (samples / name).read_text(encoding="utf-8")
+        assert keeps(json.loads(text), shape.model_validate_json(text).model_dump(mode="json"))
+    header, *entries = (samples / "journal.jsonl").read_text(encoding="utf-8").splitlines()
+    journal = Journal(samples / "journal.jsonl", Header.model_validate_json(header))
+    assert keeps(json.loads(header), journal.load().model_dump(mode="json"))
+    assert [outcome.status for outcome in journal.earlier.values()] == [json.loads(line)["status"] for line in entries]
 
 
 def test_a_journal_opens_whole():
