@@ -6,6 +6,7 @@ import pytest
 
 import causeval
 from causeval.errors import UsageError
+from causeval.project.flag import flagged_fields
 from causeval.project.options import Options
 from causeval.suites.adapters import TOOLS, adapter_for, runner_flag, without_suite
 from causeval.suites.base import SuiteAdapter
@@ -38,3 +39,9 @@ def test_a_promptfoo_suite_is_read_as_it_was_at_a_commit(repo):
     repo.write("tests.yaml", [{"description": "other"}])
     changes = repo.cli("diff", "HEAD", "--promptfoo", CONFIG, "--json").json
     assert [(each["id"], each["deleted"]) for each in changes["weakenedEvals"]] == [("leak", True)]
+
+
+@pytest.mark.parametrize("command", ["scan", "run", "diff", "generate", "review"])
+def test_every_command_that_takes_a_suite_takes_all_its_flags(command):
+    wanted = {name for tool in TOOLS for name in (tool.option, *tool.choices)} - {"skills"}
+    assert wanted <= {field.name for field in flagged_fields(Options, command)}

@@ -205,6 +205,11 @@ def test_scores_in_records_leave_out_those_where_lower_is_better():
     assert results(output(results=data)) == {"a": 0.75, "b": 0.5, "c": 0.5}
 
 
+@pytest.mark.parametrize("cell", ["0.75", "0,75", "75 %", "7.5E-01", "0.75E+00", "０．７５"])
+def test_a_score_as_spreadsheets_write_it(cell):
+    assert results(output(results=[{"id": "price", "score": cell}])) == {"price": 0.75}
+
+
 def test_a_summary_file_gives_a_score_and_a_trace_gives_nothing():
     traces = [{"name": "llm", "status": "ok"}]
     assert results(output(summary={"passed": 3, "total": 4}, traces=traces)) == {"passed": 0.75}

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -52,7 +53,7 @@ _RANDOM_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{16}|\d{10}|\d{4}-\d\
 _LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _ADK_STATUSES: dict[object, Status] = {1: "pass", 2: "fail"}
 _SCALAR = str | int | float
-_NUMBER = re.compile(r"(?:^|: )(-?\d+(?:[.,]\d+)?(?:e-?\d+)?) ?(%?)$", re.MULTILINE | re.IGNORECASE)
+_NUMBER = re.compile(r"(?:^|: )(-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?) ?(%?)$", re.MULTILINE | re.IGNORECASE)
 
 
 def cases_in(data: Any, failure_exceptions: Sequence[str]) -> list[Case]:
@@ -251,6 +252,7 @@ def _number(value: Any) -> float | None:
         return float(value) if math.isfinite(value) else None
     if not isinstance(value, str):
         return None
+    value = unicodedata.normalize("NFKC", value)
     found = [float(digits.replace(",", ".")) / (100 if percent else 1) for digits, percent in _NUMBER.findall(value)]
     return fmean(found) if found else _LETTERS.get(value)
 

@@ -31,17 +31,17 @@ _ONLY_VARIABLES = re.compile(rf'(?:{TEMPLATE_VALUE}|"(?:role|content|system|user
 
 class PromptfooAdapter(SuiteAdapter):
     def find_prompts(self) -> list[Path]:
-        config = self._config
-        choices: list[Choice | None] = [*config.prompts]
-        if self.options.promptfoo_prompt or not choices:
-            choices = [self._pick_prompt()]
-        return [self._path_of(choice) for choice in choices]
+        return [self._path_of(choice) for choice in self._chosen_prompts()] or [self._path_of(None)]
+
+    def _chosen_prompts(self) -> list[Choice]:
+        picked = self._pick_prompt() if self.options.promptfoo_prompt else None
+        return [picked] if picked else self._config.prompts
 
     def search_for_prompts(self) -> list[Path]:
         """Code that builds a prompt, or a variable that the prompt is made of, may hold its text."""
-        config = self._config
-        code = [config.folder / choice.names[-1].partition(":")[0] for choice in config.prompts if not choice.path]
-        written = [choice.path for choice in config.prompts if choice.path]
+        config, chosen = self._config, self._chosen_prompts()
+        code = [config.folder / choice.names[-1].partition(":")[0] for choice in chosen if not choice.path]
+        written = [choice.path for choice in chosen if choice.path]
         variables = [Path(name) for name in _default_texts(config)[:1]]
         return [*code, *filter(_has_own_words, written), *variables]
 
