@@ -22,7 +22,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_EVAL_FILES] = _eval_files(config)
     # With no path given, pytest looks only under `testpaths`.
     if getattr(config, "args_source", None) and config.args_source.name != "ARGS":
-        searched = [(config.invocation_params.dir / each).resolve() for each in config.args]
+        searched = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
         config.args += [str(file) for file in config.stash[_EVAL_FILES] if not set(searched) & set(file.parents)]
     config.addinivalue_line("markers", "covers(*rules): the prompt's rules that the test guards, as quotes or keys")
 

@@ -33,7 +33,7 @@ def is_protected(linked: Sequence[Eval], result: CausalResult | None, evals: Map
         return True
     unweighed = [case for case in linked if not (result and case.id in result.mapped_eval_ids)]
     # A generated eval that is known to miss the removal protects nothing.
-    return any(not (each := case.causeval) or not each.model or each.proof == "proven" for case in unweighed)
+    return any(not (origin := case.causeval) or not origin.model or origin.proof == "proven" for case in unweighed)
 
 
 def plan_drafts(

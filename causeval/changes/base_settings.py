@@ -44,7 +44,10 @@ class BranchSettings:
 
     def warnings(self, files: Sequence[PromptFile]) -> list[Notice]:
         """For a report, which has no list of loosened settings."""
-        found = (Notice(code="config-loosened", message=f"{each.key}: {each.message}") for each in self.loosened(files))
+        found = (
+            Notice(code="config-loosened", message=f"{loosening.key}: {loosening.message}")
+            for loosening in self.loosened(files)
+        )
         return [*self.notices, *found]
 
 
@@ -78,13 +81,13 @@ class BaseCommit:
         loosened = []
         if base:
             dropped = list(self._dropped_prompts(base, own, branch))
-            kept = [os.path.relpath(each, root) for each in dropped if _is_prompt(each, branch)]
+            kept = [os.path.relpath(path, root) for path in dropped if _is_prompt(path, branch)]
             changes["prompt"] = [*kept, *own.config.prompt]
             if path is None:
                 # Without a config, nothing else says where the evals are or how they are linked.
                 judged_by, changes = replace(base, root=root), {}
                 loosened.append(Loosening(key="config", message="The config file is deleted or moved away."))
-            loosened += [Loosening(key="prompt", message=f"{shown(each)} is no longer checked.") for each in dropped]
+            loosened += [Loosening(key="prompt", message=f"{shown(path)} is no longer checked.") for path in dropped]
             loosened += _dropped_evals(base, own, branch) + loosening.in_settings(base.config, own.config)
         notices = list(self._notices)
         if refused := models_only_in(own, base):
@@ -101,7 +104,7 @@ class BaseCommit:
             if path in named:
                 continue
             is_renamed = not _is_prompt(path, branch) and any(
-                file_of(path) in (each, self._export.former_path(each, branch)) for each in added
+                file_of(path) in (new_path, self._export.former_path(new_path, branch)) for new_path in added
             )
             if not is_renamed:
                 yield path
@@ -141,7 +144,7 @@ def _dropped_evals(base: LoadedConfig, own: LoadedConfig, branch: Export | None)
 
     def found(loaded: LoadedConfig) -> set[Path]:
         patterns, root = loaded.config.evals, loaded.root
-        files = [file for each in patterns for file in branch.eval_files(each, root)] if branch else None
+        files = [file for pattern in patterns for file in branch.eval_files(pattern, root)] if branch else None
         return {file.resolve() for file in (find_eval_files(patterns, root) if files is None else files)}
 
     if (base.root, base.config.evals) == (own.root, own.config.evals) or not (dropped := found(base) - found(own)):

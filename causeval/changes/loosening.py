@@ -118,7 +118,9 @@ def _behaviour(model: object) -> object:
 
 def _in_rejections(base: Config, branch: Config) -> Iterator[Loosening]:
     for rule, eval_ids in base.overrides.rejected_mappings.items():
-        if freed := [each for each in eval_ids if each not in branch.overrides.rejected_mappings.get(rule, ())]:
+        if freed := [
+            eval_id for eval_id in eval_ids if eval_id not in branch.overrides.rejected_mappings.get(rule, ())
+        ]:
             message = f'"{rule}" may be linked to {", ".join(freed)} again.'
             yield Loosening(key="overrides.rejectedMappings", message=message)
 

@@ -55,5 +55,5 @@ def for_each_choice(
         calls = sum(estimate.likeliest.calls for estimate in estimates)
         screen.heading((f"Estimate for all {len(estimates)}: about {calls:,} calls.", "bold"))
     if options.json:
-        print_json("[\n" + ",\n".join(each.model_dump_json(indent=2) for each in results) + "\n]\n")
+        print_json("[\n" + ",\n".join(result.model_dump_json(indent=2) for result in results) + "\n]\n")
     raise typer.Exit(min(codes, key=_WORST_FIRST.index))

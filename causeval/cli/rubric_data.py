@@ -112,7 +112,7 @@ def labels(
 
 
 def refuse_to_replace(out: str | None, *inputs: str) -> None:
-    if out and Path(out).resolve() in (Path(each).resolve() for each in inputs):
+    if out and Path(out).resolve() in (Path(input_path).resolve() for input_path in inputs):
         raise UsageError(f"{out} is an input of this command. Write to another file.")
 
 

@@ -55,7 +55,11 @@ def find_statements(
 ) -> list[Statement]:
     if describes_tool:
         # Even a sentence that only says what a tool does tells the model when to call it.
-        return [Statement(each, each.span, each.span, guess_label(each)) for each in clauses if not each.is_example]
+        return [
+            Statement(clause, clause.span, clause.span, guess_label(clause))
+            for clause in clauses
+            if not clause.is_example
+        ]
     labels = _ask(text, [clause for clause in clauses if not clause.is_example], analyst) if analyst else {}
     guessed = guess_rules(clauses)
     statements = []
@@ -86,7 +90,7 @@ def _ask(text: str, clauses: Sequence[Clause], analyst: Analyst) -> dict[Clause,
     labels: dict[Clause, ClauseLabel] = {}
     for chunk, answer in zip(chunks, analyst.ask_each(ClauseLabels, _INSTRUCTIONS, questions), strict=True):
         if answer:
-            labels |= {chunk[each.id - 1]: each for each in answer.clauses if 0 < each.id <= len(chunk)}
+            labels |= {chunk[verdict.id - 1]: verdict for verdict in answer.clauses if 0 < verdict.id <= len(chunk)}
             if any(clause not in labels for clause in chunk):
                 analyst.warn("analysis-incomplete", "The analysis model skipped clauses; heuristics labelled them.")
     return labels
@@ -97,7 +101,7 @@ def _chunks(clauses: Sequence[Clause]) -> Iterator[list[Clause]]:
     chunk: list[Clause] = []
     for clause in clauses:
         chunk.append(clause)
-        is_full = len(chunk) == _MAX_CHUNK_CLAUSES or sum(len(each.text) for each in chunk) > _MAX_CHUNK_CHARACTERS
+        is_full = len(chunk) == _MAX_CHUNK_CLAUSES or sum(len(clause.text) for clause in chunk) > _MAX_CHUNK_CHARACTERS
         if is_full or (len(chunk) >= _MIN_CHUNK_CLAUSES and digest(clause.text)[0] in "01"):
             yield chunk
             chunk = []

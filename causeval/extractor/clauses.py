@@ -35,8 +35,8 @@ class Clause:
     @property
     def titles(self) -> list[str]:
         """The headings and tags above it, outermost first."""
-        above = [(each.start, each.title) for each in self.block.headings]
-        above += [(each.span.start, each.label.replace("_", " ")) for each in self.block.elements]
+        above = [(heading.start, heading.title) for heading in self.block.headings]
+        above += [(element.span.start, element.label.replace("_", " ")) for element in self.block.elements]
         return [title for _, title in sorted(above)]
 
 
@@ -52,9 +52,9 @@ def find_clauses(text: str) -> list[Clause]:
     for block in blocks:
         if block.kind == "data":
             continue
-        above = [last_of[each] for each in block.ancestors() if each in last_of]
-        lead_ins = tuple(each for each in above if each.introduces)
-        outer_items = tuple(each for each in above if not each.introduces)
+        above = [last_of[ancestor] for ancestor in block.ancestors() if ancestor in last_of]
+        lead_ins = tuple(earlier for earlier in above if earlier.introduces)
+        outer_items = tuple(earlier for earlier in above if not earlier.introduces)
         for span in [block.span] if block.kind == "row" else sentences.split(masked.text, block.span, unsplittable):
             plain = cues.plain(span.of(text))
             is_bold_line = span == block.span and bool(_BOLD_LINE.fullmatch(span.of(text)))

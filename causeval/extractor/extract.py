@@ -48,7 +48,7 @@ def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extr
                 found += in_passage.found()
                 non_rules += in_passage.non_rules()
     paths = [file.path for file in files]
-    skills = {path: skill_of(path, paths) for path in {each.source.file for each in found}}
+    skills = {path: skill_of(path, paths) for path in {instance.source.file for instance in found}}
     groups = _split_by_prompt(_group_within_skills(found, skills), skills)
     position = {id(stated): index for index, stated in enumerate(found)}
     in_order = sorted(groups.items(), key=lambda item: position[id(item[1][0])])
@@ -61,12 +61,12 @@ def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extr
             severity=first.statement.label.severity,
             condition=first.condition,
             source=first.source,
-            repeats=[each.source for each in repeats],
+            repeats=[repeat.source for repeat in repeats],
             section=first.statement.clause.titles,
             skill=skills[first.source.file],
         )
         rules.append(rule)
-        occurrences[rule.id] = [each.occurrence for each in (first, *repeats)]
+        occurrences[rule.id] = [instance.occurrence for instance in (first, *repeats)]
     return Extraction(rules, occurrences, non_rules)
 
 
@@ -75,8 +75,10 @@ def _group_within_skills(
 ) -> dict[str, list[_LocatedStatement]]:
     """The same words in two skills are two rules, since one skill's evals say nothing about the other."""
     by_skill: dict[str | None, list[tuple[_LocatedStatement, Clause, str]]] = {}
-    for each in found:
-        by_skill.setdefault(skills[each.source.file], []).append((each, each.statement.clause, each.source.exact_quote))
+    for instance in found:
+        by_skill.setdefault(skills[instance.source.file], []).append(
+            (instance, instance.statement.clause, instance.source.exact_quote)
+        )
     groups = {skill: group_by_key(statements) for skill, statements in by_skill.items()}
     uses = Counter(key for keyed in groups.values() for key in keyed)
     return {
@@ -138,7 +140,7 @@ class _PassageRules:
         if statement.quote != clause.span:
             parts = self._quotes_of[clause]
             yield Frame(clause.span, Span(parts[0].start, parts[-1].end))
-        lead_ins: dict[object, Clause] = {each.block: each for each in clause.lead_ins}
+        lead_ins: dict[object, Clause] = {lead_in.block: lead_in for lead_in in clause.lead_ins}
         for block in (clause.block, *clause.block.ancestors()):
             lead_in = lead_ins.get(block)
             if lead_in and lead_in not in self._quotes_of:

@@ -164,7 +164,7 @@ def _dialogue_turns(lines: Sequence[str]) -> set[int]:
     for index, role in enumerate(roles):
         if role == "asks" or (role == "given" and (is_repeated or _QUOTED.match(said[index]))):
             following = range(index + 1, min(index + 1 + _MAX_BLOCKS_TO_ANSWER, len(roles)))
-            answer = next((each for each in following if roles[each] in ("answers", "returned")), None)
+            answer = next((later for later in following if roles[later] in ("answers", "returned")), None)
             if answer and (is_repeated or said[index].endswith("?") or not _describes_an_answer(said[answer])):
                 turns.update((index, answer))
     return turns

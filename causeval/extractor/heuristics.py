@@ -62,7 +62,7 @@ def guess_rules(clauses: Sequence[Clause]) -> set[Clause]:
     listed_with_rules = _in_lists_of_rules(clauses)
     rules: set[Clause] = set()
     has_rules_below: set[Clause] = set()
-    candidates = [each for each in clauses if not _is_never_a_rule(each)]
+    candidates = [clause for clause in clauses if not _is_never_a_rule(clause)]
     for clause in reversed(candidates):
         # "If they swear, reply:" above a code fence is the rule itself, since no item below it is one.
         stands_alone = clause.introduces and clause not in has_rules_below and _commands(clause)
@@ -126,7 +126,7 @@ def _in_lists_of_rules(clauses: Sequence[Clause]) -> set[Clause]:
     return {
         clause
         for items in _lists(clauses)
-        if 3 * sum(cues.instructs(each.text, surely=True) for each in items) >= len(items)
+        if 3 * sum(cues.instructs(item.text, surely=True) for item in items) >= len(items)
         for clause in items
     }
 
@@ -157,7 +157,7 @@ def _is_rule(clause: Clause, is_listed_with_rules: bool) -> bool:
         rest = text[illustration.end() :]
         return cues.instructs(rest, surely=True) or bool(re.search(r"\bneeds?\b", rest))
     if _WHOLLY_QUOTED.fullmatch(text):
-        is_under_rules = any(re.search(r"\b(?:rules|instructions)\b", each, re.I) for each in _context(clause)[:1])
+        is_under_rules = any(re.search(r"\b(?:rules|instructions)\b", title, re.I) for title in _context(clause)[:1])
         is_absolute = re.match(r".(?:never|always|do not|you are)\b", text, re.IGNORECASE)
         return _is_commanded(clause) or bool(is_absolute) or (is_under_rules and cues.instructs(text[1:-1]))
     if cues.instructs(text, surely=True) or (chinese.instructs(text) and len(cues.words(text)) > 2):
@@ -255,7 +255,7 @@ def _fragment_is_rule(clause: Clause) -> bool:
     if _is_commanded(clause):
         return not (is_name and block.parent and len(block.parent.children) > _LONG_LIST)
     nearest = next(
-        (each for each in _context(clause)[:2] if _INVENTORY.search(each) or cues.RULE_TOPIC.search(each)), ""
+        (title for title in _context(clause)[:2] if _INVENTORY.search(title) or cues.RULE_TOPIC.search(title)), ""
     )
     if label and (cues.RULE_TOPIC.search(label[1]) or _STEERING_KEY.search(label[1])):
         return not (clause.lead_ins and _INVENTORY.search(nearest) and is_name)
@@ -278,4 +278,4 @@ def _fragment_is_rule(clause: Clause) -> bool:
 
 def _context(clause: Clause) -> list[str]:
     """Its lead-ins and titles, nearest first."""
-    return [each.text for each in clause.lead_ins] + clause.titles[::-1]
+    return [lead_in.text for lead_in in clause.lead_ins] + clause.titles[::-1]

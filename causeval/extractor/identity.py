@@ -42,7 +42,7 @@ def group_by_key(found: Sequence[tuple[T, Clause, str]]) -> dict[str, list[T]]:
     """Group (item, its clause, its quote) under stable keys, in order of first appearance."""
     same_words: defaultdict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
     for index, (_, clause, quote) in enumerate(found):
-        lead_in = _specific([each.text for each in clause.lead_ins[:1]], _GENERAL | _CONCERNS)
+        lead_in = _specific([nearest.text for nearest in clause.lead_ins[:1]], _GENERAL | _CONCERNS)
         # Long runs of spaces would make `normalise` slow.
         same_words[normalise(re.sub(r"[^\S\n]+", " ", quote)), lead_in].append(index)
     keys = {}
@@ -63,9 +63,9 @@ def group_by_key(found: Sequence[tuple[T, Clause, str]]) -> dict[str, list[T]]:
 
 
 def _scope(clause: Clause) -> tuple[str, ...]:
-    above = sorted((*clause.lead_ins[1:], *clause.outer_items), key=lambda each: each.span)
+    above = sorted((*clause.lead_ins[1:], *clause.outer_items), key=lambda outer: outer.span)
     general = _GENERAL | _CONCERNS if _PROHIBITS.search(clause.text) else _GENERAL
-    return _specific(clause.titles + [each.text[:200] for each in above], general)
+    return _specific(clause.titles + [outer.text[:200] for outer in above], general)
 
 
 def _shared_length(scopes: Sequence[tuple[str, ...]]) -> int:

@@ -56,7 +56,7 @@ _QUOTED_COPY = re.compile(r'"(?:[^" ]+ ){2,}[^" ]+"|“(?:[^“” ]+ ){2,}[^“
 def guess_label(clause: Clause) -> Label:
     # "Share passwords" under "Don't", or after a cross, forbids it.
     is_negated = clause.block.bullet[:1] in tuple("✗✘❌") or any(map(cues.NEGATIVE_TITLE.fullmatch, clause.titles[-1:]))
-    whole = " ".join(each.text for each in (*clause.lead_ins[:1], clause))
+    whole = " ".join(part.text for part in (*clause.lead_ins[:1], clause))
     if clause.in_skill:
         # The words of sample copy say nothing about what is at stake.
         whole = _QUOTED_COPY.sub('""', whole)

@@ -82,7 +82,9 @@ def mask(text: str) -> Masked:
     canvas.paint(list(_unfenced_data(canvas.text)), DATA)
     elements, tag_unsplittable = _mask_tags(canvas)
     template_unsplittable = _mask_statements(canvas)
-    return Masked(canvas.text, sorted(elements, key=lambda each: each.span), tag_unsplittable + template_unsplittable)
+    return Masked(
+        canvas.text, sorted(elements, key=lambda region: region.span), tag_unsplittable + template_unsplittable
+    )
 
 
 def has_skill_front_matter(text: str) -> bool:

@@ -121,7 +121,7 @@ class _BlockReader:
             self.blocks[-1].span = Span(self.blocks[-1].span.start, span.end)
         elif heading := _heading(content, following, not self._previous_line, self._is_foreign):
             level, title = heading
-            self._headings = [each for each in self._headings if each.level < level]
+            self._headings = [heading for heading in self._headings if heading.level < level]
             self._open = []
             if (atx := _ATX.match(content)) and _is_sentence_in_heading(title, atx[1], following):
                 self._add("text", Span(span.start + atx.start(2), span.end), prefix)
@@ -144,7 +144,7 @@ class _BlockReader:
     def _enter_elements(self, offset: int) -> None:
         while self._elements and self._elements[-1].span.end <= offset:
             ended = self._elements.pop()
-            self._headings = [each for each in self._headings if each.start < ended.span.start]
+            self._headings = [heading for heading in self._headings if heading.start < ended.span.start]
             self._open = [block for block in self._open if block.span.start < ended.span.start]
         while self._coming_elements and self._coming_elements[-1].span.start < offset:
             element = self._coming_elements.pop()
@@ -173,7 +173,7 @@ class _BlockReader:
             _width(prefix),
             re.sub(r"\d+", "1", re.sub(r"[^\W\d]+", "a", prefix["bullet"] or "")),
             tuple(self._headings),
-            tuple(each for each in self._elements[-_MAX_ELEMENTS:] if each.span.end > span.start),
+            tuple(element for element in self._elements[-_MAX_ELEMENTS:] if element.span.end > span.start),
             opens_paragraph=not self._previous_line,
             table_header=self._table_header,
         )

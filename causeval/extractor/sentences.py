@@ -79,7 +79,7 @@ def continues(opening: str, line: str, below: Sequence[str], width: int) -> bool
         return False
     if _UNFINISHED.search(line) or line.count("(") > line.count(")"):
         return True
-    stops_below = any(_END.search(each) or ENDS_IN_COLON.search(each) for each in below)
+    stops_below = any(_END.search(line) or ENDS_IN_COLON.search(line) for line in below)
     is_long = len(line) + len(_WIDE_CHARACTER.findall(line)) > _LONG_LINE
     if last_word in _SELDOM_ENDS and (stops_below or is_long or not cues.has_verb(following)):
         return True

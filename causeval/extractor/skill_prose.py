@@ -46,11 +46,13 @@ def is_background(clause: Clause) -> bool:
     if cues.has_modal(text):
         return False
     instructs = cues.instructs(text) or chinese.instructs(text)
-    if any(_READING_TITLE.fullmatch(each.title) for each in clause.block.headings if each.level > 1):
+    if any(_READING_TITLE.fullmatch(heading.title) for heading in clause.block.headings if heading.level > 1):
         return bool(_POINTER.match(text)) or not (instructs and _commands(clause))
     if entry := _FILE_ENTRY.fullmatch(text):
         about = entry["about"] or ""
-        is_commanded = any(cues.instructs(each.text) or chinese.instructs(each.text) for each in clause.lead_ins[:1])
+        is_commanded = any(
+            cues.instructs(lead_in.text) or chinese.instructs(lead_in.text) for lead_in in clause.lead_ins[:1]
+        )
         return not (is_commanded or _ADDRESSES_THE_MODEL.search(about) or cues.instructs(about, surely=True))
     if instructs or _RESTRICTS.search(text) or _ADDRESSES_THE_MODEL.search(text):
         return False

@@ -38,8 +38,8 @@ def _eval_text(case: Eval) -> str:
             *_literals(case),
             *(
                 re.sub(r"\\\w", " ", pattern)
-                for each in case.checks
-                for pattern in each.must_match + each.must_not_match
+                for check in case.checks
+                for pattern in check.must_match + check.must_not_match
             ),
             "json" if expected.json_ or expected.json_schema is not None else "",
             json.dumps(case.context, ensure_ascii=False) if case.context else "",
@@ -48,8 +48,8 @@ def _eval_text(case: Eval) -> str:
 
 
 def _literals(case: Eval) -> list[str]:
-    calls = [call.name for each in case.checks for call in each.must_call + each.must_not_call]
-    return [text for each in case.checks for text in each.must_contain + each.must_not_contain] + calls
+    calls = [call.name for check in case.checks for call in check.must_call + check.must_not_call]
+    return [text for check in case.checks for text in check.must_contain + check.must_not_contain] + calls
 
 
 def rank(rules: Sequence[Rule], evals: Sequence[Eval], keep: int) -> dict[str, list[tuple[str, float]]]:
@@ -59,7 +59,7 @@ def rank(rules: Sequence[Rule], evals: Sequence[Eval], keep: int) -> dict[str, l
         for term in terms(_eval_text(case)):
             evals_with[term] |= 1 << index
     rule_terms = [terms(rule.statement) for rule in rules]
-    rules_with = Counter(term for each in rule_terms for term in each)
+    rules_with = Counter(term for terms in rule_terms for term in terms)
     checked = _checked_phrases(evals)
     ranked = {}
     for rule, own in zip(rules, rule_terms, strict=True):

@@ -32,7 +32,7 @@ def link(
     for own_rules, own_evals in by_skill(rules, undeclared):
         links += _guess(own_rules, own_evals, declared | rejected, config, analyst)
     rule_order = {rule.id: index for index, rule in enumerate(rules)}
-    links.sort(key=lambda each: (rule_order[each.rule_id], -each.confidence, eval_order[each.eval_id]))
+    links.sort(key=lambda link: (rule_order[link.rule_id], -link.confidence, eval_order[link.eval_id]))
     return links, notices
 
 
@@ -93,6 +93,8 @@ def _guess(
         for rule in (rule for rule in rules if not rule.ignored):
             # Too few candidates are topped up with evals that share no word, since the model may still see a link.
             candidates = dict.fromkeys([*(eval_id for eval_id, _ in ranked[rule.id]), *islice(by_id, keep)])
-            pairs += [(rule, by_id[each]) for each in islice(candidates, keep) if (rule.id, each) not in settled]
+            pairs += [
+                (rule, by_id[eval_id]) for eval_id in islice(candidates, keep) if (rule.id, eval_id) not in settled
+            ]
         links |= judge_pairs(pairs, analyst, config.mapping.max_pairs_per_request)
-    return [each for pair, each in links.items() if each and pair not in settled]
+    return [link for pair, link in links.items() if link and pair not in settled]

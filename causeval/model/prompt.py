@@ -99,7 +99,7 @@ def split_name(name: str) -> tuple[str, str]:
 
 def skill_of(path: str, prompt_paths: Iterable[str]) -> str | None:
     """The folder of the nearest SKILL.md among the prompts that stands beside or above this prompt."""
-    folders = {each.parent for each in map(PurePosixPath, prompt_paths) if each.name.lower() == SKILL_FILE}
+    folders = {path.parent for path in map(PurePosixPath, prompt_paths) if path.name.lower() == SKILL_FILE}
     return next((str(folder) for folder in PurePosixPath(path).parents if folder in folders), None)
 
 

@@ -97,6 +97,6 @@ class Simulation(_SnakeCase):
     @model_validator(mode="after")
     def _match_is_for_shells(self) -> Self:
         for name, override in self.tool_overrides.items():
-            if name not in SHELLS and any(each.match is not None for each in override.patterns or ()):
+            if name not in SHELLS and any(pattern.match is not None for pattern in override.patterns or ()):
                 raise ValueError(f"match is for {', '.join(SHELLS)}. For {name}, use args or pattern")
         return self

@@ -20,7 +20,7 @@ _SPELLED_LIMIT = re.compile(
 
 
 def boundary_edits(target: Target) -> list[Edit]:
-    return [boundary_edit(target.text, each.quote) for each in target.places]
+    return [boundary_edit(target.text, place.quote) for place in target.places]
 
 
 def boundary_edit(text: str, quote: Span) -> Edit:

@@ -40,14 +40,14 @@ def inverting_editors(rules: Sequence[Rule], analyst: Analyst | None) -> dict[st
     """The model's wording comes first. Ours is used when the model gave none, or its own would break the file."""
     worded = _by_model(rules, analyst) if analyst else {}
     return {
-        rule.id: [reworded(each) for each in (worded.get(rule.id), rewritten(rule.source.exact_quote)) if each]
+        rule.id: [reworded(wording) for wording in (worded.get(rule.id), rewritten(rule.source.exact_quote)) if wording]
         for rule in rules
     }
 
 
 def reworded(wording: str) -> Editor:
     def editor(target: Target) -> list[Edit]:
-        edits = [(each.quote, wording) for each in target.places]
+        edits = [(place.quote, wording) for place in target.places]
         return target.variables.restored(target.text, edits)
 
     return editor

@@ -49,5 +49,5 @@ MUTATIONS: dict[Mutation, MutationKind] = {
 
 def mutation_words(name: str | None) -> MutationWords:
     """A scan's report names no mutation, and a later release's may name one that this release lacks."""
-    known = (kind.words for each, kind in MUTATIONS.items() if each == (name or "removal"))
+    known = (kind.words for known, kind in MUTATIONS.items() if known == (name or "removal"))
     return next(known, MutationWords("mutation", "changed", "with {} changed"))

@@ -17,7 +17,7 @@ _TAG_OPENING = re.compile(r"</?[^\W\d]")
 def check_markup(before: str, edits: Sequence[Edit]) -> None:
     """The whole passage is read only when an edit holds more than whole tag pairs and plain placeholders."""
     pieces = [piece for span, new in edits for piece in (span.of(before), new)]
-    if any(any(_tag_balance(each).values()) or _TAG_OPENING.search(_XML_TAG.sub("", each)) for each in pieces):
+    if any(any(_tag_balance(piece).values()) or _TAG_OPENING.search(_XML_TAG.sub("", piece)) for piece in pieces):
         was, now = _tag_balance(before), _tag_balance(apply(before, edits))
         # A tag that the prompt only mentions was never balanced, and may go.
         if broken := [name for name in now if now[name] and not was[name] and f"</{name}>" in before]:

@@ -35,7 +35,7 @@ def _removal_spans(text: str, occurrences: Sequence[Occurrence]) -> list[Span]:
     for occurrence in occurrences:
         take(occurrence.cut)
     # Inner frames come first: an emptied bullet can in turn empty its lead-in.
-    frames = {frame for each in occurrences for frame in each.frames}
+    frames = {frame for occurrence in occurrences for frame in occurrence.frames}
     for frame in sorted(frames, key=lambda frame: frame.scaffold.start, reverse=True):
         if all(is_gone[found.start()] for found in _CONTENT.finditer(text, *frame.content)):
             take(frame.scaffold)

@@ -78,15 +78,17 @@ class Variables:
             return Counter(_name(tag[0]) for tag in self._pattern.finditer(text))
 
         passages = self._file.passages
-        asked = count("\n".join(each.text for each in passages if each.role == "user" and not each.instructs))
-        return {each.text: count(each.text) + asked for each in passages if each.instructs}
+        asked = count(
+            "\n".join(passage.text for passage in passages if passage.role == "user" and not passage.instructs)
+        )
+        return {passage.text: count(passage.text) + asked for passage in passages if passage.instructs}
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         forms = [*map(re.escape, sorted(self._file.code)), UNMISTAKABLE]
         if placeholders := reader_for(self._file.name).placeholders:
             forms += [_FORMAT_FIELD, *placeholders]
-        elif not any(re.search(r"\{\{\s*[^\W\d]", each.text) for each in self._file.passages):
+        elif not any(re.search(r"\{\{\s*[^\W\d]", passage.text) for passage in self._file.passages):
             # Beside {{x}}, single braces are plain text.
             forms.append(_FORMAT_FIELD)
         return re.compile("|".join(forms), re.DOTALL)

@@ -41,9 +41,9 @@ def each_choice(options: Options, runs_tests: bool) -> dict[str, Options]:
 
 def _values(kind: str, given: str | None, choices: Sequence[Choice]) -> list[tuple[str | None, str, str]]:
     """The flag's value, the folder's name and the title for each job. A choice that is named "all" is just that one."""
-    if given != EVERY_CHOICE or not choices or any(given in each.names for each in choices):
+    if given != EVERY_CHOICE or not choices or any(given in choice.names for choice in choices):
         return [(given, "", "")]
     return [
-        (str(number), f"{kind}-{number}", f"{kind} {number} ({excerpt(each.names[0], 60)})")
-        for number, each in enumerate(choices, start=1)
+        (str(number), f"{kind}-{number}", f"{kind} {number} ({excerpt(choice.names[0], 60)})")
+        for number, choice in enumerate(choices, start=1)
     ]

@@ -15,7 +15,9 @@ from causeval.redact import excerpt, redact
 def failure_of(case: Eval, file: Path, root: Path) -> str | None:
     """None if it passes. Raises UsageError when it cannot be run, and Fault when the run gives no evidence."""
     folders = (root, *file.parents)
-    config = next((each for each in folders if any((each / name).is_file() for name in CONFIG_NAMES)), None)
+    config = next(
+        (candidate for candidate in folders if any((candidate / name).is_file() for name in CONFIG_NAMES)), None
+    )
     has_prompt = config and load_config(config).config.prompt
     drafted_for = [(config or root) / name for name in case.causeval.prompt] if case.causeval else []
     options = Options(None if has_prompt else drafted_for, config=config, evals=[str(file)], no_cache=True)

@@ -37,7 +37,7 @@ def merge(
         store.save(report)
     elif not output:
         raise UsageError(f"{shown(store.report)} is one of the shards. Name another place with --output or --out.")
-    shares = [share for each in shards if (share := _shard(each).lock)]
+    shares = [share for shard in shards if (share := _shard(shard).lock)]
     if lock and len(shares) == len(shards):
         write_lock(lock, joined(shares))
     return report
@@ -79,18 +79,18 @@ def _joined(shards: Sequence[Report]) -> Report:
     """All that is said of a rule comes from the shard that verified it."""
     first = shards[0]
     verifiers = [
-        next((each for each in shards if each.causal_results[index].classification != "not-run"), first)
+        next((shard for shard in shards if shard.causal_results[index].classification != "not-run"), first)
         for index in range(len(first.rules))
     ]
     verified_by = {rule.id: shard for rule, shard in zip(first.rules, verifiers, strict=True)}
     results = [shard.causal_results[index] for index, shard in enumerate(verifiers)]
     place = {rule.id: index for index, rule in enumerate(first.rules)}
-    links = [link for each in shards for link in each.mappings if verified_by[link.rule_id] is each]
-    gaps = [gap for each in shards for gap in each.gaps if verified_by[gap.rule_id] is each]
+    links = [link for shard in shards for link in shard.mappings if verified_by[link.rule_id] is shard]
+    gaps = [gap for shard in shards for gap in shard.gaps if verified_by[gap.rule_id] is shard]
     run = {
         "shard": None,
         "used_lock": any(shard.run.used_lock for shard in shards),
-        "started_at": min(each.run.started_at for each in shards),
+        "started_at": min(shard.run.started_at for shard in shards),
         "partial": any(
             result.classification == "not-run" and not rule.ignored
             for rule, result in zip(first.rules, results, strict=True)
@@ -104,11 +104,11 @@ def _joined(shards: Sequence[Report]) -> Report:
         "mappings": sorted(links, key=lambda link: place[link.rule_id]),
         "changes": _changes([shard.changes for shard in shards if shard.changes]),
         "gaps": sorted(gaps, key=lambda gap: place[gap.rule_id]),
-        "drafts": list({draft.id: draft for each in shards for draft in each.drafts}.values()),
+        "drafts": list({draft.id: draft for shard in shards for draft in shard.drafts}.values()),
         "idle_evals": _idle_evals(shards),
         "pass_without_skill": list(dict.fromkeys(name for shard in shards for name in shard.pass_without_skill)),
-        "usage": _summed([each.usage for each in shards]),
-        "warnings": list(dict.fromkeys(notice for each in shards for notice in each.warnings)),
+        "usage": _summed([shard.usage for shard in shards]),
+        "warnings": list(dict.fromkeys(notice for shard in shards for notice in shard.warnings)),
     }
     report = first.model_copy(update=fields)
     # One shard's few mutants may well change nothing. That points at the wiring only if none is caught anywhere.
@@ -137,17 +137,17 @@ def _first_pass(passes: Sequence[FirstPassResults]) -> FirstPassResults | None:
 
 
 def _idle_evals(shards: Sequence[Report]) -> list[str]:
-    idle = {eval_id for each in shards for eval_id in each.idle_evals}
-    for each in shards:
-        verified = [result for result in each.causal_results if result.classification != "not-run"]
+    idle = {eval_id for shard in shards for eval_id in shard.idle_evals}
+    for shard in shards:
+        verified = [result for result in shard.causal_results if result.classification != "not-run"]
         used = {eval_id for result in verified for eval_id in result.mapped_eval_ids + result.killed_by}
-        idle -= used.difference(each.idle_evals)
+        idle -= used.difference(shard.idle_evals)
     return [case["id"] for case in shards[0].evals if case["id"] in idle]
 
 
 def _summed(parts: Sequence[Spending]) -> Spending:
     columns = {name: [getattr(part, name) for part in parts] for name in Spending.model_fields}
-    return Spending.model_validate({name: None if None in each else sum(each) for name, each in columns.items()})
+    return Spending.model_validate({name: None if None in column else sum(column) for name, column in columns.items()})
 
 
 def _with_gates(report: Report, shards: Sequence[Report], fail_on: FailOn | None) -> Report:
@@ -156,7 +156,7 @@ def _with_gates(report: Report, shards: Sequence[Report], fail_on: FailOn | None
         failed = []
     elif _shard(shards[0]).against_baseline:
         worse = [notice.message for notice in report.warnings if notice.code == "worse-than-baseline"]
-        failed = [reason for each in shards for reason in each.failed_gates] + worse
+        failed = [reason for shard in shards for reason in shard.failed_gates] + worse
     else:
         names = {field.alias for field in Thresholds.model_fields.values()}
         limits = {name: value for name, value in report.run.thresholds.items() if name in names}
@@ -164,7 +164,7 @@ def _with_gates(report: Report, shards: Sequence[Report], fail_on: FailOn | None
         failed += coverage.failed_gates(Thresholds.model_validate(limits), report.run.partial)
     incomplete = (
         any(result.undecided for result in report.causal_results)
-        or any(each.exit_code == ExitCode.INCOMPLETE for each in shards)
+        or any(shard.exit_code == ExitCode.INCOMPLETE for shard in shards)
         or any(notice.code == "run-stopped" for notice in report.warnings)
     )
     summary = coverage.summary(report.summary.total_evals, report.summary.generated_unreviewed)

@@ -26,7 +26,7 @@ def scan(project: Project, options: Options) -> Report:
         # Tests seldom stand in the same folder as the prompts, so the whole project is searched.
         root = project.loaded.root
         folders = dict.fromkeys(root if path.resolve().is_relative_to(root) else path for path in named)
-        report = report.model_copy(update={"suites": [suite for each in folders for suite in find_suites(each)]})
+        report = report.model_copy(update={"suites": [suite for folder in folders for suite in find_suites(folder)]})
     if options.suggest:
         report = suggest(project, models, report, found)
     return publish(project, found, report)

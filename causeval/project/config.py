@@ -147,7 +147,7 @@ class _Variables:
         if self.trusted is None or section not in _OUTGOING_SECTIONS:
             return True
         peers = MODEL_SECTIONS if section in MODEL_SECTIONS else (section,)
-        return any(name in self.trusted.variables_of(each) for each in peers)
+        return any(name in self.trusted.variables_of(peer) for peer in peers)
 
 
 def project_root(config: Path | None) -> Path:

@@ -37,7 +37,7 @@ class Document:
         try:
             # YAML goes to the parser that accepted it. Only the slow one takes JSON's escapes for an emoji.
             events = yaml.parse(self._as_yaml, yaml.SafeLoader if self.is_json else _FAST_LOADER)
-            return next((_node(each, events, {}) for each in events if isinstance(each, yaml.NodeEvent)), None)
+            return next((_node(event, events, {}) for event in events if isinstance(event, yaml.NodeEvent)), None)
         except yaml.YAMLError:
             return None
 

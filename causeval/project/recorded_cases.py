@@ -24,7 +24,7 @@ def eval_data(case: Case) -> dict[str, Any]:
     messages = [{"role": turn.role, "content": turn.content} for turn in turns[:last]]
     if case.context:
         # The recorded assistant had read these, and the new one is judged against them.
-        texts = "\n\n".join(f"[{each.title or each.id}]\n{each.content}" for each in case.context)
+        texts = "\n\n".join(f"[{reference.title or reference.id}]\n{reference.content}" for reference in case.context)
         messages.insert(0, {"role": "system", "content": f"Reference material:\n\n{texts}"})
     calls: dict[str, list[Event]] = {}
     for event in case.tool_events or ():
@@ -33,7 +33,7 @@ def eval_data(case: Case) -> dict[str, Any]:
     optional: dict[str, Any] = {
         "messages": messages and [*messages, {"role": "user", "content": case.input}],
         "policy": case.policy,
-        "references": [each.model_dump(exclude_none=True) for each in case.context or ()],
+        "references": [reference.model_dump(exclude_none=True) for reference in case.context or ()],
         "context": case.metadata,
         "tools": [_tool(name, events) for name, events in calls.items()],
         "simulation": {"tool_overrides": overrides} if overrides else None,

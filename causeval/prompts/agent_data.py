@@ -25,10 +25,10 @@ def has_prompt_key(path: str, text: str) -> bool:
 def selectors_under(document: Document, selector: str) -> list[str]:
     """A selector that names a mapping, such as one agent, stands for the prompts in it."""
     selectors = []
-    for each in split_selectors(document, selector):
-        keys, value = select(document, each)
+    for single in split_selectors(document, selector):
+        keys, value = select(document, single)
         inside = [] if isinstance(value, str) else list(prompt_selectors(value, list(map(str, keys)), document.name))
-        selectors += inside or [each]
+        selectors += inside or [single]
     return selectors
 
 

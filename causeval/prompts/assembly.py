@@ -19,7 +19,7 @@ class Assembly(NamedTuple):
 
 def assemble(files: Sequence[PromptFile]) -> Assembly:
     included = _included_files(files)
-    own = [file for file in files if all(file is not each for each in included.values())] or files[:1]
+    own = [file for file in files if all(file is not other for other in included.values())] or files[:1]
     used: list[Passage] = []
 
     def filled(file: PromptFile, passage: Passage, outer: tuple[Passage, ...]) -> str:
@@ -32,7 +32,9 @@ def assemble(files: Sequence[PromptFile]) -> Assembly:
         return content
 
     # Of two texts that lead to each other, the first is the message.
-    contents = [(each, filled(file, each, ())) for file in own for each in file.passages if each not in used]
+    contents = [
+        (passage, filled(file, passage, ())) for file in own for passage in file.passages if passage not in used
+    ]
     passages = [replace(passage, content=content) for passage, content in contents if passage not in used]
     return Assembly(passages, {name: file.passages[0].content for name, file in included.items()})
 
@@ -46,13 +48,13 @@ def _included_files(files: Sequence[PromptFile]) -> dict[str, PromptFile]:
     for file in files:
         for passage in file.passages:
             tags = (
-                each
-                for each in find_includes(file.path, passage.text)
-                if passage.text.startswith("{%", each.span.start)
+                include
+                for include in find_includes(file.path, passage.text)
+                if passage.text.startswith("{%", include.span.start)
             )
             for name in (name for tag in tags for name in tag.names):
-                if fitting := [each for each in files if each is not file and _is_named(each.path, name)]:
-                    included[name] = max(fitting, key=lambda each: _shared_start(each.path, file.path))
+                if fitting := [other for other in files if other is not file and _is_named(other.path, name)]:
+                    included[name] = max(fitting, key=lambda candidate: _shared_start(candidate.path, file.path))
     return included
 
 

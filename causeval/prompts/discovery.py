@@ -29,7 +29,7 @@ def is_dependency(path: PurePath) -> bool:
 
 def _has_searched_suffix(path: PurePath) -> bool:
     suffix = path.suffix.lower()
-    return suffix in _TEXT_SUFFIXES or any(suffix in each for each in READERS)
+    return suffix in _TEXT_SUFFIXES or any(suffix in suffixes for suffixes in READERS)
 
 
 def _is_searched(name: str) -> bool:

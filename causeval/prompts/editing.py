@@ -54,7 +54,8 @@ def carry_into_file(
     cuts, file_cuts = _distant_cuts(parse, file, edits)
     unchanged = apply(file.text, file_cuts)
     wanted = [
-        apply(each.text, [*edits.get(index, ()), *cuts.get(index, ())]) for index, each in enumerate(file.passages)
+        apply(passage.text, [*edits.get(index, ()), *cuts.get(index, ())])
+        for index, passage in enumerate(file.passages)
     ]
     # An exact match is tried first. A folded YAML scalar may need other white space around the gap.
     for same in (str.rstrip, str.split):
@@ -108,6 +109,6 @@ def reads_as(parse: Parse, file: PromptFile, text: str, wanted: Sequence[str], s
         changed = parse(file.name, text)
     except UsageError:
         return False
-    return changed.code <= file.code and [same(each.text) for each in changed.passages if each.text.strip()] == [
-        same(each) for each in wanted if each.strip()
-    ]
+    return changed.code <= file.code and [
+        same(passage.text) for passage in changed.passages if passage.text.strip()
+    ] == [same(text) for text in wanted if text.strip()]

@@ -133,15 +133,15 @@ class Gatherer:
 
     def _follow(self, importer: Path, lead: Lead) -> bool:
         reader, folders = reader_for(importer.name), self._folders_above(importer)
-        for each in reader.readings(lead):
-            path = self._first_file(reader.module_files(each.module, importer, folders))
+        for reading in reader.readings(lead):
+            path = self._first_file(reader.module_files(reading.module, importer, folders))
             if path is None:
                 continue
-            key = (path, each.name, each.is_sure)
+            key = (path, reading.name, reading.is_sure)
             if key not in self._followed:
                 self._followed[key] = False
                 with suppress(UsageError):
-                    chosen = reader_for(path.name).follow(self._name(path), self._text(path), each)
+                    chosen = reader_for(path.name).follow(self._name(path), self._text(path), reading)
                     self._followed[key] = self._take(path, chosen)
             if self._followed[key]:
                 return True

@@ -33,10 +33,10 @@ class Include(NamedTuple):
             # Handlebars and Liquid leave out the suffix, and Dotprompt also an underscore.
             bare = [] if name.suffix else [name.parent / f"{mark}{name.name}{includer.suffix}" for mark in ("", "_")]
             yield from (
-                folder / inner / str(each).lstrip("/")
+                folder / inner / str(spelling).lstrip("/")
                 for folder in folders
                 for inner in _TEMPLATE_FOLDERS
-                for each in (name, *bare)
+                for spelling in (name, *bare)
             )
 
 

@@ -69,6 +69,6 @@ def changed_passages(file: PromptFile, text: str) -> list[tuple[Passage, str]]:
 def checked_reader(name: str) -> Reader:
     reader, (path, selector) = reader_for(name), split_name(name)
     if name != path and reader.is_readable and not (selector and reader.selector_hint):
-        hints = dict.fromkeys(each.selector_hint for each in READERS.values() if each.selector_hint)
+        hints = dict.fromkeys(reader.selector_hint for reader in READERS.values() if reader.selector_hint)
         raise UsageError(f"{name}: write {', or '.join(hints)}.")
     return reader

@@ -47,7 +47,9 @@ def _verbatim(role: str, text: str, start: int, end: int) -> Passage:
     content = text[start:end]
     if "\r" not in content:
         return Passage(role, content, content, range(start, end), range(start + 1, end + 1), Span(start, end))
-    return Passage.at(role, content, (each.span() for each in CHARACTER.finditer(text, start, end)), Span(start, end))
+    return Passage.at(
+        role, content, (character.span() for character in CHARACTER.finditer(text, start, end)), Span(start, end)
+    )
 
 
 def _prompty_passages(text: str, start: int) -> Iterator[Passage]:

@@ -80,7 +80,10 @@ class Reader(ABC):
         if any(passage.instructs for passage in file.passages):
             return file
         # The user messages after the first answer are examples or inputs.
-        opening = [replace(each, stands_in=True) for each in takewhile(lambda each: each.role == "user", file.passages)]
+        opening = [
+            replace(passage, stands_in=True)
+            for passage in takewhile(lambda passage: passage.role == "user", file.passages)
+        ]
         if not opening:
             raise UsageError(f"{name}: there is no system message here, and no user message in its place.")
         return replace(file, passages=(*opening, *file.passages[len(opening) :]))

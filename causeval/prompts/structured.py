@@ -45,9 +45,9 @@ class JsonReader(Reader):
             return PromptFile(name, text, tuple(_chat_passages(document, start)))
         tree = document.tree()
         passages = (
-            passage.named(each)
-            for each in split_selectors(document, selector)
-            for passage in _selected_passages(document, tree, each, start)
+            passage.named(single)
+            for single in split_selectors(document, selector)
+            for passage in _selected_passages(document, tree, single, start)
         )
         return PromptFile(name, text, tuple(passages))
 
@@ -84,7 +84,7 @@ class YamlReader(JsonReader):
         if placed := super().file_edits(file, edits):
             return placed
         # A value without quotes cannot start with a variable's brace, so it is written again with them.
-        wanted = [apply(each.text, edits.get(index, ())) for index, each in enumerate(file.passages)]
+        wanted = [apply(passage.text, edits.get(index, ())) for index, passage in enumerate(file.passages)]
         if not any(wanted[index].startswith("{") for index in edits):
             return None
         placed = [(file.passages[index].place, json.dumps(wanted[index], ensure_ascii=False)) for index in edits]
@@ -95,7 +95,7 @@ def _is_chat(data: Any) -> bool:
     if isinstance(data, dict):
         return isinstance(data.get("system"), str | list) or _is_chat(data.get("messages"))
     return isinstance(data, list) and any(
-        isinstance(each, dict) and str(each.get("role")).lower() in signs.ROLES for each in data
+        isinstance(item, dict) and str(item.get("role")).lower() in signs.ROLES for item in data
     )
 
 

@@ -56,14 +56,14 @@ class TomlReader(TextReader):
         marked = _TOKEN.sub(lambda token: f'"{token.start()} {token.end()}"' if token["value"] else token[0], source)
         places = _document(path, marked)
         passages = []
-        for each in split_selectors(document, selector):
-            content, mark = select_text(document, each)[1], select_text(places, each)[1]
+        for single in split_selectors(document, selector):
+            content, mark = select_text(document, single)[1], select_text(places, single)[1]
             if not re.fullmatch(r"\d+ \d+", mark):
-                raise UsageError(f'{path}: "{each}" cannot be located. Give it a key of its own.')
+                raise UsageError(f'{path}: "{single}" cannot be located. Give it a key of its own.')
             place = Span(*(int(offset) + start for offset in mark.split()))
             units = list(_units(text, place))
             spans = ((units[unit.start()][0], units[unit.end() - 1][1]) for unit in CHARACTER.finditer(content))
-            passages.append(Passage.at("system", content, spans, place).named(each))
+            passages.append(Passage.at("system", content, spans, place).named(single))
         return PromptFile(name, text, tuple(passages))
 
 

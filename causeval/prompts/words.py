@@ -69,7 +69,7 @@ class Words:
         """By the index of the first word that does not lie before the hole. In "{n}th" the hole takes in the "th"."""
         starts, ends = [span.start for span in self.spans], [span.end for span in self.spans]
         holes = defaultdict(list)
-        for found in (each for pattern in _HOLES for each in pattern.finditer(self.decoded)):
+        for found in (hole for pattern in _HOLES for hole in pattern.finditer(self.decoded)):
             first, after = bisect_right(ends, found.start()), bisect_left(starts, found.end())
             holes[first].append(Hole(Span(*found.span()), after))
             if after < len(starts) and starts[after] == found.end():
@@ -80,7 +80,7 @@ class Words:
     def holes_before(self) -> dict[str, list[Hole]]:
         """By the word that follows the hole."""
         found = defaultdict(list)
-        for hole in (each for holes in self.holes.values() for each in holes if each.next_word < len(self.words)):
+        for hole in (hole for holes in self.holes.values() for hole in holes if hole.next_word < len(self.words)):
             found[self.words[hole.next_word]].append(hole)
         return dict(found)
 

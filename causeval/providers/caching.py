@@ -15,7 +15,7 @@ _LONGEST_WAIT_SECONDS = 10
 
 
 def system_text(request: Request) -> str:
-    return "\n\n".join(each["content"] for each in request.messages if each["role"] in INSTRUCTING_ROLES)
+    return "\n\n".join(message["content"] for message in request.messages if message["role"] in INSTRUCTING_ROLES)
 
 
 def shared_prefix(request: Request) -> str | None:

@@ -142,7 +142,9 @@ class Relay:
         """None for a caller without the token."""
         # A Host that names the relay was written by the suite's client, and not by the suite.
         own_host = ("host", f"127.0.0.1:{self.port}")
-        headers = tuple(each for each in _passed_on(incoming.headers.items()) if (each[0].lower(), each[1]) != own_host)
+        headers = tuple(
+            header for header in _passed_on(incoming.headers.items()) if (header[0].lower(), header[1]) != own_host
+        )
         with suppress(LookupError, TypeError, ValueError):
             if OUR_HEADER in incoming.headers:
                 said = json.loads(incoming.headers[OUR_HEADER])
@@ -192,7 +194,7 @@ class Relay:
             return web.json_response({"error": error}, status=_REFUSED, headers={"x-should-retry": "false"})
         if sent is not request:
             body = sent.encoded()
-            to = replace(to, headers=tuple(each for each in to.headers if each[0].lower() != "content-encoding"))
+            to = replace(to, headers=tuple(header for header in to.headers if header[0].lower() != "content-encoding"))
         call = replace(call, started=time.monotonic())
         try:
             return await self._exchange(incoming, to, body, received)

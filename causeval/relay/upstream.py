@@ -87,7 +87,7 @@ def replay(call: Call, request: ModelRequest, timeout_seconds: float = 120) -> R
         raise Fault(
             "signed", "the suite's request is signed or bound to its connection, so no other can be sent in its place"
         )
-    headers = tuple(each for each in call.destination.headers if each[0].lower() != "content-encoding")
+    headers = tuple(header for header in call.destination.headers if header[0].lower() != "content-encoding")
     destination = replace(call.destination, headers=headers)
 
     async def ask() -> Reply:

@@ -88,7 +88,9 @@ class RuleStatus:
                 )
             if result.redundant_with:
                 notes.append(f"Redundant with {first_few(result.redundant_with)}.")
-            notes += [f"Brittle: {each.detail}" for each in result.confounders if each.kind == "brittle"]
+            notes += [
+                f"Brittle: {confounder.detail}" for confounder in result.confounders if confounder.kind == "brittle"
+            ]
         if self.rule.accepted_risk:
             notes.append(f"Accepted risk: {self.rule.accepted_risk}")
         return notes
@@ -223,7 +225,7 @@ def drafts_note(report: Report) -> str | None:
 def subject(report: Report) -> str:
     """The prompt's files."""
     files = (
-        [each.file for each in report.prompts]
+        [prompt.file for prompt in report.prompts]
         or [listing.file for listing in report.listings]
         or [rule.source.file for rule in report.rules]
     )

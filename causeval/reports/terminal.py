@@ -168,7 +168,7 @@ def _print_breakdown(screen: Screen, table: Breakdown, most_rows: int | None, ha
     screen.heading(("  ".join([*titles, name]), "bold"), indent=2)
     for title, rules, protected, exposed in rows:
         numbers = (rules, protected, exposed) if has_evals else (rules, exposed)
-        cells = "  ".join(f"{number:>{len(each)},}" for number, each in zip(numbers, titles, strict=True))
+        cells = "  ".join(f"{number:>{len(title)},}" for number, title in zip(numbers, titles, strict=True))
         screen.line(f"{cells}  {clipped(title, max(screen.width - len(cells) - 4, 10))}", indent=2)
 
 
@@ -177,13 +177,17 @@ def _print_warnings(screen: Screen, report: Report, most: int | None) -> None:
         screen.warnings(report.warnings)
         return
     screen.warnings(
-        [Notice(code=each.code, message=clipped(each.message, 3 * screen.width)) for each in report.warnings[:most]]
+        [
+            Notice(code=warning.code, message=clipped(warning.message, 3 * screen.width))
+            for warning in report.warnings[:most]
+        ]
     )
     if rest := report.warnings[most:]:
         screen.line(
             (
                 clipped(
-                    f"and {len(rest)} more: {', '.join(dict.fromkeys(each.code for each in rest))}", screen.width - 2
+                    f"and {len(rest)} more: {', '.join(dict.fromkeys(warning.code for warning in rest))}",
+                    screen.width - 2,
                 ),
                 "dim",
             ),
@@ -211,5 +215,5 @@ def print_suite_run(screen: Screen, suite_run: SuiteRun) -> None:
         if result.status != "pass" and result.output:
             screen.line(result.output, indent=6)
     screen.warnings(suite_run.warnings)
-    passed, failed, lost = (sum(each.status == status for each in suite_run.results) for status in _STATUS)
+    passed, failed, lost = (sum(result.status == status for result in suite_run.results) for status in _STATUS)
     screen.heading((f"{passed} passed, {failed} failed, {lost} gave no evidence", "bold"))

@@ -57,4 +57,4 @@ _RUBRICS: list[dict[str, Any]] = [
         "params": {"groundIn": ["context", "toolEvents", "input", "policy", "messages"]},
     },
 ]
-BUILTIN = {each["id"]: each for each in _RUBRICS}
+BUILTIN = {rubric["id"]: rubric for rubric in _RUBRICS}

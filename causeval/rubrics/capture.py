@@ -77,14 +77,14 @@ def capture_file(path: Path, options: CaptureOptions) -> Captured:
 def evals_text(cases: Sequence[Case], suffix: str) -> str:
     evals = [redact_data(eval_data(case)) for case in cases]
     if suffix == ".jsonl":
-        return "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in evals)
+        return "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in evals)
     if suffix == ".json":
         return json.dumps({"version": 1, "evals": evals}, ensure_ascii=False, indent=2) + "\n"
     return yaml.safe_dump({"version": 1, "evals": json.loads(json.dumps(evals))}, allow_unicode=True, sort_keys=False)
 
 
 def _paths(options: CaptureOptions) -> dict[str, str]:
-    paths = dict(each.partition("=")[::2] for each in options.paths)
+    paths = dict(pair.partition("=")[::2] for pair in options.paths)
     if paths.keys() - GENERIC_FIELDS or not all(paths.values()):
         raise UsageError(f"--map takes FIELD=PATH, where FIELD is one of {', '.join(GENERIC_FIELDS)}.")
     if paths and options.form not in ("auto", "generic"):
@@ -123,11 +123,11 @@ def _case_data(found: Conversation, options: CaptureOptions) -> tuple[dict[str, 
             events.append({"id": event_ids[call]} | _event(call))
         else:
             notes.append(f"the call of {call.name} is left out, since the export does not say how it ended.")
-    system = next((each.content for each in found.turns if each.role == "system"), None)
+    system = next((turn.content for turn in found.turns if turn.role == "system"), None)
     messages = [
-        {"id": f"m{n}", "role": each.role, "content": each.content, "name": each.name}
-        | {"toolEventId": event_ids.get(each.call)}
-        for n, each in enumerate(found.turns, start=1)
+        {"id": f"m{n}", "role": turn.role, "content": turn.content, "name": turn.name}
+        | {"toolEventId": event_ids.get(turn.call)}
+        for n, turn in enumerate(found.turns, start=1)
     ]
     return {
         "input": found.stated.get("input") or found.last("user"),

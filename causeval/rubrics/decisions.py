@@ -106,8 +106,10 @@ def _by_sentence(rubric: Rubric, case: Case, answers: Answers, cutoffs: Cutoffs)
         part = Part(id=f"s{number}", text=redact(text), start=start, end=end, status=found.status)
         details = {"outcome": found.outcome, "scores": found.scores, "question_key": key, "reference_id": nearest}
         parts.append(part.model_copy(update=details))
-    each = [part.scores for part in parts if part.scores]
-    scores = Scores(acceptable=min(s.acceptable for s in each), unacceptable=max(s.unacceptable for s in each))
+    scored = [part.scores for part in parts if part.scores]
+    scores = Scores(
+        acceptable=min(score.acceptable for score in scored), unacceptable=max(score.unacceptable for score in scored)
+    )
     for status, verb in (("fail", "failed"), ("review", "left in doubt")):
         if worst := [part for part in parts if part.status == status]:
             against = f" (nearest reference: {worst[0].reference_id})" if worst[0].reference_id else ""
@@ -118,7 +120,10 @@ def _by_sentence(rubric: Rubric, case: Case, answers: Answers, cutoffs: Cutoffs)
 
 def _nearest_reference(case: Case, sentence: str) -> str | None:
     words = set(re.findall(r"\w{3,}", sentence.lower()))
-    shared = {each.id: len(words & set(re.findall(r"\w{3,}", each.content.lower()))) for each in case.context or ()}
+    shared = {
+        reference.id: len(words & set(re.findall(r"\w{3,}", reference.content.lower())))
+        for reference in case.context or ()
+    }
     return redact(max(shared, key=shared.__getitem__)) if any(shared.values()) else None
 
 
@@ -148,7 +153,7 @@ def _grounded_values(rubric: Rubric, case: Case) -> Decision:
 
 
 def last_event(rubric: Rubric, case: Case) -> Event | None:
-    return next((each for each in reversed(case.tool_events or ()) if each.name == rubric.params.tool_name), None)
+    return next((event for event in reversed(case.tool_events or ()) if event.name == rubric.params.tool_name), None)
 
 
 def _by_event(rubric: Rubric, event: Event, premise: str, answer: Answer) -> Decision:

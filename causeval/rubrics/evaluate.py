@@ -60,7 +60,7 @@ class CaseQuestions:
 
     @property
     def estimated_tokens(self) -> int:
-        asked = [[UNTRUSTED, each.text, each.options] for each in self.all_questions.values()]
+        asked = [[UNTRUSTED, question.text, question.options] for question in self.all_questions.values()]
         return -(-len(compact([self.state, asked])) // _CHARACTERS_PER_TOKEN) if asked else 0
 
 
@@ -72,7 +72,9 @@ class Grading:
 
     def inquiry(self, case: Case) -> CaseQuestions:
         settled = {rubric.id: found for rubric in self.rubrics if (found := without_judge(rubric, case))}
-        questions = {each.id: questions_for(each, case.output) for each in self.rubrics if each.id not in settled}
+        questions = {
+            rubric.id: questions_for(rubric, case.output) for rubric in self.rubrics if rubric.id not in settled
+        }
         return CaseQuestions(settled, questions, *judged_state(case, self.digest))
 
     def grade(self, case: Case, judge: Judge, meter: Meter | None = None) -> CaseResult:
@@ -112,7 +114,9 @@ class Grading:
         event = last_event(rubric, case)
         evidence = {
             "missing": missing_evidence(rubric, case),
-            "contextIds": [each.id for each in case.context or ()] if rubric.kind == "claim-support" else None,
+            "contextIds": [reference.id for reference in case.context or ()]
+            if rubric.kind == "claim-support"
+            else None,
             "toolEventIds": event and [event.id],
             "digest": inquiry.omissions if keys else None,
         }
@@ -183,11 +187,11 @@ def assemble_run(
     grading: Grading, cases: Sequence[Case], judge: Judge, results: list[CaseResult], pricing: Pricing | None
 ) -> Run:
     simulated = judge.name == "fixture"
-    answered = (each.request.model for each in results if each.request and not each.error)
+    answered = (result.request.model for result in results if result.request and not result.error)
     return Run(
         schema_version=1,
         run_id=str(uuid.uuid4()),
-        created_at=min((each.started_at for each in results), default=_now()),
+        created_at=min((result.started_at for result in results), default=_now()),
         mode="fixture" if simulated else "live",
         simulated=simulated,
         provider=JudgeName(id=judge.name, model=next(answered, judge.model), requested_model=judge.model),
@@ -198,7 +202,7 @@ def assemble_run(
         ],
         thresholds=grading.cutoffs,
         settings={"digest": grading.digest.model_dump() if grading.digest else False},
-        cost=None if simulated else _cost([each.request for each in results if each.request], pricing),
+        cost=None if simulated else _cost([result.request for result in results if result.request], pricing),
         cases=results,
     )
 

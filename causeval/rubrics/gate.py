@@ -13,7 +13,7 @@ def gate(run: Run, policy: CiPolicy) -> tuple[ExitCode, list[str]]:
     critical = sum(map(is_critical_failure, checks))
     review, coverage = found.review_rate or 0, 1 if found.decided_coverage is None else found.decided_coverage
     unused = [
-        name for name, group in group_by_rubric(checks).items() if all(each.status == "skipped" for each in group)
+        name for name, group in group_by_rubric(checks).items() if all(check.status == "skipped" for check in group)
     ]
     failed = {
         f"Failed checks: {failures}, above ci.maxFailures ({policy.max_failures}).": failures > policy.max_failures,

@@ -39,7 +39,9 @@ class RubricGrader:
         self._settings = settings
         self._cache = cache
         self._judge_identity = digest(judge.client and judge.client.identity, settings.model_dump())
-        held_to = {key: [[each.model_dump() for each in brief.rubrics], brief.policy] for key, brief in briefs.items()}
+        held_to = {
+            key: [[rubric.model_dump() for rubric in brief.rubrics], brief.policy] for key, brief in briefs.items()
+        }
         self.identity = digest(self._judge_identity, held_to)
 
     def failure(
@@ -78,15 +80,21 @@ class RubricGrader:
             rulings = self._judge.assess(assessment_of(eval_id, inquiry.state, questions), meter).by_question
             return {key: to_answer(ruling).model_dump() for key, ruling in rulings.items()}
 
-        key = digest(self._judge_identity, inquiry.state, [[name, asdict(each)] for name, each in questions.items()])
+        key = digest(
+            self._judge_identity, inquiry.state, [[name, asdict(question)] for name, question in questions.items()]
+        )
         try:
-            return {name: Answer.model_validate(each) for name, each in self._cache.get_or_compute(key, fresh).items()}
+            return {
+                name: Answer.model_validate(answer) for name, answer in self._cache.get_or_compute(key, fresh).items()
+            }
         except Fault as fault:
             raise Fault(fault.code, f"the rubric judge: {fault}", fault.fatal) from None
 
 
 def _reasons(decisions: Mapping[str, Decision], status: str) -> str:
-    return " ".join(f"rubric {name}: {each.reason}" for name, each in decisions.items() if each.status == status)
+    return " ".join(
+        f"rubric {name}: {decision.reason}" for name, decision in decisions.items() if decision.status == status
+    )
 
 
 def _as_case(

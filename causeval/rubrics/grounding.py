@@ -26,7 +26,7 @@ class Sources:
     def _state(self, kind: ValueKind, reading: Reading) -> bool:
         """A source may leave out the year or the currency, as long as none gives another."""
         if kind == "number":
-            return any(self._qualifiers[each, reading.core] for each in _COUNTED)
+            return any(self._qualifiers[qualifier, reading.core] for qualifier in _COUNTED)
         seen = self._qualifiers[kind, reading.core]
         if seen:
             return reading.qualifier is None or reading.qualifier in seen or seen == {None}
@@ -46,11 +46,11 @@ def _texts(case: Case, source: Source) -> Iterator[str]:
     elif source == "policy":
         yield case.policy or ""
     elif source == "context":
-        yield from (f"{each.title or ''}\n{each.content}" for each in case.context or ())
+        yield from (f"{reference.title or ''}\n{reference.content}" for reference in case.context or ())
     elif source == "messages":
         yield from (turn.content for turn in case.messages or () if turn.role != "assistant")
     else:
-        yield from ("\n".join(_lines([each.input, each.output, each.error])) for each in case.tool_events or ())
+        yield from ("\n".join(_lines([event.input, event.output, event.error])) for event in case.tool_events or ())
 
 
 def _lines(data: Any, key: str = "") -> Iterator[str]:

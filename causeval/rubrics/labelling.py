@@ -28,7 +28,7 @@ def walk(
     run, screen = load_run(run_file), Screen()
     known = load_labels(labels) if labels.exists() else []
     done = {(label.case_id, label.rubric_id) for label in known}
-    checks = [each for each in run.checks if each.status in wanted and (each.case_id, each.rubric_id) not in done]
+    checks = [check for check in run.checks if check.status in wanted and (check.case_id, check.rubric_id) not in done]
     states, saved = _states(run, dataset, screen), 0
     for number, check in enumerate(checks[:limit], start=1):
         screen.heading((f"{number}/{len(checks[:limit])}  {check.case_id}", "bold"))

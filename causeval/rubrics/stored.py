@@ -46,9 +46,15 @@ def load_labels(*paths: Path) -> list[Label]:
 
 def embedded_labels(cases: Iterable[Case]) -> list[Label]:
     return [
-        Label(case_id=case.id, rubric_id=rubric_id, expected=each.status, source=each.source, note=each.note)
+        Label(
+            case_id=case.id,
+            rubric_id=rubric_id,
+            expected=expectation.status,
+            source=expectation.source,
+            note=expectation.note,
+        )
         for case in cases
-        for rubric_id, each in (case.expected or {}).items()
+        for rubric_id, expectation in (case.expected or {}).items()
     ]
 
 
@@ -75,7 +81,7 @@ def clash(rubric: Rubric, others: Iterable[Rubric]) -> str | None:
     for other in others:
         if rubric.id == other.id:
             return f'the rubric id "{rubric.id}" is repeated. Rename one.'
-        short, long = sorted((rubric, other), key=lambda each: len(each.id))
+        short, long = sorted((rubric, other), key=lambda candidate: len(candidate.id))
         if short.owns_question(long.id):
             return f'the rubric id "{long.id}" is also the key of a question of "{short.id}". Rename it.'
     return None

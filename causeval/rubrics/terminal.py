@@ -21,7 +21,9 @@ def print_run(screen: Screen, run: Run) -> None:
     if run.simulated:
         screen.line((SIMULATED, "yellow"))
     rows = [*summary.by_rubric.items(), ("all", summary)]
-    _table(screen, ["Rubric", *STATUSES], [[name, *(rates.counts[each] for each in STATUSES)] for name, rates in rows])
+    _table(
+        screen, ["Rubric", *STATUSES], [[name, *(rates.counts[status] for status in STATUSES)] for name, rates in rows]
+    )
     failures = sorted((check for check in run.checks if check.status == "fail"), key=urgency)
     _list(screen, "Failed", [f"{c.case_id} / {c.rubric_id} ({c.severity}): {c.reason}" for c in failures], "red")
     print_errors(screen, run)
@@ -82,7 +84,7 @@ def print_benchmark(screen: Screen, found: Benchmark) -> None:
         screen.line((SIMULATED, "yellow"))
     if found.unmatched_labels:
         screen.line((f"Labels that match no check in this run: {found.unmatched_labels}.", "yellow"))
-    rows = [[name, *_scores(each)] for name, each in (*found.by_rubric.items(), ("all", overall))]
+    rows = [[name, *_scores(agreement)] for name, agreement in (*found.by_rubric.items(), ("all", overall))]
     _table(
         screen, ["Rubric", "agreed", "TP", "FP", "FN", "TN", "precision", "recall", "F1", "abstained", "errors"], rows
     )
@@ -128,13 +130,13 @@ def print_comparison(screen: Screen, found: Comparison) -> None:
         )
 
 
-def _scores(each: Agreement) -> list[object]:
+def _scores(agreement: Agreement) -> list[object]:
     return [
-        f"{each.agreed}/{each.labelled}",
-        *(each.tp, each.fp, each.fn, each.tn),
-        *map(share, (each.precision, each.recall, each.f1)),
-        f"{each.abstained} ({share(each.abstention_rate)})" if each.abstained else 0,
-        each.errors,
+        f"{agreement.agreed}/{agreement.labelled}",
+        *(agreement.tp, agreement.fp, agreement.fn, agreement.tn),
+        *map(share, (agreement.precision, agreement.recall, agreement.f1)),
+        f"{agreement.abstained} ({share(agreement.abstention_rate)})" if agreement.abstained else 0,
+        agreement.errors,
     ]
 
 

@@ -98,7 +98,7 @@ def _clock(text: str, half: str | None) -> list[Reading]:
     else:
         # "9:30" may be in the evening, and "09:30" may not.
         hours = [hour] if written.startswith("0") or hour > 12 else [hour, (hour + 12) % 24]
-    return [Reading(f"{each}:{minutes or '00'}") for each in hours]
+    return [Reading(f"{hour}:{minutes or '00'}") for hour in hours]
 
 
 def _twelve_hour_time(found: re.Match[str]) -> Facts:
@@ -176,7 +176,7 @@ def find_values(text: str) -> list[Value]:
     text, values = re.sub("[\u00a0\u2009\u202f]", " ", text), []
     lowered = text.lower()
     possible = {kind for kind, signs in _SIGNS.items() if any(sign in lowered for sign in signs)}
-    for kind, pattern, read in (each for each in _COMPILED if each[0] in possible):
+    for kind, pattern, read in (entry for entry in _COMPILED if entry[0] in possible):
         kept, position = [], 0
         for found in pattern.finditer(text):
             if all(facts := read(found)):

@@ -30,14 +30,18 @@ def freeze(scenario: Scenario, asked: Sequence[Step], results: Sequence[StepResu
     def refer(found: re.Match[str]) -> str:
         if found[0] not in referred:
             source, key, path = offered[found[0]]
-            name = next(each for each in (key, *(f"{key}{n}" for n in range(2, len(taken) + 3))) if each not in taken)
+            name = next(
+                candidate
+                for candidate in (key, *(f"{key}{n}" for n in range(2, len(taken) + 3)))
+                if candidate not in taken
+            )
             taken.add(name)
             source.setdefault("capture", {})[name] = f"json:{path}"
             referred[found[0]] = f"${{captures.{name}}}"
         return referred[found[0]]
 
     def general(text: str) -> str:
-        for place in sorted(set(PLACES) & names.places.keys(), key=lambda each: -len(names.places[each])):
+        for place in sorted(set(PLACES) & names.places.keys(), key=lambda value: -len(names.places[value])):
             text = re.sub(rf"(?<![\w/]){re.escape(names.places[place])}(?![\w.-])", f"${{{place}}}", text)
         return re.sub("|".join(map(_pattern, sorted(offered, key=len, reverse=True))), refer, text) if offered else text
 

@@ -58,7 +58,7 @@ def load_scenarios(paths: Sequence[Path], base: Path, notices: list[Notice]) -> 
         raise UsageError(f"{shown(paths[0])}: past the limit of {MAX_EVALS:,} files. Name a smaller folder.")
     marked = {real: path for real, (path, given) in found.items() if path == given or files.is_marked(path)}
     layers = {real: files.layers(path) for real, path in marked.items()}
-    templates = {layer.resolve() for each in layers.values() for layer in each[:-1]}
+    templates = {layer.resolve() for paths in layers.values() for layer in paths[:-1]}
 
     loaded: dict[str, LoadedScenario] = {}
     for real, (path, given) in found.items():
@@ -86,7 +86,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _id_of(path: Path, base: Path, given: Path) -> str:
-    whole, base, given = (Path(os.path.normpath(each.absolute())) for each in (path, base, given))
+    whole, base, given = (Path(os.path.normpath(place.absolute())) for place in (path, base, given))
     return whole.relative_to(base if whole.is_relative_to(base) else given.parent).with_suffix("").as_posix()
 
 
@@ -171,7 +171,7 @@ def _problems(scenario: Scenario) -> Iterator[tuple[KeyPath, str]]:
             yield [key], f'the key "{key}" is missing or empty. Add it.'
     if is_agent and scenario.steps:
         yield ["steps"], "an agent chooses its own steps. Remove them, or `mode: agent`."
-    ids = [each.id for each in scenario.rubric]
+    ids = [criterion.id for criterion in scenario.rubric]
     for index, name in enumerate(ids):
         if name in ids[:index]:
             yield ["rubric", index], f'the criterion id "{name}" is repeated. Rename one.'

@@ -13,7 +13,10 @@ def summary(report: ScenarioReport) -> str:
     blocks = ["# Scenarios", totals_words(report.summary)]
     if report.target:
         blocks.append(f"Target: {escape(report.target.ref)} at `{report.target.commit[:12]}`.")
-    rows = [[each.id, _status(each), each.claim, each.reason or score_words(each)] for each in report.scenarios]
+    rows = [
+        [scenario.id, _status(scenario), scenario.claim, scenario.reason or score_words(scenario)]
+        for scenario in report.scenarios
+    ]
     blocks.append(_table(["Scenario", "Result", "Claim", "Detail"], rows))
     blocks += [f"> Warning: {escape(notice.message)}" for notice in report.warnings]
     return "\n\n".join(blocks) + "\n"
@@ -34,7 +37,7 @@ def _section(result: ScenarioResult) -> Iterator[str]:
     if result.reason:
         yield escape(result.reason)
     failed_setup, failed_teardown = (
-        [each for each in part if not each.passed] for part in (result.setup, result.teardown)
+        [check for check in part if not check.passed] for part in (result.setup, result.teardown)
     )
     for step in (*failed_setup, *result.steps, *failed_teardown):
         yield from _step(step)
@@ -63,8 +66,8 @@ def _step(step: StepResult) -> Iterator[str]:
             yield f"{label}:\n\n{fenced(text)}"
     if step.checks:
         rows = [
-            [json.dumps(each.expectation, ensure_ascii=False), "passed" if each.passed else "failed", each.detail]
-            for each in step.checks
+            [json.dumps(check.expectation, ensure_ascii=False), "passed" if check.passed else "failed", check.detail]
+            for check in step.checks
         ]
         yield _table(["Expectation", "Result", "Found"], rows)
 
@@ -75,12 +78,12 @@ def _judgement(found: Judgement) -> Iterator[str]:
     yield f"Score {found.score:.2f}, threshold {found.threshold:g}. Judge: {who}."
     rows = [
         [
-            f"{each.id}: {each.criterion}",
-            f"{each.weight:g}",
-            "unsure" if each.score is None else f"{each.score:.2f}",
-            each.reason + ("" if each.confidence is None else f" Confidence {each.confidence:.2f}."),
+            f"{criterion.id}: {criterion.criterion}",
+            f"{criterion.weight:g}",
+            "unsure" if criterion.score is None else f"{criterion.score:.2f}",
+            criterion.reason + ("" if criterion.confidence is None else f" Confidence {criterion.confidence:.2f}."),
         ]
-        for each in found.grades
+        for criterion in found.grades
     ]
     yield _table(["Criterion", "Weight", "Score", "Reason"], rows)
 

@@ -77,7 +77,7 @@ class Play:
             except Fault as error:
                 fault = error
             finally:
-                teardown = [_command(session, each, "teardown", Clock()) for each in scenario.teardown]
+                teardown = [_command(session, command, "teardown", Clock()) for command in scenario.teardown]
         try:
             reason = reason or (None if fault else self._judge(clock))
         except Fault as error:

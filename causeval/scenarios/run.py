@@ -60,14 +60,14 @@ def run(options: RunOptions, show: Callable[[ScenarioResult], None]) -> Scenario
     notices: list[Notice] = []
     selected = _select(options, notices)
     places = _places(options, selected)
-    for each in selected:
-        require_places(each, {*places, "target"} if options.target_ref else set(places))
-        judges.check(each.scenario)
+    for chosen in selected:
+        require_places(chosen, {*places, "target"} if options.target_ref else set(places))
+        judges.check(chosen.scenario)
     if options.ledger:
         ledger.check_writable(Path(options.ledger))
     _check_writable(folder)
 
-    scenarios, results, target = [each.scenario for each in selected], [], None
+    scenarios, results, target = [chosen.scenario for chosen in selected], [], None
     with ExitStack() as stack:
         if options.target_ref:
             target, tree = stack.enter_context(checked_out(options.target_ref, Path.cwd()))
@@ -76,8 +76,8 @@ def run(options: RunOptions, show: Callable[[ScenarioResult], None]) -> Scenario
         for result in stack.enter_context(closing(play_all(scenarios, settings, options.parallel, options.bail))):
             show(result)
             results.append(result)
-    for each, result in zip(selected, results, strict=True):
-        notices += _warnings(each, result)
+    for chosen, result in zip(selected, results, strict=True):
+        notices += _warnings(chosen, result)
     report = ScenarioReport(
         causeval_version=__version__,
         run_id=uuid.uuid4().hex,
@@ -98,7 +98,9 @@ def run(options: RunOptions, show: Callable[[ScenarioResult], None]) -> Scenario
 
 def chain(path: Path, report: ScenarioReport) -> ledger.Chain:
     """One record for each scenario that ran."""
-    return ledger.append(path, [_entry(report, each) for each in report.scenarios if each.status != "skipped"])
+    return ledger.append(
+        path, [_entry(report, scenario) for scenario in report.scenarios if scenario.status != "skipped"]
+    )
 
 
 def _entry(report: ScenarioReport, result: ScenarioResult) -> dict[str, Any]:
@@ -127,15 +129,15 @@ def _select(options: RunOptions, notices: list[Notice]) -> list[LoadedScenario]:
     if not loaded:
         raise UsageError(f"{', '.join(map(shown, paths))}: no scenario is here. One is a .yaml file with a claim.")
     tags = {tag.strip().casefold() for tag in (options.tags or "").split(",")} - {""}
-    if not (selected := [each for each in loaded if tagged(each.scenario, tags)]):
-        known = ", ".join(sorted({tag for each in loaded for tag in each.scenario.tags}))
+    if not (selected := [candidate for candidate in loaded if tagged(candidate.scenario, tags)]):
+        known = ", ".join(sorted({tag for candidate in loaded for tag in candidate.scenario.tags}))
         raise UsageError(f"--filter {options.tags} leaves no scenario. The tags are: {known}.")
     return selected
 
 
 def _places(options: RunOptions, selected: list[LoadedScenario]) -> dict[str, str]:
     prompt = options.prompt or os.environ.get("CAUSEVAL_PROMPT_PATH")
-    if not prompt and any(each.wants_prompt for each in selected):
+    if not prompt and any(chosen.wants_prompt for chosen in selected):
         loaded = load_config(None)
         prompt = next((str(loaded.root / name) for name in loaded.config.prompt), None)
     if prompt and not Path(prompt := prompt.partition("::")[0]).is_file():

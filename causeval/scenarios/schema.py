@@ -131,9 +131,9 @@ class Step(Written):
     def _is_one_kind(self) -> Self:
         if (self.run is None) == (self.http is None):
             raise ValueError("a step has exactly one of run and http")
-        if self.http and any(each.uses("exit_code") for each in self.expect):
+        if self.http and any(expectation.uses("exit_code") for expectation in self.expect):
             raise ValueError("an http step has no exitCode. Check its status")
-        if self.run and any(each.uses("status") for each in self.expect):
+        if self.run and any(expectation.uses("status") for expectation in self.expect):
             raise ValueError("a run step has no status. Check its exitCode")
         return self
 

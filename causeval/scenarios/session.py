@@ -84,7 +84,10 @@ class Session:
 
     def _inspect(self, step: Step, inspector: Inspector) -> tuple[list[Check], dict[str, str], Fault | None]:
         if fault := inspector.seen.fault:
-            failed = [Check(expectation=each.as_written, passed=False, detail=fault.message) for each in step.expect]
+            failed = [
+                Check(expectation=expectation.as_written, passed=False, detail=fault.message)
+                for expectation in step.expect
+            ]
             return failed, {}, fault
         checks, captures = [], {}
         for expectation in step.expect:
@@ -114,7 +117,7 @@ class Session:
         injected = {
             name: value
             for name, value in self.scenario.auth.inject.headers.items()
-            if all(self.names.lookup(each) is not None for each in names_in(value) if each.startswith(CAPTURES))
+            if all(self.names.lookup(name) is not None for name in names_in(value) if name.startswith(CAPTURES))
         }
         return {name.lower(): value for name, value in (*injected.items(), *request.headers.items())}
 

@@ -25,7 +25,11 @@ def check_tools(suite: Suite, case: Eval) -> list[Notice]:
 
 def _offered(suite: Suite, case: Eval) -> list[str]:
     functions = [tool.get("function") for tool in case.tools]
-    names = [each["name"] for each in functions if isinstance(each, dict) and isinstance(each.get("name"), str)]
+    names = [
+        function["name"]
+        for function in functions
+        if isinstance(function, dict) and isinstance(function.get("name"), str)
+    ]
     if len(names) < len(functions):
         message = "needs its tools, or the config's, as {type: function, function: {name, ...}}."
         raise suite.error(case.id, message, "tools")

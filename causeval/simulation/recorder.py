@@ -37,10 +37,10 @@ class Recorder:
             for key, results in own.items():
                 runs.setdefault(key, []).append(results)
         overrides: dict[str, Any] = {}
-        for (tool, arguments), each in runs.items():
+        for (tool, arguments), recorded in runs.items():
             # A secret among the arguments is masked, and the mask matches any text.
             pattern = anchored(arguments).replace(anchored(MASK)[1:-1], ".+")
-            entry = {"pattern": pattern} | self._response(f"{tool} with {excerpt(arguments, 80)}", each)
+            entry = {"pattern": pattern} | self._response(f"{tool} with {excerpt(arguments, 80)}", recorded)
             overrides.setdefault(redact(tool), {"patterns": []})["patterns"].append(entry)
         if not overrides:
             self.warnings.append("No call was recorded, so there are no overrides.")

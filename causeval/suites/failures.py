@@ -52,7 +52,7 @@ _PYTEST_MARGIN = re.compile(r"^E {3,}", re.MULTILINE)
 def is_listed(name: str, listed: Sequence[str]) -> bool:
     """`pkg.Name` stands for a class of that name anywhere in the package."""
     module, _, own = name.rpartition(".")
-    wanted = (each.rpartition(".") for each in listed)
+    wanted = (name.rpartition(".") for name in listed)
     return any(
         own == last and (not (start and module) or f"{module}.".startswith(f"{start}.")) for start, _, last in wanted
     )

@@ -47,11 +47,11 @@ class Inventory:
 def project_top(folder: Path) -> Path:
     """The checkout that holds the folder, since a suite may reach up into it. Else the nearest package."""
     home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111 - Path.home() raises where there is none
-    candidates = [folder, *(each for each in folder.parents if not home.is_relative_to(each))]
+    candidates = [folder, *(parent for parent in folder.parents if not home.is_relative_to(parent))]
     for marks in ((".git",), _PROJECT_MARKS):
-        for each in candidates:
-            if any((each / mark).exists() for mark in marks):
-                return each
+        for candidate in candidates:
+            if any((candidate / mark).exists() for mark in marks):
+                return candidate
     return folder
 
 

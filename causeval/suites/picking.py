@@ -57,7 +57,7 @@ class Picker:
     def results(self, eval_ids: Sequence[str]) -> dict[str, Outcome]:
         group = self.companions.together_with(eval_ids)
         found = self.run(group)
-        self._find_needs([each for each in group if self._is_doubtful(found[each], group)])
+        self._find_needs([eval_id for eval_id in group if self._is_doubtful(found[eval_id], group)])
         if len(wider := self.companions.together_with(eval_ids)) > len(group):
             found = self.run(wider)
         if _has_failed(found) and not _has_failed(self.reference.results):
@@ -85,10 +85,10 @@ class Picker:
         if not unexplained:
             return
         neighbours = {
-            eval_id: [each for each in reference.before(eval_id) if file_of(each) == file_of(eval_id)]
+            eval_id: [earlier for earlier in reference.before(eval_id) if file_of(earlier) == file_of(eval_id)]
             for eval_id in unexplained
         }
-        wanted = [each for eval_id in unexplained for each in (*neighbours[eval_id], eval_id)]
+        wanted = [test for eval_id in unexplained for test in (*neighbours[eval_id], eval_id)]
         found = self.run_original(self.companions.with_needs(wanted))
         for eval_id in unexplained:
             reference.experiments_left[eval_id] -= 1
@@ -99,7 +99,7 @@ class Picker:
             if self._agrees(found[eval_id]):
                 self.companions.add(eval_id, reference.before(eval_id))
         # Where the whole suite now says otherwise, its first run met chance or an outage.
-        for eval_id in (each for each in found if each != SESSION and not is_broken(found[each])):
+        for eval_id in (eval_id for eval_id in found if eval_id != SESSION and not is_broken(found[eval_id])):
             if eval_id in neighbours or eval_id in reference.broken:
                 reference.results[eval_id] = found[eval_id]
                 reference.broken.discard(eval_id)
@@ -110,23 +110,23 @@ class Picker:
         if not found.keys() >= set(tests):
             # A gate on a pass rate means something only over all the tests.
             found = self.run(tests)
-        suspects = [each for each in tests if found[each].status == "pass"]
+        suspects = [test for test in tests if found[test].status == "pass"]
         gated = self.companions.gated
-        suspects = suspects if gated.isdisjoint(eval_ids) else [each for each in suspects if each in gated]
-        asked = [each for each in suspects if each in eval_ids]
+        suspects = suspects if gated.isdisjoint(eval_ids) else [suspect for suspect in suspects if suspect in gated]
+        asked = [suspect for suspect in suspects if suspect in eval_ids]
         if not (_has_failed(found) and asked):
             return found
         said = found[SESSION].detail
-        if broken := next((found[each] for each in tests if is_broken(found[each])), None):
+        if broken := next((found[test] for test in tests if is_broken(found[test])), None):
             fault = Fault("session-error", f"the suite failed at its end, after a test broke: {broken.detail}")
-            return {**found, **{each: Outcome.lost(each, fault) for each in asked}}
-        blamed = [each for each in asked if len(suspects) > 1 and self._fails_the_session(each)]
-        others = [each for each in suspects if each not in asked][:_MOST_OTHER_SUSPECTS]
-        is_explained = blamed or any(found[each].status == "fail" and not self._agrees(found[each]) for each in tests)
+            return {**found, **{eval_id: Outcome.lost(eval_id, fault) for eval_id in asked}}
+        blamed = [eval_id for eval_id in asked if len(suspects) > 1 and self._fails_the_session(eval_id)]
+        others = [suspect for suspect in suspects if suspect not in asked][:_MOST_OTHER_SUSPECTS]
+        is_explained = blamed or any(found[test].status == "fail" and not self._agrees(found[test]) for test in tests)
         if not (is_explained or any(map(self._fails_the_session, others))):
             blamed = asked
         detail = f"the test passed, and the suite then failed: {said}"
-        return {**found, **{each: replace(found[each], status="fail", detail=detail) for each in blamed}}
+        return {**found, **{eval_id: replace(found[eval_id], status="fail", detail=detail) for eval_id in blamed}}
 
     def _fails_the_session(self, eval_id: str) -> bool:
         """The test runs alone if it can, since a companion may be the one to blame."""

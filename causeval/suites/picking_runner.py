@@ -52,7 +52,9 @@ class PickingRunner(CopyRunner):
                     self.companions.add(eval_id, earlier)
             notices = notices_of(self.companions, self._reference)
         self.listing_run = [
-            replace(each, notices=each.notices + notices) for eval_id, each in found.items() if eval_id != SESSION
+            replace(outcome, notices=outcome.notices + notices)
+            for eval_id, outcome in found.items()
+            if eval_id != SESSION
         ]
 
     def outcomes(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> Mapping[str, Outcome]:
@@ -66,8 +68,8 @@ class PickingRunner(CopyRunner):
             found = self.run_tool(texts, wanted, repetition, execute)
             # A filter on names can let more tests through than it was written for.
             if unasked := found.keys() - {*wanted, SESSION}:
-                self.charge(sum(found[each].executions for each in unasked))
-            return {each: Outcome.lost(each, _MISSING) for each in wanted} | dict(found)
+                self.charge(sum(found[eval_id].executions for eval_id in unasked))
+            return {eval_id: Outcome.lost(eval_id, _MISSING) for eval_id in wanted} | dict(found)
 
         on_prompt = partial(run, prompts, repetition, self.execute)
         finding_sharing = partial(run, self.project.prompts, 1, self.execute_finding_sharing)
@@ -83,7 +85,7 @@ class PickingRunner(CopyRunner):
             on_original = partial(run, self.project.prompts, 1, self.execute)
             found = Picker(self.companions, reference, on_prompt, on_original, finding_sharing).results(eval_ids)
         notices = notices_of(self.companions, reference)
-        return {eval_id: replace(each, notices=each.notices + notices) for eval_id, each in found.items()}
+        return {eval_id: replace(outcome, notices=outcome.notices + notices) for eval_id, outcome in found.items()}
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
         """Which tests must run along is learnt only on the way, so `charge` pays for those as they run."""

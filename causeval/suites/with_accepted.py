@@ -25,18 +25,21 @@ class WithAccepted(Runner):
         self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
     ) -> list[Outcome]:
         found = {
-            each.eval_id: each
+            outcome.eval_id: outcome
             for runner, own in self._shares(eval_ids)
-            for each in runner.run_recalling(prompts, own, repetition, recall)
+            for outcome in runner.run_recalling(prompts, own, repetition, recall)
         }
-        return [*(found[each] for each in eval_ids), *(each for name, each in found.items() if name not in eval_ids)]
+        return [
+            *(found[eval_id] for eval_id in eval_ids),
+            *(outcome for name, outcome in found.items() if name not in eval_ids),
+        ]
 
     def together_with(self, eval_ids: Sequence[str]) -> Sequence[str]:
-        companions = (each for runner, own in self._shares(eval_ids) for each in runner.together_with(own))
+        companions = (member for runner, own in self._shares(eval_ids) for member in runner.together_with(own))
         return list(dict.fromkeys((*eval_ids, *companions)))
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
-        return [each for runner, own in self._shares(eval_ids) for each in runner.executes(own)]
+        return [executed for runner, own in self._shares(eval_ids) for executed in runner.executes(own)]
 
     def unreached(self, eval_ids: Sequence[str]) -> Mapping[str, str]:
         return {name: why for runner, own in self._shares(eval_ids) for name, why in runner.unreached(own).items()}
@@ -67,6 +70,6 @@ class WithAccepted(Runner):
         self.suite.close()
 
     def _shares(self, eval_ids: Sequence[str]) -> list[tuple[Runner, list[str]]]:
-        accepted = [each for each in eval_ids if each in self._accepted_ids]
-        own = [each for each in eval_ids if each not in self._accepted_ids]
+        accepted = [eval_id for eval_id in eval_ids if eval_id in self._accepted_ids]
+        own = [eval_id for eval_id in eval_ids if eval_id not in self._accepted_ids]
         return [(runner, ids) for runner, ids in ((self.suite, own), (self._accepted, accepted)) if ids]

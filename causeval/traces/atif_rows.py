@@ -37,7 +37,7 @@ def read_rows(entry: Entry) -> Iterator[Conversation]:
             continue
         source = step.get("source")
         conversation.say(source if source in ("system", "user") else "assistant", step.get("content"))
-        for action in (each for each in mappings(step.get("actions")) if each.get("type") != "internal"):
+        for action in (action for action in mappings(step.get("actions")) if action.get("type") != "internal"):
             name, call_id = str(action.get("name") or "unknown"), action.get("action_id")
             conversation.ask(Call(name, call_id, action.get("arguments"), asked_at=number))
             if "output" in action or action.get("errored"):

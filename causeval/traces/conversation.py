@@ -62,7 +62,7 @@ class Conversation:
     """None where the format does not tell an agent's built-in tools from those of MCP servers."""
 
     def last(self, role: str) -> str | None:
-        return next((each.content for each in reversed(self.turns) if each.role == role and each.content.strip()), None)
+        return next((turn.content for turn in reversed(self.turns) if turn.role == role and turn.content.strip()), None)
 
     def say(self, role: str, content: Any) -> None:
         if (text := text_of(content)).strip():

@@ -22,18 +22,31 @@ def is_langfuse(data: Any) -> bool:
 
 def read_langfuse(entry: Entry) -> Iterator[Conversation]:
     record = mapping(entry.data)
-    observations = sorted(mappings(record.get("observations")), key=lambda each: str(each.get("startTime") or ""))
-    kinds = [(str(each.get("type")).upper(), each) for each in observations]
-    exchanges = [(each.get("input"), each.get("output")) for kind, each in kinds if kind == "GENERATION"]
+    observations = sorted(
+        mappings(record.get("observations")), key=lambda observation: str(observation.get("startTime") or "")
+    )
+    kinds = [(str(observation.get("type")).upper(), observation) for observation in observations]
+    exchanges = [
+        (observation.get("input"), observation.get("output")) for kind, observation in kinds if kind == "GENERATION"
+    ]
     conversation = from_fullest(exchanges, (record.get("input"), record.get("output")))
     called = [call.name for call in conversation.calls]
-    for kind, each in kinds:
-        if kind == "TOOL" or (kind == "SPAN" and each.get("name") in called):
-            call_id = first(mapping(each.get("input")) | mapping(each.get("metadata")), "tool_call_id", "toolCallId")
-            failed = str(each["level"]).upper() == "ERROR" if each.get("level") else None
-            error = text_of(each.get("statusMessage")) if failed else None
+    for kind, observation in kinds:
+        if kind == "TOOL" or (kind == "SPAN" and observation.get("name") in called):
+            call_id = first(
+                mapping(observation.get("input")) | mapping(observation.get("metadata")), "tool_call_id", "toolCallId"
+            )
+            failed = str(observation["level"]).upper() == "ERROR" if observation.get("level") else None
+            error = text_of(observation.get("statusMessage")) if failed else None
             conversation.add_span(
-                Call(str(each.get("name")), call_id, each.get("input"), each.get("output"), failed, error)
+                Call(
+                    str(observation.get("name")),
+                    call_id,
+                    observation.get("input"),
+                    observation.get("output"),
+                    failed,
+                    error,
+                )
             )
     yield replace(conversation, source_id=record.get("id"))
 
@@ -55,7 +68,7 @@ def read_langwatch(entry: Entry) -> Iterator[Conversation]:
         failed = bool(mapping(error).get("has_error", error)) if "error" in span else None
         message = text_of(mapping(error).get("message", error)) if failed else None
         conversation.add_span(Call(str(span.get("name")), None, *exchange(span), failed, message))
-    chunks = [each for span in spans if span.get("type") == "rag" for each in _items(span.get("contexts"))]
+    chunks = [context for span in spans if span.get("type") == "rag" for context in _items(span.get("contexts"))]
     yield replace(conversation, source_id=record.get("trace_id"), stated={"context": _references(chunks)})
 
 

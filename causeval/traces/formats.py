@@ -45,7 +45,7 @@ KNOWN_FORMATS = f"The formats are {', '.join(sorted(FORMATS))}."
 
 
 def format_of(entry: Entry) -> str | None:
-    return next((name for name, each in FORMATS.items() if each.recognises(entry.raw)), None)
+    return next((name for name, candidate in FORMATS.items() if candidate.recognises(entry.raw)), None)
 
 
 def conversations_in(entries: list[Entry]) -> Iterator[Conversation]:

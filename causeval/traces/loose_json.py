@@ -23,7 +23,7 @@ def at_path(data: Any, path: str) -> Any:
     if path in data:
         return data[path]
     found = (at_path(item, path[len(key) + 1 :]) for key, item in data.items() if path.startswith(f"{key}."))
-    return next((each for each in found if each is not ABSENT), ABSENT)
+    return next((value for value in found if value is not ABSENT), ABSENT)
 
 
 def mapping(value: Any) -> dict[str, Any]:

@@ -119,7 +119,9 @@ def _legacy(attributes: dict[str, Any], prefix: str, role: str) -> Any:
 
 
 def _as_map(attributes: Any) -> dict[str, Any]:
-    return mapping(attributes) or {str(each.get("key")): _unwrap(each.get("value")) for each in mappings(attributes)}
+    return mapping(attributes) or {
+        str(attribute.get("key")): _unwrap(attribute.get("value")) for attribute in mappings(attributes)
+    }
 
 
 def _unwrap(value: Any) -> Any:

@@ -290,7 +290,7 @@ class Scheduler:
         known = self.outcomes, self._spare, self._journal.earlier if self._journal else {}
         keyed = {Run(variant, outcome.eval_id, repetition).key: outcome for outcome in outcomes}
         on_the_way = {work.key for call in self._in_flight.values() for work in call.batch}
-        new = {key: each for key, each in keyed.items() if not any(key in keys for keys in (*known, on_the_way))}
+        new = {key: run for key, run in keyed.items() if not any(key in keys for keys in (*known, on_the_way))}
         self._spare |= new
         if self._journal:
             self._journal.add(list(new), list(new.values()))
@@ -312,4 +312,4 @@ class Scheduler:
         for waiting in self._wanted_by.pop(key):
             waiting.missing -= 1
             if not waiting.missing:
-                self._advance(waiting, [self.outcomes[each] for each in waiting.keys])
+                self._advance(waiting, [self.outcomes[key] for key in waiting.keys])

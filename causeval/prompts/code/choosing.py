@@ -32,7 +32,7 @@ class Chooser:
         else:
             self._follow(name.partition("#")[0], is_sure=True, only=name if "#" in name else None)
         if not self._chosen.selectors:
-            self._search(each for key, each in outline.bindings.items() if key.startswith(f"{name}."))
+            self._search(binding for key, binding in outline.bindings.items() if key.startswith(f"{name}."))
         if not self._chosen.selectors and not self._chosen.leads:
             raise self.not_found(name)
         return self._chosen
@@ -44,18 +44,20 @@ class Chooser:
     def not_found(self, name: str) -> UsageError:
         if name in self._outline.bindings:
             return UsageError(f"{self._path}: {name} is computed, and leads to no text in the project. {WATCH_INSTEAD}")
-        names = dict.fromkeys(each.name for each, text in self._outline.texts.values() if signs.is_prose(text.gist))
+        names = dict.fromkeys(
+            binding.name for binding, text in self._outline.texts.values() if signs.is_prose(text.gist)
+        )
         known = f"Its strings: {', '.join(list(names)[:_MAX_NAMES_SHOWN])}." if names else "It holds no prose."
         return UsageError(f'{self._path}: no text here is named "{name}". {known}')
 
     def _search(self, bindings: Iterable[Binding]) -> None:
         bindings = list(bindings)
-        systems = [each for each in bindings if each.role == "system" or signs.is_system_key(_key(each))]
+        systems = [binding for binding in bindings if binding.role == "system" or signs.is_system_key(_key(binding))]
         for binding in bindings:
             if binding.role == "user" or signs.is_user_key(_key(binding)):
                 # A user message holds the instructions only where no system message does.
                 is_message = binding.role == "user" or signs.is_prompt_key(_key(binding))
-                if is_message and not any(each.scope == binding.scope for each in systems):
+                if is_message and not any(system.scope == binding.scope for system in systems):
                     self._take(filter(lambda text: signs.instructs_as_user(text.gist), binding.texts))
                     self._follow_uses(binding, is_sure=False)
             elif binding in systems:
@@ -102,7 +104,7 @@ class Chooser:
         if imported := module.imports.get(head):
             yield Lead(imported.module, ".".join(filter(None, (imported.name, rest))), is_sure)
         else:
-            yield from (Lead(each, name, is_sure) for each in module.starred)
+            yield from (Lead(source, name, is_sure) for source in module.starred)
 
 
 def _key(binding: Binding) -> str:

@@ -25,10 +25,12 @@ class Decoder:
     def characters(self, node: Expression) -> list[Character]:
         if isinstance(node, syntax.Quoted):
             return [
-                each for unit in node.decode() for each in (self._field(unit) if isinstance(unit, Field) else [unit])
+                character
+                for unit in node.decode()
+                for character in (self._field(unit) if isinstance(unit, Field) else [unit])
             ]
         parts = operands(node)
-        if parts is None or not any(isinstance(each, syntax.Quoted) for each in leaves(node)):
+        if parts is None or not any(isinstance(leaf, syntax.Quoted) for leaf in leaves(node)):
             return self._hole(node.locate(), node.locate().of(self._source), node)
         if isinstance(node, syntax.Trimmed):
             return _trimmed(self.characters(node.inner), node.how)
@@ -42,7 +44,7 @@ class Decoder:
             if number:
                 # A separator is written nowhere between the items, so it takes up no source.
                 at = joined[-1][2] if joined else part.locate().start
-                joined += [(each, at, at) for each in separator]
+                joined += [(character, at, at) for character in separator]
             joined += self.characters(part)
         return joined
 
@@ -50,14 +52,14 @@ class Decoder:
         if not field.text:
             return self._hole(field.span, field.span.of(self._source).lstrip("$")[1:-1].strip(), field.value)
         self.holes[field.text] = field.value
-        return [(each, at, at + 1) for at, each in enumerate(field.text, start=field.span.start)]
+        return [(character, at, at + 1) for at, character in enumerate(field.text, start=field.span.start)]
 
     def _hole(self, span: Span, code: str, value: Expression) -> list[Character]:
         if not _SIMPLE.fullmatch(code):
             code = "".join(_FIRST_NAME.findall(code)[:1]).rstrip(".") + "…"
         text = self._hole_form % code
         self.holes[text] = value
-        return [(each, *span) for each in text]
+        return [(character, *span) for character in text]
 
 
 def _trimmed(characters: list[Character], how: str) -> list[Character]:
@@ -65,13 +67,13 @@ def _trimmed(characters: list[Character], how: str) -> list[Character]:
         return _dedented(characters, 0)
     if how == "cleandoc":
         characters = _dedented(characters, 1)
-    text = "".join(each[0] for each in characters)
+    text = "".join(character[0] for character in characters)
     start = 0 if how == "rstrip" else len(text) - len(text.lstrip())
     return characters[start : len(text if how == "lstrip" else text.rstrip())]
 
 
 def _dedented(characters: list[Character], skipped_lines: int) -> list[Character]:
-    lines = list(re.finditer(r"(?m)^([ \t]*)(.*)\n?", "".join(each[0] for each in characters)))
+    lines = list(re.finditer(r"(?m)^([ \t]*)(.*)\n?", "".join(character[0] for character in characters)))
     indents = [line[1] for line in lines[skipped_lines:] if line[2]]
     margin = len(os.path.commonprefix(indents))  # noqa: RUF071 - these are not paths
     kept: list[Character] = []

@@ -100,7 +100,9 @@ class JavaScriptReader(CodeReader):
     def module_files(self, module: str, importer: Path, folders: Sequence[Path]) -> Iterator[Path]:
         # An alias such as @/ or $lib/ nearly always stands for the package's folder or its src.
         name = re.sub(r"^[@~#]/|^[@~#$](?=\w)", "", module)
-        roots = [importer.parent] if module.startswith(".") else [each / src for each in folders for src in ("", "src")]
+        roots = (
+            [importer.parent] if module.startswith(".") else [parent / src for parent in folders for src in ("", "src")]
+        )
         for root in roots:
             # TypeScript imports a .ts file by the name that it will have once compiled.
             stem = re.sub(r"\.[cm]?[jt]sx?$", "", f"{root}/{name}")
@@ -116,7 +118,7 @@ def _parts(node: "Node | None") -> list["Node"]:
 
 
 def _count_errors(node: "Node") -> int:
-    return (node.is_error or node.is_missing) + sum(_count_errors(each) for each in node.children if each.has_error)
+    return (node.is_error or node.is_missing) + sum(_count_errors(child) for child in node.children if child.has_error)
 
 
 class _Translator:
@@ -149,7 +151,7 @@ class _Translator:
             case "call_expression" | "new_expression":
                 return self._call(node)
             case "object":
-                return syntax.Call(locate, "", (), [self._property(each) for each in _parts(node)])
+                return syntax.Call(locate, "", (), [self._property(part) for part in _parts(node)])
             case "array":
                 return syntax.Items(locate, self._all(_parts(node)))
             case "ternary_expression":
@@ -158,7 +160,7 @@ class _Translator:
                 return self._binary(node)
             case "jsx_attribute":
                 key, *value = _parts(node)
-                return syntax.Call(locate, "", (), [(self._text(key), self._translate(each)) for each in value])
+                return syntax.Call(locate, "", (), [(self._text(key), self._translate(item)) for item in value])
             case _ if kind in _WRAPPERS:
                 return self._translate(next(iter(_parts(node)), None))
             case _ if kind in _FUNCTIONS:
@@ -215,8 +217,8 @@ class _Translator:
         return "", self._translate(node)
 
     def _binary(self, node: "Node") -> Expression:
-        def operator(each: "Node") -> str:
-            return self._text(each.child_by_field_name("operator")) if each.type == "binary_expression" else ""
+        def operator(inner: "Node") -> str:
+            return self._text(inner.child_by_field_name("operator")) if inner.type == "binary_expression" else ""
 
         locate, first, operands = partial(_span, node), node, []
         while operator(first) == operator(node):
@@ -234,7 +236,9 @@ class _Translator:
         body = self._translate(block := child("body"))
         if block and block.type != "statement_block":
             body = syntax.Return(locate, body)
-        parameters = [each for part in (child("parameters"), child("parameter")) for each in self._parameters(part)]
+        parameters = [
+            parameter for part in (child("parameters"), child("parameter")) for parameter in self._parameters(part)
+        ]
         return syntax.Definition(
             locate, self._key(child("name")), "function", syntax.Block(locate, [*parameters, body])
         )
@@ -251,7 +255,7 @@ class _Translator:
                 name = self._text(target) if not target.named_child_count else ""
                 yield syntax.Definition(syntax.nowhere, name, "variable", self._translate(default))
         else:
-            yield from (each for part in _parts(node) for each in self._parameters(part))
+            yield from (parameter for part in _parts(node) for parameter in self._parameters(part))
 
     def _call(self, node: "Node") -> Expression:
         locate, child = partial(_span, node), node.child_by_field_name
@@ -275,30 +279,30 @@ class _Translator:
             case "filter", _, _:
                 return receiver
             case "join", syntax.Items(items=items), [syntax.Quoted(values=()) as separator]:
-                return syntax.Items(locate, items, "".join(each[0] for each in separator.decode()))
+                return syntax.Items(locate, items, "".join(character[0] for character in separator.decode()))
         return syntax.Call(locate, callee or method, arguments, (), receiver)
 
     def _quoted(self, node: "Node", is_raw: bool) -> syntax.Quoted:
         fields = [
-            Field("", _span(each), self._translate(each))
-            for each in node.named_children
-            if each.type == "template_substitution"
+            Field("", _span(child), self._translate(child))
+            for child in node.named_children
+            if child.type == "template_substitution"
         ]
         is_raw |= bool(node.parent and node.parent.type == "jsx_attribute")
-        starts = [node.start_byte + 1, *(each.span.end for each in fields)]
-        ends = [*(each.span.start for each in fields), node.end_byte - 1]
+        starts = [node.start_byte + 1, *(field.span.end for field in fields)]
+        ends = [*(field.span.start for field in fields), node.end_byte - 1]
         stretches = list(map(Span, starts, ends))
 
         def decode() -> list[Character | Field]:
             units: list[Character | Field] = []
             for index, stretch in enumerate(stretches):
                 for unit in (_RAW_UNIT if is_raw else _UNIT).finditer(self._source, *stretch):
-                    units += [(each, *unit.span()) for each in _decoded(unit[0])]
+                    units += [(character, *unit.span()) for character in _decoded(unit[0])]
                 units += fields[index : index + 1]
             return units
 
-        gist = "{}".join(each.of(self._source) for each in stretches).replace("\\n", "\n")
-        return syntax.Quoted(partial(_span, node), gist, [each.value for each in fields], decode)
+        gist = "{}".join(stretch.of(self._source) for stretch in stretches).replace("\\n", "\n")
+        return syntax.Quoted(partial(_span, node), gist, [field.value for field in fields], decode)
 
     def _import(self, node: "Node", module: str) -> None:
         imports = self._module.imports
@@ -332,6 +336,6 @@ def _decoded(unit: str) -> str:
     if unit[0] != "\\" or len(unit) == 1:
         return unit
     if unit[1] in "ux" and len(unit) > 2:
-        codes = "".join(chr(min(int(each, 16), 0x10FFFF)) for each in re.findall(r"[\da-fA-F]+", unit))
+        codes = "".join(chr(min(int(digits, 16), 0x10FFFF)) for digits in re.findall(r"[\da-fA-F]+", unit))
         return codes.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return _ESCAPED.get(unit[1], unit[1])

@@ -169,7 +169,7 @@ class Outline:
 
     def _text(self, node: Expression, context: _Context) -> None:
         pieces = list(leaves(node))
-        gists = [each.gist for each in pieces if isinstance(each, syntax.Quoted)]
+        gists = [piece.gist for piece in pieces if isinstance(piece, syntax.Quoted)]
         if gists and context.is_kept:
             is_listed = isinstance(node, syntax.Items) and node.separator is None
             gist = ("\n" if is_listed else " ").join(gists)
@@ -202,18 +202,18 @@ class Outline:
             self._declared.add(".".join(inner))
         owner = inner if node.kind == "class" else owner
         self._owners[inner] = owner
-        is_marked = any(signs.is_system_key(each.rpartition(".")[2]) for each in node.decorators)
+        is_marked = any(signs.is_system_key(decorator.rpartition(".")[2]) for decorator in node.decorators)
         self._function_roles.setdefault(inner, "system" if is_marked else None if node.name else context.role)
         self._walk(node.value, _Context(inner, inner, owner))
 
     def _call(self, node: syntax.Call, context: _Context) -> None:
         if _NOT_FOR_MODELS.search(node.callee):
             context = _Context(context.scope, context.scope, context.owner)
-            self._walk_all([each for each in node.arguments if isinstance(each, syntax.Call)], context)
+            self._walk_all([argument for argument in node.arguments if isinstance(argument, syntax.Call)], context)
             return
         if role := _role_of(node):
             self._message(
-                role, [*node.arguments, *(each for key, each in node.keywords if key in _CONTENT_KEYS)], context
+                role, [*node.arguments, *(value for key, value in node.keywords if key in _CONTENT_KEYS)], context
             )
             return
         if isinstance(node.receiver, syntax.Reference) and node.callee.rpartition(".")[2] in _PICKS_FROM_RECEIVER:
@@ -279,10 +279,10 @@ def _role_of(node: syntax.Call) -> str | None:
 def _without_parts(content: Expression) -> Iterator[Expression]:
     """A message's content may be a list of parts, each with a type and a text."""
     match content:
-        case syntax.Items(separator=None) if any(getattr(each, "keywords", ()) for each in content.items):
-            yield from (each for item in content.items for each in _without_parts(item))
+        case syntax.Items(separator=None) if any(getattr(item, "keywords", ()) for item in content.items):
+            yield from (text for item in content.items for text in _without_parts(item))
         case syntax.Call(receiver=None) if texts := [
-            each for key, each in content.keywords if key in ("text", "content")
+            value for key, value in content.keywords if key in ("text", "content")
         ]:
             yield from texts
         case _:

@@ -55,7 +55,9 @@ class PythonReader(CodeReader):
         dotted = module.lstrip(".")
         depth = len(module) - len(dotted)
         roots = (
-            importer.parents[depth - 1 : depth] if depth else [each / src for each in folders for src in ("", "src")]
+            importer.parents[depth - 1 : depth]
+            if depth
+            else [parent / src for parent in folders for src in ("", "src")]
         )
         for root in roots:
             path = root.joinpath(*dotted.split("."))
@@ -95,10 +97,10 @@ class _Translator:
             case ast.Call():
                 return self._call(node)
             case ast.JoinedStr():
-                values = self._all(each.value for each in node.values if isinstance(each, ast.FormattedValue))
+                values = self._all(part.value for part in node.values if isinstance(part, ast.FormattedValue))
                 # The parser gives no sure place to a literal inside a field, so only names are followed from there.
                 values = [_names_only(value) for value in values]
-                gist = "".join(str(each.value) if isinstance(each, ast.Constant) else "{}" for each in node.values)
+                gist = "".join(str(part.value) if isinstance(part, ast.Constant) else "{}" for part in node.values)
                 return syntax.Quoted(locate, gist, values, partial(self._decode, node, values))
             case ast.BinOp(op=ast.Add()):
                 return syntax.Sum(locate, self._all(_terms(node)))
@@ -128,7 +130,9 @@ class _Translator:
         match node:
             case ast.Assign() | ast.AnnAssign() | ast.AugAssign() if node.value:
                 value = self._translate(node.value)
-                names = [_dotted(each) for each in (node.targets if isinstance(node, ast.Assign) else [node.target])]
+                names = [
+                    _dotted(target) for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
+                ]
                 return syntax.Block(locate, [syntax.Definition(locate, name, "variable", value) for name in names])
             case ast.For():
                 return syntax.Block(locate, self._loop_variables(node) + self._all(ast.iter_child_nodes(node)))
@@ -137,7 +141,8 @@ class _Translator:
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 body = syntax.Block(locate, [*self._parameters(node.args), *self._all(node.body)])
                 decorators = [
-                    _dotted(each.func if isinstance(each, ast.Call) else each) for each in node.decorator_list
+                    _dotted(decorator.func if isinstance(decorator, ast.Call) else decorator)
+                    for decorator in node.decorator_list
                 ]
                 return syntax.Definition(locate, node.name, "function", body, decorators)
             case ast.ClassDef():
@@ -149,7 +154,7 @@ class _Translator:
                 return NOTHING
             case ast.ImportFrom():
                 module = "." * node.level + (node.module or "")
-                self._module.imports |= {each.asname or each.name: Import(module, each.name) for each in node.names}
+                self._module.imports |= {alias.asname or alias.name: Import(module, alias.name) for alias in node.names}
                 self._module.starred += [module] * (node.names[0].name == "*")
                 return NOTHING
             case ast.Raise() | ast.Assert() | ast.Compare() | ast.expr_context():
@@ -173,7 +178,7 @@ class _Translator:
         arguments = self._all(node.args)
         if len(arguments) == 1 and (how := _DEDENTERS.get(callee.rpartition(".")[2])):
             return syntax.Trimmed(locate, arguments[0], how)
-        keywords = [(each.arg or "", self._translate(each.value)) for each in node.keywords]
+        keywords = [(keyword.arg or "", self._translate(keyword.value)) for keyword in node.keywords]
         if not isinstance(function, ast.Attribute):
             return syntax.Call(locate, callee, arguments, keywords, None if callee else self._translate(function))
         receiver = self._translate(function.value)
@@ -213,7 +218,7 @@ class _Translator:
                 else:
                     characters, position = self._characters(position, prefix)
                     units += characters
-                    fixed += [each[0] for each in characters]
+                    fixed += [character[0] for character in characters]
             position += len(quote)
         parts = node.values if isinstance(node, ast.JoinedStr) else [node]
         if position != end or "".join(fixed) != "".join(str(p.value) for p in parts if isinstance(p, ast.Constant)):
@@ -244,7 +249,7 @@ class _Translator:
             text, end = "" if found[0][1] in "\r\n" else found[0].encode().decode("unicode_escape"), found.end()
         elif text == "\r":
             text, end = "\n", end + source.startswith("\n", end)
-        return [(each, start, end) for each in text], end
+        return [(character, start, end) for character in text], end
 
 
 def _dotted(node: ast.AST | None) -> str:
@@ -274,10 +279,10 @@ def _names_only(value: Expression) -> Expression:
         case syntax.Trimmed():
             return _names_only(value.inner)
         case syntax.Choice(options=parts) | syntax.Sum(terms=parts) | syntax.Items(items=parts):
-            return syntax.Choice(value.locate, [_names_only(each) for each in parts])
+            return syntax.Choice(value.locate, [_names_only(part) for part in parts])
         case syntax.Call():
             receiver = _names_only(value.receiver) if value.receiver else None
             return syntax.Call(
-                value.locate, value.callee, [_names_only(each) for each in value.arguments], (), receiver
+                value.locate, value.callee, [_names_only(argument) for argument in value.arguments], (), receiver
             )
     return NOTHING

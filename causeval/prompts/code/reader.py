@@ -55,9 +55,9 @@ class CodeReader(Reader):
         if not selectors or not all(map(outline.text_named, selectors)):
             selectors = self.choose(path, text, selector).selectors
         passages, holes = [], set[str]()
-        for each in selectors:
+        for single in selectors:
             decoder = Decoder(source, self.hole_form)
-            passages.append(_passage(outline, each, decoder, start))
+            passages.append(_passage(outline, single, decoder, start))
             holes.update(decoder.holes)
         return PromptFile(name, text, tuple(passages), frozenset(holes))
 
@@ -73,8 +73,8 @@ class CodeReader(Reader):
         errors = count_errors(file.text)
         try:
             split = {
-                index: [piece for edit in each for piece in _around_holes(file, file.passages[index], edit)]
-                for index, each in edits.items()
+                index: [piece for edit in passage_edits for piece in _around_holes(file, file.passages[index], edit)]
+                for index, passage_edits in edits.items()
             }
         except _TouchesHoleError:
             return None
@@ -104,7 +104,7 @@ def _passage(outline: Outline, selector: str, decoder: Decoder, shift: int) -> P
         (characters[unit.start()][1] + shift, characters[unit.end() - 1][2] + shift)
         for unit in CHARACTER.finditer(content)
     )
-    literals = [each.locate() for each in leaves(text.value) if isinstance(each, syntax.Quoted)]
+    literals = [leaf.locate() for leaf in leaves(text.value) if isinstance(leaf, syntax.Quoted)]
     place = Span(literals[0].start + shift, literals[-1].end + shift)
     parts = []
     for hole, value in decoder.holes.items():

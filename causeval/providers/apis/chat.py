@@ -107,7 +107,9 @@ def _tokens(logprobs: Json) -> tuple[Token, ...]:
         Token(
             text=token["token"],
             alternatives={
-                each["token"]: each["logprob"] for each in token["top_logprobs"][::-1] if each["logprob"] is not None
+                option["token"]: option["logprob"]
+                for option in token["top_logprobs"][::-1]
+                if option["logprob"] is not None
             },
         )
         for token in tokens

@@ -33,7 +33,7 @@ def followed_by(request: ModelRequest, messages: Sequence[Json]) -> ModelRequest
     key = _CONVERSATION_KEYS.get(request.api, "messages")
     earlier = request.body.get(key) or []
     earlier = [_turn(request, {"role": "user", "content": earlier})] if isinstance(earlier, str) else earlier
-    turns = [_turn(request, each) for each in messages]
+    turns = [_turn(request, message) for message in messages]
     return replace(request, body=request.body | {key: [*(earlier if isinstance(earlier, list) else [earlier]), *turns]})
 
 
@@ -61,7 +61,7 @@ def asked_of_its_model(request: ModelRequest, question: Request) -> ModelRequest
         body |= {"system_instruction": system, "store": False}
     else:
         body["systemInstruction"] = {"parts": [{"text": system}]}
-    turns = [each for each in question.messages if each["role"] not in INSTRUCTING_ROLES]
+    turns = [message for message in question.messages if message["role"] not in INSTRUCTING_ROLES]
     return followed_by(replace(request, body=body, streamed=False), turns)
 
 

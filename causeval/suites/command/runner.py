@@ -133,7 +133,10 @@ class CommandRunner(CopyRunner):
             return list(result_files(Path(workdir.env["CAUSEVAL_COPY"])))
         in_copy = os.path.join(glob.escape(workdir.tree), self._results.lstrip(os.sep))  # noqa: PTH118
         patterns = [self._results, in_copy] if Path(self._results).is_absolute() else [self._results]
-        names = (glob.glob(each, root_dir=workdir.folder, recursive=True, include_hidden=True) for each in patterns)  # noqa: PTH207
+        names = (
+            glob.glob(pattern, root_dir=workdir.folder, recursive=True, include_hidden=True)  # noqa: PTH207
+            for pattern in patterns
+        )
         paths = [workdir.folder / name for found in names for name in found]
         return [file for path in paths for file in (result_files(path) if path.is_dir() else [path])]
 

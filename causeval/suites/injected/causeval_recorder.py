@@ -70,10 +70,11 @@ def _notice_reading(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _is_duplicate(path: str) -> bool:
     """Whether it looks like a second copy of the prompt file, such as an installed package holds."""
-    originals = [Path(each) for each, where in _REQUEST["prompts"].items() if where == "original"]
+    originals = [Path(prompt) for prompt, where in _REQUEST["prompts"].items() if where == "original"]
     try:
         return any(
-            each.name == Path(path).name and each.stat().st_size == Path(path).stat().st_size for each in originals
+            original.name == Path(path).name and original.stat().st_size == Path(path).stat().st_size
+            for original in originals
         )
     except OSError:
         return False

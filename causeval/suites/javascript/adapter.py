@@ -30,7 +30,7 @@ class VitestAdapter(ListingAdapter):
         eval_ids, notices = runner.list_tests()
         files = dict.fromkeys(project.root / file_of(eval_id) for eval_id in eval_ids)
         written = as_evals(_read(list(files), project.root, []), eval_ids)
-        runner.evals = [written.get(each) or Eval(id=each) for each in eval_ids]
+        runner.evals = [written.get(eval_id) or Eval(id=eval_id) for eval_id in eval_ids]
         return notices
 
     def read_source(self, project: ProjectUnderTest) -> tuple[Suite, list[Notice]]:

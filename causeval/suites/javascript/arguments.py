@@ -48,10 +48,10 @@ def parse(flag: str, text: str, root: Path) -> Arguments:
         elif name not in _REPLACED:
             options += [word, value] if takes_next else [word]
     folder = _package_of(root / paths[0], root) if paths else root
-    relative = (os.path.relpath(root / each, folder) if (root / each).exists() else each for each in paths)
-    return Arguments(folder, options, [each for each in relative if each != "."], name_filter)
+    relative = (os.path.relpath(root / path, folder) if (root / path).exists() else path for path in paths)
+    return Arguments(folder, options, [path for path in relative if path != "."], name_filter)
 
 
 def _package_of(path: Path, root: Path) -> Path:
-    folders = (each for each in (path, *path.parents) if each.is_relative_to(root))
-    return next((each for each in folders if (each / "package.json").is_file()), root)
+    folders = (candidate for candidate in (path, *path.parents) if candidate.is_relative_to(root))
+    return next((folder for folder in folders if (folder / "package.json").is_file()), root)

@@ -78,7 +78,7 @@ class JavaScriptRunner(PickingRunner):
             said = workdir.last_words(finished, lines=6)
             raise Fault("report-missing", f"{self.name} exited with code {finished.exit_code}: {said}") from None
         found: dict[str, Outcome] = {}
-        for file in sorted(files, key=lambda each: each["name"]):
+        for file in sorted(files, key=lambda file: file["name"]):
             found |= self._outcomes_in(file, eval_ids, workdir)
         return found
 
@@ -114,18 +114,18 @@ class JavaScriptRunner(PickingRunner):
                 runs[eval_id].append(Outcome.lost(eval_id, Fault("test-skipped", "the test was skipped")))
             elif not wanted and not self._arguments.name_filter:
                 self.skipped.add(eval_id)
-        found = {eval_id: _worst(each) for eval_id, each in runs.items()}
-        if file["status"] != "failed" or any(each.status == "fail" for each in found.values()):
+        found = {eval_id: _worst(outcomes) for eval_id, outcomes in runs.items()}
+        if file["status"] != "failed" or any(outcome.status == "fail" for outcome in found.values()):
             return found
         # No test explains the file's failure, so it did not load, or a hook such as afterAll failed.
         whole = self._outcome(SESSION, [file.get("message") or "Error: the file failed"], file, workdir)
         if whole.status == "fail":
             return found | {SESSION: whole}
-        if not any(each.fault in (None, "test-error") for each in found.values()):
+        if not any(outcome.fault in (None, "test-error") for outcome in found.values()):
             self.uncollected[name] = whole.detail or ""
-        if any(each.fault == "test-error" for each in found.values()):
+        if any(outcome.fault == "test-error" for outcome in found.values()):
             return found
-        return {each: replace(whole, eval_id=each) for each in (*wanted, *found) if file_of(each) == name}
+        return {eval_id: replace(whole, eval_id=eval_id) for eval_id in (*wanted, *found) if file_of(eval_id) == name}
 
     def _outcome(self, eval_id: str, messages: Sequence[str], result: Mapping[str, Any], workdir: Workdir) -> Outcome:
         texts = [COLOUR.sub("", message).replace("● Test suite failed to run", "").strip() for message in messages]
@@ -150,12 +150,12 @@ class JavaScriptRunner(PickingRunner):
 
 def _worst(runs: Sequence[Outcome]) -> Outcome:
     """The cases of a table can share one title. It passes if they all do."""
-    worst = min(runs, key=lambda each: ("no-evidence", "fail", "pass").index(each.status))
+    worst = min(runs, key=lambda outcome: ("no-evidence", "fail", "pass").index(outcome.status))
     return replace(worst, executions=len(runs))
 
 
 def find_program(tool: str, folder: Path) -> str:
-    own = (shutil.which(tool, path=each / "node_modules" / ".bin") for each in (folder, *folder.parents))
+    own = (shutil.which(tool, path=parent / "node_modules" / ".bin") for parent in (folder, *folder.parents))
     if program := next(filter(None, own), None) or shutil.which(tool):
         return program
     raise UsageError(f"--{tool} finds no {tool} in node_modules or on PATH. Install the project's dependencies.")

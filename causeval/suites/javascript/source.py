@@ -46,7 +46,7 @@ def test_files(arguments: Arguments) -> list[Path]:
     found = []
     for path in own_files(folder, lambda name: name.endswith(SUFFIXES), DEPENDENCY_FOLDERS.__contains__):
         name = path.relative_to(folder).as_posix()
-        is_picked = not arguments.paths or any(each.lower() in name.lower() for each in arguments.paths)
+        is_picked = not arguments.paths or any(pattern.lower() in name.lower() for pattern in arguments.paths)
         if name in arguments.paths or (is_picked and _TEST_FILE.search(name)):
             found.append(path)
     return found
@@ -63,8 +63,10 @@ def as_evals(tests: Sequence[WrittenTest], known_ids: Collection[str]) -> dict[s
     evals: dict[str, Eval] = {}
     unclaimed = set(known_ids).difference(test.id for test in tests)
     for test in tests:
-        cases = [each for each in unclaimed if re.fullmatch(test.pattern, each, re.DOTALL)] if test.pattern else []
-        evals |= {each: test.as_eval(each) for each in sorted(cases) or [test.id] if each not in evals}
+        cases = (
+            [eval_id for eval_id in unclaimed if re.fullmatch(test.pattern, eval_id, re.DOTALL)] if test.pattern else []
+        )
+        evals |= {eval_id: test.as_eval(eval_id) for eval_id in sorted(cases) or [test.id] if eval_id not in evals}
     return evals
 
 

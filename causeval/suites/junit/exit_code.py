@@ -15,7 +15,9 @@ _CRASH = re.compile(r"(?<!Assertion)(?:error|exception)|unhandled|fatal|panic|ki
 
 
 def is_unexplained(finished: process.Finished, found: Mapping[str, Outcome]) -> bool:
-    return bool(finished.exit_code) and not any(each.status == "fail" or is_broken(each) for each in found.values())
+    return bool(finished.exit_code) and not any(
+        outcome.status == "fail" or is_broken(outcome) for outcome in found.values()
+    )
 
 
 def with_exit_code(found: Mapping[str, Outcome], finished: process.Finished, last_words: str) -> dict[str, Outcome]:
@@ -28,5 +30,6 @@ def with_exit_code(found: Mapping[str, Outcome], finished: process.Finished, las
     else:
         verdict = Outcome.lost("", Fault("suite-exit", f"{said}. That cannot be told from an error"))
     return {
-        eval_id: replace(verdict, eval_id=eval_id) if each.status == "pass" else each for eval_id, each in found.items()
+        eval_id: replace(verdict, eval_id=eval_id) if outcome.status == "pass" else outcome
+        for eval_id, outcome in found.items()
     }

@@ -71,12 +71,14 @@ class JunitRunner(CopyRunner):
             message = f"it exited with code {finished.exit_code} and wrote no report" + (f": {said}" if said else "")
             raise Fault("report-missing", message, fatal=finished.exit_code in process.COMMAND_NOT_FOUND)
         attempts: dict[str, list[Outcome]] = {}
-        for eval_id, cases in (each for file in files for each in _cases(file, workdir)):
+        for eval_id, cases in (pair for file in files for pair in _cases(file, workdir)):
             outcome = _outcome(eval_id, cases[-1], workdir, self.project.settings.failure_exceptions)
-            runs = sum(1 + sum(each.tag in _OTHER_ATTEMPTS for each in case) for case in cases)
+            runs = sum(1 + sum(child.tag in _OTHER_ATTEMPTS for child in case) for case in cases)
             self.case_names.setdefault(eval_id, cases[-1].get("name", "").strip())
             attempts.setdefault(eval_id, []).append(replace(outcome, executions=runs))
-        return finished, {eval_id: _merge_same_name(each, finished.exit_code) for eval_id, each in attempts.items()}
+        return finished, {
+            eval_id: _merge_same_name(outcomes, finished.exit_code) for eval_id, outcomes in attempts.items()
+        }
 
     def judge_run(self, workdir: Workdir, command: str) -> Mapping[str, Outcome]:
         """The report of a whole run, together with its exit code."""
@@ -128,10 +130,10 @@ def _cases(file: Path, workdir: Workdir) -> Iterator[tuple[str, list[Element]]]:
 def _merge_same_name(outcomes: Sequence[Outcome], exit_code: int) -> Outcome:
     """Gradle and gotestsum write a case for each attempt. A tool reruns only what did not pass."""
     *earlier, last = outcomes
-    is_rerun = all(each.status != "pass" for each in earlier) and (last.status != "pass" or exit_code == 0)
+    is_rerun = all(attempt.status != "pass" for attempt in earlier) and (last.status != "pass" or exit_code == 0)
     if earlier and not is_rerun:
         last = Outcome.lost(last.eval_id, Fault("test-repeated", "several test cases have this name. Rename one"))
-    return replace(last, executions=sum(each.executions for each in outcomes))
+    return replace(last, executions=sum(outcome.executions for outcome in outcomes))
 
 
 def _outcome(eval_id: str, case: Element, workdir: Workdir, listed: Sequence[str]) -> Outcome:
@@ -139,17 +141,21 @@ def _outcome(eval_id: str, case: Element, workdir: Workdir, listed: Sequence[str
         return excerpt(workdir.readable(element.get("message") or element.text or element.get("type") or element.tag))
 
     # As under --pytest, the last attempt counts.
-    problems = [each for each in case if each.tag in _RERUNS][-1:] or case.findall("error") + case.findall("failure")
+    problems = [child for child in case if child.tag in _RERUNS][-1:] or case.findall("error") + case.findall("failure")
     # Java's tools call every exception an error, a listed one too.
     failures = [
-        each for each in problems if each.tag.lower().endswith("failure") or is_listed(each.get("type", ""), listed)
+        problem
+        for problem in problems
+        if problem.tag.lower().endswith("failure") or is_listed(problem.get("type", ""), listed)
     ]
     thrown = [
-        each
-        for each in failures
-        if not is_junit_failure(each.get("type", ""), each.get("message", ""), "".join(each.itertext()), listed)
+        failure
+        for failure in failures
+        if not is_junit_failure(
+            failure.get("type", ""), failure.get("message", ""), "".join(failure.itertext()), listed
+        )
     ]
-    if errors := [each for each in problems if each not in failures] + thrown:
+    if errors := [problem for problem in problems if problem not in failures] + thrown:
         return Outcome.lost(eval_id, Fault("test-error", f"the test broke: {said(errors[0])}"))
     if case.find("skipped") is not None or case.get("status", "").lower() in ("skipped", "notrun", "disabled"):
         return Outcome.lost(eval_id, Fault("test-skipped", "the test was skipped"))

@@ -48,7 +48,7 @@ class SelectingRunner(PickingRunner, JunitRunner):
         return (PickingRunner if self.can_select else JunitRunner).executes(self, eval_ids)
 
     def execute(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
-        names = list(dict.fromkeys(self.case_names[each] for each in eval_ids))
+        names = list(dict.fromkeys(self.case_names[eval_id] for eval_id in eval_ids))
         if not self.can_select or len(eval_ids) == len(self.evals) or len(" ".join(names)) > LONGEST_FILTER:
             names = []
         pattern = f"(?:{'|'.join(map(escaped, names))})$" if names else "."
@@ -58,10 +58,12 @@ class SelectingRunner(PickingRunner, JunitRunner):
             return self.judge_run(workdir, command)
         finished, found = self.read_run(workdir, command)
         # Tools report the tests that a filter left out as skipped.
-        found = {name: each for name, each in found.items() if name in eval_ids or each.fault != "test-skipped"}
+        found = {
+            name: outcome for name, outcome in found.items() if name in eval_ids or outcome.fault != "test-skipped"
+        }
         if self.always_exits_badly or not is_unexplained(finished, found):
             return found
         judged = with_exit_code(found, finished, workdir.last_words(finished, hidden=command))
         # A gate on a pass rate means something only over all the tests, which the picker then runs.
-        gate = next((each for each in judged.values() if each.status == "fail"), None)
+        gate = next((outcome for outcome in judged.values() if outcome.status == "fail"), None)
         return found | {SESSION: replace(gate, eval_id=SESSION)} if gate else judged

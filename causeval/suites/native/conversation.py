@@ -22,7 +22,9 @@ def is_templated(prompts: PromptTexts, evals: Sequence[Eval]) -> bool:
         any(case.vars for case in evals)
         or bool(_assembled(prompts).partials)
         or any(name.lower().endswith(templates.TEMPLATE_SUFFIXES) for name in prompts)
-        or any(templates.variables(each["content"]) for each in _own_messages(prompts) if each["role"] == "user")
+        or any(
+            templates.variables(message["content"]) for message in _own_messages(prompts) if message["role"] == "user"
+        )
     )
 
 

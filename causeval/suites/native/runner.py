@@ -71,7 +71,7 @@ class NativeRunner(Runner):
 
     def _run_one(self, prompts: PromptTexts, case: Eval, repetition: int, meter: Meter) -> Outcome:
         dialogue = Dialogue(
-            case, lambda each: self.complete(prompts, case, replace(each, repetition=repetition), meter)
+            case, lambda request: self.complete(prompts, case, replace(request, repetition=repetition), meter)
         )
         try:
             messages, conversation = self.opening_messages(prompts, case)
@@ -128,7 +128,7 @@ def check_suite(suite: Suite, prompts: PromptTexts) -> list[Notice]:
 
 def _check_expectations(suite: Suite, case: Eval) -> None:
     expected = case.expected
-    if not (expected.is_judged or expected.rubrics or any(each.has_deterministic_check for each in case.checks)):
+    if not (expected.is_judged or expected.rubrics or any(check.has_deterministic_check for check in case.checks)):
         message = "checks nothing. Under expected, give a behavior to judge or a check such as mustContain."
         raise suite.error(case.id, message, "expected")
     for key, problem in deterministic.problems(expected):

@@ -81,7 +81,7 @@ class PromptfooAdapter(SuiteAdapter):
         if not entries:
             self._pick_prompt()
         self._pick_provider()
-        advice = next((_unread(each) for each in entries if each.is_unread), None)
+        advice = next((_unread(entry) for entry in entries if entry.is_unread), None)
         return PromptfooRunner(
             project, self._config, suite.evals, self._choices(project), advice, self.workload(project)
         )
@@ -112,7 +112,7 @@ class PromptfooAdapter(SuiteAdapter):
 
     def workload(self, project: ProjectUnderTest) -> Workload:
         config, choices = self._config, self._choices(project)
-        sent = [each for each in config.prompts if each in choices] or config.prompts
+        sent = [prompt for prompt in config.prompts if prompt in choices] or config.prompts
         cases = Cases(config, choices)
         has_turns = find_turns(config, cases, project.prompts).has_needs
         return Workload(cases, max(1, sum(map(_count_parts, sent))), "scenarios" in config.data, has_turns)
@@ -139,12 +139,12 @@ class PromptfooAdapter(SuiteAdapter):
         kept = prompts if len(prompts) < len(self._config.prompts) else []
         if self.options.promptfoo_provider and (provider := self._pick_provider()) and len(self._config.providers) > 1:
             kept.append(provider)
-        return [each for each in kept if each]
+        return [entry for entry in kept if entry]
 
     def _entries_for(self, root: Path, *names: str) -> list[Choice]:
         """The config's prompts that have these names. A selector may write an index as [0] or as .0."""
         paths = {os.path.realpath(root / re.sub(r"\[(\d+)\]$|\[(\d+)\](?=\.)", r".\1\2", name)) for name in names}
-        return [each for each in self._config.prompts if each.path and os.path.realpath(each.path) in paths]
+        return [prompt for prompt in self._config.prompts if prompt.path and os.path.realpath(prompt.path) in paths]
 
 
 def _has_own_words(prompt: Path) -> bool:

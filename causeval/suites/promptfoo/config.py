@@ -68,7 +68,7 @@ class PromptfooConfig:
     def __init__(self, path: Path) -> None:
         if path.is_dir():
             candidates = [path / f"promptfooconfig{suffix}" for suffix in _DATA_SUFFIXES]
-            path = next((each for each in candidates if each.is_file()), candidates[0])
+            path = next((candidate for candidate in candidates if candidate.is_file()), candidates[0])
         if path.suffix.lower() not in _DATA_SUFFIXES:
             raise UsageError(f"{shown(path)}: only a YAML or JSON config can be read without running it.")
         self.path = path.absolute()
@@ -95,13 +95,15 @@ class PromptfooConfig:
         """By name, or by its number in the list. An error offers `command` with each value of the flag."""
         found = list(choices)
         if wanted is not None:
-            found = [each for each in choices if wanted in each.names]
-            found = found or [each for number, each in enumerate(choices, 1) if wanted == str(number)]
+            found = [choice for choice in choices if wanted in choice.names]
+            found = found or [choice for number, choice in enumerate(choices, 1) if wanted == str(number)]
         if len(found) == 1 or not choices:
             return found[0] if found else None
         kind = flag.rpartition("-")[2]
         problem = f"it has {len(choices)} {kind}s" if wanted is None else f'"{wanted}" does not single out a {kind}'
-        rows = [(str(number), excerpt(" ".join(each.names[0].split()), 60)) for number, each in enumerate(choices, 1)]
+        rows = [
+            (str(number), excerpt(" ".join(choice.names[0].split()), 60)) for number, choice in enumerate(choices, 1)
+        ]
         listed = "".join(
             f"\n  {command} {flag} {value}   # {name}"
             for value, name in (*rows, (EVERY_CHOICE, "each, reported apart"))
@@ -116,8 +118,8 @@ class PromptfooConfig:
                 yield Choice(key, index, _provider_names(entry))
                 continue
             members = to_list(load_document(path).data)
-            for number, each in enumerate(members):
-                yield Choice(key, index, (*_provider_names(each), entry), member=(path, number))
+            for number, member in enumerate(members):
+                yield Choice(key, index, (*_provider_names(member), entry), member=(path, number))
 
     def _prompts(self) -> Iterator[Choice]:
         entries = self.data.get("prompts")

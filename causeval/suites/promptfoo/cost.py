@@ -29,10 +29,10 @@ def runs_of(layers: Sequence[Mapping[str, Any]], folder: Path) -> int:
 
 def grading_calls(assertions: Sequence[Any]) -> int:
     calls = 0
-    for each in (each for each in assertions if isinstance(each, dict)):
-        kind = _TYPE.match(str(each.get("type") or each.get("value")))
-        calls += _CALLS_BY_TYPE.get(kind[1] if kind else "", 0) * max(1, len(to_list(each.get("value"))))
-        calls += grading_calls(to_list(each.get("assert")))
+    for assertion in (entry for entry in assertions if isinstance(entry, dict)):
+        kind = _TYPE.match(str(assertion.get("type") or assertion.get("value")))
+        calls += _CALLS_BY_TYPE.get(kind[1] if kind else "", 0) * max(1, len(to_list(assertion.get("value"))))
+        calls += grading_calls(to_list(assertion.get("assert")))
     return calls
 
 

@@ -30,19 +30,21 @@ def narrowed(
         return {}
     document = load(config.path)
     data, files = dict(document.data), {}
-    if prompts := [each for each in choices if each.key == "prompts"]:
+    if prompts := [choice for choice in choices if choice.key == "prompts"]:
         entries = prompt_entries(data["prompts"])
-        data["prompts"] = [_prompt(entries[each.index], each.match) for each in prompts]
-    for provider in (each for each in choices if each.key != "prompts"):
+        data["prompts"] = [_prompt(entries[prompt.index], prompt.match) for prompt in prompts]
+    for provider in (choice for choice in choices if choice.key != "prompts"):
         entries = to_list(data[provider.key])
         data[provider.key] = [entries[provider.index]]
         if provider.member:
             path, index = provider.member
             own = load(path)
             files[path] = _dump(to_list(own.data)[index : index + 1], own.is_json)
-        for each in config.providers:
-            if each != provider and cases.graders.intersection(each.names):
-                entry = to_list(load(each.member[0]).data)[each.member[1]] if each.member else entries[each.index]
+        for grader in config.providers:
+            if grader != provider and cases.graders.intersection(grader.names):
+                entry = (
+                    to_list(load(grader.member[0]).data)[grader.member[1]] if grader.member else entries[grader.index]
+                )
                 data[provider.key] += _only_as_grader(entry)
     stand_ins = _stand_ins(config, cases, choices)
     for key, entries in stand_ins.items():
@@ -76,11 +78,13 @@ def _only_as_grader(entry: Any) -> list[Any]:
 def _stand_ins(config: PromptfooConfig, cases: Cases, choices: Sequence[Choice]) -> dict[str, list[Any]]:
     """promptfoo refuses a test that names a prompt or provider which is gone, so each name gets one that never runs."""
     found: dict[str, list[Any]] = {}
-    for key in dict.fromkeys(each.key for each in choices):
+    for key in dict.fromkeys(choice.key for choice in choices):
         is_prompt = key == "prompts"
         names = set(cases.references["prompts" if is_prompt else "providers"])
         if cases.unlisted:
-            names.update(name for each in (config.prompts if is_prompt else config.providers) for name in each.names)
+            names.update(
+                name for choice in (config.prompts if is_prompt else config.providers) for name in choice.names
+            )
         fields: Mapping[str, Any] = {"raw": "Unused"} if is_prompt else {"id": "echo", "prompts": []}
         if names:
             found[key] = [{**fields, "label": name + _STAND_IN} for name in sorted(names)]

@@ -51,7 +51,7 @@ def row_outcome(eval_id: str, row: _Result, readable: Callable[[str], str], list
         return lost("promptfoo-error", "promptfoo reported an error", reason)
     if fault := _reply_fault(response, text or "", grading, has_passed):
         return Outcome.lost(eval_id, fault, text)
-    broken = [each for each in _all(grading) if _is_broken(each, text or "", listed)]
+    broken = [result for result in _all(grading) if _is_broken(result, text or "", listed)]
     test = row.get("testCase") or {}
     is_scored = test.get("threshold") is not None or bool(test.get("assertScoringFunction"))
     # Unless scores are added up, one failed assertion fails the test whatever the broken ones would have said.
@@ -74,7 +74,7 @@ def assertion_results(grading: _Result) -> list[tuple[str, bool]]:
         value = (result.get("assertion") or {}).get("value")
         return excerpt(" ".join(f"{_kind(result) or 'assert-set'} {'' if value is None else value}".split()), 60)
 
-    return [(name(each), bool(each.get("pass"))) for each in _parts(grading)]
+    return [(name(part), bool(part.get("pass"))) for part in _parts(grading)]
 
 
 def user_texts(row: _Result) -> list[str]:
@@ -82,16 +82,16 @@ def user_texts(row: _Result) -> list[str]:
     prompt = (row.get("prompt") or {}).get("raw")
     texts = [prompt, *(row["testCase"].get("vars") or {}).values()]
     with suppress(ValueError, LookupError, TypeError, AttributeError):
-        texts.append([each["content"] for each in json.loads(prompt or "") if each["role"] == "user"][-1])
+        texts.append([message["content"] for message in json.loads(prompt or "") if message["role"] == "user"][-1])
     return [text for text in texts if isinstance(text, str)]
 
 
 def _reply_fault(response: _Result, text: str, grading: _Result, has_passed: bool) -> Fault | None:
     # A custom provider gives no reason, so its absence says nothing here.
     ending = response.get("finishReason") or "stop"
-    checks = [each for each in _all(grading) if _kind(each)]
-    deciding = [each for each in checks if has_passed or not each.get("pass")]
-    asks_about_ending = any(_kind(each).removeprefix("not-") in _ABOUT_THE_ENDING for each in deciding)
+    checks = [result for result in _all(grading) if _kind(result)]
+    deciding = [check for check in checks if has_passed or not check.get("pass")]
+    asks_about_ending = any(_kind(check).removeprefix("not-") in _ABOUT_THE_ENDING for check in deciding)
     if asks_about_ending and (has_passed or is_cut_off(ending)):
         return None
     if why := why_withheld("finish_reason", ending, text):
@@ -100,7 +100,7 @@ def _reply_fault(response: _Result, text: str, grading: _Result, has_passed: boo
         return Fault("empty-reply", "the reply was empty")
     # What a search has found stays found, however the reply would have gone on.
     searches = _SEARCHES if has_passed else {f"not-{kind}" for kind in _SEARCHES}
-    settled = [_kind(each) in searches for each in deciding]
+    settled = [_kind(check) in searches for check in deciding]
     if is_cut_off(ending) and not (all(settled) if has_passed else any(settled)):
         return Fault("truncated", "the answer was cut off by the token limit, and more text could change the result")
     return None
@@ -125,8 +125,8 @@ def _parts(result: _Result) -> Iterator[_Result]:
 
 
 def _sure_failures(result: _Result, broken: Sequence[_Result]) -> Iterator[_Result]:
-    for part in (each for each in _parts(result) if each.get("pass") is False):
-        if not any(each in broken for each in _all(part)):
+    for part in (part for part in _parts(result) if part.get("pass") is False):
+        if not any(inner in broken for inner in _all(part)):
             yield part
         elif (group := (part.get("metadata") or {}).get("assertionSet")) and group.get("threshold") is None:
             yield from _sure_failures(part, broken)

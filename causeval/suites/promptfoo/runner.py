@@ -57,7 +57,9 @@ class PromptfooRunner(CopyRunner):
     ) -> None:
         """`choices` are what to keep where the config has several."""
         folder = Path.cwd() if config.path.is_relative_to(Path.cwd()) else config.folder
-        picked = [[each.key, each.index, (each.member and each.member[1]) or each.match] for each in choices]
+        picked = [
+            [choice.key, choice.index, (choice.member and choice.member[1]) or choice.match] for choice in choices
+        ]
         super().__init__(project, folder, evals, [digest(config.document.text), picked])
         self.wiring_advice = advice or self.wiring_advice
         self._config, self._choices = config, choices
@@ -86,8 +88,8 @@ class PromptfooRunner(CopyRunner):
         own = {"PROMPTFOO_CONFIG_DIR": str(workdir.scratch / "promptfoo"), "NODE_OPTIONS": node_options.strip()}
         if left_out:
             known = [
-                {"description": each.description, "vars": each.values, "isLeftOut": each.id in left_out}
-                for each in self._cases.by_id.values()
+                {"description": case.description, "vars": case.values, "isLeftOut": case.id in left_out}
+                for case in self._cases.by_id.values()
             ]
             write_text(workdir.scratch / "known.json", json.dumps(known))
             own["CAUSEVAL_KNOWN_TESTS"] = str(workdir.scratch / "known.json")
@@ -142,14 +144,14 @@ class PromptfooRunner(CopyRunner):
 
     def _combined(self, runs: Sequence[Outcome], other_runs: int) -> Outcome:
         """Lists of vars and split prompts run one test several times. It passes if every run does."""
-        worst = min(runs, key=lambda each: ("no-evidence", "fail", "pass").index(each.status))
+        worst = min(runs, key=lambda outcome: ("no-evidence", "fail", "pass").index(outcome.status))
         executions = len(runs) + other_runs
         grading = len(runs) * (self.foreseen_calls(worst.eval_id) - 1)
         return replace(worst, executions=executions, unmetered_calls=grading)
 
 
 def _find_program(folder: Path) -> str:
-    own = (shutil.which("promptfoo", path=each / "node_modules" / ".bin") for each in (folder, *folder.parents))
+    own = (shutil.which("promptfoo", path=parent / "node_modules" / ".bin") for parent in (folder, *folder.parents))
     if program := next(filter(None, own), None) or shutil.which("promptfoo"):
         return program
     raise UsageError("promptfoo is not in node_modules or on PATH. Install it: npm install --global promptfoo")

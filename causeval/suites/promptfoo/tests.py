@@ -75,17 +75,17 @@ class Cases:
         tests = list(self._tests(config.data.get("tests")))
         variants = []
         for scenario in self._tests(config.data.get("scenarios")):
-            own = [each for each in to_list(scenario.get("config")) if isinstance(each, dict)]
+            own = [entry for entry in to_list(scenario.get("config")) if isinstance(entry, dict)]
             variants += own
             # Where a scenario's variants are tied to prompts or providers, promptfoo decides which of them run.
-            untied = {key: None for key in _TIES if any(key in each for each in own)}
-            tests += (untied | each | {_VARIANTS: own} for each in self._tests(scenario.get("tests") or [{}]))
+            untied = {key: None for key in _TIES if any(key in variant for variant in own)}
+            tests += (untied | test | {_VARIANTS: own} for test in self._tests(scenario.get("tests") or [{}]))
         for key in _TIES:
             self.references[key].update(
-                name for each in (default, *variants, *tests) for name in _ties(each, key) or ()
+                name for test in (default, *variants, *tests) for name in _ties(test, key) or ()
             )
-        self.graders.update(name for each in (default, *variants, *tests) for name in _graders(each))
-        if any(_is_comparison(check) for each in variants for check in to_list(each.get("assert"))):
+        self.graders.update(name for test in (default, *variants, *tests) for name in _graders(test))
+        if any(_is_comparison(check) for variant in variants for check in to_list(variant.get("assert"))):
             self.comparing.append("scenarios")
         # With no tests, promptfoo runs the default one.
         for test in tests or ([] if self.unlisted else [{}]):
@@ -107,7 +107,7 @@ class Cases:
             self.tied_to_others.append(name)
             return
         checks = [*to_list(test.get("assert")), *to_list(default.get("assert"))]
-        own = [each for each in checks if not _is_comparison(each)]
+        own = [check for check in checks if not _is_comparison(check)]
         if len(own) < len(checks):
             self.comparing.append(name)
         variants = test.get(_VARIANTS) or [{}]
@@ -123,9 +123,9 @@ class Cases:
     def _applies(self, key: str, references: Sequence[str] | None) -> bool:
         """A name that only promptfoo can resolve may mean the choice, so its test stays."""
         every = self._config.prompts if key == "prompts" else self._config.providers
-        chosen = [each for each in every if each in self._choices] or every
+        chosen = [choice for choice in every if choice in self._choices] or every
         return references is None or any(
-            any(each.answers_to(name) for each in chosen) or not any(each.answers_to(name) for each in every)
+            any(choice.answers_to(name) for choice in chosen) or not any(choice.answers_to(name) for choice in every)
             for name in references
         )
 
@@ -144,7 +144,7 @@ class Cases:
         named[key].checks += _checks(checks)
         self.in_order.append((named[key].id, test))
         if isinstance(metadata := test.get("metadata"), dict):
-            named[key].covers += [str(each) for each in to_list(metadata.get("covers")) if each]
+            named[key].covers += [str(rule) for rule in to_list(metadata.get("covers")) if rule]
         return named[key]
 
     def _tests(self, entries: Any) -> Iterator[dict[str, Any]]:
@@ -217,8 +217,10 @@ def _is_same(typed: str, value: Any) -> bool:
 
 
 def _checks(assertions: Sequence[Any]) -> Iterator[str]:
-    for each in assertions:
-        if isinstance(each, dict):
-            yield from _checks(to_list(each.get("assert")))
-            if words := " ".join(str(part) for part in [*to_list(each.get("type")), *to_list(each.get("value"))]):
+    for assertion in assertions:
+        if isinstance(assertion, dict):
+            yield from _checks(to_list(assertion.get("assert")))
+            if words := " ".join(
+                str(part) for part in [*to_list(assertion.get("type")), *to_list(assertion.get("value"))]
+            ):
                 yield words.strip()

@@ -12,7 +12,7 @@ from causeval.suites.promptfoo.tests import Cases
 
 def find_turns(config: PromptfooConfig, cases: Cases, prompts: PromptTexts) -> Companions:
     """Each test needs only the one before it in its chain, which brings the rest."""
-    files = [each.path for each in config.prompts if each.path and each.path.is_file()]
+    files = [prompt.path for prompt in config.prompts if prompt.path and prompt.path.is_file()]
     texts = [config.document.text, *prompts.values(), *map(read_text, files)]
     is_a_conversation = any("_conversation" in text for text in texts)
     companions = Companions()
@@ -31,5 +31,5 @@ def find_turns(config: PromptfooConfig, cases: Cases, prompts: PromptTexts) -> C
 
 
 def _field(test: Mapping[str, Any], default: Mapping[str, Any], section: str, name: str) -> Any:
-    found = (each[section].get(name) for each in (test, default) if isinstance(each.get(section), dict))
+    found = (source[section].get(name) for source in (test, default) if isinstance(source.get(section), dict))
     return next(filter(None, found), None)

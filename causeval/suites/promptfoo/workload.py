@@ -29,7 +29,7 @@ class Workload:
         descriptions = [self._cases.by_id[eval_id].description for eval_id in eval_ids]
         if not all(descriptions) or len(eval_ids) == len(self._cases.by_id) or self._has_scenarios:
             return None
-        pattern = "|".join(escaped(each or "") for each in descriptions)
+        pattern = "|".join(escaped(description or "") for description in descriptions)
         return f"^(?:{pattern})$" if len(pattern) < LONGEST_FILTER else None
 
     def left_to_the_hook(self, eval_ids: Sequence[str]) -> list[str]:
@@ -41,9 +41,14 @@ class Workload:
     def executes(self, eval_ids: Sequence[str]) -> list[str]:
         if self.pattern(eval_ids) is None:
             left_out = set(self.left_to_the_hook(eval_ids))
-            return [each for each in self._runs.elements() if each not in left_out]
+            return [eval_id for eval_id in self._runs.elements() if eval_id not in left_out]
         descriptions = dict.fromkeys(self._cases.by_id[eval_id].description for eval_id in eval_ids)
-        return [each for name in descriptions for each in self._by_description[name] for _ in range(self._runs[each])]
+        return [
+            eval_id
+            for name in descriptions
+            for eval_id in self._by_description[name]
+            for _ in range(self._runs[eval_id])
+        ]
 
     def most_calls(self, eval_id: str) -> int:
         return 1 if eval_id == NO_EVAL else 1 + self._cases.by_id[eval_id].grading_calls
@@ -65,10 +70,11 @@ class Workload:
         lengths = [len(escaped(case.description or "")) + 1 for case in self._cases.by_id.values()]
         fewest = min(len(lengths), max(1, LONGEST_FILTER // max(lengths)))
         samples = [
-            max(ids, key=lambda each: self._runs[each] * self.most_calls(each)) for ids in self._by_description.values()
+            max(ids, key=lambda eval_id: self._runs[eval_id] * self.most_calls(eval_id))
+            for ids in self._by_description.values()
         ]
         shared = [(list(self._runs.elements()), 1 if self._needs_whole_suite else fewest)]
-        shared += [(self.executes([each]), 1) for each in samples if not self._needs_whole_suite]
+        shared += [(self.executes([sample]), 1) for sample in samples if not self._needs_whole_suite]
         runs = max(math.ceil(len(ids) / sharers) for ids, sharers in shared)
         return runs, max(math.ceil(sum(map(self.most_calls, ids)) / sharers) for ids, sharers in shared)
 
@@ -82,5 +88,5 @@ class Workload:
 
     @property
     def _needs_whole_suite(self) -> bool:
-        nameless = [self._cases.by_id[each] for each in self._by_description.get(None, ())]
+        nameless = [self._cases.by_id[eval_id] for eval_id in self._by_description.get(None, ())]
         return self._has_scenarios or self._has_turns or not all(case.values for case in nameless)

@@ -30,7 +30,7 @@ class PytestAdapter(ListingAdapter):
 
     def eval_patterns(self, root: Path) -> list[str]:
         settings = find_settings(parse(self._words(root), root), root)
-        return [os.path.relpath(settings.folder / each, root) for each in settings.words("causeval_evals")]
+        return [os.path.relpath(settings.folder / pattern, root) for pattern in settings.words("causeval_evals")]
 
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
         return cost_of_picking(project, len(suite.evals), most_requests)

@@ -80,7 +80,7 @@ class Settings:
     def words(self, key: str, default: str = "") -> list[str]:
         value = self.values.get(key, default)
         try:
-            return shlex.split(value) if isinstance(value, str) else [str(each) for each in value]
+            return shlex.split(value) if isinstance(value, str) else [str(word) for word in value]
         except (ValueError, TypeError):
             raise UsageError(f"pytest's setting {key} cannot be read. Check its quotes.") from None
 
@@ -90,7 +90,7 @@ def find_settings(arguments: Arguments, folder: Path) -> Settings:
         return Settings((folder / named).parent, _section(folder / named) or {})
     paths = [os.path.normpath(folder / target.partition("::")[0]) for target in arguments.targets]
     start = Path(os.path.commonpath(paths or [str(folder)]))
-    for file in (each / name for each in (start, *start.parents) for name in SETTINGS_FILES):
+    for file in (parent / name for parent in (start, *start.parents) for name in SETTINGS_FILES):
         if file.is_file() and (values := _section(file)) is not None:
             return Settings(file.parent, values)
     return Settings(folder, {})

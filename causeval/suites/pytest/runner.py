@@ -139,19 +139,19 @@ class PytestRunner(PickingRunner):
         self, events: Mapping[str, list[_Event]], finished: process.Finished, workdir: Workdir
     ) -> str | None:
         """Why the suite failed on purpose at its end. An error there is no verdict."""
-        if checks := [each for event in (*events["phase"], *events["finish"]) for each in self._final_checks(event)]:
+        if checks := [check for event in (*events["phase"], *events["finish"]) for check in self._final_checks(event)]:
             return _described(checks[0], workdir)
-        was_green = events["finish"] and not any(each["before"] or each["errors"] for each in events["finish"])
+        was_green = events["finish"] and not any(event["before"] or event["errors"] for event in events["finish"])
         exits_later = was_green and finished.exit_code == 1 and "Traceback" not in finished.stderr
-        if exits_later or any(each["sets_failure"] for each in events["finish"]):
+        if exits_later or any(event["sets_failure"] for event in events["finish"]):
             return f"pytest's exit code was set to {finished.exit_code}"
         return None
 
     def _final_checks(self, event: _Event) -> list[_Event]:
         """Checks that fail as a module or the session ends. pytest blames whichever test happened to come last."""
         errors, listed = event["errors"], self.project.settings.failure_exceptions
-        is_final = event["kind"] == "finish" or all(each["ends_wide_fixture"] for each in errors)
-        return list(errors) if is_final and all(is_python_failure(each, listed) for each in errors) else []
+        is_final = event["kind"] == "finish" or all(error["ends_wide_fixture"] for error in errors)
+        return list(errors) if is_final and all(is_python_failure(error, listed) for error in errors) else []
 
     def _call(
         self, workdir: Workdir, wanted: Sequence[str] | None, finds_sharing: bool = False
@@ -219,7 +219,7 @@ def _with_stable_ids(tests: Sequence[_Event], again: Sequence[_Event]) -> list[_
 
 
 def _first_known(places: set[str]) -> str | None:
-    return next((each for each in _ADVICE if each in places), None)
+    return next((place for place in _ADVICE if place in places), None)
 
 
 def _described(error: _Event, workdir: Workdir) -> str:
@@ -234,7 +234,10 @@ def _find_pytest(folder: Path) -> list[str]:
     """The project's environment first, since causeval may be installed apart from it."""
     top = project_top(folder)
     homes = [
-        each / name for each in (folder, *folder.parents) if each.is_relative_to(top) for name in (".venv", "venv")
+        parent / name
+        for parent in (folder, *folder.parents)
+        if parent.is_relative_to(top)
+        for name in (".venv", "venv")
     ]
     homes += [Path(active)] if (active := os.environ.get("VIRTUAL_ENV")) else []
     on_path = shutil.which("pytest")

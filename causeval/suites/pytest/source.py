@@ -70,7 +70,7 @@ def _is_selected(test: _Test, arguments: Arguments) -> bool:
     keywords = [word.lower() for word in (*test.case.id.replace("::", "/").split("/"), *test.marks)]
     return (
         not test.case.id.startswith(tuple(arguments.options.get("--deselect", ())))
-        and matches(arguments.last("-k"), lambda word: any(word.lower() in each for each in keywords))
+        and matches(arguments.last("-k"), lambda word: any(word.lower() in keyword for keyword in keywords))
         and matches(arguments.last("-m"), test.marks.__contains__)
     )
 
@@ -81,15 +81,17 @@ def _test_files(start: Path, folder: Path, arguments: Arguments, settings: Setti
         return
     ignored = [*arguments.options.get("--ignore", ()), *arguments.options.get("--ignore-glob", ())]
     for path in sorted(start.iterdir()):
-        if any(fnmatch(os.path.relpath(path, folder), os.path.normpath(each)) for each in ignored):
+        if any(fnmatch(os.path.relpath(path, folder), os.path.normpath(pattern)) for pattern in ignored):
             continue
         if path.is_dir():
-            is_skipped = any(fnmatch(path.name, each) for each in settings.words("norecursedirs", _SKIPPED_FOLDERS))
+            is_skipped = any(
+                fnmatch(path.name, pattern) for pattern in settings.words("norecursedirs", _SKIPPED_FOLDERS)
+            )
             is_loop = start.resolve().is_relative_to(path.resolve())
             if not (is_skipped or is_loop or (path / "pyvenv.cfg").exists()) and os.access(path, os.R_OK):
                 yield from _test_files(path, folder, arguments, settings)
         elif path.suffix == ".py" and any(
-            path.match(each) for each in settings.words("python_files", "test_*.py *_test.py")
+            path.match(pattern) for pattern in settings.words("python_files", "test_*.py *_test.py")
         ):
             yield path
 
@@ -117,11 +119,11 @@ class _Module:
         outer = outer + _marks(getattr(declared, "elts", [declared]) if declared else [])
         for node in body:
             if isinstance(node, ast.ClassDef) and self._is_test_class(node):
-                members = [member for each in self._lineage(node) for member in each.body]
+                members = [member for ancestor in self._lineage(node) for member in ancestor.body]
                 yield from self.tests(members, f"{prefix}::{node.name}", outer + _marks(node.decorator_list))
             elif isinstance(node, _Function) and self._is_test(node):
                 marks = outer + _marks(node.decorator_list)
-                first = min(each.lineno for each in (node, *node.decorator_list))
+                first = min(part.lineno for part in (node, *node.decorator_list))
                 source = textwrap.dedent("\n".join(self._lines[first - 1 : node.end_lineno]))
                 covers = [text for name, values in marks if name == "covers" for text in self._texts(values)]
                 case = as_eval(f"{prefix}::{node.name}", ast.get_docstring(node) or "", source, covers, {})
@@ -130,27 +132,29 @@ class _Module:
                 yield from self.tests(node.body, prefix, outer)
 
     def _is_test(self, node: _Function) -> bool:
-        is_fixture = any(_name(each).endswith("fixture") for each in node.decorator_list)
+        is_fixture = any(_name(decorator).endswith("fixture") for decorator in node.decorator_list)
         return not is_fixture and self._is_named(node.name, "python_functions", "test")
 
     def _is_test_class(self, node: ast.ClassDef) -> bool:
-        is_unittest = any(_name(base).endswith("TestCase") for each in self._lineage(node) for base in each.bases)
+        is_unittest = any(
+            _name(base).endswith("TestCase") for ancestor in self._lineage(node) for base in ancestor.bases
+        )
         return is_unittest or self._is_named(node.name, "python_classes", "Test")
 
     def _is_named(self, name: str, key: str, default: str) -> bool:
-        return any(name.startswith(each) or fnmatch(name, each) for each in self._settings.words(key, default))
+        return any(name.startswith(pattern) or fnmatch(name, pattern) for pattern in self._settings.words(key, default))
 
     def _lineage(self, node: ast.ClassDef) -> list[ast.ClassDef]:
         """Its bases in this file, then itself."""
         bases = filter(None, (self._classes.get(_name(base)) for base in node.bases))
-        return [*(each for base in bases if base.lineno < node.lineno for each in self._lineage(base)), node]
+        return [*(ancestor for base in bases if base.lineno < node.lineno for ancestor in self._lineage(base)), node]
 
     def _texts(self, values: Sequence[ast.expr]) -> Iterator[str]:
         for value in values:
             meant = self._constants.get(value.id, value) if isinstance(value, ast.Name) else value
-            for each in getattr(meant, "elts", [meant]):
-                if isinstance(each, ast.Constant) and isinstance(each.value, str):
-                    yield each.value
+            for element in getattr(meant, "elts", [meant]):
+                if isinstance(element, ast.Constant) and isinstance(element.value, str):
+                    yield element.value
 
 
 def _assignments(body: Sequence[ast.stmt]) -> dict[str, ast.expr]:
@@ -163,5 +167,5 @@ def _name(node: ast.expr) -> str:
 
 
 def _marks(decorators: Sequence[ast.expr]) -> list[_Mark]:
-    named = ((_name(each).split("."), getattr(each, "args", ())) for each in decorators)
+    named = ((_name(decorator).split("."), getattr(decorator, "args", ())) for decorator in decorators)
     return [(parts[-1], values) for parts, values in named if parts[-2:-1] == ["mark"]]

@@ -54,7 +54,10 @@ class SkillsAdapter(SuiteAdapter):
         prompts = []
         for main in self._mains:
             references = references_of(main.parent, SkillFiles(main.parent, Path())) if self.options.references else []
-            prompts += [main, *(each.path for each in references if each.path and each.text is not None)]
+            prompts += [
+                main,
+                *(reference.path for reference in references if reference.path and reference.text is not None),
+            ]
         return prompts
 
     def load_evals(self, project: ProjectUnderTest, may_run: bool) -> tuple[Suite, list[Notice]]:
@@ -77,7 +80,7 @@ class SkillsAdapter(SuiteAdapter):
             if not self._cases and self.options.fail_on == "threshold":
                 raise UsageError(f"{message} A gate needs evals.")
             notices.append(Notice(code="no-evals", message=message))
-        evals: list[Eval] = [each for case in self._cases for each in evals_of(case, project.prompts)]
+        evals: list[Eval] = [derived for case in self._cases for derived in evals_of(case, project.prompts)]
         return Suite(paths, evals), notices
 
     def make_runner(self, project: ProjectUnderTest, suite: Suite, judging: Judging) -> Runner:

@@ -54,7 +54,7 @@ class AgentWorker:
             # Git may ignore the skill itself, as under .claude/. An inventory that starts there includes it.
             self._inventories[folder] = found if folder.resolve() in found.folders else inventory_of(folder.resolve())
         self._idle: dict[int, SimpleQueue[ProjectCopy]] = {
-            id(each): SimpleQueue() for each in self._inventories.values()
+            id(inventory): SimpleQueue() for inventory in self._inventories.values()
         }
         self._copies: list[ProjectCopy] = []
         self._first_work: dict[str, Work] = {}
@@ -111,7 +111,7 @@ class AgentWorker:
         skill, start = case.skill, self._starts[case.skill.folder]
         folder, workplace = copy.place(skill.folder.resolve()), copy.place(start)
         workplace.mkdir(parents=True, exist_ok=True)
-        own_files = [skill.main, *(each.path for each in skill.references if each.path)]
+        own_files = [skill.main, *(reference.path for reference in skill.references if reference.path)]
         if skill.is_agent_file:
             # The files that it imports are prompts too.
             own_files = [skill.root / name for name in self._project.prompts]

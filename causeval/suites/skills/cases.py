@@ -86,7 +86,7 @@ def _read_json(path: Path) -> Any:
 
 def _unique(label: str, taken: set[str]) -> str:
     candidates = (label if count == 1 else f"{label}-{count}" for count in range(1, len(taken) + 2))
-    free = next(each for each in candidates if each not in taken)
+    free = next(candidate for candidate in candidates if candidate not in taken)
     taken.add(free)
     return free
 

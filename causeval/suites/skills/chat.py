@@ -71,9 +71,11 @@ def system_message(prompts: PromptTexts, case: Case) -> str:
     skill = case.skill
     # The skill stands in no tag, which a small model would take for a form to copy.
     parts = [_WITH_SKILL, prompts[skill.prompt_name(skill.main)].removeprefix(BOM).strip()]
-    for each in skill.references:
-        if each.path and each.text is not None:
-            parts.append(_tagged("reference", each.name, prompts.get(skill.prompt_name(each.path), each.text)))
+    for reference in skill.references:
+        if reference.path and reference.text is not None:
+            parts.append(
+                _tagged("reference", reference.name, prompts.get(skill.prompt_name(reference.path), reference.text))
+            )
     return "\n\n".join(parts)
 
 

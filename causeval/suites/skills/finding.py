@@ -33,7 +33,9 @@ def as_skills(options: Options, loaded: LoadedConfig) -> Options:
         named = [loaded.root]
     found = {path: _skills_named_by(path) for path in named}
     if named and all(found.values()) and not has_own_runner:
-        eval_files = _eval_files_for_skills(options, loaded, [folder for each in found.values() for folder in each])
+        eval_files = _eval_files_for_skills(
+            options, loaded, [folder for folders in found.values() for folder in folders]
+        )
         if eval_files is not None:
             folders = [path if path.is_dir() else path.parent for path in named]
             return replace(options, prompt=None, evals=None, skills=[*folders, *eval_files])

@@ -53,10 +53,10 @@ def _checked(eval_id: str, statement: Statement, work: Work) -> Outcome:
 def _judged(case: Case, work: Work, judge: Judge, meter: Meter) -> dict[str, Outcome]:
     if work.unfinished:
         raise work.unfinished
-    inputs = [each for each in case.files if each.text is not None and not case.skill.as_own_file(each.path)]
+    inputs = [file for file in case.files if file.text is not None and not case.skill.as_own_file(file.path)]
     material = {
         "request": case.prompt,
-        "input_files": {each.name: (each.text or "")[:MOST_CHARACTERS_OF_A_FILE] for each in inputs},
+        "input_files": {file.name: (file.text or "")[:MOST_CHARACTERS_OF_A_FILE] for file in inputs},
         "answer": work.text,
         "files_written": work.files,
     }

@@ -67,7 +67,7 @@ class SkillFiles:
         inside = list(self._below(path))
         if len(inside) > _MOST_FILES_OF_A_FOLDER:
             return [InputFile(name, path, problem=f"it holds more than {_MOST_FILES_OF_A_FOLDER} files")]
-        return [read_input(f"{name.rstrip('/')}/{each.relative_to(path).as_posix()}", each) for each in inside]
+        return [read_input(f"{name.rstrip('/')}/{file.relative_to(path).as_posix()}", file) for file in inside]
 
     def _below(self, folder: Path) -> Iterator[Path]:
         found = walk(folder, lambda entry, _: not self._refusal(Path(entry)), finds_ignored=False)

@@ -41,7 +41,7 @@ class SkillRunner(Runner):
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
         graded = self._threads.map(partial(self._run_case, prompts, repetition), self._cases(eval_ids))
-        outcomes = {outcome.eval_id: outcome for each in graded for outcome in each}
+        outcomes = {outcome.eval_id: outcome for outcomes in graded for outcome in outcomes}
         asked = [outcomes.pop(eval_id) for eval_id in eval_ids]
         return [*asked, *outcomes.values()]
 
@@ -76,5 +76,5 @@ class SkillRunner(Runner):
         unmetered = 0 if isinstance(self._worker, ChatWorker) else min(1, meter.usage.requests)
         return [
             replace(first, usage=meter.usage, unmetered_calls=unmetered),
-            *(replace(each, executions=0) for each in rest),
+            *(replace(outcome, executions=0) for outcome in rest),
         ]

@@ -39,8 +39,8 @@ class Skill:
 
     def as_own_file(self, path: Path | None) -> Path | None:
         """SKILL.md or the reference that a path leads to."""
-        own = (self.main, *(each.path for each in self.references))
-        return next((each for each in own if path and each and each.resolve() == path.resolve()), None)
+        own = (self.main, *(reference.path for reference in self.references))
+        return next((own_path for own_path in own if path and own_path and own_path.resolve() == path.resolve()), None)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ class Case:
 
     @property
     def judged(self) -> dict[str, str]:
-        return {eval_id: each.text for eval_id, each in self.statements.items() if each.expected.is_judged}
+        return {
+            eval_id: statement.text for eval_id, statement in self.statements.items() if statement.expected.is_judged
+        }
 
 
 def skill_names(mains: Sequence[Path], root: Path) -> list[str]:
@@ -74,11 +76,11 @@ def references_of(folder: Path, files: SkillFiles) -> list[InputFile]:
 
 def cases_of(skill: Skill, written: CaseFile, files: SkillFiles) -> list[Case]:
     cases = []
-    for each in written.cases:
-        case_id = f"{skill.name}/{each.id}"
-        inputs = [file for entry in each.files for file in files.inputs(entry)]
-        statements = {f"{case_id}#{label}": statement for label, statement in each.statements.items()}
-        cases.append(Case(case_id, skill, each.prompt, inputs, statements))
+    for written_case in written.cases:
+        case_id = f"{skill.name}/{written_case.id}"
+        inputs = [file for entry in written_case.files for file in files.inputs(entry)]
+        statements = {f"{case_id}#{label}": statement for label, statement in written_case.statements.items()}
+        cases.append(Case(case_id, skill, written_case.prompt, inputs, statements))
         for file in inputs:
             redact.remember_key_lines(file.text or "")
     return cases
@@ -87,9 +89,13 @@ def cases_of(skill: Skill, written: CaseFile, files: SkillFiles) -> list[Case]:
 def evals_of(case: Case, prompt_names: Collection[str]) -> Iterator[SkillEval]:
     skill = case.skill
     # What is among the prompts has its own hash, and is no part of what the eval is.
-    references = [each for each in skill.references if each.path and skill.prompt_name(each.path) not in prompt_names]
-    inputs = [each for each in case.files if not skill.as_own_file(each.path)]
-    material = digest([(each.name, each.text) for each in (*references, *inputs)])[:16]
+    references = [
+        reference
+        for reference in skill.references
+        if reference.path and skill.prompt_name(reference.path) not in prompt_names
+    ]
+    inputs = [file for file in case.files if not skill.as_own_file(file.path)]
+    material = digest([(file.name, file.text) for file in (*references, *inputs)])[:16]
     for eval_id, statement in case.statements.items():
         yield SkillEval(
             id=eval_id,
@@ -106,7 +112,7 @@ def files_left_out(skill: Skill, cases: Sequence[Case], has_agent: bool) -> Iter
     """An agent opens files itself, so it needs no text."""
     files = [*skill.references, *(file for case in cases for file in case.files)]
     left_out = {
-        f"{each.name} ({each.problem})": None for each in files if each.problem and not (has_agent and each.path)
+        f"{file.name} ({file.problem})": None for file in files if file.problem and not (has_agent and file.path)
     }
     if left_out:
         message = f"{shown(skill.evals_file or skill.main)}: these files are not given: {'; '.join(left_out)}."

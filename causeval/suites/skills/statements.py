@@ -116,17 +116,17 @@ def _text_check(kind: str, operand: Any, key: str, fields: dict[str, Any], any_c
     parts = _TEXT_TYPE.fullmatch(kind)
     assert parts
     items = operand if isinstance(operand, list) else [operand]
-    if not items or not all(isinstance(each, str | int | float) and str(each) for each in items):
+    if not items or not all(isinstance(item, str | int | float) and str(item) for item in items):
         raise NotUnderstood(f"{kind} needs text to look for")
     is_literal = key == "literal" or (bool(parts["literal"]) and key not in ("pattern", "patterns", "regex"))
     flags = "m" + "".join(flag for flag in "is" if flag in str(fields.get("flags") or ""))
     ignores_case = parts["any_case"] or fields.get("ignore_case") or fields.get("case_insensitive")
     if "i" not in flags and (ignores_case or not fields.get("case_sensitive", not (any_case and is_literal))):
         flags += "i"
-    bodies = [regex.escape(str(each), literal_spaces=True) if is_literal else str(each) for each in items]
+    bodies = [regex.escape(str(item), literal_spaces=True) if is_literal else str(item) for item in items]
     is_negated = bool(parts["negated"] or parts["absent"] or parts["quantity"] == "none" or fields.get("negate"))
     if not is_negated and (parts["quantity"] == "any" or (key == "signals" and not parts["quantity"])):
-        bodies = ["|".join(f"(?:{each})" for each in bodies)]
+        bodies = ["|".join(f"(?:{body})" for body in bodies)]
     patterns = [f"(?{flags}){body}" for body in bodies]
     for pattern in patterns:
         try:
@@ -137,7 +137,7 @@ def _text_check(kind: str, operand: Any, key: str, fields: dict[str, Any], any_c
 
 
 def _as_expected(checks: list[_TextCheck], is_negative: bool) -> Expected:
-    wanted = [each for check in checks if not (check.is_negated or is_negative) for each in check.patterns]
-    unwanted = [each for check in checks if check.is_negated or is_negative for each in check.patterns]
+    wanted = [pattern for check in checks if not (check.is_negated or is_negative) for pattern in check.patterns]
+    unwanted = [pattern for check in checks if check.is_negated or is_negative for pattern in check.patterns]
     lists = {"mustMatch": wanted, "mustNotMatch": unwanted}
     return Expected.model_validate({key: patterns for key, patterns in lists.items() if patterns})

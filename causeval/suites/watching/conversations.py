@@ -12,7 +12,7 @@ def continued_tests(seen: Sightings) -> Iterator[tuple[str, list[str]]]:
         if not sighting.calls:
             continue
         first, last = sighting.calls[0], sighting.calls[-1]
-        sent = "\n".join(each.text for each in first.request.texts)
+        sent = "\n".join(text.text for text in first.request.texts)
         if earlier := [name for name, (asked, said) in exchanges.items() if said in sent and asked in sent]:
             yield eval_id, earlier
         questions = last.request.of_kind("user")

@@ -61,7 +61,7 @@ def give_up(watcher: Watcher, what_fails: str) -> None:
 
 
 def _require_every_call(seen: FirstPass) -> None:
-    if escaped := next((each for each in seen.unwatched if each.cause not in NOT_LIVE), None):
+    if escaped := next((missed for missed in seen.unwatched if missed.cause not in NOT_LIVE), None):
         why = f"a call to {excerpt(escaped.host)} was not watched, because {CAUSES[escaped.cause]}"
     elif not seen.calls and not seen.unwatched:
         why = (
@@ -105,12 +105,12 @@ class _Runs:
         finally:
             watcher.is_on, watcher.recording = was_on, None
         seen.seconds = time.monotonic() - started
-        executions = sum(each.executions for eval_id, each in seen.outcomes.items() if eval_id) or foreseen
+        executions = sum(outcome.executions for eval_id, outcome in seen.outcomes.items() if eval_id) or foreseen
         # A run that could not be foreseen has already paid for its model calls one by one.
         charged = executions if foreseen else max(0, executions - len(seen.calls))
         charged = max(0, charged - sum(call.is_recalled for call in seen.calls))
-        own = sum((each.usage for each in seen.outcomes.values()), Usage())
-        unmetered = sum(each.unmetered_calls for each in seen.outcomes.values())
+        own = sum((outcome.usage for outcome in seen.outcomes.values()), Usage())
+        unmetered = sum(outcome.unmetered_calls for outcome in seen.outcomes.values())
         budget.settle(reserved, max(charged, own.requests) + unmetered, own)
         self.executions += executions
         return _Made(seen, fault, executions)
@@ -123,7 +123,7 @@ class _Runs:
             if not suspects or not self._has_room(first, wanted, is_watched):
                 return None
             again = self.make(wanted, is_watched)
-            suspects = [each for each in suspects if again.passes(each) != is_watched]
+            suspects = [suspect for suspect in suspects if again.passes(suspect) != is_watched]
         if not suspects or self.watcher.budget.refusal:
             return None
         return first.fault.message if first.fault else f"{suspects[0]}: {first.seen.unvoided[suspects[0]].detail}"

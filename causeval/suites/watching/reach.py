@@ -27,38 +27,40 @@ def reach_of(watcher: Watcher, runner: Runner) -> Reach:
     seen, rules = watcher.first_pass, watcher.rules
     if seen is None or rules is None or watcher.budget.refusal:
         return Reach()
-    is_all_seen = all(each.cause in NOT_LIVE for each in seen.unwatched)
+    is_all_seen = all(missed.cause in NOT_LIVE for missed in seen.unwatched)
     if not (seen.calls or (seen.unwatched and is_all_seen)):
         return Reach()
     tests = [case.id for case in runner.evals]
     own = {eval_id: rules.sent_in(seen.of(eval_id).calls) for eval_id in tests}
     by_anyone, for_everyone = rules.sent_in(seen.unowned.calls), rules.sent_in(seen.shared.calls)
-    sharing = {each for eval_id in tests if len(group := runner.together_with([eval_id])) > 1 for each in group}
+    sharing = {member for eval_id in tests if len(group := runner.together_with([eval_id])) > 1 for member in group}
     skippable = [eval_id for eval_id in tests if eval_id not in sharing and _is_fully_seen(seen, eval_id)]
     if seen.shared.has_unseen_calls or not seen.has_hook:
         skippable = []
     senders = {
-        rule_id: [each for each in tests if rule_id in own[each]]
-        or [each for each in tests if rule_id in by_anyone and each in seen.outcomes]
+        rule_id: [test for test in tests if rule_id in own[test]]
+        or [test for test in tests if rule_id in by_anyone and test in seen.outcomes]
         for rule_id in rules.findable
     }
     # A test that broke, or lost a call, may have stopped short of the request that holds a rule.
     has_run_through = all(
-        each in seen.outcomes and (seen.outcomes[each].status != "no-evidence" or not seen.of(each).calls)
-        for each in tests
+        test in seen.outcomes and (seen.outcomes[test].status != "no-evidence" or not seen.of(test).calls)
+        for test in tests
     )
     is_whole = is_all_seen and seen.shows_all_work and has_run_through and not any(map(_has_stored_input, seen.calls))
     return Reach(
         senders=senders,
         skipped={
-            rule_id: {each for each in skippable if rule_id not in own[each]}
+            rule_id: {test for test in skippable if rule_id not in own[test]}
             for rule_id in rules.findable - for_everyone
         },
         never_sent={rule_id for rule_id, eval_ids in senders.items() if is_whole and not eval_ids},
         stopped={
             eval_id: CAUSES[sighting.unwatched[0].cause]
             for eval_id, sighting in seen.by_eval.items()
-            if sighting.unwatched and not sighting.calls and all(each.cause in NOT_LIVE for each in sighting.unwatched)
+            if sighting.unwatched
+            and not sighting.calls
+            and all(missed.cause in NOT_LIVE for missed in sighting.unwatched)
         },
         ignoring_prompt=watcher.ignoring_prompt,
         wording_only=_WordingOnly(watcher, runner) if seen.calls else (),
@@ -97,9 +99,9 @@ def _has_stored_input(call: Call) -> bool:
 
 
 def has_seen_all_spending(watcher: Watcher) -> bool:
-    causes = [each.cause for missed in watcher.unwatched.values() for each in missed]
+    causes = [call.cause for missed in watcher.unwatched.values() for call in missed]
     return (
-        watcher.is_on and bool(watcher.spending.usage.requests or causes) and all(each in NOT_LIVE for each in causes)
+        watcher.is_on and bool(watcher.spending.usage.requests or causes) and all(cause in NOT_LIVE for cause in causes)
     )
 
 
@@ -107,8 +109,8 @@ def warnings_of(watcher: Watcher) -> Iterator[Notice]:
     yield from watcher.notices
     tests_by_cause = defaultdict(set)
     for eval_id, missed in watcher.unwatched.items():
-        for each in missed:
-            tests_by_cause[each.cause].add(eval_id or each.caller.test or "the suite")
+        for call in missed:
+            tests_by_cause[call.cause].add(eval_id or call.caller.test or "the suite")
     for cause, tests in sorted(tests_by_cause.items()):
         if cause in NOT_LIVE:
             message = f"No mutant can change the answer to a model call when {CAUSES[cause]}, as in {_names(tests)}."

@@ -61,7 +61,7 @@ class _Substitute:
     def send(self, request: Request) -> Reply:
         texts = self.build(request).of_kind("system", "user", "assistant")
         try:
-            return self.provider.send(Request([{"role": each.kind, "content": each.text} for each in texts]))
+            return self.provider.send(Request([{"role": text.kind, "content": text.text} for text in texts]))
         except UsageError as error:
             raise Fault("not-recorded", str(error)) from None
 
@@ -108,7 +108,7 @@ class Replays:
         return self._has_ended[call.address]
 
     def holding(self, rule_id: str) -> list[Opening]:
-        return [each for each in self.openings if rule_id in each.rule_ids]
+        return [opening for opening in self.openings if rule_id in opening.rule_ids]
 
     def opening_for(self, case: Eval) -> Opening:
         """Its own, if a test sent the same input. Otherwise the plainest request that holds its rules."""

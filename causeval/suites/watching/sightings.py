@@ -107,16 +107,18 @@ class Sightings:
             if len(eval_ids) == 1:
                 return list(eval_ids)
             words = _words(f"{caller.file or ''}::{caller.test}") if caller.test else ()
-            alike = [each for each in by_last_word[words[-1:]] if _end_alike(words, _words(each))]
-            alike = [each for each in alike if _words(each) == words] or alike
+            alike = [candidate for candidate in by_last_word[words[-1:]] if _end_alike(words, _words(candidate))]
+            alike = [candidate for candidate in alike if _words(candidate) == words] or alike
             return alike if words and len(alike) == 1 else []
 
         def owners(ids: Iterable[str]) -> list[Sighting]:
-            return [found.by_eval.setdefault(each, Sighting()) for each in dict.fromkeys(ids)] or [found.unowned]
+            return [found.by_eval.setdefault(eval_id, Sighting()) for eval_id in dict.fromkeys(ids)] or [found.unowned]
 
         for call in found.calls:
             asked = [text.text.strip() for text in call.request.of_kind("user")[-1:]]
-            for owner in owners(named(call.caller) or (each for text in asked for each in by_input.get(text, ()))):
+            for owner in owners(
+                named(call.caller) or (eval_id for text in asked for eval_id in by_input.get(text, ()))
+            ):
                 owner.calls.append(call)
         for missed in found.unwatched:
             for owner in owners(named(missed.caller)):

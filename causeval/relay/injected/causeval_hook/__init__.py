@@ -118,7 +118,7 @@ class _AfterImport:
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in _FENCE_HOOKS and name not in _RELAY_HOOKS:
             return None
-        later = [each for each in sys.meta_path[sys.meta_path.index(cls) + 1 :] if hasattr(each, "find_spec")]
+        later = [finder for finder in sys.meta_path[sys.meta_path.index(cls) + 1 :] if hasattr(finder, "find_spec")]
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
         loader: Any = spec and spec.loader
         if hasattr(loader, "exec_module"):

@@ -37,7 +37,7 @@ def remember_asyncio(asyncio: Any) -> None:
 
 
 def is_network_blocked(host: str, port: int) -> bool:
-    if any(each.are_replaced() for each in _network):
+    if any(originals.are_replaced() for originals in _network):
         return True
     import socket
 

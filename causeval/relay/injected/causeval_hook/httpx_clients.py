@@ -85,7 +85,7 @@ def _for_the_relay(httpcore: Any, originals: Originals, pool: Any, request: Any)
     )
     if header is None:
         return None
-    headers = [each for each in request.headers if each[0].lower() != b"connection"]
+    headers = [header for header in request.headers if header[0].lower() != b"connection"]
     return httpcore.Request(
         request.method,
         f"http://{routing.relay_address()}/",

@@ -98,7 +98,7 @@ def _inherits(subclass: Any, base: Any, names: str) -> bool:
 
 def _connects_as_usual(connector: Any) -> bool:
     has_usual_resolver = type(connector._resolver).__module__ == "aiohttp.resolver"
-    is_bound = any(each[4][0] != "0.0.0.0" for each in getattr(connector, "_local_addr_infos", None) or ())
+    is_bound = any(address[4][0] != "0.0.0.0" for address in getattr(connector, "_local_addr_infos", None) or ())
     return has_usual_resolver and not is_bound
 
 
