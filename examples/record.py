@@ -16,26 +16,22 @@ from causeval.cli import main
 from causeval.pipeline.demo import model_of
 
 EXAMPLES = Path(__file__).parent.absolute()
-SENT = "--pytest tests --sent 1"
-REVIEWED = [["generate", f"review --accept {which}", "verify", "run"] for which in ("proven", "all")]
+CLOSING_GAPS = ["generate", "review --accept proven", "verify", "run"]
 # The model, and each run of commands that must work with no key.
 RECORDED = {
     "support-agent": (
         "HuggingFaceTB/SmolLM2-1.7B-Instruct",
         [
             ["run", "verify", "verify --method fixed"],
-            ["verify", *REVIEWED[0]],
-            *(["drop-evals", *commands] for commands in REVIEWED),
+            ["verify", *CLOSING_GAPS],
+            ["drop-evals", *CLOSING_GAPS],
         ],
     ),
     "tool-agent": ("HuggingFaceTB/SmolLM3-3B", [["run", "verify"]]),
     "grounded-answers": ("HuggingFaceTB/SmolLM3-3B", [["run", "verify"]]),
     "bike-shop": (
         "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-        [
-            [f"verify {SENT} --diagnose", f"generate {SENT}", "review --accept proven", f"verify {SENT}"],
-            ["verify --pytest tests", "generate --pytest tests", "review --accept proven", "verify --pytest tests"],
-        ],
+        [["verify --pytest tests", "generate --pytest tests", "review --accept proven", "verify --pytest tests"]],
     ),
     "skill": ("HuggingFaceTB/SmolLM2-1.7B-Instruct", [["run", "verify"]]),
 }

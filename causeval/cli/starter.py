@@ -31,7 +31,7 @@ def demo(
     provider = "local" if live else None
     with tempfile.TemporaryDirectory(prefix="causeval-") as scratch:
         config = ensure_demo(Path(folder or scratch))
-        options = Options(config=config, pytest="tests", sent=1, provider=provider, jobs=1 if live else None)
+        options = Options(config=config, pytest="tests", provider=provider, jobs=1 if live else None)
         with model_of(config.parent, provider) as model:
             output = Output(options, may_run=True)
             report = with_its_model(output.verify(announces=False), model)
