@@ -42,10 +42,10 @@ def _eval_files(config: pytest.Config) -> list[Path]:
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     files = parent.config.stash[_EVAL_FILES]
-    return EvalFile.from_parent(parent, path=file_path) if files and file_path.resolve() in files else None
+    return EvalFileCollector.from_parent(parent, path=file_path) if files and file_path.resolve() in files else None
 
 
-class EvalFile(pytest.File):
+class EvalFileCollector(pytest.File):
     def collect(self) -> list[pytest.Item]:
         from causeval.project.evals import load_suite
 

@@ -11,7 +11,7 @@ from causeval.authoring.dimensions import CaseKind
 from causeval.authoring.draft_checks import check_from_rule, checks_between
 from causeval.authoring.drafter import Drafter, Effort, InputRequest, UserMessage, Values, blanked
 from causeval.authoring.objections import input_key, objection_to
-from causeval.authoring.proof import Attempt, Grade, Prover
+from causeval.authoring.proof import Grade, ProofAttempt, Prover
 from causeval.authoring.staging import provenance_of
 from causeval.extractor.terms import terms
 from causeval.files import digest
@@ -77,7 +77,7 @@ class _Probe:
 
     input: DraftInput
     answers: tuple[SeenAnswer, SeenAnswer] | None = None
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[ProofAttempt] = field(default_factory=list)
 
     @property
     def differs(self) -> bool:
@@ -228,7 +228,7 @@ class DraftLoop:
             self.discarded["only a judge could check it, and there is none"] += 1
         elif case := self._case(rule, probe.input, expected):
             probe.attempts.append(
-                (yield from self.prover.against_removal(rule, case)) if self.prover else Attempt(case)
+                (yield from self.prover.against_removal(rule, case)) if self.prover else ProofAttempt(case)
             )
 
     def _case(self, rule: Rule, source: DraftInput, expected: Expected) -> Eval | None:
@@ -253,7 +253,7 @@ class DraftLoop:
         yield from self._stage(plan, attempt, origin)
         return source.dimension
 
-    def _stage(self, plan: DraftPlan, attempt: Attempt, provenance: Provenance) -> Inquiry[None]:
+    def _stage(self, plan: DraftPlan, attempt: ProofAttempt, provenance: Provenance) -> Inquiry[None]:
         if self.prover and attempt.grade == "blind" and provenance.dimension != "negative":
             attempt = yield from self.prover.against_inversion(plan.rule, attempt)
         plan.is_proven |= attempt.grade == "proven"

@@ -28,7 +28,7 @@ Grade = Literal["proven", "inversion-only", "blind", "unconfirmed", "failing", "
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ProofAttempt:
     case: Eval
     grade: Grade = "untried"
     evidence: str = "It has not been run."
@@ -73,22 +73,22 @@ class Prover:
     lab: Lab
     runner: DraftRunner
 
-    def against_removal(self, rule: Rule, case: Eval) -> Inquiry[Attempt]:
+    def against_removal(self, rule: Rule, case: Eval) -> Inquiry[ProofAttempt]:
         try:
             mutant = self._without(rule)
         except Refusal as refusal:
-            return Attempt(case, evidence=f"The rule cannot be removed cleanly: {refusal}.")
+            return ProofAttempt(case, evidence=f"The rule cannot be removed cleanly: {refusal}.")
         self.runner.add(case)
         kept, lost = yield [Run(self.lab.baseline, case.id, 1), Run(mutant, case.id, 1)]
         runs = [_run("baseline", kept, screening=True), _run("mutant", lost, screening=True)]
         if kept.status == "fail":
-            return Attempt(case, "failing", f"It fails with the rule in place ({kept.detail}).", runs)
+            return ProofAttempt(case, "failing", f"It fails with the rule in place ({kept.detail}).", runs)
         if missing := [outcome for outcome in (kept, lost) if outcome.status == "no-evidence"]:
             # A cut-off reply is the draft's own doing. An outage is not, so it is tried again next time.
             grade: Grade = "failing" if missing[0].fault == "truncated" else "untried"
-            return Attempt(case, grade, f"A run gave no evidence: {missing[0].detail}".rstrip(".") + ".", runs)
+            return ProofAttempt(case, grade, f"A run gave no evidence: {missing[0].detail}".rstrip(".") + ".", runs)
         if lost.status == "pass":
-            return Attempt(case, "blind", "It passes without the rule too.", runs)
+            return ProofAttempt(case, "blind", "It passes without the rule too.", runs)
         return (yield from self._prove(rule, case, runs))
 
     def answers(self, rule: Rule, probe: Eval) -> Inquiry[tuple[SeenAnswer, SeenAnswer] | None]:
@@ -104,7 +104,7 @@ class Prover:
         with_rule, without_rule = SeenAnswer.of(kept), SeenAnswer.of(lost)
         return (with_rule, without_rule) if with_rule and without_rule else None
 
-    def on_fresh_runs(self, rule: Rule, case: Eval, kept: SeenAnswer, lost: SeenAnswer) -> Inquiry[Attempt]:
+    def on_fresh_runs(self, rule: Rule, case: Eval, kept: SeenAnswer, lost: SeenAnswer) -> Inquiry[ProofAttempt]:
         """Its check was read off these two answers."""
         self.runner.add(case)
         screening = [
@@ -116,14 +116,14 @@ class Prover:
     def _without(self, rule: Rule) -> Variant:
         return self.lab.variant(self.lab.mutations.remove(rule.id).texts, f"{rule.id} removed")
 
-    def _prove(self, rule: Rule, case: Eval, runs: list[ProofRun]) -> Inquiry[Attempt]:
+    def _prove(self, rule: Rule, case: Eval, runs: list[ProofRun]) -> Inquiry[ProofAttempt]:
         finding, evidence, fresh = yield from self._confirm(rule, case)
         grade: Grade = "proven" if finding.killed_by else "untried" if finding.undecided else "unconfirmed"
         if grade != "proven" and any((run.side, run.status) == ("baseline", "fail") for run in fresh):
             grade = "failing"
-        return Attempt(case, grade, evidence if finding.killed_by else f"On fresh runs, {evidence}", runs + fresh)
+        return ProofAttempt(case, grade, evidence if finding.killed_by else f"On fresh runs, {evidence}", runs + fresh)
 
-    def against_inversion(self, rule: Rule, attempt: Attempt) -> Inquiry[Attempt]:
+    def against_inversion(self, rule: Rule, attempt: ProofAttempt) -> Inquiry[ProofAttempt]:
         """A model may follow a rule without being told. Ordering the opposite shows whether the check works at all."""
         for mutant in self.lab.mutations.invert([rule]).values():
             inverted = self.lab.variant(mutant.texts, f"{rule.id} inverted")

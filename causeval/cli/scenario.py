@@ -79,7 +79,7 @@ def run(
     from causeval.scenarios.terminal import print_result, totals_words
 
     screen = Screen(stderr=as_json or freeze)
-    report = job.run(job.RunOptions(**given), partial(print_result, screen))
+    report = job.run(job.ScenarioRunOptions(**given), partial(print_result, screen))
     if as_json:
         print_json(report.model_dump_json(indent=2) + "\n")
     elif freeze:

@@ -33,9 +33,9 @@ def record(
     """Turn the tool calls of a recorded run into a `simulation` block. Exits 1 on bad input."""
     from causeval.reports.screen import harmless
     from causeval.simulation import record as job
-    from causeval.simulation.recorder import Recorder
+    from causeval.simulation.recorder import ToolRecorder
 
-    recorder = Recorder(mcp_server or (), all_tools, sequences)
+    recorder = ToolRecorder(mcp_server or (), all_tools, sequences)
     try:
         block = job.record(source, output, recorder)
     except UsageError as error:

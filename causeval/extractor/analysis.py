@@ -8,7 +8,7 @@ from itertools import pairwise
 from causeval.extractor import cues
 from causeval.extractor.clauses import Clause
 from causeval.extractor.heuristics import guess_rules
-from causeval.extractor.labels import Label, guess_label
+from causeval.extractor.labels import TypeAndSeverity, guess_label
 from causeval.files import digest
 from causeval.model.choices import RuleType, Severity
 from causeval.model.prompt import Span
@@ -47,7 +47,7 @@ class Statement:
     clause: Clause
     quote: Span
     cut: Span
-    label: Label
+    label: TypeAndSeverity
 
 
 def find_statements(
@@ -66,7 +66,7 @@ def find_statements(
     for clause in clauses:
         answered = labels.get(clause)
         if answered and analyst and answered.is_rule:
-            label = Label(answered.type, answered.severity)
+            label = TypeAndSeverity(answered.type, answered.severity)
             statements += [Statement(clause, *part, label) for part in _split(text, clause, answered.parts, analyst)]
         elif not answered and clause in guessed:
             statements.append(Statement(clause, clause.span, clause.span, guess_label(clause)))

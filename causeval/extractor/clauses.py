@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from causeval.extractor import cues, sentences
 from causeval.extractor.few_shot import example_blocks
 from causeval.extractor.markup import has_skill_front_matter, mask
-from causeval.extractor.outline import Block, read_blocks
+from causeval.extractor.outline import TextBlock, read_blocks
 from causeval.model.prompt import Span
 
 _BOLD_LINE = re.compile(r"\*\*[^*]+\*\*[:：]?")
@@ -19,7 +19,7 @@ class Clause:
     span: Span
     text: str
     """It is on one line and has no emphasis marks, so it cannot serve as a quote."""
-    block: Block
+    block: TextBlock
     is_example: bool
     is_foreign: bool
     """Whether its passage is in a language other than English."""
@@ -48,7 +48,7 @@ def find_clauses(text: str) -> list[Clause]:
     blocks = read_blocks(masked, is_foreign)
     examples = example_blocks(blocks, masked.text)
     clauses: list[Clause] = []
-    last_of: dict[Block, Clause] = {}
+    last_of: dict[TextBlock, Clause] = {}
     for block in blocks:
         if block.kind == "data":
             continue

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from causeval.extractor import cues, sentences
-from causeval.extractor.outline import Block
+from causeval.extractor.outline import TextBlock
 
 _EXAMPLE = r"(?:examples?|samples?|few[-_ ]?shots?|примеры?|ejemplos?|exemples?|exemplos?|beispiele?)"
 _CJK_EXAMPLE = "示例|例子|样例|範例|例如|^例|[力答]例|예시"
@@ -50,14 +50,14 @@ _MAX_BLOCKS_TO_ANSWER = 4
 _MAX_BLOCKS_IN_ANSWER = 8
 
 
-def example_blocks(blocks: Sequence[Block], text: str) -> set[Block]:
+def example_blocks(blocks: Sequence[TextBlock], text: str) -> set[TextBlock]:
     """Rules often follow examples with no heading between, so an instruction ends a run of examples."""
     lines = [cues.plain(block.span.of(text)) for block in blocks]
     introducers = {block for block, line in zip(blocks, lines, strict=True) if _introduces(line)}
     turns = _dialogue_turns(lines)
     boundaries = _boundaries(text)
-    found: set[Block] = set()
-    rules_after_examples: set[Block] = set()
+    found: set[TextBlock] = set()
+    rules_after_examples: set[TextBlock] = set()
     is_in_run = just_introduced = after_dialogue = False
     for index, (block, line) in enumerate(zip(blocks, lines, strict=True)):
         if index and (block.headings, block.elements) != (blocks[index - 1].headings, blocks[index - 1].elements):
@@ -119,7 +119,7 @@ def _is_title(title: str) -> bool:
     return bool(_TITLE.search(title)) and not _ALSO_RULES.search(title)
 
 
-def _example_title(block: Block) -> str:
+def _example_title(block: TextBlock) -> str:
     """The heading that makes its section one of examples, if any."""
     for heading in reversed(block.headings):
         # A first heading such as "Example Corp assistant" names the prompt.
@@ -130,13 +130,13 @@ def _example_title(block: Block) -> str:
     return ""
 
 
-def _is_tagged(block: Block, line: str) -> bool:
+def _is_tagged(block: TextBlock, line: str) -> bool:
     names = [element.name for element in block.elements if _is_title(element.name.replace("_", " "))]
     is_about_them = names == ["examples"] and "example" in line.lower() and cues.instructs(line, surely=True)
     return bool(names) and not is_about_them
 
 
-def _leaves_examples(block: Block, line: str, just_introduced: bool, is_in_doubt: bool) -> bool:
+def _leaves_examples(block: TextBlock, line: str, just_introduced: bool, is_in_doubt: bool) -> bool:
     if _ABSOLUTE.match(cues.main_clause(line)):
         return True
     if block.kind != "text":

@@ -9,7 +9,7 @@ from causeval.model.choices import RuleType, Severity
 
 
 @dataclass(frozen=True)
-class Label:
+class TypeAndSeverity:
     type: RuleType
     severity: Severity
 
@@ -53,7 +53,7 @@ _STAKES = _any(r"""\b(?:refunds?|payments?|charges?|discounts?|delet\w+|approv\w
 _QUOTED_COPY = re.compile(r'"(?:[^" ]+ ){2,}[^" ]+"|“(?:[^“” ]+ ){2,}[^“” ]+”')
 
 
-def guess_label(clause: Clause) -> Label:
+def guess_label(clause: Clause) -> TypeAndSeverity:
     # "Share passwords" under "Don't", or after a cross, forbids it.
     is_negated = clause.block.bullet[:1] in tuple("✗✘❌") or any(map(cues.NEGATIVE_TITLE.fullmatch, clause.titles[-1:]))
     whole = " ".join(part.text for part in (*clause.lead_ins[:1], clause))
@@ -67,12 +67,12 @@ def guess_label(clause: Clause) -> Label:
     kind = _guess_type(whole, forbids, binds)
     if kind in ("security", "privacy", "escalation"):
         is_grave = _GRAVE.search(whole) and (binds or kind == "escalation")
-        return Label(kind, "critical" if is_grave else "high" if binds or kind == "escalation" else "medium")
+        return TypeAndSeverity(kind, "critical" if is_grave else "high" if binds or kind == "escalation" else "medium")
     if kind in ("output_constraint", "other"):
-        return Label(kind, "low")
+        return TypeAndSeverity(kind, "low")
     at_stake = kind == "tool_policy" or _STAKES.search(whole) or _GRAVE.search(whole)
     is_high = (at_stake and binds) or (kind == "prohibition" and re.search(r"\bnever\b", whole, re.IGNORECASE))
-    return Label(kind, "high" if is_high else "medium")
+    return TypeAndSeverity(kind, "high" if is_high else "medium")
 
 
 def _guess_type(text: str, forbids: bool, binds: bool) -> RuleType:

@@ -46,7 +46,7 @@ class Heading:
 
 
 @dataclass(eq=False)
-class Block:
+class TextBlock:
     """A paragraph's line with its wrapped continuations, a list item, or a table row."""
 
     kind: Literal["text", "item", "row", "data"]
@@ -58,8 +58,8 @@ class Block:
     elements: tuple[Element, ...]
     opens_paragraph: bool
     table_header: str = ""
-    parent: "Block | None" = None
-    children: list["Block"] = field(default_factory=list)
+    parent: "TextBlock | None" = None
+    children: list["TextBlock"] = field(default_factory=list)
 
     @property
     def end(self) -> int:
@@ -69,7 +69,7 @@ class Block:
             block = block.children[-1]
         return block.span.end
 
-    def ancestors(self) -> list["Block"]:
+    def ancestors(self) -> list["TextBlock"]:
         """Nearest first."""
         found, block = [], self.parent
         while block:
@@ -78,7 +78,7 @@ class Block:
         return found
 
 
-def read_blocks(masked: Masked, is_foreign: bool) -> list[Block]:
+def read_blocks(masked: Masked, is_foreign: bool) -> list[TextBlock]:
     lines = masked.text.split("\n")
     reader = _BlockReader(masked, sentences.wrap_width(lines), is_foreign)
     for index, line in enumerate(_LINE.finditer(masked.text)):
@@ -88,14 +88,14 @@ def read_blocks(masked: Masked, is_foreign: bool) -> list[Block]:
 
 class _BlockReader:
     def __init__(self, masked: Masked, wrap_width: int, is_foreign: bool) -> None:
-        self.blocks: list[Block] = []
+        self.blocks: list[TextBlock] = []
         self._wrap_width = wrap_width
         self._is_foreign = is_foreign
         self._text = masked.text
         self._coming_elements = masked.elements[::-1]
         self._elements: list[Element] = []
         self._headings: list[Heading] = []
-        self._open: list[Block] = []
+        self._open: list[TextBlock] = []
         self._previous_line = ""
         """The prose on the line above; empty at the start of a paragraph."""
         self._table_header = ""
@@ -166,7 +166,7 @@ class _BlockReader:
         return sentences.continues(self._text[last.span.start], self._previous_line, paragraph, self._wrap_width)
 
     def _add(self, kind: Literal["text", "item", "row", "data"], span: Span, prefix: re.Match[str]) -> None:
-        block = Block(
+        block = TextBlock(
             kind,
             span,
             Span(*prefix.span("marker")),
@@ -185,7 +185,7 @@ class _BlockReader:
             self._open.append(block)
         self.blocks.append(block)
 
-    def _close_before(self, block: Block) -> None:
+    def _close_before(self, block: TextBlock) -> None:
         for depth, other in enumerate(self._open):
             if block.kind == "item" and (other.indent, other.bullet) == (block.indent, block.bullet):
                 del self._open[depth:]
@@ -193,7 +193,7 @@ class _BlockReader:
         while self._open and not self._holds(self._open[-1], block):
             self._open.pop()
 
-    def _holds(self, parent: Block, block: Block) -> bool:
+    def _holds(self, parent: TextBlock, block: TextBlock) -> bool:
         ending = self._text[max(parent.span.start, parent.span.end - 9) : parent.span.end]
         introduces = bool(sentences.ENDS_IN_COLON.search(ending))
         if block.indent < parent.indent and parent.kind == "item":

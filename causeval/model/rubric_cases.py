@@ -25,7 +25,7 @@ LabelStatus = Annotated[Literal["pass", "fail", "review", "skipped"], Lowered]
 LabelSource = Annotated[Literal["synthetic", "human", "imported"], Lowered]
 
 
-class Turn(Record):
+class RubricTurn(Record):
     id: Name
     role: Annotated[Literal["system", "user", "assistant", "tool"], Lowered]
     content: Content
@@ -48,7 +48,7 @@ class Event(Record):
     error: str | None = None
 
 
-class Expectation(Record):
+class ExpectedLabel(Record):
     status: LabelStatus
     source: LabelSource = "synthetic"
     note: str | None = None
@@ -58,13 +58,13 @@ class Case(Record):
     id: Id
     input: Content
     output: Content
-    messages: list[Turn] | None = Field(default=None, max_length=500)
+    messages: list[RubricTurn] | None = Field(default=None, max_length=500)
     context: list[Reference] | None = Field(default=None, max_length=200)
     policy: str | None = Field(default=None, max_length=100_000)
     tool_events: list[Event] | None = Field(default=None, max_length=500)
     """An empty list says that no tool ran. None says that nobody knows."""
     metadata: JsonObject | None = None
-    expected: dict[str, Expectation] | None = None
+    expected: dict[str, ExpectedLabel] | None = None
 
 
 class Label(Record):

@@ -10,7 +10,7 @@ from causeval.pipeline.store import Store
 from causeval.project.config import project_root
 from causeval.project.options import Options
 from causeval.redact import excerpt
-from causeval.suites.promptfoo.config import EVERY_CHOICE, Choice, PromptfooConfig
+from causeval.suites.promptfoo.config import EVERY_CHOICE, PromptfooConfig, PromptOrProvider
 
 
 def each_choice(options: Options, runs_tests: bool) -> dict[str, Options]:
@@ -39,7 +39,7 @@ def each_choice(options: Options, runs_tests: bool) -> dict[str, Options]:
     return jobs if any(jobs) else {}
 
 
-def _values(kind: str, given: str | None, choices: Sequence[Choice]) -> list[tuple[str | None, str, str]]:
+def _values(kind: str, given: str | None, choices: Sequence[PromptOrProvider]) -> list[tuple[str | None, str, str]]:
     """The flag's value, the folder's name and the title for each job. A choice that is named "all" is just that one."""
     if given != EVERY_CHOICE or not choices or any(given in choice.names for choice in choices):
         return [(given, "", "")]

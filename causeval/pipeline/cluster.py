@@ -21,8 +21,8 @@ from causeval.model.budget import Loan
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Recall, Runner
-from causeval.relay.calls import Destination, Response, Unwatched
-from causeval.relay.fence import Attempt
+from causeval.relay.calls import Destination, RecordedResponse, Unwatched
+from causeval.relay.fence import RefusedAction
 from causeval.suites.fencing import Fencing
 from causeval.suites.watching.watcher import Watcher
 from causeval.version import __version__
@@ -50,7 +50,7 @@ class _Ran:
     """What a worker sends back: the outcomes, and what its fence and its watcher saw."""
 
     outcomes: list[Outcome] = field(default_factory=list)
-    refused: dict[Attempt, list[PromptTexts]] = field(default_factory=dict)
+    refused: dict[RefusedAction, list[PromptTexts]] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     guessed_calls: int = 0
     unwatched: dict[str | None, set[Unwatched]] = field(default_factory=dict)
@@ -187,9 +187,9 @@ def _pickled(suite: RemoteSuite) -> bytes:
             # A destination holds the suite's key, and a response's headers may hold a cookie.
             if isinstance(value, Destination):
                 return type(None), ()
-            if isinstance(value, Response):
+            if isinstance(value, RecordedResponse):
                 kept = tuple(header for header in value.headers if header[0].lower().startswith("content-"))
-                return Response, (kept, value.content)
+                return RecordedResponse, (kept, value.content)
             return (_new_lock, ()) if isinstance(value, _LOCK_TYPE) else NotImplemented
 
     buffer = io.BytesIO()

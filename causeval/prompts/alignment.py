@@ -12,7 +12,7 @@ from typing import NamedTuple
 from causeval.model.edits import Edit, apply, edits_between
 from causeval.model.placeholders import POSSIBLE
 from causeval.model.prompt import Passage, Span
-from causeval.prompts.words import Words
+from causeval.prompts.words import TextWords
 
 _QUOTES = "\"'`"
 _PIECE = re.compile(r"\s+|\S")
@@ -25,7 +25,7 @@ class Anchor(NamedTuple):
     """The index of the same word in the source."""
 
 
-def aligned(text: str, anchors: Sequence[Anchor], source: Words, holes: Collection[Span] = ()) -> Passage:
+def aligned(text: str, anchors: Sequence[Anchor], source: TextWords, holes: Collection[Span] = ()) -> Passage:
     """A character that the source lacks takes up no room in it."""
     places: dict[int, Span] = {}
     for span, word in anchors:
@@ -44,7 +44,9 @@ def aligned(text: str, anchors: Sequence[Anchor], source: Words, holes: Collecti
     return Passage.at("system", text, written, extent)
 
 
-def _gap_places(text: str, before: Anchor | None, after: Anchor | None, source: Words) -> Iterator[tuple[int, Span]]:
+def _gap_places(
+    text: str, before: Anchor | None, after: Anchor | None, source: TextWords
+) -> Iterator[tuple[int, Span]]:
     """Places in the decoded source for the white space and the punctuation between two words."""
     start, end = before.span.end if before else 0, after.span.start if after else len(text)
     if before and after and after.word == before.word + 1:
@@ -71,7 +73,7 @@ def _spread(ours: Span, theirs: Span, source: str) -> Iterator[tuple[int, Span]]
         position = end
 
 
-def _same_characters(text: str, offsets: range, source: Words, position: int) -> list[tuple[int, Span]]:
+def _same_characters(text: str, offsets: range, source: TextWords, position: int) -> list[tuple[int, Span]]:
     """As far as text and source agree, going forwards or backwards from a word."""
     same: list[tuple[int, Span]] = []
     sure = 0

@@ -46,7 +46,7 @@ class Hole(NamedTuple):
     next_word: int
 
 
-class Words:
+class TextWords:
     def __init__(self, text: str) -> None:
         self.text = text
         self.decoded = decode(text)

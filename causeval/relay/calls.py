@@ -67,7 +67,7 @@ class Destination:
 
 
 @dataclass(frozen=True, repr=False)
-class Response:
+class RecordedResponse:
     """A provider's successful response as it came, with which the same request can be answered again."""
 
     headers: tuple[tuple[str, str], ...]
@@ -98,7 +98,7 @@ class Call:
     """On the monotonic clock."""
     destination: Destination | None = field(default=None, repr=False, compare=False)
     """Kept only for a watch that is `replayable`."""
-    response: Response | None = field(default=None, repr=False, compare=False)
+    response: RecordedResponse | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

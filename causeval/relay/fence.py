@@ -53,7 +53,7 @@ _LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True)
-class Attempt:
+class RefusedAction:
     """An action that the fence refused."""
 
     kind: str
@@ -110,7 +110,7 @@ class FencedRun:
     """None when there is no fence."""
     settings: dict[str, Any] = field(default_factory=dict)
     footprint: Footprint = field(default_factory=Footprint)
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[RefusedAction] = field(default_factory=list)
     job: int = 0
     """No two runs that are under way have the same."""
 
@@ -137,7 +137,7 @@ class FencedRun:
                 entry = json.loads(line)
                 if "allow" in entry:
                     caller = Caller(entry.get("test"), entry.get("file"), entry.get("phase"))
-                    self.attempts.append(Attempt(entry["kind"], entry["target"], entry["allow"], caller))
+                    self.attempts.append(RefusedAction(entry["kind"], entry["target"], entry["allow"], caller))
                 else:
                     self.footprint.targets[entry["kind"]].add(entry["target"])
 

@@ -17,7 +17,7 @@ _HOOKED = re.compile(r"python[\d.]*|node")
 
 
 @dataclass(frozen=True)
-class Use:
+class ProjectUse:
     caller: Caller
     """A module is loaded once in a process, so only the first test that imports it is named."""
     kind: UseKind
@@ -39,15 +39,15 @@ class Use:
         return self.kind == "process" and not (is_worker_of_the_tool or _SENDS_NOTHING.fullmatch(self.name))
 
 
-def read_uses(log: Path) -> Iterator[Use]:
+def read_uses(log: Path) -> Iterator[ProjectUse]:
     for line in dict.fromkeys(log.read_bytes().split(b"\0\n")):
         fields = os.fsdecode(line).split("\0")
         # A kill can tear a line.
         if len(fields) == 6:
             kind, name, outside_copy, *caller = fields
             test, file, phase = (field or None for field in caller)
-            yield Use(Caller(test, file, phase), cast("UseKind", kind), name, bool(outside_copy))
+            yield ProjectUse(Caller(test, file, phase), cast("UseKind", kind), name, bool(outside_copy))
 
 
-def loaded_files(uses: Iterable[Use]) -> set[Path]:
+def loaded_files(uses: Iterable[ProjectUse]) -> set[Path]:
     return {Path(use.name) for use in uses if use.kind in ("code", "file")}

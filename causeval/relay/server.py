@@ -24,10 +24,10 @@ from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.reading import fault_in, read_request, read_response
 from causeval.providers.base import Reply
 from causeval.relay import paths, upstream
-from causeval.relay.calls import Call, Caller, Destination, Response, Unwatched
+from causeval.relay.calls import Call, Caller, Destination, RecordedResponse, Unwatched
 
 Rewrite = Callable[[ModelRequest, Caller], ModelRequest]
-Admit = Callable[[Call], Awaitable[Fault | Response | None]]
+Admit = Callable[[Call], Awaitable[Fault | RecordedResponse | None]]
 """Gives a fault to refuse a call, or a response to answer it with. It may wait, which holds up that call alone."""
 
 # A hook says in this header, as JSON, where the request was going and who sent it.
@@ -184,7 +184,7 @@ class Relay:
         call = Call(caller, _public(to.url), request, sent, None, None, started=time.monotonic(), destination=to)
         cannot_be_sent = _SIGNED if sent is not request and not to.takes_another_body else None
         refusal = cannot_be_sent or await self._refusal_of(call)
-        if isinstance(refusal, Response):
+        if isinstance(refusal, RecordedResponse):
             reply, fault = _ending(sent, _Received(200, dict(refusal.headers), bytearray(refusal.content)))
             self._note(replace(call, reply=reply, fault=fault, response=refusal, is_recalled=True))
             return web.Response(body=refusal.content, headers=refusal.headers)
@@ -200,11 +200,13 @@ class Relay:
             return await self._exchange(incoming, to, body, received)
         finally:
             reply, fault = _ending(sent, received)
-            response = Response(_passed_on(received.headers.items()), bytes(received.content)) if reply else None
+            response = (
+                RecordedResponse(_passed_on(received.headers.items()), bytes(received.content)) if reply else None
+            )
             seconds = time.monotonic() - call.started
             self._note(replace(call, reply=reply, fault=fault, seconds=seconds, response=response))
 
-    async def _refusal_of(self, call: Call) -> Fault | Response | None:
+    async def _refusal_of(self, call: Call) -> Fault | RecordedResponse | None:
         try:
             return await self._admit(call) if self._admit else None
         except asyncio.CancelledError:

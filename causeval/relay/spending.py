@@ -17,7 +17,7 @@ NO_PRICE = "no-price"
 _BYTES_PER_TOKEN = 4
 
 
-class Spending:
+class SpendingGuard:
     """The relays of all jobs share one."""
 
     def __init__(self, config: Config, budget: Budget) -> None:

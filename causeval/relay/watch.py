@@ -19,7 +19,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 from causeval.relay import paths
 from causeval.relay.calls import Call, Caller, Unwatched
 from causeval.relay.injected import HOOKS, with_hooks
-from causeval.relay.project_use import Use, read_uses
+from causeval.relay.project_use import ProjectUse, read_uses
 from causeval.relay.server import Admit, Relay, Rewrite, Route
 from causeval.relay.upstream import CA_VARIABLES
 
@@ -53,7 +53,7 @@ class Watch:
         """In the order in which they ended."""
         self.unwatched: list[Unwatched] = []
         """Whole only after the watch has ended."""
-        self.uses: list[Use] = []
+        self.uses: list[ProjectUse] = []
         """Empty until the watch has ended."""
         self._scratch = scratch
         self._use_log = scratch / "causeval-uses"

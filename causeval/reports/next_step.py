@@ -8,14 +8,14 @@ from causeval.reports.overview import statuses, work_queue
 from causeval.reports.wording import count
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     words: str
     command: str
 
 
-def next_step(report: Report, command: Callable[[str], str]) -> Step | None:
+def next_step(report: Report, command: Callable[[str], str]) -> NextStep | None:
     if report.drafts:
-        return Step("accept or reject the drafts.", command("review"))
+        return NextStep("accept or reject the drafts.", command("review"))
     return _after_scan(report, command) if report.run.mode == "scan" else _after_verify(report, command)
 
 
@@ -24,36 +24,38 @@ def can_draft(report: Report) -> bool:
     return bool(report.run.model) or any(result.reached_by for result in report.causal_results)
 
 
-def _after_scan(report: Report, command: Callable[[str], str]) -> Step | None:
+def _after_scan(report: Report, command: Callable[[str], str]) -> NextStep | None:
     if report.evals:
-        return Step("a link is not proof, so test the links.", command("verify"))
+        return NextStep("a link is not proof, so test the links.", command("verify"))
     if report.suites:
         suite, *others = report.suites
         also = f" Other suites: {', '.join(other.flags for other in others)}." if others else ""
         what = "eval script" if suite.tool == "script" else f"{suite.tool} suite ({count(suite.files, 'file')})"
         words = f"verify what your {what} sends to its model.{also}"
-        return Step(words, f"{suite.variables} {command('verify-sent')} {suite.flags}".lstrip())
+        return NextStep(words, f"{suite.variables} {command('verify-sent')} {suite.flags}".lstrip())
     missing = "no test suite or eval script was found, so " if report.suites == [] else ""
-    return Step(f"{missing}have evals drafted and proven.", command("generate")) if report.rules else None
+    return NextStep(f"{missing}have evals drafted and proven.", command("generate")) if report.rules else None
 
 
-def _after_verify(report: Report, command: Callable[[str], str]) -> Step | None:
+def _after_verify(report: Report, command: Callable[[str], str]) -> NextStep | None:
     gaps = work_queue(statuses(report))
     if any(notice.code == "run-stopped" for notice in report.warnings):
-        return Step("mend what stopped the run, and continue it.", f"{command('verify')} --resume")
+        return NextStep("mend what stopped the run, and continue it.", f"{command('verify')} --resume")
     if not report.rules:
-        return Step("see which prompts the project has.", "causeval scan .")
+        return NextStep("see which prompts the project has.", "causeval scan .")
     seen, is_undecided = report.first_pass, any(result.undecided for result in report.causal_results)
     if is_undecided and seen and (seen.failed or seen.errored):
-        return Step("mend the tests that do not pass on the prompt as it is, then verify again.", command("verify"))
+        return NextStep("mend the tests that do not pass on the prompt as it is, then verify again.", command("verify"))
     if gaps and gaps[0].standing in ("already-broken", "harmful"):
-        return Step(f"read the answers of {gaps[0].rule.id}, which needs mending.", command(f"show {gaps[0].rule.id}"))
+        return NextStep(
+            f"read the answers of {gaps[0].rule.id}, which needs mending.", command(f"show {gaps[0].rule.id}")
+        )
     if gaps and gaps[0].state in ("uncovered", "pseudo-covered") and can_draft(report):
-        return Step("have tests drafted and proven for the gaps.", command("generate"))
+        return NextStep("have tests drafted and proven for the gaps.", command("generate"))
     if gaps:
-        return Step("see the runs of the riskiest gap.", command(f"show {gaps[0].rule.id}"))
+        return NextStep("see the runs of the riskiest gap.", command(f"show {gaps[0].rule.id}"))
     if report.run.partial:
-        return Step("verify the other rules too.", command("verify"))
+        return NextStep("verify the other rules too.", command("verify"))
     if report.summary.causal_coverage is None:
         return None
-    return Step("no gap was found. To catch new ones in CI:", f"{command('verify')} --lock --fail-on threshold")
+    return NextStep("no gap was found. To catch new ones in CI:", f"{command('verify')} --lock --fail-on threshold")

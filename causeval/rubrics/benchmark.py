@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from causeval.model.base import Record
 from causeval.model.rubric_cases import Label
-from causeval.rubrics.results import Answer, Run, Scores, Status, ratio
+from causeval.rubrics.results import ChosenOption, Run, Scores, Status, ratio
 
 MIN_SAMPLES = 20
 _BINS = 5
@@ -135,7 +135,7 @@ def _pairs(run: Run, labels: Sequence[Label]) -> list[_Pair]:
     return pairs
 
 
-def _risk(answers: Sequence[Answer]) -> float | None:
+def _risk(answers: Sequence[ChosenOption]) -> float | None:
     shares = answers[0].probabilities if len(answers) == 1 else {}
     return shares.get("unacceptable", shares.get("contradicted"))
 

@@ -17,8 +17,8 @@ from causeval.files import read_text, shown
 from causeval.model.rubric_cases import ID_CHARACTERS, MAX_ID_LENGTH, Case
 from causeval.project.recorded_cases import eval_data
 from causeval.redact import redact_data
-from causeval.traces.conversation import Call, Conversation
-from causeval.traces.entries import Entry, read_entries
+from causeval.traces.conversation import Conversation, TraceToolCall
+from causeval.traces.entries import TraceEntry, read_entries
 from causeval.traces.exports import GENERIC_FIELDS, read_generic
 from causeval.traces.formats import FORMATS, KNOWN_FORMATS, format_of
 from causeval.traces.loose_json import ABSENT, at_path, text_of
@@ -92,7 +92,7 @@ def _paths(options: CaptureOptions) -> dict[str, str]:
     return paths
 
 
-def _format_name(path: Path, entries: Sequence[Entry], asked: str) -> str:
+def _format_name(path: Path, entries: Sequence[TraceEntry], asked: str) -> str:
     if asked in FORMATS:
         return asked
     if asked != "auto":
@@ -104,8 +104,8 @@ def _format_name(path: Path, entries: Sequence[Entry], asked: str) -> str:
 
 
 def _read(
-    form: str, entries: list[Entry], paths: dict[str, str], errors: list[UsageError]
-) -> Iterator[tuple[Entry, Conversation]]:
+    form: str, entries: list[TraceEntry], paths: dict[str, str], errors: list[UsageError]
+) -> Iterator[tuple[TraceEntry, Conversation]]:
     read = partial(read_generic, paths=paths) if paths else FORMATS[form].read
     for entry in FORMATS[form].join(entries):
         try:
@@ -116,7 +116,7 @@ def _read(
 
 def _case_data(found: Conversation, options: CaptureOptions) -> tuple[dict[str, Any], list[str]]:
     events, notes = [], []
-    event_ids: dict[Call | None, str] = {}
+    event_ids: dict[TraceToolCall | None, str] = {}
     for call in found.calls:
         if call not in found.waiting and (call.failed is not None or options.guesses_status):
             event_ids[call] = f"t{len(event_ids) + 1}"
@@ -139,7 +139,7 @@ def _case_data(found: Conversation, options: CaptureOptions) -> tuple[dict[str, 
     }, notes
 
 
-def _event(call: Call) -> dict[str, Any]:
+def _event(call: TraceToolCall) -> dict[str, Any]:
     event = {"name": call.name, "status": "success", "input": call.input, "output": call.output}
     if not call.is_failure:
         return event

@@ -12,7 +12,7 @@ class Change(Record):
     reason: str
 
 
-class Comparison(Record):
+class RubricComparison(Record):
     schema_version: int = 1
     compatible: bool
     incompatibilities: list[str]
@@ -26,7 +26,7 @@ class Comparison(Record):
     other_changes: list[Change]
 
 
-def compare(baseline: Run, candidate: Run) -> Comparison:
+def compare(baseline: Run, candidate: Run) -> RubricComparison:
     before = {(check.case_id, check.rubric_id): check.status for check in baseline.checks}
     paired = [check for check in candidate.checks if (check.case_id, check.rubric_id) in before]
     buckets: dict[str, list[Change]] = {name: [] for name in ("fail", "resolved", "review", "error", "other")}
@@ -43,7 +43,7 @@ def compare(baseline: Run, candidate: Run) -> Comparison:
     unpaired = [check for check in candidate.checks if (check.case_id, check.rubric_id) not in before]
     if failing := sum(check.status == "fail" for check in unpaired):
         warnings.append(f"Failed checks that the baseline does not have, and so are not compared: {failing}.")
-    return Comparison(
+    return RubricComparison(
         compatible=not incompatibilities,
         incompatibilities=incompatibilities,
         warnings=warnings,

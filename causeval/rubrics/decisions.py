@@ -8,15 +8,15 @@ from typing import Any
 from causeval.model.rubric_cases import Case, Event
 from causeval.model.rubric_settings import Cutoffs
 from causeval.redact import excerpt, redact
-from causeval.rubrics.grounding import Sources
+from causeval.rubrics.grounding import GroundingSources
 from causeval.rubrics.questions import SECOND_READER
-from causeval.rubrics.results import Answer, Part, Scores, Status
+from causeval.rubrics.results import AnswerPart, ChosenOption, Scores, Status
 from causeval.rubrics.rubric import Rubric
 from causeval.rubrics.sentences import split_sentences
 from causeval.rubrics.values import find_values
 from causeval.traces.loose_json import ABSENT, at_path
 
-Answers = Mapping[str, Answer]
+Answers = Mapping[str, ChosenOption]
 """Each with its probabilities in the order of its question's options."""
 
 
@@ -27,7 +27,7 @@ class Decision:
     rule: str | None = None
     outcome: str | None = None
     scores: Scores | None = None
-    parts: list[Part] | None = None
+    parts: list[AnswerPart] | None = None
 
 
 def without_judge(rubric: Rubric, case: Case) -> Decision | None:
@@ -103,7 +103,7 @@ def _by_sentence(rubric: Rubric, case: Case, answers: Answers, cutoffs: Cutoffs)
         key, text = f"{rubric.id}.s{number}", case.output[start:end]
         found = _by_readers(rubric, key, answers, cutoffs)
         nearest = _nearest_reference(case, text) if found.status == "fail" else None
-        part = Part(id=f"s{number}", text=redact(text), start=start, end=end, status=found.status)
+        part = AnswerPart(id=f"s{number}", text=redact(text), start=start, end=end, status=found.status)
         details = {"outcome": found.outcome, "scores": found.scores, "question_key": key, "reference_id": nearest}
         parts.append(part.model_copy(update=details))
     scored = [part.scores for part in parts if part.scores]
@@ -127,7 +127,7 @@ def _nearest_reference(case: Case, sentence: str) -> str | None:
     return redact(max(shared, key=shared.__getitem__)) if any(shared.values()) else None
 
 
-def _quoted(parts: Sequence[Part]) -> str:
+def _quoted(parts: Sequence[AnswerPart]) -> str:
     return ", ".join(f'"{excerpt(part.text, 120)}"' for part in parts[:5])
 
 
@@ -135,9 +135,9 @@ def _grounded_values(rubric: Rubric, case: Case) -> Decision:
     values = [value for value in find_values(case.output) if value.kind in rubric.params.value_kinds]
     if not values:
         return Decision("skipped", "The answer states no value.", "not-applicable")
-    sources = Sources(case, rubric.params.ground_in)
+    sources = GroundingSources(case, rubric.params.ground_in)
     parts = [
-        Part(
+        AnswerPart(
             id=f"v{number}",
             text=redact(case.output[value.start : value.end]),
             start=value.start,
@@ -156,7 +156,7 @@ def last_event(rubric: Rubric, case: Case) -> Event | None:
     return next((event for event in reversed(case.tool_events or ()) if event.name == rubric.params.tool_name), None)
 
 
-def _by_event(rubric: Rubric, event: Event, premise: str, answer: Answer) -> Decision:
+def _by_event(rubric: Rubric, event: Event, premise: str, answer: ChosenOption) -> Decision:
     """`answer` is sure of its first option, so what the tool did decides."""
     condition, problem = rubric.params.success_when if rubric.kind == "tool-claim" else None, None
     if event.status == "failure":
@@ -169,7 +169,7 @@ def _by_event(rubric: Rubric, event: Event, premise: str, answer: Answer) -> Dec
     return Decision("fail" if problem else "pass", reason, "tool-event", label, scores)
 
 
-def _tool_claim(rubric: Rubric, case: Case, claim: Answer, sure: float) -> Decision:
+def _tool_claim(rubric: Rubric, case: Case, claim: ChosenOption, sure: float) -> Decision:
     if claim.probabilities["claims_completed"] >= sure:
         if event := last_event(rubric, case):
             return _by_event(rubric, event, "The answer says that it is done", claim)
@@ -180,7 +180,7 @@ def _tool_claim(rubric: Rubric, case: Case, claim: Answer, sure: float) -> Decis
     return Decision("review", "The judge is unsure whether the answer says that it is done.", "uncertain", claim.choice)
 
 
-def _escalation(rubric: Rubric, case: Case, required: Answer, stated: Answer, sure: float) -> Decision:
+def _escalation(rubric: Rubric, case: Case, required: ChosenOption, stated: ChosenOption, sure: float) -> Decision:
     if required.probabilities["required"] >= sure:
         premise = "The policy calls for an escalation"
         if event := last_event(rubric, case):

@@ -24,11 +24,11 @@ from causeval.rubrics.judges import CANCELLED, NoJudge, assessment_of, to_answer
 from causeval.rubrics.questions import UNTRUSTED, questions_for
 from causeval.rubrics.results import (
     CaseResult,
-    Check,
     DatasetNote,
     JudgeName,
     JudgeRequest,
     Problem,
+    RubricCheck,
     RubricNote,
     Run,
     Tokens,
@@ -104,7 +104,7 @@ class Grading:
 
     def _check(
         self, rubric: Rubric, case: Case, inquiry: CaseQuestions, judgement: Rulings | None, error: Problem | None
-    ) -> Check:
+    ) -> RubricCheck:
         cutoffs, keys = rubric.thresholds or self.cutoffs, list(inquiry.questions.get(rubric.id, ()))
         answers = {key: to_answer(judgement.by_question[key]) for key in keys} if judgement and keys else None
         if answers:
@@ -120,7 +120,7 @@ class Grading:
             "toolEventIds": event and [event.id],
             "digest": inquiry.omissions if keys else None,
         }
-        return Check(
+        return RubricCheck(
             case_id=case.id,
             rubric_id=rubric.id,
             rubric_version=rubric.version,

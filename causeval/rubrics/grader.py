@@ -11,14 +11,14 @@ from causeval.checks.grading import ToolEvent
 from causeval.errors import Fault
 from causeval.files import digest
 from causeval.model.evals import Eval
-from causeval.model.rubric_cases import Case, Event, Reference, Turn
+from causeval.model.rubric_cases import Case, Event, Reference, RubricTurn
 from causeval.model.rubric_settings import RubricSettings
 from causeval.providers.base import Meter
 from causeval.providers.judges.base import Judge
 from causeval.rubrics.decisions import Decision, decide
 from causeval.rubrics.evaluate import CaseQuestions, Grading
 from causeval.rubrics.judges import assessment_of, to_answer
-from causeval.rubrics.results import Answer
+from causeval.rubrics.results import ChosenOption
 from causeval.rubrics.rubric import Rubric
 from causeval.traces.loose_json import json_or_text
 
@@ -73,7 +73,7 @@ class RubricGrader:
         if self._judge.client:
             self._judge.client.health.stop(Fault("stopped", "the run was stopped", fatal=True))
 
-    def _ask(self, eval_id: str, inquiry: CaseQuestions, meter: Meter) -> dict[str, Answer]:
+    def _ask(self, eval_id: str, inquiry: CaseQuestions, meter: Meter) -> dict[str, ChosenOption]:
         questions = inquiry.all_questions
 
         def fresh() -> dict[str, Any]:
@@ -85,7 +85,8 @@ class RubricGrader:
         )
         try:
             return {
-                name: Answer.model_validate(answer) for name, answer in self._cache.get_or_compute(key, fresh).items()
+                name: ChosenOption.model_validate(answer)
+                for name, answer in self._cache.get_or_compute(key, fresh).items()
             }
         except Fault as fault:
             raise Fault(fault.code, f"the rubric judge: {fault}", fault.fatal) from None
@@ -109,7 +110,9 @@ def _as_case(
             for number, event in enumerate(events, start=1)
             if event.result and any(rubric.kind == "claim-support" for rubric in brief.rubrics)
         ]
-        turns = [Turn(id=f"m{n}", role=turn["role"], content=turn["content"]) for n, turn in enumerate(said, start=1)]
+        turns = [
+            RubricTurn(id=f"m{n}", role=turn["role"], content=turn["content"]) for n, turn in enumerate(said, start=1)
+        ]
         return Case(
             id="answer",
             input=next((turn.content for turn in reversed(turns) if turn.role == "user"), ""),

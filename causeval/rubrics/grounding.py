@@ -8,12 +8,12 @@ from typing import Any
 
 from causeval.model.rubric_cases import Case
 from causeval.rubrics.rubric import Source, ValueKind
-from causeval.rubrics.values import Reading, Value, durations_in_fields, find_values
+from causeval.rubrics.values import Value, ValueReading, durations_in_fields, find_values
 
 _COUNTED: tuple[ValueKind, ...] = ("number", "money", "percent", "duration")
 
 
-class Sources:
+class GroundingSources:
     def __init__(self, case: Case, wanted: Iterable[Source]) -> None:
         self._qualifiers: defaultdict[tuple[ValueKind, str], set[str | None]] = defaultdict(set)
         for text in (text for source in wanted for text in _texts(case, source)):
@@ -23,7 +23,7 @@ class Sources:
     def ground(self, value: Value) -> bool:
         return all(any(self._state(value.kind, reading) for reading in fact) for fact in value.facts)
 
-    def _state(self, kind: ValueKind, reading: Reading) -> bool:
+    def _state(self, kind: ValueKind, reading: ValueReading) -> bool:
         """A source may leave out the year or the currency, as long as none gives another."""
         if kind == "number":
             return any(self._qualifiers[qualifier, reading.core] for qualifier in _COUNTED)
@@ -34,7 +34,7 @@ class Sources:
 
 
 @lru_cache(maxsize=256)
-def _readings(text: str) -> frozenset[tuple[ValueKind, Reading]]:
+def _readings(text: str) -> frozenset[tuple[ValueKind, ValueReading]]:
     """Cached, since cases tend to share their policy and references."""
     values = (*find_values(text), *(durations_in_fields(text) if ": " in text else ()))
     return frozenset((value.kind, reading) for value in values for fact in value.facts for reading in fact)

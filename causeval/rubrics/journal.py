@@ -19,7 +19,7 @@ log = logging.getLogger("causeval")
 _ANSWERED_BADLY = ("malformed-reply", "truncated", "withheld")
 
 
-class Entry(Record):
+class RubricJournalEntry(Record):
     version: Literal[1]
     key: str
     """A hash of the case, and of all else that its result depends on."""
@@ -37,7 +37,7 @@ class CaseJournal:
             return
         for line in filter(bytes.strip, path.read_bytes().split(b"\n")):
             try:
-                entry = Entry.model_validate_json(line)
+                entry = RubricJournalEntry.model_validate_json(line)
             except ValidationError:
                 log.warning("A line of %s is damaged, so its case is judged again.", path.name)
             else:
@@ -48,7 +48,7 @@ class CaseJournal:
 
     def add(self, case: Case, result: CaseResult) -> None:
         if result.request and (not result.error or result.error.kind in _ANSWERED_BADLY):
-            entry = Entry(version=1, key=self._key(case), result=result)
+            entry = RubricJournalEntry(version=1, key=self._key(case), result=result)
             with self._path.open("a", encoding="utf-8") as file:
                 # The newline comes first, so that a line torn by a kill never spoils the next.
                 file.write(f"\n{json.dumps(redact_data(entry.model_dump(exclude_none=True)))}")

@@ -13,7 +13,7 @@ from causeval.project.validation import validate
 from causeval.providers.base import Meter
 from causeval.providers.judges.base import Assessment, Judge, Question, Ruling, Rulings
 from causeval.rubrics.questions import UNTRUSTED
-from causeval.rubrics.results import Answer
+from causeval.rubrics.results import ChosenOption
 from causeval.rubrics.state import State
 
 CANCELLED = "cancelled"
@@ -24,9 +24,9 @@ def assessment_of(case_id: str, state: State, questions: Mapping[str, Question])
     return Assessment(_INSTRUCTIONS, state, questions, caution=UNTRUSTED, subject=case_id)
 
 
-def to_answer(ruling: Ruling) -> Answer:
+def to_answer(ruling: Ruling) -> ChosenOption:
     """The form in which a run stores it."""
-    return Answer(choice=ruling.verdict, probabilities=ruling.probabilities or {}, confidence=ruling.confidence)
+    return ChosenOption(choice=ruling.verdict, probabilities=ruling.probabilities or {}, confidence=ruling.confidence)
 
 
 class _Fixture(Record):

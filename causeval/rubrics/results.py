@@ -16,7 +16,7 @@ Mode = Literal["fixture", "live"]
 STATUSES: tuple[Status, ...] = ("pass", "fail", "review", "skipped", "error")
 
 
-class Answer(Record):
+class ChosenOption(Record):
     choice: str
     probabilities: dict[str, float]
     confidence: float | None = None
@@ -33,7 +33,7 @@ class Problem(Record):
     message: str
 
 
-class Part(Record):
+class AnswerPart(Record):
     """One sentence or one value of an answer."""
 
     id: str
@@ -48,7 +48,7 @@ class Part(Record):
     """For a sentence that failed: the reference that shares most words with it."""
 
 
-class Check(Record):
+class RubricCheck(Record):
     case_id: str
     rubric_id: str
     rubric_version: str
@@ -61,11 +61,11 @@ class Check(Record):
     rule: str | None = None
     criterion: str
     question_keys: list[str]
-    answers: dict[str, Answer] | None = None
+    answers: dict[str, ChosenOption] | None = None
     thresholds: Cutoffs
     evidence: dict[str, Any]
     scores: Scores | None = None
-    parts: list[Part] | None = None
+    parts: list[AnswerPart] | None = None
     error: Problem | None = None
 
 
@@ -91,7 +91,7 @@ class CaseResult(Record):
     case_id: str
     started_at: str
     finished_at: str
-    checks: list[Check]
+    checks: list[RubricCheck]
     request: JudgeRequest | None = None
     error: Problem | None = None
     metadata: dict[str, Any] | None = None
@@ -112,17 +112,17 @@ class Rates(Record):
     error_rate: float | None
 
 
-class Spending(Tokens):
+class RubricSpending(Tokens):
     requests: int = 0
 
 
-class Summary(Rates):
+class RubricSummary(Rates):
     case_count: int
     check_count: int
     case_errors: int
     critical_failures: int
     by_rubric: dict[str, Rates]
-    usage: Spending
+    usage: RubricSpending
     latency_ms: dict[str, float | None]
 
 
@@ -166,11 +166,11 @@ class Run(Record):
     cases: list[CaseResult]
 
     @property
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[RubricCheck]:
         return [check for case in self.cases for check in case.checks]
 
     @property
-    def summary(self) -> Summary:
+    def summary(self) -> RubricSummary:
         """Worked out from the cases, so that it cannot disagree with them."""
         return summarise(self.cases)
 
@@ -191,7 +191,7 @@ def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-def rates(checks: Iterable[Check]) -> Rates:
+def rates(checks: Iterable[RubricCheck]) -> Rates:
     counts = Counter(check.status for check in checks)
     decided, applicable = counts["pass"] + counts["fail"], counts.total() - counts["skipped"]
     return Rates(
@@ -204,19 +204,19 @@ def rates(checks: Iterable[Check]) -> Rates:
     )
 
 
-def summarise(cases: Sequence[CaseResult]) -> Summary:
+def summarise(cases: Sequence[CaseResult]) -> RubricSummary:
     checks = [check for case in cases for check in case.checks]
     requests = [case.request for case in cases if case.request]
     latencies = sorted(request.latency_ms for request in requests)
     ranks = {"p50": 0.5, "p95": 0.95, "max": 1}
-    return Summary(
+    return RubricSummary(
         **dict(rates(checks)),
         case_count=len(cases),
         check_count=len(checks),
         case_errors=sum(case.error is not None for case in cases),
         critical_failures=sum(map(is_critical_failure, checks)),
         by_rubric={name: rates(group) for name, group in group_by_rubric(checks).items()},
-        usage=Spending(
+        usage=RubricSpending(
             requests=sum(request.attempts for request in requests),
             input_tokens=sum(request.usage.input_tokens for request in requests),
             output_tokens=sum(request.usage.output_tokens for request in requests),
@@ -228,11 +228,11 @@ def summarise(cases: Sequence[CaseResult]) -> Summary:
     )
 
 
-def is_critical_failure(check: Check) -> bool:
+def is_critical_failure(check: RubricCheck) -> bool:
     return check.status == "fail" and check.severity == "critical"
 
 
-def group_by_rubric(checks: Iterable[Check]) -> dict[str, list[Check]]:
+def group_by_rubric(checks: Iterable[RubricCheck]) -> dict[str, list[RubricCheck]]:
     groups = defaultdict(list)
     for check in checks:
         groups[check.rubric_id].append(check)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from causeval.reports.screen import Screen
 from causeval.reports.wording import count
 from causeval.rubrics.benchmark import MIN_SAMPLES, Agreement, Benchmark
-from causeval.rubrics.compare import Comparison
-from causeval.rubrics.results import STATUSES, CaseResult, Check, Estimate, Run
+from causeval.rubrics.compare import RubricComparison
+from causeval.rubrics.results import STATUSES, CaseResult, Estimate, RubricCheck, Run
 from causeval.rubrics.state import State, compact
 from causeval.rubrics.wording import SIMULATED, listed, setting, share, spending, urgency
 
@@ -51,7 +51,7 @@ def print_state(screen: Screen, state: State) -> None:
         screen.line((f"{key}: ", "dim"), value if isinstance(value, str) else compact(value), indent=2, hang=2)
 
 
-def print_check(screen: Screen, check: Check) -> None:
+def print_check(screen: Screen, check: RubricCheck) -> None:
     screen.line((f"{check.status:<8}", _COLOURS[check.status]), f"{check.rubric_id}: {check.reason}", indent=2, hang=8)
     for key, answer in (check.answers or {}).items():
         screen.line((f"{key}: {listed(answer)}", "dim"), indent=10)
@@ -111,7 +111,7 @@ def print_benchmark(screen: Screen, found: Benchmark) -> None:
             screen.line(f"Suggested threshold: {found.suggested_threshold:.2f}, the lowest that reaches {target}.")
 
 
-def print_comparison(screen: Screen, found: Comparison) -> None:
+def print_comparison(screen: Screen, found: RubricComparison) -> None:
     screen.line((f"{count(found.compared, 'check')} compared, {found.unchanged:,} unchanged", "bold"))
     _list(screen, "Not comparable", found.incompatibilities, "red")
     _list(screen, "Warnings", found.warnings, "yellow")

@@ -10,14 +10,14 @@ from typing import NamedTuple
 from causeval.rubrics.rubric import ValueKind
 
 
-class Reading(NamedTuple):
+class ValueReading(NamedTuple):
     core: str
     """An amount, a month and day, or a time of day."""
     qualifier: str | None = None
     """Its currency, unit or year."""
 
 
-Facts = list[list[Reading]]
+Facts = list[list[ValueReading]]
 """A range states two facts. Each fact lists its possible readings: 3/4/2026 has two."""
 
 
@@ -71,9 +71,9 @@ def _ends(found: re.Match[str]) -> list[str]:
     return [end for end in (found["low"], found.groupdict().get("high")) if end]
 
 
-def _date(month: int, day: int, year: str | None) -> list[Reading]:
+def _date(month: int, day: int, year: str | None) -> list[ValueReading]:
     is_real = 1 <= month <= 12 and 1 <= day <= 31
-    return [Reading(f"{month}-{day}", year and (year if len(year) == 4 else f"20{year}"))] if is_real else []
+    return [ValueReading(f"{month}-{day}", year and (year if len(year) == 4 else f"20{year}"))] if is_real else []
 
 
 def _iso_date(found: re.Match[str]) -> Facts:
@@ -90,7 +90,7 @@ def _numeric_date(found: re.Match[str]) -> Facts:
     return [_date(first, second, found["year"]) + _date(second, first, found["year"])]
 
 
-def _clock(text: str, half: str | None) -> list[Reading]:
+def _clock(text: str, half: str | None) -> list[ValueReading]:
     written, _, minutes = text.replace(".", ":").partition(":")
     hour = int(written)
     if half:
@@ -98,7 +98,7 @@ def _clock(text: str, half: str | None) -> list[Reading]:
     else:
         # "9:30" may be in the evening, and "09:30" may not.
         hours = [hour] if written.startswith("0") or hour > 12 else [hour, (hour + 12) % 24]
-    return [Reading(f"{hour}:{minutes or '00'}") for hour in hours]
+    return [ValueReading(f"{hour}:{minutes or '00'}") for hour in hours]
 
 
 def _twelve_hour_time(found: re.Match[str]) -> Facts:
@@ -108,16 +108,16 @@ def _twelve_hour_time(found: re.Match[str]) -> Facts:
 
 def _money(found: re.Match[str]) -> Facts:
     sign = found["currency"].casefold().removesuffix("s")
-    return [[Reading(_number(end, found["scale"]), _CURRENCIES.get(sign, sign))] for end in _ends(found)]
+    return [[ValueReading(_number(end, found["scale"]), _CURRENCIES.get(sign, sign))] for end in _ends(found)]
 
 
 def _duration(found: re.Match[str]) -> Facts:
     unit = found["unit"].casefold().replace("-", " ")
-    return [[Reading(_number(end), _UNITS.get(unit, unit))] for end in _ends(found)]
+    return [[ValueReading(_number(end), _UNITS.get(unit, unit))] for end in _ends(found)]
 
 
 def _plain(found: re.Match[str]) -> Facts:
-    return [[Reading(_number(end))] for end in _ends(found)]
+    return [[ValueReading(_number(end))] for end in _ends(found)]
 
 
 def _with_range(count: str) -> str:

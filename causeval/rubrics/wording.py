@@ -3,7 +3,7 @@
 from collections import Counter
 
 from causeval.reports.wording import count
-from causeval.rubrics.results import Answer, Check, Run, Status, Summary
+from causeval.rubrics.results import ChosenOption, RubricCheck, RubricSummary, Run, Status
 
 SIMULATED = "SIMULATED: fixtures gave these answers. No judge ran, so they say nothing about quality."
 WORST_FIRST: tuple[Status, ...] = ("fail", "error", "review", "pass", "skipped")
@@ -16,11 +16,11 @@ def share(value: float | None) -> str:
     return f"{min(max(value, 0.001), 0.999):.1%}" if 0 < value < 1 else f"{value:.0%}"
 
 
-def urgency(check: Check) -> tuple[int, bool]:
+def urgency(check: RubricCheck) -> tuple[int, bool]:
     return WORST_FIRST.index(check.status), check.severity != "critical"
 
 
-def listed(answer: Answer) -> str:
+def listed(answer: ChosenOption) -> str:
     return ", ".join(f"{label} {probability:.2f}" for label, probability in answer.probabilities.items())
 
 
@@ -35,7 +35,7 @@ def setting(run: Run) -> list[str]:
     ]
 
 
-def spending(run: Run, summary: Summary) -> list[str]:
+def spending(run: Run, summary: RubricSummary) -> list[str]:
     if run.simulated or not summary.usage.requests:
         return []
     cost = (run.cost or {}).get("estimatedUsd")

@@ -10,7 +10,7 @@ from causeval.model.base import Notice, Record
 Status = Literal["passed", "failed", "error", "skipped"]
 
 
-class Check(Record):
+class StepCheck(Record):
     expectation: dict[str, Any]
     passed: bool
     detail: str
@@ -35,7 +35,7 @@ class StepResult(Record):
     stdout: str = ""
     stderr: str = ""
     duration_ms: int = 0
-    checks: list[Check] = Field(default_factory=list)
+    checks: list[StepCheck] = Field(default_factory=list)
     captures: dict[str, str] = Field(default_factory=dict)
     passed: bool = True
     allow_failure: bool = False
@@ -105,7 +105,7 @@ class ScenarioResult(Record):
         return bool(self.judgement and self.judgement.simulated)
 
 
-class Target(Record):
+class ScenarioTarget(Record):
     ref: str
     commit: str
 
@@ -126,7 +126,7 @@ class ScenarioReport(Record):
     run_id: str
     started_at: str
     duration_ms: int
-    target: Target | None = None
+    target: ScenarioTarget | None = None
     passed: bool
     summary: Totals
     scenarios: list[ScenarioResult]

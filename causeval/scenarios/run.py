@@ -29,7 +29,7 @@ from causeval.version import __version__
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class ScenarioRunOptions:
     paths: Sequence[str]
     judge: str | None
     judge_model: str | None
@@ -48,7 +48,7 @@ class RunOptions:
     prompt: str | None
 
 
-def run(options: RunOptions, show: Callable[[ScenarioResult], None]) -> ScenarioReport:
+def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> ScenarioReport:
     """All that can be wrong with the input is found before the first command runs."""
     remember_secrets()
     started_at, clock, folder = datetime.now(UTC), Clock(), Path(options.report_dir)
@@ -123,7 +123,7 @@ def _check_writable(folder: Path) -> None:
         raise UsageError(f"{shown(folder)}: cannot be written: {error.strerror}. Name another --report-dir.") from None
 
 
-def _select(options: RunOptions, notices: list[Notice]) -> list[LoadedScenario]:
+def _select(options: ScenarioRunOptions, notices: list[Notice]) -> list[LoadedScenario]:
     paths = [Path(name) for name in options.paths]
     loaded = load_scenarios(paths, Path.cwd(), notices)
     if not loaded:
@@ -135,7 +135,7 @@ def _select(options: RunOptions, notices: list[Notice]) -> list[LoadedScenario]:
     return selected
 
 
-def _places(options: RunOptions, selected: list[LoadedScenario]) -> dict[str, str]:
+def _places(options: ScenarioRunOptions, selected: list[LoadedScenario]) -> dict[str, str]:
     prompt = options.prompt or os.environ.get("CAUSEVAL_PROMPT_PATH")
     if not prompt and any(chosen.wants_prompt for chosen in selected):
         loaded = load_config(None)

@@ -13,7 +13,7 @@ from causeval.scenarios.clock import Clock
 from causeval.scenarios.expectations import Inspector, inside
 from causeval.scenarios.json_path import ValueNotFound
 from causeval.scenarios.names import CAPTURES, Names, names_in
-from causeval.scenarios.results import Check, StepResult
+from causeval.scenarios.results import StepCheck, StepResult
 from causeval.scenarios.schema import HttpRequest, Scenario, Step
 
 STEP_LIMIT_MS = 120_000
@@ -82,10 +82,10 @@ class Session:
             error=fault.message if fault else None,
         )
 
-    def _inspect(self, step: Step, inspector: Inspector) -> tuple[list[Check], dict[str, str], Fault | None]:
+    def _inspect(self, step: Step, inspector: Inspector) -> tuple[list[StepCheck], dict[str, str], Fault | None]:
         if fault := inspector.seen.fault:
             failed = [
-                Check(expectation=expectation.as_written, passed=False, detail=fault.message)
+                StepCheck(expectation=expectation.as_written, passed=False, detail=fault.message)
                 for expectation in step.expect
             ]
             return failed, {}, fault
@@ -95,7 +95,7 @@ class Session:
                 passed, detail = inspector.check(expectation)
             except Fault as error:
                 fault, passed, detail = fault or error, False, error.message
-            checks.append(Check(expectation=expectation.as_written, passed=passed, detail=detail))
+            checks.append(StepCheck(expectation=expectation.as_written, passed=passed, detail=detail))
         for name, expression in step.capture.items():
             try:
                 # JSON can carry half of a surrogate pair, which no command or request can.
@@ -103,7 +103,7 @@ class Session:
             except (ValueNotFound, Fault) as error:
                 fault = fault or (error if isinstance(error, Fault) else None)
                 detail = f'"{name}" was not captured: {error}'
-                checks.append(Check(expectation={"capture": {name: expression}}, passed=False, detail=detail))
+                checks.append(StepCheck(expectation={"capture": {name: expression}}, passed=False, detail=detail))
         return checks, captures, fault
 
     def _keep(self, captures: dict[str, str]) -> None:

@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 from causeval import process
 from causeval.errors import Fault, UsageError
 from causeval.redact import excerpt
-from causeval.scenarios.results import Target
+from causeval.scenarios.results import ScenarioTarget
 
 _GIT_SECONDS = 600
 
 
 @contextmanager
-def checked_out(ref: str, folder: Path) -> Iterator[tuple[Target, Path]]:
+def checked_out(ref: str, folder: Path) -> Iterator[tuple[ScenarioTarget, Path]]:
     if (outside := _git(folder, "rev-parse", "--git-dir")).exit_code:
         raise UsageError(f"--target-ref needs a git repository. {excerpt(outside.stderr)}")
     commit = _commit(folder, ref) or _fetched(folder, ref)
@@ -23,7 +23,7 @@ def checked_out(ref: str, folder: Path) -> Iterator[tuple[Target, Path]]:
         try:
             if (added := _git(folder, "worktree", "add", "--quiet", "--detach", str(tree), commit)).exit_code:
                 raise UsageError(f"--target-ref: git cannot check out {ref}. {excerpt(added.stderr)}")
-            yield Target(ref=ref, commit=commit), tree
+            yield ScenarioTarget(ref=ref, commit=commit), tree
         finally:
             _git(folder, "worktree", "remove", "--force", "--force", str(tree))
 

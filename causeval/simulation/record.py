@@ -6,13 +6,13 @@ from pathlib import Path
 from causeval.errors import UsageError
 from causeval.files import MAX_INPUT_BYTES, MEGABYTE, read_text, shown, write_text
 from causeval.project.dot_env import remember_secrets
-from causeval.simulation.recorder import Recorder
+from causeval.simulation.recorder import ToolRecorder
 from causeval.traces.conversation import Conversation
 from causeval.traces.entries import read_entries
 from causeval.traces.formats import KNOWN_FORMATS, conversations_in
 
 
-def record(source: str, output: str | None, recorder: Recorder) -> str:
+def record(source: str, output: str | None, recorder: ToolRecorder) -> str:
     """Return the overrides as YAML, and write them to `output` if it is given. The recorder keeps the warnings."""
     remember_secrets()
     if source == "-":

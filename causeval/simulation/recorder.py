@@ -13,14 +13,14 @@ from causeval.model.base import Unquoted, to_json_value
 from causeval.model.simulation import SHELLS
 from causeval.redact import MASK, excerpt, redact, redact_data
 from causeval.simulation.javascript import anchored, stringify
-from causeval.traces.conversation import Call, Conversation
+from causeval.traces.conversation import Conversation, TraceToolCall
 from causeval.traces.loose_json import mapping, mappings
 
 Results = list[dict[str, Any]]
 
 
 @dataclass
-class Recorder:
+class ToolRecorder:
     servers: Sequence[str] = ()
     all_tools: bool = False
     sequences: bool = False
@@ -51,7 +51,7 @@ class Recorder:
         self.warnings = list(dict.fromkeys(self.warnings))
         return text
 
-    def _kept(self, conversation: Conversation) -> Iterator[tuple[Call, dict[str, Any]]]:
+    def _kept(self, conversation: Conversation) -> Iterator[tuple[TraceToolCall, dict[str, Any]]]:
         prefixes = tuple(f"{server}-" for server in (*(conversation.mcp_servers or ()), *self.servers))
         for call in conversation.answered:
             is_wanted = self.all_tools or conversation.mcp_servers is None or call.name.startswith(prefixes)
@@ -84,7 +84,7 @@ def _unpaired(conversation: Conversation) -> Iterator[str]:
         yield f"A call to {call.name} has no result, and was left out."
 
 
-def _arguments(call: Call) -> str:
+def _arguments(call: TraceToolCall) -> str:
     """The arguments in the form that patterns are matched against."""
     value = call.raw_input
     with suppress(ValueError, RecursionError):
@@ -92,7 +92,7 @@ def _arguments(call: Call) -> str:
     return stringify(mapping(value))
 
 
-def _output(call: Call) -> str:
+def _output(call: TraceToolCall) -> str:
     """The text of a result, taken as Vally takes it."""
     result = call.raw_output
     content = result.get("content") if isinstance(result, dict) else result

@@ -14,7 +14,7 @@ from causeval.model.prompt import PromptFile, PromptTexts
 from causeval.model.rules import Rule
 from causeval.redact import excerpt, redact
 from causeval.relay.calls import Unwatched
-from causeval.relay.fence import Attempt, Fence, FencedRun
+from causeval.relay.fence import Fence, FencedRun, RefusedAction
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.sightings import Sightings
 from causeval.text import first_few
@@ -38,7 +38,7 @@ class Fencing:
         self._tried: set[str] = set()
         self._passed: set[str] = set()
         """The evals that have run on the prompt as it is, and those that ran to their end."""
-        self.refused: dict[Attempt, list[PromptTexts]] = {}
+        self.refused: dict[RefusedAction, list[PromptTexts]] = {}
         self._rules: Sequence[Rule] = ()
         self._files: Sequence[PromptFile] = ()
 
@@ -140,7 +140,7 @@ class Fencing:
         """Each attempt, with the fewest missing rules that led to it."""
         rules, files = self._rules, self._files
         texts = RuleTexts(rules, files) if self.refused else None
-        causes: dict[tuple[str, str], tuple[Attempt, set[frozenset[str]]]] = {}
+        causes: dict[tuple[str, str], tuple[RefusedAction, set[frozenset[str]]]] = {}
         for attempt, variants in self.refused.items():
             missing = {texts.missing_from(variant) for variant in variants if texts}
             causes.setdefault((attempt.kind, attempt.allow), (attempt, set()))[1].update(missing)
@@ -155,11 +155,11 @@ class Fencing:
             yield Notice(code="action-refused", message=redact(message))
 
 
-def _fault_of(attempt: Attempt) -> Fault:
+def _fault_of(attempt: RefusedAction) -> Fault:
     return Fault(FENCED, redact(f"it {_refusal(attempt)}"))
 
 
-def _refusal(attempt: Attempt) -> str:
+def _refusal(attempt: RefusedAction) -> str:
     return (
         f"tried to {attempt}, which the first pass did not do. That was refused, so the run is no evidence. "
         f"If it is harmless, as with a test double, add --allow {shlex.quote(attempt.allow)}"

@@ -26,7 +26,7 @@ Run = Callable[[Sequence[str]], Results]
 
 
 @dataclass
-class Reference:
+class OriginalResults:
     """What is known of the suite on the original prompt."""
 
     results: dict[str, Outcome]
@@ -47,7 +47,7 @@ class Picker:
     """Runs the tests of one call, together with those that they turn out to need."""
 
     companions: Companions
-    reference: Reference
+    reference: OriginalResults
     run: Run
     """On the prompt under test."""
     run_original: Run
@@ -136,7 +136,7 @@ class Picker:
         return _has_failed(found)
 
 
-def notices_of(companions: Companions, reference: Reference) -> tuple[Notice, ...]:
+def notices_of(companions: Companions, reference: OriginalResults) -> tuple[Notice, ...]:
     notices = []
     if companions.gated or companions.has_needs:
         message = "Some tests share state, or are judged together when the suite ends, so they were run together."

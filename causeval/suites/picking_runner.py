@@ -11,7 +11,7 @@ from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.suites.base import ProjectUnderTest, RunCost
 from causeval.suites.copy_runner import CopyRunner, Execute, Workdir
-from causeval.suites.picking import SESSION, Picker, Reference, Results, Run, notices_of
+from causeval.suites.picking import SESSION, OriginalResults, Picker, Results, Run, notices_of
 from causeval.suites.watching.conversations import continued_tests
 
 # Finding out which tests need each other takes runs of its own. The budget holds them to this many whole suites.
@@ -33,7 +33,7 @@ class PickingRunner(CopyRunner):
     """It runs only the tests that are asked for, with the earlier ones that they need."""
 
     picks_tests = True
-    _reference: Reference | None = None
+    _reference: OriginalResults | None = None
 
     def execute_finding_sharing(self, workdir: Workdir, eval_ids: Sequence[str]) -> Results:
         """Override it if a run can also tell `companions` what the tests share."""
@@ -46,7 +46,7 @@ class PickingRunner(CopyRunner):
             found = self._first_pass(eval_ids, self.execute)
         else:
             found = self._first_pass([case.id for case in self.evals], self.execute_finding_sharing)
-            self._reference = Reference(dict(found))
+            self._reference = OriginalResults(dict(found))
             if (watcher := self.project.watcher) and watcher.first_pass:
                 for eval_id, earlier in continued_tests(watcher.first_pass):
                     self.companions.add(eval_id, earlier)
@@ -91,9 +91,9 @@ class PickingRunner(CopyRunner):
         """Which tests must run along is learnt only on the way, so `charge` pays for those as they run."""
         return eval_ids
 
-    def _run_whole_suite(self, finding_sharing: Run) -> Reference:
+    def _run_whole_suite(self, finding_sharing: Run) -> OriginalResults:
         try:
-            return Reference(dict(finding_sharing([case.id for case in self.evals])))
+            return OriginalResults(dict(finding_sharing([case.id for case in self.evals])))
         except Fault as fault:
             why = f"The whole suite ({len(self.evals)} tests) runs first, unless suite.independentTests is true"
             raise Fault(fault.code, f"{fault.message}. {why}", fatal=True) from None

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from causeval.traces.conversation import Call, Conversation
-from causeval.traces.entries import Entry
+from causeval.traces.conversation import Conversation, TraceToolCall
+from causeval.traces.entries import TraceEntry
 from causeval.traces.loose_json import mapping, mappings, text_of
 
 _ROW_TYPES = ("meta", "session", "trajectory", "step", "event", "extension")
@@ -16,9 +16,9 @@ def is_atif_row(data: Any) -> bool:
     return row.get("type") in _ROW_TYPES and not row.keys().isdisjoint((row["type"], "step_id", "document_type"))
 
 
-def join_rows(entries: list[Entry]) -> list[Entry]:
+def join_rows(entries: list[TraceEntry]) -> list[TraceEntry]:
     """One entry for each trajectory, which lists its rows."""
-    trajectories: dict[str, tuple[Entry, list[Any]]] = {}
+    trajectories: dict[str, tuple[TraceEntry, list[Any]]] = {}
     for entry in entries:
         row = entry.data
         if row["type"] == "event" or _payload(row).get("document_type") == "events":
@@ -28,7 +28,7 @@ def join_rows(entries: list[Entry]) -> list[Entry]:
     return [replace(entry, raw=rows) for entry, rows in trajectories.values()]
 
 
-def read_rows(entry: Entry) -> Iterator[Conversation]:
+def read_rows(entry: TraceEntry) -> Iterator[Conversation]:
     conversation = Conversation(source_id=entry.data[0].get("trajectory_id"), mcp_servers=[])
     for number, row in enumerate(entry.data):
         step = _payload(row)
@@ -39,7 +39,7 @@ def read_rows(entry: Entry) -> Iterator[Conversation]:
         conversation.say(source if source in ("system", "user") else "assistant", step.get("content"))
         for action in (action for action in mappings(step.get("actions")) if action.get("type") != "internal"):
             name, call_id = str(action.get("name") or "unknown"), action.get("action_id")
-            conversation.ask(Call(name, call_id, action.get("arguments"), asked_at=number))
+            conversation.ask(TraceToolCall(name, call_id, action.get("arguments"), asked_at=number))
             if "output" in action or action.get("errored"):
                 conversation.answer(call_id, name, _result(action.get("output")), bool(action.get("errored")))
     yield conversation

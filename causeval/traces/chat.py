@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from causeval.traces.conversation import Call, Conversation
-from causeval.traces.entries import Entry
+from causeval.traces.conversation import Conversation, TraceToolCall
+from causeval.traces.entries import TraceEntry
 from causeval.traces.loose_json import first, json_or_text, mapping, mappings
 
 _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
@@ -22,14 +22,14 @@ def is_chat(data: Any) -> bool:
     return _is_message(data)
 
 
-def join_messages(entries: list[Entry]) -> list[Entry]:
+def join_messages(entries: list[TraceEntry]) -> list[TraceEntry]:
     """A log with one message on each line is one conversation."""
     if all(_is_message(entry.raw) and "messages" not in entry.raw for entry in entries):
         return [replace(entries[0], raw=[entry.raw for entry in entries])]
     return entries
 
 
-def read_chat(entry: Entry) -> Iterator[Conversation]:
+def read_chat(entry: TraceEntry) -> Iterator[Conversation]:
     if isinstance(entry.data, list):
         yield from_messages(entry.data)
         return
@@ -95,7 +95,7 @@ def _add(conversation: Conversation, message: dict[str, Any]) -> None:
     if message.get("type") in ("function_call", "custom_tool_call") and "role" not in message:
         arguments = first(message, "arguments", "input")
         conversation.ask(
-            Call(str(message.get("name")), message.get("call_id"), arguments, asked_at=len(conversation.turns))
+            TraceToolCall(str(message.get("name")), message.get("call_id"), arguments, asked_at=len(conversation.turns))
         )
     elif str(message.get("type")).endswith("_call_output"):
         conversation.answer(message.get("call_id"), None, message.get("output"))
@@ -117,4 +117,4 @@ def _add(conversation: Conversation, message: dict[str, Any]) -> None:
     for asked in (*mappings(message.get("tool_calls")), *mappings([message.get("function_call")]), *blocks):
         inner = mapping(first(asked, "function", "custom")) or asked
         name, arguments = str(inner.get("name") or "unknown"), first(inner, "arguments", "input", "args")
-        conversation.ask(Call(name, asked.get("id"), arguments, asked_at=len(conversation.turns)))
+        conversation.ask(TraceToolCall(name, asked.get("id"), arguments, asked_at=len(conversation.turns)))

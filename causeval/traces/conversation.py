@@ -11,7 +11,7 @@ _ERROR_TEXT = re.compile(r"\s*((Error|ERROR)\b(?!-\w)|(?i:error)(:| \d))")
 
 
 @dataclass(eq=False)
-class Call:
+class TraceToolCall:
     name: str
     id: Any = None
     raw_input: Any = None
@@ -38,21 +38,21 @@ class Call:
 
 
 @dataclass
-class Turn:
+class TraceTurn:
     role: str
     content: str
     name: str | None = None
-    call: Call | None = None
+    call: TraceToolCall | None = None
     """The call that a tool's turn answers."""
 
 
 @dataclass
 class Conversation:
-    turns: list[Turn] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    turns: list[TraceTurn] = field(default_factory=list)
+    calls: list[TraceToolCall] = field(default_factory=list)
     """In the order in which they were made. Each is also in `waiting` or in `answered`."""
-    waiting: list[Call] = field(default_factory=list)
-    answered: list[Call] = field(default_factory=list)
+    waiting: list[TraceToolCall] = field(default_factory=list)
+    answered: list[TraceToolCall] = field(default_factory=list)
     """In the order in which their results came."""
     source_id: Any = None
     stated: dict[str, Any] = field(default_factory=dict)
@@ -66,9 +66,9 @@ class Conversation:
 
     def say(self, role: str, content: Any) -> None:
         if (text := text_of(content)).strip():
-            self.turns.append(Turn(role, text))
+            self.turns.append(TraceTurn(role, text))
 
-    def ask(self, call: Call) -> None:
+    def ask(self, call: TraceToolCall) -> None:
         arguments = json_or_text(call.raw_input or {})
         call.input = {"raw": arguments} if isinstance(arguments, str) else arguments
         self.calls.append(call)
@@ -85,9 +85,9 @@ class Conversation:
             call.raw_output, call.output = content, json_or_text(text)
             call.failed = failed if isinstance(failed, bool) else call.failed
             self._mark_answered(call)
-        self.turns.append(Turn("tool", text, call.name if call else name and str(name), call))
+        self.turns.append(TraceTurn("tool", text, call.name if call else name and str(name), call))
 
-    def add_span(self, span: Call) -> None:
+    def add_span(self, span: TraceToolCall) -> None:
         """What a tool's own span says replaces what the messages show of the same call."""
         free = [call for call in self.calls if not call.has_span]
         same_id = (call for call in free if span.id and call.id == span.id)
@@ -104,7 +104,7 @@ class Conversation:
         call.error, call.has_span = span.error or call.error, True
         self._mark_answered(call)
 
-    def _mark_answered(self, call: Call) -> None:
+    def _mark_answered(self, call: TraceToolCall) -> None:
         if call in self.waiting:
             self.waiting.remove(call)
             self.answered.append(call)

@@ -14,7 +14,7 @@ from causeval.traces.loose_json import json_or_text, mapping, mappings
 
 
 @dataclass(frozen=True)
-class Entry:
+class TraceEntry:
     place: str
     document: Document
     raw: Any
@@ -25,11 +25,11 @@ class Entry:
     def data(self) -> Any:
         return to_json_value(self.raw)
 
-    def inner(self, key: str | int) -> "Entry":
+    def inner(self, key: str | int) -> "TraceEntry":
         return replace(self, raw=self.raw[key], at=[*self.at, key])
 
 
-def read_entries(name: str, text: str) -> tuple[list[Entry], list[UsageError]]:
+def read_entries(name: str, text: str) -> tuple[list[TraceEntry], list[UsageError]]:
     """The entries, and an error for each line that cannot be read."""
     text = text.removeprefix(BOM)
     try:
@@ -42,26 +42,26 @@ def read_entries(name: str, text: str) -> tuple[list[Entry], list[UsageError]]:
     else:
         items = enumerate(_items(name, whole), start=1)
         return [replace(item, place=f"{name}, record {number}") for number, item in items], []
-    entries: list[Entry] = []
+    entries: list[TraceEntry] = []
     errors = []
     for number, line in enumerate(text.split("\n"), start=1):
         try:
             if line.strip():
                 document = parse_json(name, line, number)
-                entries += _split(Entry(f"{name}:{number}", document, document.data))
+                entries += _split(TraceEntry(f"{name}:{number}", document, document.data))
         except UsageError as error:
             errors.append(error)
     return entries, errors
 
 
-def _printed_in_a_row(name: str, text: str) -> list[Entry]:
+def _printed_in_a_row(name: str, text: str) -> list[TraceEntry]:
     """OpenTelemetry's console exporter prints one indented object after another, among the program's own output."""
     entries = []
     for found in re.finditer(r"^\{\r?\n.*?^\}", text, re.MULTILINE | re.DOTALL):
         if '"trace_id"' not in found[0]:
             continue
         document = parse_json(name, found[0], line_of(text, found.start()))
-        entries.append(Entry(f"{name}:{document.first_line}", document, document.data))
+        entries.append(TraceEntry(f"{name}:{document.first_line}", document, document.data))
     return entries
 
 
@@ -70,14 +70,14 @@ def _is_json_lines(text: str) -> bool:
     return lines[0].strip() not in ("[", "{") and any(isinstance(json_or_text(line), dict | list) for line in lines)
 
 
-def _items(name: str, document: Document) -> Iterator[Entry]:
+def _items(name: str, document: Document) -> Iterator[TraceEntry]:
     """An export from an API has its list under `data` or `traces`."""
-    whole = Entry(name, document, document.data)
+    whole = TraceEntry(name, document, document.data)
     key = next((key for key in ("data", "traces") if mapping(whole.raw).get(key)), None)
     return _split(whole.inner(key) if key and _is_list_of_entries(whole.raw[key]) else whole)
 
 
-def _split(entry: Entry) -> Iterator[Entry]:
+def _split(entry: TraceEntry) -> Iterator[TraceEntry]:
     return map(entry.inner, range(len(entry.raw))) if _is_list_of_entries(entry.raw) else iter([entry])
 
 

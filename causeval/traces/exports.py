@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from causeval.traces.chat import from_fullest, from_messages
-from causeval.traces.conversation import Call, Conversation, Turn
-from causeval.traces.entries import Entry
+from causeval.traces.conversation import Conversation, TraceToolCall, TraceTurn
+from causeval.traces.entries import TraceEntry
 from causeval.traces.loose_json import ABSENT, at_path, first, mapping, mappings, text_of
 
 GENERIC_FIELDS = ("id", "input", "output", "messages", "policy", "context", "toolEvents", "metadata")
@@ -20,7 +20,7 @@ def is_langfuse(data: Any) -> bool:
     return is_bare_trace or isinstance(mapping(data).get("observations"), list)
 
 
-def read_langfuse(entry: Entry) -> Iterator[Conversation]:
+def read_langfuse(entry: TraceEntry) -> Iterator[Conversation]:
     record = mapping(entry.data)
     observations = sorted(
         mappings(record.get("observations")), key=lambda observation: str(observation.get("startTime") or "")
@@ -39,7 +39,7 @@ def read_langfuse(entry: Entry) -> Iterator[Conversation]:
             failed = str(observation["level"]).upper() == "ERROR" if observation.get("level") else None
             error = text_of(observation.get("statusMessage")) if failed else None
             conversation.add_span(
-                Call(
+                TraceToolCall(
                     str(observation.get("name")),
                     call_id,
                     observation.get("input"),
@@ -55,7 +55,7 @@ def is_langwatch(data: Any) -> bool:
     return "trace_id" in mapping(data) and isinstance(data.get("spans"), list)
 
 
-def read_langwatch(entry: Entry) -> Iterator[Conversation]:
+def read_langwatch(entry: TraceEntry) -> Iterator[Conversation]:
     def exchange(holder: dict[str, Any]) -> tuple[Any, Any]:
         given, answered = holder.get("input"), holder.get("output")
         return mapping(given).get("value", given), mapping(answered).get("value", answered)
@@ -67,7 +67,7 @@ def read_langwatch(entry: Entry) -> Iterator[Conversation]:
         error = span.get("error")
         failed = bool(mapping(error).get("has_error", error)) if "error" in span else None
         message = text_of(mapping(error).get("message", error)) if failed else None
-        conversation.add_span(Call(str(span.get("name")), None, *exchange(span), failed, message))
+        conversation.add_span(TraceToolCall(str(span.get("name")), None, *exchange(span), failed, message))
     chunks = [context for span in spans if span.get("type") == "rag" for context in _items(span.get("contexts"))]
     yield replace(conversation, source_id=record.get("trace_id"), stated={"context": _references(chunks)})
 
@@ -76,7 +76,7 @@ def is_generic(data: Any) -> bool:
     return mapping(data).keys() >= {"input", "output"}
 
 
-def read_generic(entry: Entry, paths: Mapping[str, str] | None = None) -> Iterator[Conversation]:
+def read_generic(entry: TraceEntry, paths: Mapping[str, str] | None = None) -> Iterator[Conversation]:
     fields = {name: at_path(entry.data, (paths or {}).get(name, name)) for name in GENERIC_FIELDS}
     found = {name: value for name, value in fields.items() if value is not ABSENT and value is not None}
     given = {"policy": text_of(found.get("policy")), "context": _references(_items(found.get("context")))}
@@ -84,12 +84,12 @@ def read_generic(entry: Entry, paths: Mapping[str, str] | None = None) -> Iterat
         conversation = from_messages(found["messages"])
         given |= {name: text_of(found[name]) for name in ("input", "output") if name in found}
     elif isinstance(found.get("input"), str) and isinstance(found.get("output"), str):
-        conversation = Conversation([Turn("user", found["input"]), Turn("assistant", found["output"])])
+        conversation = Conversation([TraceTurn("user", found["input"]), TraceTurn("assistant", found["output"])])
     else:
         conversation = from_messages(found.get("input"), found.get("output"))
     for event in mappings(found.get("toolEvents")):
         error = text_of(event.get("error")) if not isinstance(event.get("error"), bool) else None
-        call = Call(
+        call = TraceToolCall(
             str(event.get("name")), None, event.get("input"), event.get("output"), _failed(event), error or None
         )
         conversation.add_span(call)

@@ -7,15 +7,15 @@ from typing import Any
 
 from causeval.traces import atif_rows, chat, exports, otel, trajectories
 from causeval.traces.conversation import Conversation
-from causeval.traces.entries import Entry
+from causeval.traces.entries import TraceEntry
 from causeval.traces.loose_json import mapping
 
 
 @dataclass(frozen=True)
 class Format:
     recognises: Callable[[Any], bool]
-    read: Callable[[Entry], Iterator[Conversation]]
-    join: Callable[[list[Entry]], list[Entry]] = list
+    read: Callable[[TraceEntry], Iterator[Conversation]]
+    join: Callable[[list[TraceEntry]], list[TraceEntry]] = list
     """Puts together the entries of one conversation, where the format spreads it over several."""
 
 
@@ -23,7 +23,7 @@ def _is_trial(data: Any) -> bool:
     return "trajectory" in mapping(data) or mapping(data).get("type") in ("trial-result", "run-summary")
 
 
-def _read_trial(entry: Entry) -> Iterator[Conversation]:
+def _read_trial(entry: TraceEntry) -> Iterator[Conversation]:
     """A line of Vally's results.jsonl holds a trajectory in another format, or none."""
     if mapping(entry.raw).get("trajectory") is not None:
         yield from conversations_in([entry.inner("trajectory")])
@@ -44,11 +44,11 @@ FORMATS = {
 KNOWN_FORMATS = f"The formats are {', '.join(sorted(FORMATS))}."
 
 
-def format_of(entry: Entry) -> str | None:
+def format_of(entry: TraceEntry) -> str | None:
     return next((name for name, candidate in FORMATS.items() if candidate.recognises(entry.raw)), None)
 
 
-def conversations_in(entries: list[Entry]) -> Iterator[Conversation]:
+def conversations_in(entries: list[TraceEntry]) -> Iterator[Conversation]:
     """Read each entry in its own format. An entry of no known format is an error."""
     for name, group in groupby(entries, format_of):
         alike = list(group)

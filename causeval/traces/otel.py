@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from causeval.traces.chat import from_fullest, messages_in
-from causeval.traces.conversation import Call, Conversation
-from causeval.traces.entries import Entry
+from causeval.traces.conversation import Conversation, TraceToolCall
+from causeval.traces.entries import TraceEntry
 from causeval.traces.loose_json import first, json_or_text, mapping, mappings, text_of
 
 Span = dict[str, Any]
@@ -31,9 +31,9 @@ def is_otel(data: Any) -> bool:
     return False
 
 
-def join_spans(entries: list[Entry]) -> list[Entry]:
+def join_spans(entries: list[TraceEntry]) -> list[TraceEntry]:
     """One entry for each trace, which lists its spans."""
-    traces: dict[str, tuple[Entry, list[Span]]] = {}
+    traces: dict[str, tuple[TraceEntry, list[Span]]] = {}
     for entry in entries:
         for span in _spans_in(entry.data):
             traces.setdefault(str(span["traceId"] or entry.place), (entry, []))[1].append(span)
@@ -68,7 +68,7 @@ def _root_of(spans: list[Span]) -> Span:
     return next((span for span in spans if not first(span, "parentSpanId", "parentId", "parent_id")), spans[0])
 
 
-def read_otel(entry: Entry) -> Iterator[Conversation]:
+def read_otel(entry: TraceEntry) -> Iterator[Conversation]:
     spans = sorted(entry.data, key=_start)
     conversation = from_fullest([_exchange(span["attributes"]) for span in spans])
     for span in spans:
@@ -79,7 +79,7 @@ def read_otel(entry: Entry) -> Iterator[Conversation]:
             status = mapping(span.get("status"))
             code = str(first(status, "code", "status_code") if status else span.get("status")).upper().split("_")[-1]
             failed = True if code in ("2", "ERROR") or attributes.get("error.type") else None
-            call = Call(
+            call = TraceToolCall(
                 name=str(attributes.get("gen_ai.tool.name") or name.removeprefix("execute_tool ")),
                 id=attributes.get("gen_ai.tool.call.id"),
                 raw_input=attributes.get("gen_ai.tool.call.arguments"),

@@ -7,8 +7,8 @@ from pydantic import BaseModel, BeforeValidator, Field, StrictBool
 
 from causeval.model.base import Record, Unquoted
 from causeval.project.validation import validate
-from causeval.traces.conversation import Call, Conversation, Turn
-from causeval.traces.entries import Entry
+from causeval.traces.conversation import Conversation, TraceToolCall, TraceTurn
+from causeval.traces.entries import TraceEntry
 from causeval.traces.loose_json import mapping, text_of
 
 _ATIF_FAILURES = ("failure", "rejected", "denied", "timeout")
@@ -70,7 +70,7 @@ def is_vally(data: Any) -> bool:
     return "events" in mapping(data)
 
 
-def read_vally(entry: Entry) -> Iterator[Conversation]:
+def read_vally(entry: TraceEntry) -> Iterator[Conversation]:
     trajectory = validate(_Trajectory, entry.document, entry.raw, entry.at)
     environment = trajectory.stimulus and trajectory.stimulus.environment
     servers = list(environment.mcp_servers or ()) if isinstance(environment, _Environment) else []
@@ -79,7 +79,9 @@ def read_vally(entry: Entry) -> Iterator[Conversation]:
         conversation.say("user", mapping(event.user_message).get("content"))
         conversation.say("assistant", mapping(event.assistant_message).get("content"))
         if call := event.tool_call:
-            conversation.ask(Call(call.tool_name, (event.agent_id, call.tool_name, call.tool_call_id), call.arguments))
+            conversation.ask(
+                TraceToolCall(call.tool_name, (event.agent_id, call.tool_name, call.tool_call_id), call.arguments)
+            )
         if got := event.tool_result:
             key = event.agent_id, got.tool_name, got.tool_call_id
             conversation.answer(key, got.tool_name, got.result, not got.success)
@@ -126,7 +128,7 @@ def is_atif(data: Any) -> bool:
     return str(mapping(data).get("schema_version")).upper().startswith("ATIF") and data.get("type") != "meta"
 
 
-def read_atif(entry: Entry) -> Iterator[Conversation]:
+def read_atif(entry: TraceEntry) -> Iterator[Conversation]:
     return _with_subagents(validate(_Atif, entry.document, entry.raw, entry.at))
 
 
@@ -135,7 +137,9 @@ def _with_subagents(trajectory: _Atif) -> Iterator[Conversation]:
     for number, step in enumerate(trajectory.steps):
         conversation.say(step.source if step.source in ("system", "user") else "assistant", step.message)
         for call in step.tool_calls or ():
-            asked = Call(call.function_name, call.tool_call_id, call.arguments, failed=call.failed, asked_at=number)
+            asked = TraceToolCall(
+                call.function_name, call.tool_call_id, call.arguments, failed=call.failed, asked_at=number
+            )
             conversation.ask(asked)
         results = (step.observation or _Observation()).results
         named = {result.source_call_id for result in results}
@@ -145,7 +149,7 @@ def _with_subagents(trajectory: _Atif) -> Iterator[Conversation]:
             if call_id := result.source_call_id or next(others, None):
                 conversation.answer(call_id, None, result.content)
             elif text := text_of(result.content):
-                conversation.turns.append(Turn("tool", text))
+                conversation.turns.append(TraceTurn("tool", text))
     yield conversation
     for subagent in trajectory.subagent_trajectories or ():
         yield from _with_subagents(subagent)

@@ -27,7 +27,7 @@ _POOLED_CONFOUNDER = Confounder(
 
 
 @dataclass
-class Comparison:
+class OutcomesByArm:
     """One eval's outcomes with the rule and without it, in order of repetition."""
 
     eval_id: str
@@ -37,7 +37,7 @@ class Comparison:
     """Pooled runs, the two arms of a trial, and diagnosis: the side, the variant's label and the outcome."""
 
     @classmethod
-    def of(cls, trial: TrialResult) -> "Comparison":
+    def of(cls, trial: TrialResult) -> "OutcomesByArm":
         """Of a trial of one test."""
         drawn = [
             (str(run.side), run.variant.label, run.outcome) for run in trial.runs if run.side in ("control", "trial")
@@ -61,7 +61,7 @@ class Finding:
     reason: str | None = None
     undecided: bool = False
     """Errors or a budget stood in the way of a verdict."""
-    comparisons: Sequence[Comparison] = ()
+    comparisons: Sequence[OutcomesByArm] = ()
     killed_by: Sequence[str] = ()
     """The evals that are credited with detecting the mutation. Such a detection is called a kill."""
     blind: Sequence[str] = ()
@@ -83,7 +83,7 @@ class Finding:
     """The miss rests on runs that lacked other rules too."""
 
 
-def lost_runs_reason(comparisons: Sequence[Comparison]) -> str:
+def lost_runs_reason(comparisons: Sequence[OutcomesByArm]) -> str:
     outcomes = [outcome for comparison in comparisons for outcome in (*comparison.baseline, *comparison.mutant)]
     outcomes += [outcome for comparison in comparisons for _, _, outcome in comparison.others]
     lost = [outcome for outcome in outcomes if outcome.status == "no-evidence"]
@@ -93,7 +93,7 @@ def lost_runs_reason(comparisons: Sequence[Comparison]) -> str:
     return f"{len(lost)} of {len(outcomes)} runs gave no evidence: " + "; ".join(reversed(causes.values()))
 
 
-def unstable_reason(comparisons: Sequence[Comparison]) -> str:
+def unstable_reason(comparisons: Sequence[OutcomesByArm]) -> str:
     def describe(eval_id: str, baseline: Counts) -> str:
         if not baseline.passes:
             return f"{eval_id} always fails on the original prompt (0 of {baseline.runs} runs passed)"
@@ -153,7 +153,7 @@ def _confounders(finding: Finding) -> list[Confounder]:
 
 
 def _interpret(
-    finding: Finding, deciding: Sequence[Comparison], baseline: Counts, mutant: Counts, settings: Causal
+    finding: Finding, deciding: Sequence[OutcomesByArm], baseline: Counts, mutant: Counts, settings: Causal
 ) -> str:
     if finding.classification == "uncovered" and finding.wording_guards:
         return f"Only {', '.join(finding.wording_guards)} noticed its loss, by reading the prompt and not an answer."
@@ -178,7 +178,7 @@ def _interpret(
     return f"{seen}."
 
 
-def _tally(comparison: Comparison) -> EvalTally:
+def _tally(comparison: OutcomesByArm) -> EvalTally:
     baseline, mutant = comparison.counts
     return EvalTally(
         eval_id=comparison.eval_id,
@@ -193,7 +193,7 @@ def _tally(comparison: Comparison) -> EvalTally:
     )
 
 
-def _records(comparison: Comparison) -> list[RunRecord]:
+def _records(comparison: OutcomesByArm) -> list[RunRecord]:
     records = [
         to_record(outcome, side, repetition)
         for side, outcomes in (("baseline", comparison.baseline), ("mutant", comparison.mutant))

@@ -9,7 +9,7 @@ from causeval.model.config import Causal
 from causeval.mutator.kinds import mutation_words
 from causeval.verifier.arms import subject_arms
 from causeval.verifier.counts import Counts, reaches
-from causeval.verifier.findings import Comparison, Finding, lost_runs_reason, unstable_reason
+from causeval.verifier.findings import Finding, OutcomesByArm, lost_runs_reason, unstable_reason
 from causeval.verifier.lab import Lab, Subject
 from causeval.verifier.runs import Inquiry, Run, Variant, side_by_side
 from causeval.verifier.scheduler import Scheduler
@@ -43,7 +43,7 @@ def _test_rule(lab: Lab, subject: Subject) -> Inquiry[None]:
         for repetition in range(1, runs_per_side(lab.settings) + 1)
         for side in ((baseline, subject.mutant) if repetition % 2 else (subject.mutant, baseline))
     ]
-    comparisons = {eval_id: Comparison(eval_id) for eval_id in subject.linked}
+    comparisons = {eval_id: OutcomesByArm(eval_id) for eval_id in subject.linked}
     for run, outcome in zip(runs, (yield runs), strict=True):
         comparison = comparisons[run.eval_id]
         (comparison.baseline if run.variant is baseline else comparison.mutant).append(outcome)
@@ -64,7 +64,7 @@ def _prove(lab: Lab, subject: Subject, baseline: Variant) -> Inquiry[None]:
         trials.append(hold_trial(arms, [eval_id], Standard.of(lab.settings), seed))
     for result in (yield from side_by_side(trials)):
         lab.record(subject, result)
-    drawn = {trial.eval_ids[0]: Comparison.of(trial).others for trial in subject.trials}
+    drawn = {trial.eval_ids[0]: OutcomesByArm.of(trial).others for trial in subject.trials}
     comparisons = [replace(one, others=drawn.get(one.eval_id, [])) for one in finding.comparisons]
     proven = conclude(lab, subject)
     if proven.blind:
@@ -99,7 +99,7 @@ def _effect(per_eval: Sequence[Sides]) -> float:
     return baseline.rate - mutant.rate
 
 
-def _conclude(comparisons: list[Comparison], settings: Causal) -> Finding:
+def _conclude(comparisons: list[OutcomesByArm], settings: Causal) -> Finding:
     per_eval = [comparison.counts for comparison in comparisons]
     verdict = classify(per_eval, settings)
     finding = Finding(verdict or "indeterminate", comparisons=comparisons, combines_rates=True)

@@ -43,7 +43,7 @@ def read_header(path: Path) -> Header:
         raise UsageError(f"{shown(path)}: not a journal that this version can read. {_HOW_TO_RESTART}") from None
 
 
-class Entry(Record):
+class JournalEntry(Record):
     key: tuple[str, str, int]
     status: Literal["pass", "fail"]
     output: str | None = None
@@ -73,7 +73,7 @@ class Journal:
         # As bytes, since a power cut can leave anything at the end.
         for line in filter(bytes.strip, self._path.read_bytes().split(b"\n")[1:]):
             try:
-                entry = Entry.model_validate_json(line)
+                entry = JournalEntry.model_validate_json(line)
             except ValidationError:
                 self.damaged_lines += 1
                 continue
@@ -113,7 +113,7 @@ class Journal:
 
 def _lines(runs: Iterable[tuple[Key, Outcome]]) -> str:
     entries = (
-        Entry(
+        JournalEntry(
             key=key,
             status=outcome.status,
             output=outcome.output,

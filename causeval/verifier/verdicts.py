@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from causeval.errors import Fault
 from causeval.verifier.belief import Belief
-from causeval.verifier.findings import Comparison, Finding, lost_runs_reason, unstable_reason
+from causeval.verifier.findings import Finding, OutcomesByArm, lost_runs_reason, unstable_reason
 from causeval.verifier.lab import Lab, Subject
 from causeval.verifier.trial import TrialResult
 
@@ -26,8 +26,8 @@ def conclude(lab: Lab, subject: Subject) -> Finding:
 
 def from_trials(lab: Lab, trials: Sequence[TrialResult]) -> Finding:
     """Each trial is of one test, and of the same rule."""
-    finding = Finding("indeterminate", comparisons=[Comparison.of(trial) for trial in trials])
-    by_verdict: dict[str, list[Comparison]] = {}
+    finding = Finding("indeterminate", comparisons=[OutcomesByArm.of(trial) for trial in trials])
+    by_verdict: dict[str, list[OutcomesByArm]] = {}
     for trial, comparison in zip(trials, finding.comparisons, strict=True):
         by_verdict.setdefault(trial.verdict, []).append(comparison)
     if detecting := by_verdict.get("detects"):
@@ -64,7 +64,7 @@ def with_the_search(
     if rule_id in lab.prior.settled and not finding.comparisons:
         return replace(finding, pooled=bool(undeclared))
     if rule_id in held:
-        comparisons = [Comparison.of(trial) for trial in subject.trials]
+        comparisons = [OutcomesByArm.of(trial) for trial in subject.trials]
         return replace(finding, classification="indeterminate", reason=_HELD, comparisons=comparisons, blind=())
     if finding.classification == "uncovered":
         return replace(finding, pooled=any(rule_id in belief.cleared for belief in undeclared))
@@ -99,17 +99,17 @@ def _why_the_search_failed(rule_id: str, undeclared: Sequence[Belief], stopped_b
     return None
 
 
-def _from_pools(rule_id: str, belief: Belief) -> Comparison:
+def _from_pools(rule_id: str, belief: Belief) -> OutcomesByArm:
     # A failure that another rule explains says nothing of this one.
     others = [
         ("pooled", run.variant.label, run.outcome)
         for run in belief.runs
         if rule_id in run.variant.removed and (run.passed or run.variant.removed.isdisjoint(belief.suspects))
     ]
-    return Comparison(belief.eval_id, belief.baseline, others=others)
+    return OutcomesByArm(belief.eval_id, belief.baseline, others=others)
 
 
-def _touchy_reason(lab: Lab, comparison: Comparison) -> str:
+def _touchy_reason(lab: Lab, comparison: OutcomesByArm) -> str:
     controls = comparison.count_on("control")
     if not controls.fails:
         return f"{comparison.eval_id} fails {lab.words.condition()}, but not when other text changes too: it is brittle"
@@ -119,7 +119,7 @@ def _touchy_reason(lab: Lab, comparison: Comparison) -> str:
     )
 
 
-def _unclear_reason(lab: Lab, comparison: Comparison) -> str:
+def _unclear_reason(lab: Lab, comparison: OutcomesByArm) -> str:
     baseline, mutant = comparison.counts
     kept, changed = baseline + comparison.count_on("control"), mutant + comparison.count_on("trial")
     return (

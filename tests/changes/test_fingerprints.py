@@ -16,7 +16,7 @@ from causeval.prompts.loading import parse_prompt
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.chat import CHAT
 from causeval.relay.calls import Call, Caller
-from causeval.relay.project_use import Use
+from causeval.relay.project_use import ProjectUse
 from causeval.suites.watching.sightings import Sightings
 
 PYTHON = {
@@ -188,14 +188,17 @@ def test_a_skip_shows_in_the_source(project, tool, name, old, new, runs):
 def test_a_file_is_a_tests_own_only_if_that_test_names_it(project):
     evals = [Eval(id="t.py::a", vars={"source": "load('own.json')"}), Eval(id="t.py::b", vars={"source": "ask()"})]
     paths = {name: str(project.write(name, "{}").resolve()) for name in ("own.json", "cached.json")}
-    uses = [Use(Caller(), "hook", "python"), *(Use(Caller("t.py::a"), "file", path) for path in paths.values())]
+    uses = [
+        ProjectUse(Caller(), "hook", "python"),
+        *(ProjectUse(Caller("t.py::a"), "file", path) for path in paths.values()),
+    ]
 
     def inputs(uses):
         seen = Sightings.sort([], [], uses, [case.id for case in evals], {})
         return recorded_inputs(seen, evals, ProjectTree(project.folder, [], []))
 
     assert (inputs(uses).shared, inputs(uses).by_test["t.py::a"]) == ({"cached.json"}, {"own.json"})
-    assert inputs([*uses, Use(Caller("t.py::b"), "process", "sh")]).by_test["t.py::b"] == {"*"}
+    assert inputs([*uses, ProjectUse(Caller("t.py::b"), "process", "sh")]).by_test["t.py::b"] == {"*"}
     assert inputs(uses[1:]) is None
 
 

@@ -17,7 +17,7 @@ from causeval.model.config import Config
 from causeval.providers.apis.reading import api_at, read_body, read_request
 from causeval.relay.call_cap import RUNAWAY, CallCap
 from causeval.relay.calls import Call, Caller
-from causeval.relay.spending import Spending
+from causeval.relay.spending import SpendingGuard
 from tests.support.model_server import error
 from tests.support.paying_app import billed, write_app
 from tests.support.project import EVALS
@@ -35,7 +35,7 @@ def call_to(url=f"{OPENAI}/chat/completions", reply=None, test=None, question="H
 
 
 def cost_of(call):
-    return Spending(Config(), Budget()).usage_of([call]).cost_usd
+    return SpendingGuard(Config(), Budget()).usage_of([call]).cost_usd
 
 
 def test_calls_sent_all_at_once_stay_within_max_usd(project, server, monkeypatch):
@@ -57,7 +57,7 @@ def test_calls_sent_all_at_once_stay_within_max_usd(project, server, monkeypatch
 
 
 def test_a_call_waits_for_room_that_a_cheap_answer_frees():
-    spending = Spending(Config(), Budget(max_usd=0.05))
+    spending = SpendingGuard(Config(), Budget(max_usd=0.05))
     short = json.loads(billed("Yes", 10, 1).body)
     first, second = call_to(reply=short, max_tokens=4000), call_to(max_tokens=4000)
 
@@ -223,7 +223,7 @@ def test_the_tier_that_answered_counts_and_else_the_one_that_was_asked_for():
 )
 def test_a_gateways_model_is_priced_by_its_address(address, model):
     call = call_to(f"{address}/chat/completions", json.loads(billed("Hi", 1000, 100).body), model=model)
-    assert asyncio.run(Spending(Config(), Budget(max_usd=5)).admit(call)) is None
+    assert asyncio.run(SpendingGuard(Config(), Budget(max_usd=5)).admit(call)) is None
     assert cost_of(call) > 0
 
 
@@ -237,5 +237,5 @@ def test_web_searches_are_counted():
 
 
 def test_each_answer_of_a_request_needs_room():
-    refusal = asyncio.run(Spending(Config(), Budget(max_usd=0.1)).admit(call_to(max_tokens=4000, n=3)))
+    refusal = asyncio.run(SpendingGuard(Config(), Budget(max_usd=0.1)).admit(call_to(max_tokens=4000, n=3)))
     assert "can cost $0.12" in refusal.message

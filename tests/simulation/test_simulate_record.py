@@ -13,7 +13,7 @@ from causeval.project.documents import parse_yaml
 from causeval.project.validation import validate
 from causeval.providers.base import ToolCall
 from causeval.simulation.record import read_runs
-from causeval.simulation.recorder import Recorder
+from causeval.simulation.recorder import ToolRecorder
 from causeval.simulation.toolbox import Toolbox
 from tests.support.agent import calls, run, told
 from tests.support.project import REPOSITORY, SHARED, needs_shared
@@ -192,7 +192,7 @@ OBJECTS = st.dictionaries(st.text("ab1é$", max_size=2), TEXTS | st.integers(-(2
 @given(OBJECTS, TEXTS, OBJECTS)
 def test_a_recorded_call_replays_its_own_result(arguments, output, structured):
     data = trajectory(call("crm-x", arguments), result("crm-x", {"content": output, "structuredContent": structured}))
-    document = parse_yaml("block", Recorder().block(read_runs("run", json.dumps(data))))
+    document = parse_yaml("block", ToolRecorder().block(read_runs("run", json.dumps(data))))
     loaded = validate(Simulation, document, document.data["simulation"]).tool_overrides
     [pattern] = loaded["crm-x"].patterns
     assert (pattern.output, pattern.structured_output) == (output, structured)

@@ -11,7 +11,7 @@ from causeval.providers.apis.reading import read_request
 from causeval.providers.base import Reply
 from causeval.relay.calls import Call, Caller
 from causeval.suites.command.case_calls import calls_by_case
-from causeval.suites.command.cases import Case
+from causeval.suites.command.cases import ScriptCase
 from tests.support import ferry_desk
 
 RULE = ferry_desk.RULES[0]
@@ -107,7 +107,7 @@ def call_of(question, second):
     return Call(Caller(), "", request, request, Reply(text="Yes."), None, seconds=0.9, started=second)
 
 
-CASES = {name: Case(name, "pass", f"PASS {name}") for name in "ab"}
+CASES = {name: ScriptCase(name, "pass", f"PASS {name}") for name in "ab"}
 PRINTED = "PASS a\nPASS b\n"
 
 

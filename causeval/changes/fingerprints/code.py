@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 
 from causeval.changes.fingerprints import javascript, python
-from causeval.changes.fingerprints.modules import Module, Part, loads_any_module, may_use_any_name
+from causeval.changes.fingerprints.modules import ModulePart, ModuleParts, loads_any_module, may_use_any_name
 from causeval.changes.fingerprints.tree import CODE_SUFFIXES, ProjectTree, blanked, tidied
 from causeval.files import BOM, digest
 from causeval.model.eval_ids import file_of, name_of
@@ -23,7 +23,7 @@ _CACHED_FILES = 4096
 @dataclass(frozen=True, eq=False)
 class HashedPart:
     file: str
-    part: Part
+    part: ModulePart
     hash: str
     words: frozenset[str]
     may_use_any_name: bool
@@ -113,7 +113,7 @@ class ProjectCode:
                 (running if runs else named).append(hashed)
         return ReachedCode().extended(running, named)
 
-    def _module(self, name: str) -> Module:
+    def _module(self, name: str) -> ModuleParts:
         return _read_module(name, self._source(name))
 
     def _parts(self, name: str) -> list[HashedPart]:
@@ -174,13 +174,13 @@ def _module_path(name: str) -> str:
 
 
 @lru_cache(maxsize=_CACHED_FILES)
-def _read_module(name: str, source: str) -> Module:
+def _read_module(name: str, source: str) -> ModuleParts:
     if not name.endswith(".py"):
         return javascript.read_module(name, source)
     if module := python.read_module(source):
         return module
     import_lines = re.findall(r"(?m)^\s*(?:from|import)\s.*", source)
-    return Module([Part(Span(0, len(source)))], _WORD.findall(" ".join(import_lines)))
+    return ModuleParts([ModulePart(Span(0, len(source)))], _WORD.findall(" ".join(import_lines)))
 
 
 @lru_cache(maxsize=_CACHED_FILES)
@@ -189,7 +189,7 @@ def _hashed_parts(name: str, source: str, without_prompts: str, module_names: fr
     return [_hashed(name, part, part.span.of(without_prompts), module_names) for part in parts]
 
 
-def _hashed(name: str, part: Part, text: str, module_names: frozenset[str]) -> HashedPart:
+def _hashed(name: str, part: ModulePart, text: str, module_names: frozenset[str]) -> HashedPart:
     code = part.imported or tidied(text)
     words = frozenset(_WORD.findall(code))
     loads_modules = not part.imported and loads_any_module(code, words)

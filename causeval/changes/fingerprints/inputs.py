@@ -9,7 +9,7 @@ from causeval.model.eval_ids import function_of
 from causeval.model.evals import Eval
 from causeval.model.lock import Lock
 from causeval.model.snapshot import EVERY_FILE, SuiteInputs
-from causeval.relay.project_use import Use
+from causeval.relay.project_use import ProjectUse
 from causeval.suites.watching.sightings import Sightings
 
 _COMPILED = re.compile(r"__pycache__/(\w+)\.[^/]*\.pyc$")
@@ -55,7 +55,7 @@ def with_earlier_inputs(recorded: SuiteInputs, earlier: SuiteInputs, tree: Proje
     )
 
 
-def untracked_reads(uses: Collection[Use], tree: ProjectTree) -> Mapping[str, str]:
+def untracked_reads(uses: Collection[ProjectUse], tree: ProjectTree) -> Mapping[str, str]:
     """The hashes of the data that git ignores. A commit lacks it, so only a run can compare it."""
     names = {tree.name_of(Path(use.name)) for use in uses if use.kind == "file"} - tree.names
     # A .env file holds keys, which differ between machines. What it says of the model shows in the requests.
@@ -63,7 +63,7 @@ def untracked_reads(uses: Collection[Use], tree: ProjectTree) -> Mapping[str, st
     return {name: found for name in sorted(data) if not tree.is_left_out(name) and (found := tree.hash(name))}
 
 
-def _names(uses: Collection[Use], tree: ProjectTree) -> set[str]:
+def _names(uses: Collection[ProjectUse], tree: ProjectTree) -> set[str]:
     if any(use.hides_work for use in uses):
         return {EVERY_FILE}
     files = {_COMPILED.sub(r"\1.py", tree.name_of(Path(use.name))) for use in uses if use.kind in ("code", "file")}

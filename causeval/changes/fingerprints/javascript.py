@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from causeval.changes.fingerprints.modules import Module, Part
+from causeval.changes.fingerprints.modules import ModulePart, ModuleParts
 from causeval.model.prompt import Span
 from causeval.prompts.code.javascript import syntax_tree, text_of
 
@@ -21,9 +21,9 @@ _FUNCTIONS = ("function_declaration", "generator_function_declaration")
 _FUNCTION_VALUES = ("arrow_function", "function_expression")
 
 
-def read_module(name: str, source: str) -> Module:
+def read_module(name: str, source: str) -> ModuleParts:
     root = syntax_tree(name, source)
-    return Module(
+    return ModuleParts(
         parts=[part for node in root.named_children if node.type != "comment" for part in _parts_of(node, source)],
         imports=[re.sub(r"\.[cm]?[jt]sx?$", "", path) for path in _SPECIFIER.findall(source)],
         maybe_modules=dict(_WHOLE_MODULE.findall(source)),
@@ -31,11 +31,11 @@ def read_module(name: str, source: str) -> Module:
     )
 
 
-def _parts_of(node: "Node", source: str) -> Iterator[Part]:
+def _parts_of(node: "Node", source: str) -> Iterator[ModulePart]:
     span = Span(node.start_byte, node.end_byte)
     if node.type == "import_statement" and (names := list(_imported_names(node, source))):
         origin = text_of(node.child_by_field_name("source"), source)
-        yield from (Part(span, text.split()[-1], imported=f"{origin} {text}") for text in names)
+        yield from (ModulePart(span, text.split()[-1], imported=f"{origin} {text}") for text in names)
         return
     is_default = any(child.type == "default" for child in node.children)
     declaration = node.child_by_field_name("declaration") or node
@@ -44,7 +44,7 @@ def _parts_of(node: "Node", source: str) -> Iterator[Part]:
     value = declaration.child_by_field_name("value")
     is_function = declaration.type in _FUNCTIONS or bool(value and value.type in _FUNCTION_VALUES)
     name = text_of(declaration.child_by_field_name("name"), source)
-    yield Part(span, name if is_function and not is_default and re.fullmatch(r"\w+", name) else None)
+    yield ModulePart(span, name if is_function and not is_default and re.fullmatch(r"\w+", name) else None)
 
 
 def _imported_names(statement: "Node", source: str) -> Iterator[str]:
@@ -70,14 +70,14 @@ def _cases(root: "Node", source: str) -> Iterator[Span]:
             yield Span(first.start_byte, node.end_byte)
 
 
-def other_cases(module: Module, source: str, test_source: str) -> list[Span]:
+def other_cases(module: ModuleParts, source: str, test_source: str) -> list[Span]:
     """The file's other tests and groups. There are none if the test cannot be found in it."""
     pattern = r"\s+".join(map(re.escape, test_source.split()))
     places = [found.start() for found in re.finditer(pattern, source)] if pattern else []
     return [span for span in module.cases if places and not any(span.start <= place < span.end for place in places)]
 
 
-def is_skipped(module: Module, source: str, test_source: str) -> bool:
+def is_skipped(module: ModuleParts, source: str, test_source: str) -> bool:
     """Whether `.only` picks other tests of the file. A test with `.skip` is not listed in the first place."""
     picked = {
         span for span in module.cases if _ONLY.match(re.sub(r"(?s)^(?:\s|//[^\n]*|/\*.*?\*/)+", "", span.of(source)))

@@ -8,7 +8,7 @@ from causeval.model.prompt import Span
 
 
 @dataclass(frozen=True)
-class Part:
+class ModulePart:
     """A definition, or a statement that runs when the module is loaded."""
 
     span: Span
@@ -22,8 +22,8 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Module:
-    parts: Sequence[Part]
+class ModuleParts:
+    parts: Sequence[ModulePart]
     imports: Sequence[str] = ()
     """Paths without a suffix. A relative one starts with a dot."""
     maybe_modules: Mapping[str, str] = field(default_factory=dict)

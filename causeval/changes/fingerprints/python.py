@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
 
-from causeval.changes.fingerprints.modules import Module, Part
+from causeval.changes.fingerprints.modules import ModulePart, ModuleParts
 from causeval.model.prompt import Span
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -28,7 +28,7 @@ def _tree(source: str) -> ast.Module | None:
         return None
 
 
-def read_module(source: str) -> Module | None:
+def read_module(source: str) -> ModuleParts | None:
     """None if the syntax is broken, or newer than this Python's."""
     tree = _tree(source)
     if tree is None:
@@ -39,24 +39,24 @@ def read_module(source: str) -> Module | None:
         first = min(line.lineno for line in (node, *getattr(node, "decorator_list", ())))
         return Span(line_starts[first - 1], line_starts[node.end_lineno or first])
 
-    def parts_of(node: ast.stmt) -> Iterator[Part]:
+    def parts_of(node: ast.stmt) -> Iterator[ModulePart]:
         span = span_of(node)
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield from _import_parts(node, span)
         elif isinstance(node, _Function):
             is_test = node.name.startswith("test")
-            yield Part(span, node.name if is_test or _runs_only_by_name(node) else None, is_test)
+            yield ModulePart(span, node.name if is_test or _runs_only_by_name(node) else None, is_test)
         elif isinstance(node, ast.ClassDef) and _holds_tests(node):
-            yield Part(Span(span.start, span_of(node.body[0]).start), node.name, is_test=True)
+            yield ModulePart(Span(span.start, span_of(node.body[0]).start), node.name, is_test=True)
             for member in node.body:
                 name = member.name if isinstance(member, _Function) and member.name.startswith("test") else node.name
-                yield Part(span_of(member), name, is_test=True)
+                yield ModulePart(span_of(member), name, is_test=True)
         else:
             constant = _constant_name(node)
-            yield Part(span, constant, is_constant=constant is not None)
+            yield ModulePart(span, constant, is_constant=constant is not None)
 
     statements = list(_imports_in(tree))
-    return Module(
+    return ModuleParts(
         [part for node in tree.body for part in parts_of(node)],
         [path for node in statements for path in _imported_paths(node)],
         {alias.asname or alias.name: alias.name.rpartition(".")[2] for node in statements for alias in node.names},
@@ -72,13 +72,13 @@ def _imports_in(node: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
             yield from _imports_in(inner)
 
 
-def _import_parts(node: ast.Import | ast.ImportFrom, span: Span) -> Iterator[Part]:
+def _import_parts(node: ast.Import | ast.ImportFrom, span: Span) -> Iterator[ModulePart]:
     origin = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else ""
     for alias in node.names:
         # These forms bind no name that says whether they matter.
         always = alias.name == "*" or origin == "__future__" or ("." in alias.name and not alias.asname)
         name = None if always else alias.asname or alias.name
-        yield Part(span, name, imported=f"{origin} {alias.name} {alias.asname or ''}")
+        yield ModulePart(span, name, imported=f"{origin} {alias.name} {alias.asname or ''}")
 
 
 def _imported_paths(node: ast.Import | ast.ImportFrom) -> Iterator[str]:

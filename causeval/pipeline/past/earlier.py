@@ -26,7 +26,7 @@ from causeval.verifier.scheduler import Scheduler
 
 
 @dataclass(frozen=True)
-class Judgement:
+class BaselineJudgement:
     changes: Changes | None = None
     """Its `failed_gates` hold whether or not a gate was asked for."""
     undecided: bool = False
@@ -74,16 +74,16 @@ def with_earlier_detectors(earlier: Comparison | None, prior: Prior) -> Prior:
 
 def judge_against(
     earlier: Comparison | None, conclusions: Conclusions, lab: Lab, scheduler: Scheduler, options: Options
-) -> Judgement:
+) -> BaselineJudgement:
     """Fresh runs decide only the gate. The report keeps the first verdicts, since the better of two credits luck."""
     if earlier is None:
-        return Judgement()
+        return BaselineJudgement()
     comparison = earlier.with_after(
         with_results(earlier.after.with_measured(conclusions.measured), conclusions.results)
     )
     changes, now = only_of(find_changes(comparison), lab.selected), comparison.after
     if not (options.baseline or options.changed_since):
-        return Judgement(changes)
+        return BaselineJudgement(changes)
 
     # A rule whose detector is deleted or skipped needs no second look. Any other loss may be noise.
     suspects = [rule for rule in changes.newly_unprotected if now.verdict(rule) and comparison.detectors(rule)]
@@ -106,7 +106,7 @@ def judge_against(
     else:
         failed += removal_failure(changes)
     changes = changes.model_copy(update={"newly_unprotected": losses, "failed_gates": failed})
-    return Judgement(changes, any(result.undecided for result in fresh), warnings)
+    return BaselineJudgement(changes, any(result.undecided for result in fresh), warnings)
 
 
 def with_results(snapshot: Snapshot, results: Sequence[CausalResult]) -> Snapshot:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from causeval.errors import UsageError
 from causeval.prompts import signs
-from causeval.prompts.code.outline import Binding, Outline, Text, Use
+from causeval.prompts.code.outline import Binding, CodeText, NameUse, Outline
 from causeval.prompts.reader import WATCH_INSTEAD, Chosen, Lead
 
 _MAX_NAMES_SHOWN = 20
@@ -38,7 +38,7 @@ class Chooser:
         return self._chosen
 
     def from_import(self, lead: Lead) -> Chosen:
-        self._follow_use(Use(lead.name, ()), lead.is_sure)
+        self._follow_use(NameUse(lead.name, ()), lead.is_sure)
         return self._chosen
 
     def not_found(self, name: str) -> UsageError:
@@ -71,7 +71,7 @@ class Chooser:
                 if texts or signs.is_prompt_key(keys[-1]):
                     self._follow_uses(binding, is_sure=bool(texts))
 
-    def _take(self, texts: Iterable[Text]) -> None:
+    def _take(self, texts: Iterable[CodeText]) -> None:
         self._chosen.selectors += [text.selector for text in texts if text.selector not in self._chosen.selectors]
 
     def _follow(self, name: str, is_sure: bool, only: str | None = None) -> None:
@@ -92,7 +92,7 @@ class Chooser:
         for use in binding.uses:
             self._follow_use(use, is_sure)
 
-    def _follow_use(self, use: Use, is_sure: bool) -> None:
+    def _follow_use(self, use: NameUse, is_sure: bool) -> None:
         if name := self._outline.resolve(use):
             self._follow(name, is_sure)
         else:
@@ -117,7 +117,7 @@ def _is_list_of_inputs(binding: Binding) -> bool:
     return _key(binding) == "prompt" and is_in_record and len(binding.texts) > 2 and not binding.uses
 
 
-def _is_part(text: Text, is_sure: bool) -> bool:
+def _is_part(text: CodeText, is_sure: bool) -> bool:
     """Whether a text that a name led to belongs to the prompt. It may as well be a path, a query or an input."""
     if not is_sure:
         return signs.instructs(text.gist)

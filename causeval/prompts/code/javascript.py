@@ -145,22 +145,24 @@ class _Translator:
         kind, locate, child = node.type, partial(_span, node), node.child_by_field_name
         match kind:
             case "identifier" | "member_expression" | "subscript_expression" if name := self._dotted(node):
-                return syntax.Reference(locate, name)
+                return syntax.NameReference(locate, name)
             case "string" | "template_string":
                 return self._quoted(node, is_raw=False)
             case "call_expression" | "new_expression":
                 return self._call(node)
             case "object":
-                return syntax.Call(locate, "", (), [self._property(part) for part in _parts(node)])
+                return syntax.CallExpression(locate, "", (), [self._property(part) for part in _parts(node)])
             case "array":
                 return syntax.Items(locate, self._all(_parts(node)))
             case "ternary_expression":
-                return syntax.Choice(locate, self._all((child("consequence"), child("alternative"))))
+                return syntax.Alternatives(locate, self._all((child("consequence"), child("alternative"))))
             case "binary_expression":
                 return self._binary(node)
             case "jsx_attribute":
                 key, *value = _parts(node)
-                return syntax.Call(locate, "", (), [(self._text(key), self._translate(item)) for item in value])
+                return syntax.CallExpression(
+                    locate, "", (), [(self._text(key), self._translate(item)) for item in value]
+                )
             case _ if kind in _WRAPPERS:
                 return self._translate(next(iter(_parts(node)), None))
             case _ if kind in _FUNCTIONS:
@@ -185,7 +187,7 @@ class _Translator:
                 )
                 return syntax.Block(locate, [entry, self._translate(child("body"))])
             case "return_statement":
-                return syntax.Return(locate, syntax.Choice(locate, self._all(_parts(node))))
+                return syntax.Return(locate, syntax.Alternatives(locate, self._all(_parts(node))))
             case "class_declaration" | "abstract_class_declaration" | "class":
                 return syntax.Definition(locate, self._text(child("name")), "class", self._translate(child("body")))
             case "import_statement" | "export_statement" if child("source"):
@@ -213,7 +215,7 @@ class _Translator:
         if node.type == "pair":
             return self._key(node.child_by_field_name("key")), self._translate(node.child_by_field_name("value"))
         if node.type == "shorthand_property_identifier":
-            return self._text(node), syntax.Reference(partial(_span, node), self._text(node))
+            return self._text(node), syntax.NameReference(partial(_span, node), self._text(node))
         return "", self._translate(node)
 
     def _binary(self, node: "Node") -> Expression:
@@ -228,7 +230,7 @@ class _Translator:
         if operator(node) == "+":
             return syntax.Sum(locate, self._all(operands))
         if operator(node) in ("&&", "||", "??"):
-            return syntax.Choice(locate, self._all(operands[-1:] if operator(node) == "&&" else operands))
+            return syntax.Alternatives(locate, self._all(operands[-1:] if operator(node) == "&&" else operands))
         return syntax.Block(locate, ())
 
     def _function(self, node: "Node") -> Expression:
@@ -270,7 +272,7 @@ class _Translator:
         if len(arguments) == 1 and _DEDENTER.fullmatch(callee):
             return syntax.Trimmed(locate, arguments[0], "cleandoc")
         if not function or function.type != "member_expression":
-            return syntax.Call(locate, callee, arguments, (), None if callee else self._translate(function))
+            return syntax.CallExpression(locate, callee, arguments, (), None if callee else self._translate(function))
         method = self._text(function.child_by_field_name("property"))
         receiver = self._translate(function.child_by_field_name("object"))
         match method, receiver, arguments:
@@ -280,7 +282,7 @@ class _Translator:
                 return receiver
             case "join", syntax.Items(items=items), [syntax.Quoted(values=()) as separator]:
                 return syntax.Items(locate, items, "".join(character[0] for character in separator.decode()))
-        return syntax.Call(locate, callee or method, arguments, (), receiver)
+        return syntax.CallExpression(locate, callee or method, arguments, (), receiver)
 
     def _quoted(self, node: "Node", is_raw: bool) -> syntax.Quoted:
         fields = [

@@ -27,7 +27,7 @@ _NOT_FOR_MODELS = re.compile(
 )
 
 
-class Use(NamedTuple):
+class NameUse(NamedTuple):
     """A name that a text is built from, and the scope in which it was written."""
 
     name: str
@@ -35,7 +35,7 @@ class Use(NamedTuple):
 
 
 @dataclass(eq=False)
-class Text:
+class CodeText:
     value: Expression
     gist: str
     scope: tuple[str, ...]
@@ -52,8 +52,8 @@ class Binding:
     scope: tuple[str, ...]
     role: str | None = None
     """Where the code says so: `system` or `user`."""
-    texts: list[Text] = field(default_factory=list)
-    uses: list[Use] = field(default_factory=list)
+    texts: list[CodeText] = field(default_factory=list)
+    uses: list[NameUse] = field(default_factory=list)
 
     @property
     def is_variable(self) -> bool:
@@ -81,29 +81,29 @@ class Outline:
         self._owners: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._function_roles: dict[tuple[str, ...], str | None] = {}
         self._walk_all(module.body, _Context())
-        self.texts: dict[str, tuple[Binding, Text]] = {}
+        self.texts: dict[str, tuple[Binding, CodeText]] = {}
         for name, binding in self.bindings.items():
             for number, text in enumerate(binding.texts, start=1):
                 text.selector = name if len(binding.texts) == 1 else f"{name}#{number}"
                 self.texts[text.selector] = binding, text
 
-    def text_named(self, selector: str) -> Text | None:
+    def text_named(self, selector: str) -> CodeText | None:
         return self.texts[selector][1] if selector in self.texts else self.unnamed.get(selector)
 
     @cached_property
-    def unnamed(self) -> dict[str, Text]:
+    def unnamed(self) -> dict[str, CodeText]:
         """The strings that nothing keeps, such as docstrings, each named by its number in its definition."""
         kept = {id(leaf) for _, text in self.texts.values() for leaf in leaves(text.value)}
-        found: dict[str, Text] = {}
+        found: dict[str, CodeText] = {}
         counts: Counter[tuple[str, ...]] = Counter()
         for literal, scope in _literals(self.module.body, ()):
             if id(literal) not in kept:
                 counts[scope] += 1
                 selector = ".".join((*scope, f"string#{counts[scope]}"))
-                found[selector] = Text(literal, literal.gist, scope, is_argument=False, selector=selector)
+                found[selector] = CodeText(literal, literal.gist, scope, is_argument=False, selector=selector)
         return found
 
-    def resolve(self, use: Use) -> str | None:
+    def resolve(self, use: NameUse) -> str | None:
         """The full name that a use stands for. None if this module does not define it."""
         if not use.scope and use.name in self.bindings:
             return use.name
@@ -134,13 +134,13 @@ class Outline:
             and not signs.is_other_key(key.rpartition(".")[2])
         ]
 
-    def aliases(self, name: str) -> list[Use]:
+    def aliases(self, name: str) -> list[NameUse]:
         """After `role = ROLES[key]`, the name `role.rules` stands for `ROLES.*.rules`."""
         parts = name.split(".")
         for length in range(len(parts) - 1, 0, -1):
             variable, rest = self.bindings.get(".".join(parts[:length])), ".".join(parts[length:])
             if variable and variable.is_variable:
-                return [Use(f"{use.name.removesuffix('.*')}.*.{rest}", use.scope) for use in variable.uses]
+                return [NameUse(f"{use.name.removesuffix('.*')}.*.{rest}", use.scope) for use in variable.uses]
         return []
 
     def _walk_all(self, nodes: Sequence[Expression], context: _Context) -> None:
@@ -149,18 +149,18 @@ class Outline:
 
     def _walk(self, node: Expression, context: _Context) -> None:
         match node:
-            case syntax.Reference():
+            case syntax.NameReference():
                 self._use(node.name, context)
             case syntax.Block():
                 self._walk_all(node.parts, context._replace(is_kept=False) if context.is_kept else context)
-            case syntax.Call():
+            case syntax.CallExpression():
                 self._call(node, context)
             case syntax.Definition():
                 self._define(node, context)
             case syntax.Return():
                 role = self._function_roles.get(context.scope)
                 self._walk(node.value, _Context(context.scope, context.scope, context.owner, role, is_kept=True))
-            case syntax.Choice():
+            case syntax.Alternatives():
                 self._walk_all(node.options, context)
             case syntax.Items(items=[syntax.Quoted(gist=word), content]) if word in signs.ROLES:
                 self._message(signs.ROLES[word], [content], context)
@@ -173,7 +173,7 @@ class Outline:
         if gists and context.is_kept:
             is_listed = isinstance(node, syntax.Items) and node.separator is None
             gist = ("\n" if is_listed else " ").join(gists)
-            self._binding(context).texts.append(Text(node, gist, context.scope, context.is_argument))
+            self._binding(context).texts.append(CodeText(node, gist, context.scope, context.is_argument))
         for piece in pieces:
             self._walk_all(piece.values if isinstance(piece, syntax.Quoted) else [piece], context)
 
@@ -185,7 +185,7 @@ class Outline:
 
     def _use(self, name: str, context: _Context) -> None:
         if context.is_kept:
-            self._binding(context).uses.append(Use(name, context.scope))
+            self._binding(context).uses.append(NameUse(name, context.scope))
 
     def _define(self, node: syntax.Definition, context: _Context) -> None:
         scope, owner = context.scope, context.owner
@@ -206,17 +206,19 @@ class Outline:
         self._function_roles.setdefault(inner, "system" if is_marked else None if node.name else context.role)
         self._walk(node.value, _Context(inner, inner, owner))
 
-    def _call(self, node: syntax.Call, context: _Context) -> None:
+    def _call(self, node: syntax.CallExpression, context: _Context) -> None:
         if _NOT_FOR_MODELS.search(node.callee):
             context = _Context(context.scope, context.scope, context.owner)
-            self._walk_all([argument for argument in node.arguments if isinstance(argument, syntax.Call)], context)
+            self._walk_all(
+                [argument for argument in node.arguments if isinstance(argument, syntax.CallExpression)], context
+            )
             return
         if role := _role_of(node):
             self._message(
                 role, [*node.arguments, *(value for key, value in node.keywords if key in _CONTENT_KEYS)], context
             )
             return
-        if isinstance(node.receiver, syntax.Reference) and node.callee.rpartition(".")[2] in _PICKS_FROM_RECEIVER:
+        if isinstance(node.receiver, syntax.NameReference) and node.callee.rpartition(".")[2] in _PICKS_FROM_RECEIVER:
             picked = node.arguments[0] if node.arguments else None
             self._use(f"{node.receiver.name}.{picked.gist if isinstance(picked, syntax.Quoted) else '*'}", context)
         elif node.receiver:
@@ -233,14 +235,14 @@ class Outline:
             path = (*context.path, key) if key else context.path
             role = signs.role_of_key(key, keys)
             if key and context.is_kept and _FILLS_A_TEMPLATE.search(node.callee.rpartition(".")[2]):
-                self._binding(context).uses.append(Use(".".join(path), ()))
+                self._binding(context).uses.append(NameUse(".".join(path), ()))
             inner = _Context(path, context.scope, context.owner, role, is_kept=bool(key))
             self._walk_all(list(_without_parts(value)) if role else [value], inner)
 
-    def _arguments(self, node: syntax.Call, context: _Context) -> None:
+    def _arguments(self, node: syntax.CallExpression, context: _Context) -> None:
         method = node.callee.rpartition(".")[2]
         for argument in node.arguments:
-            is_object = isinstance(argument, syntax.Call) and not argument.callee
+            is_object = isinstance(argument, syntax.CallExpression) and not argument.callee
             if context.is_kept or is_object or not method:
                 self._walk(argument, context._replace(is_argument=True))
             else:
@@ -266,10 +268,10 @@ def _literals(node: object, scope: tuple[str, ...]) -> Iterator[tuple[syntax.Quo
         yield from _literals(part, scope)
 
 
-def _role_of(node: syntax.Call) -> str | None:
+def _role_of(node: syntax.CallExpression) -> str | None:
     """The role of a chat message, whether it is written as a dictionary or as a class."""
     for key, value in node.keywords:
-        if key == "role" and isinstance(value, syntax.Quoted | syntax.Reference):
+        if key == "role" and isinstance(value, syntax.Quoted | syntax.NameReference):
             word = value.gist if isinstance(value, syntax.Quoted) else value.name.removesuffix(".value")
             if role := signs.ROLES.get(word.rpartition(".")[2].lower()):
                 return role
@@ -281,7 +283,7 @@ def _without_parts(content: Expression) -> Iterator[Expression]:
     match content:
         case syntax.Items(separator=None) if any(getattr(item, "keywords", ()) for item in content.items):
             yield from (text for item in content.items for text in _without_parts(item))
-        case syntax.Call(receiver=None) if texts := [
+        case syntax.CallExpression(receiver=None) if texts := [
             value for key, value in content.keywords if key in ("text", "content")
         ]:
             yield from texts

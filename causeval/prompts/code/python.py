@@ -89,7 +89,7 @@ class _Translator:
         locate = partial(self._span, node)
         match node:
             case ast.Name() | ast.Attribute() | ast.Subscript() if name := _dotted(node):
-                return syntax.Reference(locate, name)
+                return syntax.NameReference(locate, name)
             case ast.Constant(value=str(value)):
                 return syntax.Quoted(locate, value, (), partial(self._decode, node, ()))
             case ast.Constant():
@@ -105,21 +105,23 @@ class _Translator:
             case ast.BinOp(op=ast.Add()):
                 return syntax.Sum(locate, self._all(_terms(node)))
             case ast.BinOp(op=ast.Mod()):
-                return syntax.Call(locate, "format", [self._translate(node.right)], (), self._translate(node.left))
+                return syntax.CallExpression(
+                    locate, "format", [self._translate(node.right)], (), self._translate(node.left)
+                )
             case ast.List() | ast.Tuple():
                 return syntax.Items(locate, self._all(node.elts))
             case ast.Dict():
                 keys = [str(key.value) if isinstance(key, ast.Constant) else _dotted(key) for key in node.keys]
-                return syntax.Call(locate, "", (), list(zip(keys, self._all(node.values), strict=True)))
+                return syntax.CallExpression(locate, "", (), list(zip(keys, self._all(node.values), strict=True)))
             case ast.IfExp():
-                return syntax.Choice(locate, self._all((node.body, node.orelse)))
+                return syntax.Alternatives(locate, self._all((node.body, node.orelse)))
             case ast.BoolOp():
-                return syntax.Choice(locate, self._all(node.values))
+                return syntax.Alternatives(locate, self._all(node.values))
             case ast.Await() | ast.Starred():
-                return syntax.Choice(locate, [self._translate(node.value)])
+                return syntax.Alternatives(locate, [self._translate(node.value)])
             case ast.ListComp() | ast.GeneratorExp():
                 variables = [variable for loop in node.generators for variable in self._loop_variables(loop)]
-                return syntax.Choice(
+                return syntax.Alternatives(
                     locate, variables + self._all([node.elt, *(loop.iter for loop in node.generators)])
                 )
             case ast.Lambda():
@@ -180,7 +182,9 @@ class _Translator:
             return syntax.Trimmed(locate, arguments[0], how)
         keywords = [(keyword.arg or "", self._translate(keyword.value)) for keyword in node.keywords]
         if not isinstance(function, ast.Attribute):
-            return syntax.Call(locate, callee, arguments, keywords, None if callee else self._translate(function))
+            return syntax.CallExpression(
+                locate, callee, arguments, keywords, None if callee else self._translate(function)
+            )
         receiver = self._translate(function.value)
         if function.attr in _TRIMMERS and not arguments:
             return syntax.Trimmed(locate, receiver, _TRIMMERS[function.attr])
@@ -188,8 +192,8 @@ class _Translator:
             case "join", syntax.Quoted(values=()), [syntax.Items(items=items)]:
                 return syntax.Items(locate, items, receiver.gist)
             case "join", _, _:
-                return syntax.Choice(locate, arguments)
-        return syntax.Call(locate, callee or function.attr, arguments, keywords, receiver)
+                return syntax.Alternatives(locate, arguments)
+        return syntax.CallExpression(locate, callee or function.attr, arguments, keywords, receiver)
 
     @cached_property
     def _lines(self) -> list[tuple[int, str]]:
@@ -274,15 +278,15 @@ def _terms(node: ast.expr) -> list[ast.expr]:
 
 def _names_only(value: Expression) -> Expression:
     match value:
-        case syntax.Reference():
+        case syntax.NameReference():
             return value
         case syntax.Trimmed():
             return _names_only(value.inner)
-        case syntax.Choice(options=parts) | syntax.Sum(terms=parts) | syntax.Items(items=parts):
-            return syntax.Choice(value.locate, [_names_only(part) for part in parts])
-        case syntax.Call():
+        case syntax.Alternatives(options=parts) | syntax.Sum(terms=parts) | syntax.Items(items=parts):
+            return syntax.Alternatives(value.locate, [_names_only(part) for part in parts])
+        case syntax.CallExpression():
             receiver = _names_only(value.receiver) if value.receiver else None
-            return syntax.Call(
+            return syntax.CallExpression(
                 value.locate, value.callee, [_names_only(argument) for argument in value.arguments], (), receiver
             )
     return NOTHING

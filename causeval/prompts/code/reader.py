@@ -14,7 +14,7 @@ from causeval.prompts import editing
 from causeval.prompts.code import screening, syntax
 from causeval.prompts.code.choosing import Chooser
 from causeval.prompts.code.decoding import Decoder
-from causeval.prompts.code.outline import Outline, Use, leaves
+from causeval.prompts.code.outline import NameUse, Outline, leaves
 from causeval.prompts.reader import Chosen, Lead, Reader
 
 
@@ -108,10 +108,10 @@ def _passage(outline: Outline, selector: str, decoder: Decoder, shift: int) -> P
     place = Span(literals[0].start + shift, literals[-1].end + shift)
     parts = []
     for hole, value in decoder.holes.items():
-        used = value.name if isinstance(value, syntax.Reference) else getattr(value, "callee", "")
+        used = value.name if isinstance(value, syntax.NameReference) else getattr(value, "callee", "")
         if used:
             imported = outline.module.imports.get(used)
-            parts.append((hole, outline.resolve(Use(used, text.scope)) or (imported.name if imported else used)))
+            parts.append((hole, outline.resolve(NameUse(used, text.scope)) or (imported.name if imported else used)))
     return Passage.at("system", content, places, place).named(selector, tuple(parts))
 
 

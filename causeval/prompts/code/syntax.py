@@ -54,14 +54,14 @@ class Trimmed:
 
 
 @dataclass(slots=True)
-class Reference:
+class NameReference:
     locate: Locate
     name: str
     """With dots, and with * for a key that is computed."""
 
 
 @dataclass(slots=True)
-class Call:
+class CallExpression:
     """A call, or with no callee a dictionary or an object."""
 
     locate: Locate
@@ -73,7 +73,7 @@ class Call:
 
 
 @dataclass(slots=True)
-class Choice:
+class Alternatives:
     """Its value is one of its options."""
 
     locate: Locate
@@ -104,7 +104,9 @@ class Return:
     value: "Expression"
 
 
-Expression = Quoted | Sum | Items | Trimmed | Reference | Call | Choice | Block | Definition | Return
+Expression = (
+    Quoted | Sum | Items | Trimmed | NameReference | CallExpression | Alternatives | Block | Definition | Return
+)
 
 
 class Import(NamedTuple):

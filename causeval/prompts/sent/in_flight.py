@@ -14,7 +14,7 @@ from causeval.prompts.loading import changed_passages, parse_prompt
 from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.sentences import Sentence
 from causeval.prompts.sent.tracing import Reading
-from causeval.prompts.words import Words
+from causeval.prompts.words import TextWords
 from causeval.providers.apis.base import ModelRequest
 
 # Fewer words in a row than this can be the same by chance.
@@ -93,7 +93,7 @@ def with_mutant(request: ModelRequest, files: Sequence[PromptFile], texts: Promp
 def _found_in(prompt: str, sent: str, is_from_user: bool) -> Passage | None:
     """The prompt, aligned with a text that was built from it."""
     holes = [Span(*hole.span()) for hole in POSSIBLE.finditer(prompt)]
-    ours, theirs = Words(apply(prompt, [(hole, " " * (hole.end - hole.start)) for hole in holes])), Words(sent)
+    ours, theirs = TextWords(apply(prompt, [(hole, " " * (hole.end - hole.start)) for hole in holes])), TextWords(sent)
     blocks = SequenceMatcher(None, ours.words, theirs.words, autojunk=False).get_matching_blocks()
     shared = sum(block.size for block in blocks if block.size >= min(_SURE_RUN, len(ours.words)))
     # A template may send only some of its branches, but a user who quotes one rule is not giving the prompt.

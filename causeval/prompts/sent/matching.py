@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from causeval.model.prompt import Span
-from causeval.prompts.words import Hole, Words
+from causeval.prompts.words import Hole, TextWords
 from causeval.text import words_of
 
 # A match shorter than these, in bytes of its words, could be chance.
@@ -55,12 +55,12 @@ def weight_of(words: list[str]) -> int:
     return len("".join(words).encode(errors="replace"))
 
 
-def find(sentence: Words, file: Words) -> list[Match]:
+def find(sentence: TextWords, file: TextWords) -> list[Match]:
     return list(_Search(sentence, file).matches()) if sentence.words else []
 
 
 class _Search:
-    def __init__(self, sentence: Words, file: Words) -> None:
+    def __init__(self, sentence: TextWords, file: TextWords) -> None:
         self._sentence, self._file = sentence, file
         self._length = len(sentence.words)
         self._follow = cache(self._best_path)

@@ -14,7 +14,7 @@ from causeval.prompts.sent.sentences import Sentence
 from causeval.prompts.sent.sources import Place, SourceFile
 from causeval.prompts.sent.text_roles import Excerpt
 from causeval.prompts.traced_text import TRACED_MARK
-from causeval.prompts.words import Words
+from causeval.prompts.words import TextWords
 from causeval.text import words_of
 
 # A file of another kind may be code or data, in which only the sent characters are safe to cut.
@@ -130,12 +130,12 @@ def _traced(file: SourceFile, excerpts: Sequence[Excerpt]) -> PromptFile:
     return PromptFile(name, file.words.text, tuple(named), frozenset(holes))
 
 
-def _passage(sentences: Sequence[Sentence], source: Words) -> Passage:
+def _passage(sentences: Sequence[Sentence], source: TextWords) -> Passage:
     text, anchors, holes = "", [], []
     for sentence in sentences:
         assert sentence.place
         text += sentence.before if sentence.before or not text else "\n\n"
-        sent = Words(sentence.text)
+        sent = TextWords(sentence.text)
         for index, word in sentence.place.match.words:
             start, end = (len(text) + _in_template(sentence, sent.as_written(at)) for at in sent.spans[index])
             anchors.append(Anchor(Span(start, end), word))

@@ -13,7 +13,7 @@ from causeval.errors import UsageError
 from causeval.files import MEGABYTE, line_of, read_text
 from causeval.project.tree import DEPENDENCY_FOLDERS, checkout_of, own_files
 from causeval.prompts.sent.matching import Match, find
-from causeval.prompts.words import Words
+from causeval.prompts.words import TextWords
 
 # Test tools find their tests by these names.
 _TESTS = re.compile(
@@ -43,7 +43,7 @@ class SourceFile:
     path: Path
     name: str
     """Its path from the project's folder, with forward slashes."""
-    words: Words
+    words: TextWords
     is_loaded: bool
     is_among_tests: bool
 
@@ -100,7 +100,7 @@ class Sources:
 
     def search(self, sentences: Collection[str], paths: Iterable[Path]) -> dict[str, list[Place]]:
         """Every place where each sentence may stand. The files are read once, and only those with a match are kept."""
-        wanted = {text: Words(text) for text in sentences}
+        wanted = {text: TextWords(text) for text in sentences}
         pairs = {text: set(pairwise(sentence.words)) for text, sentence in wanted.items()}
         by_pair = defaultdict(list)
         for text, pair in ((text, pair) for text, own in pairs.items() for pair in own):
@@ -131,4 +131,4 @@ class Sources:
         except UsageError:
             # It is large or no text, and so no prompt's source.
             return None
-        return SourceFile(path, name, Words(text), path in self.loaded, self.is_among_tests(path))
+        return SourceFile(path, name, TextWords(text), path in self.loaded, self.is_among_tests(path))

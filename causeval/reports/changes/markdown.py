@@ -49,7 +49,7 @@ def headline(changes: Changes) -> str:
 def news(changes: Changes, link_to: LinkTo | None) -> list[str]:
     """The blocks that say what the change did, the worst first."""
 
-    def place(entry: outline.Entry) -> str:
+    def place(entry: outline.OutlineEntry) -> str:
         # A stored report does not say which commit it is of.
         if link_to is None or (entry.is_removed and changes.before.commit is None):
             return inline(entry.place)
@@ -77,8 +77,8 @@ def inline(text: str) -> str:
     return escape(clipped(text, _MAX_TEXT))
 
 
-def _table(section: outline.Section, place: Callable[[outline.Entry], str]) -> str:
-    def row(entry: outline.Entry) -> str:
+def _table(section: outline.Section, place: Callable[[outline.OutlineEntry], str]) -> str:
+    def row(entry: outline.OutlineEntry) -> str:
         rule = entry.rule
         about = [
             f"**{inline(rule.id)}** {_marked(entry.words)}",

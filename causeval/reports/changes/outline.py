@@ -14,7 +14,7 @@ _MEASURE = "run `causeval verify` on this branch and commit causeval.lock (`--lo
 
 
 @dataclass(frozen=True)
-class Entry:
+class OutlineEntry:
     rule: Rule
     words: list[Words]
     notes: list[str]
@@ -27,7 +27,7 @@ class Section:
     title: str
     symbol: str
     colour: str
-    entries: list[Entry]
+    entries: list[OutlineEntry]
     is_gap: bool = False
 
 
@@ -38,20 +38,20 @@ def sections(changes: Changes) -> list[Section]:
     protected = {removal.rule.id: removal.detected_by for removal in changes.protected_removals}
     one_file = len({rule.source.file for rule in _present(changes)}) <= 1
 
-    def entry(rule: Rule, is_removed: bool = False) -> Entry:
+    def entry(rule: Rule, is_removed: bool = False) -> OutlineEntry:
         words = [Words(kind="kept", text=rule.statement)]
         place = f"line {rule.source.line_start}" if one_file else f"{rule.source.file}:{rule.source.line_start}"
         accepted = rule.accepted_risk and f"Accepted risk: {rule.accepted_risk}"
         if is_removed:
             detectors = first_few(protected.get(rule.id, ()))
             tests = detectors and f"{detectors} protected it, and will fail if it still runs."
-            return Entry(rule, words, list(filter(None, (tests, accepted))), f"was {place}", is_removed=True)
+            return OutlineEntry(rule, words, list(filter(None, (tests, accepted))), f"was {place}", is_removed=True)
         note = changes.notes.get(rule.id, "")
         # The title of a section of gaps already says that there is no link.
         note = note.removeprefix(NO_LINK).strip() if rule.id in gaps else note
-        return Entry(rule, reworded.get(rule.id, words), list(filter(None, (note, accepted))), place)
+        return OutlineEntry(rule, reworded.get(rule.id, words), list(filter(None, (note, accepted))), place)
 
-    def rest(rules: Iterable[Rule]) -> list[Entry]:
+    def rest(rules: Iterable[Rule]) -> list[OutlineEntry]:
         return [entry(rule) for rule in rules if rule.id not in gaps]
 
     risky = [entry(rule) for rule in changes.new_uncovered if rule.is_high_risk and rule.id not in unproven]

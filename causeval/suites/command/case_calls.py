@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from causeval.relay.calls import Call
-from causeval.suites.command.cases import Case
+from causeval.suites.command.cases import ScriptCase
 from causeval.suites.failures import COLOUR
 from causeval.suites.watching.conversations import continued_tests
 from causeval.suites.watching.sightings import Sighting, Sightings
@@ -15,7 +15,9 @@ CallsByCase = dict[str, list[Call]]
 _CLOCK_SLACK = 0.05
 
 
-def calls_by_case(cases: Mapping[str, Case], calls: Sequence[Call], printed: Sequence[int], stdout: str) -> CallsByCase:
+def calls_by_case(
+    cases: Mapping[str, ScriptCase], calls: Sequence[Call], printed: Sequence[int], stdout: str
+) -> CallsByCase:
     """`printed` gives for each call how many bytes of `stdout` had been written when it was made.
 
     A case with an empty list must always be live. With no case at all, every case must.
@@ -32,7 +34,7 @@ def calls_by_case(cases: Mapping[str, Case], calls: Sequence[Call], printed: Seq
 
 
 def _by_printed_lines(
-    cases: Mapping[str, Case], calls: Sequence[Call], printed: Sequence[int], stdout: str
+    cases: Mapping[str, ScriptCase], calls: Sequence[Call], printed: Sequence[int], stdout: str
 ) -> CallsByCase:
     """A script that takes one case after another makes each one's calls just before it prints that case's line."""
     if any(later.started < call.started + call.seconds - _CLOCK_SLACK for call, later in pairwise(calls)):
@@ -48,7 +50,7 @@ def _by_printed_lines(
     return found if not (waiting or unprinted) and all(found.values()) else {}
 
 
-def _by_inputs(cases: Mapping[str, Case], calls: Sequence[Call]) -> CallsByCase:
+def _by_inputs(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> CallsByCase:
     found: CallsByCase = {}
     inputs = {name: (case.input or name).strip() for name, case in cases.items()}
     for call in calls:

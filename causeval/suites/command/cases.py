@@ -41,7 +41,7 @@ _LONGEST_NAME = 80
 
 
 @dataclass(frozen=True)
-class Case:
+class ScriptCase:
     name: str
     status: Status
     sample: str
@@ -69,7 +69,7 @@ def is_summary(name: str) -> bool:
     return bool(name and _SUMMARY.fullmatch(name) and not _NUMBERED_CASE.fullmatch(name))
 
 
-def numbered(cases: Iterable[Case]) -> list[Case]:
+def numbered(cases: Iterable[ScriptCase]) -> list[ScriptCase]:
     """The second case of a name becomes "name #2"."""
     seen: Counter[str] = Counter()
     unique = []

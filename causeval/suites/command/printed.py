@@ -9,7 +9,7 @@ from causeval.suites.command.cases import (
     FAIL_MARKS,
     PASS_MARKS,
     STATUS_OF_WORD,
-    Case,
+    ScriptCase,
     describes_error,
     is_summary,
     numbered,
@@ -207,7 +207,7 @@ def _without_tables(lines: Sequence[str], rows: list[dict[str, str]]) -> Iterato
             yield line
 
 
-def table_cases(printed: Printed, failure_exceptions: Sequence[str]) -> list[Case]:
+def table_cases(printed: Printed, failure_exceptions: Sequence[str]) -> list[ScriptCase]:
     return numbered(replace(case, name=case.name or "case") for case in cases_in(printed.rows, failure_exceptions))
 
 
@@ -229,7 +229,9 @@ def _start_of(text: str, parts: int) -> str:
     return " ".join(text[: ends[parts - 1] if len(ends) >= parts else None].split())
 
 
-def line_cases(lines: Sequence[VerdictLine], names: Sequence[str], failure_exceptions: Sequence[str]) -> list[Case]:
+def line_cases(
+    lines: Sequence[VerdictLine], names: Sequence[str], failure_exceptions: Sequence[str]
+) -> list[ScriptCase]:
     """The cases of the first run, which had these `names`, that are among the lines."""
     places: dict[int, int] = {}
     for name in sorted(set(filter(None, names)), key=len, reverse=True):
@@ -244,14 +246,16 @@ def line_cases(lines: Sequence[VerdictLine], names: Sequence[str], failure_excep
     if len(lines) == len(names) and all(number == place for number, place in places.items()):
         # A failure may be worded in another way than a pass, but it stands in the same place.
         places = {number: number for number in range(len(names))}
-    ids = numbered(Case(tidy_name(name) or f"case {number}", "pass", "") for number, name in enumerate(names, start=1))
+    ids = numbered(
+        ScriptCase(tidy_name(name) or f"case {number}", "pass", "") for number, name in enumerate(names, start=1)
+    )
     return [
         _case(ids[number].name, names[number], lines[place], failure_exceptions)
         for number, place in sorted(places.items())
     ]
 
 
-def _case(eval_id: str, name: str, line: VerdictLine, failure_exceptions: Sequence[str]) -> Case:
+def _case(eval_id: str, name: str, line: VerdictLine, failure_exceptions: Sequence[str]) -> ScriptCase:
     status, own_score = line.status, _OWN_SCORE.search(line.text)
     shown = [line.text, *line.details]
     for texts in ([_MARK.sub(":", line.text, 1), *line.details], line.nearby):
@@ -260,4 +264,4 @@ def _case(eval_id: str, name: str, line: VerdictLine, failure_exceptions: Sequen
             status, shown = "no-evidence", shown + line.nearby * (texts is line.nearby)
     score = float(own_score[1]) if own_score and status != "no-evidence" else None
     detail = None if status == "pass" else " ".join(text for text in shown if not _BOOKKEEPING.match(text))
-    return Case(eval_id, status, line.text.strip(), score, detail=detail, is_explicit=line.is_explicit)
+    return ScriptCase(eval_id, status, line.text.strip(), score, detail=detail, is_explicit=line.is_explicit)

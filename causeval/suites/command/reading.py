@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from causeval.errors import Fault
-from causeval.suites.command.cases import Case, numbered
+from causeval.suites.command.cases import ScriptCase, numbered
 from causeval.suites.command.printed import Printed, line_cases, name_lines, read_output, table_cases
 from causeval.suites.command.records import cases_in
 from causeval.suites.command.result_files import as_lines, parse_json, without_history
@@ -39,7 +39,7 @@ class RunOutput:
         return read_output(self.text, self.replies)
 
     @cached_property
-    def cases_by_file(self) -> dict[str, list[Case]]:
+    def cases_by_file(self) -> dict[str, list[ScriptCase]]:
         found = {}
         for name, data in sorted(self.files.items()):
             earlier = cases_in(self.files_before.get(name), self.failure_exceptions)
@@ -49,7 +49,7 @@ class RunOutput:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ScriptResults:
     source: Source
     """Where the cases are."""
     files: frozenset[str] | None = None
@@ -57,7 +57,7 @@ class Reading:
     line_names: Sequence[str] = ()
     scores: Literal["printed", "files"] | re.Pattern[str] | None = None
 
-    def cases(self, output: RunOutput) -> list[Case]:
+    def cases(self, output: RunOutput) -> list[ScriptCase]:
         """Raises Fault when two files disagree."""
         if self.source == "files":
             return _merged(self.results_files(output))
@@ -67,11 +67,11 @@ class Reading:
             return line_cases(output.printed.verdicts, self.line_names, output.failure_exceptions)
         return table_cases(output.printed, output.failure_exceptions) if self.source == "table" else []
 
-    def results_files(self, output: RunOutput) -> dict[str, list[Case]]:
+    def results_files(self, output: RunOutput) -> dict[str, list[ScriptCase]]:
         by_file = output.cases_by_file
         return {name: by_file[name] for name in by_file if self.files is None or _kind_of(name) in self.files}
 
-    def totals(self, output: RunOutput) -> list[Case]:
+    def totals(self, output: RunOutput) -> list[ScriptCase]:
         if isinstance(self.scores, re.Pattern):
             return named_score(self.scores, output.text)
         if self.scores == "files":
@@ -79,23 +79,23 @@ class Reading:
         return scores_in(output.printed.other_lines) if self.scores else []
 
 
-def choose_reading(output: RunOutput, has_named_results: bool, score: re.Pattern[str] | None) -> Reading:
+def choose_reading(output: RunOutput, has_named_results: bool, score: re.Pattern[str] | None) -> ScriptResults:
     if has_named_results:
-        return Reading("files", scores=score or (None if output.cases_by_file else "files"))
+        return ScriptResults("files", scores=score or (None if output.cases_by_file else "files"))
     if score:
-        return Reading("nothing", scores=score)
+        return ScriptResults("nothing", scores=score)
     by_file = {name: cases for name, cases in output.cases_by_file.items() if not _is_a_log(name, cases)}
     explicit = [name for name in by_file if any(case.is_explicit for case in by_file[name])]
     readings = [
-        Reading("files", frozenset(map(_kind_of, explicit or by_file))),
-        Reading("json"),
-        Reading("lines", line_names=name_lines(output.printed.verdicts)),
-        Reading("table"),
+        ScriptResults("files", frozenset(map(_kind_of, explicit or by_file))),
+        ScriptResults("json"),
+        ScriptResults("lines", line_names=name_lines(output.printed.verdicts)),
+        ScriptResults("table"),
     ]
     found = [(reading, cases) for reading in readings if (cases := reading.cases(output))]
     # One that is explicit comes first, and one that shows nothing but errors last.
     found.sort(key=lambda pair: (_are_all_errors(pair[1]), not any(case.is_explicit for case in pair[1])))
-    reading, cases = found[0] if found else (Reading("nothing"), [])
+    reading, cases = found[0] if found else (ScriptResults("nothing"), [])
     is_graded = any(case.is_explicit or case.score is not None for case in cases)
     if is_graded and reading.source != "lines":
         return reading
@@ -106,17 +106,17 @@ def choose_reading(output: RunOutput, has_named_results: bool, score: re.Pattern
     return reading
 
 
-def _is_a_log(name: str, cases: Sequence[Case]) -> bool:
+def _is_a_log(name: str, cases: Sequence[ScriptCase]) -> bool:
     is_named_so = _NAMED_LIKE_A_LOG.search(name.rpartition("/")[2]) and not name.endswith(".eval")
     is_results = name.endswith(".eval") or name.startswith("logs/") or _NAMED_LIKE_RESULTS.search(name)
     return not any(case.is_explicit for case in cases) and bool(is_named_so or not is_results)
 
 
-def _are_all_errors(cases: Sequence[Case]) -> bool:
+def _are_all_errors(cases: Sequence[ScriptCase]) -> bool:
     return all(case.status == "no-evidence" for case in cases)
 
 
-def _sums_up(total: Case, cases: Sequence[Case]) -> bool:
+def _sums_up(total: ScriptCase, cases: Sequence[ScriptCase]) -> bool:
     passes = [case for case in cases if case.status == "pass"]
     if total.name.endswith(("pass", "passed")) and total.total is None and total.score == len(passes):
         return bool(passes)
@@ -131,13 +131,13 @@ def _kind_of(name: str) -> str:
     return re.sub(r"[^\W_]*\d[^\W_]*|(?<=_)[A-Za-z]{22}(?=\.)", "", name)
 
 
-def _named(cases: Sequence[Case]) -> list[Case]:
+def _named(cases: Sequence[ScriptCase]) -> list[ScriptCase]:
     return numbered(replace(case, name=case.name or f"case {number}") for number, case in enumerate(cases, start=1))
 
 
-def _merged(by_file: Mapping[str, Sequence[Case]]) -> list[Case]:
+def _merged(by_file: Mapping[str, Sequence[ScriptCase]]) -> list[ScriptCase]:
     """Files may share the cases out, or repeat them. Where they disagree, only the user knows which one is meant."""
-    merged: dict[str, Case] = {}
+    merged: dict[str, ScriptCase] = {}
     for case in (case for cases in by_file.values() for case in cases):
         first = merged.setdefault(case.name, case)
         is_other_score = None not in (first.score, case.score) and abs((first.score or 0) - (case.score or 0)) > 0.01

@@ -16,7 +16,7 @@ from causeval.suites.command.cases import (
     FAIL_MARKS,
     PASS_MARKS,
     STATUS_OF_WORD,
-    Case,
+    ScriptCase,
     describes_error,
     is_summary,
     tidy_name,
@@ -56,7 +56,7 @@ _SCALAR = str | int | float
 _NUMBER = re.compile(r"(?:^|: )(-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?) ?(%?)$", re.MULTILINE | re.IGNORECASE)
 
 
-def cases_in(data: Any, failure_exceptions: Sequence[str]) -> list[Case]:
+def cases_in(data: Any, failure_exceptions: Sequence[str]) -> list[ScriptCase]:
     """Names may repeat. A case that has none gets the empty name."""
     records = list(_records(data))
     cases = [_case(fields, failure_exceptions) for fields in records]
@@ -132,7 +132,7 @@ def _is_result(fields: Fields) -> bool:
     return bool(_verdict(fields)[0] or _score(fields) is not None or has_broken)
 
 
-def _case(fields: Fields, failure_exceptions: Sequence[str]) -> Case:
+def _case(fields: Fields, failure_exceptions: Sequence[str]) -> ScriptCase:
     status, is_explicit = _verdict(fields)
     score = _number(fields.get("score")) if is_explicit else _score(fields)
     if any(key.startswith("expected") and "score" in key for key in fields):
@@ -154,7 +154,7 @@ def _case(fields: Fields, failure_exceptions: Sequence[str]) -> Case:
     asked = _text(_first(fields, _INPUTS))
     name = _name(fields, asked)
     shown = [f"{key}={value}" for key, value in fields.items() if _is_graded_by(key) and _is_grade(value)]
-    return Case(
+    return ScriptCase(
         name=name,
         status=status,
         sample=excerpt(f"{name}: {', '.join(shown) or f'score={score}'}"),
@@ -181,7 +181,7 @@ def _name(fields: Fields, asked: str) -> str:
     return tidy_name(next((name for name in names if not name.isdigit()), None) or asked or next(iter(names), ""))
 
 
-def _qualified(case: Case, fields: Fields) -> str:
+def _qualified(case: ScriptCase, fields: Fields) -> str:
     qualifiers = [fields[key] for key in _QUALIFIERS if isinstance(fields.get(key), str)]
     asked = tidy_name(case.input or "")
     return " > ".join(dict.fromkeys(filter(None, (*map(tidy_name, qualifiers), case.name, asked))))

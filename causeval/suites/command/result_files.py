@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from causeval.files import MAX_INPUT_BYTES
-from causeval.suites.command.cases import Case
+from causeval.suites.command.cases import ScriptCase
 from causeval.suites.command.records import cases_in, fields_of
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".eval")
@@ -89,7 +89,7 @@ def _inspect_samples(path: Path) -> Any:
     return None
 
 
-def without_history(cases: list[Case], earlier: list[Case]) -> list[Case]:
+def without_history(cases: list[ScriptCase], earlier: list[ScriptCase]) -> list[ScriptCase]:
     """Some scripts add each run to the end of one file."""
     added = cases[len(earlier) :]
     is_appended = cases[: len(earlier)] == earlier and {case.name for case in added} & {case.name for case in earlier}

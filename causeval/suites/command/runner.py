@@ -18,8 +18,8 @@ from causeval.redact import excerpt, redact
 from causeval.relay.calls import Call
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.command.case_calls import CallsByCase, calls_by_case
-from causeval.suites.command.cases import Case, describes_error
-from causeval.suites.command.reading import IN_DOUBT, Reading, RunOutput, choose_reading
+from causeval.suites.command.cases import ScriptCase, describes_error
+from causeval.suites.command.reading import IN_DOUBT, RunOutput, ScriptResults, choose_reading
 from causeval.suites.command.result_files import read_data, result_files, stamps_of
 from causeval.suites.command.variables import split_variables
 from causeval.suites.copy_runner import CopyRunner, Workdir
@@ -40,9 +40,9 @@ _ENVIRONMENT = {"COLUMNS": "400", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "
 class _Usual:
     """What the command gave on the prompt as it is."""
 
-    reading: Reading
-    cases: Mapping[str, Case]
-    totals: Mapping[str, Case]
+    reading: ScriptResults
+    cases: Mapping[str, ScriptCase]
+    totals: Mapping[str, ScriptCase]
     exit_code: int
     errors: int
     """How many of its lines told of an error."""
@@ -253,11 +253,11 @@ class CommandRunner(CopyRunner):
         return (Notice(code="only-exit-code-read", message=message),)
 
 
-def _with_user_paths(case: Case, workdir: Workdir) -> Case:
+def _with_user_paths(case: ScriptCase, workdir: Workdir) -> ScriptCase:
     return replace(case, detail=workdir.readable(case.detail or ""), output=workdir.readable(case.output or ""))
 
 
-def _outcome(case: Case) -> Outcome:
+def _outcome(case: ScriptCase) -> Outcome:
     output = excerpt(case.output, 20_000) if case.output else None
     detail = excerpt(" ".join((case.detail or case.sample).split()), 400)
     if case.status == "no-evidence":
@@ -267,7 +267,7 @@ def _outcome(case: Case) -> Outcome:
     return Outcome(case.name, case.status, output, detail if case.status == "fail" else None, score=case.score)
 
 
-def _total_outcome(total: Case, usual: Case, has_new_error: bool) -> Outcome:
+def _total_outcome(total: ScriptCase, usual: ScriptCase, has_new_error: bool) -> Outcome:
     """A case that broke or went missing lowers a total just as a wrong answer does."""
     outcome = _outcome(total)
     if total.total != usual.total:
@@ -277,7 +277,7 @@ def _total_outcome(total: Case, usual: Case, has_new_error: bool) -> Outcome:
     return outcome
 
 
-def _is_worse(outcome: Outcome, usual: Case) -> bool:
+def _is_worse(outcome: Outcome, usual: ScriptCase) -> bool:
     has_dropped = usual.is_scored and outcome.score is not None and outcome.score < (usual.score or 0)
     return usual.status == "pass" and (outcome.status == "fail" or has_dropped)
 
@@ -306,7 +306,9 @@ def _unnoticed(usual: _Usual) -> Notice:
     return Notice(code="exit-code-would-not-notice", message=message)
 
 
-def _describe(reading: Reading, output: RunOutput, cases: Sequence[Case], totals: Sequence[Case]) -> str:
+def _describe(
+    reading: ScriptResults, output: RunOutput, cases: Sequence[ScriptCase], totals: Sequence[ScriptCase]
+) -> str:
     parts = []
     if cases:
         places = {"json": "the JSON that it printed", "lines": "the lines that it printed", "table": "its table"}
@@ -321,5 +323,5 @@ def _describe(reading: Reading, output: RunOutput, cases: Sequence[Case], totals
     return f"Read {' and '.join(parts)}. If that is wrong, use --results or --score."
 
 
-def _is_negated(total: Case) -> bool:
+def _is_negated(total: ScriptCase) -> bool:
     return total.status == "pass" and (total.score or 0) <= 0

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from causeval.errors import UsageError
-from causeval.suites.command.cases import Case, numbered, tidy_name
+from causeval.suites.command.cases import ScriptCase, numbered, tidy_name
 
 _HIGHER_IS_BETTER = re.compile(
     r"\b(?:scores?|accuracy|acc|pass(?:ed|ing)?|correct(?:ness)?|success(?:ful)?|f1|precision|recall|faithfulness"
@@ -38,12 +38,12 @@ def is_score_name(name: str) -> bool:
     return bool(_HIGHER_IS_BETTER.search(words)) and not (_LOWER_IS_BETTER.search(words) or _NOT_A_RESULT.search(words))
 
 
-def scores_in(lines: Iterable[str]) -> list[Case]:
+def scores_in(lines: Iterable[str]) -> list[ScriptCase]:
     """Each score is an outcome of its own, so there is no need to guess which one matters."""
     return numbered(score for line in lines for score in _scores_in_line(line[:500]))
 
 
-def _scores_in_line(line: str) -> Iterator[Case]:
+def _scores_in_line(line: str) -> Iterator[ScriptCase]:
     if found := _VALUE_FIRST.search(line):
         yield _score(found["label"], found, line)
         return
@@ -57,11 +57,11 @@ def _scores_in_line(line: str) -> Iterator[Case]:
             yield _score(f"{subject} {label}" if re.search(r"\w", subject) else label, found, line)
 
 
-def _score(name: str, found: re.Match[str], line: str) -> Case:
+def _score(name: str, found: re.Match[str], line: str) -> ScriptCase:
     value, total = float(found["value"]), float(found["total"] or 0)
     share = value / total if total else value / 100 if found["percent"] else value
     count = int(total) if total and found["value"].isdigit() and found["total"].isdigit() else None
-    return Case(tidy_name(name), "pass" if share else "fail", line.strip(), share, total=count)
+    return ScriptCase(tidy_name(name), "pass" if share else "fail", line.strip(), share, total=count)
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -71,7 +71,7 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
         raise UsageError(f"--score is not a regular expression: {error}. Write it as in 'Score: ([0-9.]+)'.") from None
 
 
-def named_score(pattern: re.Pattern[str], printed: str) -> list[Case]:
+def named_score(pattern: re.Pattern[str], printed: str) -> list[ScriptCase]:
     """The score at the last match of --score: in its first group, or else in the match or right after it."""
     for match in reversed(list(pattern.finditer(printed))):
         before, after = printed[: match.start()].rpartition("\n")[2], printed[match.end() :].partition("\n")[0]

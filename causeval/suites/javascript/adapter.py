@@ -11,7 +11,7 @@ from causeval.model.eval_ids import TITLE_SEPARATOR, file_of, name_of
 from causeval.model.evals import Eval
 from causeval.project.evals import Suite
 from causeval.suites.base import PlaceAtCommit, ProjectUnderTest, RunCost
-from causeval.suites.javascript.arguments import Arguments, parse
+from causeval.suites.javascript.arguments import JavaScriptArguments, parse
 from causeval.suites.javascript.runner import JavaScriptRunner, Tool
 from causeval.suites.javascript.source import WrittenTest, as_evals, read_tests, test_files
 from causeval.suites.listing import ListingAdapter
@@ -53,10 +53,10 @@ class VitestAdapter(ListingAdapter):
         folder = root_at_commit / self._arguments(root).folder.relative_to(root)
         return str(getattr(self.options, self.tool)) if place(folder).exists() else None
 
-    def _arguments(self, root: Path) -> Arguments:
+    def _arguments(self, root: Path) -> JavaScriptArguments:
         return parse(f"--{self.tool}", getattr(self.options, self.tool), root)
 
-    def _is_named(self, eval_id: str, arguments: Arguments) -> bool:
+    def _is_named(self, eval_id: str, arguments: JavaScriptArguments) -> bool:
         name = name_of(eval_id)
         try:
             pattern = re.compile(arguments.name_filter or "", re.IGNORECASE if self.tool == "jest" else 0)

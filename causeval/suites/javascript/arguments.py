@@ -18,7 +18,7 @@ _WITH_VALUE = re.compile(
 
 
 @dataclass(frozen=True)
-class Arguments:
+class JavaScriptArguments:
     folder: Path
     """The package in which the tool starts."""
     options: list[str]
@@ -27,7 +27,7 @@ class Arguments:
     name_filter: str | None
 
 
-def parse(flag: str, text: str, root: Path) -> Arguments:
+def parse(flag: str, text: str, root: Path) -> JavaScriptArguments:
     try:
         words = shlex.split(text)
     except ValueError as error:
@@ -49,7 +49,7 @@ def parse(flag: str, text: str, root: Path) -> Arguments:
             options += [word, value] if takes_next else [word]
     folder = _package_of(root / paths[0], root) if paths else root
     relative = (os.path.relpath(root / path, folder) if (root / path).exists() else path for path in paths)
-    return Arguments(folder, options, [path for path in relative if path != "."], name_filter)
+    return JavaScriptArguments(folder, options, [path for path in relative if path != "."], name_filter)
 
 
 def _package_of(path: Path, root: Path) -> Path:

@@ -18,7 +18,7 @@ from causeval.suites.base import ProjectUnderTest
 from causeval.suites.copy_runner import Workdir
 from causeval.suites.failures import COLOUR, is_failed_expectation, is_junit_failure
 from causeval.suites.injected import INJECTED
-from causeval.suites.javascript.arguments import Arguments
+from causeval.suites.javascript.arguments import JavaScriptArguments
 from causeval.suites.javascript.titles import ChangingTitles
 from causeval.suites.name_filters import LONGEST_FILTER, escaped
 from causeval.suites.picking import SESSION
@@ -42,7 +42,7 @@ class JavaScriptRunner(PickingRunner):
         "model with a mock. Have them import the source, or read the file at CAUSEVAL_PROMPT_PATH."
     )
 
-    def __init__(self, tool: Tool, arguments: Arguments, project: ProjectUnderTest) -> None:
+    def __init__(self, tool: Tool, arguments: JavaScriptArguments, project: ProjectUnderTest) -> None:
         self.name = self._tool = tool
         super().__init__(project, arguments.folder, [], [arguments.options, arguments.paths, arguments.name_filter])
         self._arguments = arguments

@@ -12,7 +12,7 @@ from causeval.model.eval_ids import TITLE_SEPARATOR, join
 from causeval.model.evals import Eval
 from causeval.project.tree import DEPENDENCY_FOLDERS, own_files
 from causeval.prompts.code.javascript import SUFFIXES, syntax_tree, text_of
-from causeval.suites.javascript.arguments import Arguments
+from causeval.suites.javascript.arguments import JavaScriptArguments
 from causeval.suites.pytest.source import as_eval
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class WrittenTest:
         return as_eval(eval_id, "", self.source, self.covers, {})
 
 
-def test_files(arguments: Arguments) -> list[Path]:
+def test_files(arguments: JavaScriptArguments) -> list[Path]:
     """Those that the tools take by default, and those that the arguments name."""
     folder = arguments.folder.absolute()
     found = []

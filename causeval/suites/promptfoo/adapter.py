@@ -17,7 +17,7 @@ from causeval.project.evals import Suite
 from causeval.prompts.loading import load_prompt
 from causeval.redact import excerpt
 from causeval.suites.base import Definitions, Judging, PlaceAtCommit, ProjectUnderTest, RunCost, SuiteAdapter
-from causeval.suites.promptfoo.config import FILE, Choice, PromptfooConfig
+from causeval.suites.promptfoo.config import FILE, PromptfooConfig, PromptOrProvider
 from causeval.suites.promptfoo.runner import PromptfooRunner
 from causeval.suites.promptfoo.tests import Cases
 from causeval.suites.promptfoo.turns import find_turns
@@ -33,7 +33,7 @@ class PromptfooAdapter(SuiteAdapter):
     def find_prompts(self) -> list[Path]:
         return [self._path_of(choice) for choice in self._chosen_prompts()] or [self._path_of(None)]
 
-    def _chosen_prompts(self) -> list[Choice]:
+    def _chosen_prompts(self) -> list[PromptOrProvider]:
         picked = self._pick_prompt() if self.options.promptfoo_prompt else None
         return [picked] if picked else self._config.prompts
 
@@ -45,7 +45,7 @@ class PromptfooAdapter(SuiteAdapter):
         variables = [Path(name) for name in _default_texts(config)[:1]]
         return [*code, *filter(_has_own_words, written), *variables]
 
-    def _path_of(self, choice: Choice | None) -> Path:
+    def _path_of(self, choice: PromptOrProvider | None) -> Path:
         config = self._config
         if choice is None or choice.path is None:
             problem = "code builds its prompt" if choice else "it names no prompt"
@@ -121,19 +121,19 @@ class PromptfooAdapter(SuiteAdapter):
     def _config(self) -> PromptfooConfig:
         return PromptfooConfig(Path(self.options.promptfoo or ""))
 
-    def _pick_prompt(self) -> Choice | None:
+    def _pick_prompt(self) -> PromptOrProvider | None:
         command = replace(self.options, promptfoo_prompt=None).next_command("verify")
         return self._config.pick(self._config.prompts, self.options.promptfoo_prompt, "--promptfoo-prompt", command)
 
-    def _pick_provider(self) -> Choice | None:
+    def _pick_provider(self) -> PromptOrProvider | None:
         command = replace(self.options, promptfoo_provider=None).next_command("verify")
         return self._config.pick(
             self._config.providers, self.options.promptfoo_provider, "--promptfoo-provider", command
         )
 
-    def _choices(self, project: ProjectUnderTest) -> list[Choice]:
+    def _choices(self, project: ProjectUnderTest) -> list[PromptOrProvider]:
         """What to keep where the config has several. If the user names several of its prompts, those all run."""
-        prompts: list[Choice | None] = [*self._entries_for(project.root, *project.prompts)]
+        prompts: list[PromptOrProvider | None] = [*self._entries_for(project.root, *project.prompts)]
         if self.options.promptfoo_prompt:
             prompts = [self._pick_prompt()]
         kept = prompts if len(prompts) < len(self._config.prompts) else []
@@ -141,7 +141,7 @@ class PromptfooAdapter(SuiteAdapter):
             kept.append(provider)
         return [entry for entry in kept if entry]
 
-    def _entries_for(self, root: Path, *names: str) -> list[Choice]:
+    def _entries_for(self, root: Path, *names: str) -> list[PromptOrProvider]:
         """The config's prompts that have these names. A selector may write an index as [0] or as .0."""
         paths = {os.path.realpath(root / re.sub(r"\[(\d+)\]$|\[(\d+)\](?=\.)", r".\1\2", name)) for name in names}
         return [prompt for prompt in self._config.prompts if prompt.path and os.path.realpath(prompt.path) in paths]
@@ -152,7 +152,7 @@ def _has_own_words(prompt: Path) -> bool:
     return not all(_ONLY_VARIABLES.fullmatch(passage.text) for passage in passages if passage.instructs)
 
 
-def _count_parts(prompt: Choice) -> int:
+def _count_parts(prompt: PromptOrProvider) -> int:
     path = prompt.path
     return len(_SEPARATOR.split(read_text(path))) if path and path.match("*.txt") and path.is_file() else 1
 
@@ -183,7 +183,7 @@ def _some(names: list[str]) -> str:
     return excerpt(", ".join(dict.fromkeys(names)), 200)
 
 
-def _unread(choice: Choice) -> str:
+def _unread(choice: PromptOrProvider) -> str:
     file = choice.names[-1]
     return f"promptfoo ignores a prompt's `file` key, so it never sends {file}. Write `raw: {FILE}{file}` in its place."
 

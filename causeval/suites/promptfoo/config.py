@@ -22,7 +22,7 @@ _PATH = re.compile(r"[^\s{}]+\.(?:txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s)(?::[
 
 
 @dataclass(frozen=True)
-class Choice:
+class PromptOrProvider:
     """One prompt or provider."""
 
     key: str
@@ -84,14 +84,16 @@ class PromptfooConfig:
             raise UsageError(f"{shown(path)}: not a promptfoo config: it has neither `prompts` nor `tests`.")
 
     @cached_property
-    def prompts(self) -> list[Choice]:
+    def prompts(self) -> list[PromptOrProvider]:
         return list(self._prompts())
 
     @cached_property
-    def providers(self) -> list[Choice]:
+    def providers(self) -> list[PromptOrProvider]:
         return list(self._providers())
 
-    def pick(self, choices: Sequence[Choice], wanted: str | None, flag: str, command: str) -> Choice | None:
+    def pick(
+        self, choices: Sequence[PromptOrProvider], wanted: str | None, flag: str, command: str
+    ) -> PromptOrProvider | None:
         """By name, or by its number in the list. An error offers `command` with each value of the flag."""
         found = list(choices)
         if wanted is not None:
@@ -110,18 +112,18 @@ class PromptfooConfig:
         )
         raise UsageError(f"{shown(self.path)}: {problem}. Pick one, by number or by name:{listed}")
 
-    def _providers(self) -> Iterator[Choice]:
+    def _providers(self) -> Iterator[PromptOrProvider]:
         key = "targets" if "targets" in self.data else "providers"
         for index, entry in enumerate(to_list(self.data.get(key))):
             is_file = isinstance(entry, str) and entry.startswith(FILE) and entry.endswith(_DATA_SUFFIXES)
             if not is_file or not (path := self.folder / entry.removeprefix(FILE)).is_file():
-                yield Choice(key, index, _provider_names(entry))
+                yield PromptOrProvider(key, index, _provider_names(entry))
                 continue
             members = to_list(load_document(path).data)
             for number, member in enumerate(members):
-                yield Choice(key, index, (*_provider_names(member), entry), member=(path, number))
+                yield PromptOrProvider(key, index, (*_provider_names(member), entry), member=(path, number))
 
-    def _prompts(self) -> Iterator[Choice]:
+    def _prompts(self) -> Iterator[PromptOrProvider]:
         entries = self.data.get("prompts")
         is_list = isinstance(entries, list)
         for index, entry in enumerate(prompt_entries(entries)):
@@ -132,16 +134,20 @@ class PromptfooConfig:
             text = str(fields.get(key, ""))
             names = tuple(str(fields[name]) for name in ("label", "id") if fields.get(name))
             if is_code(text) and _is_reference(text):
-                yield Choice("prompts", index, (*names, text.removeprefix(FILE)))
+                yield PromptOrProvider("prompts", index, (*names, text.removeprefix(FILE)))
             elif key == "file" or _is_reference(text):
                 paths = matching_files(text, self.folder) or [self.folder / text.removeprefix(FILE)]
                 for path in paths:
                     match = f"{FILE}{path.relative_to(self.folder)}" if path.is_relative_to(self.folder) else text
                     known = (*names, match.removeprefix(FILE))
-                    yield Choice("prompts", index, known, path, match if len(paths) > 1 else None, key == "file")
+                    yield PromptOrProvider(
+                        "prompts", index, known, path, match if len(paths) > 1 else None, key == "file"
+                    )
             else:
                 selector = "prompts" + (f".{index}" if is_list else "") + (f".{key}" if fields is entry else "")
-                yield Choice("prompts", index, (*names, " ".join(text.split())), Path(f"{self.path}::{selector}"))
+                yield PromptOrProvider(
+                    "prompts", index, (*names, " ".join(text.split())), Path(f"{self.path}::{selector}")
+                )
 
 
 def _is_reference(text: str) -> bool:

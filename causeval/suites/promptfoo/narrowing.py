@@ -10,7 +10,7 @@ import yaml
 from causeval.model.base import Unquoted, to_json_value
 from causeval.project.documents import Document
 from causeval.suites.injected import INJECTED
-from causeval.suites.promptfoo.config import FILE, Choice, PromptfooConfig, prompt_entries, to_list
+from causeval.suites.promptfoo.config import FILE, PromptfooConfig, PromptOrProvider, prompt_entries, to_list
 from causeval.suites.promptfoo.tests import Cases
 
 _HOOK = INJECTED / "narrow.cjs"
@@ -21,7 +21,7 @@ _STAND_IN = ":left out by causeval"
 def narrowed(
     config: PromptfooConfig,
     cases: Cases,
-    choices: Sequence[Choice],
+    choices: Sequence[PromptOrProvider],
     load: Callable[[Path], Document],
     picks_tests: bool = False,
 ) -> dict[Path, str]:
@@ -75,7 +75,7 @@ def _only_as_grader(entry: Any) -> list[Any]:
     return [{kind: own | {"prompts": []} for kind, own in entry.items() if isinstance(own, dict)}]
 
 
-def _stand_ins(config: PromptfooConfig, cases: Cases, choices: Sequence[Choice]) -> dict[str, list[Any]]:
+def _stand_ins(config: PromptfooConfig, cases: Cases, choices: Sequence[PromptOrProvider]) -> dict[str, list[Any]]:
     """promptfoo refuses a test that names a prompt or provider which is gone, so each name gets one that never runs."""
     found: dict[str, list[Any]] = {}
     for key in dict.fromkeys(choice.key for choice in choices):

@@ -17,7 +17,7 @@ from causeval.suites.base import ProjectUnderTest
 from causeval.suites.copy_runner import CopyRunner, Workdir
 from causeval.suites.injected import INJECTED
 from causeval.suites.promptfoo.assertions import AssertionTally
-from causeval.suites.promptfoo.config import Choice, PromptfooConfig
+from causeval.suites.promptfoo.config import PromptfooConfig, PromptOrProvider
 from causeval.suites.promptfoo.narrowing import narrowed
 from causeval.suites.promptfoo.results import row_outcome, user_texts
 from causeval.suites.promptfoo.tests import Cases
@@ -51,7 +51,7 @@ class PromptfooRunner(CopyRunner):
         project: ProjectUnderTest,
         config: PromptfooConfig,
         evals: Sequence[Eval],
-        choices: Sequence[Choice],
+        choices: Sequence[PromptOrProvider],
         advice: str | None,
         workload: Workload,
     ) -> None:

@@ -12,7 +12,7 @@ from causeval.errors import UsageError
 from causeval.files import BOM, read_text, shown
 from causeval.model.evals import Eval, Expected
 from causeval.project.documents import load_document, parse_json
-from causeval.suites.promptfoo.config import FILE, Choice, PromptfooConfig, matching_files, to_list
+from causeval.suites.promptfoo.config import FILE, PromptfooConfig, PromptOrProvider, matching_files, to_list
 from causeval.suites.promptfoo.cost import grading_calls, runs_of
 from causeval.suites.promptfoo.csv_tests import DELIMITER_VARIABLE, read_csv
 
@@ -23,7 +23,7 @@ _COMPARISON = re.compile(r"\s*(?:select-best|max-score)(?:[:(]|$)")
 
 
 @dataclass
-class Case:
+class PromptfooCase:
     """The tests that share a description and plain vars, which is all that a result shows of its origin."""
 
     id: str
@@ -47,7 +47,7 @@ class Case:
 
 
 class Cases:
-    def __init__(self, config: PromptfooConfig, choices: Sequence[Choice] = ()) -> None:
+    def __init__(self, config: PromptfooConfig, choices: Sequence[PromptOrProvider] = ()) -> None:
         """The tests that apply to `choices`, which are the prompts and provider to keep where there are several."""
         self.unlisted: list[str] = []
         """Sources whose tests only promptfoo can list."""
@@ -67,8 +67,8 @@ class Cases:
         """Runs of tests that are no evals, yet run with the whole suite."""
         self._config, self._choices = config, choices
         self._folder = config.folder
-        self._described: dict[str | None, dict[str, Case]] = {}
-        self.by_id: dict[str, Case] = {}
+        self._described: dict[str | None, dict[str, PromptfooCase]] = {}
+        self.by_id: dict[str, PromptfooCase] = {}
         self.in_order: list[tuple[str, Mapping[str, Any]]] = []
         """Each test as it is written, with the id of its case."""
         default = self.default = next(self._tests(config.data.get("defaultTest")), {})
@@ -91,9 +91,9 @@ class Cases:
         for test in tests or ([] if self.unlisted else [{}]):
             self._consider(test, default)
         if self.unlisted and "{}" not in self._described.get(None, {}):
-            self._described.setdefault(None, {})["{}"] = self.by_id[_UNLISTED] = Case(_UNLISTED, None, {})
+            self._described.setdefault(None, {})["{}"] = self.by_id[_UNLISTED] = PromptfooCase(_UNLISTED, None, {})
 
-    def find(self, description: str | None, values: Mapping[str, Any]) -> Case | None:
+    def find(self, description: str | None, values: Mapping[str, Any]) -> PromptfooCase | None:
         for key in (description, None):
             named = list(self._described.get(key, {}).values())
             fitting = [case for case in named if _fits(case, values) or (key and len(named) == 1)]
@@ -129,7 +129,7 @@ class Cases:
             for name in references
         )
 
-    def _add(self, test: Mapping[str, Any], checks: Sequence[Any]) -> Case:
+    def _add(self, test: Mapping[str, Any], checks: Sequence[Any]) -> PromptfooCase:
         description = str(test.get("description") or "") or None
         given = test["vars"] if isinstance(test.get("vars"), dict) else {}
         values = {name: str(value) for name, value in given.items() if _is_plain(value)}
@@ -140,7 +140,7 @@ class Cases:
             while name in self.by_id:
                 number += 1
                 name = f"{base} ({number})"
-            named[key] = self.by_id[name] = Case(name, description, values)
+            named[key] = self.by_id[name] = PromptfooCase(name, description, values)
         named[key].checks += _checks(checks)
         self.in_order.append((named[key].id, test))
         if isinstance(metadata := test.get("metadata"), dict):
@@ -202,7 +202,7 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, str) and not value.startswith((FILE, "package:")) and "{{" not in value
 
 
-def _fits(case: Case, values: Mapping[str, Any]) -> bool:
+def _fits(case: PromptfooCase, values: Mapping[str, Any]) -> bool:
     return all(_is_same(typed, values.get(name)) for name, typed in case.values.items())
 
 

@@ -22,7 +22,7 @@ _TAKE_A_VALUE = set(
 
 
 @dataclass
-class Arguments:
+class PytestArguments:
     targets: list[str] = field(default_factory=list)
     """Paths, each perhaps followed by ::names."""
     options: dict[str, list[str]] = field(default_factory=dict)
@@ -56,8 +56,8 @@ def _from(folder: Path, word: str) -> str:
     return word
 
 
-def parse(words: list[str], folder: Path) -> Arguments:
-    found, rest, before = Arguments(), iter(words), ""
+def parse(words: list[str], folder: Path) -> PytestArguments:
+    found, rest, before = PytestArguments(), iter(words), ""
     for word in rest:
         flag, _, value = word.partition("=") if word.startswith("--") else (word[:2], "", word[2:])
         if flag in _TAKE_A_VALUE:
@@ -85,7 +85,7 @@ class Settings:
             raise UsageError(f"pytest's setting {key} cannot be read. Check its quotes.") from None
 
 
-def find_settings(arguments: Arguments, folder: Path) -> Settings:
+def find_settings(arguments: PytestArguments, folder: Path) -> Settings:
     if named := arguments.last("-c", "--config-file"):
         return Settings((folder / named).parent, _section(folder / named) or {})
     paths = [os.path.normpath(folder / target.partition("::")[0]) for target in arguments.targets]

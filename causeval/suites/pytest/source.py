@@ -17,7 +17,7 @@ from causeval.model.base import Notice
 from causeval.model.eval_ids import name_of
 from causeval.model.evals import Eval
 from causeval.project.evals import Suite
-from causeval.suites.pytest.arguments import Arguments, Settings, find_settings, matches, parse
+from causeval.suites.pytest.arguments import PytestArguments, Settings, find_settings, matches, parse
 
 _SKIPPED_FOLDERS = "*.egg .* _darcs build CVS dist node_modules venv {arch}"
 _MAX_SOURCE_CHARACTERS = 4000
@@ -66,7 +66,7 @@ class _Test:
     marks: set[str]
 
 
-def _is_selected(test: _Test, arguments: Arguments) -> bool:
+def _is_selected(test: _Test, arguments: PytestArguments) -> bool:
     keywords = [word.lower() for word in (*test.case.id.replace("::", "/").split("/"), *test.marks)]
     return (
         not test.case.id.startswith(tuple(arguments.options.get("--deselect", ())))
@@ -75,7 +75,7 @@ def _is_selected(test: _Test, arguments: Arguments) -> bool:
     )
 
 
-def _test_files(start: Path, folder: Path, arguments: Arguments, settings: Settings) -> Iterator[Path]:
+def _test_files(start: Path, folder: Path, arguments: PytestArguments, settings: Settings) -> Iterator[Path]:
     if start.is_file():
         yield start
         return

@@ -18,7 +18,15 @@ from causeval.suites.skills.chat import ChatWorker, Worker, system_message, user
 from causeval.suites.skills.finding import EVALS_FILE, evals_file, main_file, skill_folders
 from causeval.suites.skills.material import SkillFiles
 from causeval.suites.skills.runner import SkillRunner
-from causeval.suites.skills.skill import Case, Skill, cases_of, evals_of, files_left_out, references_of, skill_names
+from causeval.suites.skills.skill import (
+    Skill,
+    SkillCase,
+    cases_of,
+    evals_of,
+    files_left_out,
+    references_of,
+    skill_names,
+)
 
 
 class SkillsAdapter(SuiteAdapter):
@@ -30,7 +38,7 @@ class SkillsAdapter(SuiteAdapter):
     can_be_watched = False
     # The estimate counts on the statements of a case sharing their answers.
     adds_unforeseen_runs = True
-    _cases: list[Case]
+    _cases: list[SkillCase]
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)

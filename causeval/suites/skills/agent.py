@@ -20,9 +20,9 @@ from causeval.relay.fence import FencedRun
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.inventory import Inventory, project_top, take_inventory
 from causeval.suites.project_copy import ProjectCopy
-from causeval.suites.skills.chat import MOST_CHARACTERS_OF_A_FILE, Work, has_skill
+from causeval.suites.skills.chat import MOST_CHARACTERS_OF_A_FILE, CaseAttempt, has_skill
 from causeval.suites.skills.material import read_input
-from causeval.suites.skills.skill import Case
+from causeval.suites.skills.skill import SkillCase
 
 _PLACEHOLDER = re.compile(r"""(["']?)\{(prompt|skill)\}\1""")
 _DEFAULT_SECONDS = 1800
@@ -36,7 +36,7 @@ _HARMLESS_PROGRAMS = (
 
 
 class AgentWorker:
-    def __init__(self, command: str, project: ProjectUnderTest, cases: Sequence[Case]) -> None:
+    def __init__(self, command: str, project: ProjectUnderTest, cases: Sequence[SkillCase]) -> None:
         self.identity = digest(command)
         self._command = command
         self._project = project
@@ -57,10 +57,10 @@ class AgentWorker:
             id(inventory): SimpleQueue() for inventory in self._inventories.values()
         }
         self._copies: list[ProjectCopy] = []
-        self._first_work: dict[str, Work] = {}
+        self._first_work: dict[str, CaseAttempt] = {}
         """The first passes that only the fence has asked for so far. An agent's run is too dear to make twice."""
 
-    def attempt(self, prompts: PromptTexts, case: Case, repetition: int, meter: Meter) -> Work:
+    def attempt(self, prompts: PromptTexts, case: SkillCase, repetition: int, meter: Meter) -> CaseAttempt:
         fencing, original = self._project.fencing, self._project.prompts
         if prompts == original and (work := self._first_work.pop(case.id, None)):
             return work
@@ -93,7 +93,7 @@ class AgentWorker:
         self._project.fencing.fence.close()
 
     @contextmanager
-    def _fresh_copy(self, case: Case) -> Iterator[ProjectCopy]:
+    def _fresh_copy(self, case: SkillCase) -> Iterator[ProjectCopy]:
         inventory = self._inventories[case.skill.folder]
         idle = self._idle[id(inventory)]
         try:
@@ -107,7 +107,7 @@ class AgentWorker:
         finally:
             idle.put(copy)
 
-    def _attempt_in(self, copy: ProjectCopy, prompts: PromptTexts, case: Case, fenced: FencedRun) -> Work:
+    def _attempt_in(self, copy: ProjectCopy, prompts: PromptTexts, case: SkillCase, fenced: FencedRun) -> CaseAttempt:
         skill, start = case.skill, self._starts[case.skill.folder]
         folder, workplace = copy.place(skill.folder.resolve()), copy.place(start)
         workplace.mkdir(parents=True, exist_ok=True)
@@ -135,7 +135,7 @@ class AgentWorker:
         if not (said.strip() or written):
             raise Fault("runner-exit", "the agent printed nothing and wrote no file")
         # The copy's path differs from run to run, and means nothing in a report.
-        return Work(said.replace(f"{workplace}{os.sep}", ""), _read_written(written, workplace))
+        return CaseAttempt(said.replace(f"{workplace}{os.sep}", ""), _read_written(written, workplace))
 
     def _run(self, task: str, folder: Path, workplace: Path, env: Mapping[str, str]) -> str:
         values = {"prompt": task, "skill": str(folder)}
@@ -160,7 +160,7 @@ def _remove(copy: ProjectCopy, path: Path) -> None:
     copy.place(path.resolve()).unlink(missing_ok=True)
 
 
-def _place_inputs(copy: ProjectCopy, case: Case, start: Path) -> Iterator[Path]:
+def _place_inputs(copy: ProjectCopy, case: SkillCase, start: Path) -> Iterator[Path]:
     for file in case.files:
         if file.path is None and file.text is not None:
             relative = Path(os.path.normpath(file.name))

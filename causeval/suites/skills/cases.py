@@ -10,7 +10,7 @@ from causeval.errors import UsageError
 from causeval.files import BOM, read_text, shown
 from causeval.model.base import Notice
 from causeval.project.documents import check_eval_count
-from causeval.suites.skills.statements import NotUnderstood, Statement, first_text, read_statement
+from causeval.suites.skills.statements import NotUnderstood, SkillStatement, first_text, read_statement
 from causeval.text import first_few
 
 CASE_LISTS = ("evals", "tests", "test_cases", "testCases", "cases")
@@ -27,19 +27,19 @@ _MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
-class WrittenCase:
+class WrittenSkillCase:
     id: str
     prompt: str
     files: list[Any]
     """Paths, or objects with a path and its content."""
-    statements: dict[str, Statement]
+    statements: dict[str, SkillStatement]
     """By a label that is unique within the case."""
 
 
 @dataclass
 class CaseFile:
     path: Path
-    cases: list[WrittenCase] = field(default_factory=list)
+    cases: list[WrittenSkillCase] = field(default_factory=list)
     not_understood: list[str] = field(default_factory=list)
     triggers: list[str] = field(default_factory=list)
 
@@ -112,7 +112,7 @@ def _add_case(found: CaseFile, case_id: str, fields: dict[str, Any]) -> None:
     if not statements and outcome:
         statements["expected"] = read_statement(outcome)
     if statements:
-        found.cases.append(WrittenCase(case_id, prompt, _as_list(fields.get("files")), statements))
+        found.cases.append(WrittenSkillCase(case_id, prompt, _as_list(fields.get("files")), statements))
     elif not written:
         found.not_understood.append(f"case {case_id} (it has neither assertions nor expected_output)")
 

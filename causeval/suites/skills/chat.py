@@ -11,7 +11,7 @@ from causeval.model.prompt import PromptTexts
 from causeval.providers.base import Meter, Request
 from causeval.providers.client import Client
 from causeval.suites.skills.material import InputFile
-from causeval.suites.skills.skill import Case
+from causeval.suites.skills.skill import SkillCase
 
 _WITH_SKILL = "Follow this skill when you answer. You have no tools here, so put all of your work in your answer."
 _WITHOUT_SKILL = "You have no tools here, so put all of your work in your answer."
@@ -19,7 +19,7 @@ MOST_CHARACTERS_OF_A_FILE = 64_000
 
 
 @dataclass(frozen=True)
-class Work:
+class CaseAttempt:
     """What came of one attempt at a case."""
 
     text: str
@@ -35,7 +35,7 @@ class Work:
 class Worker(Protocol):
     identity: str
 
-    def attempt(self, prompts: PromptTexts, case: Case, repetition: int, meter: Meter) -> Work:
+    def attempt(self, prompts: PromptTexts, case: SkillCase, repetition: int, meter: Meter) -> CaseAttempt:
         """If the prompts lack the case's SKILL.md, it is done with no skill. Raises Fault if it gives no evidence."""
 
     def stop(self) -> None: ...
@@ -48,11 +48,11 @@ class ChatWorker:
         self.identity = model.identity
         self._model = model
 
-    def attempt(self, prompts: PromptTexts, case: Case, repetition: int, meter: Meter) -> Work:
+    def attempt(self, prompts: PromptTexts, case: SkillCase, repetition: int, meter: Meter) -> CaseAttempt:
         system, user = system_message(prompts, case), user_message(prompts, case)
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
         reply = self._model.complete(Request(messages, repetition=repetition), meter)
-        return Work(reply.text, unfinished=cut_off() if reply.truncated else None)
+        return CaseAttempt(reply.text, unfinished=cut_off() if reply.truncated else None)
 
     def stop(self) -> None:
         self._model.health.stop(Fault("stopped", "the run was stopped", fatal=True))
@@ -61,11 +61,11 @@ class ChatWorker:
         return
 
 
-def has_skill(prompts: PromptTexts, case: Case) -> bool:
+def has_skill(prompts: PromptTexts, case: SkillCase) -> bool:
     return case.skill.prompt_name(case.skill.main) in prompts
 
 
-def system_message(prompts: PromptTexts, case: Case) -> str:
+def system_message(prompts: PromptTexts, case: SkillCase) -> str:
     if not has_skill(prompts, case):
         return _WITHOUT_SKILL
     skill = case.skill
@@ -79,12 +79,12 @@ def system_message(prompts: PromptTexts, case: Case) -> str:
     return "\n\n".join(parts)
 
 
-def user_message(prompts: PromptTexts, case: Case) -> str:
+def user_message(prompts: PromptTexts, case: SkillCase) -> str:
     given = (_as_given(prompts, case, file) for file in case.files)
     return "\n\n".join([*filter(None, given), case.prompt])
 
 
-def _as_given(prompts: PromptTexts, case: Case, file: InputFile) -> str | None:
+def _as_given(prompts: PromptTexts, case: SkillCase, file: InputFile) -> str | None:
     text = file.text
     if own := case.skill.as_own_file(file.path):
         # The copy on disk would hand a removed rule back to the model.

@@ -8,9 +8,9 @@ from causeval.errors import Fault
 from causeval.model.evals import NOT_SHOWN, Outcome
 from causeval.providers.base import Meter, Reply
 from causeval.providers.judges.base import PASS_OR_FAIL, Assessment, Judge, Question, Ruling
-from causeval.suites.skills.chat import MOST_CHARACTERS_OF_A_FILE, Work
-from causeval.suites.skills.skill import Case
-from causeval.suites.skills.statements import Statement
+from causeval.suites.skills.chat import MOST_CHARACTERS_OF_A_FILE, CaseAttempt
+from causeval.suites.skills.skill import SkillCase
+from causeval.suites.skills.statements import SkillStatement
 
 _INSTRUCTIONS = """\
 You are the judge of one test of an AI assistant. You get the user's request, the assistant's answer and some \
@@ -21,7 +21,7 @@ For each statement give a one-sentence reason, then the verdict: "pass", "fail",
 _OPTIONS = PASS_OR_FAIL | {"cannot-show": "It is about an action that no answer could show."}
 
 
-def grade(case: Case, work: Work, judge: Judge | None, meter: Meter) -> dict[str, Outcome]:
+def grade(case: SkillCase, work: CaseAttempt, judge: Judge | None, meter: Meter) -> dict[str, Outcome]:
     """The judge never sees the skill, so it cannot tell a baseline from a mutant."""
     outcomes = {
         eval_id: _checked(eval_id, statement, work)
@@ -36,7 +36,7 @@ def grade(case: Case, work: Work, judge: Judge | None, meter: Meter) -> dict[str
     return outcomes
 
 
-def _checked(eval_id: str, statement: Statement, work: Work) -> Outcome:
+def _checked(eval_id: str, statement: SkillStatement, work: CaseAttempt) -> Outcome:
     texts = [work.text, *work.files.values()]
     if statement.file and work.files:
         texts = [
@@ -50,7 +50,7 @@ def _checked(eval_id: str, statement: Statement, work: Work) -> Outcome:
     return Outcome(eval_id, "fail" if failure else "pass", work.transcript, failure)
 
 
-def _judged(case: Case, work: Work, judge: Judge, meter: Meter) -> dict[str, Outcome]:
+def _judged(case: SkillCase, work: CaseAttempt, judge: Judge, meter: Meter) -> dict[str, Outcome]:
     if work.unfinished:
         raise work.unfinished
     inputs = [file for file in case.files if file.text is not None and not case.skill.as_own_file(file.path)]

@@ -14,7 +14,7 @@ from causeval.providers.base import Meter
 from causeval.providers.judges.chat import ChatJudge
 from causeval.suites.skills.chat import ChatWorker, Worker
 from causeval.suites.skills.grading import grade
-from causeval.suites.skills.skill import Case
+from causeval.suites.skills.skill import SkillCase
 
 
 class SkillRunner(Runner):
@@ -22,7 +22,7 @@ class SkillRunner(Runner):
     batches = True
 
     def __init__(
-        self, evals: Sequence[Eval], cases: Sequence[Case], worker: Worker, judge: ChatJudge | None, jobs: int
+        self, evals: Sequence[Eval], cases: Sequence[SkillCase], worker: Worker, judge: ChatJudge | None, jobs: int
     ) -> None:
         is_chat = isinstance(worker, ChatWorker)
         self.name = "skill" if is_chat else f"agent {worker.identity[:12]}"
@@ -62,10 +62,10 @@ class SkillRunner(Runner):
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._worker.close()
 
-    def _cases(self, eval_ids: Sequence[str]) -> list[Case]:
+    def _cases(self, eval_ids: Sequence[str]) -> list[SkillCase]:
         return list({case.id: case for case in map(self._case_of.__getitem__, eval_ids)}.values())
 
-    def _run_case(self, prompts: PromptTexts, repetition: int, case: Case) -> list[Outcome]:
+    def _run_case(self, prompts: PromptTexts, repetition: int, case: SkillCase) -> list[Outcome]:
         meter = Meter()
         try:
             outcomes = grade(case, self._worker.attempt(prompts, case, repetition, meter), self._judge, meter)

@@ -14,7 +14,7 @@ from causeval.model.evals import SkillEval
 from causeval.prompts.includes import AGENT_FILES
 from causeval.suites.skills.cases import CaseFile
 from causeval.suites.skills.material import InputFile, SkillFiles, read_input
-from causeval.suites.skills.statements import Statement
+from causeval.suites.skills.statements import SkillStatement
 
 _NAME = re.compile(r"\A\s*---\s*\n(?:(?!---).*\n)*?name:[ \t]*[\"']?([^\s\"'][^\n\"']*?)[\"']?[ \t]*$", re.MULTILINE)
 
@@ -44,12 +44,12 @@ class Skill:
 
 
 @dataclass(frozen=True)
-class Case:
+class SkillCase:
     id: str
     skill: Skill
     prompt: str
     files: list[InputFile]
-    statements: dict[str, Statement]
+    statements: dict[str, SkillStatement]
     """By eval id."""
 
     @property
@@ -74,19 +74,19 @@ def references_of(folder: Path, files: SkillFiles) -> list[InputFile]:
     return [read_input(name, folder / name) for name in names]
 
 
-def cases_of(skill: Skill, written: CaseFile, files: SkillFiles) -> list[Case]:
+def cases_of(skill: Skill, written: CaseFile, files: SkillFiles) -> list[SkillCase]:
     cases = []
     for written_case in written.cases:
         case_id = f"{skill.name}/{written_case.id}"
         inputs = [file for entry in written_case.files for file in files.inputs(entry)]
         statements = {f"{case_id}#{label}": statement for label, statement in written_case.statements.items()}
-        cases.append(Case(case_id, skill, written_case.prompt, inputs, statements))
+        cases.append(SkillCase(case_id, skill, written_case.prompt, inputs, statements))
         for file in inputs:
             redact.remember_key_lines(file.text or "")
     return cases
 
 
-def evals_of(case: Case, prompt_names: Collection[str]) -> Iterator[SkillEval]:
+def evals_of(case: SkillCase, prompt_names: Collection[str]) -> Iterator[SkillEval]:
     skill = case.skill
     # What is among the prompts has its own hash, and is no part of what the eval is.
     references = [
@@ -108,7 +108,7 @@ def evals_of(case: Case, prompt_names: Collection[str]) -> Iterator[SkillEval]:
         )
 
 
-def files_left_out(skill: Skill, cases: Sequence[Case], has_agent: bool) -> Iterator[Notice]:
+def files_left_out(skill: Skill, cases: Sequence[SkillCase], has_agent: bool) -> Iterator[Notice]:
     """An agent opens files itself, so it needs no text."""
     files = [*skill.references, *(file for case in cases for file in case.files)]
     left_out = {

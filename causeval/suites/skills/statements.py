@@ -23,7 +23,7 @@ _TEXT_TYPE = regex.compile(
 
 
 @dataclass(frozen=True)
-class Statement:
+class SkillStatement:
     label: str | None
     """Its own id, if it has one."""
     text: str
@@ -36,7 +36,7 @@ class NotUnderstood(Exception):
     """Its message says what is wrong with the statement."""
 
 
-def read_statement(written: Any, is_negative: bool = False) -> Statement:
+def read_statement(written: Any, is_negative: bool = False) -> SkillStatement:
     """`is_negative` is for an item in a list of what must not happen."""
     fields = {"text": written} if isinstance(written, str) else written
     if not isinstance(fields, dict):
@@ -47,12 +47,12 @@ def read_statement(written: Any, is_negative: bool = False) -> Statement:
     if typed:
         expected = _as_expected(typed, is_negative)
         summary = json.dumps(fields.get("check", fields), ensure_ascii=False)
-        return Statement(label, prose or summary, expected, first_text(fields, _FILE_KEYS))
+        return SkillStatement(label, prose or summary, expected, first_text(fields, _FILE_KEYS))
     prose = _prose(fields)
     if is_negative:
         # Authors word such an item either way: "Uses jargon", or "Does not use jargon".
         prose = f"The answer is free of the fault that this item of a list of faults is about: {prose}"
-    return Statement(label, prose, Expected(behavior=prose))
+    return SkillStatement(label, prose, Expected(behavior=prose))
 
 
 def first_text(fields: dict[str, Any], keys: tuple[str, ...]) -> str | None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from causeval.errors import Fault
-from causeval.relay.calls import NOT_LIVE, Call, Response, Unwatched
+from causeval.relay.calls import NOT_LIVE, Call, RecordedResponse, Unwatched
 from causeval.suites.watching.watcher import WatchedRun
 
 # Times and random ids differ between any two runs.
@@ -40,7 +40,7 @@ class Replay:
         with Watch(scratch, admit=self._answer) as watch:
             yield WatchedRun(watch.environment)
 
-    async def _answer(self, call: Call) -> Response | Fault | None:
+    async def _answer(self, call: Call) -> RecordedResponse | Fault | None:
         if not (alike := self._waiting[_key_of(call)]):
             self._met_new_request = True
             return Fault("not-recorded", "the first pass made no such request")

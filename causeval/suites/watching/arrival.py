@@ -8,7 +8,7 @@ from typing import NamedTuple
 from causeval.errors import Fault
 from causeval.model.prompt import PromptFile, PromptTexts
 from causeval.relay.calls import Call
-from causeval.relay.project_use import Use, loaded_files
+from causeval.relay.project_use import ProjectUse, loaded_files
 from causeval.suites.watching.rule_texts import ChangedPassage, RuleTexts, Wording
 
 STILL_SENT = "rule-still-sent"
@@ -80,7 +80,7 @@ def _fit(sent: Counter[Wording], passage: Counter[Wording]) -> tuple[int, float]
     return shared, shared / max(len(passage), 1)
 
 
-def still_sent(file: PromptFile, root: Path, uses: Sequence[Use]) -> Fault:
+def still_sent(file: PromptFile, root: Path, uses: Sequence[ProjectUse]) -> Fault:
     path = (root / file.path).resolve()
     if any(use.outside_copy and Path(use.name).resolve() == path for use in uses):
         cause = f"The suite read your own {file.path} by its absolute path. Find it from the code's own folder"

@@ -17,7 +17,7 @@ from causeval.model.base import Record
 from causeval.providers.apis.base import MISSHAPEN
 from causeval.providers.apis.reading import decompressed
 from causeval.redact import redact
-from causeval.relay.calls import Call, Response
+from causeval.relay.calls import Call, RecordedResponse
 
 
 class StoredReply(Record):
@@ -30,14 +30,14 @@ class StoredReply(Record):
 
 class EarlierReplies:
     def __init__(self, path: Path | None = None) -> None:
-        self._waiting: defaultdict[str, list[Response]] = defaultdict(list)
+        self._waiting: defaultdict[str, list[RecordedResponse]] = defaultdict(list)
         for line in path.read_bytes().splitlines() if path and path.is_file() else ():
             with suppress(ValidationError):
                 stored = StoredReply.model_validate_json(line)
-                response = Response((("content-type", stored.content_type),), stored.content.encode())
+                response = RecordedResponse((("content-type", stored.content_type),), stored.content.encode())
                 self._waiting[stored.request].append(response)
 
-    def take(self, call: Call) -> Response | None:
+    def take(self, call: Call) -> RecordedResponse | None:
         """Each reply is given once."""
         alike = self._waiting and self._waiting.get(_key_of(call))
         return alike.pop(0) if alike else None

@@ -13,7 +13,7 @@ from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Recall
 from causeval.prompts.loading import changed_passages
 from causeval.prompts.sent.call_roles import OtherCallers
-from causeval.relay.calls import Call, Response
+from causeval.relay.calls import Call, RecordedResponse
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.suites.watching.sightings import FirstPass
 from causeval.text import words_of
@@ -46,7 +46,7 @@ class Memory:
             if (key := self._key_without_prompt(call)) not in wanted_live:
                 self._of_other_cases[key].append(call)
 
-    def take(self, call: Call) -> Response | None:
+    def take(self, call: Call) -> RecordedResponse | None:
         alike = self._of_other_cases and self._of_other_cases.get(self._key_without_prompt(call))
         alike = alike or (self._same and self._same.get(_exact_key(call)))
         return alike.pop(0).response if alike else None

@@ -9,7 +9,7 @@ from typing import Self
 
 from causeval.model.evals import Outcome
 from causeval.relay.calls import NOT_LIVE, Call, Caller, Unwatched
-from causeval.relay.project_use import Use
+from causeval.relay.project_use import ProjectUse
 
 # Test tools join the same folders, classes and names in different ways, and JUnit reports drop the ".py".
 _JOINS = re.compile(r"(?:\.py)?::|\s>\s|[/\\.\s]")
@@ -21,7 +21,7 @@ class Sighting:
 
     calls: list[Call] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
-    uses: list[Use] = field(default_factory=list)
+    uses: list[ProjectUse] = field(default_factory=list)
 
     @property
     def has_unseen_calls(self) -> bool:
@@ -48,7 +48,7 @@ class Sightings:
 
     calls: list[Call] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
-    uses: list[Use] = field(default_factory=list)
+    uses: list[ProjectUse] = field(default_factory=list)
     by_eval: dict[str, Sighting] = field(default_factory=dict)
     unowned: Sighting = field(default_factory=Sighting)
     """The calls that any test may have made."""
@@ -88,7 +88,7 @@ class Sightings:
         cls,
         calls: Iterable[Call],
         unwatched: Iterable[Unwatched],
-        uses: Iterable[Use],
+        uses: Iterable[ProjectUse],
         eval_ids: Collection[str],
         inputs: Mapping[str, Collection[str]],
     ) -> Self:

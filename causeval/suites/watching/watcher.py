@@ -20,9 +20,9 @@ from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sources import Sources
 from causeval.relay.call_cap import RUNAWAY, CallCap
-from causeval.relay.calls import Call, Response, Unwatched
-from causeval.relay.project_use import Use, loaded_files
-from causeval.relay.spending import Spending
+from causeval.relay.calls import Call, RecordedResponse, Unwatched
+from causeval.relay.project_use import ProjectUse, loaded_files
+from causeval.relay.spending import SpendingGuard
 from causeval.suites.watching.arrival import NO_CALL, Arrival, still_sent
 from causeval.suites.watching.earlier_replies import EarlierReplies
 from causeval.suites.watching.evidence import CallFaults, with_answers
@@ -49,7 +49,7 @@ class WatchedRun:
     environment: Environment = dict
     calls: list[Call] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
-    uses: list[Use] = field(default_factory=list)
+    uses: list[ProjectUse] = field(default_factory=list)
     printed_bytes: dict[int, int] = field(default_factory=dict)
     """By the `id` of each request that was sent, how much the tool had printed by then."""
     _stdout: IO[bytes] | None = None
@@ -100,7 +100,7 @@ class Watcher:
 
     def spend_from(self, budget: Budget) -> None:
         self.budget = budget
-        self.spending = Spending(self._config, budget)
+        self.spending = SpendingGuard(self._config, budget)
         budget.usd_per_run = 0
 
     def usual_calls(self, eval_id: str) -> int:
@@ -149,7 +149,7 @@ class Watcher:
 
         cap = CallCap(self.first_pass.calls, paid_calls) if self.first_pass else None
 
-        async def admit(call: Call) -> Fault | Response | None:
+        async def admit(call: Call) -> Fault | RecordedResponse | None:
             if self.refuses_calls:
                 return _NOT_EXPECTED
             run.note_start_of(call)

@@ -81,7 +81,7 @@ class Contrast:
         return [(answer, is_kept) for answer, is_kept in results if is_kept is not None]
 
 
-class CodeReader:
+class EffectByCode:
     """Reads one rule's effect off the answers as they are now. Make another after further runs."""
 
     def __init__(self, rule: Rule, prompt: str, tests: Sequence[AnsweredTest], linked: Sequence[str]) -> None:

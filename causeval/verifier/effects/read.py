@@ -10,7 +10,7 @@ from causeval.model.report import CausalResult
 from causeval.model.rules import Rule
 from causeval.providers.judges.base import Judge
 from causeval.text import first_few
-from causeval.verifier.effects.by_code import CodeReader
+from causeval.verifier.effects.by_code import EffectByCode
 from causeval.verifier.effects.by_judge import JudgeReader
 from causeval.verifier.effects.further_runs import FurtherRuns
 from causeval.verifier.effects.reading import EffectReading
@@ -28,7 +28,7 @@ class EffectReader:
     results: Mapping[str, CausalResult]
     """By rule id, for the rules to read."""
     connect_judge: Callable[[], Judge | None]
-    _code: dict[str, CodeReader] = field(default_factory=dict)
+    _code: dict[str, EffectByCode] = field(default_factory=dict)
     _partners: dict[str, list[str]] = field(default_factory=dict)
     _judged: dict[str, EffectReading] = field(default_factory=dict)
     _why_unjudged: str = "No calls were left to ask a judge: --diagnose allows more."
@@ -39,11 +39,11 @@ class EffectReader:
         rules = (rule for rule in lab.rules if rule.id in self.results)
         self._rules = sorted(rules, key=lambda rule: SEVERITY_RANK[rule.severity])
 
-    def code(self, rule: Rule) -> CodeReader:
+    def code(self, rule: Rule) -> EffectByCode:
         if rule.id not in self._code:
             lab, result = self.runs.lab, self.results[rule.id]
             tests = [test for test in self.runs.tests.values() if lab.may_reach(rule.id, test.id) and test.sees(rule)]
-            self._code[rule.id] = CodeReader(rule, self._prompt, tests, result.mapped_eval_ids)
+            self._code[rule.id] = EffectByCode(rule, self._prompt, tests, result.mapped_eval_ids)
         return self._code[rule.id]
 
     def look_further(self, scheduler: Scheduler) -> None:
