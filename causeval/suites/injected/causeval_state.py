@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -95,7 +95,16 @@ def _inside(value: Any, base: Any, is_the_projects: bool) -> list[tuple[Any, boo
     is_the_projects = bool(_own_file(sys.modules.get(module))) or (
         is_the_projects and kind.__name__ == "SimpleNamespace"
     )
-    return [(member, is_the_projects) for member in list(_attributes(value).values())]
+    return [
+        (member, is_the_projects)
+        for name, member in list(_attributes(value).items())
+        if is_the_projects or not _is_cached_property(kind, name)
+    ]
+
+
+def _is_cached_property(kind: type, name: str) -> bool:
+    """Any test that needs one works it out again. LangChain's models fill one at their first call."""
+    return any(type(_attributes(base).get(name)) is cached_property for base in kind.__mro__)
 
 
 class State:
