@@ -1,11 +1,13 @@
 """Import a suite's libraries once, then fork for each run. The project's own modules load after the fork.
 
-causeval sends the record of a cold run over a socket. For each run it then sends the three standard streams and a
-socket of that run's own, on which it describes the command and hears the process id and the exit code.
+causeval sends the records of cold runs over a socket, the last one marked. For each run it then sends the three
+standard streams and a socket of that run's own, on which it describes the command and hears the process id and the
+exit code.
 """
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import json
@@ -194,15 +196,27 @@ def _run_as_main(arguments: list[str]) -> None:
     exec(compile(script.read_bytes(), str(script), "exec", dont_inherit=True), namespace)
 
 
+def _exit_at_once(code: int) -> None:
+    """Taking the libraries apart takes a while. A script may leave its results unflushed, but pytest does not."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    os._exit(code)
+
+
 def main() -> None:
     control = socket.socket(fileno=int(sys.argv[1]))
-    with control.makefile("rb") as lines:
-        record = json.loads(lines.readline())
     if sys.path[0] == "":
         del sys.path[0]
     before = dict(os.environ)
     gc.disable()
-    _Importer(record).import_all()
+    with control.makefile("rb") as lines:
+        for record in map(json.loads, lines):
+            _Importer(record).import_all()
+            if record["isLast"]:
+                break
     # The collector would otherwise touch, and so copy, all of the libraries' memory in every run.
     gc.freeze()
     gc.enable()
@@ -212,4 +226,9 @@ def main() -> None:
     control.sendall(b"1")
     run = _wait_for_a_run(control)
     _take_on(run, set_by_libraries)
-    _run_as_main(run["arguments"])
+    try:
+        _run_as_main(run["arguments"])
+    except SystemExit as ending:
+        if "causeval_recorder" in sys.modules and isinstance(ending.code, int):
+            _exit_at_once(ending.code)
+        raise

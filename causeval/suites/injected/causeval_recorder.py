@@ -1,4 +1,7 @@
-"""A pytest plugin that runs only the tests that were asked for, and writes down what happened. It judges nothing."""
+"""A pytest plugin that runs only the tests that were asked for, and writes down what happened. It judges nothing.
+
+PYTEST_DONT_REWRITE spares each run the rewriting of this file.
+"""
 
 from __future__ import annotations
 

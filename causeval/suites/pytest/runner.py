@@ -37,7 +37,7 @@ _PLUGINS = {
 }
 _SHARED_STATE_PLUGIN = INJECTED / "causeval_shared_state.py"
 # These come last, to beat a -x of the user's: one test's failure must not cost the others their run.
-_OVERRIDES = ("--maxfail=0", "--continue-on-collection-errors", "--tb=short", "--show-capture=no")
+_OVERRIDES = ("--maxfail=0", "--continue-on-collection-errors", "--tb=short", "--show-capture=no", "--no-header")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 # Such as a UUID, a time or a port among a test's parameters.
 _MAY_CHANGE = re.compile(r"\[.*(?:\d{4}|(?=[a-f]*\d)[\da-f]{8}|\d\d:\d\d)")

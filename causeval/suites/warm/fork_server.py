@@ -16,13 +16,12 @@ _FORK_SECONDS = 60
 
 
 class ForkServer:
-    def __init__(self, record: Mapping[str, Any], folder: Path, environment: Mapping[str, str]) -> None:
-        """Returns once the libraries in the record are imported. Raises OSError if that fails."""
+    def __init__(self, python: str, folder: Path, environment: Mapping[str, str]) -> None:
         # The server ends when this socket closes, so it cannot outlive a causeval that is killed.
         self._control, theirs = socket.socketpair()
         with theirs:
             self._first_process = subprocess.Popen(
-                [record["python"], "-c", "__import__('causeval_fork_server').main()", str(theirs.fileno())],
+                [python, "-c", "__import__('causeval_fork_server').main()", str(theirs.fileno())],
                 cwd=folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
@@ -31,14 +30,13 @@ class ForkServer:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        try:
-            self._control.settimeout(_IMPORT_SECONDS)
-            self._control.sendall(json.dumps(record).encode() + b"\n")
-            if not self._control.recv(1):
-                raise ConnectionError("the libraries could not be imported ahead")
-        except BaseException:
-            self.close()
-            raise
+        self._control.settimeout(_IMPORT_SECONDS)
+
+    def load(self, record: Mapping[str, Any], is_last: bool) -> None:
+        """Have the record's libraries imported. Only the last call waits for that. Raises OSError if it fails."""
+        self._control.sendall(json.dumps({**record, "isLast": is_last}).encode() + b"\n")
+        if is_last and not self._control.recv(1):
+            raise ConnectionError("the libraries could not be imported ahead")
 
     def start(
         self, arguments: Sequence[str], folder: Path, environment: Mapping[str, str], streams: Sequence[IO[bytes]]

@@ -58,7 +58,9 @@ class Starter:
         """When the libraries had been imported, on the monotonic clock."""
         self._new_copy = new_copy
         self._program: _Program | None = None
+        self._listing: _Program | None = None
         self._server: ForkServer | None = None
+        self._when_imported: Callable[[], None] = lambda: None
         self._cleanups: list[Callable[[], None]] = []
         self._node_cache: ScratchFolder | None = None
         self._lock = threading.Lock()
@@ -73,6 +75,8 @@ class Starter:
         command, program, fork = parse(launch.command) if self.may_fork else None, self._program, None
         record = launch.scratch / "causeval-imports.json"
         if command and not program:
+            if self._listing and "--collect-only" not in command.arguments:
+                self._begin_importing(launch, env, self._listing)
             env["CAUSEVAL_IMPORTS"] = str(record)
         elif is_warm and command and program and command.start == program.start:
             env = {**os.environ, **env, **program.variables}
@@ -88,10 +92,14 @@ class Starter:
             on_stdout=launch.on_stdout,
         )
         caches.keep_new_bytecode(launch.scratch)
-        # The run that lists the tests imports less than one that runs them.
-        if command and not program and "--collect-only" not in command.arguments:
+        if command and not program:
             with suppress(OSError, ValueError):
-                self._program = _program_of(command, json.loads(record.read_bytes()), launch)
+                recorded = _program_of(command, json.loads(record.read_bytes()), launch)
+                # The run that lists the tests imports less than one that runs them.
+                if "--collect-only" in command.arguments:
+                    self._listing = recorded
+                else:
+                    self._program = recorded
         return finished
 
     def go_cold(self, why: str) -> None:
@@ -103,6 +111,7 @@ class Starter:
         while self._cleanups:
             self._cleanups.pop()()
         self._server = self._node_cache = None
+        self.ready_at = 0
 
     def _node_variables(self) -> dict[str, str]:
         """Node checks this cache against each file's content. It goes with the command, since it holds project code."""
@@ -114,14 +123,24 @@ class Starter:
                 self._cleanups.append(self._node_cache.remove)
             return {"NODE_COMPILE_CACHE": str(self._node_cache.path)}
 
+    def _begin_importing(self, launch: Launch, env: Mapping[str, str], listing: _Program) -> None:
+        """The first pass mostly waits for a model. Meanwhile the server imports what listing the tests needed."""
+        with self._lock, suppress(OSError):
+            if not self._server:
+                self._server = self._start_server(launch, {**os.environ, **env, **listing.variables}, listing)
+                self._server.load(listing.record, is_last=False)
+
     def _running_server(self, launch: Launch, env: Mapping[str, str], program: _Program) -> ForkServer | None:
         with self._lock:
-            if self.may_fork and not self._server:
+            if self.may_fork and not self.ready_at:
                 try:
-                    self._server = self._start_server(launch, env, program)
+                    self._server = self._server or self._start_server(launch, env, program)
+                    self._server.load(program.record, is_last=True)
+                    self._when_imported()
+                    self.ready_at = time.monotonic()
                 except OSError:
                     self.go_cold("its libraries could not be imported ahead")
-            return self._server
+            return self._server if self.ready_at else None
 
     def _start_server(self, launch: Launch, env: Mapping[str, str], program: _Program) -> ForkServer:
         """It imports in a copy of its own, which is then emptied.
@@ -137,11 +156,16 @@ class Starter:
 
         scratch = Path(shutil.copytree(launch.scratch, moved(launch.scratch)))
         shutil.copy(INJECTED / "causeval_fork_server.py", scratch)
-        server = ForkServer(program.record, Path(moved(launch.folder)), {name: moved(env[name]) for name in env})
+        server = ForkServer(
+            program.record["python"], Path(moved(launch.folder)), {name: moved(env[name]) for name in env}
+        )
         self._cleanups.append(server.close)
-        caches.keep_new_bytecode(scratch)
-        copy.empty()
-        self.ready_at = time.monotonic()
+
+        def when_imported() -> None:
+            caches.keep_new_bytecode(scratch)
+            copy.empty()
+
+        self._when_imported = when_imported
         return server
 
     def _fork(
