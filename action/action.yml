@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: scan, verify, diff, scenarios or merge.
+    description: scan, verify, diff, compare, scenarios or merge.
     default: diff
   config:
     description: The config file. By default, causeval.yaml at the top of the checkout.
@@ -21,7 +21,7 @@ inputs:
     description: More arguments for the command, quoted as in a shell. Nothing in them is expanded.
     default: ""
   base:
-    description: The ref that diff compares with. By default, what the pull request or the push started from.
+    description: The ref that diff and compare start from. By default, what the pull request or the push started from.
     default: ""
   name:
     description: Names the artifact and the comment. Give each use of the action in a workflow its own.
@@ -103,8 +103,11 @@ outputs:
   newly-unprotected:
     description: After diff, the number of rules that lost protection.
     value: ${{ steps.run.outputs.newly-unprotected }}
+  regressions:
+    description: After compare, the number of confirmed regressions.
+    value: ${{ steps.run.outputs.regressions }}
   report:
-    description: The path of report.json, or of diff.json.
+    description: The path of report.json, diff.json or compare.json.
     value: ${{ steps.run.outputs.report }}
   report-path:
     description: Another name for report.

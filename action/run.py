@@ -24,6 +24,7 @@ from causeval.errors import ERROR_CODE_VARIABLE, ExitCode, UsageError
 from causeval.files import write_text
 from causeval.model.changes import Changes
 from causeval.model.report import Report
+from causeval.model.versions import CompareReport
 from causeval.pipeline.store import Store
 from causeval.project.config import find_config, project_root
 from causeval.project.lock_file import LOCK_NAME
@@ -33,13 +34,20 @@ from causeval.reports.changes.pull_request import render_comment
 from causeval.reports.markdown_text import fenced
 from causeval.reports.sarif import render_sarif
 from causeval.reports.screen import harmless
+from causeval.reports.versions.rendering import render_view
+from causeval.reports.versions.views import view_of
 from causeval.scenarios.results import ScenarioReport
 from causeval.suites.adapters import TOOLS
 
-_SHAPES: dict[str, type[Changes | ScenarioReport | Report]] = {"diff": Changes, "scenarios": ScenarioReport}
+_SHAPES: dict[str, type[Changes | CompareReport | ScenarioReport | Report]] = {
+    "diff": Changes,
+    "compare": CompareReport,
+    "scenarios": ScenarioReport,
+}
 # What tells diff where the prompt, the evals and the settings are.
 _SUITE_OPTIONS = [name for tool in TOOLS for name in (tool.option, *tool.choices)]
 _SHARED_WITH_DIFF = ("config", "prompt", "evals", *_SUITE_OPTIONS, "settings_from", "fail_on")
+_MOST_ANNOTATIONS = 10
 _FALLBACK = (
     "No model credentials are available, as on a pull request from a fork. This is an offline diff: no eval ran."
 )
@@ -56,7 +64,7 @@ class Finished:
     arguments: dict[str, Any]
     code: int
     errors: str
-    result: Report | Changes | ScenarioReport | None
+    result: Report | Changes | CompareReport | ScenarioReport | None
     error_code: str | None = None
 
 
@@ -74,7 +82,9 @@ def main() -> int:
             annotate("warning", reason, title="causeval: offline diff")
             preface = f"> {reason}\n\n"
         if lacks_credentials:
-            finished = _run("diff", ["--offline", *_words_for_diff(finished.arguments)], folder)
+            finished = _run(
+                "diff", ["--offline", *_words_for_diff({"fail_on": choice("FAIL_ON")} | finished.arguments)], folder
+            )
     except UsageError as error:
         finished = Finished(given("MODE"), {}, ExitCode.USAGE, str(error), None)
     summary, outputs = _publish(finished, folder)
@@ -109,7 +119,8 @@ def _words(mode: str) -> list[str]:
         return scenario_mode.words(extra)
     names = ("CONFIG",) if mode == "merge" else ("CONFIG", "SCENARIOS", "SHARD")
     flags = [f"--{name.lower()}={given(name)}" for name in names if given(name)]
-    return [*flags, f"--fail-on={choice('FAIL_ON')}", *extra]
+    gate = f"--fail-on={choice('FAIL_ON')}"
+    return [*flags, *[gate] * (mode != "compare"), *extra]
 
 
 def _command(mode: str) -> Any:
@@ -127,11 +138,11 @@ def _merge(words: list[str], folder: Path) -> Finished:
 
 def _run(mode: str, words: list[str], folder: Path) -> Finished:
     head = missing_head()
-    if head and mode in ("scan", "verify", "scenarios"):
+    if head and mode in ("scan", "verify", "compare", "scenarios"):
         raise UsageError(_NOT_CHECKED_OUT)
-    if mode in ("scan", "verify", "diff") and event("pull_request"):
+    if mode in ("scan", "verify", "diff", "compare") and event("pull_request"):
         words = [f"--settings-from={base_ref()}", *words]
-    if mode == "diff":
+    if mode in ("diff", "compare"):
         words = [base_ref(), *([head] if head else []), *words]
     try:
         arguments = _command(mode).make_context(mode, list(words)).params
@@ -144,7 +155,7 @@ def _run(mode: str, words: list[str], folder: Path) -> Finished:
     else:
         # A fresh folder, so that no report from an earlier step, or from the pull request itself, passes for this one.
         out = arguments["out"] = Path(arguments["out"] or tempfile.mkdtemp(prefix="causeval-out-", dir=folder.parent))
-        file, start = out / "diff.json" if mode == "diff" else Store(out).report, [mode, f"--out={out}"]
+        file, start = out / f"{mode}.json" if mode in _SHAPES else Store(out).report, [mode, f"--out={out}"]
     stale = file.stat().st_mtime_ns if file.is_file() else None
 
     errors = []
@@ -166,7 +177,10 @@ def _run(mode: str, words: list[str], folder: Path) -> Finished:
     error_code = code_file.read_text(encoding="utf-8") if code_file.is_file() else None
     # The folder is uploaded, and a second run must not find the first one's code.
     code_file.unlink(missing_ok=True)
-    return Finished(mode, arguments, process.returncode, "".join(errors[-30:]), result, error_code)
+    only_reports = mode == "compare" and result and choice("FAIL_ON") == "never"
+    return Finished(
+        mode, arguments, ExitCode.OK if only_reports else process.returncode, "".join(errors[-30:]), result, error_code
+    )
 
 
 def _lacks_credentials(finished: Finished) -> bool:
@@ -182,6 +196,8 @@ def _lacks_credentials(finished: Finished) -> bool:
         return finished.error_code == "no-setting" and (gets_no_secrets or _names_its_own_model(finished))
     if not gets_no_secrets or finished.result is None:
         return False
+    if isinstance(finished.result, CompareReport):
+        return len(finished.result.undecided) >= finished.result.compared
     if not isinstance(finished.result, Report) or finished.mode == "scan":
         return finished.code == ExitCode.INCOMPLETE
     results = finished.result.causal_results
@@ -219,6 +235,8 @@ def _publish(finished: Finished, folder: Path) -> tuple[str, dict[str, object]]:
 
     if isinstance(result, ScenarioReport):
         return scenario_mode.publish(result, finished.arguments, folder)
+    if isinstance(result, CompareReport):
+        return _publish_comparison(result, Store(finished.arguments["out"]), folder)
     config = find_config(Path(finished.arguments["config"]) if finished.arguments["config"] else None)
     root = config.parent if config else Path()
     if isinstance(result, Changes):
@@ -247,6 +265,16 @@ def _publish(finished: Finished, folder: Path) -> tuple[str, dict[str, object]]:
         "uncovered-count": totals.uncovered,
         "high-risk-unprotected": totals.high_risk_unprotected,
     }
+
+
+def _publish_comparison(result: CompareReport, store: Store, folder: Path) -> tuple[str, dict[str, object]]:
+    for group in (group for group in view_of(result).groups if group.tone == "fail"):
+        for item in group.items[:_MOST_ANNOTATIONS]:
+            message = "\n".join([f"{item.name} {item.summary}", *item.lines])
+            annotate("error" if group.title == "Regressions" else "warning", message, title=f"causeval: {group.title}")
+    for file in (store.folder / "compare.json", store.html):
+        shutil.copy(file, folder)
+    return render_view(view_of(result)), {"report": folder / "compare.json", "regressions": len(result.regressions)}
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from causeval.reports.screen import harmless
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 _SWITCH = ("true", "false")
-_CHOICES = {"MODE": ("scan", "verify", "diff", "scenarios", "merge"), "FAIL_ON": ("threshold", "never")}
+_CHOICES = {"MODE": ("scan", "verify", "diff", "compare", "scenarios", "merge"), "FAIL_ON": ("threshold", "never")}
 
 
 def given(name: str) -> str:

@@ -9,11 +9,12 @@ from causeval.providers.recordings import FixtureProvider, Recorder
 
 
 @contextmanager
-def keeping_replies(path):
-    """Gives a list that gathers each request with its reply."""
+def keeping_replies(pattern):
+    """Gives a list that gathers each request with its reply. With several models, put {model} in the file's name."""
     send, asked = LocalProvider.send, []
 
     def send_once(provider, request):
+        path = pattern.with_name(pattern.name.format(model=provider.model.rpartition("/")[2]))
         kept = FixtureProvider(path) if path.exists() else None
         if kept and kept.holds(request):
             reply = kept.send(request)

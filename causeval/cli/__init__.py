@@ -11,7 +11,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from causeval import signals
-from causeval.cli import authoring, diff, merge, project, results, rubric, scenario, simulate, starter
+from causeval.cli import authoring, diff, merge, project, results, rubric, scenario, simulate, starter, versions
 from causeval.cli.streams import forgiving_streams
 from causeval.errors import ERROR_CODE_VARIABLE, CausevalError, ExitCode, UsageError
 from causeval.version import __version__
@@ -22,7 +22,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_COMMANDS = (starter.demo, starter.init, project.scan, project.verify, project.run, diff.diff)
+_COMMANDS = (
+    starter.demo,
+    starter.init,
+    project.scan,
+    project.verify,
+    project.run,
+    diff.diff,
+    versions.compare,
+    versions.prune,
+)
 for command in (*_COMMANDS, *authoring.COMMANDS, *results.COMMANDS, merge.merge):
     app.command()(command)
 app.add_typer(scenario.app, name="scenario")
@@ -76,7 +85,7 @@ def _exit_interrupted() -> NoReturn:
     from causeval import process
 
     process.shut_down()
-    hint = " Add --resume to go on from here." if "verify" in sys.argv[1:2] else ""
+    hint = " Add --resume to go on from here." if {"verify", "compare", "prune"} & set(sys.argv[1:2]) else ""
     # After a hang-up there is no terminal to write to.
     with suppress(OSError):
         print(f"Interrupted.{hint}", file=sys.stderr, flush=True)

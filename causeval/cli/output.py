@@ -15,6 +15,7 @@ from causeval.files import shown
 from causeval.model.report import SMALL_BILL_USD, Estimate, Report, SuiteRun
 from causeval.pipeline.opening import open_project
 from causeval.pipeline.verify import Listeners, verify
+from causeval.pipeline.versions.user import User
 from causeval.project.options import Options
 from causeval.reports.estimate import print_estimate, summary, where_it_stops
 from causeval.reports.screen import Screen
@@ -24,16 +25,43 @@ from causeval.reports.wording import count
 Result = Report | Estimate | SuiteRun
 
 
-class Output:
-    def __init__(self, options: Options, may_run: bool = False, announces_first_pass: bool = False) -> None:
+class Dialogue:
+    """What a command tells and asks its user while it runs."""
+
+    def __init__(self, options: Options) -> None:
         self._options = options
-        with self.progress():
-            self.project = open_project(options, may_run, self._announce_first_pass if announces_first_pass else None)
-        if sys.stdin is not None and sys.stdin.isatty():
-            self.project.fencing.ask = _accepts_risk
 
     def progress(self) -> AbstractContextManager[Display | None]:
         return showing_progress(self._options.quiet)
+
+    def user(self, progress: Display | None) -> User:
+        accepts_risk = _accepts_risk if sys.stdin is not None and sys.stdin.isatty() else None
+        return User(self._announce_first_pass, accepts_risk, self._confirm_cost, progress)
+
+    def _announce_first_pass(self, tests: int | None) -> None:
+        asks = self._asks_about(math.inf)
+        what = "the whole suite" if tests is None else count(tests, "test")
+        if asks or not self._options.quiet:
+            message = f"First pass: {what}, once, on the prompt as it is. The model calls are real, and are watched."
+            Screen(stderr=True).line((message, "dim"))
+        if asks and not typer.confirm("Go on?", err=True):
+            raise UsageError("Nothing was spent. Set a limit with --max-usd, or narrow the suite.")
+
+    def _asks_about(self, usd: float) -> bool:
+        is_dear = min(usd, self._options.max_usd or math.inf) > SMALL_BILL_USD
+        return is_dear and not self._options.yes and sys.stdin is not None and sys.stdin.isatty()
+
+    def _confirm_cost(self, usd: float) -> None:
+        if self._asks_about(usd) and not typer.confirm(f"The rest may cost about ${usd:,.2f}. Go on?", err=True):
+            raise UsageError("It stopped there. Set a limit with --max-usd, and add --resume to go on.")
+
+
+class Output(Dialogue):
+    def __init__(self, options: Options, may_run: bool = False, announces_first_pass: bool = False) -> None:
+        super().__init__(options)
+        with self.progress():
+            self.project = open_project(options, may_run, self._announce_first_pass if announces_first_pass else None)
+        self.project.fencing.ask = self.user(None).accepts_risk
 
     def verify(self, announces: bool = True) -> Report:
         """After a Ctrl-C among the runs, it shows what was found so far and raises KeyboardInterrupt."""
@@ -52,19 +80,6 @@ class Output:
             self.show(report)
             raise KeyboardInterrupt
         return report
-
-    def _announce_first_pass(self, tests: int | None) -> None:
-        asks = self._asks_about(math.inf)
-        what = "the whole suite" if tests is None else count(tests, "test")
-        if asks or not self._options.quiet:
-            message = f"First pass: {what}, once, on the prompt as it is. The model calls are real, and are watched."
-            Screen(stderr=True).line((message, "dim"))
-        if asks and not typer.confirm("Go on?", err=True):
-            raise UsageError("Nothing was spent. Set a limit with --max-usd, or narrow the suite.")
-
-    def _asks_about(self, usd: float) -> bool:
-        is_dear = min(usd, self._options.max_usd or math.inf) > SMALL_BILL_USD
-        return is_dear and not self._options.yes and sys.stdin is not None and sys.stdin.isatty()
 
     def announce(self, estimate: Estimate) -> None:
         expected, ceiling = estimate.forecast, estimate.ceiling

@@ -13,6 +13,7 @@ from causeval.model.drafts import Draft, Gap
 from causeval.model.effects import AssertionToAdd, EffectEvidence, SideBySide
 from causeval.model.lock import Lock
 from causeval.model.rules import Link, Rule, Source
+from causeval.model.versions import CompareReport, PruneReport
 
 
 class Shard(Record):
@@ -282,6 +283,9 @@ class Report(Record):
     """Evals that ran against a mutant and detected no removal."""
     changes: Changes | None = Field(default=None, exclude_if=lambda value: value is None)
     """What differs from the --baseline, or else from the ref of --changed-since or --settings-from."""
+    compare: CompareReport | None = Field(default=None, exclude_if=lambda value: value is None)
+    prune: PruneReport | None = Field(default=None, exclude_if=lambda value: value is None)
+    """These two are the results of those commands, if they have run on the same prompts since."""
     pass_without_skill: list[str] = Field(default_factory=list)
     """The ids of a skill's statements that also pass with no skill at all."""
     gaps: list[Gap] = Field(default_factory=list)

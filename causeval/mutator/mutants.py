@@ -34,16 +34,16 @@ class Mutator:
         """Use the first editor that is not refused."""
         for editor in editors[:-1]:
             with suppress(Refusal):
-                return self._mutate(([rule_id], editor))
-        return self._mutate(([rule_id], editors[-1]))
+                return self.apply(([rule_id], editor))
+        return self.apply(([rule_id], editors[-1]))
 
     def remove(self, *rule_ids: str) -> Mutant:
-        return self._mutate((rule_ids, removal_edits))
+        return self.apply((rule_ids, removal_edits))
 
     def double_spaces(self, rule_id: str) -> Mutant:
         return self.change(rule_id, _doubled_spaces)
 
-    def _mutate(self, *changes: tuple[Sequence[str], Editor]) -> Mutant:
+    def apply(self, *changes: tuple[Sequence[str], Editor]) -> Mutant:
         """Each change is an editor, and the ids of the rules that it edits."""
         edits: defaultdict[str, defaultdict[int, list[Edit]]] = defaultdict(lambda: defaultdict(list))
         for rule_ids, editor in changes:
@@ -54,7 +54,7 @@ class Mutator:
         return Mutant(
             EditedTexts(self.original, placed),
             partial(self._diff, placed),
-            lambda number, rule_id: self._mutate(*changes, ([rule_id], partial(_remark, number))),
+            lambda number, rule_id: self.apply(*changes, ([rule_id], partial(_remark, number))),
         )
 
     def _places_of(self, rule_ids: Sequence[str]) -> dict[tuple[str, int], list[Occurrence]]:

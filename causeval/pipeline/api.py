@@ -1,15 +1,19 @@
-"""causeval.scan and causeval.verify. Keyword names are those of the flags."""
+"""causeval.scan, verify, compare and prune. Keyword names are those of the flags."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal, ParamSpec, Protocol, cast, overload
 
 from causeval.model.report import Estimate, Report
+from causeval.model.versions import CompareReport, PruneReport
 from causeval.pipeline.opening import open_project
 from causeval.pipeline.past.defaults import with_defaults
 from causeval.pipeline.scan import scan as scan_project
 from causeval.pipeline.verify import dry_run as estimate_project
 from causeval.pipeline.verify import verify as verify_project
+from causeval.pipeline.versions import compare as compare_job
+from causeval.pipeline.versions import prune as prune_job
+from causeval.pipeline.versions.user import User
 from causeval.project.keywords import explaining_file_errors, from_keywords
 from causeval.project.options import Options, PathName
 
@@ -64,3 +68,21 @@ def verify(prompt: Prompts = None, *, dry_run: bool = False, **arguments: Any) -
     with explaining_file_errors():
         project = open_project(options, may_run=not dry_run)
         return estimate_project(project, options) if dry_run else verify_project(project, options)
+
+
+def compare(ref: str | None = None, **arguments: Any) -> CompareReport:
+    """Run the suite at a git ref and in the working tree, as `causeval compare` does. Otherwise like `scan`.
+
+    While it runs, it changes the process's current folder and environment, and then puts them back.
+    """
+    options = from_keywords(Options, arguments)
+    with explaining_file_errors():
+        return compare_job.compare(ref, options, User())
+
+
+def prune(prompt: Prompts = None, **arguments: Any) -> PruneReport:
+    """Propose the rules that can be cut, and write the patch, as `causeval prune` does. Otherwise like `scan`."""
+    options = prune_job.for_verification(from_keywords(Options, {"prompt": prompt, **arguments}))
+    with explaining_file_errors():
+        project = open_project(options, may_run=True)
+        return prune_job.prune(project, verify_project(project, options), options, User())

@@ -43,7 +43,7 @@ def with_effects(
     depth: Depth,
 ) -> list[CausalResult]:
     """Each result gets its answers side by side, and unless the depth is "off", its effect."""
-    tests = {test.id: test for test in _tests(project, scheduler.runner.evals)}
+    tests = {test.id: test for test in answered_tests(project, scheduler.runner.evals)}
     checked = {result.rule_id: result for result in results if result.classification != "not-run"}
     # Where no call can be counted, a run stands for one.
     calls = (scheduler.usage + watching.usage_of(project)).requests or scheduler.executions
@@ -51,7 +51,7 @@ def with_effects(
     # A scenario's output is the transcript of a whole program.
     runs = FurtherRuns(lab, scheduler.runner, tests, allowance, reads_output=suite_tool(project) != "scenarios")
     runs.note_earlier(runs_made)
-    reader = EffectReader(runs, checked, partial(_judge, project, models, lab))
+    reader = EffectReader(runs, checked, partial(rule_judge, project, models, lab))
     if depth == "thorough" or (depth == "usual" and any(test.answers for test in tests.values())):
         reader.look_further(scheduler)
 
@@ -74,7 +74,7 @@ def suite_tool(project: Project) -> str | None:
     return "pytest" if is_python else tool_of(options)
 
 
-def _tests(project: Project, evals: Sequence[Eval]) -> Iterator[AnsweredTest]:
+def answered_tests(project: Project, evals: Sequence[Eval]) -> Iterator[AnsweredTest]:
     """Where the calls were watched, they show what a test asks better than its source does."""
     watcher = project.watcher
     if not (watcher and watcher.first_pass and watcher.rules):
@@ -94,7 +94,7 @@ def _tests(project: Project, evals: Sequence[Eval]) -> Iterator[AnsweredTest]:
         yield AnsweredTest(case, "\n".join(asked), frozenset.intersection(*held), len(seen.of(case.id).calls))
 
 
-def _judge(project: Project, models: Models, lab: Lab) -> Judge | None:
+def rule_judge(project: Project, models: Models, lab: Lab) -> Judge | None:
     """The config's judge, or else the model that the suite itself calls. A replay must hold the judge's replies too."""
     configured = models.settings("judge")
     is_chosen = project.config.judge or (configured and configured.type in ("fixture", "local"))

@@ -98,6 +98,7 @@ def load_project(
     lock: OpenedLock | None = None,
     announce: Announce | None = None,
     is_compared: bool = False,
+    budget: Budget | None = None,
 ) -> Project:
     """None of the user's code runs unless `may_run`, and then only to list a suite's tests.
 
@@ -113,7 +114,7 @@ def load_project(
     files = _load_prompts(options, loaded, adapter, may_take_sent, is_compared or options.fail_on == "threshold")
     lock = lock or open_lock(None if options.lock is False else loaded.root / LOCK_NAME)
     project = Project(loaded, config, files, Suite([]), store, (), adapter, options.runner, lock)
-    project = replace(project, budget=Budget(options.max_calls, options.max_usd))
+    project = replace(project, budget=budget or Budget(options.max_calls, options.max_usd))
     project = replace(project, fencing=Fencing(as_list(options.allow), has_consent=options.yes))
     if is_watched:
         watcher = Watcher(loaded.root, config, project.budget, announce)

@@ -87,6 +87,11 @@ class Store:
             with suppress(UsageError):
                 write_text(self.badge, causal_badge(self.verified()))
 
+    def amend(self, report: Report) -> None:
+        """Replace the last report with one that says more about the same run."""
+        _write_report(self.report, report)
+        self.render(report)
+
     def render(self, report: Report) -> None:
         write_pieces(self.html, html_pieces(report))
         write_text(self.summary, render_comment(report))

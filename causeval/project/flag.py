@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
-Command = Literal["scan", "verify", "run", "diff", "generate", "review"]
+Command = Literal["scan", "verify", "run", "diff", "generate", "review", "compare", "prune"]
 
 
 @dataclass(frozen=True)

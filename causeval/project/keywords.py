@@ -12,7 +12,7 @@ from causeval.errors import UsageError
 
 T = TypeVar("T")
 
-# The functions print nothing and never ask, so these flags have nothing left to change.
+# The functions print nothing and never ask, so they ignore these flags, unless `yes` has a consent to give.
 _ABOUT_OUTPUT = ("quiet", "json", "yes")
 
 
@@ -21,7 +21,7 @@ def from_keywords(shape: type[T], keywords: Mapping[str, Any]) -> T:
     hints = get_type_hints(shape)
     checked = {}
     for name, value in keywords.items():
-        if name in _ABOUT_OUTPUT:
+        if name in _ABOUT_OUTPUT and not (name == "yes" and name in hints):
             continue
         if name not in hints:
             hint = "".join(f" Did you mean {each}?" for each in get_close_matches(name, hints, 1))

@@ -15,11 +15,13 @@ PathName = str | PathLike[str]
 DEFAULT_JOBS = 8
 
 _VERIFY: tuple[Command, ...] = ("verify",)
-_SPEND: tuple[Command, ...] = ("verify", "generate")
-_RUN_EVALS: tuple[Command, ...] = ("verify", "run")
+_COMPARE: tuple[Command, ...] = ("compare",)
+_VERSIONS: tuple[Command, ...] = ("compare", "prune")
+_SPEND: tuple[Command, ...] = ("verify", "generate", *_VERSIONS)
+_RUN_EVALS: tuple[Command, ...] = ("verify", "run", "generate", *_VERSIONS)
 _GATE: tuple[Command, ...] = ("scan", "verify", "diff")
-_CALL_MODELS: tuple[Command, ...] = ("scan", "verify", "run", "diff", "generate")
-_ALL_BUT_DIFF: tuple[Command, ...] = ("scan", "verify", "run", "generate", "review")
+_CALL_MODELS: tuple[Command, ...] = ("scan", "verify", "run", "diff", "generate", *_VERSIONS)
+_ALL_BUT_DIFF: tuple[Command, ...] = ("scan", "verify", "run", "generate", "review", *_VERSIONS)
 _ALL: tuple[Command, ...] = (*_ALL_BUT_DIFF, "diff")
 
 
@@ -29,8 +31,13 @@ class Options:
 
     prompt: Annotated[
         PathName | Sequence[PathName] | None,
-        Flag(_ALL_BUT_DIFF, "The prompt file. Default: `prompt` in the config.", "[PROMPT]...", is_argument=True),
-        Flag(("diff",), "The prompt file. Repeatable. Default: `prompt` in the config.", "FILE"),
+        Flag(
+            ("scan", "verify", "run", "generate", "review", "prune"),
+            "The prompt file. Default: `prompt` in the config.",
+            "[PROMPT]...",
+            is_argument=True,
+        ),
+        Flag(("diff", "compare"), "The prompt file. Repeatable. Default: `prompt` in the config.", "FILE"),
     ] = None
     _: KW_ONLY
     config: Annotated[PathName | None, Flag(_ALL, "The config file. Default: ./causeval.yaml.", "FILE", short="-c")] = (
@@ -116,9 +123,20 @@ class Options:
         ),
     ] = None
 
+    # What the second side of a comparison gets.
+    set: Annotated[
+        str | Sequence[str] | None,
+        Flag(_COMPARE, "Give the second side this environment variable. Repeatable.", "NAME=VALUE"),
+    ] = None
+    new_model: Annotated[str | None, Flag(_COMPARE, "Run causeval's own evals on this model there.", "NAME")] = None
+
     # Which rules are verified, and how.
     method: Annotated[Method | None, Flag(_VERIFY, "How runs are planned and judged. Default: pooled.")] = None
-    runs: Annotated[int | None, Flag(_VERIFY, "Runs a side: the least (2), or all if fixed (3).", "N")] = None
+    runs: Annotated[
+        int | None,
+        Flag(_VERIFY, "Runs a side: the least (2), or all if fixed (3).", "N"),
+        Flag(_COMPARE, "The least runs of each test on the second side. Default: 1.", "N"),
+    ] = None
     mutation: Annotated[Mutation | None, Flag(_VERIFY, "How each rule is changed. Default: removal.")] = None
     strict: Annotated[bool, Flag(_VERIFY, "Refuse a mutant that alters any other rule.")] = False
     rules: Annotated[
@@ -129,7 +147,7 @@ class Options:
     sent: Annotated[
         int | Sequence[int] | None,
         Flag(
-            _SPEND,
+            ("verify", "generate"),
             "Verify the Nth prompt that the suite sends by rewriting its requests, not its file. Repeatable.",
             "N",
             is_carried_over=True,
@@ -159,7 +177,7 @@ class Options:
     yes: Annotated[
         bool, Flag(_SPEND, "Do not ask about a cost over $2, or about tools outside the fence.", short="-y")
     ] = False
-    resume: Annotated[bool, Flag(_VERIFY, "Continue a run that was cut short.")] = False
+    resume: Annotated[bool, Flag((*_VERIFY, *_VERSIONS), "Continue a run that was cut short.")] = False
     shard: Annotated[str | None, Flag(_VERIFY, "Only the Kth of N shares of the rules. `merge` joins them.", "K/N")] = (
         None
     )
@@ -167,14 +185,12 @@ class Options:
     ledger: Annotated[PathName | None, Flag(_VERIFY, "Add this run to a hash-chained ledger.", "FILE")] = None
     jobs: Annotated[
         int | None,
-        Flag((*_RUN_EVALS, "generate"), "Runs at a time. Default: 8, or what a test suite bears.", "N", short="-j"),
+        Flag(_RUN_EVALS, "Runs at a time. Default: 8, or what a test suite bears.", "N", short="-j"),
     ] = None
-    cold: Annotated[
-        bool, Flag((*_RUN_EVALS, "generate"), "Start the test tool anew for each run.", is_carried_over=True)
-    ] = False
+    cold: Annotated[bool, Flag(_RUN_EVALS, "Start the test tool anew for each run.", is_carried_over=True)] = False
     record: Annotated[
         PathName | None,
-        Flag((*_RUN_EVALS, "generate"), "Add the model's replies to FILE, for the fixture provider.", "FILE"),
+        Flag(("verify", "run", "generate"), "Add the model's replies to FILE, for the fixture provider.", "FILE"),
     ] = None
     offline: Annotated[bool, Flag(_CALL_MODELS, "Use heuristics in place of an analysis model.")] = False
     no_cache: Annotated[bool, Flag(_CALL_MODELS, "Neither read nor write cached analysis and judge verdicts.")] = False
@@ -182,7 +198,9 @@ class Options:
     # What comes out. The Python functions print nothing, so `format`, `quiet` and `json` do not change them.
     suggest: Annotated[bool, Flag(("scan", "verify"), "Also draft evals for unprotected rules.")] = False
     settings_from: Annotated[
-        str | None, Flag(_GATE, "Judge by this git ref's config, and call only its models.", "REF")
+        str | None,
+        Flag(_GATE, "Judge by this git ref's config, and call only its models.", "REF"),
+        Flag(_COMPARE, "Refuse a model's address or key that this git ref does not name.", "REF"),
     ] = None
     min_score: Annotated[
         float | None, Flag(("run",), "Pass if the mean score is at least X. A plain pass counts 1, a failure 0.", "X")

@@ -20,6 +20,7 @@ from causeval.reports.html_prompt import sheets
 from causeval.reports.overview import Standing
 from causeval.reports.sections import breakdown
 from causeval.reports.skill_findings import skill_findings
+from causeval.reports.versions.views import view_of
 from causeval.reports.wording import count
 
 _FOLDER = Path(__file__).parent / "page"
@@ -58,6 +59,7 @@ def html_pieces(report: Report) -> Iterator[str]:
     script = f'"use strict";\n{page_file(*_SCRIPTS)}'
     page = page_template("report.html.j2").generate(
         report=report,
+        views=[view_of(result) for result in (report.compare, report.prune) if result],
         subject=overview.subject(report),
         setting=overview.setting(report),
         first_pass=summarise_first_pass(report),
@@ -107,6 +109,11 @@ def page_file(*names: str, folder: Path = _FOLDER) -> str:
 @cache
 def page_template(name: str, folder: Path = _FOLDER) -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, optimized=False
+        loader=jinja2.FileSystemLoader(folder),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        optimized=False,
     )
     return environment.from_string(page_file(name, folder=folder))

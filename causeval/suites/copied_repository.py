@@ -7,6 +7,9 @@ from pathlib import Path
 
 from causeval.project.tree import ask_git
 
+ORIGIN_FILE = "causeval-origin"
+"""In the .git folder of a scratch checkout of some ref, it names the user's own checkout."""
+
 # Other settings can hold a token, run a program or lead back to the user's folders.
 _KEPT_SETTING = re.compile(
     r"core\.(?:repositoryformatversion|filemode|autocrlf|ignorecase|symlinks)|extensions\.objectformat"
@@ -46,6 +49,12 @@ def repository_files(top: Path) -> dict[str, bytes]:
     copied |= {path.name: path for path in index.parent.glob("sharedindex.*")}
     files = {name: text.encode() for name, text in texts.items()}
     return files | {name: path.read_bytes() for name, path in copied.items() if path.is_file()}
+
+
+def origin_of(top: Path) -> str:
+    """Where editable installs point to, which for a scratch checkout is not its own top."""
+    marker = top / ".git" / ORIGIN_FILE
+    return os.fsdecode(marker.read_bytes()) if marker.is_file() else str(top)
 
 
 def git_variables(copied_top: Path) -> dict[str, str]:

@@ -31,7 +31,7 @@ from causeval.relay.fence import FencedRun
 from causeval.relay.injected import HOOKS
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.companions import Companions
-from causeval.suites.copied_repository import git_variables, repository_files
+from causeval.suites.copied_repository import git_variables, origin_of, repository_files
 from causeval.suites.inventory import Inventory, take_inventory
 from causeval.suites.lost_tests import lost_test_notices
 from causeval.suites.project_copy import ProjectCopy
@@ -337,6 +337,7 @@ class CopyRunner(Runner):
                 env = _ENVIRONMENT | {
                     **git_variables(copy.place(self._inventory.top)),
                     "CAUSEVAL_PROJECT": str(self._inventory.top),
+                    "CAUSEVAL_ORIGIN": origin_of(self._inventory.top),
                     "CAUSEVAL_COPY": str(copy.place(self._inventory.top)),
                     "PYTHONPATH": os.pathsep.join(filter(None, (scratch, os.environ.get("PYTHONPATH")))),
                     "PWD": str(copy.place(self.folder)),

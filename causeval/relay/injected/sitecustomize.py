@@ -16,6 +16,8 @@ def _in_copy(path: str) -> str:
     project, copy = os.environ["CAUSEVAL_PROJECT"], os.environ["CAUSEVAL_COPY"]
     real = os.path.realpath(path)
     if not (real + os.sep).startswith(project + os.sep):
+        project = os.environ.get("CAUSEVAL_ORIGIN", project)
+    if not (real + os.sep).startswith(project + os.sep):
         return path
     copied = copy + real[len(project) :]
     # A dependency folder is a link back to the project.

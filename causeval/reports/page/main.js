@@ -88,7 +88,7 @@ function drawDetail() {
   detail.classList.toggle("open", Boolean(selected));
   // On a phone the panel covers the page, which must then take no focus.
   const covers = Boolean(selected) && narrow.matches;
-  for (const each of all(".top, .views, footer")) each.inert = covers;
+  for (const each of all(".job, .top, .views, footer")) each.inert = covers;
   if (focused || covers) {
     const same = focused && all("button", detail).find((button) => button.title === focused.title);
     (same || detail).focus({ preventScroll: true });

@@ -82,7 +82,7 @@ class JudgeReader:
         if not test.original:
             return []
         answer = test.original[0]
-        rulings = yield from self._grade(test, answer, rules)
+        rulings = yield from self.grade(test, answer, rules)
         for rule in rules:
             if (ruling := rulings.get(rule.id)) and ruling.verdict == "breaks" and test.is_governed_by(rule.id):
                 detail = f"With the rule in place, {_saying(ruling)}"
@@ -99,7 +99,7 @@ class JudgeReader:
             for answer in [answer for answer in test.lacking(rule.id) if not answer.is_cut_off][:1]:
                 by_answer.setdefault(id(answer), (answer, []))[1].append(rule)
         for answer, lacked in by_answer.values():
-            rulings = yield from self._grade(test, answer, lacked)
+            rulings = yield from self.grade(test, answer, lacked)
             for rule in (rule for rule in lacked if rule.id in rulings):
                 is_broken, kept = rulings[rule.id].verdict == "breaks", test.original[0]
                 # A judge that calls one text both right and wrong has shown nothing.
@@ -110,7 +110,7 @@ class JudgeReader:
                         effect, detail, test, kept, answer, judged_statement(rule), 1, 0, self.judge.model
                     )
 
-    def _grade(self, test: AnsweredTest, answer: SeenAnswer, rules: Sequence[Rule]) -> Inquiry[dict[str, Ruling]]:
+    def grade(self, test: AnsweredTest, answer: SeenAnswer, rules: Sequence[Rule]) -> Inquiry[dict[str, Ruling]]:
         """The judge is not told which rules the prompt had. Only rulings that truly quote the answer are returned."""
         text = redact(answer.text)
         is_whole = not answer.is_cut_off and len(text) <= _LONGEST_ANSWER

@@ -1,0 +1,117 @@
+"""The shapes of compare.json and prune.json."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from causeval.model.base import Notice, Record
+
+
+class NamedRule(Record):
+    rule_id: str | None
+    """Null for a rule that the working tree no longer has."""
+    file: str
+    line: int
+    text: str
+
+
+class EditedRule(NamedRule):
+    change: Literal["added", "removed", "reworded"]
+    old_text: str | None = None
+    """Of a reworded rule."""
+
+
+class RuleDecision(NamedRule):
+    reason: str
+
+
+class SideResult(Record):
+    """The runs of one test on one version as it is written. For a score, a pass is the usual score or a better one."""
+
+    passes: int
+    runs: int
+    answer: str | None = None
+
+
+class ChangedResult(Record):
+    eval_id: str
+    before: SideResult
+    after: SideResult
+    detail: str | None = None
+    cause: list[EditedRule] | None = None
+    """The edits that were proven to cause it: with them undone, the old result comes back."""
+    protects: list[NamedRule] = Field(default_factory=list)
+    """Where no edit is the cause of a regression, the rules that the test protects."""
+    rule: NamedRule | None = None
+    """Set if the result is that of a check of this rule on the test's answers."""
+
+
+class SuiteUsage(Record):
+    """What one run of the suite took. Null stands for unknown."""
+
+    tests: int
+    calls: int | None
+    tool_calls: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+
+
+class UsagePair(Record):
+    before: SuiteUsage
+    after: SuiteUsage
+
+
+class Version(Record):
+    label: str
+    models: list[str]
+
+
+class CompareReport(Record):
+    """The result of `causeval compare`."""
+
+    schema_version: Literal[1] = 1
+    before: Version
+    after: Version
+    compared: int
+    """How many tests both sides have."""
+    regressions: list[ChangedResult]
+    improvements: list[ChangedResult]
+    noise: list[ChangedResult]
+    undecided: list[ChangedResult]
+    """Errors or a stop kept these from being compared."""
+    broken_rules: list[ChangedResult]
+    """Rules that the answers kept before and break now, whether or not a test notices."""
+    edits: list[EditedRule]
+    only_before: list[str]
+    only_after: list[str]
+    least_runs: int
+    """The fewest runs that a test had on the second side."""
+    could_miss: float
+    """A fall in a test's pass rate that is smaller than this goes unseen more than one time in 20."""
+    usage: UsagePair
+    executions: int
+    warnings: list[Notice]
+    exit_code: int
+
+
+class PruneReport(Record):
+    """The result of `causeval prune`."""
+
+    schema_version: Literal[1] = 1
+    models: list[str]
+    """The cut holds only for these."""
+    cut: list[RuleDecision] = Field(default_factory=list)
+    kept: list[RuleDecision]
+    patch: str | None = None
+    """The path of the patch. Null when nothing is cut."""
+    tokens_saved_per_call: int = 0
+    is_saving_measured: bool = False
+    """Otherwise it is worked out from the length of the text."""
+    improvements: list[ChangedResult] = Field(default_factory=list)
+    noise: list[ChangedResult] = Field(default_factory=list)
+    usage: UsagePair | None = None
+    """Before and after the cut."""
+    executions: int
+    warnings: list[Notice]
+    exit_code: int

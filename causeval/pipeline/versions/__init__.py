@@ -1,0 +1,1 @@
+"""The two jobs that set one version of a project against another: `compare` and `prune`."""

@@ -1,0 +1,82 @@
+"""Search for the edits behind a difference, and for the rules that a test protects."""
+
+from collections.abc import Callable, Sequence
+from random import Random
+
+from causeval.model.mutant import Refusal
+from causeval.verifier.arms import rule_arms
+from causeval.verifier.lab import Lab
+from causeval.verifier.narrowing import fewest
+from causeval.verifier.runs import Inquiry, Run, T
+from causeval.verifier.scores import judged_by_score, usual_score
+from causeval.verifier.trial import Standard, hold_trial
+from causeval.verifier.versions.differences import Difference, prove
+from causeval.verifier.versions.labs import version_arms
+
+Undo = Callable[[list[T]], Lab]
+"""Gives the second version with these edits undone, or raises Refusal."""
+
+# A version is run until its results are this much likelier under one side's pass rate than under the other's.
+_ODDS = 30
+_MOST_RUNS = 8
+
+
+def fewest_to_undo(edits: Sequence[T], undo: Undo[T], difference: Difference) -> Inquiry[list[T]]:
+    """The fewest edits without which the old result comes back. It is empty if even all of them are not enough."""
+    criterion, trial = difference.criterion, difference.trial
+    assert trial
+    counts = trial.counts("baseline", "control"), trial.counts("mutant", "trial")
+    high, low = ((side.passes + 0.5) / (side.runs + 1) for side in counts)
+    usual = usual_score(trial.outcomes("baseline"))
+    # Where the trial had to do without unrelated edits, so does the search.
+    is_varied = any(run.variant.label != "the original" for run in trial.runs)
+
+    def brings_it_back(chosen: list[T]) -> Inquiry[bool]:
+        try:
+            lab = undo(chosen)
+        except Refusal:
+            return False
+        arms, draws, odds = version_arms(lab, lab, criterion), Random(criterion.eval_id), 1.0
+        for number in range(1, _MOST_RUNS + 1):
+            variant = arms.draw(draws, number)[0] if is_varied and number > 1 else lab.baseline
+            [outcome] = yield [Run(variant, criterion.eval_id, number)]
+            outcome = judged_by_score(outcome, usual) if criterion.by_score else criterion.judge(outcome)
+            if outcome.status == "no-evidence":
+                return False
+            odds *= high / low if outcome.status == "pass" else (1 - high) / (1 - low)
+            if not 1 / _ODDS < odds < _ODDS:
+                break
+        return odds < 1 if difference.kind == "better" else odds > 1
+
+    if not (edits and (yield from brings_it_back(list(edits)))):
+        return []
+    return (yield from fewest(edits, brings_it_back))
+
+
+def cause_of(difference: Difference, edits: Sequence[T], undo: Undo[T], after: Lab) -> Inquiry[list[T]]:
+    """The search only nominates, so a trial must bear it out."""
+    suspects = yield from fewest_to_undo(edits, undo, difference)
+    try:
+        if not suspects:
+            return []
+        good, bad = (undo(suspects), after) if difference.kind == "worse" else (after, undo(suspects))
+    except Refusal:
+        return []
+    return suspects if (yield from prove(good, bad, difference.criterion)).detects else []
+
+
+def protected_by(eval_id: str, lab: Lab) -> Inquiry[list[str]]:
+    """The ids of rules without which the test fails. The search stops at the first that it finds."""
+
+    def fails_without(rule_ids: list[str]) -> Inquiry[bool]:
+        variant = lab.without(rule_ids)
+        return bool(variant and (yield [Run(variant, eval_id, 1)])[0].status == "fail")
+
+    rule_ids = sorted(lab.reached_by([eval_id]), key=lambda rule_id: eval_id not in lab.links.get(rule_id, ()))
+    if not (rule_ids and (yield from fails_without(rule_ids))):
+        return []
+    found = yield from fewest(rule_ids, fails_without)
+    if not (found and lab.without(found)):
+        return []
+    trial = yield from hold_trial(rule_arms(lab, found, [eval_id]), [eval_id], Standard.of(lab.settings), eval_id)
+    return found if trial.detects else []

@@ -1,0 +1,150 @@
+"""Choose the rules that the evidence allows to cut, try the whole cut, and put back what is needed."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from causeval.model.evals import Expected
+from causeval.model.mutant import Refusal
+from causeval.model.prompt import PromptFile
+from causeval.model.report import CausalResult
+from causeval.model.rules import Rule
+from causeval.text import first_few
+from causeval.verifier.effects.answers import SeenAnswer
+from causeval.verifier.lab import Lab
+from causeval.verifier.runs import Inquiry, Run, side_by_side
+from causeval.verifier.versions.causes import fewest_to_undo
+from causeval.verifier.versions.criteria import Criterion, rule_criteria, usage_criterion
+from causeval.verifier.versions.differences import Contest, Difference
+from causeval.verifier.versions.labs import lab_of_mutant
+
+LEAST_RUNS_ON_A_CUT = 3
+_MOST_ROUNDS = 8
+# A test that any edit can upset needs no rule. A few rules are still put back if that keeps a few such tests green.
+_MOST_TOUCHY_TESTS, _SHARE_FOR_TOUCHY_TESTS = 2, 0.2
+_REASONS = {
+    "changes-answers": "Without it the answers break it, though no test notices.",
+    "already-broken": "The answers break it even now. Mend it first.",
+    "not-exercised": "It applies to no test's input, so nothing shows that it can go.",
+}
+
+Judging = Callable[[Lab, Sequence[str]], Inquiry[list[str]]]
+"""Takes the version with the cut and the ids of the cut rules. Gives those that a judge does not find kept."""
+
+
+def reason_to_keep(rule: Rule, result: CausalResult | None) -> str | None:
+    if result and result.killed_by:
+        return f"{first_few(result.killed_by)} protects it."
+    if rule.is_high_risk:
+        return "It is high-risk, and such a rule is never cut."
+    if not (result and result.is_decided):
+        return "The config ignores it." if rule.ignored else "Errors or a stop left it without a verdict."
+    if result.effect not in ("obeyed-anyway", "harmful"):
+        return _REASONS.get(result.effect or "", "The answers did not show what it does.")
+    if result.effect != "harmful" and result.classification not in ("pseudo-covered", "uncovered"):
+        return "Its tests gave no clear result without it."
+    if not (result.effect_evidence and result.effect_evidence.on_own_runs):
+        return "It was only removed together with other rules."
+    return None
+
+
+@dataclass
+class Cutting:
+    lab: Lab
+    files: Sequence[PromptFile]
+    results: Mapping[str, CausalResult]
+    """By rule id."""
+    cut: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)
+    """By rule id, the reason."""
+    differences: Sequence[Difference] = ()
+    """Between the original and the last cut that was tried."""
+
+    def propose(self) -> None:
+        """The longest rules come first, so that of two which stand in for each other the shorter stays."""
+        for rule in sorted(self.lab.rules, key=lambda rule: -len(rule.quote)):
+            reason = self.kept.get(rule.id) or reason_to_keep(rule, self.results.get(rule.id))
+            if reason := reason or self._clash(rule.id):
+                self.kept[rule.id] = reason
+            else:
+                self.cut.append(rule.id)
+
+    def version(self, put_back: Sequence[str] = ()) -> Lab:
+        mutant = self.lab.mutations.remove(*(rule_id for rule_id in self.cut if rule_id not in put_back))
+        return lab_of_mutant(mutant, self.files, self.lab)
+
+    def settle(self, tests: Sequence[Criterion], judging: Judging | None = None) -> Inquiry[bool]:
+        """Each cut is tried on fresh runs, until one needs nothing put back. False if errors prevented that."""
+        checks, proposed = (yield from self._checks(tests)), len(self.cut)
+        for _ in range(_MOST_ROUNDS):
+            if not self.cut:
+                return True
+            contest = Contest(self.lab, self.version())
+            self.differences = [
+                *(yield from contest.look_at(tests, LEAST_RUNS_ON_A_CUT)),
+                *(yield from contest.compare_checks(checks)),
+            ]
+            if failed := [difference for difference in self.differences if difference.kind == "errors"]:
+                self._put_back(self.cut, f"With the whole cut, errors kept {failed[0].criterion.eval_id} from running.")
+                return False
+            harmed = list(filter(_may_be_harmed, self.differences))
+            touchy = [difference for difference in self.differences if difference.now_always_fails]
+            has_room = len(self.cut) > (1 - _SHARE_FOR_TOUCHY_TESTS) * proposed
+            harmed = harmed or (touchy if has_room and len(touchy) <= _MOST_TOUCHY_TESTS else [])
+            if harmed:
+                yield from self._mend(harmed)
+            elif judging and (doubted := (yield from judging(contest.after, self.cut))):
+                self._put_back(doubted, "With the whole cut, the judge did not find that the answers keep it.")
+            else:
+                return True
+        self._put_back(self.cut, f"None of {_MOST_ROUNDS} cuts that were tried passed every test and check.")
+        return True
+
+    def _clash(self, rule_id: str) -> str | None:
+        for other in self.cut:
+            if other in self.results[rule_id].redundant_with or rule_id in self.results[other].redundant_with:
+                return f"It stands in for {other}, so both must not go."
+        try:
+            self.lab.mutations.remove(*self.cut, rule_id)
+        except Refusal as refusal:
+            return f"It cannot be cut with the others: {refusal}."
+        return None
+
+    def _checks(self, tests: Sequence[Criterion]) -> Inquiry[list[Criterion]]:
+        outcomes = yield [Run(self.lab.baseline, test.eval_id, 1) for test in tests]
+        answers = {outcome.eval_id: answer for outcome in outcomes if (answer := SeenAnswer.of(outcome))}
+        prompt, lab = "\n".join(self.lab.mutations.original.values()), self.lab
+        return [
+            *self._checks_behind_the_cut(),
+            *rule_criteria([lab.rule(rule_id) for rule_id in self.cut], prompt, answers, ("binding", "value", "hint")),
+            *rule_criteria([lab.rule(rule_id) for rule_id in self.kept], prompt, answers, ("binding", "value")),
+            *(usage_criterion(eval_id, answer) for eval_id, answer in answers.items()),
+        ]
+
+    def _checks_behind_the_cut(self) -> Iterator[Criterion]:
+        for rule_id in self.cut:
+            evidence = self.results[rule_id].effect_evidence
+            if evidence and evidence.read_by == "code" and evidence.check and evidence.eval_id:
+                holds = partial(SeenAnswer.passes, expected=Expected.model_validate(evidence.check))
+                yield Criterion(evidence.eval_id, holds=holds, rule_id=rule_id, breach=f"breaks {rule_id}")
+
+    def _mend(self, harmed: Sequence[Difference]) -> Inquiry[None]:
+        size = len(self.cut)
+        found = yield from side_by_side([fewest_to_undo(self.cut, self.version, difference) for difference in harmed])
+        for difference, needed in zip(harmed, found, strict=True):
+            check = difference.criterion
+            what = f"the answer to {check.eval_id} {check.breach}" if check.holds else f"{check.eval_id} fails"
+            self._put_back(needed or [check.rule_id or ""], f"With the whole cut, {what}.")
+        if len(self.cut) == size:
+            self._put_back(self.cut[len(self.cut) // 2 :], f"With the whole cut, {what}, and no one rule is the cause.")
+
+    def _put_back(self, rule_ids: Sequence[str], reason: str) -> None:
+        self.kept |= {rule_id: reason for rule_id in rule_ids if rule_id in self.cut}
+        self.cut = [rule_id for rule_id in self.cut if rule_id not in self.kept]
+
+
+def _may_be_harmed(difference: Difference) -> bool:
+    """A cut must be cleared, so a trial that ends in doubt counts against it."""
+    if difference.kind != "noise" or not difference.trial or difference.trial.verdict != "unclear":
+        return difference.kind == "worse"
+    return [outcome.status for outcome in difference.after].count("fail") * 3 > len(difference.after)

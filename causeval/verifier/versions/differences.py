@@ -1,0 +1,135 @@
+"""Find the results that differ between two versions, and put each to a trial."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Literal
+
+from causeval.model.evals import Outcome
+from causeval.verifier.counts import Counts
+from causeval.verifier.lab import Lab
+from causeval.verifier.rates import Assumptions
+from causeval.verifier.runs import Inquiry, Run, side_by_side
+from causeval.verifier.scores import judged_by_score, usual_score
+from causeval.verifier.trial import LEAST_RUNS, Arms, Standard, TrialResult, hold_trial
+from causeval.verifier.versions.criteria import Criterion
+from causeval.verifier.versions.labs import version_arms
+
+# Any fall that the bet proves counts. These only decide which trials are worth going on with.
+_ASSUMED = Assumptions(stable_rate=0.5, detection_drop=0.3, miss_drop=0.1)
+_HOPELESS = 0.04
+_MOST_RUNS = 24
+_VARIED_RUNS = 10
+_MOST_TESTS_FOR_A_CHECK = 3
+
+
+@dataclass(frozen=True)
+class Difference:
+    criterion: Criterion
+    kind: Literal["same", "worse", "better", "noise", "errors"]
+    before: Sequence[Outcome]
+    after: Sequence[Outcome]
+    """These are the runs on the two versions as they are written."""
+    trial: TrialResult | None = None
+
+    @property
+    def runs(self) -> int:
+        return len(self.before) + len(self.after) + len(self.trial.outcomes("control", "trial") if self.trial else ())
+
+    @property
+    def now_always_fails(self) -> bool:
+        return self.kind == "noise" and Counts.of(self.before).fails == Counts.of(self.after).passes == 0
+
+
+def prove(good: Lab, bad: Lab, criterion: Criterion, least_runs: int = LEAST_RUNS) -> Inquiry[TrialResult]:
+    """Whether the criterion fares worse on `bad`."""
+    eval_id, arms = criterion.eval_id, version_arms(good, bad, criterion)
+    # More tests are more chances of a false alarm.
+    wealth = max(Standard.wealth, 2 * len(bad.eval_ids))
+    standard = Standard(_ASSUMED, LEAST_RUNS, least_runs, max(_MOST_RUNS, least_runs), wealth, 0, _HOPELESS)
+    seed = f"{eval_id} {good.baseline.key} {bad.baseline.key}"
+    result = yield from criterion.applied_to(hold_trial(arms, [eval_id], standard, seed, criterion.by_score))
+    if result.detects or result.counts("mutant", "trial").passes or result.counts("baseline").fails:
+        return result
+    if not result.counts("mutant").fails:
+        return result
+    # A test that needs most rules fails on both arms once they are edited, and that hides a real difference.
+    # So its failure is put down to the wording only if some unrelated edit does make it pass.
+    draws, usual = Random(seed), usual_score(result.outcomes("baseline"))
+    for number in range(1, _VARIED_RUNS + 1):
+        [outcome] = yield [Run(arms.draw(draws, number)[1], eval_id, number)]
+        if (judged_by_score(outcome, usual) if criterion.by_score else criterion.judge(outcome)).status == "pass":
+            return result
+    exact = Arms(good.baseline, bad.baseline)
+    return (yield from criterion.applied_to(hold_trial(exact, [eval_id], standard, f"{seed}!", criterion.by_score)))
+
+
+@dataclass
+class Contest:
+    """Two versions, and how often each test has been run on the second."""
+
+    before: Lab
+    after: Lab
+    looks: Counter[str] = field(default_factory=Counter)
+
+    def look_at(self, tests: Sequence[Criterion], runs: int) -> Inquiry[list[Difference]]:
+        for test in tests:
+            self.looks[test.eval_id] = runs
+        return (yield from side_by_side([self._examine(test) for test in tests]))
+
+    def compare_tests(
+        self, tests: Sequence[Criterion], least_runs: int, suspects: Collection[str]
+    ) -> Inquiry[list[Difference]]:
+        """What the trials leave of one more suite run goes to a second look at the other tests, `suspects` first."""
+        found = yield from self.look_at(tests, least_runs)
+        for_trials = sum(max(difference.runs - 1 - least_runs, 0) for difference in found)
+        share = for_trials / len(tests)
+        again = [difference.criterion for difference in found if difference.kind == "same"]
+        again.sort(key=lambda test: test.eval_id not in suspects)
+        # What broke one test has often weakened others, so then every test gets its second look.
+        if all(difference.kind != "worse" for difference in found):
+            room = int(len(tests) * (1 - share) / (1 + share / 2))
+            again = again[: max(room, min(sum(test.eval_id in suspects for test in again), len(tests) // 10))]
+        later = {difference.criterion: difference for difference in (yield from self.look_at(again, least_runs + 1))}
+        return [later.get(difference.criterion, difference) for difference in found]
+
+    def compare_checks(self, checks: Sequence[Criterion]) -> Inquiry[list[Difference]]:
+        """They ride on the runs that the tests have had, and only the first few failures of each go to a trial."""
+        failing, taken = [], Counter[tuple[str | None, str]]()
+        for check in checks:
+            runs = [Run(self.after.baseline, check.eval_id, 1 + turn) for turn in range(self.looks[check.eval_id])]
+            if any(check.judge(outcome).status == "fail" for outcome in (yield runs)):
+                taken[check.rule_id, check.breach] += 1
+                failing += [check] * (taken[check.rule_id, check.breach] <= _MOST_TESTS_FOR_A_CHECK)
+        return (yield from side_by_side([self._examine(check) for check in failing]))
+
+    def _examine(self, criterion: Criterion) -> Inquiry[Difference]:
+        sides = (self.before, 1), (self.after, self.looks[criterion.eval_id])
+        old, new = yield from side_by_side([_runs_of(lab, criterion, runs) for lab, runs in sides])
+        if any(Counts.of(side).lost > 1 for side in (old, new)):
+            return Difference(criterion, "errors", old, new)
+        is_better = Counts.of(old).fails > 0
+        if criterion.by_score:
+            is_better |= usual_score(new) > usual_score(old)
+            new = [judged_by_score(outcome, usual_score(old)) for outcome in new]
+        # A test that failed on both sides goes to a trial too, since the first failure may have been bad luck.
+        is_worse = Counts.of(new).fails > 0
+        if not (is_worse or is_better):
+            return Difference(criterion, "same", old, new)
+        good, bad = (self.before, self.after) if is_worse else (self.after, self.before)
+        trial = yield from prove(good, bad, criterion, max(len(new), LEAST_RUNS))
+        old, new = (trial.outcomes("baseline"), trial.outcomes("mutant"))[:: 1 if is_worse else -1]
+        if trial.detects:
+            return Difference(criterion, "worse" if is_worse else "better", old, new, trial)
+        if trial.verdict == "errors":
+            return Difference(criterion, "errors", old, new, trial)
+        return Difference(criterion, "noise" if Counts.of([*old, *new]).passes else "same", old, new, trial)
+
+
+def _runs_of(lab: Lab, criterion: Criterion, runs: int) -> Inquiry[list[Outcome]]:
+    """One lost run is made up for."""
+    outcomes = yield [Run(lab.baseline, criterion.eval_id, 1 + turn) for turn in range(runs)]
+    if Counts.of(outcomes).lost == 1:
+        outcomes += yield [Run(lab.baseline, criterion.eval_id, runs + 1)]
+    return [criterion.judge(outcome) for outcome in outcomes]
