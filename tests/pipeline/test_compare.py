@@ -82,8 +82,8 @@ def test_a_harmless_edit_takes_three_suite_runs_and_says_what_it_could_miss(repo
     done = repo.cli("compare", "HEAD")
     assert (done.code, len(server.calls)) == (0, 3 * len(EVALS))
     assert done.out.startswith("No regression\n")
-    assert "a fall of under 78 points" in done.out
-    assert compare(repo, "HEAD", "--runs", "4").json["couldMiss"] < 0.5
+    assert "a fall of under 86 points" in done.out
+    assert compare(repo, "HEAD", "--runs", "4").json["couldMiss"] < 0.7
 
 
 def test_a_test_that_fails_now_and_then_is_noise(repo, server):
@@ -164,7 +164,8 @@ import json, os, pathlib, urllib.request
 
 def ask(question):
     system = pathlib.Path({folder}, "prompt.md").read_text()
-    body = {{"model": "{model}", "messages": [{{"role": "system", "content": system}}, {{"role": "user", "content": question}}]}}
+    messages = [{{"role": "system", "content": system}}, {{"role": "user", "content": question}}]
+    body = {{"model": "{model}", "messages": messages}}
     url = pathlib.Path(".env").read_text().partition("=")[2] + "/chat/completions"
     request = urllib.request.Request(url, json.dumps(body).encode(), {{"content-type": "application/json"}})
     return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]

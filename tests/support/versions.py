@@ -3,6 +3,7 @@
 import random
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from causeval.changes.comparison import Comparison
 from causeval.extractor.extract import extract
@@ -11,7 +12,6 @@ from causeval.model.config import Causal, Config
 from causeval.model.evals import Eval, SeenReply
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline.effects import with_effects
-from causeval.pipeline.mutations import ProjectMutations
 from causeval.prompts.loading import parse_prompt
 from causeval.verifier.experiment import conduct
 from causeval.verifier.lab import Lab
@@ -22,7 +22,7 @@ from causeval.verifier.versions.criteria import Criterion
 from causeval.verifier.versions.cutting import Cutting
 from causeval.verifier.versions.differences import Contest
 from causeval.verifier.versions.labs import RuleEdit, lab_of, lab_of_mutant, undone
-from tests.support.simulation import InOrder, SimulatedRunner, sentence
+from tests.support.simulation import InOrder, LineMutations, SimulatedRunner, sentence
 from tests.support.world import rules_in
 
 
@@ -36,10 +36,17 @@ def _number(rule):
     return min(rules_in(rule.quote))
 
 
+def _line_mutations(files, occurrences):
+    return LineMutations(files[0].text, [SimpleNamespace(id=rule_id) for rule_id in occurrences])
+
+
+# The prompts have a rule on each line, and the real mutator would take most of the time.
+_with_line_mutations = patch("causeval.verifier.versions.labs._OnlyRemovals", _line_mutations)
+
+
 def _lab(snapshot, suite):
-    project = SimpleNamespace(config=Config())
     links = {rule.id: suite.links.get(_number(rule), []) for rule in snapshot.rules}
-    mutations = ProjectMutations(project, snapshot, snapshot.rules)
+    mutations = _line_mutations(snapshot.files, snapshot.occurrences)
     return Lab(snapshot.rules, set(links), list(suite.evals), links, mutations, Causal())
 
 
@@ -57,6 +64,7 @@ class Compared:
     """Whether one run of the suite on each side shows a test going from a pass to a failure."""
 
 
+@_with_line_mutations
 def compare_edit(world, removed, reworded, runs=1):
     edited = "".join(
         f"- {sentence(rule)[:-1]}{' in full' * (rule in reworded)}.\n"
@@ -69,7 +77,7 @@ def compare_edit(world, removed, reworded, runs=1):
     edits = [RuleEdit(*pair) for pair in rules.changed] + [RuleEdit(rule, None) for rule in rules.removed]
     scheduler = Scheduler(SimulatedRunner(suite, world.seed), InOrder(), 1)
     suspects = {test for rule in (*removed, *reworded) for test in suite.links.get(rule, ())}
-    [found] = scheduler.run([Contest(before, after).compare_tests(list(map(Criterion, suite.evals)), runs, suspects)])
+    [found] = scheduler.run([Contest(before, after, runs).compare_tests(list(map(Criterion, suite.evals)), suspects)])
     worse = [difference for difference in found if difference.kind == "worse"]
 
     def undo(chosen):
@@ -138,6 +146,7 @@ class Pruned:
     suite_runs: float
 
 
+@_with_line_mutations
 def prune_prompt(world):
     team = AnsweringTeam(world)
     snapshot = _snapshot(world.prompt)

@@ -37,7 +37,6 @@ from causeval.verifier.versions.labs import RuleEdit, lab_of, lab_of_mutant, und
 _BEFORE = "before"
 # A trial and a search take about this many runs of a test.
 _RUNS_PER_DIFFERENCE = 35
-_MISSED_AT_MOST = 0.05
 
 
 def compare(ref: str | None, options: Options, user: User) -> CompareReport:
@@ -72,8 +71,8 @@ class _Job:
             )
             user.confirm_cost((new_usage.cost_usd or 0) * (least_runs + _RUNS_PER_DIFFERENCE * differing / len(tests)))
 
-        contest = Contest(self.old_lab, lab)
-        differences = self._run(contest.compare_tests(tests, least_runs, self._linked_to_edits()))
+        contest = Contest(self.old_lab, lab, least_runs)
+        differences = self._run(contest.compare_tests(tests, self._linked_to_edits()))
         results = self._run(side_by_side([self._explained(found) for found in differences if found.kind != "same"]))
         answers = {outcome.eval_id: answer for outcome in old if (answer := SeenAnswer.of(outcome))}
         kept_rules = [rule for _, rule in self.comparison.rules.unchanged if not rule.ignored]
@@ -108,7 +107,7 @@ class _Job:
             only_before=[eval_id for eval_id in old_ids if eval_id in one_sided],
             only_after=[eval_id for eval_id in new_ids if eval_id in one_sided],
             least_runs=runs,
-            could_miss=round(1 - _MISSED_AT_MOST ** (1 / runs), 2) if runs else 1,
+            could_miss=contest.could_miss(runs),
             usage=UsagePair(before=old_usage, after=new_usage),
             executions=before.scheduler.executions + after.scheduler.executions,
             warnings=warnings,

@@ -1,6 +1,7 @@
 """Search for the edits behind a difference, and for the rules that a test protects."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from random import Random
 
 from causeval.model.mutant import Refusal
@@ -8,7 +9,7 @@ from causeval.verifier.arms import rule_arms
 from causeval.verifier.lab import Lab
 from causeval.verifier.narrowing import fewest
 from causeval.verifier.runs import Inquiry, Run, T
-from causeval.verifier.scores import judged_by_score, usual_score
+from causeval.verifier.scores import usual_score
 from causeval.verifier.trial import Standard, hold_trial
 from causeval.verifier.versions.differences import Difference, prove
 from causeval.verifier.versions.labs import version_arms
@@ -21,7 +22,7 @@ _ODDS = 30
 _MOST_RUNS = 8
 
 
-def fewest_to_undo(edits: Sequence[T], undo: Undo[T], difference: Difference) -> Inquiry[list[T]]:
+def fewest_to_undo(edits: Sequence[T], undo: Undo[T], difference: Difference, attempt: int = 0) -> Inquiry[list[T]]:
     """The fewest edits without which the old result comes back. It is empty if even all of them are not enough."""
     criterion, trial = difference.criterion, difference.trial
     assert trial
@@ -36,11 +37,11 @@ def fewest_to_undo(edits: Sequence[T], undo: Undo[T], difference: Difference) ->
             lab = undo(chosen)
         except Refusal:
             return False
-        arms, draws, odds = version_arms(lab, lab, criterion), Random(criterion.eval_id), 1.0
-        for number in range(1, _MOST_RUNS + 1):
+        arms, draws, odds = version_arms(lab, lab, criterion), Random(f"{criterion.eval_id} {attempt}"), 1.0
+        for number in range(1 + attempt * _MOST_RUNS, 1 + (attempt + 1) * _MOST_RUNS):
             variant = arms.draw(draws, number)[0] if is_varied and number > 1 else lab.baseline
             [outcome] = yield [Run(variant, criterion.eval_id, number)]
-            outcome = judged_by_score(outcome, usual) if criterion.by_score else criterion.judge(outcome)
+            outcome = criterion.judge(outcome, usual)
             if outcome.status == "no-evidence":
                 return False
             odds *= high / low if outcome.status == "pass" else (1 - high) / (1 - low)
@@ -54,15 +55,15 @@ def fewest_to_undo(edits: Sequence[T], undo: Undo[T], difference: Difference) ->
 
 
 def cause_of(difference: Difference, edits: Sequence[T], undo: Undo[T], after: Lab) -> Inquiry[list[T]]:
-    """The search only nominates, so a trial must bear it out."""
-    suspects = yield from fewest_to_undo(edits, undo, difference)
-    try:
-        if not suspects:
-            return []
-        good, bad = (undo(suspects), after) if difference.kind == "worse" else (after, undo(suspects))
-    except Refusal:
-        return []
-    return suspects if (yield from prove(good, bad, difference.criterion)).detects else []
+    """The search only nominates, so a trial must bear it out. Bad luck adds edits, so several get a second search."""
+    for attempt in range(2):
+        suspects = yield from fewest_to_undo(edits, undo, difference, attempt)
+        if len(suspects) == 1 or (suspects and attempt):
+            with suppress(Refusal):
+                good, bad = (undo(suspects), after)[:: 1 if difference.kind == "worse" else -1]
+                if (yield from prove(good, bad, difference.criterion)).detects:
+                    return suspects
+    return []
 
 
 def protected_by(eval_id: str, lab: Lab) -> Inquiry[list[str]]:

@@ -1,5 +1,6 @@
 """What a version must keep: each test's own result, and the checks that ride on the test's answers."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +9,7 @@ from causeval.model.rules import Rule
 from causeval.verifier.effects.answers import SeenAnswer
 from causeval.verifier.effects.rule_checks import Strength, stated_checks
 from causeval.verifier.runs import Inquiry, T
+from causeval.verifier.scores import judged_by_score
 
 # An answer may grow to twice its length and this many characters more before it counts as dearer.
 _SPARE_CHARACTERS = 200
@@ -23,7 +25,9 @@ class Criterion:
     breach: str = ""
     """What an answer that fails the check does."""
 
-    def judge(self, outcome: Outcome) -> Outcome:
+    def judge(self, outcome: Outcome, usual_score: float = -math.inf) -> Outcome:
+        if self.by_score:
+            return judged_by_score(outcome, usual_score)
         if not (self.holds and (answer := SeenAnswer.of(outcome))):
             return outcome
         return replace(outcome, status="fail" if self.holds(answer) is False else "pass", detail=None)

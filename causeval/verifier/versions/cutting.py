@@ -10,6 +10,7 @@ from causeval.model.prompt import PromptFile
 from causeval.model.report import CausalResult
 from causeval.model.rules import Rule
 from causeval.text import first_few
+from causeval.verifier.counts import Counts
 from causeval.verifier.effects.answers import SeenAnswer
 from causeval.verifier.lab import Lab
 from causeval.verifier.runs import Inquiry, Run, side_by_side
@@ -20,8 +21,8 @@ from causeval.verifier.versions.labs import lab_of_mutant
 
 LEAST_RUNS_ON_A_CUT = 3
 _MOST_ROUNDS = 8
-# A test that any edit can upset needs no rule. A few rules are still put back if that keeps a few such tests green.
-_MOST_TOUCHY_TESTS, _SHARE_FOR_TOUCHY_TESTS = 2, 0.2
+_RULES_TRIED_FOR_TOUCHY_TESTS = 3
+_LARGE_FALL = 0.3
 _REASONS = {
     "changes-answers": "Without it the answers break it, though no test notices.",
     "already-broken": "The answers break it even now. Mend it first.",
@@ -75,11 +76,11 @@ class Cutting:
 
     def settle(self, tests: Sequence[Criterion], judging: Judging | None = None) -> Inquiry[bool]:
         """Each cut is tried on fresh runs, until one needs nothing put back. False if errors prevented that."""
-        checks, proposed = (yield from self._checks(tests)), len(self.cut)
+        checks, has_spared_tests = (yield from self._checks(tests)), False
         for _ in range(_MOST_ROUNDS):
             if not self.cut:
                 return True
-            contest = Contest(self.lab, self.version())
+            contest = Contest(self.lab, self.version(), LEAST_RUNS_ON_A_CUT)
             self.differences = [
                 *(yield from contest.look_at(tests, LEAST_RUNS_ON_A_CUT)),
                 *(yield from contest.compare_checks(checks)),
@@ -87,15 +88,11 @@ class Cutting:
             if failed := [difference for difference in self.differences if difference.kind == "errors"]:
                 self._put_back(self.cut, f"With the whole cut, errors kept {failed[0].criterion.eval_id} from running.")
                 return False
-            harmed = list(filter(_may_be_harmed, self.differences))
-            touchy = [difference for difference in self.differences if difference.now_always_fails]
-            has_room = len(self.cut) > (1 - _SHARE_FOR_TOUCHY_TESTS) * proposed
-            harmed = harmed or (touchy if has_room and len(touchy) <= _MOST_TOUCHY_TESTS else [])
-            if harmed:
+            if harmed := list(filter(_may_be_harmed, self.differences)):
                 yield from self._mend(harmed)
             elif judging and (doubted := (yield from judging(contest.after, self.cut))):
                 self._put_back(doubted, "With the whole cut, the judge did not find that the answers keep it.")
-            else:
+            elif has_spared_tests or not (has_spared_tests := (yield from self._spare_touchy_tests())):
                 return True
         self._put_back(self.cut, f"None of {_MOST_ROUNDS} cuts that were tried passed every test and check.")
         return True
@@ -138,13 +135,30 @@ class Cutting:
         if len(self.cut) == size:
             self._put_back(self.cut[len(self.cut) // 2 :], f"With the whole cut, {what}, and no one rule is the cause.")
 
+    def _spare_touchy_tests(self) -> Inquiry[bool]:
+        """A test that any edit can upset needs no rule. One is put back all the same, if every test then passes."""
+        tests = [found for found in self.differences if not found.criterion.holds and not Counts.of(found.before).fails]
+        upset = [found.criterion.eval_id for found in tests if found.now_always_fails]
+        for rule_id in reversed(self.cut[-_RULES_TRIED_FOR_TOUCHY_TESTS:] if upset else ()):
+            variant = self.version([rule_id]).baseline
+            for eval_ids in (upset, [found.criterion.eval_id for found in tests]):
+                if Counts.of((yield [Run(variant, eval_id, 1) for eval_id in eval_ids])).passes < len(eval_ids):
+                    break
+            else:
+                self._put_back([rule_id], f"With it, {first_few(upset)} still passes, which any edit can upset.")
+                return True
+        return False
+
     def _put_back(self, rule_ids: Sequence[str], reason: str) -> None:
         self.kept |= {rule_id: reason for rule_id in rule_ids if rule_id in self.cut}
         self.cut = [rule_id for rule_id in self.cut if rule_id not in self.kept]
 
 
 def _may_be_harmed(difference: Difference) -> bool:
-    """A cut must be cleared, so a trial that ends in doubt counts against it."""
-    if difference.kind != "noise" or not difference.trial or difference.trial.verdict != "unclear":
+    """A cut must be cleared, so a large fall counts against it even if the trial ended in doubt."""
+    trial = difference.trial
+    if difference.kind != "noise" or not trial or trial.verdict != "unclear":
         return difference.kind == "worse"
-    return [outcome.status for outcome in difference.after].count("fail") * 3 > len(difference.after)
+    kept, cut = trial.counts("control"), trial.counts("trial")
+    is_lower = Counts.of(difference.after).rate < Counts.of(difference.before).rate
+    return is_lower and bool(kept.runs and cut.runs) and kept.rate - cut.rate > _LARGE_FALL
