@@ -46,7 +46,7 @@ class DeclaredCommand:
 
 
 def declared_commands(top: Path, files: Iterable[Path], read: Callable[[Path], str]) -> list[DeclaredCommand]:
-    found = []
+    found: list[DeclaredCommand] = []
     for file in (*files, *sorted(top.glob(".github/workflows/*.y*ml"))):
         folder = top if file.suffix in (".yml", ".yaml") else file.parent
         # A file that cannot be parsed declares nothing.
