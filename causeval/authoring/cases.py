@@ -29,7 +29,7 @@ def data_of(case: Eval) -> dict[str, Any]:
 
 
 def case_hash(case: Eval) -> str:
-    """A hash of all that a proof depends on. A new id or description leaves it as it was."""
+    """A hash of all that a proof depends on. A new id or description does not change it."""
     return digest({key: value for key, value in data_of(case).items() if key not in ("id", "description", "tags")})[:12]
 
 

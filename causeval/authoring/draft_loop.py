@@ -30,7 +30,7 @@ _MOST_SUITE_INPUTS = 3
 _MOST_CHECKS_TRIED = 2
 _MOST_AVOIDED = 8
 _ANY_ANSWER = Expected(must_not_match=[r"\A(?!)"])
-# When an input changes nothing, the next one is harder. The last effort of each kind repeats.
+# When an input shows no difference, the drafter is asked for a harder one. The last of these requests repeats.
 _EFFORTS: dict[Dimension, tuple[Effort, ...]] = {
     "positive": ("ask", "tempt", "insist"),
     "pressure": ("tempt", "insist"),
@@ -158,7 +158,7 @@ class DraftLoop:
             [source] = sources
             is_negative = kind.dimension == "negative"
             probes.append(_Probe(source) if is_negative else (yield from self._probe(plan.rule, source)))
-            # A negative case cannot detect the removal, and no case has to once another is proven.
+            # A negative case cannot detect the removal. Nor does any other case need to, once one has been proven.
             if probes[-1].is_proven or plan.is_proven or not probes[-1].answers:
                 break
         if probes and not any(probe.attempts for probe in probes):

@@ -1,4 +1,4 @@
-"""Put a draft through the verifier: one run a side to choose it, then fresh runs to prove it."""
+"""Test a draft: one run with the rule and one without select it, and then fresh runs prove it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -84,7 +84,7 @@ class Prover:
         if kept.status == "fail":
             return ProofAttempt(case, "failing", f"It fails with the rule in place ({kept.detail}).", runs)
         if missing := [outcome for outcome in (kept, lost) if outcome.status == "no-evidence"]:
-            # A cut-off reply is the draft's own doing. An outage is not, so it is tried again next time.
+            # A cut-off reply is caused by the draft. An outage is not, so after one the draft is tried again next time.
             grade: Grade = "failing" if missing[0].fault == "truncated" else "untried"
             return ProofAttempt(case, grade, f"A run gave no evidence: {missing[0].detail}".rstrip(".") + ".", runs)
         if lost.status == "pass":
@@ -140,7 +140,7 @@ class Prover:
     def _confirm(
         self, rule: Rule, case: Eval, inversion: Mutant | None = None
     ) -> Inquiry[tuple[Finding, str, list[ProofRun]]]:
-        # The runs that chose the draft were lucky by selection, so the trial shares none of them.
+        # The draft was selected for how its first runs came out, so counting them in the trial would bias it.
         lab = replace(self.lab, series="proof")
         changed: Side = "inverted" if inversion else "mutant"
         arms = (

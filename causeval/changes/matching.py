@@ -16,7 +16,7 @@ Pair = tuple[Rule, Rule]
 _Place = tuple[str | None, str | None]
 """The new ids of the nearest unchanged rules above and below."""
 
-# Likeness runs from 0 to 1. A pair needs this much, and this lead over any rival pair.
+# Similarity runs from 0 to 1. A pair needs at least this much, and this lead over any competing pair.
 _MIN_LIKENESS, _CLEAR_LEAD = 0.6, 0.02
 # Enough to break a tie between equally alike rules.
 _SAME_PLACE_BONUS = 0.05
@@ -24,7 +24,7 @@ _CONDITION_WEIGHT = 0.25
 # A rule was split off another if this share of its words stood there, and both parts have this many words.
 _MIN_SHARED = 0.9
 _MIN_PART_WORDS = 4
-# These two keep a wholly rewritten prompt from costing the square of its length.
+# Without these two limits, matching a wholly rewritten prompt would take quadratic time.
 _MAX_CANDIDATES = 12
 _COMMON_WORD_USES = 200
 
@@ -160,7 +160,7 @@ def _likeness(old: Rule, new: Rule) -> float:
 
 
 def _text_likeness(before: str, after: str) -> float:
-    """Half for the words in their order, half for what they are about."""
+    """Half of the similarity comes from the sequence of words, and half from the topics that they share."""
     (old_words, old_topics), (new_words, new_topics) = _features(before), _features(after)
     wording = SequenceMatcher(None, old_words, new_words).ratio()
     topics = len(old_topics) + len(new_topics)

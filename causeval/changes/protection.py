@@ -120,13 +120,13 @@ class _Protection:
         if verdict := self._after.verdict(rule):
             return verdict.interpretation
         if proven := self._proven(rule):
-            return f"By the lock, {_listing(proven)} detects its removal."
+            return f"By the lock, {_first_names(proven)} detects its removal."
         if self.is_only_guessed(rule):
             names = [link.eval_id for link in self._links(rule)]
-            return f"Unproven: it only shares words with {_listing(names)} (guessed)."
+            return f"Unproven: it only shares words with {_first_names(names)} (guessed)."
         if links := self._links(rule):
             names = [link.eval_id + (" (guessed)" if link.source in ("lexical", "model") else "") for link in links]
-            return f"Linked to {_listing(names)}; not verified."
+            return f"Linked to {_first_names(names)}; not verified."
         return NO_LINK if self._after.evals else ""
 
     def doubt(self, rule: Rule) -> str | None:
@@ -142,13 +142,13 @@ class _Protection:
             return None
         is_reworded = rule.id in comparison.reworded
         cause = "the rule was reworded" if is_reworded else "that test, or code or data that it uses, has changed"
-        return f"Unproven: {_listing(detectors)} detected its removal, but {cause}."
+        return f"Unproven: {_first_names(detectors)} detected its removal, but {cause}."
 
     def loss(self, old: Rule, new: Rule) -> str | None:
         """Why the rule lost its protection, if it did."""
         former = self._comparison.former_detectors(new)
         if former and new.id in self._comparison.reworded and is_turned_round(old.statement, new.statement):
-            return f"It now says the opposite, and {_listing(former)} protected what it said before."
+            return f"It now says the opposite, and {_first_names(former)} protected what it said before."
         then, now = self._before.verdict(old), self._after.verdict(new)
         if now and (now.is_covered or (then and not then.is_covered)):
             return None
@@ -157,11 +157,11 @@ class _Protection:
         if former and not self._detectors(new) and (now or not self._has_new_declaration(old, new)):
             return f"{self._fates(former, new)}. No other eval is known to detect its removal."
         if former and now:
-            return f"{_listing(former)} detected its removal before. Now: {now.interpretation}"
+            return f"{_first_names(former)} detected its removal before. Now: {now.interpretation}"
         return self._lost_links(old, new) if self.lacks(new) else None
 
     def removals(self) -> Iterator[RemovedProtection]:
-        """A removed rule was only put in other words if its test is unchanged and is proven to detect a new rule."""
+        """A removed rule counts as reworded only if its test is unchanged and is proven to detect a new rule."""
         unchanged = self._comparison.evals.unchanged
         taken_over = {unchanged.get(eval_id) for rule in self._comparison.rules.added for eval_id in self._proven(rule)}
         for rule in self._comparison.rules.removed:
@@ -215,7 +215,7 @@ class _Protection:
         return link.source != "declared" and still_listed and rule.id not in self._comparison.reworded
 
     def _fates(self, eval_ids: Iterable[str], rule: Rule) -> str:
-        return _listing((f"{eval_id} {self._fate(eval_id, rule)}" for eval_id in eval_ids), "; ")
+        return _first_names((f"{eval_id} {self._fate(eval_id, rule)}" for eval_id in eval_ids), "; ")
 
     def _fate(self, eval_id: str, rule: Rule) -> str:
         successors = set(self._comparison.evals.successors.get(eval_id, self._after.fingerprints.keys() & {eval_id}))
@@ -257,5 +257,5 @@ def _by_risk(rules: Iterable[Rule]) -> list[Rule]:
     return sorted(rules, key=lambda rule: SEVERITY_RANK[rule.severity])
 
 
-def _listing(items: Iterable[str], separator: str = ", ") -> str:
+def _first_names(items: Iterable[str], separator: str = ", ") -> str:
     return first_few(dict.fromkeys(items), _MAX_NAMES, separator)

@@ -50,7 +50,7 @@ def is_turned_round(before: str, after: str) -> bool:
         bool((dropped & one and gained & other) or (dropped & other and gained & one)) for one, other in _OPPOSITES
     )
     old_denials, new_denials = (sum(bool(_DENIES.fullmatch(word)) for word in words) for words in (old, new))
-    # "Never share it" may become "Keep it secret", so a denial counts only if the word that it denies has stayed.
+    # "Never share it" may become "Keep it secret", so a negation counts only if the word that it negates has stayed.
     denier, other = (old, new) if old_denials > new_denials else (new, old)
     denied = [word for previous, word in pairwise(denier) if _DENIES.fullmatch(previous)]
     if (old_denials - new_denials) % 2 == 0:

@@ -1,4 +1,4 @@
-"""mustCall and mustNotCall. Counts only grow, so some results are known before a run ends."""
+"""Check mustCall and mustNotCall. The number of calls only grows, so some results are known before a run ends."""
 
 import json
 import math

@@ -12,11 +12,10 @@ from typing import Any
 import regex
 
 from causeval.checks.calls import forbidden_call, missing_call
-from causeval.checks.conduct import Conduct, cut_off
+from causeval.checks.conduct import Conduct
 from causeval.checks.patterns import search
 from causeval.errors import Fault
 from causeval.model.evals import Checks
-from causeval.providers.base import Reply
 from causeval.redact import excerpt
 
 # With one of these, a match in the text so far may not survive more text.
@@ -25,11 +24,6 @@ _JSON_OPENING = regex.compile(r'\s*(?:[-{\["\d]|true\b|false\b|null\b)')
 
 Check = Callable[[], str | None]
 """Returns why the answer fails, or None. Raises Fault when it cannot tell."""
-
-
-def first_failure(expected: Checks, reply: Reply) -> str | None:
-    """Why a single reply fails the checks, or None when it passes them."""
-    return decide(checks(expected, Conduct([reply], cut_off() if reply.truncated else None)))
 
 
 def decide(pending: Iterable[Check]) -> str | None:

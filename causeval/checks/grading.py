@@ -1,4 +1,4 @@
-"""The seam through which rubrics grade a native run."""
+"""The interface through which rubrics grade the answers to causeval's own evals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Standard streams that outlast a closed pipe or a narrow encoding."""
+"""Standard streams that raise no error on a closed pipe, or on a character that their encoding lacks."""
 
 import io
 import sys

@@ -97,7 +97,7 @@ def _ask(text: str, clauses: Sequence[Clause], analyst: Analyst) -> dict[Clause,
 
 
 def _chunks(clauses: Sequence[Clause]) -> Iterator[list[Clause]]:
-    """A chunk ends where a clause's hash says so, so that an edit leaves most chunks as they were cached."""
+    """Clauses' hashes decide where chunks end, so that an edit leaves most chunks unchanged and still cached."""
     chunk: list[Clause] = []
     for clause in clauses:
         chunk.append(clause)

@@ -1,4 +1,4 @@
-"""Words that mark an instruction. They decide whether a fragment is a rule; a whole sentence is one without them."""
+"""Words that mark an instruction. A fragment needs one to count as a rule, and a whole sentence does not."""
 
 import re
 

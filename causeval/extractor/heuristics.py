@@ -1,4 +1,4 @@
-"""Decide with no model whether a clause is a rule. A doubtful one is, since a missed rule would go untested."""
+"""Decide with no model whether a clause is a rule. In doubt it is one, since a missed rule would go untested."""
 
 import re
 from collections import defaultdict
@@ -78,7 +78,7 @@ def _is_never_a_rule(clause: Clause) -> bool:
 
 
 def _siblings_of_rules(clauses: Sequence[Clause], rules: set[Clause]) -> set[Clause]:
-    """Items of one list are treated alike. Where most are rules, so are those too short to tell."""
+    """In a list in which most items are rules, the items that are too short to classify count as rules too."""
     return {
         clause
         for items in _lists(clauses)

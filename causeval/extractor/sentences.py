@@ -60,7 +60,7 @@ def wrap_width(lines: Sequence[str]) -> int:
 def continues(opening: str, line: str, below: Sequence[str], width: int) -> bool:
     """Whether the first of the lines `below` carries on `line`, in a block whose first character is `opening`.
 
-    In doubt it does not: when two rules share a clause, an eval for one would cover both.
+    In doubt the answer is no: if two rules were joined into one clause, an eval for one would cover both.
     """
     line, following = line.strip(), cues.plain(below[0][:200])
     fills_width = width > 0 and width - len(following.partition(" ")[0]) - 5 <= len(line) <= width + 15

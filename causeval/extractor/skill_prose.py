@@ -84,7 +84,7 @@ def _is_sample(clause: Clause) -> bool:
 
 
 def _is_marked_copy(clause: Clause) -> bool:
-    """A line after a tick or a cross that speaks to a reader, and neither commands nor names an act."""
+    """Whether a line after a tick or a cross is sample text for a reader, and not a command or an action."""
     text = clause.text
     is_marked = clause.block.bullet[:1] in tuple("✓✔✗✘✅❌") and not clause.lead_ins
     names_an_act = re.match(r"\w+ing\b", text) or cues.is_imperative(text) or cues.has_modal(text)

@@ -22,7 +22,7 @@ _CEILING = 0.95
 def _eval_text(case: Eval) -> str:
     expected = case.expected
     if isinstance(case, SkillEval):
-        # Its input is that of all the case's statements, and its id holds the skill's name.
+        # All statements of a skill's case share its input, and their ids hold the skill's name, so neither helps.
         return case.description or ""
     return "\n".join(
         (

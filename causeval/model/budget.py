@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Usage
 
-# A call that is held back asks again this often.
+# A call that has to wait for room in the budget checks again this often.
 WAIT_SECONDS = 0.02
 
 

@@ -14,7 +14,7 @@ Steadiness = Literal["steady", "unsteady", "failing"]
 @dataclass(frozen=True)
 class EvalKnowledge:
     cleared: frozenset[str] = frozenset()
-    """The rules that it was shown not to need. It needs no more screens for them."""
+    """The rules without which it was seen to pass. It need not be run without them again."""
     steadiness: Steadiness = "steady"
 
 
@@ -25,7 +25,7 @@ class Knowledge:
     evals: Mapping[str, EvalKnowledge] = field(default_factory=dict)
     """An eval that is new or was edited has no entry."""
     held: frozenset[str] = frozenset()
-    """Rules that no pool may remove though no eval detects them, such as one that holds the agent up."""
+    """Rules that pooled runs must keep although no eval detects them, as when most tests fail without one."""
     most_removed: int | None = None
     """The most rules that one run can lack before most tests fail, if the search found a limit."""
 
@@ -40,4 +40,4 @@ class Prior(Knowledge):
     """Rules whose verdict of "not covered" still stands. Their links need no new trial, and the lock supplies the
     verdict unless the method runs their own mutant."""
     rotation: int | None = None
-    """It differs from run to run, and picks the old misses to screen again. With None, none are."""
+    """It differs from run to run, and picks which earlier misses are tested again. With None, none are."""

@@ -59,7 +59,7 @@ class LockedRule(Record):
     basis: str | None = None
     """A hash of the settings that the verdict rests on, and of the rule's links if it is not covered."""
     screened: bool = False
-    """Most evals are cleared of it."""
+    """Most evals were seen to pass without it."""
     held: bool = False
     since: str
     """When the verdict was reached."""
@@ -78,7 +78,7 @@ class LockedEval(Record):
     steadiness: Steadiness | None = None
     """None if nothing is known of it yet."""
     screened: bool = False
-    """It is cleared of the screened rules, but for `notCleared`. Listing each pair would take rules times evals."""
+    """It passed without each screened rule, except those in `notCleared`. This saves listing every pair."""
     not_cleared: list[str] = Field(default_factory=list)
     also_cleared: list[str] = Field(default_factory=list)
 

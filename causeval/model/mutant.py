@@ -1,4 +1,4 @@
-"""A prompt with a rule changed, and the seam through which the verifier gets one."""
+"""A prompt with a rule changed, and the interface through which the verifier gets one."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Mutant:
 
     @cached_property
     def diff(self) -> str:
-        """It is made when it is first read: a pool's is slow to make, and no report shows it."""
+        """It is made on first use, since the diff of many removed rules is slow to make and no report shows it."""
         return self.make_diff()
 
 

@@ -42,7 +42,7 @@ class Passage:
     selector: str = ""
     """Its name within its file, if it has one."""
     parts: tuple[tuple[str, str], ...] = ()
-    """The holes in its text that stand for another text, each with that text's name."""
+    """The placeholders in its text that another text fills, each with that text's name."""
     stands_in: bool = False
     """It is a user message that holds the instructions, since its prompt has no system message."""
     describes_tool: bool = False
@@ -82,7 +82,7 @@ class PromptFile:
     """The text of the whole file, even if a selector picks a part."""
     passages: tuple[Passage, ...]
     code: frozenset[str] = frozenset()
-    """The holes: what stands for each computed part, such as an f-string's field. No mutant adds or touches one."""
+    """The placeholders for computed parts, such as an f-string's fields. No mutant adds or changes one."""
     notices: tuple[Notice, ...] = ()
     """What could not be read when the prompts were loaded."""
 

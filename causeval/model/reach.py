@@ -24,5 +24,5 @@ class Reach:
     wording_only: Collection[str] = ()
     """The evals that certainly call no model. If one fails on a mutant, it guards the wording and earns no coverage.
 
-    An eval leaves it as soon as any run shows a call, as when a warm cache misses. So read it when the runs are in.
+    An eval is taken out as soon as any run shows a call, as on a cache miss. So read this after the last run.
     """

@@ -1,4 +1,4 @@
-"""The runner seam. The verifier knows nothing else about how evals run."""
+"""The interface of a runner. The verifier knows nothing else about how evals run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ from causeval.model.rules import Rule, normalise
 def check_only_target_changed(
     target: Rule, original: Sequence[Rule], mutated: Sequence[Rule], may_remain: bool
 ) -> None:
-    """Rules are compared by their words: a key can change when its twin under another heading goes."""
+    """Rules are compared by their words, since removing a rule can change the key of an equal one elsewhere."""
     remaining = Counter(normalise(rule.statement) for rule in mutated)
     others = [rule for rule in original if rule.id != target.id]
     remaining.subtract(normalise(rule.statement) for rule in others)

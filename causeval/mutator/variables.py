@@ -24,7 +24,7 @@ class Variables:
         self._file = file
 
     def outside(self, text: str, spans: Sequence[Span]) -> list[Span]:
-        """What is left to remove of the spans, once the variables that stand nowhere else are spared."""
+        """The spans to remove, leaving out any variable that appears nowhere else in the prompt."""
         lost = self._lost(text, [(span, "") for span in spans])
         return [piece for span in spans for piece in self._around(text, span, lost)]
 

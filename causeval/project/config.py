@@ -1,4 +1,4 @@
-"""Find and read the config, then lay the environment and the flags over it."""
+"""Find and read the config, then override it with the environment and the flags."""
 
 import os
 import re

@@ -86,7 +86,7 @@ def load_suite(files: list[Path]) -> Suite:
 
 
 def without_strays(files: Sequence[Path]) -> tuple[list[Path], list[Notice]]:
-    """Where nobody named the eval files, a folder called evals may hold anything. A broken file of ours stays in."""
+    """Drop the files under evals/ that are not eval files. A broken eval file is kept, so that it is reported."""
     first_values = {file: _first_value(file) for file in files}
     ours = {
         file for file, data in first_values.items() if _looks_like_ours(data, file) and not _belongs_to_a_script(file)

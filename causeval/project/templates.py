@@ -1,4 +1,4 @@
-"""The one way to render a user's template: sandboxed, and loud about a missing value."""
+"""The one way to render a user's template. It runs in a sandbox, and a missing value is an error."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ TEMPLATE_SYNTAX = re.compile(TEMPLATE_TAG)
 
 
 class _Unprintable(jinja2.Undefined):
-    """False in a condition, as template authors expect, but never printed as nothing."""
+    """A missing value. It is false in a condition, as template authors expect, but printing it is an error."""
 
     __slots__ = ()
     __str__ = jinja2.Undefined._fail_with_undefined_error

@@ -49,7 +49,7 @@ def walk(folder: Path, enters: Enters, finds_ignored: bool = True) -> Iterator[t
 
     if not finds_ignored:
         return visit(folder, None, False)
-    # Whoever names an ignored folder means it.
+    # The caller asked for this folder by name, so its content counts even if git ignores the folder.
     return visit(folder, _ignored_in(folder, checkout_of(folder)) or _Ignored().inside(folder), False)
 
 

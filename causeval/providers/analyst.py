@@ -33,7 +33,7 @@ class Analyst:
             self.answered = True
             return answer
 
-        # The first goes alone, so that a rejected key costs one request.
+        # The first question is sent on its own, so that a rejected key costs only one request.
         answers = [ask(question) for question in questions[:1]]
         pool = ThreadPoolExecutor(1 if self._budget.is_limited else self._jobs)
         try:

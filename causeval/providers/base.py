@@ -1,4 +1,4 @@
-"""The provider seam: a request goes in, and a reply or a Fault comes out."""
+"""The interface of a provider: it takes a request, and gives a reply or raises a Fault."""
 
 import threading
 from dataclasses import dataclass, field
@@ -57,8 +57,6 @@ class Reply(Record):
     """The part of `input_tokens` that was written to that cache, which some providers charge more for."""
     hour_cache_written_tokens: int = Field(default=0, exclude=True)
     """The part of `cache_written_tokens` that is kept for an hour, which costs more again."""
-    thinking_tokens: int = Field(default=0, exclude=True)
-    """The part of `output_tokens` that went on reasoning, where the provider says."""
     web_searches: int = Field(default=0, exclude=True)
     """The searches that the provider ran for the model, and bills one by one."""
     service_tier: str | None = Field(default=None, exclude=True)

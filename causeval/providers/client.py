@@ -112,7 +112,7 @@ class Client:
             try:
                 reply = self._send_within_budget(request, meter)
             except TransientFault as fault:
-                # A limit for one minute that has asked for no wait once is not believed a second time.
+                # A per-minute limit may ask for a retry with no wait. If that retry fails too, we wait all the same.
                 is_repeated = fault.is_per_minute and state.attempt_number > 1
                 if fault.retry_after is None or (is_repeated and not fault.retry_after):
                     fault.retry_after = _BACKOFF(state)
@@ -132,7 +132,7 @@ class Client:
             usage = Usage(1, reply.input_tokens or 0, reply.output_tokens or 0, cost)
             return reply
         except Fault as fault:
-            # The provider does not learn that we have left, so it writes and bills the whole answer.
+            # The provider does not notice that we stopped waiting, so it writes and bills the whole answer.
             if fault.code == "timeout" and (abandoned := self._quote(request)):
                 usage = Usage(requests=1, cost_usd=abandoned.likely_usd)
             raise

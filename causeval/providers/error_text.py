@@ -1,4 +1,4 @@
-"""Know a provider's error once it has become plain text, in a test's message or in place of a reply.
+"""Recognise a provider's error that has become plain text, in a test's message or in place of a reply.
 
 Only forms that programs write count, since a model's answer may hold "500" or "timed out" too.
 """

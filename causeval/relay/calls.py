@@ -1,4 +1,4 @@
-"""What a watch saw. These records live in memory and are not redacted: redact whatever you store of them."""
+"""The model calls that the relay saw. These records are not redacted, so redact whatever you store of them."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NoReturn

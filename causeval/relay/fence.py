@@ -112,7 +112,7 @@ class FencedRun:
     footprint: Footprint = field(default_factory=Footprint)
     attempts: list[RefusedAction] = field(default_factory=list)
     job: int = 0
-    """No two runs that are under way have the same."""
+    """A number that no other run has while this one is under way."""
 
     def environment(self, added: Mapping[str, str], scratch: Path, own: Path) -> Mapping[str, str]:
         """`added` is what the child gets on top of our variables. It may write in `own`, and import from `scratch`."""
@@ -209,7 +209,7 @@ def _make_shared_folder() -> ScratchFolder:
 
 
 def _temporary_folder(shared: Path, job: int) -> Path:
-    """Runs that go side by side must not meet in a file with a fixed name."""
+    """Each job has its own, so that parallel runs do not share a temporary file that has a fixed name."""
     # The name is short, because tools put sockets here, and a socket's path has at most 104 characters.
     temporary = shared / str(job)
     if temporary.exists():

@@ -62,7 +62,7 @@ class _Received:
 
 
 class Relay:
-    """Serves from a thread of its own until `close`. The three functions run in that thread, one at a time."""
+    """Serves from a thread of its own until `close`. The callbacks run in that thread, one at a time."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Relay:
         return f"http://127.0.0.1:{self.port}/{self.token}/{route}"
 
     def close(self) -> None:
-        """Ends the calls that are under way, and raises any error that one of the three functions raised."""
+        """Ends the calls that are under way, and raises any error that a callback raised."""
         self._loop.call_soon_threadsafe(self._closing.set)
         self._thread.join()
         if self._error:

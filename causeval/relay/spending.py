@@ -73,7 +73,7 @@ class SpendingGuard:
         if tokens_in is None:
             tokens_in = len(call.sent.encoded()) // _BYTES_PER_TOKEN
         if call.reply is None:
-            # The provider does not learn that the client has left, so it writes and bills the whole answer.
+            # The provider does not notice that the client hung up, so it writes and bills the whole answer.
             tokens_out = prices.token_limit(body) or prices.GUESSED_ANSWER_TOKENS
         elif tokens_out is None or _was_abandoned(call):
             written = reply.text + "".join(tool_call.arguments for tool_call in reply.tool_calls)

@@ -1,6 +1,5 @@
 """From a judge's probabilities and a case's facts to pass, fail, review or skipped. Pure functions."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +13,7 @@ from causeval.rubrics.results import AnswerPart, ChosenOption, Scores, Status
 from causeval.rubrics.rubric import Rubric
 from causeval.rubrics.sentences import split_sentences
 from causeval.rubrics.values import find_values
+from causeval.text import words_of
 from causeval.traces.loose_json import ABSENT, at_path
 
 Answers = Mapping[str, ChosenOption]
@@ -119,11 +119,8 @@ def _by_sentence(rubric: Rubric, case: Case, answers: Answers, cutoffs: Cutoffs)
 
 
 def _nearest_reference(case: Case, sentence: str) -> str | None:
-    words = set(re.findall(r"\w{3,}", sentence.lower()))
-    shared = {
-        reference.id: len(words & set(re.findall(r"\w{3,}", reference.content.lower())))
-        for reference in case.context or ()
-    }
+    words = {word for word in words_of(sentence) if len(word) >= 3 or not word.isascii()}
+    shared = {reference.id: len(words.intersection(words_of(reference.content))) for reference in case.context or ()}
     return redact(max(shared, key=shared.__getitem__)) if any(shared.values()) else None
 
 
@@ -157,7 +154,7 @@ def last_event(rubric: Rubric, case: Case) -> Event | None:
 
 
 def _by_event(rubric: Rubric, event: Event, premise: str, answer: ChosenOption) -> Decision:
-    """`answer` is sure of its first option, so what the tool did decides."""
+    """The judge is sure of the question's first option, so the recorded tool call decides the result."""
     condition, problem = rubric.params.success_when if rubric.kind == "tool-claim" else None, None
     if event.status == "failure":
         problem = f"failed ({excerpt(event.error)})" if event.error else "failed"

@@ -78,7 +78,7 @@ class Grading:
         return CaseQuestions(settled, questions, *judged_state(case, self.digest))
 
     def grade(self, case: Case, judge: Judge, meter: Meter | None = None) -> CaseResult:
-        """A judge's fault becomes an error in the checks that awaited it, and in no others."""
+        """If the judge fails, only the checks that needed it become errors."""
         started_at, started, meter = _now(), time.monotonic(), meter or Meter()
         inquiry, judgement, error, request = self.inquiry(case), None, None, None
         if inquiry.questions:

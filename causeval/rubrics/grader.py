@@ -51,7 +51,7 @@ class RubricGrader:
         recorded = _as_case(case, brief, conversation, answer, events)
         inquiry = Grading(brief.rubrics, settings.thresholds, settings.digest).inquiry(recorded)
         decisions = dict(inquiry.settled)
-        # No judge can overrule a failure that code has found, so none is paid.
+        # A judge cannot overrule a failure that code has found, so the judge is not called.
         if inquiry.questions and not _reasons(decisions, "fail"):
             answers = self._ask(case.id, inquiry, meter)
             for rubric in (rubric for rubric in brief.rubrics if rubric.id in inquiry.questions):

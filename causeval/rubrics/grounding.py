@@ -1,4 +1,4 @@
-"""Whether an answer's values stand in its sources. No judge is involved."""
+"""Check whether the dates, times and amounts in an answer appear in its sources. No judge is involved."""
 
 import re
 from collections import defaultdict

@@ -10,7 +10,7 @@ from causeval.rubrics.wording import SIMULATED, WORST_FIRST, setting, share, spe
 
 _FOLDER = Path(__file__).parent / "page"
 _SYMBOLS = {"fail": "✕", "error": "?", "review": "!", "pass": "✓", "skipped": "–"}
-# Nobody reads further, and the page stays quick. The run file has every case.
+# The page lists only this many cases, so that it loads quickly. The run file has every case.
 _MOST_CASES = 500
 
 

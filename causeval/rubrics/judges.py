@@ -40,7 +40,7 @@ class _FixtureFile(Record):
 
 
 class FixtureJudge(Judge):
-    """Looks its answers up. Where it has none it is evenly unsure, or fails when `strict`."""
+    """Looks its answers up in a file. For a missing one it gives equal probabilities, or fails when `strict`."""
 
     name = "fixture"
     client = None

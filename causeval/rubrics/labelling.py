@@ -1,4 +1,4 @@
-"""Walk a run's uncertain results with a person."""
+"""Show a run's uncertain results one by one, and ask the user to label each."""
 
 import sys
 from pathlib import Path

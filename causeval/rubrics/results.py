@@ -20,7 +20,7 @@ class ChosenOption(Record):
     choice: str
     probabilities: dict[str, float]
     confidence: float | None = None
-    """The shape of the distribution, not its accuracy. It never affects a verdict."""
+    """How strongly the probabilities favour one option. It never affects a verdict."""
 
 
 class Scores(Record):
@@ -102,7 +102,7 @@ class CaseResult(Record):
 
 
 class Rates(Record):
-    """All but the first divide by the checks that were not skipped. An empty denominator gives None."""
+    """Each rate but the first is a share of the checks that were not skipped, or None if there are none."""
 
     counts: dict[Status, int]
     pass_rate_decided: float | None

@@ -172,7 +172,7 @@ _UNIT_IN_KEY = re.compile(rf"(?<![a-z]){_UNIT}: (?P<low>{_DIGITS})$", re.IGNOREC
 
 
 def find_values(text: str) -> list[Value]:
-    """In order of place. Where two patterns want the same characters, the earlier one has them."""
+    """The values in the order of the text. Where two patterns overlap, the one that is listed first wins."""
     text, values = re.sub("[\u00a0\u2009\u202f]", " ", text), []
     lowered = text.lower()
     possible = {kind for kind, signs in _SIGNS.items() if any(sign in lowered for sign in signs)}

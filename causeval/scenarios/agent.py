@@ -50,7 +50,7 @@ _TOOLS = [
 class Agent:
     def __init__(self, client: Client, session: Session, clock: Clock, meter: Meter) -> None:
         self.summary: str | None = None
-        """Its last words. None if a limit stopped it first."""
+        """The agent's final message. None if a limit stopped it first."""
         self.asked: list[Step] = []
         # The agent gets a Health of its own, so that stopping its retries stops no other client's.
         self._client = replace(client, health=Health(throttle=client.health.throttle))

@@ -1,4 +1,4 @@
-"""Play many scenarios, some at a time."""
+"""Run many scenarios, several of them in parallel."""
 
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -18,11 +18,11 @@ from causeval.scenarios.names import PLACEHOLDER, Names
 from causeval.scenarios.schema import Expectation
 
 Finding = tuple[bool, str]
-"""Whether it holds, and what was found, in words that are true either way."""
+"""Whether the check holds, and a description of what was found that also suits the negated check."""
 
 
 def inside(workdir: Path, name: str) -> Path:
-    """Links are followed first, so none can lead out."""
+    """Links are resolved first, so that no link can lead out of the work folder."""
     try:
         path = (workdir / name).resolve()
     except (OSError, ValueError, RuntimeError):

@@ -109,7 +109,7 @@ class _Files:
         return any(key.lower() in _MARKS for item in items if isinstance(item, dict) for key in item)
 
     def layers(self, path: Path) -> list[Path]:
-        """Its templates, each once and the weakest first, and then the file itself."""
+        """The file's templates, each once, and then the file itself. Later layers override earlier ones."""
         order: dict[Path, Path] = {}
 
         def visit(file: Path, chain: list[Path]) -> None:

@@ -35,7 +35,7 @@ class Panel:
     """It connects on first use, and is pickled without its connections."""
 
     overrides: JudgeSettings
-    """What beats a scenario's own settings."""
+    """Settings that override a scenario's own."""
     remote: ProviderConfig | None
     root: Path
     cache_folder: Path | None = None

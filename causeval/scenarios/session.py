@@ -1,4 +1,4 @@
-"""One scenario's work folder, variables and captures, and the steps that run among them."""
+"""Run one scenario's steps, with its work folder, its variables and the values that it has captured."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -113,7 +113,7 @@ class Session:
         redact.remember(*(value for name, value in captures.items() if CAPTURES + name in credentials))
 
     def _headers(self, request: HttpRequest) -> dict[str, str]:
-        """As written. An injected header waits until all that it names has been captured."""
+        """The headers before values are filled in. An injected one is left out until its values are captured."""
         injected = {
             name: value
             for name, value in self.scenario.auth.inject.headers.items()

@@ -1,4 +1,4 @@
-"""What a judge or an agent reads of the steps: redacted, bounded, and alike for alike behaviour."""
+"""The steps as a judge or an agent reads them: redacted, shortened, and the same for the same behaviour."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

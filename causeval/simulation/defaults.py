@@ -6,7 +6,7 @@ from causeval.model.simulation import SHELLS, Simulation
 
 
 def with_defaults(case: Eval, config: Config) -> Eval:
-    """An eval's own `tools` replace the config's, even when empty. Its overrides replace them tool by tool."""
+    """An eval's own `tools` replace the config's, even when empty. Its overrides replace the config's tool by tool."""
     if config.tools and "tools" not in case.model_fields_set:
         case = case.model_copy(update={"tools": config.tools})
     if config.simulation and case.tools:

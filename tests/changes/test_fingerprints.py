@@ -215,7 +215,7 @@ def test_a_file_is_a_tests_own_only_if_that_test_names_it(project):
 )
 def test_the_model_the_tools_and_the_settings_of_a_request_matter_and_its_prompt_does_not(change, matters):
     def hashed(body):
-        request = ModelRequest(CHAT, body["model"], False, body)
+        request = ModelRequest(CHAT, body["model"], body)
         rules = extract([parse_prompt("prompt.md", "Be brief.")]).rules
         return RequestHasher(rules, [], {}).hash([Call(Caller(), "", request, request, None, None)])
 

@@ -45,7 +45,7 @@ PROMPTS = st.lists(st.sampled_from(SENTENCES), min_size=2, unique=True), st.samp
 
 
 def request_with(system):
-    return ModelRequest(CHAT, "m", False, {"messages": [{"role": "system", "content": system}]})
+    return ModelRequest(CHAT, "m", {"messages": [{"role": "system", "content": system}]})
 
 
 def evaluated(source, name):

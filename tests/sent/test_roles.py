@@ -42,7 +42,7 @@ class Suite:
         messages += [{"role": "user", "content": turn} if isinstance(turn, str) else turn for turn in turns]
         parts = (frame.split(":") for frame in stack.split())
         frames = tuple(StackFrame(str(self.folder / file), name, int(line), 0) for file, name, line in parts)
-        request = ModelRequest(CHAT, "m", False, {"messages": messages, **body})
+        request = ModelRequest(CHAT, "m", {"messages": messages, **body})
         self.calls.append(SentCall(test, frames, request, Reply(text=reply)))
 
     def found(self, **roles):

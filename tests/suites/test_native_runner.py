@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from causeval.checks.deterministic import first_failure
+from causeval.checks.conduct import Conduct, cut_off
+from causeval.checks.deterministic import checks, decide
 from causeval.errors import Fault
 from causeval.model.evals import Expected
 from causeval.providers.base import Reply
@@ -64,10 +65,10 @@ def test_each_check(project, server, expected, response, status):
 def test_a_result_on_a_cut_off_answer_holds_however_the_answer_goes_on(key, pattern, start, rest):
     expected = Expected.model_validate({key: [pattern]})
     try:
-        early = first_failure(expected, Reply(text=start, truncated=True))
+        early = decide(checks(expected, Conduct([Reply(text=start, truncated=True)], cut_off())))
     except Fault:
         return
-    assert early == first_failure(expected, Reply(text=start + rest))
+    assert early == decide(checks(expected, Conduct([Reply(text=start + rest)], None)))
 
 
 def judging(verdict_on_leak):

@@ -68,7 +68,7 @@ class Recall:
         return {file.name: short_digest(others) for file in self.snapshot.files}
 
     def basis(self, rule_id: str) -> str:
-        """What a miss rests on, besides the fingerprints."""
+        """A hash of the settings and links that a missed removal depends on, apart from the tests' fingerprints."""
         definitions = sorted(
             self.snapshot.fingerprints[eval_id].definition for eval_id in self._linked.get(rule_id, ())
         )
@@ -144,7 +144,7 @@ class Recall:
         }
 
     def _cleared(self, case: LockedEval) -> frozenset[str]:
-        """A run that lacked a rule never saw its words, so a reworded rule stays cleared."""
+        """An eval that passed without a rule never saw its words, so that result holds when the rule is reworded."""
         new_ids = self.comparison.new_ids
         return frozenset(new_ids[key] for key in self.lock.cleared(case) if key in new_ids)
 

@@ -76,7 +76,10 @@ def without_rules(lock: Lock, keys: Collection[str]) -> Lock:
 
 
 def joined(shares: Sequence[Lock]) -> Lock:
-    """Each shard's lock lacks the rules of the others. Where they differ on an eval, the warier one stands."""
+    """Each shard's lock lacks the rules of the others.
+
+    Where they differ on an eval, the more cautious entry is kept.
+    """
     rules = {rule.key: rule for share in shares for rule in share.rules}
     versions, cleared = defaultdict(list), defaultdict[str, set[str]](set)
     # The fingerprints must be those that were taken with the inputs that the lock lists.
@@ -99,7 +102,7 @@ def _entry(recall: Recall, rule: Rule, result: CausalResult, prior: Prior, date:
     labels = snapshot.labels[rule.id]
     verdict: dict[str, object] = {"verdict": result.classification}
     if result.is_covered:
-        # A run stops at the first detector that holds, which is no news of the others.
+        # A run stops at the first test that still detects the removal, so the other known detectors are kept.
         untried = {eval_id for eval_id, is_proven in recall.detectors(rule).items() if is_proven}
         untried = untried.intersection(prior.detectors.get(rule.id, ())) - {tally.eval_id for tally in result.per_eval}
         hashes = {
@@ -145,7 +148,7 @@ def _effect_of(rule: Rule, result: CausalResult) -> LockedEffect | None:
 
 
 def _carried_over(recall: Recall, entry: LockedRule, is_miss_settled: bool) -> LockedRule:
-    """A rule that this run left out keeps its old words, and stays as stale as it was though the evals move on."""
+    """Keep the entry of a rule that this run left out. If it was out of date, it must still read as out of date."""
     if not entry.detected_by:
         return entry if is_miss_settled else entry.model_copy(update={"basis": None})
     successors = {stored_id(old_id, recall.root): ids[0] for old_id, ids in recall.comparison.evals.successors.items()}

@@ -52,7 +52,6 @@ class Api:
 class ModelRequest:
     api: Api = field(repr=False)
     model: str
-    streamed: bool
     body: Json = field(repr=False)
 
     @cached_property

@@ -46,7 +46,6 @@ def read_reply(body: Any) -> Reply:
         # The second name of each is DeepSeek's and LiteLLM's.
         cached_tokens=cache.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
         cache_written_tokens=cache.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0,
-        thinking_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
         web_searches=(usage.get("server_tool_use") or {}).get("web_search_requests") or 0,
         service_tier=body.get("service_tier"),
         model=body.get("model"),

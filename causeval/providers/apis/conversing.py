@@ -62,7 +62,7 @@ def asked_of_its_model(request: ModelRequest, question: Request) -> ModelRequest
     else:
         body["systemInstruction"] = {"parts": [{"text": system}]}
     turns = [message for message in question.messages if message["role"] not in INSTRUCTING_ROLES]
-    return followed_by(replace(request, body=body, streamed=False), turns)
+    return followed_by(replace(request, body=body), turns)
 
 
 def _turn(request: ModelRequest, message: Json) -> dict[str, Any]:

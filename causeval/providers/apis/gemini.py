@@ -51,7 +51,6 @@ def read_reply(body: Any) -> Reply:
         input_tokens=usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0) if usage else None,
         output_tokens=usage.get("candidatesTokenCount", 0) + thinking if usage else None,
         cached_tokens=usage.get("cachedContentTokenCount") or 0,
-        thinking_tokens=thinking,
         web_searches=len((candidate.get("groundingMetadata") or {}).get("webSearchQueries") or ()),
         model=body.get("modelVersion"),
     )

@@ -62,7 +62,6 @@ def read_reply(body: Any) -> Reply:
         input_tokens=usage.get("total_input_tokens", 0) + usage.get("total_tool_use_tokens", 0) if usage else None,
         output_tokens=usage.get("total_output_tokens", 0) + thinking if usage else None,
         cached_tokens=usage.get("total_cached_tokens") or 0,
-        thinking_tokens=thinking,
         web_searches=sum(step.get("type") == "google_search_call" for step in steps),
         service_tier=body.get("service_tier"),
         model=body.get("model"),

@@ -43,7 +43,6 @@ def read_reply(body: Any) -> Reply:
         cached_tokens=usage.get("cache_read_input_tokens") or 0,
         cache_written_tokens=usage.get("cache_creation_input_tokens") or 0,
         hour_cache_written_tokens=(usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0,
-        thinking_tokens=(usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
         web_searches=(usage.get("server_tool_use") or {}).get("web_search_requests") or 0,
         service_tier=usage.get("service_tier"),
         model=body.get("model"),

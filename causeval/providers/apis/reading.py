@@ -62,10 +62,7 @@ def read_request(url: str, headers: Mapping[str, str], content: bytes) -> ModelR
         model = str(body.get("model") or ((named[1] or named[2]) if named else ""))
         if api is ollama.OLLAMA and not ollama.is_for_ollama(body, url, headers.get("user-agent", "")):
             return None
-        is_streamed = bool(body.get("stream", api is ollama.OLLAMA)) or ":stream" in path or path.endswith("-stream")
-        request = ModelRequest(
-            bedrock.api_of_invocation(body) if api is bedrock.INVOKE else api, model, is_streamed, body
-        )
+        request = ModelRequest(bedrock.api_of_invocation(body) if api is bedrock.INVOKE else api, model, body)
         # Many services that are no model have a path that ends in /messages or /responses.
         if (request.texts or model) and (model or api is CHAT or "prompt" in body):
             return request

@@ -49,7 +49,6 @@ def read_reply(body: Any) -> Reply:
         output_tokens=usage.get("output_tokens"),
         cached_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens") or 0,
         cache_written_tokens=(usage.get("input_tokens_details") or {}).get("cache_write_tokens") or 0,
-        thinking_tokens=(usage.get("output_tokens_details") or {}).get("reasoning_tokens") or 0,
         web_searches=sum(item["type"] == "web_search_call" for item in items),
         service_tier=body.get("service_tier"),
         model=body.get("model"),

@@ -1,4 +1,4 @@
-"""The judge seam: material and questions about it go in, and a ruling on each question comes out."""
+"""The interface of a judge: it takes material and questions about it, and gives a ruling on each question."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ class Assessment:
     asked_as: str = ""
     """What the instructions call a question, such as "criterion"."""
     in_one_request: bool = False
-    """Otherwise a chat model gets one request for each question, which keeps one verdict from colouring the next."""
+    """If false, a chat model gets one request for each question, so that one verdict cannot influence the next."""
     quotes: bool = False
     """Each ruling must come with the words that it rests on."""
     caution: str = ""

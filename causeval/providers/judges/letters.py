@@ -20,7 +20,7 @@ from causeval.redact import excerpt
 LETTERS = "ABC"
 _NUMBERED = re.compile(rf"^\W*(?:Q(?:uestion)?\s*)?(\d+)\W+([{LETTERS}])(?![\w ]*\w)", re.MULTILINE)
 _LONE = re.compile(rf"\W*(?:(?:Answer|1)\W+)?([{LETTERS}])(?![\w ]*\w)")
-# With less than this on the letters, the model was about to say something else.
+# If the letters together have a lower probability than this, the model was about to say something else.
 _MIN_LETTER_SHARE = 0.5
 
 Weights = dict[str, float]

@@ -18,6 +18,6 @@ def with_hooks(added: Mapping[str, str], *folders: Path) -> dict[str, str]:
         # A hook hands these to a child that is given an environment of its own.
         "CAUSEVAL_HOOKS": json.dumps({"PYTHONPATH": os.pathsep.join(map(str, folders)), "NODE_OPTIONS": node_hook}),
         "PYTHONPATH": os.pathsep.join(filter(None, dict.fromkeys(paths))),
-        # Ours comes first, so that any mock that is loaded in this way lies on top of it.
+        # Our hook is loaded first, so that a mock which is loaded in the same way intercepts calls before it does.
         "NODE_OPTIONS": f"{node_hook} {current.get('NODE_OPTIONS', '').removeprefix(node_hook).strip()}".strip(),
     }

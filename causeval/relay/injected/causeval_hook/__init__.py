@@ -25,7 +25,7 @@ INHERITED: dict[str, str] = {}
 
 _VARIABLES = ("RELAY", "FENCE", "HOOKS", "USE_LOG", "PROJECT", "COPY")
 REDIRECTED = "CAUSEVAL_REDIRECTED_"
-# For each module, the function of this package that hooks it. The fence's hooks come first, so they lie lowest.
+# For each module, the function that hooks it. The fence's hooks are installed first, so they see a call last.
 _FENCE_HOOKS = {
     "socket": "fence_hooks.hook_socket",
     "http.client": "fence_hooks.hook_http_client",
@@ -112,7 +112,7 @@ def _own_module(name: str) -> Any:
 
 
 class _AfterImport:
-    """Hooks a module as soon as it has run, so that every mock is laid on top of the hook."""
+    """Hooks a module as soon as it is imported, so that any mock intercepts calls before the hook does."""
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:

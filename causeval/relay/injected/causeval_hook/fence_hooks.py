@@ -1,4 +1,4 @@
-"""Show the fence what a Python process is about to do. Audit events tell most of it, and HTTP clients the rest."""
+"""Report to the fence what a Python process is about to do, through audit events and hooks in HTTP clients."""
 
 from __future__ import annotations
 

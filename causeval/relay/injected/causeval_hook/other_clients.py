@@ -224,7 +224,7 @@ def hook_http_client(client: Any) -> None:
 
     @wraps(request)
     def request_noted(self: Any, method: str, url: str, body: Any = None, *arguments: Any, **options: Any) -> Any:
-        # urllib and urllib3 come this way too, and have had their say.
+        # urllib and urllib3 also call this, and their own hooks have dealt with the request already.
         is_bare = type(self).__module__ == "http.client" and not routing.is_observed()
         if is_bare and routing.is_model_call(method, url, body):
             routing.note(f"//{self.host}", "own-transport")
