@@ -25,13 +25,22 @@ RECORDED = {
             ["run", "verify", "verify --method fixed"],
             ["verify", *CLOSING_GAPS],
             ["drop-evals", *CLOSING_GAPS],
+            ["drop-evals", "generate", "review --accept all", "verify", "run"],
         ],
     ),
     "tool-agent": ("HuggingFaceTB/SmolLM3-3B", [["run", "verify"]]),
     "grounded-answers": ("HuggingFaceTB/SmolLM3-3B", [["run", "verify"]]),
     "bike-shop": (
         "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-        [["verify --pytest tests", "generate --pytest tests", "review --accept proven", "verify --pytest tests"]],
+        [
+            ["verify --pytest tests", "generate --pytest tests", "review --accept proven", "verify --pytest tests"],
+            [
+                "check-the-price",
+                "verify --pytest tests --lock",
+                "verify --pytest tests",
+                "verify --pytest tests --rule R04 --no-lock",
+            ],
+        ],
     ),
     "skill": ("HuggingFaceTB/SmolLM2-1.7B-Instruct", [["run", "verify"]]),
 }
@@ -58,6 +67,11 @@ def record(name):
 def carry_out(command):
     if command == "drop-evals":
         shutil.rmtree("evals")
+        return
+    if command == "check-the-price":
+        # The demo's report advises this edit.
+        tests = Path("tests/test_assistant.py")
+        tests.write_text(tests.read_text().replace('"$" in', '"$45" in'))
         return
     sys.argv = ["causeval", *command.split()]
     with suppress(SystemExit):
