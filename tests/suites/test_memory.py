@@ -111,9 +111,10 @@ CASES = {name: ScriptCase(name, "pass", f"PASS {name}") for name in "ab"}
 PRINTED = "PASS a\nPASS b\n"
 
 
-def test_calls_belong_to_the_case_whose_line_comes_next():
+@pytest.mark.parametrize("printed", [[0, 7], [7, 14]], ids=["named after its calls", "named before them"])
+def test_calls_belong_to_the_case_that_is_named_beside_them(printed):
     first, second = call_of("One?", 0), call_of("Two?", 1)
-    assert calls_by_case(CASES, [first, second], [0, 7], PRINTED) == {"a": [first], "b": [second]}
+    assert calls_by_case(CASES, [first, second], printed, PRINTED) == {"a": [first], "b": [second]}
 
 
 @pytest.mark.parametrize(
@@ -121,6 +122,7 @@ def test_calls_belong_to_the_case_whose_line_comes_next():
     [
         pytest.param([call_of("One?", 0), call_of("Two?", 1)], [0, 0], id="printed at the end"),
         pytest.param([call_of("One?", 0), call_of("Two?", 0.5)], [0, 7], id="at the same time"),
+        pytest.param([call_of("?", second) for second in range(3)], [0, 7, 14], id="a call too many"),
         pytest.param([call_of("One?", 0)], [0], id="one case judges the other's answer"),
         pytest.param([call_of("One?", 0), call_of("One? Yes. Two?", 1)], [0, 7], id="one conversation"),
     ],

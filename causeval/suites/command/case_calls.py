@@ -1,5 +1,7 @@
 """Tell which of a script's model calls belong to which case. Where that is in doubt, a call belongs to none."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -36,18 +38,22 @@ def calls_by_case(
 def _by_printed_lines(
     cases: Mapping[str, ScriptCase], calls: Sequence[Call], printed: Sequence[int], stdout: str
 ) -> CallsByCase:
-    """A script that takes one case after another makes each one's calls just before it prints that case's line."""
-    if any(later.started < call.started + call.seconds - _CLOCK_SLACK for call, later in pairwise(calls)):
+    """A script that takes one case after another names each just before its calls, or just after them."""
+    if not cases or any(later.started < call.started + call.seconds - _CLOCK_SLACK for call, later in pairwise(calls)):
         return {}
-    found: CallsByCase = {}
-    waiting, position = list(zip(printed, calls, strict=True)), 0
-    unprinted = {" ".join(case.sample.split()): name for name, case in cases.items()}
-    for line in stdout.encode().splitlines(keepends=True):
-        position += len(line)
-        if name := unprinted.pop(" ".join(COLOUR.sub("", line.decode()).split()), None):
-            found[name] = [call for size, call in waiting if size < position]
-            waiting = waiting[len(found[name]) :]
-    return found if not (waiting or unprinted) and all(found.values()) else {}
+    names = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, sorted(cases, key=len, reverse=True)))})(?!\w)")
+    named_at: dict[str, int] = {}
+    for line in re.finditer(rb".+", stdout.encode()):
+        for found in names.finditer(COLOUR.sub("", line[0].decode())):
+            named_at.setdefault(found[0], line.start())
+    # The calls before the first name, between each two names, and after the last.
+    stretches: list[list[Call]] = [[] for _ in range(len(named_at) + 1)]
+    positions = list(named_at.values())
+    for size, call in zip(printed, calls, strict=True):
+        stretches[bisect_left(positions, size)].append(call)
+    own = stretches[:-1] if stretches[0] else stretches[1:]
+    is_clear = len(named_at) == len(cases) and all(own) and not (stretches[0] and stretches[-1])
+    return dict(zip(named_at, own, strict=True)) if is_clear else {}
 
 
 def _by_inputs(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> CallsByCase:
