@@ -185,7 +185,8 @@ class CopyRunner(Runner):
             return Pace()
         # A program with no hook may hold a port or a database, and a call that is not watched may be refused unseen.
         is_all_seen = seen.shows_all_work and all(missed.cause in NOT_LIVE for missed in seen.unwatched)
-        is_safe = is_all_seen and self.project.fencing.fence.first_pass.can_run_side_by_side
+        # With no call at all, the model may run inside the suite, and each job would load it.
+        is_safe = bool(seen.calls) and is_all_seen and self.project.fencing.fence.first_pass.can_run_side_by_side
         per_start = len(seen.calls_of_each_start) if self.picks_tests else 0
         can_split = self.picks_tests and not (self.companions.has_needs or self.companions.gated or per_start)
         return replace(self._timing.pace(is_safe), calls_per_start=per_start, can_split=can_split)

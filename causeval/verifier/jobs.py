@@ -1,7 +1,7 @@
 """How many runs go side by side: more while all is well, and half as many when the provider pushes back."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 
 from causeval.model.evals import Outcome
@@ -9,7 +9,9 @@ from causeval.verifier.runs import Key
 
 _FIRST_JOBS = 6
 # After a pushback, one job is added for this many rounds of runs that meet none.
-_ROUNDS_PER_ADDED_JOB = 4
+_ROUNDS_PER_ADDED_JOB = 2
+# Any provider is slow now and then. Where no run was lost, it takes this many signs among the latest calls to shrink.
+_SIGNS_TO_SHRINK, _LATEST_CALLS = 3, 6
 # A run that meets a limit this often is made with no other beside it, which shows whether the others were the cause.
 _REPEATS_IN_COMPANY = 2
 _MOST_REPEATS = 6
@@ -23,6 +25,7 @@ class Jobs:
         self._shrunk_at: float | None = None
         self._paused_until = 0.0
         self._has_had_company = False
+        self._latest_signs: deque[bool] = deque(maxlen=_LATEST_CALLS)
         self._repeats: Counter[Key] = Counter()
         self._met_alone: set[tuple[str, str | None]] = set()
         """Eval ids with the faults that they also meet alone. Fewer jobs would not help there."""
@@ -46,6 +49,7 @@ class Jobs:
             for key, outcome in outcomes.items()
             if outcome.pushback_seconds is not None and (outcome.eval_id, outcome.fault) not in self._met_alone
         }
+        self._latest_signs.append(bool(pushed))
         if not (pushed and self._has_had_company):
             self._grow()
             return []
@@ -55,7 +59,8 @@ class Jobs:
         again = [key for key in spoilt if (had_company or pause) and self._repeats[key] < _MOST_REPEATS]
         self._met_alone.update((pushed[key].eval_id, pushed[key].fault) for key in spoilt if key not in again)
         self._repeats.update(again)
-        if had_company:
+        is_lost = any(outcome.status == "no-evidence" for outcome in pushed.values())
+        if had_company and (is_lost or pause or sum(self._latest_signs) >= _SIGNS_TO_SHRINK):
             self._shrink(started)
         if again:
             self._paused_until = max(self._paused_until, time.monotonic() + pause)

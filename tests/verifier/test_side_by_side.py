@@ -98,3 +98,11 @@ def test_a_wait_that_the_provider_names_is_kept_even_by_a_run_that_was_alone():
     refused = {KEY: Outcome("test", "no-evidence", fault="rate-limited", pushback_seconds=30)}
     assert jobs.runs_to_repeat(refused, time.monotonic(), had_company=False) == [KEY]
     assert jobs.pause_left > 20
+
+
+def test_a_slow_call_repeats_a_failure_and_only_several_shrink_the_jobs():
+    jobs, slow = Jobs(8), {KEY: Outcome("test", "fail", pushback_seconds=0)}
+    assert (jobs.runs_to_repeat(slow, time.monotonic(), had_company=True), jobs.limit) == ([KEY], 8)
+    for _ in range(2):
+        jobs.runs_to_repeat(slow, time.monotonic(), had_company=True)
+    assert jobs.limit == 4

@@ -5,6 +5,8 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 
+import psutil
+
 from causeval.model.evals import Outcome
 from causeval.model.runner import MOST_JOBS, Pace
 from causeval.providers.faults import TransientFault
@@ -14,6 +16,7 @@ _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else o
 # A few more jobs than the cores can serve keep them busy. Many more would make tests time out.
 _JOBS_PER_BUSY_CORE = 1.5
 _SHORTEST_START_SECONDS = 0.05
+_FULLEST_MEMORY_PERCENT = 90
 _CONNECTION_FAULTS = ("unreachable", "broken-off", "abandoned")
 _TIMED_OUT = re.compile(r"\btimed? ?out", re.IGNORECASE)
 _WAIT_FOR_A_MINUTES_LIMIT = 15
@@ -43,7 +46,8 @@ class Timing:
 
     def pace(self, is_safe_side_by_side: bool) -> Pace:
         jobs = math.ceil(_JOBS_PER_BUSY_CORE * _CORES * (1 + self._lone_eval_seconds / self._start_seconds))
-        jobs = min(jobs, MOST_JOBS) if is_safe_side_by_side else 1
+        has_memory = psutil.virtual_memory().percent < _FULLEST_MEMORY_PERCENT
+        jobs = min(jobs, MOST_JOBS) if is_safe_side_by_side and has_memory else 1
         return Pace(jobs, _CORES, self._start_seconds, self._eval_seconds)
 
     def pushback_seconds(self, calls: Sequence[Call]) -> float | None:
