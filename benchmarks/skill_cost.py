@@ -11,6 +11,7 @@ import argparse
 import random
 import statistics
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -50,11 +51,12 @@ def measure(folder, seed, needing):
 
         # The model is never called.
         with patch.object(SkillRunner, "_run_case", run_case):
-            report = causeval.verify(".", out=out, offline=True, provider="ollama", model="none", lock=False)
+            verify = partial(causeval.verify, ".", out=out, offline=True, provider="ollama", model="none", lock=False)
+            expected, report = verify(dry_run=True).expected.executions, verify()
     needed = {rule.id for _, rule in truth.values() if rule}
     covered = {each.rule_id for each in report.causal_results if each.killed_by}
     cases = len({case["id"].rpartition("#")[0] for case in report.evals})
-    sizes = len(report.rules), cases, len(report.evals), report.usage.executions
+    sizes = len(report.rules), cases, len(report.evals), expected, report.usage.executions
     return *sizes, len(needed), len(needed - covered), len(covered - needed), report.exit_code
 
 
@@ -64,7 +66,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--needing", type=float, default=0.4)
     arguments = parser.parse_args()
-    titles = ("rules", "cases", "statements", "answers", "covered", "lost", "false", "exit code")
+    titles = ("rules", "cases", "statements", "expected", "answers", "covered", "lost", "false", "exit code")
     print(" " * 30 + "".join(f"{title:>11}" for title in titles))
     rows = []
     for main_file in sorted(path for folder in arguments.folders for path in folder.absolute().glob("*/SKILL.md")):

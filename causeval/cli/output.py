@@ -14,7 +14,6 @@ from causeval.errors import UsageError
 from causeval.files import shown
 from causeval.model.report import SMALL_BILL_USD, Estimate, Report, SuiteRun
 from causeval.pipeline.opening import open_project
-from causeval.pipeline.verify import Listeners, verify
 from causeval.pipeline.versions.user import User
 from causeval.project.options import Options
 from causeval.reports.estimate import print_estimate, summary, where_it_stops
@@ -65,6 +64,8 @@ class Output(Dialogue):
 
     def verify(self, announces: bool = True) -> Report:
         """After a Ctrl-C among the runs, it shows what was found so far and raises KeyboardInterrupt."""
+        from causeval.pipeline.verify import Listeners, verify
+
         interrupted = threading.Event()
         with self.progress() as display:
 

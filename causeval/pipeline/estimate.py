@@ -68,6 +68,8 @@ class RunEstimate(NamedTuple):
     least: int
     expected: int
     most: int
+    screening: int = 0
+    """The part of the expected runs in which many tests share one pool."""
 
 
 class Work(NamedTuple):
@@ -102,7 +104,7 @@ def estimate(
     cost = project.adapter.run_cost(project.for_adapter, project.suite, high.runs) if project.adapter else RunCost()
     fewest_runs = max(low, cost.runs_per_prompt * (1 + len(unknown)))
     most_runs, most_calls = (high.runs * per_run + cost.spare_runs for per_run in (cost.runs, cost.calls))
-    requests = round(usual * (_STARTS_PER_RUN if cost.runs_per_prompt else 1))
+    requests = _starts(usual, runs.screening) if cost.runs_per_prompt else usual
     # Most suites never need the whole-suite runs that the most allows for.
     per_request = RunCost() if cost.spare_runs and not cost.runs_per_prompt else cost
     first_pass = len(evals) if project.adapter else 0
@@ -134,9 +136,9 @@ def forecast(
     calling = [eval_id for eval_id in seen.outcomes if seen.of(eval_id).calls or seen.shared.calls]
     passing = [eval_id for eval_id in calling if seen.outcomes[eval_id].status == "pass"]
     links = {rule_id: [linked for linked in lab.links.get(rule_id, ()) if linked in calling] for rule_id in rule_ids}
-    runs = estimate_runs(links, passing, lab.declaring, lab.settings, lab.prior).expected
+    _, runs, _, screening = estimate_runs(links, passing, lab.declaring, lab.settings, lab.prior)
     runs += usual_added_calls(runs, len(links), depth) + _ROUNDS // 2 * (len(calling) - len(passing))
-    pace, starts = runner.pace(), math.ceil(runs * _STARTS_PER_RUN)
+    pace, starts = runner.pace(), _starts(runs, screening)
     # A tool that cannot pick its tests runs them all at each start.
     tests_per_start = len(set(runner.executes(calling[-1:])))
     test_runs = max(runs, starts * tests_per_start)
@@ -160,6 +162,10 @@ def forecast(
     busiest = max((len(sighting.calls) for sighting in seen.by_eval.values()), default=0) + len(seen.unowned.calls)
     most = bounds.most.model_copy(update={"calls": bounds.most.calls + bounds.most.executions * max(busiest - 1, 0)})
     return bounds.model_copy(update={"forecast": expected, "most": most, "note": None})
+
+
+def _starts(runs: int, screening: int) -> int:
+    return math.ceil(_STARTS_PER_RUN * max(runs - screening, 0)) + min(screening, _ROUNDS // 2)
 
 
 def _times(usage: Usage, factor: float) -> Usage:
@@ -191,17 +197,18 @@ def estimate_runs(
 
     undeclared = [eval_id for eval_id in eval_ids if eval_id not in declaring]
     searched = len(undeclared) + min(len(declaring), DECLARING_EVALS)
-    rules = len(links) - len(known)
+    rules, screening = len(links) - len(known), 0
     if settings.discover and rules and searched:
         limit = min(settings.max_rules_removed or rules, prior.most_removed or rules, int(LARGEST_SHARE * rules) or 1)
         screens, new = math.ceil(rules / limit), sum(eval_id not in prior.evals for eval_id in undeclared)
         # One command can stand for a whole suite, but a test among many seldom protects more than two rules.
         finds = _COVERED_SHARE * min(len(fresh) - len(direct), 2 * new if len(eval_ids) > 1 else rules * new)
-        expected += (screens + 1) * new + screens * (searched - len(undeclared)) + finds * (trial + math.log2(rules))
+        screening = (screens + 1) * new + screens * (searched - len(undeclared))
+        expected += screening + finds * (trial + math.log2(rules))
         beyond_pairs = MOST_PROBES + FAILING_RUNS + narrowing.MOST_RUNS + longest_trial
         most += searched * (most_runs_per_test(len(links), limit) + SCORE_RUNS + beyond_pairs)
         most += rules * min(searched, TRIALS_PER_RULE + 1) * (longest_trial + SPARE_RUNS)
-    return RunEstimate(least, min(max(round(expected), least), most), most)
+    return RunEstimate(least, min(max(round(expected), least), most), most, screening)
 
 
 def _with_effects(runs: int, rules: int, depth: Depth) -> Work:
