@@ -103,6 +103,48 @@ def test_a_grader_that_is_shown_one_field_is_still_one_and_is_known_in_later_run
     assert [others.made(call.request) for call in suite.calls] == [False, True, False, True]
 
 
+FLAGS = json.dumps({"reason": "It is kind.", "ok": True})
+TONE = "You look at the tone of a draft.\nAlways give a reason."
+
+
+@pytest.mark.parametrize(
+    ("holder", "text", "shown", "reply", "role"),
+    [
+        ("second.py", CRITIC, "Rows: 12:00", "PASS", "unclear"),
+        ("second.py", CRITIC, "Rows: 12:00", FLAGS, "unclear"),
+        ("second.py", TONE, ANSWER, FLAGS, "unclear"),
+        ("tests/second.md", TONE, ANSWER, "It is kind enough.", "unclear"),
+        ("tests/second.md", TONE, "Rows: 12:00", "It is kind enough.", "unclear"),
+        ("second.py", TONE, ANSWER, "It is kind enough.", "application"),
+        ("second.py", CRITIC, "Another draft", "It is kind enough.", "application"),
+    ],
+)
+def test_what_a_test_calls_after_the_application_earns_nothing_if_it_may_grade(suite, holder, text, shown, reply, role):
+    suite.write(holder, text if holder.endswith("md") else f"TEXT = {text!r}\n")
+    suite.call(DESK, "When?")
+    suite.call(text, shown, reply=reply, stack="test_a.py:t:2 second.py:check:1")
+    assert list(suite.roles().values()) == [role]
+
+
+def test_a_grader_is_one_though_other_tests_try_it_or_asked_for_the_answer(suite):
+    suite.write("second.py", f"TEXT = {CRITIC!r}\n")
+    suite.call(CRITIC, "Go away.", reply=FLAGS, stack="test_a.py:tried:1 second.py:check:1", test="tried")
+    suite.call(DESK, "When?", stack="conftest.py:answer:1 app.py:ask:1", test="first")
+    suite.call(CRITIC, ANSWER, reply=FLAGS, stack="test_a.py:t:2 second.py:check:1")
+    assert suite.roles() == {"second.py::TEXT": "grader"}
+
+
+@pytest.mark.parametrize("turns", [1, 2])
+def test_a_simulator_is_known_inside_the_applications_template_and_its_driver_is_a_harness(suite, turns):
+    play = "You simulate a passenger. Always complain."
+    suite.write("people.py", f"PLAY = {play!r}\nTEXT = {CRITIC!r}\n")
+    for heard in ["Begin.", ANSWER][:turns]:
+        suite.call(play, heard, reply="My boat is late!", stack="test_a.py:t:1 people.py:talk:1")
+        suite.call(DESK, "Question: My boat is late!", stack="test_a.py:t:1 people.py:talk:2 app.py:ask:1")
+    suite.call(CRITIC, ANSWER, reply="PASS", stack="test_a.py:t:1 people.py:talk:3")
+    assert suite.roles() == {"people.py::PLAY": "simulator", "people.py::TEXT": "unclear"}
+
+
 @pytest.mark.parametrize("play", ["You are playing a passenger. Always complain.", "Du bist ein Fahrgast. Sei böse."])
 def test_a_simulators_reply_becomes_the_users_turn(suite, play):
     suite.write("people.py", f"PLAY = {play!r}\nCUE = 'Begin.'\n")

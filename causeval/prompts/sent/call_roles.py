@@ -8,7 +8,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import takewhile
+from operator import is_not
 from pathlib import Path
 
 from causeval.extractor import cues
@@ -16,7 +18,7 @@ from causeval.model.choices import SeenRole
 from causeval.model.frames import StackFrame
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sentences import Sentence
-from causeval.prompts.sent.sources import Sources
+from causeval.prompts.sent.sources import SourceFile, Sources
 from causeval.prompts.sent.tracing import Reading
 from causeval.prompts.words import decode
 from causeval.providers.apis.base import Kind, ModelRequest
@@ -34,6 +36,7 @@ _VERDICT = re.compile(
     r"\W*(?:pass|fail|yes|no\b|true|false|(?:in)?correct|\d|\w+\W*\Z)|.*\b(?:verdict|score|pass(?:ed)?|grade|rating)\W*[:=]",
     re.IGNORECASE | re.DOTALL,
 )
+_FLAG = re.compile(r'"\s*:\s*(?:true|false)\b')
 _PLAYS_A_USER = re.compile(
     r"\b(?:simulat\w+|role.?play\w*|pretend\w*|impersonat\w+|play(?:s|ing)? (?:an?|the))\b"
     r"|\b(?:you are|act as) (?:an?|the) (?:\w+ )?(?:user|customer|client|caller|patient|passenger|student|guest)"
@@ -43,6 +46,8 @@ _PLAYS_A_USER = re.compile(
 _RUNS_EVALS = re.compile(r"eval|bench|test|case|suite|scor", re.IGNORECASE)
 # An answer counts as shown when this many of its words are, or all of them.
 _PHRASE = 5
+# A shorter reply can stand in a later message by chance.
+_FEWEST_WORDS_QUOTED = 3
 # Less than once in this many calls.
 _RARELY = 4
 
@@ -57,6 +62,10 @@ class _Agent:
     """For each of its calls that is shown other agents' answers, the calls that gave them."""
     speaks_to: set["_Agent"] = field(default_factory=set)
     """The agents that get its reply as their user's turn."""
+    quoted_to: set["_Agent"] = field(default_factory=set)
+    """The agents that get its reply within their user's turn, as when a template is put around it."""
+    calls_after_others: int = 0
+    """How many of its calls a test makes once another agent, which is no simulator, has answered."""
     opens_unasked: bool = False
     """It starts a conversation with no input from the test."""
     takes_input: bool = False
@@ -66,15 +75,42 @@ class _Agent:
         return " ".join(sentence.template for sentence in self.instructions)
 
     @cached_property
+    def files(self) -> set[SourceFile]:
+        return {sentence.place.file for sentence in self.instructions if sentence.place}
+
+    @property
     def stands_in_tests(self) -> bool:
-        places = [sentence.place for sentence in self.instructions if sentence.place]
-        return any(place.file.is_test for place in places)
+        return any(file.is_test for file in self.files)
+
+    @property
+    def is_kept_with_tests(self) -> bool:
+        """Unlike test code, a text file beside the tests is often the prompt that they are about."""
+        return bool(self.files) and all(file.is_among_tests for file in self.files)
+
+    @cached_property
+    def asks_to_grade(self) -> bool:
+        return bool(_ASKS_TO_GRADE.search(self.wording))
 
     @cached_property
     def signs_of_grading(self) -> int:
-        replies = [call.reply.text for call in self.calls if call.reply and call.reply.text.strip()]
-        gives_verdicts = bool(replies) and all(map(_VERDICT.match, replies))
-        return gives_verdicts + bool(_ASKS_TO_GRADE.search(self.wording))
+        return self.asks_to_grade + self._always_says(_VERDICT.match)
+
+    @cached_property
+    def gives_flags(self) -> bool:
+        """Its replies are JSON with a true or a false, as a grader's are in any language, and a classifier's too."""
+        return self._always_says(_FLAG.search)
+
+    @property
+    def acts_as_judge(self) -> bool:
+        return self.signs_of_grading > 1 or (self.asks_to_grade and self.gives_flags)
+
+    @property
+    def may_grade(self) -> bool:
+        return self.acts_as_judge or self.is_kept_with_tests
+
+    def _always_says(self, matches: Callable[[str], object]) -> bool:
+        replies = [call.answers[0] for call in self.calls if call.answers]
+        return bool(replies) and all(map(matches, replies))
 
     @property
     def plays_a_user(self) -> bool:
@@ -95,6 +131,7 @@ class CallRoles:
         self._agent_of = {call: agents[self._identity(call)] for call in texts}
         self._follow_answers()
         self._roles = {agent: role for agent in agents.values() if (role := self._as_simulator(agent))}
+        self._count_calls_after_others()
         self._roles |= {agent: self._as_reviewer(agent) for agent in agents.values() if agent not in self._roles}
 
     def of(self, call: SentCall) -> SeenRole:
@@ -124,6 +161,7 @@ class CallRoles:
     def _follow_answers(self) -> None:
         """Note which earlier answers each call is shown, and which of them are its user's turn."""
         given_by: dict[tuple[str | None, Phrase], SentCall] = {}
+        given_in_any_test: dict[Phrase, SentCall] = {}
         said_by: dict[tuple[str | None, Phrase], SentCall] = {}
         for call, agent in self._agent_of.items():
             agent.calls.append(call)
@@ -131,6 +169,8 @@ class CallRoles:
             scopes, material = dict.fromkeys((call.test, None)), _words(" ".join(self._material(call)))
             phrases = (phrase for length in range(1, _PHRASE + 1) for phrase in _phrases(material, length))
             givers = {given_by.get((scope, phrase)) for phrase in phrases for scope in scopes}
+            # A fixture or a cache lets one test grade the answer that another asked for.
+            givers |= {given_in_any_test.get(phrase) for phrase in _phrases(material, _PHRASE)}
             if others := {giver for giver in givers if giver and self._agent_of[giver] is not agent}:
                 agent.shown[call] = others
             elif self._has_input(call):
@@ -139,13 +179,36 @@ class CallRoles:
                 agent.opens_unasked = True
             turns = [_words(turn.text) for turn in call.request.of_kind("user")[-1:]]
             for speaker in (said_by.get((scope, turn)) for turn in turns for scope in scopes):
-                if speaker and (self._agent_of[speaker].plays_a_user or not self._share_a_frame(speaker, call)):
+                if speaker and self._may_speak_as_user(speaker, call):
                     self._agent_of[speaker].speaks_to |= {agent} - {self._agent_of[speaker]}
+            for speaker in others:
+                if _is_quoted(speaker, turns) and self._may_speak_as_user(speaker, call):
+                    self._agent_of[speaker].quoted_to.add(agent)
             asked = set(_phrases(_words(" ".join(text.text for text in call.texts)), _PHRASE))
             for answer in filter(None, map(_words, call.answers)):
                 said_by[call.test, answer] = call
                 phrases_said = set(_phrases(answer, _PHRASE)) - asked or {answer[:_PHRASE]}
                 given_by |= {(call.test, phrase): call for phrase in phrases_said}
+                given_in_any_test |= dict.fromkeys(phrases_said - asked, call)
+
+    def _may_speak_as_user(self, speaker: SentCall, listener: SentCall) -> bool:
+        return self._agent_of[speaker].plays_a_user or not self._share_a_frame(speaker, listener)
+
+    def _count_calls_after_others(self) -> None:
+        """A grader may be shown only what came of an answer, such as the rows that a query found."""
+        by_test: defaultdict[str | None, dict[_Agent, SentCall]] = defaultdict(dict)
+        previous = None
+        for call, agent in self._agent_of.items():
+            latest = by_test[call.test]
+            earlier = [latest[other] for other in takewhile(partial(is_not, agent), latest) if other not in self._roles]
+            # A script does not say where its cases end, so there only the call just before counts.
+            earlier = earlier if call.test else [other for other in earlier if other is previous]
+            agent.calls_after_others += bool(earlier) and all(self._is_called_apart(other, call) for other in earlier)
+            latest[agent] = previous = call
+
+    def _is_called_apart(self, first: SentCall, second: SentCall) -> bool:
+        """A thread or a task hides who started it. Both calls may then come from one call of the application."""
+        return self._test_frames(second) not in ((), self._test_frames(first))
 
     def _material(self, call: SentCall) -> Iterator[str]:
         """What a request holds besides the application's own wording and the agent's own earlier turns."""
@@ -176,11 +239,13 @@ class CallRoles:
         return shared if first.frames and self._is_in_tests(first.frames[0]) else None
 
     def _as_simulator(self, agent: _Agent) -> SeenRole | None:
-        partners = [other for other in agent.speaks_to if agent in other.speaks_to]
+        partners = [other for other in agent.speaks_to | agent.quoted_to if agent in other.speaks_to | other.quoted_to]
         if partners:
             ours, theirs = _likeness_to_user(agent), max(map(_likeness_to_user, partners))
             return "simulator" if ours > theirs else "unclear" if ours == theirs else None
         listeners = [other for other in agent.speaks_to if not (other.signs_of_grading > 1 or other.stands_in_tests)]
+        if agent.plays_a_user:
+            listeners += [other for other in agent.quoted_to if other.files and not other.may_grade]
         is_unasked = agent.opens_unasked and not agent.takes_input
         if listeners and (agent.plays_a_user or agent.stands_in_tests):
             return "simulator"
@@ -197,31 +262,40 @@ class CallRoles:
         if _RARELY * len(agent.shown) < len(agent.calls):
             # A grader is shown an answer nearly every time. An input may repeat an answer's words by chance.
             reviews = reviews if agent.stands_in_tests else []
-        signs = agent.signs_of_grading
-        if signs > 1 and not (reviews or self._saw_all or agent.stands_in_tests) and agent.calls[0].frames:
+        if agent.acts_as_judge and not (reviews or self._saw_all or agent.stands_in_tests) and agent.calls[0].frames:
             # A test started a process that we cannot see into, and this may be the grader of its answer.
             return "unclear"
-        if not reviews or (signs < 2 and not agent.stands_in_tests and agent.takes_input):
+        if not reviews or (agent.takes_input and not (agent.acts_as_judge or agent.stands_in_tests)):
             # A library's grader may first ask for a plan, and an answer may come from a process that we cannot see.
             is_called_by_test = all(call.frames and not self.own_frames(call) for call in agent.calls)
             has_no_system = not agent.calls[0].request.of_kind("system")
             is_outsider = agent.stands_in_tests or (is_called_by_test and has_no_system)
-            return "grader" if is_outsider and _ASKS_TO_GRADE.search(agent.wording) else "application"
+            if is_outsider and agent.asks_to_grade:
+                return "grader"
+            comes_last = 2 * agent.calls_after_others > len(agent.calls)
+            is_in_doubt = comes_last and (agent.acts_as_judge or self._is_apart_from_prompts(agent))
+            return "unclear" if is_in_doubt else "application"
         if agent.stands_in_tests:
             return "grader"
         if shared := [frame for giver, call in reviews if (frame := self._share_a_frame(giver, call))]:
-            may_be_harness = signs > 1 and all(_RUNS_EVALS.search(frame.function) for frame in shared)
-            return "unclear" if may_be_harness else "application"
-        is_placed = any(sentence.place for sentence in agent.instructions)
-        if not signs and is_placed:
+            return "unclear" if agent.acts_as_judge and all(map(self._may_be_harness, shared)) else "application"
+        if agent.files and not agent.signs_of_grading:
             # A test may chain two agents. The signs are English, so elsewhere their absence says nothing.
-            return "unclear" if cues.is_foreign(agent.wording) else "application"
-        # A thread or a task hides who started it. Both calls may then come from one call of the application.
-        is_called_by_test = all(
-            self._test_frames(call) not in ((), self._test_frames(giver)) for giver, call in reviews
-        )
-        is_own_text = any(sentence.place and not sentence.place.file.is_among_tests for sentence in agent.instructions)
-        return "unclear" if is_own_text and not is_called_by_test else "grader"
+            is_in_doubt = agent.gives_flags or self._is_apart_from_prompts(agent) or cues.is_foreign(agent.wording)
+            return "unclear" if is_in_doubt else "application"
+        is_called_by_test = all(self._is_called_apart(giver, call) for giver, call in reviews)
+        return "unclear" if agent.files and not (agent.is_kept_with_tests or is_called_by_test) else "grader"
+
+    def _is_apart_from_prompts(self, agent: _Agent) -> bool:
+        """Whether its text is kept with the tests, though the project has a prompt elsewhere."""
+        others = set(self._agent_of.values())
+        return agent.is_kept_with_tests and any(other.files and not other.is_kept_with_tests for other in others)
+
+    def _may_be_harness(self, frame: StackFrame) -> bool:
+        simulators = (agent for agent, role in self._roles.items() if role == "simulator")
+        drivers = {(own.file, own.function) for agent in simulators for own in agent.calls[0].frames}
+        name = f"{Path(frame.file).stem} {frame.function}"
+        return (frame.file, frame.function) in drivers or bool(_RUNS_EVALS.search(name))
 
     def marks(self, role_of: Callable[[SentCall], SeenRole]) -> "OtherCallers":
         """`role_of` gives each call's role after the config has had its say."""
@@ -246,8 +320,12 @@ class OtherCallers:
 
 
 def _likeness_to_user(agent: _Agent) -> tuple[bool, ...]:
-    is_foreign_text = not any(sentence.place for sentence in agent.instructions)
-    return agent.stands_in_tests or is_foreign_text, agent.plays_a_user, agent.opens_unasked
+    return agent.stands_in_tests or not agent.files, agent.plays_a_user, agent.is_kept_with_tests, agent.opens_unasked
+
+
+def _is_quoted(speaker: SentCall, turns: Sequence[Phrase]) -> bool:
+    answers = (answer for answer in map(_words, speaker.answers) if len(answer) >= _FEWEST_WORDS_QUOTED)
+    return any(answer in _phrases(turn, len(answer)) for answer in answers for turn in turns)
 
 
 def _words(text: str) -> Phrase:
