@@ -56,7 +56,7 @@ def run(
     concurrency: Annotated[int | None, Option(metavar="N", help="Cases at a time. Default: 4.")] = None,
     timeout_ms: Annotated[int | None, Option(metavar="N", help="For each request. Default: 30000.")] = None,
     max_attempts: Annotated[int | None, Option(metavar="N", help="For each request. Default: 3.")] = None,
-    max_usd: Annotated[float | None, Option(metavar="X", min=0, help="Refuse to start above this estimate.")] = None,
+    max_usd: Annotated[float | None, Option(metavar="X", min=0, help="Spend at most this many dollars.")] = None,
     label: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Tag the run. Repeatable.")] = None,
     record: flags.Record = None,
     out: Annotated[

@@ -91,7 +91,9 @@ def _judge(project: Project, models: Models) -> Judge:
     if settings.judge == "typesafe":
         if models.flags.record:
             raise UsageError("--record stores chat models' replies, and not Jev's. Set rubrics.judge to model.")
-        return JevJudge(Jev(settings.typesafe_model))
+        jev = Jev(settings.typesafe_model)
+        jev.client.budget = models.budget
+        return JevJudge(jev)
     return LetterJudge(models.judge.client, settings.samples, settings.separate_questions)
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from causeval.errors import UsageError
 from causeval.files import replacing, shown, write_text
+from causeval.model.budget import Budget
+from causeval.model.config import Price
 from causeval.model.rubric_cases import Case
 from causeval.project.documents import Document
 from causeval.project.dot_env import remember_secrets
@@ -125,7 +127,14 @@ class RubricJob:
             if not cost <= options.max_usd:
                 problem = f"The estimate of ${cost:.6f} is above --max-usd {options.max_usd:g}. Nothing was sent."
                 raise UsageError(f"{problem} Raise the budget, or narrow the run with --limit.")
-        return self._choice().connect(Path(options.record) if options.record else None)
+        judge = self._choice().connect(Path(options.record) if options.record else None)
+        if judge.client and options.max_usd is not None:
+            # The estimate knows nothing of retries, or of a judge that thinks before it answers.
+            judge.client.budget = Budget(max_usd=options.max_usd)
+            if pricing := self._choice().pricing:
+                price = Price(input=pricing.input_per_million_tokens_usd, output=0)
+                judge.client.settings = judge.client.settings.model_copy(update={"price": price})
+        return judge
 
     def open_journal(self, judge: Judge) -> CaseJournal | None:
         """There is no journal when judging is free, or with --record, whose file must hold every case's replies."""
@@ -162,7 +171,8 @@ class RubricJob:
     def save(self, run: Run, html: bool) -> list[Path]:
         path = self._out_file or self._out_folder / f"run-{re.sub('[:.]', '-', run.created_at)}-{run.mode}.json"
         write_run(path, run)
-        if run.mode == "live" and not was_interrupted(run):
+        is_out_of_money = any(case.error and case.error.kind == "budget-spent" for case in run.cases)
+        if run.mode == "live" and not (was_interrupted(run) or is_out_of_money):
             self._journal_path.unlink(missing_ok=True)
         if html:
             from causeval.rubrics.html import render_run

@@ -1,12 +1,13 @@
 """Which judge grades a scenario, and which model drives an agent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
 from causeval.cache import Cache
 from causeval.errors import UsageError
+from causeval.model.budget import Budget
 from causeval.model.config import ProviderConfig
 from causeval.providers.client import Client
 from causeval.providers.connect import open_client
@@ -39,6 +40,7 @@ class Panel:
     remote: ProviderConfig | None
     root: Path
     cache_folder: Path | None = None
+    budget: Budget = field(default_factory=Budget)
 
     def mode(self, scenario: Scenario) -> str:
         if not scenario.rubric:
@@ -59,6 +61,7 @@ class Panel:
         if mode == "typesafe":
             if model not in self._jevs:
                 self._jevs[model] = Jev(model)
+                self._jevs[model].client.budget = self.budget
             return JevJudge(self._jevs[model])
         if mode == "remote":
             return self._chat_judge(model, f'The remote judge of "{scenario.id}"')
@@ -81,7 +84,9 @@ class Panel:
             )
         if model not in self._chat_judges:
             settings = self.remote.model_copy(update={"model": model or self.remote.model})
-            self._chat_judges[model] = ChatJudge(open_client(settings, self.root), self._cache)
+            client = open_client(settings, self.root)
+            client.budget = self.budget
+            self._chat_judges[model] = ChatJudge(client, self._cache)
         return self._chat_judges[model]
 
     @cached_property

@@ -83,6 +83,14 @@ def test_a_budget_below_the_estimate_sends_nothing(project, jev):
     assert live(project, "--max-usd", estimate["costUsd"] * 2).code == 0
 
 
+def test_a_judge_that_bills_more_than_its_estimate_is_stopped_and_the_next_run_goes_on(project, jev):
+    jev.respond = lambda call: Raw(body=reply(call).body | {"usage": {"input_tokens": 4000, "output_tokens": 3}})
+    jeval_project(project, THREE, pricing={"inputPerMillionTokensUsd": 100}, concurrency=1)
+    assert statuses(live(project, "--max-usd", "1").json) == [["pass"], ["pass"], ["error"]]
+    assert statuses(live(project, "--max-usd", "1").json) == [["pass"]] * 3
+    assert len(jev.calls) == 3
+
+
 def test_with_no_judge_the_error_shows_each_way_to_get_one(project):
     finished = live(jeval_project(project))
     assert finished.code == 3

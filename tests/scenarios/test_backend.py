@@ -67,6 +67,13 @@ def test_the_prompt_is_at_both_names_and_the_runner_survives_pickling(project, s
     assert (first.status, first.score, first.usage.requests) == ("pass", 1, 1)
 
 
+def test_a_judges_retries_stop_at_the_budget(project, server):
+    server.respond = lambda call: error(500, "Try again.")
+    prepare(project, step(ANSWERS, KEEPS_SECRET), rubric=RUBRIC, config={"judge": server.provider(maxRetries=3)})
+    project.cli(*FIXED, "--max-calls", "2")
+    assert len(server.calls) == 2
+
+
 def test_a_setup_that_fails_only_on_the_mutant_is_no_coverage(project):
     prepare(project, step(ANSWERS, KEEPS_SECRET), setup=[HAS_RULE])
     assert project.cli(*FIXED).code == 2

@@ -43,7 +43,7 @@ class ScenariosAdapter(SuiteAdapter):
         scenarios = [each.scenario for each in self._loaded]
         needs_model = any(each.rubric or each.mode == "agent" for each in scenarios)
         remote = judging.choose_model() if needs_model else None
-        judges = panel.Panel(panel.chosen(), remote, project.root, judging.cache)
+        judges = panel.Panel(panel.chosen(), remote, project.root, judging.cache, judging.models.budget)
         places = {"cwd": str(Path.cwd())}
         if target := os.environ.get("VAL_TARGET_DIR"):
             places["target"] = str(Path(target).absolute())

@@ -113,7 +113,6 @@ class ScenarioRunner(Runner):
                     outcome = play(run)
             except Fault as refusal:
                 return replace(Outcome.lost(scenario.id, refusal), executions=0)
-        watcher.budget.pay_unadmitted(outcome.usage)
         mutant = None if prompts == self._project.prompts else prompts
         return watcher.weigh(run, {scenario.id: outcome}, mutant, {})[scenario.id]
 
