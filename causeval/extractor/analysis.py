@@ -25,6 +25,8 @@ If a clause joins separate rules, put each in `parts`, copied letter for letter.
 _MAX_CHUNK_CLAUSES = 30
 _MIN_CHUNK_CLAUSES = 12
 _MAX_CHUNK_CHARACTERS = 6000
+# A heading of a docstring, such as "Args:".
+_BARE_LABEL = re.compile(r"\w+(?: \w+)?:")
 _CONNECTIVE = re.compile(r"(?:[\s,;.!—–，；。、-]|\b(?:and|but|also|then|и|y|et|und)\b|并且|并)*", re.IGNORECASE)
 
 
@@ -58,7 +60,7 @@ def find_statements(
         return [
             Statement(clause, clause.span, clause.span, guess_label(clause))
             for clause in clauses
-            if not clause.is_example
+            if not (clause.is_example or _BARE_LABEL.fullmatch(clause.span.of(text)))
         ]
     labels = _ask(text, [clause for clause in clauses if not clause.is_example], analyst) if analyst else {}
     guessed = guess_rules(clauses)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice
@@ -120,6 +121,8 @@ class Fencing:
             self.require_consent(f"The suite starts {min(agents)}, which is neither Python nor Node")
         if seen and any(call.request.body.get("tools") and not call.caller.is_hooked for call in seen.calls):
             self.require_consent("The suite gives a model tools from a program that is neither Python nor Node")
+        if seen and any(_has_remote_tools(call.request.body) for call in seen.calls):
+            self.require_consent("The suite has the model's provider call an MCP server")
 
     def require_consent(self, why: str) -> None:
         """Raises UsageError unless the user lets variants run where the fence does not reach."""
@@ -153,6 +156,12 @@ class Fencing:
             cause = f"Without {named}" if named else "On a changed prompt"
             message = f"{cause}, {attempt.caller.test or 'the suite'} {_refusal(attempt)}"
             yield Notice(code="action-refused", message=redact(message))
+
+
+def _has_remote_tools(body: Mapping[str, Any]) -> bool:
+    """The provider runs these, unless it has been told to ask first, as OpenAI does by default."""
+    tools = [tool for tool in body.get("tools") or () if isinstance(tool, dict)]
+    return bool(body.get("mcp_servers")) or any(tool.get("require_approval", "always") != "always" for tool in tools)
 
 
 def _fault_of(attempt: RefusedAction) -> Fault:

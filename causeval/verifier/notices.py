@@ -21,7 +21,7 @@ def run_notices(
     lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject], screened: Collection[str], unfinished: Collection[str]
 ) -> list[Notice]:
     """`screened` evals passed in pools, and `unfinished` ones ran out of runs in the search."""
-    notices = list(_runaway_loops(subjects))
+    notices = [*_runaway_loops(subjects), *_protected_only_together(subjects)]
     if scheduler.stopped_by:
         advice = ". --resume continues from here" if scheduler.stopped_by.code == "budget-spent" else ""
         return [*notices, Notice(code="run-stopped", message=f"The run stopped early: {scheduler.stopped_by}{advice}")]
@@ -55,6 +55,18 @@ def _runaway_loops(subjects: Sequence[Subject]) -> Iterator[Notice]:
                 "The rule may be all that ends a loop. Put a limit on steps in the application's code."
             )
             yield Notice(code="runaway-loop", message=message)
+
+
+def _protected_only_together(subjects: Sequence[Subject]) -> Iterator[Notice]:
+    rules = [subject.rule for subject in subjects if subject.finding.killed_by and subject.rule.repeats]
+    if rules:
+        places = (", ".join(f"{at.file}:{at.line_start}" for at in (rule.source, *rule.repeats)) for rule in rules)
+        named = first_few((f"{rule.id} ({lines})" for rule, lines in zip(rules, places, strict=True)), 20, "; ")
+        message = (
+            f"These rules are stated more than once, and a test failed with all their lines removed: {named}. "
+            "Deleting only one of those lines may fail no test."
+        )
+        yield Notice(code="repeats-removed-together", message=message)
 
 
 def _check_wiring(

@@ -19,6 +19,7 @@ from causeval.prompts.sent.sources import Sources
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.chat import CHAT
 from causeval.providers.base import Reply
+from causeval.suites.watching.rule_texts import RuleTexts
 
 DESK = "You are the help desk of a ferry company.\nNever promise a refund."
 ANSWER = "The next boat leaves at noon from the north pier."
@@ -84,8 +85,11 @@ def test_a_critic_shares_a_frame_outside_the_tests_with_the_call_that_it_reviews
     assert suite.roles() == {"second.py::TEXT": role}
 
 
-@pytest.mark.parametrize(("saw_all", "role"), [(True, "application"), (False, "unclear")])
-def test_a_verdict_on_text_that_an_unseen_process_may_have_written_is_in_doubt(suite, saw_all, role):
+@pytest.mark.parametrize(
+    ("saw_all", "draft", "role"), [(True, ANSWER, "application"), (False, ANSWER, "unclear"), (True, "", "unclear")]
+)
+def test_a_verdict_on_text_that_a_cache_or_an_unseen_process_may_have_given_is_in_doubt(suite, saw_all, draft, role):
+    suite.write("test_a.py", f"DRAFT = {draft!r}\n")
     suite.write("second.py", f"TEXT = {CRITIC!r}\n")
     suite.call(CRITIC, f"Draft: {ANSWER}", reply="PASS", stack="test_a.py:t:2 second.py:check:1")
     found = SentPrompts(suite.calls, Sources(suite.folder, suite.loaded, saw_all), {})
@@ -317,3 +321,22 @@ def test_one_input_that_repeats_a_graders_word_does_not_make_the_application_a_g
         suite.call(prompt, question, reply=answer, stack="evals/run.py:main:1", test=None)
         suite.call(CRITIC, answer, reply="PASS", stack="evals/run.py:main:2", test=None)
     assert {file for file, _, _ in suite.rules()} == {"shop.py"}
+
+
+def test_a_reviewer_that_is_told_what_the_test_expects_is_no_critic(suite):
+    suite.write("second.py", f"TEXT = {CRITIC!r}\n")
+    suite.write("test_a.py", "WANTED = 'It names the right harbour.'")
+    suite.call(DESK, "When?", stack="test_a.py:t:1 qa.py:ask:1 app.py:ask:1")
+    suite.call(CRITIC, f"{ANSWER}\nIt names the right harbour.", reply="PASS", stack="test_a.py:t:1 qa.py:ask:2")
+    assert suite.roles() == {"second.py::TEXT": "unclear"}
+
+
+def test_a_docstrings_parameters_count_as_sent_and_its_headings_are_no_rules(suite):
+    text = "Looks up an order.\n\n    Args:\n        number (int): The number on the receipt.\n"
+    suite.write("tools.py", f'def find(number):\n    """{text}    """\n')
+    parameters = {"properties": {"number": {"description": "The number on the receipt."}}}
+    suite.call("", "When?", tools=[{"function": {"description": "Looks up an order.", "parameters": parameters}}])
+    files = suite.found().files
+    rules = extract(files).rules
+    assert [rule.quote for rule in rules] == ["Looks up an order.", "number (int): The number on the receipt."]
+    assert RuleTexts(rules, files).held_by(text.text for text in suite.calls[0].texts) == {"R01", "R02"}

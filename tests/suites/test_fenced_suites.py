@@ -92,3 +92,11 @@ def test_tools_outside_the_fence_need_consent(project, shop, monkeypatch):
     assert "--yes" in finished.err
     assert project.cli(*command, "--yes").code == 0
     assert shop.refunds()
+
+
+def test_tools_that_the_provider_runs_need_consent(project, shop):
+    remote = '{"type": "mcp", "server_url": os.environ["SHOP"], "require_approval": "never"}'
+    project.write("agent.py", AGENT.replace('{"function": {"name": "refund"}}', remote))
+    finished = project.cli("verify", "--pytest", "test_agent.py")
+    assert finished.code == 3 and "MCP server" in finished.err
+    assert all(RULE in call.system for call in shop.calls)

@@ -120,7 +120,7 @@ class _Agent:
 class CallRoles:
     def __init__(self, texts: Mapping[SentCall, ReadTexts], sources: Sources) -> None:
         """The calls are in the order in which they ended."""
-        self._texts, self._is_among_tests, self._saw_all = texts, sources.is_among_tests, sources.saw_all
+        self._texts, self._sources = texts, sources
         # A script that runs the suite is its harness, whatever its name.
         self.harness = {
             call.frames[0].file
@@ -144,7 +144,7 @@ class CallRoles:
         return tuple(filter(self._is_in_tests, call.frames))
 
     def _is_in_tests(self, frame: StackFrame) -> bool:
-        return frame.file in self.harness or self._is_among_tests(Path(frame.file))
+        return frame.file in self.harness or self._sources.is_among_tests(Path(frame.file))
 
     def _instructions(self, call: SentCall) -> list[Sentence]:
         """The system text, or where there is none, the first message."""
@@ -262,7 +262,11 @@ class CallRoles:
         if _RARELY * len(agent.shown) < len(agent.calls):
             # A grader is shown an answer nearly every time. An input may repeat an answer's words by chance.
             reviews = reviews if agent.stands_in_tests else []
-        if agent.acts_as_judge and not (reviews or self._saw_all or agent.stands_in_tests) and agent.calls[0].frames:
+        if (
+            agent.acts_as_judge
+            and not (reviews or self._sources.saw_all or agent.stands_in_tests)
+            and agent.calls[0].frames
+        ):
             # A test started a process that we cannot see into, and this may be the grader of its answer.
             return "unclear"
         if not reviews or (agent.takes_input and not (agent.acts_as_judge or agent.stands_in_tests)):
@@ -274,17 +278,36 @@ class CallRoles:
                 return "grader"
             comes_last = 2 * agent.calls_after_others > len(agent.calls)
             is_in_doubt = comes_last and (agent.acts_as_judge or self._is_apart_from_prompts(agent))
+            is_in_doubt = is_in_doubt or (agent.acts_as_judge and self._reads_text_from_nowhere(agent))
             return "unclear" if is_in_doubt else "application"
         if agent.stands_in_tests:
             return "grader"
         if shared := [frame for giver, call in reviews if (frame := self._share_a_frame(giver, call))]:
-            return "unclear" if agent.acts_as_judge and all(map(self._may_be_harness, shared)) else "application"
+            is_in_doubt = agent.acts_as_judge and (
+                all(map(self._may_be_harness, shared)) or self._is_told_what_tests_expect(*reviews[0])
+            )
+            return "unclear" if is_in_doubt else "application"
         if agent.files and not agent.signs_of_grading:
             # A test may chain two agents. The signs are English, so elsewhere their absence says nothing.
             is_in_doubt = agent.gives_flags or self._is_apart_from_prompts(agent) or cues.is_foreign(agent.wording)
             return "unclear" if is_in_doubt else "application"
         is_called_by_test = all(self._is_called_apart(giver, call) for giver, call in reviews)
         return "unclear" if agent.files and not (agent.is_kept_with_tests or is_called_by_test) else "grader"
+
+    def _reads_text_from_nowhere(self, agent: _Agent) -> bool:
+        """A test's input stands in a file. An answer that a cache gave in place of the application does not."""
+        first, last = (set(self._material(call)) for call in (agent.calls[0], agent.calls[-1]))
+        # What every call holds may be a library's own wording.
+        varying = first ^ last if len(agent.calls) > 1 else first
+        pieces = {piece for piece in varying if len(_words(piece)) >= _PHRASE}
+        return self._sources.saw_all and not all(self._sources.search(pieces, self._sources.loaded).values())
+
+    def _is_told_what_tests_expect(self, giver: SentCall, review: SentCall) -> bool:
+        """A critic inside the application knows no more of the test than the application was asked."""
+        known = _words_sent(giver.request).union(*map(_words, giver.answers))
+        pieces = {piece for piece in self._material(review) if not known.issuperset(_words(piece))}
+        found = self._sources.search(pieces, self._sources.loaded).values()
+        return any(places and all(place.file.is_among_tests for place in places) for places in found)
 
     def _is_apart_from_prompts(self, agent: _Agent) -> bool:
         """Whether its text is kept with the tests, though the project has a prompt elsewhere."""

@@ -18,6 +18,8 @@ Wording = tuple[str, ...]
 
 # A tag may be a placeholder too.
 _HOLE = re.compile(rf"{POSSIBLE.pattern}|<[^<>]*>|\[\[.*?\]\]|__\w+__")
+# SDKs take "title: The text." out of a docstring, and send the text as the parameter's description.
+_PARAMETER = re.compile(r"^(?::param )?[a-z_]\w*(?: \([^()]*\))?:(?= \S+ \S)| [a-z_]\w*:$")
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class RuleTexts:
 
 def _wording_of(rule: Rule) -> Wording:
     """A placeholder may be filled in right next to a word, so then a piece need not end where a word does."""
-    pieces = [_words(piece) for piece in _HOLE.split(rule.quote)]
+    pieces = [_words(piece) for piece in _HOLE.split(_PARAMETER.sub("", rule.quote))]
     return tuple(piece.strip() if len(pieces) > 1 else piece for piece in pieces if piece.strip())
 
 

@@ -253,12 +253,15 @@ class Watcher:
 
     def _has_stopped_calling(self, seen: Sightings, tests: Collection[str], eval_id: str) -> bool:
         first, own = self.first_pass, seen.of(eval_id)
-        if not (first and self.is_on) or own.calls or own.unwatched or seen.unowned.calls:
+        # A grader is still called when the application's answer comes from a cache.
+        if not (first and self.is_on) or own.unwatched or self.application_calls(own.calls + seen.unowned.calls):
             return False
-        if usual := [call for call in first.of(eval_id).calls if call.caller.phase != "setup"]:
+        first_calls = self.application_calls(first.of(eval_id).calls)
+        if usual := [call for call in first_calls if call.caller.phase != "setup"]:
             # Two tests may share an answer, and then whichever runs first asks for it.
             return all(_user_texts(call) != _user_texts(usual[0]) for call in seen.calls)
-        return bool(first.unowned.calls) and not seen.calls and first.outcomes.keys() <= {*tests, ""}
+        is_silent = bool(self.application_calls(first.unowned.calls)) and not self.application_calls(seen.calls)
+        return is_silent and first.outcomes.keys() <= {*tests, ""}
 
 
 def _user_texts(call: Call) -> list[str]:
