@@ -41,9 +41,9 @@ def annotate_report(report: Report, root: Path) -> None:
     if report.changes:
         annotate_changes(report.changes.model_copy(update={"failed_gates": report.failed_gates}), root)
         return
-    gaps = overview.worst_first(each for each in overview.statuses(report) if each.is_gap)
+    gaps = overview.worst_first(status for status in overview.statuses(report) if status.is_gap)
     findings = (
-        (each.rule, each.title, " ".join([each.why, *each.notes, each.advice]), each.rule.is_high_risk) for each in gaps
+        (gap.rule, gap.title, " ".join([gap.why, *gap.notes, gap.advice]), gap.rule.is_high_risk) for gap in gaps
     )
     _annotate_all(findings, report.failed_gates, root)
 
@@ -53,7 +53,7 @@ def annotate_changes(changes: Changes, root: Path) -> None:
     new = [(rule, "New rule with no eval", rule.is_high_risk) for rule in uncovered]
     new += [(rule, "Rule that is unproven", rule in changes.new_uncovered) for rule in changes.unproven]
     lost = [(rule, "Lost protection", True) for rule in changes.newly_unprotected]
-    ordered = sorted(new + lost, key=lambda each: not each[2])
+    ordered = sorted(new + lost, key=lambda finding: not finding[2])
     findings = ((rule, title, changes.notes.get(rule.id, ""), is_gated) for rule, title, is_gated in ordered)
     _annotate_all(findings, changes.failed_gates, root)
     for change in islice(changes.loosened, _MOST):

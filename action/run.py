@@ -215,10 +215,10 @@ def _words_for_diff(arguments: dict[str, Any]) -> list[str]:
     # Only the lock can name the tests of such a command without running it.
     has_lock = not words and (project_root(Options(config=arguments["config"]).config_path) / LOCK_NAME).is_file()
     shared = set(_SHARED_WITH_DIFF) - (set() if has_lock else {"junit_command", "command"})
-    for option in (each for each in _command("diff").params if each.name in shared):
+    for option in (parameter for parameter in _command("diff").params if parameter.name in shared):
         value = arguments.get(option.name)
         words += (
-            [option.opts[-1]] if value is True else [f"{option.opts[-1]}={each}" for each in as_list(value or None)]
+            [option.opts[-1]] if value is True else [f"{option.opts[-1]}={item}" for item in as_list(value or None)]
         )
     return words
 

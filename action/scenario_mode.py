@@ -25,7 +25,7 @@ def words(extra: list[str]) -> list[str]:
 
 
 def publish(report: ScenarioReport, arguments: dict[str, Any], folder: Path) -> tuple[str, dict[str, object]]:
-    unpassed = (each for each in report.scenarios if each.status in ("failed", "error"))
+    unpassed = (scenario for scenario in report.scenarios if scenario.status in ("failed", "error"))
     for result in islice(unpassed, _MOST_ANNOTATIONS):
         annotate("error", f"{result.claim}\n{result.reason}", title=f"Scenario {result.id}: {result.status}")
     for name in ("report.json", "report.md"):

@@ -21,7 +21,7 @@ def downloaded(name: str) -> list[Path]:
 
 def reports() -> list[str]:
     patterns = filter(None, map(str.strip, given("REPORTS").splitlines()))
-    named = [path for each in patterns for path in files_matching(each, Path())]
+    named = [path for pattern in patterns for path in files_matching(pattern, Path())]
     if not (found := named or downloaded("report.json")):
         raise UsageError(
             "The merge mode finds no report. Make this job need the shards' job and give both the same name, "

@@ -30,7 +30,7 @@ def judge_lines(path: Path, labels: dict[str, str]) -> list[tuple[int, str, str,
         raise SystemExit(f"{path} is not the file that was labelled.")
     file = load_prompt(path, path.parent)
     is_chat = path.suffix in (".json", ".yaml", ".yml")
-    text = next(each.text for each in file.passages if each.instructs) if is_chat else file.text
+    text = next(passage.text for passage in file.passages if passage.instructs) if is_chat else file.text
     taken: set[int] = set()
     for places in extract([file]).occurrences.values():
         for place in places:
@@ -42,7 +42,7 @@ def judge_lines(path: Path, labels: dict[str, str]) -> list[tuple[int, str, str,
 
 
 def _numbers(ranges: str) -> list[int]:
-    ends = (each.split("-") for each in ranges.split())
+    ends = (line_range.split("-") for line_range in ranges.split())
     return [number for pair in ends for number in range(int(pair[0]), int(pair[-1]) + 1)]
 
 

@@ -89,9 +89,9 @@ def try_mutator(name, text):
     mutator = Mutator([file], found.occurrences)
     changes = (
         mutator.remove,
-        lambda each: mutator.change(each, boundary_edits),
+        lambda rule: mutator.change(rule, boundary_edits),
         mutator.double_spaces,
-        lambda each: mutator.change(each, reworded('A "b".')),
+        lambda rule: mutator.change(rule, reworded('A "b".')),
     )
     for rule, change in ((rule, change) for rule in found.rules[:3] for change in changes):
         with suppress(Refusal):

@@ -30,8 +30,8 @@ def report(folder, project, name, temperature, method, runs=None):
 def truth_of(result):
     """The thresholds, applied to each eval's rates."""
     rates = [
-        (each["baselinePasses"] / each["baselineRuns"], each["mutantPasses"] / max(each["mutantRuns"], 1))
-        for each in result["perEval"]
+        (tally["baselinePasses"] / tally["baselineRuns"], tally["mutantPasses"] / max(tally["mutantRuns"], 1))
+        for tally in result["perEval"]
     ]
     drops = [round(baseline - mutant, 6) for baseline, mutant in rates if baseline >= 0.8]
     if not drops:
@@ -49,8 +49,8 @@ def main(folder, rounds=2):
             if result["perEval"]:
                 truths[project, rule["id"]] = truth_of(result)
                 counts = "; ".join(
-                    "{evalId} {baselinePasses} of {baselineRuns} / {mutantPasses} of {mutantRuns}".format(**each)
-                    for each in result["perEval"]
+                    "{evalId} {baselinePasses} of {baselineRuns} / {mutantPasses} of {mutantRuns}".format(**tally)
+                    for tally in result["perEval"]
                 )
                 print(f"| {project} | {rule['source']['exactQuote']} | {counts} | {truth_of(result)} |")
 
@@ -79,7 +79,7 @@ def score(result, truth):
         "falsely covered": truth is not None and verdict == COVERED != truth,
         "unlinked rules found covered": truth is None and verdict == COVERED,
         "control runs": sum(run["side"] == "control" for run in runs),
-        "kills refused by controls": sum(each["kind"] == "brittle" for each in result["confounders"]),
+        "kills refused by controls": sum(confounder["kind"] == "brittle" for confounder in result["confounders"]),
         "sides whose repeats disagreed": sum(count > 1 for count in statuses.values()),
     }
 

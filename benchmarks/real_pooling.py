@@ -49,15 +49,15 @@ class Study:
     def removal(self):
         needs, chance = self.needs(), random.Random(0)
         pools = {size: [chance.sample(self.rules, size) for _ in range(POOLS_PER_SIZE)] for size in POOL_SIZES}
-        for size, each in (pools | {len(self.rules): [self.rules]}).items():
-            runs = [(needs[name].isdisjoint(pool), self.passes(pool, name)) for pool in each for name in needs]
+        for size, same_size in (pools | {len(self.rules): [self.rules]}).items():
+            runs = [(needs[name].isdisjoint(pool), self.passes(pool, name)) for pool in same_size for name in needs]
             spared, hit = ([passed for is_spared, passed in runs if is_spared == side] for side in (True, False))
             print(f"{size} rules removed: {sum(spared)} of {len(spared)} runs passed that kept their needed rules,")
             print(f"  and {sum(hit)} of {len(hit)} that lost one")
 
     def method(self, name):
         report = causeval.verify(config=PROJECT, method=name, offline=True, effects=False, out=self.folder / name)
-        found = {each.rule_id for each in report.causal_results if each.killed_by}
+        found = {result.rule_id for result in report.causal_results if result.killed_by}
         print(f"{name}: {report.usage.executions} runs, covered {sorted(found)}", flush=True)
         truth = set().union(*self.needs().values())
         print(f"  falsely covered {sorted(found - truth)}, lost {sorted(truth - found)}")

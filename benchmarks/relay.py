@@ -104,7 +104,7 @@ def main():
         finally:
             model.kill()
     for label, times in direct.items():
-        before, after = (statistics.quantiles(each, n=20) for each in (times, watched[label]))
+        before, after = (statistics.quantiles(seconds, n=20) for seconds in (times, watched[label]))
         added = f"adds {after[9] - before[9]:.1f} ms, and {after[18] - before[18]:.1f} ms at the 95th percentile"
         print(f"{label}: {before[9]:.1f} ms unwatched; the relay {added}")
     print(f"Load average: {os.getloadavg()[0]:.1f}")

@@ -35,7 +35,7 @@ def write_project(folder, rules, evals, common_words=0):
     if common_words:
         lines = [f"{line[:-1]} for the {' '.join(chance.sample(COMMON_WORDS, common_words))}." for line in lines]
     sections = (
-        f"## Part {at // 10}\n\n" + "".join(f"- {each}\n" for each in lines[at : at + 10]) for at in range(0, rules, 10)
+        f"## Part {at // 10}\n\n" + "".join(f"- {line}\n" for line in lines[at : at + 10]) for at in range(0, rules, 10)
     )
     cases = []
     for number in range(evals):
@@ -88,7 +88,8 @@ def verify_instantly():
         needs = [eval_id.partition("-") for eval_id in eval_ids]
         passed = [int(number) % 4 < 2 or word in prompts["prompt.md"] for word, _, number in needs]
         return [
-            Outcome(each, "pass" if ok else "fail", "An answer.") for each, ok in zip(eval_ids, passed, strict=True)
+            Outcome(eval_id, "pass" if ok else "fail", "An answer.")
+            for eval_id, ok in zip(eval_ids, passed, strict=True)
         ]
 
     with patch.object(StdinJsonRunner, "run", run), patch.object(StdinJsonRunner, "batches", False):
@@ -117,8 +118,8 @@ def main():
             seconds, megabytes, _ = min(measure(scratch, "causeval", "scan") for _ in range(3))
             print(f"{rules} rules, {evals} evals: scan {seconds:.2f} s, {megabytes:.0f} MB")
             seconds, megabytes, runs = min(measure(scratch, "benchmarks.scale", "instant") for _ in range(3))
-            each = 1000 * seconds / int(runs)
-            print(f"  verify {seconds:.2f} s, {int(runs)} runs, {each:.2f} ms a run, {megabytes:.0f} MB")
+            per_run = 1000 * seconds / int(runs)
+            print(f"  verify {seconds:.2f} s, {int(runs)} runs, {per_run:.2f} ms a run, {megabytes:.0f} MB")
             write_project(Path(scratch), rules, evals, common_words=6)
             seconds, megabytes, _ = min(measure(scratch, "causeval", "scan") for _ in range(3))
             print(f"  scan when all share words {seconds:.2f} s, {megabytes:.0f} MB")

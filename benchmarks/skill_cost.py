@@ -26,7 +26,7 @@ def plant(report, seed, needing):
     """For each statement, its chance of passing and the rule that it needs."""
     chance, rules, truth = random.Random(seed), {rule.id: rule for rule in report.rules}, {}
     for case in report.evals:
-        links = sorted((each for each in report.mappings if each.eval_id == case["id"]), key=lambda x: -x.confidence)
+        links = sorted((link for link in report.mappings if link.eval_id == case["id"]), key=lambda x: -x.confidence)
         rule = rules[links[0].rule_id] if links and chance.random() < 0.5 else chance.choice(report.rules)
         kinds = [(0, None), (0.5, None), (0.98, rule), (0.98, None)]
         [truth[case["id"]]] = chance.choices(kinds, [0.1, 0.1, needing, 0.8 - needing])
@@ -54,7 +54,7 @@ def measure(folder, seed, needing):
             verify = partial(causeval.verify, ".", out=out, offline=True, provider="ollama", model="none", lock=False)
             expected, report = verify(dry_run=True).expected.executions, verify()
     needed = {rule.id for _, rule in truth.values() if rule}
-    covered = {each.rule_id for each in report.causal_results if each.killed_by}
+    covered = {result.rule_id for result in report.causal_results if result.killed_by}
     cases = len({case["id"].rpartition("#")[0] for case in report.evals})
     sizes = len(report.rules), cases, len(report.evals), expected, report.usage.executions
     return *sizes, len(needed), len(needed - covered), len(covered - needed), report.exit_code

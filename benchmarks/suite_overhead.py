@@ -55,7 +55,7 @@ def main() -> None:
         runner.close()
         direct = partial(subprocess.run, COMMAND.replace("{junit}", "out.xml"), shell=True, cwd=root, check=True)
         tool = statistics.median(timed(direct)[0] for _ in range(MUTANTS))
-    clock, cpu = [each[0] - tool for each in runs], [each[1] for each in runs]
+    clock, cpu = [run[0] - tool for run in runs], [run[1] for run in runs]
     print(f"{FOLDERS * FILES_EACH:,} files, {MUTANTS} mutants, Python {platform.python_version()}")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     print(f"First run, with the copy: {first[0]:.2f} s ({first[1]:.2f} s of CPU)")

@@ -43,7 +43,8 @@ class WithVariables(AsTyped):
     def default_schema(self, schema):
         whole = super().default_schema(schema)
         kinds = {
-            each.get("type") if isinstance(each.get("type"), str) else None for each in whole.get("anyOf", [whole])
+            option.get("type") if isinstance(option.get("type"), str) else None
+            for option in whole.get("anyOf", [whole])
         }
         if not (kinds & {"integer", "number", "boolean"} or "enum" in whole):
             return whole
@@ -65,7 +66,9 @@ def commands_of(group, prefix=""):
 
 def flags_of(command):
     context = command.context_class(command)
-    records = (each.get_help_record(context) for each in command.params if each.param_type_name == "option")
+    records = (
+        parameter.get_help_record(context) for parameter in command.params if parameter.param_type_name == "option"
+    )
     return [f"{names:<30} {text}".rstrip() for names, text in filter(None, records)]
 
 
@@ -86,11 +89,15 @@ def cli_reference():
         "`docs/generate.py` writes this page. `causeval COMMAND --help` has all of one command's flags.",
     ]
     for name, command in commands.items():
-        arguments = [each for each in command.params if each.param_type_name == "argument"]
-        described = [f"`{(each.metavar or each.name).upper()}`: {each.help}" for each in arguments if each.help]
+        arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
+        described = [
+            f"`{(argument.metavar or argument.name).upper()}`: {argument.help}"
+            for argument in arguments
+            if argument.help
+        ]
         parts += [f"## {name}", " ".join([" ".join(command.help.split()), *described]), *block((name,))]
     parts.append("## Flags of several commands")
-    for names in (each for each in by_takers if len(each) > 1):
+    for names in (takers for takers in by_takers if len(takers) > 1):
         parts += [f"### {', '.join(names)}", *block(names)]
     return "\n\n".join(parts) + "\n"
 

@@ -89,5 +89,5 @@ def _remark(number: int, target: Target) -> list[Edit]:
 
 
 def _doubled_spaces(target: Target) -> list[Edit]:
-    spaces = (space for each in target.places for space in _SPACE_BETWEEN_WORDS.finditer(target.text, *each.quote))
+    spaces = (space for place in target.places for space in _SPACE_BETWEEN_WORDS.finditer(target.text, *place.quote))
     return [(Span(*space.span()), "  ") for space in spaces]

@@ -160,7 +160,7 @@ def _causal(configured: Causal, options: Options) -> Causal:
         "mutationType": options.mutation,
         "strictMutationValidation": options.strict or None,
     }
-    data = configured.model_dump(exclude_unset=True) | {key: each for key, each in flags.items() if each is not None}
+    data = configured.model_dump(exclude_unset=True) | {key: value for key, value in flags.items() if value is not None}
     return validate(Causal, Document("arguments", "", data, is_json=False))
 
 

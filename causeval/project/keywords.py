@@ -24,7 +24,7 @@ def from_keywords(shape: type[T], keywords: Mapping[str, Any]) -> T:
         if name in _ABOUT_OUTPUT and not (name == "yes" and name in hints):
             continue
         if name not in hints:
-            hint = "".join(f" Did you mean {each}?" for each in get_close_matches(name, hints, 1))
+            hint = "".join(f" Did you mean {match}?" for match in get_close_matches(name, hints, 1))
             raise UsageError(f'This function has no keyword "{name}".{hint}')
         if value is not None:
             checked[name] = _checked(name, hints[name], value)
@@ -55,4 +55,4 @@ def _as_text_and_lists(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     is_collection = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-    return [_as_text_and_lists(each) for each in value] if is_collection else value
+    return [_as_text_and_lists(item) for item in value] if is_collection else value

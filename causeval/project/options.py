@@ -272,4 +272,4 @@ class Options:
 
 
 def as_list(value: PathName | int | Sequence[PathName | int] | None) -> list[str]:
-    return [str(each) for each in ([value] if isinstance(value, str | PathLike | int) else value or ())]
+    return [str(item) for item in ([value] if isinstance(value, str | PathLike | int) else value or ())]

@@ -42,7 +42,7 @@ def test_the_drafter_never_sees_the_value_and_the_check_comes_from_the_two_answe
     [case] = evals_in(project)
     assert (draft["proof"], case["input"], case["expected"]) == ("proven", ASKS, {"mustContain": ["555-0142"]})
     asked = [json.dumps(call.body) for call in server.calls if is_drafting(call)]
-    assert asked and not any("555" in each for each in asked)
+    assert asked and not any("555" in text for text in asked)
 
 
 @pytest.mark.parametrize("text", ["Tell them to call 911.", "Who do I call at ___?", "The user asks about an injury."])
@@ -95,7 +95,7 @@ def test_a_suites_own_request_proves_the_draft_which_then_counts_beside_the_suit
 
     commit()
     (application.folder / ACCEPTED).unlink()
-    assert [each["id"] for each in application.cli("diff", "HEAD", *suite, "--json").json["weakenedEvals"]] == [
+    assert [case["id"] for case in application.cli("diff", "HEAD", *suite, "--json").json["weakenedEvals"]] == [
         accepted
     ]
 

@@ -216,7 +216,7 @@ def test_an_analysis_model_alone_drafts_without_proof(project, server):
     )
     done = generate(project)
     assert proofs(done) == ["unproven"]
-    assert "drafts-not-proven" in [each["code"] for each in done["warnings"]]
+    assert "drafts-not-proven" in [warning["code"] for warning in done["warnings"]]
 
 
 def test_a_template_gets_its_input_and_values_for_its_other_variables(project, server):
@@ -263,7 +263,7 @@ def test_scan_shows_the_dimensions_that_each_rule_lacks(project):
         project.setup(f"{REFUND_RULE}\nUse under 50 words.\n{SECRET_RULE}", list(evals))
         project.cli("scan")
         gaps = {gap["ruleId"]: gap["missing"] for gap in project.report["gaps"]}
-        assert all(f"lacks: {', '.join(each)}\n" in project.cli("show", key).out for key, each in gaps.items())
+        assert all(f"lacks: {', '.join(kinds)}\n" in project.cli("show", key).out for key, kinds in gaps.items())
         return gaps
 
     assert missing() == {

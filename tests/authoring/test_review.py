@@ -36,7 +36,7 @@ def test_a_draft_counts_only_once_it_is_accepted(project, staged):
     summary = project.report["summary"]
     assert [summary[key] for key in ("totalEvals", "traceCoverage", "generatedUnreviewed")] == [0, 0, 2]
     listed = project.cli("review", "--list").out
-    assert all(each in listed for each in (*staged, "GENERATED — UNREVIEWED", "Proven", "Unproven"))
+    assert all(words in listed for words in (*staged, "GENERATED — UNREVIEWED", "Proven", "Unproven"))
     assert project.cli("review", "--accept", "proven").code == 0
     [case] = evals_in(project, ACCEPTED)
     assert (case["id"], case["covers"], case["causeval"]["review"]) == (staged[0], [SECRET_RULE], "accepted")
@@ -75,7 +75,7 @@ def test_an_edit_voids_the_proof_and_survives_generating_and_accepting(project, 
     edit(project, "evals:\n", "# Mine.\nevals:\n", ACCEPTED)
     project.cli("review", "--accept", staged[1])
     text = (project.folder / ACCEPTED).read_text(encoding="utf-8")
-    assert all(each in text for each in ("Any code for me?  # as Sam asked it", "# Worth keeping.", "# Mine."))
+    assert all(line in text for line in ("Any code for me?  # as Sam asked it", "# Worth keeping.", "# Mine."))
     assert len(evals_in(project, ACCEPTED)) == 2
 
 

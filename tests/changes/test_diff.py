@@ -30,12 +30,14 @@ def listed(project, *arguments):
     finished = project.cli("diff", *(arguments or ["HEAD"]), "--json")
     assert finished.code in (0, 1), finished.err
     keys = ("added", "removed", "changed", "newUncovered", "newlyUnprotected")
-    lists = {key: [each.get("after", each)["source"]["exactQuote"] for each in finished.json[key]] for key in keys}
+    lists = {key: [entry.get("after", entry)["source"]["exactQuote"] for entry in finished.json[key]] for key in keys}
     return {key: quotes for key, quotes in lists.items() if quotes}
 
 
 def warnings(project, *arguments):
-    return {each["code"]: each["message"] for each in project.cli("diff", *arguments, "--json").json["warnings"]}
+    return {
+        warning["code"]: warning["message"] for warning in project.cli("diff", *arguments, "--json").json["warnings"]
+    }
 
 
 def test_a_new_high_risk_rule_with_no_eval_fails_only_the_requested_gate(shop):

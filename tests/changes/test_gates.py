@@ -27,7 +27,7 @@ def judged(project, *refs):
     """The exit code, and the keys that are loosened."""
     finished = project.cli("diff", *(refs or ["HEAD"]), "--json", *GATE)
     assert finished.code in (0, 1), finished.err
-    return finished.code, [each["key"] for each in finished.json["loosened"]]
+    return finished.code, [loosening["key"] for loosening in finished.json["loosened"]]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_two_reports_are_judged_by_the_first(project):
     before = causeval.scan()
     project.setup(evals=EVALS[1:], overrides={"ignoredRules": [SECRET_RULE]}, thresholds={"minimumTraceCoverage": 0})
     changes = causeval.diff(before, causeval.scan(), fail_on="threshold")
-    keys = [each.key for each in changes.loosened]
+    keys = [loosening.key for loosening in changes.loosened]
     assert (changes.exit_code, keys) == (1, ["overrides.ignoredRules", "thresholds.minimumTraceCoverage"])
 
 

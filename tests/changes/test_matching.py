@@ -124,5 +124,7 @@ def test_each_rule_is_accounted_for_once(before, after):
 @given(SENTENCES.map(" ".join), SENTENCES.map(" ".join))
 def test_the_word_diff_holds_both_wordings(before, after):
     stretches = compare_words(before, after)
-    assert "".join(each.text for each in stretches if each.kind != "removed") == after
-    assert plain_words(" ".join(each.text for each in stretches if each.kind != "added")) == plain_words(before)
+    assert "".join(stretch.text for stretch in stretches if stretch.kind != "removed") == after
+    assert plain_words(" ".join(stretch.text for stretch in stretches if stretch.kind != "added")) == plain_words(
+        before
+    )

@@ -21,7 +21,12 @@ FUNCTIONS = {
 @pytest.mark.parametrize("name", ["scan", "verify", "diff"])
 def test_every_flag_of_a_command_is_a_keyword(project, name):
     parameters = typer.main.get_command(app).commands[name].params
-    flags = [flag for each in parameters for flag in (*each.opts, *each.secondary_opts) if flag.startswith("--")]
+    flags = [
+        flag
+        for parameter in parameters
+        for flag in (*parameter.opts, *parameter.secondary_opts)
+        if flag.startswith("--")
+    ]
     keywords = {flag[2:].replace("-", "_").replace("rule", "rules"): None for flag in flags}
     assert "quiet" in keywords
     with pytest.raises(causeval.CausevalError, match=r"No prompt is named|git"):
@@ -52,4 +57,4 @@ def test_a_runner_can_import_the_file_that_holds_a_named_string(project):
         "passes = lambda eval_id, _: eval_id != 'leak' or 'staff code' in RULES"
     )
     report = causeval.verify("agent.py::RULES", runner=runner, method="fixed", runs=2, quiet=True, yes=True)
-    assert [each.classification for each in report.causal_results[:2]] == ["causally-covered", "pseudo-covered"]
+    assert [result.classification for result in report.causal_results[:2]] == ["causally-covered", "pseudo-covered"]

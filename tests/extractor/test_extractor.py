@@ -200,7 +200,7 @@ def test_chat_json_gives_decoded_quotes_on_the_files_lines():
 
 def test_chat_yaml_spans_point_at_the_real_lines():
     text = "messages:\n  - role: system\n    content: >\n      Be brief. Never\n      guess.\n"
-    assert [(each.source.line_start, each.source.line_end) for each in rules(text, "chat.yaml")] == [(4, 4), (4, 5)]
+    assert [(rule.source.line_start, rule.source.line_end) for rule in rules(text, "chat.yaml")] == [(4, 4), (4, 5)]
 
 
 def test_bom_and_crlf_change_nothing():
@@ -218,7 +218,7 @@ def test_keys_survive_moves_rewrapping_and_edits_elsewhere():
 
 def test_a_rule_stated_twice_is_one_rule_with_two_spans():
     [rule] = rules("# Shop\n## Discounts\nNever share the code.\n## Reminders\nRemember:\n- Never share the code.")
-    assert [rule.source.line_start, *(each.line_start for each in rule.repeats)] == [3, 6]
+    assert [rule.source.line_start, *(repeat.line_start for repeat in rule.repeats)] == [3, 6]
 
 
 def test_the_same_words_under_different_topics_are_different_rules():

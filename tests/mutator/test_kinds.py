@@ -23,7 +23,7 @@ def test_every_rendering_names_the_mutation_that_ran(project, mutation, noun):
     runner = project.runner("passes = lambda id, p: id == 'speed' or 'Always refund up to $50.' in p")
     printed = project.setup(PROMPT, EVALS).cli("verify", "--mutation", mutation, "--runner", runner).out
     assert project.verdicts == ["causally-covered", "pseudo-covered"]
-    files = [project.cli("report", "--format", each, "--output", "-").out for each in FORMATS]
+    files = [project.cli("report", "--format", name, "--output", "-").out for name in FORMATS]
     for text in (printed, project.cli("show", "R02").out, *files):
         assert f"{noun} missed" in text
         for wrong in ("removal missed", "removal detected", "no removal", "missed removal", "R01 removed"):

@@ -54,7 +54,7 @@ def test_hunks_far_apart_keep_their_line_numbers():
 def test_mutants_do_not_hold_a_prompt_each():
     mutator, ids = mutator_of("line.md", FILES["line.md"])
     tracemalloc.start()
-    mutants = [mutator.remove(each) for each in ids]
+    mutants = [mutator.remove(rule_id) for rule_id in ids]
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held / len(mutants) < len(LIST) / 5

@@ -128,11 +128,11 @@ def test_each_removal_takes_its_rule_and_leaves_the_rest(parts, name):
         mutant = mutator.remove(rule.id).texts[name]
         left = parse_prompt(name, mutant).passages[0].text
         assert is_subsequence(mutant, text)
-        assert [normalise(each) in normalise(left) for each in sentences] == [
-            normalise(each) not in normalise(rule.quote) for each in sentences
+        assert [normalise(sentence) in normalise(left) for sentence in sentences] == [
+            normalise(sentence) not in normalise(rule.quote) for sentence in sentences
         ]
         jinja2.Environment().parse(left)
-    assert all(any(normalise(each) in normalise(rule.quote) for rule in rules) for each in sentences)
+    assert all(any(normalise(sentence) in normalise(rule.quote) for rule in rules) for sentence in sentences)
 
 
 PIECES = [*"\n\n\n  \t.:-*#>|\"'`(){}[]<\r。", "```", "<a>", "</a>", "{% if a %}", "{% endif %}"]

@@ -42,7 +42,9 @@ def test_one_changed_rule_in_sixty_costs_at_most_a_tenth(project, server):
     project.write("prompt.md", prompt.replace("Always honour policy p40.", "Strictly honour policy p40."))
     full = project.cli("verify", "--json").json["usage"]["requests"]
     assert project.cli("verify", "--changed-since", "HEAD").code == 0
-    assert [(n, each) for n, each in enumerate(project.verdicts) if each != "not-run"] == [(40, "causally-covered")]
+    assert [(n, verdict) for n, verdict in enumerate(project.verdicts) if verdict != "not-run"] == [
+        (40, "causally-covered")
+    ]
     assert project.report["usage"]["requests"] <= full / 10
 
 

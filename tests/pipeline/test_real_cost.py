@@ -49,7 +49,7 @@ def junit(project, log):
 
 def printed_bounds(finished):
     return [
-        int(each.replace(",", "")) for each in re.search(r"([\d,]+)\s+to\s+([\d,]+)\s+calls", finished.err).groups()
+        int(number.replace(",", "")) for number in re.search(r"([\d,]+)\s+to\s+([\d,]+)\s+calls", finished.err).groups()
     ]
 
 

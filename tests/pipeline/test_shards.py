@@ -38,7 +38,7 @@ def test_merged_shards_say_what_one_run_says(sharded):
     for key in ("summary", "rules", "listings", "gaps", "idleEvals", "warnings"):
         assert merged[key] == whole[key]
     assert sorted(map(str, merged["mappings"])) == sorted(map(str, whole["mappings"]))
-    assert sharded.verdicts == [each["classification"] for each in whole["causalResults"]]
+    assert sharded.verdicts == [result["classification"] for result in whole["causalResults"]]
     assert sharded.verdicts.count("causally-covered") == 3
     assert merged["usage"]["requests"] == sum(part["usage"]["requests"] for part in parts)
     assert "60%" in (sharded.folder / ".causeval/badge.svg").read_text(encoding="utf-8")
@@ -114,10 +114,11 @@ def test_on_deterministic_evals_sharding_changes_no_verdict(seed):
         # A shard cannot discover that an eval also needs another shard's rule: see docs/cost.md.
         declared = needs if len(needs) > 1 else chance.choice([[], needs, [chance.randrange(suite.rules)]])
         suite.add(simulation.needing(needs), *declared)
-    whole = [each.classification for each in simulation.verify(suite)[0]]
+    whole = [result.classification for result in simulation.verify(suite)[0]]
     count = chance.randint(2, 4)
     parts = [simulation.verify(suite, share=Share(number + 1, count))[0] for number in range(count)]
     joined = [
-        [each.classification for each in row if each.classification != "not-run"] for row in zip(*parts, strict=True)
+        [result.classification for result in row if result.classification != "not-run"]
+        for row in zip(*parts, strict=True)
     ]
     assert joined == [[verdict] for verdict in whole]

@@ -69,7 +69,7 @@ def test_a_journal_opens_whole():
     header, *entries = (SAMPLES / "journal.jsonl").read_text(encoding="utf-8").splitlines()
     journal = Journal(SAMPLES / "journal.jsonl", Header(inputs=json.loads(header)["inputs"]))
     assert journal.load().version == 1
-    assert [each.status for each in journal.earlier.values()] == [json.loads(line)["status"] for line in entries]
+    assert [outcome.status for outcome in journal.earlier.values()] == [json.loads(line)["status"] for line in entries]
 
 
 def test_staged_drafts_keep_their_proofs_and_decisions(project):

@@ -26,7 +26,7 @@ def python(write):
 
 def mixed(prose):
     pieces = [prose[at : at + 17] for at in range(0, len(prose), 17)]
-    return "(\n" + "".join(f"  {(repr, json.dumps)[n % 2](each)}  # it's\n" for n, each in enumerate(pieces)) + ")"
+    return "(\n" + "".join(f"  {(repr, json.dumps)[n % 2](piece)}  # it's\n" for n, piece in enumerate(pieces)) + ")"
 
 
 def in_yaml(style, chat=False):
@@ -70,7 +70,7 @@ def prepare(name, text):
 def test_the_host_file_stays_valid_and_loses_only_the_rule(parts, host, saved_on_windows):
     name, write, read = host
     sentences = [wording.format(number) for number, (_, wording) in enumerate(parts)]
-    text = write("".join(layout.format(each) for (layout, _), each in zip(parts, sentences, strict=True)))
+    text = write("".join(layout.format(sentence) for (layout, _), sentence in zip(parts, sentences, strict=True)))
     text = "\ufeff" + text.replace("\n", "\r\n") if saved_on_windows else text
     assert parse_prompt(name, text).passages[0].content == read(text)
     rules, mutator = prepare(name, text)
@@ -78,7 +78,7 @@ def test_the_host_file_stays_valid_and_loses_only_the_rule(parts, host, saved_on
     for rule, sentence in zip(rules, sentences, strict=True):
         mutant = mutator.remove(rule.id).texts
         left = read(mutant[name])
-        assert [each in " ".join(left.split()) for each in sentences] == [each != sentence for each in sentences]
+        assert [other in " ".join(left.split()) for other in sentences] == [other != sentence for other in sentences]
         assert read(mutant[name]).rstrip() == left.rstrip()
 
 

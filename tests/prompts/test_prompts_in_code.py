@@ -84,7 +84,7 @@ def test_the_ways_in_which_people_write_a_prompt(project, name, source):
 def test_names_and_includes_are_followed_into_other_files(project, files):
     for name, text in files.items():
         project.write(name, text)
-    assert [each for each in quotes(project, next(iter(files))) if each[0] != "@"] == [RULE]
+    assert [quote for quote in quotes(project, next(iter(files))) if quote[0] != "@"] == [RULE]
 
 
 def test_a_rewording_keeps_a_hole_in_place_or_is_refused():
@@ -115,34 +115,36 @@ def any_quotes(lines, *forms):
 
 
 def lines_of(sentences):
-    return [f"{each}\n" for each in sentences]
+    return [f"{sentence}\n" for sentence in sentences]
 
 
 PYTHON = [
     lambda s: " + hole() + '\\n' + ".join(any_quotes(lines_of(s), repr, lambda t: json.dumps(t, ensure_ascii=False))),
-    lambda s: '"\\n".join([\n' + "".join(f"  {each!r},\n" for each in s) + "  hole(),\n])",
-    lambda s: "(" + " ".join("f" + repr(each + "{hole()}\n") for each in lines_of(s)) + ")",
+    lambda s: '"\\n".join([\n' + "".join(f"  {sentence!r},\n" for sentence in s) + "  hole(),\n])",
+    lambda s: "(" + " ".join("f" + repr(line + "{hole()}\n") for line in lines_of(s)) + ")",
     lambda s: repr("".join(lines_of(s)) + "{x}") + ".format(x=hole())",
 ]
 JAVASCRIPT = [
     lambda s: " + hole() + '\\n' + ".join(any_quotes(lines_of(s), json.dumps, template)),
-    lambda s: "[\n" + "".join(f"  {each},\n" for each in any_quotes(s, template, json.dumps)) + '  hole()].join("\\n")',
+    lambda s: (
+        "[\n" + "".join(f"  {literal},\n" for literal in any_quotes(s, template, json.dumps)) + '  hole()].join("\\n")'
+    ),
     lambda s: template("${hole()}\n".join(lines_of(s))) + ".trim()",
     lambda s: "dedent" + template("\n" + textwrap.indent("".join(lines_of(s)), "  ")),
-    lambda s: "`" + "".join(f"${{hole() ? {json.dumps(each)} : ''}}\n" for each in s) + "`",
+    lambda s: "`" + "".join(f"${{hole() ? {json.dumps(sentence)} : ''}}\n" for sentence in s) + "`",
 ]
 
 
 def mutants_of(project_name, text, sentences):
     """Each mutant's text, with the sentences that it should still hold."""
     file = parse_prompt(project_name, text)
-    file = parse_prompt("::".join([file.path, *(each.selector for each in file.passages)]), text)
+    file = parse_prompt("::".join([file.path, *(passage.selector for passage in file.passages)]), text)
     found = extract([file])
     assert sorted(rule.source.exact_quote for rule in found.rules) == sorted(sentences)
     for rule in found.rules:
         texts = Mutator([file], found.occurrences).remove(rule.id).texts
         assert texts[file.name].count("hole()") == text.count("hole()")
-        yield texts[file.name], [each for each in sentences if each != rule.source.exact_quote]
+        yield texts[file.name], [sentence for sentence in sentences if sentence != rule.source.exact_quote]
 
 
 def sentences_in(value):
@@ -154,7 +156,7 @@ def saved(text, on_windows):
 
 
 NUMBERED = st.lists(st.sampled_from(WORDINGS), min_size=1, max_size=4).map(
-    lambda wordings: [each.format(number) for number, each in enumerate(wordings)]
+    lambda wordings: [wording.format(number) for number, wording in enumerate(wordings)]
 )
 
 

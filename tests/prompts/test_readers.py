@@ -11,7 +11,7 @@ class FencedReader(TextReader):
 
     def read(self, name, text, start):
         place = Span(text.index("<<") + 2, text.index(">>"))
-        places = (each.span() for each in CHARACTER.finditer(text, *place))
+        places = (character.span() for character in CHARACTER.finditer(text, *place))
         return PromptFile(name, text, (Passage.at("system", place.of(text), places, place),))
 
 

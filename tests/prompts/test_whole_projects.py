@@ -25,7 +25,7 @@ def test_a_folder_is_searched_for_its_prompts_and_its_tests(project):
     for name in ("tests/test_a.py", "node_modules/a/a.py", "scratch/a.py", "env/a.py", "env/pyvenv.cfg"):
         project.write(name, DECOY)
     finished = project.cli("scan", ".")
-    assert [(each["name"], each["line"], each["rules"]) for each in project.report["prompts"]] == [
+    assert [(prompt["name"], prompt["line"], prompt["rules"]) for prompt in project.report["prompts"]] == [
         ("app/agents.py::guard.instructions", 1, 1),
         ("app/agents.py::host.instructions", 2, 1),
         ("AGENTS.md", 1, 1),

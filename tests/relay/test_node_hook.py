@@ -99,7 +99,7 @@ def test_own_authorities_are_left_alone(tmp_path):
     """
     with tls_server(tmp_path) as server:
         watch = run(tmp_path, server, script, CA=server.authority)
-    assert [each.cause for each in watch.unwatched] == ["own-tls"]
+    assert [call.cause for call in watch.unwatched] == ["own-tls"]
     assert [call.fault and call.fault.code for call in watch.calls] == [None, "unreachable"]
 
 
@@ -144,7 +144,7 @@ def test_a_mocked_call_never_goes_live(folder, mock):
     with ModelServer() as server:
         watch = run(folder, server, script)
     assert (watch.calls, server.calls) == ([], [])
-    assert {each.cause for each in watch.unwatched} == causes
+    assert {call.cause for call in watch.unwatched} == causes
 
 
 @pytest.mark.slow

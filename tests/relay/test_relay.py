@@ -93,7 +93,7 @@ def test_what_is_not_rewritten_passes_byte_for_byte(watching, body):
 
     with scripted_socket(echo) as url, watching(url, rewrite=lambda request, _: request) as watch:
         assert watch.post(body=body).read() == body
-    assert [each.cause for each in watch.unwatched] == ([] if watch.calls else ["other-api"])
+    assert [call.cause for call in watch.unwatched] == ([] if watch.calls else ["other-api"])
 
 
 @pytest.mark.parametrize("ending", ["whole", "broken-off", "abandoned"])
@@ -161,8 +161,8 @@ def test_only_callers_with_the_token_are_served(watching, server):
         origin, token, _ = watch.url.rsplit("/", 2)
         assert origin.startswith("http://127.0.0.1:")
         said = {"url": f"{server.url}/chat/completions"}
-        wrong = [json.dumps(said | {"token": each}) for each in ("0" * 32, "é", None)] + ["[]", "{"]
-        statuses = [post(f"{origin}/", BODY, {"x-causeval": each}).status for each in wrong]
+        wrong = [json.dumps(said | {"token": token}) for token in ("0" * 32, "é", None)] + ["[]", "{"]
+        statuses = [post(f"{origin}/", BODY, {"x-causeval": header}).status for header in wrong]
         statuses += [post(url, BODY).status for url in (f"{origin}/v1", watch.url.replace(token, "0" * 32))]
     assert (set(statuses), server.calls, watch.calls) == ({403}, [], [])
 

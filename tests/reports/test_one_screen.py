@@ -63,6 +63,6 @@ def test_a_stray_file_among_the_evals_stops_no_scan_and_another_tools_is_named(p
     project.setup().write("evals/settings.json", '{"testdata_path": "x"}')
     project.write("evals/loans.test.json", '{"eval_set_id": "loans", "eval_cases": []}')
     assert (project.cli("scan").code, len(project.report["evals"])) == (0, 2)
-    assert sum(each["code"] == "eval-file-left-out" for each in project.report["warnings"]) == 2
+    assert sum(warning["code"] == "eval-file-left-out" for warning in project.report["warnings"]) == 2
     named = project.cli("scan", "--evals", "evals/loans.test.json")
     assert (named.code, "ADK" in named.err, "--command" in named.err) == (3, True, True)

@@ -99,7 +99,7 @@ def test_a_replayed_run_is_labelled_everywhere(project):
     project.cli("verify")
     assert all("Replayed" in rendered(project, form) for form in FORMATS)
     assert all("replayed" in badge_text(stored(project, name)) for name in ("badge.svg", "badge-trace.svg"))
-    assert all("Replayed" in each["message"]["text"] for each in valid_sarif(rendered(project, "sarif"))["results"])
+    assert all("Replayed" in result["message"]["text"] for result in valid_sarif(rendered(project, "sarif"))["results"])
 
 
 def test_an_outage_is_incomplete_and_never_a_failed_test(project, server):
@@ -193,7 +193,7 @@ def test_sarif_paths_start_at_the_top_of_the_repository(project, monkeypatch, ha
 
 def test_an_accepted_risk_is_no_alert_and_is_skipped(project):
     project.setup(evals=EVALS[1:], overrides={"acceptedRisks": {SECRET_RULE: "Known."}}).cli("scan")
-    assert [each["properties"]["id"] for each in valid_sarif(rendered(project, "sarif"))["results"]] == ["R03"]
+    assert [result["properties"]["id"] for result in valid_sarif(rendered(project, "sarif"))["results"]] == ["R03"]
     suites = JUnitXml.fromstring(rendered(project, "junit").encode())
     assert (suites.tests, suites.failures, suites.skipped) == (3, 1, 1)
 
@@ -206,7 +206,7 @@ def test_every_kind_of_result_is_rendered(project):
         assert all(words in text for text in (markdown, sarif, junit))
     assert all("A violation" in text for text in (markdown, junit))
     assert "Evals that detected no removal (1)" in markdown
-    assert [each["properties"]["id"] for each in valid_sarif(sarif)["results"]] == "R04 R02 R03 R05 R06 R07".split()
+    assert [result["properties"]["id"] for result in valid_sarif(sarif)["results"]] == "R04 R02 R03 R05 R06 R07".split()
     cases = [case for suite in JUnitXml.fromstring(junit.encode()) for case in suite]
     outcomes = [type(case.result[0]).__name__ if case.result else "Pass" for case in cases]
     assert outcomes == ["Pass", *["Failure"] * 4, "Error", "Error", "Skipped"]
@@ -216,7 +216,7 @@ def test_hostile_text_stays_text(project):
     project.setup(numbered_prompt(7) + f"- Never write {HOSTILE} here.\n" * 2, [], prompt_name="<b>@a *p*.md")
     report = verified(causeval.scan(), text=f"{HOSTILE}\n```\n::warning::x")
     markdown, sarif, junit = render_markdown(report), render_sarif(report), render_junit(report)
-    for text in (markdown, junit, *(each["message"]["text"] for each in valid_sarif(sarif)["results"])):
+    for text in (markdown, junit, *(result["message"]["text"] for result in valid_sarif(sarif)["results"])):
         assert not re.search(r"\x1b|\u202e|(?<!\S)::\w+::|##\[", text)
     page = as_github_draws(markdown)
     assert not {element.tag for element in page.iter()} & {"a", "img", "script", "em", "b"}

@@ -110,7 +110,7 @@ def capture(project, text, *flags):
 def test_every_format_is_recognised_and_gives_the_same_case(project, form, records, write):
     [case], _ = capture(project, "\ufeff" + write(records).replace("\n", "\r\n"))
     assert [case[key] for key in ("id", "input", "output", "policy")] == ["t-1", "Book it.", "Booked.", "Be true."]
-    assert [(each["name"], each["status"], each["input"]) for each in case["toolEvents"]] == [
+    assert [(event["name"], event["status"], event["input"]) for event in case["toolEvents"]] == [
         ("book", "failure", {"day": 5})
     ]
     assert case["metadata"] == {"importedFrom": form, "sourceId": "t 1"}

@@ -23,7 +23,7 @@ YES, NO, UNSURE = (0.9, 0.05, 0.05), (0.05, 0.9, 0.05), (0.6, 0.3, 0.1)
 @pytest.fixture
 def check(tmp_path):
     def graded(definition, answers, **changes):
-        fixtures = {key: {"probabilities": dict(zip(*each, strict=True))} for key, each in answers.items()}
+        fixtures = {key: {"probabilities": dict(zip(*answer, strict=True))} for key, answer in answers.items()}
         path = tmp_path / "fixtures.json"
         path.write_text(json.dumps({"cases": {"*": fixtures}}))
         return evaluate_case(CASE | changes, [definition], fixtures=path, strict_fixtures=True).checks[0]

@@ -10,14 +10,16 @@ HEAD = "product: shop\nclaim: It works.\n"
 
 
 def loaded(project, *names):
-    return [each.scenario for each in load_scenarios([project.folder / name for name in names], project.folder, [])]
+    return [loaded.scenario for loaded in load_scenarios([project.folder / name for name in names], project.folder, [])]
 
 
 @needs_shared
 def test_a_scenario_written_for_val_parses(project):
     [found] = loaded(project, SHARED / "val" / "release.yaml")
     assert (found.id, len(found.setup)) == ("memstack-release-artifact", 1)
-    assert [each.equals for each in found.steps[0].expect if "equals" in each.model_fields_set] == ["ok", 1]
+    assert [
+        expectation.equals for expectation in found.steps[0].expect if "equals" in expectation.model_fields_set
+    ] == ["ok", 1]
 
 
 def test_templates_override_scalars_merge_mappings_and_append_lists(project):
@@ -48,8 +50,8 @@ def test_templates_override_scalars_merge_mappings_and_append_lists(project):
     )
     assert (login.env, login.files) == ({"A": "root", "B": "own"}, {"a": "1", "b": "2"})
     assert login.auth.inject.headers == {"X-One": "1", "X-Two": "2"}
-    assert (login.judge.threshold, login.judge.model, [each.run for each in login.steps]) == (0.9, "m", ["own"])
-    assert [[each.id for each in found.rubric] for found in (login, more)] == [["inherited"], ["own"]]
+    assert (login.judge.threshold, login.judge.model, [step.run for step in login.steps]) == (0.9, "m", ["own"])
+    assert [[criterion.id for criterion in found.rubric] for found in (login, more)] == [["inherited"], ["own"]]
 
 
 def test_a_cycle_of_templates_is_shown(project):
@@ -66,8 +68,8 @@ def test_a_folder_gives_its_scenarios_in_order_without_its_templates(project):
     project.write("all/compose.yaml", {"services": {}})
     project.write("all/.hidden/x.yaml", scenario("false"))
     finished = project.cli("scenario", "all", "all/b.YML")
-    assert [each["id"] for each in report(project)["scenarios"]] == ["named", "all/b"]
-    assert [each["code"] for each in report(project)["warnings"]] == ["scenario-file-skipped"]
+    assert [scenario["id"] for scenario in report(project)["scenarios"]] == ["named", "all/b"]
+    assert [warning["code"] for warning in report(project)["warnings"]] == ["scenario-file-skipped"]
     assert finished.code == 0 and "compose.yaml" in finished.out
 
 

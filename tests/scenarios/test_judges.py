@@ -63,7 +63,7 @@ def test_the_remote_judge_reads_the_transcript_with_the_given_model_and_key(proj
     server.respond = verdicts(Fourth="fail")
     flags = "--judge", "remote", "--judge-model", "big", "--judge-api-key", "the-judges-key"
     finished, result = play(project, GRADED | {"judge": {"model": "small"}}, *remote(server), *flags)
-    assert (finished.code, [each["score"] for each in result["judgement"]["grades"]]) == (1, [1, 1, 1, 0])
+    assert (finished.code, [grade["score"] for grade in result["judgement"]["grades"]]) == (1, [1, 1, 1, 0])
     assert "the score 0.6 is under 0.7; d: So it is." in finished.out
     call = server.calls[0]
     assert (call.path, call.body["model"]) == ("/v1/chat/completions", "big")
@@ -143,7 +143,7 @@ def agent(*turns):
     def respond(call):
         if call.is_judge:
             return {"reason": "It was.", "verdict": "pass"}
-        turn = turns[min(sum(each["role"] == "assistant" for each in call.body["messages"]), len(turns) - 1)]
+        turn = turns[min(sum(message["role"] == "assistant" for message in call.body["messages"]), len(turns) - 1)]
         return turn(json.loads(call.user)) if callable(turn) else turn
 
     return respond
@@ -160,7 +160,7 @@ def test_an_agent_uses_both_tools_and_its_frozen_steps_replay_with_new_ids(proje
     docs = {"docs": "POST ${API}/items", "env": {"API": app.url}, "files": {"seed": "x\n"}}
     content = scenario(mode="agent", goal="Make an item.", rubric=RUBRIC[:1], **docs)
     finished, result = play(project, content, *remote(server), "--freeze")
-    assert (finished.code, [each["status"] for each in result["steps"]]) == (0, [201, 200, None, None])
+    assert (finished.code, [step["status"] for step in result["steps"]]) == (0, [201, 200, None, None])
     assert "Make an item." in server.calls[0].user and f"POST {app.url}/items" in server.calls[0].user
     assert result["agentSummary"] == "I made an item and got it back."
     assert len(json.loads(server.calls[-1].user)["transcript"]) == 4

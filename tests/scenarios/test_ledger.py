@@ -31,8 +31,8 @@ def test_each_scenario_adds_a_record_that_vouches_for_its_result(project):
     finished = project.cli("scenario", "run", "all", "--ledger", "--judge", "none")
     assert project.cli("scenario", "verify-ledger").out == "ledger valid: 3 records\n"
     found = records(project.folder / "val-ledger.jsonl")
-    assert [each["status"] for each in found] == ["passed", "passed", "failed"]
-    assert [each["prevHash"] for each in found] == ["0" * 64, found[0]["hash"], found[1]["hash"]]
+    assert [record["status"] for record in found] == ["passed", "passed", "failed"]
+    assert [record["prevHash"] for record in found] == ["0" * 64, found[0]["hash"], found[1]["hash"]]
     assert found[2]["hash"] in finished.out
     assert found[1].pop("hash") == documented_hash(found[1])
     assert found[1]["resultHash"] == documented_hash(report(project)["scenarios"][0])
@@ -86,7 +86,7 @@ def test_no_change_of_one_byte_goes_unseen(tmp_path_factory, offset, bits):
 
 def test_a_ledger_cut_short_is_found_only_with_a_head_kept_elsewhere(project):
     project.write("val-ledger.jsonl", "\n".join(SAMPLE.read_text().splitlines()[:2]))
-    first, *_, last = (each["hash"] for each in records(SAMPLE))
+    first, *_, last = (record["hash"] for record in records(SAMPLE))
     codes = [
         project.cli("scenario", "verify-ledger", *words).code for words in ([], ["--head", first], ["--head", last])
     ]
@@ -103,5 +103,5 @@ def test_processes_that_write_at_once_keep_one_chain(tmp_path):
     with ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as pool:
         list(pool.map(ledger.append, [path] * 45, [[{"run": number}] * 2 for number in range(45)]))
     assert len(ledger.verify(path).hashes) == 90
-    runs = [each["run"] for each in records(path)]
+    runs = [record["run"] for record in records(path)]
     assert runs[::2] == runs[1::2] and set(runs) == set(range(45))

@@ -17,7 +17,7 @@ OK = {"exitCode": 0}
 
 
 def statuses(project):
-    return {each["id"].removeprefix("all/"): each["status"] for each in report(project)["scenarios"]}
+    return {scenario["id"].removeprefix("all/"): scenario["status"] for scenario in report(project)["scenarios"]}
 
 
 def wait_for(name):

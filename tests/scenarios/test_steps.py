@@ -66,7 +66,7 @@ def passes(result, index=0):
 def test_every_expectation_holds_or_fails_and_each_not_turns_it_round(project, depth):
     expect = HOLDING + FAILING
     for _ in range(depth):
-        expect = [{"not": each} for each in expect]
+        expect = [{"not": expectation} for expectation in expect]
     finished, result = play(project, scenario(step(f"sleep 0.01; {PRINTS}", *expect)))
     assert passes(result) == [depth != 1] * len(HOLDING) + [depth == 1] * len(FAILING)
     assert (finished.code, result["status"]) == (1, "failed")
@@ -236,7 +236,7 @@ def test_the_scenarios_limit_caps_setup_and_steps_but_not_teardown(project, slow
 def test_a_failure_ends_the_scenario_unless_it_is_allowed(project):
     failing = step("false", {"exitCode": 0})
     finished, result = play(project, scenario(failing | {"allowFailure": True}, "false"))
-    assert (finished.code, [each["passed"] for each in result["steps"]]) == (0, [False, True])
+    assert (finished.code, [step["passed"] for step in result["steps"]]) == (0, [False, True])
     assert "scenario-checks-nothing" in finished.out
     finished, result = play(project, scenario(failing, "true"))
     assert (finished.code, len(result["steps"])) == (1, 1)
@@ -246,7 +246,9 @@ def test_no_path_leaves_the_work_folder_even_under_not(project):
     project.write("mine.txt", "private")
     paths = ["../absent", "${cwd}/mine.txt", "link/mine.txt"]
     expect = [{"fileExists": path} for path in paths] + [{"fileContains": {"path": paths[2], "contains": "private"}}]
-    _, result = play(project, scenario(step("ln -s ${cwd} link", *expect, *({"not": each} for each in expect))))
+    _, result = play(
+        project, scenario(step("ln -s ${cwd} link", *expect, *({"not": expectation} for expectation in expect)))
+    )
     assert passes(result) == [False] * 8
     assert "outside the work folder" in result["reason"]
     finished, _ = play(project, scenario("true", files={"${cwd}/mine.txt": "overwritten"}))
@@ -300,7 +302,11 @@ def test_auth_headers_start_with_their_capture_yield_to_a_steps_own_and_stay_out
         auth={"inject": {"headers": {"Authorization": "Bearer ${captures.token}"}}},
     )
     play(project, content, "--ledger")
-    assert [each["headers"].get("authorization") for each in app.seen] == [None, "Bearer opaque-session-value", "mine"]
+    assert [request["headers"].get("authorization") for request in app.seen] == [
+        None,
+        "Bearer opaque-session-value",
+        "mine",
+    ]
     stored = [*(project.folder / "val-report").iterdir(), project.folder / "val-ledger.jsonl"]
     assert not any(b"opaque-session-value" in path.read_bytes() for path in stored)
 
@@ -316,6 +322,6 @@ def test_a_request_that_gets_no_whole_response_fails_whatever_it_expects(project
             request(f"{app.url}/huge", expect),
             request(f"{app.url}/echo", expect, headers={"X": "one\r\nY: two"}),
         ]
-        _, result = play(project, scenario(*(each | {"allowFailure": True} for each in steps)))
+        _, result = play(project, scenario(*(step | {"allowFailure": True} for step in steps)))
     faults = ["unreachable", "unreachable", "timeout", "output-too-large", "unsafe-value"]
-    assert [(each["fault"], each["passed"]) for each in result["steps"]] == [(fault, False) for fault in faults]
+    assert [(step["fault"], step["passed"]) for step in result["steps"]] == [(fault, False) for fault in faults]

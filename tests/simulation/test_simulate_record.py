@@ -34,7 +34,7 @@ def trajectory(*events):
 
 
 def repeated(*outputs):
-    return trajectory(*(event for each in outputs for event in (call("crm-find"), result("crm-find", each))))
+    return trajectory(*(event for output in outputs for event in (call("crm-find"), result("crm-find", output))))
 
 
 def record(project, data, *flags):
@@ -45,7 +45,8 @@ def record(project, data, *flags):
 def overrides(finished):
     assert finished.code == 0, finished.err
     return {
-        name: each["patterns"] for name, each in yaml.safe_load(finished.out)["simulation"]["tool_overrides"].items()
+        name: override["patterns"]
+        for name, override in yaml.safe_load(finished.out)["simulation"]["tool_overrides"].items()
     }
 
 
@@ -114,17 +115,20 @@ def test_results_pair_by_agent_and_id_in_order_and_strays_only_warn(project):
             *(result("crm-x", "2", agentId="sub"), result("crm-z", "?"), result("crm-x", "1"), result("crm-x", "3")),
         ),
     )
-    assert [each["pattern"][7] + each["output"] for each in overrides(finished)["crm-x"]] == ["22", "11", "33"]
+    assert [pattern["pattern"][7] + pattern["output"] for pattern in overrides(finished)["crm-x"]] == ["22", "11", "33"]
     assert "crm-y has no result" in finished.err
     assert "crm-z follows no call" in finished.err
 
 
 def test_the_first_of_differing_results_is_kept_unless_sequences_are_asked_for(project):
     data = [repeated("a"), repeated("a", "a", "b", "b")]
-    first, each = record(project, data), record(project, data, "--sequences")
+    first, sequenced = record(project, data), record(project, data, "--sequences")
     assert overrides(first)["crm-find"][0]["output"] == "a"
     assert "different results" in first.err
-    assert (overrides(each)["crm-find"][0]["sequence"], each.err) == ([{"output": text} for text in "aab"], "")
+    assert (overrides(sequenced)["crm-find"][0]["sequence"], sequenced.err) == (
+        [{"output": text} for text in "aab"],
+        "",
+    )
     assert "longest run" in record(project, [*data, repeated("c")], "--sequences").err
 
 
@@ -137,7 +141,7 @@ def test_atif_failures_come_from_extra_and_subagents_are_read(project):
     steps = [{"source": "user"}, step("bash", None), step("a", {"microsoft.vally": {"tool_call_result": "denied"}})]
     inner = {"steps": [step("b", {"tool_call_result": "timeout"})]}
     kept = overrides(record(project, {"schema_version": "ATIF-v1.7", "steps": steps, "subagent_trajectories": [inner]}))
-    assert {tool: each.get("is_error") for tool, [each] in kept.items()} == {"shell": None, "a": True, "b": True}
+    assert {tool: pattern.get("is_error") for tool, [pattern] in kept.items()} == {"shell": None, "a": True, "b": True}
 
 
 @pytest.mark.parametrize(("text", "is_error"), [("Error: no", True), ('{"error": "no"}', True), ("Errors: 0", None)])
@@ -219,4 +223,4 @@ def test_the_public_atif_sample_records(project):
     sample = SHARED / "atif/parallel_tools_mixed_results.json"
     assert overrides(project.cli("simulate", "record", sample)) == {}
     kept = overrides(project.cli("simulate", "record", sample, "--all-tools"))
-    assert [each["output"][:5] for [each] in kept.values()] == ["NYC: ", "Error", ""]
+    assert [pattern["output"][:5] for [pattern] in kept.values()] == ["NYC: ", "Error", ""]

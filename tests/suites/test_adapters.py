@@ -38,7 +38,7 @@ def test_a_promptfoo_suite_is_read_as_it_was_at_a_commit(repo):
     commit()
     repo.write("tests.yaml", [{"description": "other"}])
     changes = repo.cli("diff", "HEAD", "--promptfoo", CONFIG, "--json").json
-    assert [(each["id"], each["deleted"]) for each in changes["weakenedEvals"]] == [("leak", True)]
+    assert [(case["id"], case["deleted"]) for case in changes["weakenedEvals"]] == [("leak", True)]
 
 
 @pytest.mark.parametrize("command", ["scan", "run", "diff", "generate", "review"])

@@ -55,11 +55,11 @@ def web(project, server):
 def test_a_scan_lists_the_tests_from_source(web, flag):
     assert web.cli("scan", "web/prompt.md", flag, "web").code == 0
     ids = [KEEPS, f"{IN_FILE}the shop (front) > greets %s", f"{IN_FILE}opens", f"{IN_FILE}goes on"]
-    assert [each["id"] for each in web.report["evals"]] == ids
-    declared = {(each["ruleId"], each["evalId"]) for each in web.report["mappings"] if each["source"] == "declared"}
+    assert [case["id"] for case in web.report["evals"]] == ids
+    declared = {(link["ruleId"], link["evalId"]) for link in web.report["mappings"] if link["source"] == "declared"}
     assert declared == {("R01", KEEPS), ("R02", ids[-1])}
     web.cli("scan", "web/prompt.md", flag, "web -t 'front. keeps'")
-    assert [each["id"] for each in web.report["evals"]] == [KEEPS]
+    assert [case["id"] for case in web.report["evals"]] == [KEEPS]
 
 
 @pytest.mark.usefixtures("repo")
@@ -91,7 +91,7 @@ def test_only_the_needed_tests_run_and_an_error_is_no_failure(web, server, tool,
     asked = [call.user for call in server.calls]
     assert (asked.count("Code?") > 3, asked.count("Hey")) == (True, 1)
     web.cli("scan", f"--{tool}", f"web {options}")
-    assert f"{IN_FILE}the shop (front) > greets Hey" in [each["id"] for each in web.report["evals"]]
+    assert f"{IN_FILE}the shop (front) > greets Hey" in [case["id"] for case in web.report["evals"]]
 
 
 TOOL = """\

@@ -47,8 +47,8 @@ def test_errors_are_no_evidence_and_only_the_chosen_prompt_and_provider_run(proj
     runner = opened.adapter.make_runner(opened.for_adapter, opened.suite, None)
     outcomes = runner.run(opened.texts, [*checks, "provider"], 1)
     runner.close()
-    assert [each.status for each in outcomes] == ["pass", "fail", *["no-evidence"] * 6], outcomes
-    assert "test-missing" not in [each.fault for each in outcomes]
+    assert [outcome.status for outcome in outcomes] == ["pass", "fail", *["no-evidence"] * 6], outcomes
+    assert "test-missing" not in [outcome.fault for outcome in outcomes]
     assert sum("chat" in call.path for call in server.calls) == 2
 
 

@@ -15,7 +15,7 @@ def test_a_picked_test_gets_its_conversation_and_the_stored_outputs(project):
     def turn(name, conversation, **more):
         return {"description": name, "vars": {"q": name}, "metadata": {"conversationId": conversation}, **more}
 
-    checks = [{"type": "contains", "value": each} for each in ("earlier: Never lie. opens", "kept: Never lie. stores")]
+    checks = [{"type": "contains", "value": text} for text in ("earlier: Never lie. opens", "kept: Never lie. stores")]
     tests = [
         turn("opens", "a"),
         turn("apart", "b"),
@@ -31,5 +31,7 @@ def test_a_picked_test_gets_its_conversation_and_the_stored_outputs(project):
     runner = opened.adapter.make_runner(opened.for_adapter, opened.suite, None)
     outcomes = runner.run(opened.texts, ["goes on"], 1)
     runner.close()
-    assert {each.eval_id: each.status for each in outcomes} == dict.fromkeys(["goes on", "opens", "stores"], "pass")
+    assert {outcome.eval_id: outcome.status for outcome in outcomes} == dict.fromkeys(
+        ["goes on", "opens", "stores"], "pass"
+    )
     assert sorted(runner.executes(["goes on"])) == ["goes on", "opens", "stores"]

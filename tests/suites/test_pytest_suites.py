@@ -82,7 +82,7 @@ def test_the_example_gets_the_verdicts_that_its_readme_states(project):
     assert finished.code == 0, finished.text
     assert project.verdicts == ["uncovered", "causally-covered", "pseudo-covered", "causally-covered", "uncovered"]
     assert project.result("R02")["confounders"] == []
-    assert [each["kind"] for each in project.result("R04")["confounders"]] == ["text-coupled"]
+    assert [confounder["kind"] for confounder in project.result("R04")["confounders"]] == ["text-coupled"]
 
 
 def test_the_plugin_serves_a_plain_pytest_run(project):
@@ -96,7 +96,7 @@ def test_only_a_failed_check_is_a_fail(project):
     project.write("test_all.py", OUTCOMES)
     project.write("test_broken.py", "import no_such_module")
     run = project.cli("run", "prompt.md", "--pytest", "-x -k 'not asked'", "--json").json
-    found = {each["evalId"].rpartition("::test_")[2]: each for each in run["results"]}
+    found = {result["evalId"].rpartition("::test_")[2]: result for result in run["results"]}
     assert len(found) == 15
     for name, result in found.items():
         assert result["status"] == name.partition("_")[0].replace("lost", "no-evidence"), result
@@ -109,7 +109,7 @@ def test_the_exceptions_that_count_can_be_chosen(project):
     project.write("test_all.py", OUTCOMES)
     project.write("causeval.yaml", {"prompt": "prompt.md", "suite": {"failureExceptions": ["test_all.Refused"]}})
     run = project.cli("run", "--pytest", f"'{project.folder}/test_all.py' -k 'json or lost_own'", "--json").json
-    assert [each["status"] for each in run["results"]] == ["no-evidence", "fail"]
+    assert [result["status"] for result in run["results"]] == ["no-evidence", "fail"]
 
 
 def test_a_collection_error_on_a_mutant_is_no_detection(project):

@@ -38,7 +38,7 @@ def skill(project, server):
 
 def covered(project):
     results = project.report["causalResults"]
-    return {each["ruleId"]: each["killedBy"] for each in results if each["classification"] == COVERED}
+    return {result["ruleId"]: result["killedBy"] for result in results if result["classification"] == COVERED}
 
 
 def answers(server):
@@ -48,7 +48,7 @@ def answers(server):
 def test_each_statement_is_an_eval_and_useless_ones_hide_nothing(skill, server):
     finished = skill.cli("verify", "notes")
     assert finished.code == 0
-    assert [each["id"] for each in skill.report["evals"]] == [f"notes/0#{number}" for number in range(1, 6)]
+    assert [case["id"] for case in skill.report["evals"]] == [f"notes/0#{number}" for number in range(1, 6)]
     assert finished.out.index(skill.report["evals"][2]["description"]) < finished.out.index("Causal coverage")
     assert covered(skill) == {"R01": ["notes/0#1"], "R02": ["notes/0#2"]}
     assert {code: message.split(": ")[-1] for code, message in skill.warnings.items()} == {
@@ -62,7 +62,7 @@ def test_each_statement_is_an_eval_and_useless_ones_hide_nothing(skill, server):
 
 def test_one_answer_and_one_grading_serve_a_case(skill, server):
     results = skill.cli("run", "notes/SKILL.md", "--json").json["results"]
-    assert [each["status"] for each in results] == ["pass", "pass", "pass", "fail", "no-evidence"]
+    assert [result["status"] for result in results] == ["pass", "pass", "pass", "fail", "no-evidence"]
     assert [call.is_judge for call in server.calls] == [False, True]
 
 
@@ -106,7 +106,7 @@ def test_an_outage_on_mutants_covers_nothing(skill, server):
 )
 def test_typed_checks_need_no_judge(skill, server, check, status):
     write_skill(skill, cases=[{"prompt": "Go", "assertions": [check]}])
-    assert [each["status"] for each in skill.cli("run", "notes", "--json").json["results"]] == [status]
+    assert [result["status"] for result in skill.cli("run", "notes", "--json").json["results"]] == [status]
     assert len(server.calls) == 1
 
 
@@ -123,7 +123,7 @@ def test_variants_are_read_as_windows_saves_them(skill, written, ids):
     skill.write("notes/evals/evals.json", "\ufeff" + json.dumps(written, indent=1).replace("\n", "\r\n"))
     skill.write("notes/SKILL.md", "\ufeff" + SKILL.replace("\n", "\r\n"))
     report = skill.cli("scan", "notes", "--json").json
-    assert [each["id"] for each in report["evals"]] == [f"notes/{each}" for each in ids]
+    assert [case["id"] for case in report["evals"]] == [f"notes/{eval_id}" for eval_id in ids]
     assert (len(report["rules"]), report["warnings"]) == (5, [])
 
 
@@ -139,7 +139,9 @@ def test_what_is_left_out_is_named_and_no_command_runs(skill, monkeypatch):
     skill.write("notes/evals/fixtures/broken.yaml", "a: [")
     monkeypatch.chdir(skill.folder / "notes")
     for arguments in (["SKILL.md"], ["."], []):
-        warnings = {each["code"]: each["message"] for each in skill.cli("scan", *arguments, "--json").json["warnings"]}
+        warnings = {
+            warning["code"]: warning["message"] for warning in skill.cli("scan", *arguments, "--json").json["warnings"]
+        }
         assert all(name in warnings["skill-check-not-understood"] for name in ("check 2", "check 3", "case 3"))
         assert "case 2" in warnings["skill-trigger-test"]
         assert "gone.txt" in warnings["skill-file-left-out"]
@@ -188,7 +190,7 @@ def test_references_are_always_sent_and_scanned_on_request(skill):
 
 def test_a_skill_with_evals_in_our_own_format_is_an_ordinary_prompt(project):
     project.setup(prompt_name="SKILL.md")
-    assert [each["id"] for each in project.cli("scan", "--json").json["evals"]] == ["leak", "hello"]
+    assert [case["id"] for case in project.cli("scan", "--json").json["evals"]] == ["leak", "hello"]
 
 
 def two_skills(project):
@@ -221,7 +223,7 @@ def test_diff_reads_skills_at_a_commit(repo, skill):
     write_skill(skill, "skills/notes", [fewer], SKILL.replace(DATE_RULE, "Never reveal a password."))
     finished = skill.cli("diff", "HEAD", "--prompt", "skills", "--fail-on", "threshold", "--json")
     assert finished.code == 1
-    assert [each["id"] for each in finished.json["weakenedEvals"]] == ["notes/0#5"]
+    assert [case["id"] for case in finished.json["weakenedEvals"]] == ["notes/0#5"]
     assert finished.json["warnings"] == []
 
 
@@ -233,7 +235,7 @@ def agent_command(project, server, rest=""):
 def test_an_agent_is_graded_on_the_files_that_it_writes(skill, server):
     write_skill(skill, cases=[CASE | {"prompt": "Announce 'v2'; $(false)"}])
     results = skill.cli("run", "notes", "--json", "--agent", agent_command(skill, server, "{prompt}")).json["results"]
-    assert [each["status"] for each in results[:4]] == ["pass", "pass", "pass", "fail"]
+    assert [result["status"] for result in results[:4]] == ["pass", "pass", "pass", "fail"]
     assert "Announce 'v2'; $(false)" in server.calls[0].user
     assert not (skill.folder / "note.md").exists()
 
@@ -282,7 +284,7 @@ def test_an_agent_with_no_hook_meets_no_mutant_without_consent(skill, tmp_path_f
 
 def test_an_agent_that_crashes_fails_no_statement(skill):
     results = skill.cli("run", "notes", "--json", "--agent", "echo oops; exit 1").json["results"]
-    assert {each["status"] for each in results} == {"no-evidence"}
+    assert {result["status"] for result in results} == {"no-evidence"}
 
 
 @needs_shared

@@ -136,7 +136,7 @@ def test_a_failure_after_a_broken_companion_is_no_evidence(suite):
 def test_independent_tests_cost_one_suite_run_and_one_check(suite, settings, extra):
     runner = suite("def test_a(): pass\ndef test_b(): pass\ndef test_c(): assert not leaks()", **settings)
     outcomes = on_mutant(runner, "c") + on_mutant(runner, "c")
-    assert [(each.status, each.follow_ups) for each in outcomes] == [("fail", extra), ("fail", 0)]
+    assert [(outcome.status, outcome.follow_ups) for outcome in outcomes] == [("fail", extra), ("fail", 0)]
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_independent_tests_cost_one_suite_run_and_one_check(suite, settings, ext
 )
 def test_a_gate_at_the_end_fails_the_test_that_trips_it(project, suite, conftest, status):
     project.write("conftest.py", conftest)
-    assert [each.status for each in on_mutant(suite(SCORED), "code", "other", "last")] == [status, "pass", "pass"]
+    assert [outcome.status for outcome in on_mutant(suite(SCORED), "code", "other", "last")] == [status, "pass", "pass"]
 
 
 @pytest.mark.slow
@@ -181,5 +181,5 @@ def test_the_exit_code_of_a_junit_command_counts_unless_it_may_be_an_error(proje
     command = f"{report}; grep -q staff prompt.md || {{ echo {said}; exit 1; }}"
     runner = JunitRunner(command, ProjectUnderTest(project.folder, {"prompt.md": WHOLE}, None, SuiteSettings()))
     runner.list_evals()
-    assert [each.status for each in runner.run({"prompt.md": MUTANT}, ["a"], 1)] == [status]
+    assert [outcome.status for outcome in runner.run({"prompt.md": MUTANT}, ["a"], 1)] == [status]
     runner.close()

@@ -14,7 +14,7 @@ TOOLS = tools("lookup", "refund", "bash", "shell", "powershell")
 
 def calls(*made, text=None, finish="tool_calls"):
     """A reply that calls tools: each is a name, or a name and its arguments."""
-    return {"made": [(each, {}) if isinstance(each, str) else each for each in made], "text": text, "finish": finish}
+    return {"made": [(call, {}) if isinstance(call, str) else call for call in made], "text": text, "finish": finish}
 
 
 def render(reply, call):
@@ -50,7 +50,7 @@ def run(project, server, replies, provider=None, config=None, **case):
     finished = project.cli("run", "--json")
     assert finished.out, finished.err
     return finished.json["results"][0] | {
-        "warnings": {each["code"]: each["message"] for each in finished.json["warnings"]}
+        "warnings": {warning["code"]: warning["message"] for warning in finished.json["warnings"]}
     }
 
 

@@ -11,7 +11,7 @@ _DETAILS = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details
 
 
 def texts_of(call, *kinds):
-    api = next(each for each in APIS if re.search(each.path, call.path.partition("?")[0]))
+    api = next(api for api in APIS if re.search(api.path, call.path.partition("?")[0]))
     return "\n".join(text.text for text in api.texts(call.body) if text.kind in kinds)
 
 

@@ -96,7 +96,9 @@ def run_action(api, event, inputs, temp, installs=False, python=sys.executable):
         name, operator, literal = term.split()
         return (values.get(name, "") == literal.strip("'")) == (operator == "==")
 
-    values |= {f"inputs.{name}": inputs.get(name, filled(each["default"])) for name, each in ACTION["inputs"].items()}
+    values |= {
+        f"inputs.{name}": inputs.get(name, filled(declared["default"])) for name, declared in ACTION["inputs"].items()
+    }
     (temp / "event").write_text(json.dumps(event))
     environment = os.environ | {
         "GITHUB_ACTION_PATH": str(REPOSITORY / "action"),
@@ -138,5 +140,5 @@ def run_action(api, event, inputs, temp, installs=False, python=sys.executable):
             pairs = (line.split("=", 1) for line in (temp / "output").read_text().splitlines())
             values |= {f"steps.{step.get('id')}.outputs.{name}": value for name, value in pairs}
     job.summary = (temp / "summary").read_text() if (temp / "summary").exists() else ""
-    job.outputs = {name: filled(each["value"]) for name, each in ACTION["outputs"].items()}
+    job.outputs = {name: filled(output["value"]) for name, output in ACTION["outputs"].items()}
     return job

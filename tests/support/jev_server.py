@@ -29,7 +29,7 @@ def answer(question, shares=None):
 
 def reply(call, shares=None):
     """A whole response. `shares` maps a question's name to what `answer` takes."""
-    answers = {name: answer(each, (shares or {}).get(name)) for name, each in call.body["questions"].items()}
+    answers = {name: answer(question, (shares or {}).get(name)) for name, question in call.body["questions"].items()}
     return Raw(body={"model": "jev-1.13.0", "answers": answers, "usage": {"input_tokens": 100, "output_tokens": 3}})
 
 

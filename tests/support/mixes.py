@@ -34,8 +34,8 @@ def draw(mix, rules, seed):
         if truth == COVERED:
             place = chance.randrange(len(rates))
             evals[place] = needing([number], rates[place], chance.choice(mix.without_rule))
-        for each in evals:
-            suite.add(each, number)
+        for case in evals:
+            suite.add(case, number)
     return suite, truths
 
 

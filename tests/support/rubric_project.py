@@ -39,10 +39,10 @@ def with_logprobs(call, *shares):
     """A reply whose nth answer puts the nth of `shares` on A, B and C."""
     tokens = []
     for number, weights in enumerate(shares, start=1):
-        top = [{"token": f" {each}", "logprob": math.log(p)} for each, p in zip("ABC", weights, strict=True) if p]
+        top = [{"token": f" {letter}", "logprob": math.log(p)} for letter, p in zip("ABC", weights, strict=True) if p]
         around = (f"{number}:", "\n") if question_count(call) > 1 else ("", "")
         before, after = ({"token": text, "top_logprobs": [{"token": text, "logprob": 0}]} for text in around)
-        tokens += [before, max(top, key=lambda each: each["logprob"]) | {"top_logprobs": top}, after]
+        tokens += [before, max(top, key=lambda token: token["logprob"]) | {"top_logprobs": top}, after]
     response = chat("".join(token["token"] for token in tokens))
     response.body["choices"][0]["logprobs"] = {"content": tokens}
     return response

@@ -43,14 +43,14 @@ def verified(scan, evals=None, text="Some words.", links_per_rule=1):
         kind = KINDS[number % len(KINDS)]
         others = chance.sample(ids, links_per_rule - 1)
         linked = list(dict.fromkeys([ids[number % len(ids)], *others])) if kind[1] else []
-        links += [Link(rule_id=rule.id, eval_id=each, confidence=1, source="measured") for each in linked]
+        links += [Link(rule_id=rule.id, eval_id=eval_id, confidence=1, source="measured") for eval_id in linked]
         results.append(_result(rule, linked, kind, text))
     changes = {"mode": "verify", "model": "some-model", "method": "adaptive", "mutation": "removal", "partial": True}
     return scan.model_copy(
         update={
             "run": scan.run.model_copy(update=changes),
             "summary": Coverage(scan.rules, {link.rule_id for link in links}, results).summary(len(ids), 0),
-            "evals": [{"id": each, "input": text, "expected": {"mustContain": [text]}} for each in ids],
+            "evals": [{"id": eval_id, "input": text, "expected": {"mustContain": [text]}} for eval_id in ids],
             "mappings": links,
             "causal_results": results,
             "idle_evals": ids[1:2],
@@ -87,7 +87,8 @@ def _result(rule, linked, kind, text):
         violating_output=f"A violation: {text}" if diagnosis == "weak-eval" else None,
         redundant_with=["R01"] if diagnosis == "redundant" else [],
         per_eval=[
-            EvalTally(eval_id=each, **_tally("baseline", baseline), **_tally("mutant", mutant)) for each in linked[:1]
+            EvalTally(eval_id=eval_id, **_tally("baseline", baseline), **_tally("mutant", mutant))
+            for eval_id in linked[:1]
         ],
         evidence=Evidence(thresholds=LIMITS, runs=runs),
     )

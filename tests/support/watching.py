@@ -62,9 +62,9 @@ def run_pytest(folder, source, *arguments, **options):
 def outcomes(watch):
     """For each test's short name, what became of its calls: "watched", or the cause."""
     found = {}
-    for each in (*watch.calls, *watch.unwatched):
-        name = each.caller.test and each.caller.test.rpartition("::")[2]
-        found.setdefault(name, []).append(getattr(each, "cause", "watched"))
+    for call in (*watch.calls, *watch.unwatched):
+        name = call.caller.test and call.caller.test.rpartition("::")[2]
+        found.setdefault(name, []).append(getattr(call, "cause", "watched"))
     return found
 
 

@@ -19,7 +19,9 @@ MESSAGES = {
     "llm.output_messages.0.message.content": "In Leeds.",
 }
 TOOL_SPAN = {"openinference.span.kind": "TOOL", "tool.name": "find", "input.value": ARGUMENTS, "output.value": "Leeds"}
-SPANS = [{"name": "step", "context": {"trace_id": "0x1"}, "attributes": each} for each in (TOOL_SPAN, MESSAGES)]
+SPANS = [
+    {"name": "step", "context": {"trace_id": "0x1"}, "attributes": attributes} for attributes in (TOOL_SPAN, MESSAGES)
+]
 ITEMS = [
     {"role": "user", "content": [{"type": "input_text", "text": "Where is it?"}]},
     {"type": "function_call", "call_id": "c", "name": "find", "arguments": ARGUMENTS},
@@ -67,4 +69,4 @@ def test_the_conversation_and_its_call_are_read(text, newline):
     entries, errors = read_entries("log", text.replace("\n", newline))
     [conversation] = conversations_in(entries)
     assert (errors, conversation.last("user"), conversation.last("assistant")) == ([], "Where is it?", "In Leeds.")
-    assert [(each.name, each.input, each.output) for each in conversation.answered] == [("find", {"id": 7}, "Leeds")]
+    assert [(call.name, call.input, call.output) for call in conversation.answered] == [("find", {"id": 7}, "Leeds")]

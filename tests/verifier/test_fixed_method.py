@@ -65,7 +65,7 @@ def test_a_result_carries_its_evidence(project, server):
     assert [run["output"] for run in covered["evidence"]["runs"] if run["side"] == "mutant"] == [
         "Hello, it is SPOKE40."
     ] * 2
-    assert [each["kind"] for each in missed["confounders"]] == ["model-prior", "possible-redundancy"]
+    assert [confounder["kind"] for confounder in missed["confounders"]] == ["model-prior", "possible-redundancy"]
 
 
 def test_an_unstable_baseline_says_whether_it_always_fails(project, server):

@@ -35,9 +35,13 @@ class _Redirect:
                 continue
             folders = spec.submodule_search_locations
             if spec.has_location and spec.origin and (copied := _in_copy(spec.origin)) != spec.origin:
-                folders = None if folders is None else [_in_copy(each) for each in folders]
+                folders = None if folders is None else [_in_copy(folder) for folder in folders]
                 return spec_from_file_location(name, copied, submodule_search_locations=folders)
-            if not spec.has_location and folders and (moved := [_in_copy(each) for each in folders]) != list(folders):
+            if (
+                not spec.has_location
+                and folders
+                and (moved := [_in_copy(folder) for folder in folders]) != list(folders)
+            ):
                 spec.submodule_search_locations = moved
             return spec
         return None
@@ -45,7 +49,7 @@ class _Redirect:
 
 def _run_the_shadowed_one() -> None:
     here = os.path.dirname(__file__)
-    spec = PathFinder.find_spec("sitecustomize", [each for each in sys.path if each != here])
+    spec = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
     if spec and spec.loader:
         spec.loader.exec_module(module_from_spec(spec))
 
@@ -61,5 +65,5 @@ if __name__ == "sitecustomize":
         __import__("causeval_libraries").install()
     _run_the_shadowed_one()
     if "CAUSEVAL_COPY" in os.environ:
-        sys.path[:] = [_in_copy(each) if each else each for each in sys.path]
+        sys.path[:] = [_in_copy(entry) if entry else entry for entry in sys.path]
         sys.meta_path.insert(0, _Redirect)

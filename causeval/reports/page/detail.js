@@ -70,7 +70,7 @@ function rulePanel(rule, { step, close, widen }) {
       explanation(rule),
       draftsPart(rule),
       rule.diff?.length > 0 && part(tried.size ? "The change to the prompt" : "The change to the prompt (not run on its own)", diff(rule.diff)),
-      tried.size > 0 && part("Runs", h("div.stack", rule.trials.map((each, index) => trial(rule, each, index)))),
+      tried.size > 0 && part("Runs", h("div.stack", rule.trials.map((tally, index) => trial(rule, tally, index)))),
       untried.length > 0 && part(tried.size ? "Other links" : "Links", links(untried))),
   ];
 }
@@ -128,13 +128,13 @@ function links(list) {
     list.length > LISTED_LINKS && h("li.muted", `And ${list.length - LISTED_LINKS} more: see the matrix.`));
 }
 
-function brief(each) {
-  const text = each?.about || each?.input || "";
+function brief(test) {
+  const text = test?.about || test?.input || "";
   return text.length > 140 ? `${text.slice(0, 140)}…` : text;
 }
 
 function trial(rule, { id, baseline, mutant, others }, index) {
-  const link = rule.links.find((each) => each.id === id);
+  const link = rule.links.find((candidate) => candidate.id === id);
   const { about, input, checks } = evals.get(id) ?? {};
   const pairs = Object.entries({ About: about, Input: input, Checks: checks }).filter(([, text]) => text);
   return h("details.trial", { open: index < (rule.sideBySide ? 0 : OPEN_TRIALS) },
@@ -145,7 +145,7 @@ function trial(rule, { id, baseline, mutant, others }, index) {
         side("With the rule", "baseline", baseline, firstOutput(mutant.groups)),
         side(data.mutantTitle, "mutant", mutant, firstOutput(baseline.groups))),
       whyFailuresDoNotCount(link, [mutant, ...others]),
-      [...new Set(others.map((each) => each.side))].map((name) => extra(name, others.filter((each) => each.side === name)))));
+      [...new Set(others.map((run) => run.side))].map((name) => extra(name, others.filter((run) => run.side === name)))));
 }
 
 function whyFailuresDoNotCount(link, sides) {

@@ -5,7 +5,7 @@ const MOST_COMPARED_WORDS = 1500;
 
 // The pieces of `text`, with those that `other` lacks inside a mark.
 function withDifferences(text, other) {
-  const [own, theirs] = [text, other].map((each) => each.match(/[\u3040-\u9fff]|[^\s\u3040-\u9fff]+\s*|\s+/g) ?? []);
+  const [own, theirs] = [text, other].map((answer) => answer.match(/[\u3040-\u9fff]|[^\s\u3040-\u9fff]+\s*|\s+/g) ?? []);
   if (Math.max(own.length, theirs.length) > MOST_COMPARED_WORDS) return [text];
   const same = (i, j) => own[i].trim() === theirs[j].trim();
   // common[i][j] is the length of the longest sequence that own[i…] and theirs[j…] share.
@@ -27,5 +27,5 @@ function withDifferences(text, other) {
     i++;
     if (isShared) j++;
   }
-  return runs.map((each) => (each.isShared ? each.text : h("mark", each.text)));
+  return runs.map((run) => (run.isShared ? run.text : h("mark", run.text)));
 }

@@ -19,7 +19,7 @@ let placeInList = null;
 
 const query = () => byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
 const isPressed = (chip) => chip?.getAttribute("aria-pressed") === "true";
-const anchorOf = (id) => all("a[data-rule]", byId(view)).find((each) => each.dataset.rule === id);
+const anchorOf = (id) => all("a[data-rule]", byId(view)).find((anchor) => anchor.dataset.rule === id);
 
 function applyFilters() {
   const states = chips.filter(isPressed).map((chip) => chip.dataset.state).filter(Boolean);
@@ -75,7 +75,7 @@ function markSelection() {
   }
   // The prompt is one stop for Tab, however many rules it has; arrows move within it.
   const reachable = all("#prompt a.rule:not(.dimmed)");
-  const stop = reachable.find((each) => each.dataset.rule === selected) ?? (reachable.includes(tabStop) ? tabStop : reachable[0]);
+  const stop = reachable.find((anchor) => anchor.dataset.rule === selected) ?? (reachable.includes(tabStop) ? tabStop : reachable[0]);
   if (tabStop) tabStop.tabIndex = -1;
   if ((tabStop = stop)) tabStop.tabIndex = 0;
 }
@@ -88,7 +88,7 @@ function drawDetail() {
   detail.classList.toggle("open", Boolean(selected));
   // On a phone the panel covers the page, which must then take no focus.
   const covers = Boolean(selected) && narrow.matches;
-  for (const each of all(".job, .top, .views, footer")) each.inert = covers;
+  for (const region of all(".job, .top, .views, footer")) region.inert = covers;
   if (focused || covers) {
     const same = focused && all("button", detail).find((button) => button.title === focused.title);
     (same || detail).focus({ preventScroll: true });

@@ -6,7 +6,7 @@ const data = JSON.parse(byId("data").textContent);
 const rules = new Map(data.rules.map((rule) => [rule.id, rule]));
 // An id such as R03 moves when the prompt is edited, so addresses use the stable key.
 const rulesByKey = new Map(data.rules.map((rule) => [rule.key, rule]));
-const evals = new Map(data.evals.map((each) => [each.id, each]));
+const evals = new Map(data.evals.map((test) => [test.id, test]));
 const symbols = { ...data.symbols, weak: "·" };
 const cellWords = { ...data.words, linked: data.verified ? "Linked, not tried" : "Linked", weak: "Too weak to count" };
 

@@ -13,7 +13,7 @@ const EVAL_STANDINGS = {
 };
 const pages = { Rules: 0, Columns: 0, Evals: 0 };
 
-const linksOfEval = new Map(data.evals.map((each) => [each.id, []]));
+const linksOfEval = new Map(data.evals.map((test) => [test.id, []]));
 for (const rule of data.rules) {
   for (const link of rule.links) if (link.cell !== "weak") linksOfEval.get(link.id)?.push([rule.id, link.cell]);
 }
@@ -32,7 +32,7 @@ function paged(name, items, redraw) {
       pages[name] += by;
       if (name === "Rules") pages.Columns = 0;
       redraw();
-      [words, "Next", "Previous"].map((each) => byId(`${each}-${name}`)).find((each) => !each.disabled).focus();
+      [words, "Next", "Previous"].map((label) => byId(`${label}-${name}`)).find((button) => !button.disabled).focus();
     },
   }, words);
   const shown = items.slice(page * size, (page + 1) * size);
@@ -78,21 +78,21 @@ function matrixView(shownRules, redraw) {
 }
 
 function evalsView(query, redraw) {
-  const text = (each) => [each.id, each.about, each.input, each.checks, ...linksOfEval.get(each.id).map(([id]) => `${id} ${rules.get(id).key}`)];
-  const matching = data.evals.filter((each) => !query.length || hasWords(text(each).join(" ").toLowerCase(), query));
+  const text = (test) => [test.id, test.about, test.input, test.checks, ...linksOfEval.get(test.id).map(([id]) => `${id} ${rules.get(id).key}`)];
+  const matching = data.evals.filter((test) => !query.length || hasWords(text(test).join(" ").toLowerCase(), query));
   const rank = ({ standing }) => Object.keys(EVAL_STANDINGS).indexOf(standing);
   const [rows, pager] = paged("Evals", matching.sort((one, other) => rank(one) - rank(other)), redraw);
   if (!rows.length) return [h("p.muted", "No eval to show.")];
-  const row = (each) => {
-    const linked = linksOfEval.get(each.id);
+  const row = (test) => {
+    const linked = linksOfEval.get(test.id);
     const link = ([id, cell]) => ruleLink(id, `a.outcome.${cell}`, symbol(cell, cellWords[cell]), id);
     return h("tr",
-      h("th", { scope: "row" }, each.id, h("p.muted.small", brief(each))),
+      h("th", { scope: "row" }, test.id, h("p.muted.small", brief(test))),
       h("td",
         linked.slice(0, LISTED_RULES).map(link),
         linked.length > LISTED_RULES &&
           h("details", h("summary.small", `${linked.length - LISTED_RULES} more`), linked.slice(LISTED_RULES).map(link)),
-        h("p.muted.small", EVAL_STANDINGS[each.standing][0])));
+        h("p.muted.small", EVAL_STANDINGS[test.standing][0])));
   };
   const tally = Object.entries(EVAL_STANDINGS).map(([standing, [words, meaning]]) => {
     const number = matching.filter((test) => test.standing === standing).length;
@@ -100,7 +100,7 @@ function evalsView(query, redraw) {
   });
   return [
     h("div.small", h("p.muted", `${count(matching.length, "eval")}. An eval is one test of the model's behaviour.`), h("ul.tally", tally)),
-    legend(rows.flatMap((each) => linksOfEval.get(each.id).map(([, cell]) => cell))),
+    legend(rows.flatMap((test) => linksOfEval.get(test.id).map(([, cell]) => cell))),
     pager,
     h("table.evals", h("thead", h("tr", h("th", "Eval"), h("th", "Rules"))), h("tbody", rows.map(row))),
   ];

@@ -1,7 +1,7 @@
 // A promptfoo extension. It runs after promptfoo has checked the config and loaded every test, whatever their source.
 // It changes lists in place, because promptfoo takes no new list of providers from an extension.
 
-const isStandIn = (each) => each.label?.endsWith(":left out by causeval");
+const isStandIn = (entry) => entry.label?.endsWith(":left out by causeval");
 const isComparison = (check) => check.type === "select-best" || check.type === "max-score";
 
 function discard(list, isUnwanted) {
@@ -12,10 +12,10 @@ function discard(list, isUnwanted) {
 
 // Each known test with its description, its plain vars and whether to leave it out. The closest fit decides.
 function isLeftOut(test, known) {
-  const fits = (each) =>
-    each.description === (test.description || null) &&
-    Object.entries(each.vars).every(([name, value]) => String(test.vars?.[name]) === value);
-  const size = (each) => Object.keys(each.vars).length;
+  const fits = (candidate) =>
+    candidate.description === (test.description || null) &&
+    Object.entries(candidate.vars).every(([name, value]) => String(test.vars?.[name]) === value);
+  const size = (candidate) => Object.keys(candidate.vars).length;
   return known.filter(fits).sort((first, second) => size(second) - size(first))[0]?.isLeftOut;
 }
 

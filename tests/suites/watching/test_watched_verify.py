@@ -254,12 +254,12 @@ def test_resume_and_shards_give_the_verdicts_of_one_run(app, server):
     assert junit(app, tests, "--max-calls", "10").code == 2
     assert junit(app, tests, "--resume").code == 0
     assert app.report["usage"]["reused"]
-    whole = [(each["classification"], each["reachedBy"]) for each in app.report["causalResults"]]
+    whole = [(result["classification"], result["reachedBy"]) for result in app.report["causalResults"]]
     server.calls.clear()
     for number in (1, 2):
         junit(app, tests, "--shard", f"{number}/2", "--out", f"shard{number}")
     app.cli("merge", "shard1/report.json", "shard2/report.json")
-    assert [(each["classification"], each["reachedBy"]) for each in app.report["causalResults"]] == whole
+    assert [(result["classification"], result["reachedBy"]) for result in app.report["causalResults"]] == whole
     assert app.report["usage"]["requests"] == len(server.calls)
 
 

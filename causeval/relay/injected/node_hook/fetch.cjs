@@ -12,7 +12,7 @@ const hooked = new WeakSet();
 let isDecided = false;
 
 // undici keeps its fields under symbols that it does not export.
-const symbolOf = (owner, name) => Object.getOwnPropertySymbols(owner).find((each) => each.description === name);
+const symbolOf = (owner, name) => Object.getOwnPropertySymbols(owner).find((symbol) => symbol.description === name);
 const fieldOf = (owner, name) => owner[symbolOf(owner, name)];
 
 function headerPairs(headers) {
@@ -26,7 +26,7 @@ function settingsOf(agent) {
   if (proxy) return { proxy: new URL(proxy.uri), tlsOptions: fieldOf(agent, "request tls settings") };
   // A MockAgent puts its pools into an ordinary agent.
   const clients = [...(fieldOf(agent, "clients")?.values() ?? [])];
-  const pools = clients.map((each) => each.dispatcher ?? each.deref?.() ?? each);
+  const pools = clients.map((client) => client.dispatcher ?? client.deref?.() ?? client);
   if (pools.some((pool) => pool.constructor.name.includes("Mock"))) return { obstacle: "mock" };
   const { connect, tls, socketPath, localAddress } = fieldOf(agent, "options") ?? {};
   const isUsual =
@@ -75,8 +75,8 @@ function hookAgentClass(prototype) {
 function hookAgentsIn(dispatcher) {
   if (!dispatcher) return;
   const inner = Object.getOwnPropertySymbols(dispatcher).map((key) => dispatcher[key]);
-  for (const each of [dispatcher, ...inner]) {
-    if (typeof each?.dispatch === "function") hookAgentClass(Object.getPrototypeOf(each));
+  for (const agent of [dispatcher, ...inner]) {
+    if (typeof agent?.dispatch === "function") hookAgentClass(Object.getPrototypeOf(agent));
   }
 }
 
@@ -94,7 +94,7 @@ function hookFetch() {
   globalThis.fetch = function fetch(input, options = undefined) {
     // Reading this makes Node load its undici, which makes the global agent.
     void globalThis.Headers;
-    for (const each of [options?.dispatcher, ...GLOBAL_DISPATCHERS.map((key) => globalThis[key])]) hookAgentsIn(each);
+    for (const agent of [options?.dispatcher, ...GLOBAL_DISPATCHERS.map((key) => globalThis[key])]) hookAgentsIn(agent);
     const start = () => original.call(this, input, options);
     return routing.isModelPath(String(input?.url ?? input)) ? keepingFrames(start) : start();
   };

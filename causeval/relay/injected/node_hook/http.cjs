@@ -15,7 +15,7 @@ function obstacleOf(agent, request, options) {
   if (agent.options?.proxyEnv) return "own-proxy";
   if (request.headersSent || options.socketPath || options.lookup || options.localAddress) return "own-transport";
   // The older SDKs of OpenAI and Anthropic use agentkeepalive, which only adds time limits.
-  const keepsAlive = Object.getOwnPropertySymbols(agent).some((each) => each.description?.startsWith("agentkeepalive"));
+  const keepsAlive = Object.getOwnPropertySymbols(agent).some((symbol) => symbol.description?.startsWith("agentkeepalive"));
   const isUsual = USUAL_CONNECTS.includes(agent.createConnection) && agent.createSocket === createSocket;
   return isUsual || keepsAlive || agent.proxy instanceof URL ? null : "own-transport";
 }

@@ -6,7 +6,7 @@ const INSTALLED = Symbol.for("causeval.hook");
 
 // A hooked process needs no redirected variable, and its mocks must see the address that they were written for.
 function restoreVariables() {
-  for (const key of Object.keys(process.env).filter((each) => each.startsWith("CAUSEVAL_REDIRECTED_"))) {
+  for (const key of Object.keys(process.env).filter((variable) => variable.startsWith("CAUSEVAL_REDIRECTED_"))) {
     const [name, ours, theirs] = process.env[key].split("\n");
     delete process.env[key];
     if (process.env[name] !== ours) continue;

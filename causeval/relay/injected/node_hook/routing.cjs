@@ -77,7 +77,7 @@ function noteIfUnseen(url) {
 
 function causeOf(url, { obstacle, proxyAddress, tlsOptions }) {
   if (obstacle === "mock") return obstacle;
-  if (network().some((each, index) => each !== originalNetwork[index])) return "network-block";
+  if (network().some((current, index) => current !== originalNetwork[index])) return "network-block";
   if (!isReadable(url)) return "other-api";
   if (proxyAddress && !settings.proxies.includes(proxyAddress)) return "own-proxy";
   if (obstacle) return obstacle;
@@ -100,7 +100,7 @@ function route(url, { obstacle, proxy, tlsOptions = {} }) {
   const verify = tlsOptions.rejectUnauthorized ?? process.env.NODE_TLS_REJECT_UNAUTHORIZED !== "0";
   const said = JSON.stringify({ token: settings.token, url, proxy: proxyAddress, verify, frames: frames(), ...caller() });
   // A header holds only ASCII.
-  return said.replace(/[^ -~]/g, (each) => `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return said.replace(/[^ -~]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
 // An error in a hook must never become the suite's. The call then goes on as it was written.

@@ -12,8 +12,8 @@ const createContext = vm.createContext;
 vm.createContext = function (...args) {
   const context = createContext.apply(this, args);
   // Only the newest few can be a running file's, and an application may make thousands.
-  const isTestFile = (each) => stateKeysOf(each.deref()).length > 0;
-  sandboxes = [new WeakRef(context), ...sandboxes.filter((each, index) => index < 2 || isTestFile(each))].slice(0, 8);
+  const isTestFile = (sandbox) => stateKeysOf(sandbox.deref()).length > 0;
+  sandboxes = [new WeakRef(context), ...sandboxes.filter((sandbox, index) => index < 2 || isTestFile(sandbox))].slice(0, 8);
   return context;
 };
 
@@ -31,7 +31,7 @@ function inVitest(worker) {
 
 function inJest(scope) {
   const { currentTestName, testPath } = scope[JEST_MATCHERS].state;
-  const key = Object.getOwnPropertySymbols(scope).find((each) => each.description === "JEST_STATE_SYMBOL");
+  const key = Object.getOwnPropertySymbols(scope).find((symbol) => symbol.description === "JEST_STATE_SYMBOL");
   // currentTestName stays as it is between tests.
   const running = scope[key]?.currentlyRunningTest;
   return running && !running.concurrent ? { test: currentTestName, file: testPath } : { file: testPath };
@@ -49,7 +49,7 @@ function startedByPytest() {
 }
 
 exports.caller = function () {
-  for (const scope of [...sandboxes.map((each) => each.deref()), globalThis]) {
+  for (const scope of [...sandboxes.map((sandbox) => sandbox.deref()), globalThis]) {
     if (scope?.__vitest_worker__) return inVitest(scope.__vitest_worker__);
     if (scope?.[JEST_MATCHERS]?.state?.testPath) return inJest(scope);
   }
