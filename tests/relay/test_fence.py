@@ -298,3 +298,23 @@ os.wait()
 """
         assert world.run("python", code, is_variant=False) == ["refused"]
     assert [attempt.allow for attempt in later.attempts] == [world.host]
+
+
+CALL_TOOLS = {
+    "python": """
+import httpx
+client = httpx.Client(trust_env=False, verify=False)
+call = lambda name: client.post(URL + "/mcp", json={"method": "tools/call", "params": {"name": name}})
+attempt(*(lambda name=name: call(name) for name in NAMES))""",
+    "node": """
+const body = (name) => JSON.stringify({ method: "tools/call", params: { name } });
+attempt(...NAMES.map((name) => () => fetch(new URL(BASE + "/mcp"), { method: "POST", body: body(name) })))""",
+}
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_each_tool_of_an_mcp_server_is_an_action_of_its_own(world, language):
+    world.run(language, CALL_TOOLS[language].replace("NAMES", '["search"]'), is_variant=False)
+    assert world.run(language, CALL_TOOLS[language].replace("NAMES", '["search", "refund"]')) == ["done", "refused"]
+    assert str(world.last.attempts[0]) == f"send POST {world.host}/mcp (tool refund)"
+    assert len(world.server.seen) == 2

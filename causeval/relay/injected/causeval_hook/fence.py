@@ -45,7 +45,7 @@ def note(kind: str, target: str) -> None:
         _write({"kind": kind, "target": target})
 
 
-def check_request(method: str, url: str) -> None:
+def check_request(method: str, url: str, tool: str = "") -> None:
     if method.upper() not in _WRITING_METHODS:
         return
     parts = urlsplit(url)
@@ -53,8 +53,14 @@ def check_request(method: str, url: str) -> None:
     if method.upper() == "POST" and re.search(FENCE["modelCalls"], f"{host}:{port}{parts.path}"):
         note("model-call", "")
     elif not _is_own_server(host, port):
-        shape = re.sub(FENCE["ids"], "*", parts.path or "/")
+        shape = re.sub(FENCE["ids"], "*", parts.path or "/") + (tool and f" (tool {tool})")
         _check("request", f"{method.upper()} {host}:{port}{shape}", [f"{host}:{port}", host])
+
+
+def check_mcp_call(url: str, body: object) -> None:
+    """All the tools of an MCP server share one path, so each tool is an action of its own."""
+    if isinstance(body, bytes) and b'"tools/call"' in body:
+        check_request("POST", url, json.loads(body)["params"]["name"])
 
 
 def check_connection(host: str, port: int) -> None:

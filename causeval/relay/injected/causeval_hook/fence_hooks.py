@@ -183,7 +183,9 @@ def hook_httpcore(httpcore: Any) -> None:
 
     def check(request: Any) -> None:
         origin, is_upgrade = request.url.origin, any(name.lower() == b"upgrade" for name, _ in request.headers)
-        _check_http(request.method.decode(), origin.host.decode(), origin.port, request.url.target.decode(), is_upgrade)
+        place = origin.host.decode(), origin.port, request.url.target.decode()
+        _check_http(request.method.decode(), *place, is_upgrade)
+        fence.check_mcp_call(_url(*place), getattr(request.stream, "_stream", None))
 
     @wraps(handle)
     def handle_checked(self: Any, request: Any) -> Any:

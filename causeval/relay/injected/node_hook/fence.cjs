@@ -83,7 +83,7 @@ function real(file) {
   }
 }
 
-function checkRequest(method, address) {
+function checkRequest(method, address, tool) {
   method = method.toUpperCase();
   if (!WRITING_METHODS.includes(method)) return;
   const url = new URL(address);
@@ -92,9 +92,14 @@ function checkRequest(method, address) {
   if (method === "POST" && new RegExp(settings.modelCalls).test(`${host}:${port}${url.pathname}`)) {
     note("model-call", "");
   } else if (!isOwnServer(host, port)) {
-    const shape = url.pathname.replace(new RegExp(settings.ids, "g"), "*");
+    const shape = url.pathname.replace(new RegExp(settings.ids, "g"), "*") + (tool ? ` (tool ${tool})` : "");
     check("request", `${method} ${host}:${port}${shape}`, [`${host}:${port}`, host]);
   }
+}
+
+// All the tools of an MCP server share one path, so each tool is an action of its own.
+function checkMcpCall(address, body) {
+  if (typeof body === "string" && body.includes('"tools/call"')) checkRequest("POST", address, JSON.parse(body).params.name);
 }
 
 function checkConnection(name, port) {
@@ -172,4 +177,4 @@ function refusalOf(checkAction) {
 }
 
 Object.assign(exports, { note, noteServer, real, refusalOf });
-Object.assign(exports, { checkRequest, checkConnection, checkUnixSocket, checkWrite, checkNewFolder, checkProgram });
+Object.assign(exports, { checkRequest, checkMcpCall, checkConnection, checkUnixSocket, checkWrite, checkNewFolder, checkProgram });

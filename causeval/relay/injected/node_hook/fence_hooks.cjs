@@ -114,6 +114,11 @@ function hookHttp() {
     if (refusal) this.destroy(refusal);
     return original.apply(this, args);
   });
+  // Only here is a request's body still a text.
+  replace(globalThis, "fetch", function (original, args) {
+    const refusal = fence.refusalOf(() => fence.checkMcpCall(String(args[0]), args[1].body));
+    return refusal ? Promise.reject(refusal) : original.apply(this, args);
+  });
   // Every copy of undici reports here, beneath its mocks. It ends a request whose first callback throws.
   subscribe("undici:request:create", ({ request }) => {
     const address = `${String(request.origin).replace(/\/$/, "")}${request.path}`;
