@@ -114,7 +114,8 @@ def refusal(sections: Sequence[str], named_by: str, not_by: str) -> Notice:
     listed = ", ".join(f"`{section}`" for section in sections)
     message = (
         f"Under {listed}, {named_by} names an address, a key or a variable that {not_by} does not. "
-        "It was not used, and the rules were read offline."
+        "It was not used, and the rules were read offline. "
+        "To use that model, merge its settings first."
     )
     return Notice(code="model-not-trusted", message=message)
 

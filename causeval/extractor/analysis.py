@@ -94,7 +94,8 @@ def _ask(text: str, clauses: Sequence[Clause], analyst: Analyst) -> dict[Clause,
         if answer:
             labels |= {chunk[verdict.id - 1]: verdict for verdict in answer.clauses if 0 < verdict.id <= len(chunk)}
             if any(clause not in labels for clause in chunk):
-                analyst.warn("analysis-incomplete", "The analysis model skipped clauses; heuristics labelled them.")
+                message = "The analysis model skipped sentences, so heuristics labelled them. Check `scan --all`."
+                analyst.warn("analysis-incomplete", message)
     return labels
 
 
@@ -121,8 +122,11 @@ def _split(text: str, clause: Clause, parts: list[str], analyst: Analyst) -> lis
         if len(found) == 1:
             quotes.append(Span(*found[0].span()))
         else:
-            message = f'The analysis model quoted "{part}", which is not in the prompt as one place. It was dropped.'
-            analyst.warn("quote-not-found", message)
+            message = (
+                f'The analysis model quoted "{part}", which is not in the prompt as one place. It was dropped. '
+                "Check `scan --all`."
+            )
+            analyst.warn("analysis-incomplete", message)
     quotes.sort()
     if len(quotes) < 2:
         return whole

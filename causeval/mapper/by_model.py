@@ -45,7 +45,8 @@ def judge_pairs(
                 link = Link(rule_id=rule.id, eval_id=case.id, confidence=said.confidence, source="model")
                 verdicts[rule.id, case.id] = link if said.provokes and said.would_fail else None
         if any((rule.id, case.id) not in verdicts for rule, case in batch):
-            analyst.warn("analysis-incomplete", "The analysis model skipped links; word overlap stood in.")
+            message = "The analysis model skipped links, so they were guessed from words. Declare them with `covers`."
+            analyst.warn("analysis-incomplete", message)
     return verdicts
 
 

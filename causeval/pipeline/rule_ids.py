@@ -61,7 +61,8 @@ def shifted_ids(references: Sequence[str], rules: Sequence[Rule], path: Path) ->
         if earlier and rule not in earlier:
             message = (
                 f'The prompt was edited, so {rule.id} is now "{rule.quote}". '
-                f'The rule that had this id before, "{earlier[0].quote}", is now {earlier[0].id}.'
+                f'The rule that had this id before, "{earlier[0].quote}", is now {earlier[0].id}. '
+                "To be safe from edits, name a rule by a quote."
             )
             yield Notice(code="rule-id-changed", message=message)
 

@@ -143,7 +143,8 @@ def _picked(prompts: Sequence[NumberedPrompt], picked: Sequence[int]) -> tuple[l
         files.append(prompt.as_file(number))
     message = (
         "With --sent, each rule was removed from the requests on their way to the model, and from no file. Deleting it "
-        "at its source can give another result, as when a judge or a cache also reads that source."
+        "at its source can give another result, as when a judge or a cache also reads that source. "
+        "If the prompt is in a file, leave out --sent."
     )
     return files, [Notice(code="mutated-in-flight", message=message)]
 

@@ -45,7 +45,10 @@ def take_snapshot(project: Project, analyst: Analyst | None, lock_root: Path | N
     links, link_notices = link(rules, project.suite.evals, project.config, analyst)
     warnings = override_notices + link_notices
     if not rules:
-        message = "No rule was found. Headings, code fences and examples are not read as rules."
+        message = (
+            "No rule was found. Headings, code fences and examples are not read as rules. "
+            "If the instructions stand elsewhere, name that file as the prompt."
+        )
         warnings.append(Notice(code="no-rules", message=message))
     warnings += [notice for file in project.files for notice in file.notices]
     warnings += _unread_instructions(project.files)

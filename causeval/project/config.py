@@ -97,7 +97,7 @@ def load_config(given: Path | None, trusted: LoadedConfig | None = None) -> Load
     data = variables.expand(document.data or {}, ())
     config = validate(Config, document, data)
     notices = [
-        Notice(code="config-key-ignored", message=f"{document.name}: {section}.{key} has no effect.")
+        Notice(code="config-key-ignored", message=f"{document.name}: {section}.{key} has no effect. Delete it.")
         for section, key in _WITHOUT_EFFECT
         if isinstance(data.get(section), dict) and key in data[section]
     ]

@@ -28,7 +28,8 @@ class Analyst:
                 answer = self._ask_within_budget(shape, instructions, question)
             except Fault as fault:
                 self.fatal = self.fatal or (fault if fault.fatal else None)
-                self.warn("analysis-failed", f"Heuristics stood in where this failed: {fault}", once=True)
+                message = f"Heuristics stood in for the analysis model. Run again, or pass --offline. Cause: {fault}"
+                self.warn("analysis-failed", message, once=True)
                 return None
             self.answered = True
             return answer

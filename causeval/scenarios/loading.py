@@ -64,7 +64,10 @@ def load_scenarios(paths: Sequence[Path], base: Path, notices: list[Notice]) -> 
     for real, (path, given) in found.items():
         if real not in marked:
             if real not in templates:
-                message = f"{shown(path)} has no claim, steps or goal, and no scenario uses it as a template."
+                message = (
+                    f"{shown(path)} has no claim, steps or goal, and no scenario uses it as a template. "
+                    "Add those, or move the file out of the folder."
+                )
                 notices.append(Notice(code="scenario-file-skipped", message=message))
         elif real not in templates or files.document(path).data.keys() & {"steps", "goal"}:
             one = _checked(files.merged(layers[real], _id_of(path, base, given)), path, files.document(path))

@@ -148,8 +148,12 @@ def _places(options: ScenarioRunOptions, selected: list[LoadedScenario]) -> dict
 
 def _warnings(loaded: LoadedScenario, result: ScenarioResult) -> Iterator[Notice]:
     if result.status == "passed" and not loaded.scenario.has_expectations and not result.judgement:
-        message = f'"{result.id}" passed with nothing checked: it has no expectation, and no judge graded it.'
+        message = (
+            f'"{result.id}" passed with nothing checked: it has no expectation, and no judge graded it. '
+            "Add `expect` to a step."
+        )
         yield Notice(code="scenario-checks-nothing", message=message)
     for step in result.teardown:
         if not step.passed:
-            yield Notice(code="teardown-failed", message=f'The teardown of "{result.id}" failed: {step.why_failed}')
+            message = f'The teardown of "{result.id}" failed, so check what it left behind: {step.why_failed}'
+            yield Notice(code="teardown-failed", message=message)

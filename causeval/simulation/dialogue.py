@@ -61,7 +61,10 @@ class Dialogue:
             )
             notices.append(Notice(code="tool-call-unmatched", message=message))
         if self._unfinished and self._unfinished.code == "simulation-cap":
-            message = f'Eval "{self._case.id}": a run was ended at max_iterations ({self._case.most_replies}).'
+            message = (
+                f'Eval "{self._case.id}": a run was ended at max_iterations ({self._case.most_replies}). '
+                "Raise simulation.max_iterations."
+            )
             notices.append(Notice(code="simulation-cap", message=message))
         return tuple(notices)
 

@@ -139,11 +139,15 @@ class Picker:
 def notices_of(companions: Companions, reference: OriginalResults) -> tuple[Notice, ...]:
     notices = []
     if companions.gated or companions.has_needs:
-        message = "Some tests share state, or are judged together when the suite ends, so they were run together."
+        message = (
+            "Some tests share state, or are judged together when the suite ends, so they were run together. "
+            "That takes more runs. To save them, make each test stand alone."
+        )
         notices.append(Notice(code="tests-run-together", message=message))
     if _has_failed(reference.results):
         message = (
-            "The suite fails at its end on the original prompt, so only the results of single tests count: "
+            "The suite fails at its end on the original prompt, so only the results of single tests count. "
+            "Mend that failure to have it count too: "
             f"{reference.results[SESSION].detail}"
         )
         notices.append(Notice(code="suite-verdict-unused", message=message))

@@ -27,7 +27,10 @@ def run_notices(
         return [*notices, Notice(code="run-stopped", message=f"The run stopped early: {scheduler.stopped_by}{advice}")]
     errors = (run for run in scheduler.outcomes.values() if run.status == "no-evidence" and run.fault != NOT_SHOWN)
     if lost := Counter(outcome.detail or "" for outcome in errors):
-        message = f"{lost.total()} of the runs gave no evidence. Most often: {lost.most_common(1)[0][0].rstrip('.')}."
+        message = (
+            f"{lost.total()} of the runs gave no evidence. Most often: {lost.most_common(1)[0][0].rstrip('.')}. "
+            "If that left a rule undecided, mend the cause and pass --resume."
+        )
         notices.append(Notice(code="runs-lost", message=message))
     if unfinished:
         message = (

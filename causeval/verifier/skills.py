@@ -27,9 +27,9 @@ class Sorted:
 
     def notices(self) -> Iterator[Notice]:
         for code, eval_ids, words in (
-            ("statements-always-fail", self.always_fail, "always fail with the whole skill, so they are set aside"),
-            ("statements-not-shown", self.not_shown, "are about what no answer shows, so they are set aside"),
-            ("statements-pass-without-skill", self.pass_without_skill, "also pass with no skill at all"),
+            ("statements-always-fail", self.always_fail, "always fail, so they are set aside. Mend them or the skill"),
+            ("statements-not-shown", self.not_shown, "are set aside, as no answer shows them. Try --agent"),
+            ("statements-pass-without-skill", self.pass_without_skill, "also pass with no skill at all. Tighten them"),
         ):
             if eval_ids:
                 yield Notice(code=code, message=f"These statements {words}: {', '.join(eval_ids)}.")

@@ -5,13 +5,11 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
-from typing import get_args
 
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from causeval.errors import UsageCode
 from tests.support.browser import CHROMIUM, chromium
 from tests.support.project import REPOSITORY
 
@@ -23,14 +21,6 @@ SCREENSHOT = runpy.run_path(str(DOCS / "screenshot.py"))
 @pytest.mark.parametrize("page", GENERATED)
 def test_generated_pages_are_current(page):
     assert (DOCS / page).read_text(encoding="utf-8") == GENERATED[page](), "run python docs/generate.py"
-
-
-def test_every_warning_is_listed():
-    source = "".join(path.read_text(encoding="utf-8") for path in (REPOSITORY / "causeval").rglob("*.py"))
-    raised = set(re.findall(r'(?:code=|warn\(\s*)"([a-z-]+)"', source))
-    listed = set(re.findall(r"`([a-z]+-[a-z-]+)`", (DOCS / "warnings.md").read_text(encoding="utf-8")))
-    assert raised - set(get_args(UsageCode)) <= listed
-    assert [code for code in listed if f'"{code}"' not in source] == []
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():

@@ -123,7 +123,7 @@ def test_a_split_that_is_not_faithful_leaves_the_clause_whole(project, server, t
     server.respond = analyst(lambda _: {"parts": parts})
     project.setup(text, [], analysis=server.provider()).cli("scan")
     assert [rule["source"]["exactQuote"] for rule in project.report["rules"]] == [text]
-    assert ("quote-not-found" in project.warnings) == warned
+    assert ("analysis-incomplete" in project.warnings) == warned
 
 
 def test_a_model_link_needs_both_provoking_and_failing(project, server):

@@ -56,7 +56,7 @@ def test_only_tests_that_can_run_with_the_choice_are_evals(project):
     opened = open_project(tied(project))
     assert [each.id for each in opened.suite.evals] == KEPT
     project.cli("scan", "--promptfoo", CONFIG, "--promptfoo-prompt", 1)
-    assert {"promptfoo-tests-left-out", "promptfoo-comparison-left-out"} <= set(project.warnings)
+    assert [warning["code"] for warning in project.report["warnings"]].count("promptfoo-tests-left-out") == 2
 
 
 @pytest.mark.slow

@@ -195,7 +195,8 @@ class DraftingJob:
             cause = fault.message.rstrip(".")
             self._warn("drafting-stopped", f"Drafting stopped early: {cause}. `causeval generate` goes on from here.")
         elif errors:
-            self._warn("drafting-calls-lost", f"{len(errors)} of the calls gave no answer. First: {errors[0].detail}")
+            message = f"{len(errors)} of the calls gave no answer. Run `causeval generate` again."
+            self._warn("runs-lost", f"{message} First: {errors[0].detail}")
         only_malformed = not self.kept and set(self.discarded) == {MALFORMED}
         untried = any(self.prove and case.causeval and not case.causeval.model for case in self.kept)
         self.is_incomplete = bool(fault or only_malformed or (errors and (untried or not self.kept)))

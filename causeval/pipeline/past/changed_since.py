@@ -31,7 +31,8 @@ def changed_since(since: SinceCommit, project: Project) -> tuple[set[str], list[
     edited = sorted(then.fingerprints.keys() - comparison.evals.unchanged.values())
     doubtful = [eval_id for eval_id in edited if eval_id not in linked]
     if reason := next(_reasons_for_all(since, project, doubtful), None):
-        notice = Notice(code="all-rules-selected", message=f"Every rule is verified. Since {then.label}: {reason}.")
+        message = f"Every rule is verified, so allow for the cost of a full run. Since {then.label}: {reason}."
+        notice = Notice(code="all-rules-selected", message=message)
         return {rule.id for rule in now.rules}, [*notices, notice]
 
     # Code that a test shares with others can change what it detects in any way.
@@ -51,7 +52,10 @@ def changed_since(since: SinceCommit, project: Project) -> tuple[set[str], list[
         )
         notices.append(Notice(code="new-evals-unlinked", message=message))
     if not (selected or comparison.rules.removed):
-        message = f"No rule is new or changed since {then.label}, nor any eval of one, nor code or data that one uses."
+        message = (
+            f"No rule is new or changed since {then.label}, nor any eval of one, nor code or data that one uses. "
+            "To verify all the same, leave out --changed-since."
+        )
         notices.append(Notice(code="nothing-changed", message=message))
     return selected, notices
 

@@ -124,7 +124,8 @@ def _between_reports(before: Side, after: Side, options: Options) -> tuple[Chang
     notices = [
         Notice(
             code="report-incomplete",
-            message=f"Some rules have no verdict in {side.label}. They are compared by their links alone.",
+            message=f"Some rules have no verdict in {side.label}, so they are compared by their links alone. "
+            "Use the report of a full `causeval verify`.",
         )
         for side in (old, new)
         if side.results and not side.is_fully_verified

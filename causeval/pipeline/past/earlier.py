@@ -93,7 +93,10 @@ def judge_against(
     losses = [rule for rule in changes.newly_unprotected if rule.id not in doubted]
     warnings = []
     if doubted:
-        message = f"{', '.join(sorted(doubted))} seemed to have lost protection, but fresh runs did not confirm it."
+        message = (
+            f"{', '.join(sorted(doubted))} seemed to have lost protection, but fresh runs did not confirm it. "
+            "If that happens often, make the test steadier."
+        )
         warnings.append(Notice(code="regression-not-confirmed", message=message))
     label = comparison.before.label
     failed = gate_failure(f"Rules that lost protection since {label}", losses)
@@ -145,6 +148,6 @@ def _old_gaps(comparison: Comparison, changes: Changes) -> Iterator[Notice]:
     unknown = [new for old, new in gaps if not then.verdict(old) and then.credible_links(old)]
     known = (new for _, new in gaps if new not in unknown)
     for message in gate_failure("Unprotected high-risk rules that pass because the baseline had them too", known):
-        yield Notice(code="baseline-gaps", message=message)
+        yield Notice(code="baseline-gaps", message=f"{message} Write tests for them, then store a new baseline.")
     for message in gate_failure("Unprotected high-risk rules that pass because the baseline has no verdict", unknown):
         yield Notice(code="baseline-incomplete", message=f"{message} Store a full `causeval verify` as the baseline.")

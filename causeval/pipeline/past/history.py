@@ -248,9 +248,9 @@ class History:
         if copy := export.prompt(path):
             return copy
         if (former := export.former_path(file, later)) and (copy := export.prompt(former)):
-            notices.append(Notice(code="prompt-renamed", message=f"{shown(file)} was {shown(former)} at {label}."))
             return copy.with_name(copy.name + path.name.removeprefix(file.name))
-        notices.append(Notice(code="prompt-new", message=f"{shown(file)} is not in {label}, so its rules are new."))
+        message = f"{shown(file)} is not in {label}, so its rules are new. If it was moved, commit the move by itself."
+        notices.append(Notice(code="prompt-new", message=message))
         return None
 
     def _evals(self, export: Export, settings: Config, root: Path) -> _Evals:

@@ -86,7 +86,10 @@ class LockKeeper:
         ]
         if lost := [result.rule_id for result in results if _lost_protection(recall, result)]:
             names = first_few(lost, _MAX_NAMES)
-            message = f"{LOCK_NAME} had {names} as covered, and this run found no eval that detects the removal."
+            message = (
+                f"{LOCK_NAME} had {names} as covered, and this run found no eval that detects the removal. "
+                "`causeval show` has the runs. Restore the test's check, or write a new one."
+            )
             self.warnings.append(Notice(code="protection-lost", message=message))
         # A detector that this run had no need to try is not idle.
         covered = {result.rule_id for result in results if result.is_covered}

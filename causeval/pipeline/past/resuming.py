@@ -26,7 +26,8 @@ def open_journal(project: Project, snapshot: Snapshot, runner: Runner, resume: b
 
 def _resume(project: Project, journal: Journal, header: Header) -> list[Notice]:
     if not project.store.journal.is_file():
-        return [Notice(code="nothing-to-resume", message="There is no journal, so the run starts afresh.")]
+        message = "There is no journal, so the run starts afresh. To resume, use the folder and --out of that run."
+        return [Notice(code="nothing-to-resume", message=message)]
     earlier, warnings = journal.load(), []
     if calls_another_model(earlier.models, header.models, earlier.fingerprints, header.fingerprints):
         raise cannot_resume([f"model ({first_few(earlier.models)})"])
@@ -36,11 +37,15 @@ def _resume(project: Project, journal: Journal, header: Header) -> list[Notice]:
     if changed := journal.keep_only(unchanged):
         message = (
             f"The journal's runs of {first_few(changed)} are made again, "
-            "because code, data or settings that they use may have changed since."
+            "because code, data or settings that they use may have changed since. "
+            "To save those runs, resume before you edit."
         )
         warnings.append(Notice(code="journal-stale", message=message))
     if journal.damaged_lines:
-        message = f"Lines of the journal that are torn or damaged: {journal.damaged_lines}. Their runs are made again."
+        message = (
+            f"Lines of the journal that are torn or damaged: {journal.damaged_lines}. Their runs are made again. "
+            "If no run was killed, check the disk."
+        )
         warnings.append(Notice(code="journal-damaged", message=message))
     return warnings
 

@@ -40,7 +40,10 @@ class CommandAdapter(ListingAdapter):
     def read_source(self, project: ProjectUnderTest) -> tuple[Suite, list[Notice]]:
         self.make_command_runner(project)
         if project.locked_evals and [case.id for case in project.locked_evals] != [EXIT_CODE_ID]:
-            message = "The cases are those that causeval.lock lists, so a new, edited or deleted case goes unseen."
+            message = (
+                "The cases are those that causeval.lock lists, so a new, edited or deleted case goes unseen. "
+                "`causeval verify` brings the list up to date."
+            )
             return Suite([], list(project.locked_evals)), [Notice(code="evals-from-lock", message=message)]
         return Suite([], [Eval(id=EXIT_CODE_ID)]), []
 

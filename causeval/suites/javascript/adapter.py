@@ -38,11 +38,6 @@ class VitestAdapter(ListingAdapter):
         files = test_files(arguments)
         tests = _read(files, project.root, notices)
         evals = as_evals(tests, [case.id for case in project.locked_evals or ()])
-        if count := sum(bool(test.pattern) and test.id in evals for test in tests):
-            message = (
-                f"The suite was read, not run, so each test with a computed title ({count}) counts as one eval here."
-            )
-            notices.append(Notice(code="parameters-not-expanded", message=message))
         return Suite(files, [case for case in evals.values() if self._is_named(case.id, arguments)]), notices
 
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:

@@ -35,7 +35,10 @@ class JunitAdapter(ListingAdapter):
     def read_source(self, project: ProjectUnderTest) -> tuple[Suite, list[Notice]]:
         check_command(self.options.junit_command or "")
         if project.locked_evals is not None:
-            message = "The tests are those that causeval.lock lists, so a new, edited or deleted test goes unseen."
+            message = (
+                "The tests are those that causeval.lock lists, so a new, edited or deleted test goes unseen. "
+                "`causeval verify` brings the list up to date."
+            )
             return Suite([], list(project.locked_evals)), [Notice(code="evals-from-lock", message=message)]
         raise UsageError(
             "Without causeval.lock, scan, diff and --dry-run cannot count the tests of --junit-command: only running "

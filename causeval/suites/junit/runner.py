@@ -88,7 +88,10 @@ class JunitRunner(CopyRunner):
         if self.listing_run:
             return with_exit_code(found, finished, workdir.last_words(finished, hidden=command))
         self.always_exits_badly = True
-        message = f"The command exits with code {finished.exit_code} on the original prompt, so only its report counts."
+        message = (
+            f"The command exits with code {finished.exit_code} on the original prompt, so only its report counts. "
+            "Mend that failure to have the exit code count too."
+        )
         notice = Notice(code="suite-verdict-unused", message=message)
         return {eval_id: replace(outcome, notices=(notice,)) for eval_id, outcome in found.items()}
 

@@ -121,7 +121,10 @@ def check_suite(suite: Suite, prompts: PromptTexts) -> list[Notice]:
             fix = ". Check the eval's vars." if fault.code == "template-error" else "."
             raise suite.error(case.id, f"cannot run: {fault}{fix}") from None
     if suite.evals and not templated and has_template_syntax(prompts):
-        message = "The prompt has template tags but no eval has vars, so the tags are sent as they are."
+        message = (
+            "The prompt has template tags but no eval has vars, so the tags are sent as they are. "
+            "To fill them, give the evals `vars`."
+        )
         notices.append(Notice(code="template-not-rendered", message=message))
     return notices
 

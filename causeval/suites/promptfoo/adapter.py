@@ -159,17 +159,24 @@ def _count_parts(prompt: PromptOrProvider) -> int:
 
 def _about(cases: Cases) -> Iterator[Notice]:
     if cases.unlisted:
-        message = f"Only promptfoo can list the tests of {', '.join(cases.unlisted)}, so they count as one eval."
+        message = (
+            f"Only promptfoo can list the tests of {', '.join(cases.unlisted)}, so they count as one eval. "
+            "To get a result for each, put them in a YAML, JSON or CSV file."
+        )
         yield Notice(code="promptfoo-tests-unlisted", message=message)
     if cases.tied_to_others:
-        message = f"Tests that are tied to other prompts or providers are left out: {_some(cases.tied_to_others)}."
+        message = (
+            f"Tests that are tied to other prompts or providers are left out: {_some(cases.tied_to_others)}. "
+            "To verify those too, pass `all` to --promptfoo-prompt and --promptfoo-provider."
+        )
         yield Notice(code="promptfoo-tests-left-out", message=message)
     if cases.comparing:
         message = (
             "select-best and max-score compare several prompts or providers, and causeval tests one, so these "
-            f"assertions are left out of: {_some(cases.comparing)}. A test with no other assertion is no eval here."
+            f"assertions are left out of: {_some(cases.comparing)}. A test with no other assertion is no eval here. "
+            "Give it one that checks a single reply."
         )
-        yield Notice(code="promptfoo-comparison-left-out", message=message)
+        yield Notice(code="promptfoo-tests-left-out", message=message)
     for file, columns in cases.odd_columns.items():
         if columns:
             message = (

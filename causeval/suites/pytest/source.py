@@ -47,9 +47,6 @@ def read_suite(words: list[str], folder: Path) -> tuple[Suite, list[Notice]]:
                 if is_named and _is_selected(test, arguments):
                     tests[test.case.id] = test
     suite.evals = [test.case for test in tests.values()]
-    if count := sum("parametrize" in test.marks for test in tests.values()):
-        message = f"The suite was read, not run, so each parametrised test ({count}) counts as one eval here."
-        notices.append(Notice(code="parameters-not-expanded", message=message))
     return suite, notices
 
 

@@ -45,11 +45,15 @@ class CaseFile:
 
     def notices(self) -> Iterator[Notice]:
         if self.not_understood:
-            message = f"{shown(self.path)}: left out, since not understood: {'; '.join(self.not_understood)}."
+            message = (
+                f"{shown(self.path)}: left out, since not understood: {'; '.join(self.not_understood)}. "
+                "Write each as a sentence for the judge."
+            )
             yield Notice(code="skill-check-not-understood", message=message)
         if self.triggers:
             message = (
-                f"{shown(self.path)}: trigger tests are left out, since they test the description and no rule: "
+                f"{shown(self.path)}: trigger tests are left out, since they test the description and no rule. "
+                "Run them with your agent's own tools: "
                 f"{first_few(self.triggers, _MOST_NAMED)}."
             )
             yield Notice(code="skill-trigger-test", message=message)

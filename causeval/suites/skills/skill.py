@@ -115,5 +115,8 @@ def files_left_out(skill: Skill, cases: Sequence[SkillCase], has_agent: bool) ->
         f"{file.name} ({file.problem})": None for file in files if file.problem and not (has_agent and file.path)
     }
     if left_out:
-        message = f"{shown(skill.evals_file or skill.main)}: these files are not given: {'; '.join(left_out)}."
+        message = (
+            f"{shown(skill.evals_file or skill.main)}: these files are not given: {'; '.join(left_out)}. "
+            "Name only text files that are in the project, and neither hidden nor ignored."
+        )
         yield Notice(code="skill-file-left-out", message=message)

@@ -113,13 +113,20 @@ def warnings_of(watcher: Watcher) -> Iterator[Notice]:
             tests_by_cause[call.cause].add(eval_id or call.caller.test or "the suite")
     for cause, tests in sorted(tests_by_cause.items()):
         if cause in NOT_LIVE:
-            message = f"No mutant can change the answer to a model call when {CAUSES[cause]}, as in {_names(tests)}."
+            message = (
+                f"No mutant can change the answer to a model call when {CAUSES[cause]}, as in {_names(tests)}. "
+                "Such a test protects no rule. Let it call a real model when causeval runs it."
+            )
             yield Notice(code="calls-mocked", message=message)
         else:
             message = f"A model call was not watched, because {CAUSES[cause]}, in {_names(tests)}."
-            yield Notice(code="calls-not-watched", message=f"{message} Its errors and its cost cannot be seen.")
+            advice = "Its errors and its cost cannot be seen. Let the test raise such errors, and name its prompt."
+            yield Notice(code="calls-not-watched", message=f"{message} {advice}")
     if guessed := watcher.spending.guessed_calls:
-        message = f"Calls that ended without token counts: {guessed:,}. Their tokens and cost are estimated."
+        message = (
+            f"Calls that ended without token counts: {guessed:,}. Their tokens and cost are estimated. "
+            "For exact figures, have streams report their usage, and read them to the end."
+        )
         yield Notice(code="usage-estimated", message=message)
 
 
