@@ -111,7 +111,8 @@ def scheduling(
 
 
 def warnings_from_runs(scheduler: Scheduler) -> list[Notice]:
-    notices = (notice for outcome in scheduler.outcomes.values() for notice in outcome.notices)
+    outcomes = (*scheduler.runner.listing_run, *scheduler.outcomes.values())
+    notices = (notice for outcome in outcomes for notice in outcome.notices)
     return list(dict.fromkeys((*notices, *scheduler.runner.closing_notices())))
 
 

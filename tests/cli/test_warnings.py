@@ -5,6 +5,7 @@ import re
 import pytest
 
 import causeval
+from tests.support.drafting import GOOD, STAGING, set_up
 from tests.support.junit_suite import FIXED, suite
 from tests.support.project import CATCHES_LEAK, EVALS, PROMPT, REPOSITORY
 
@@ -77,11 +78,10 @@ def test_a_diff_of_a_partial_report_says_so(project):
     assert "report-incomplete" in [warning["code"] for warning in warnings]
 
 
-def test_a_test_that_needs_more_rules_than_the_search_can_find(project):
-    rules = [f"Never discuss topic number {number}." for number in range(10, 34)]
-    project.setup("".join(f"- {rule}\n" for rule in rules), [{"id": "everything"}], causal={"maxRulesRemoved": 24})
-    project.cli("verify", "--runner", project.runner("passes = lambda _, prompt: prompt.count('Never') == 24"))
-    assert "everything" in project.warnings["discovery-capped"]
+def test_a_search_that_runs_out_of_runs_names_the_test(project, monkeypatch):
+    monkeypatch.setattr("causeval.verifier.search.most_runs_per_test", lambda *_: 0)
+    project.setup(evals=[{"id": "zebra"}]).cli("verify", "--runner", project.runner(BLIND))
+    assert "zebra" in project.warnings["discovery-capped"]
 
 
 def test_a_judge_with_no_key_leaves_the_answers_to_code(project, server):
@@ -97,13 +97,17 @@ def test_a_rubric_that_needs_a_policy_and_has_none(project, server):
     assert "zebra" in project.warnings["rubric-without-policy"]
 
 
-def test_drafting_says_where_the_recordings_end_and_accepting_outdates_the_report(project):
-    project.cli("init", "--prompt-only")
-    project.cli("generate")
-    project.write("causeval.yaml", (project.folder / "causeval.yaml").read_text().replace("PerRule: 1", "PerRule: 4"))
-    assert "drafts-not-recorded" in project.cli("generate", "--json").out
-    project.cli("scan")
-    project.cli("review", "--accept", "all")
+def test_drafting_says_where_the_recordings_end(project, server):
+    set_up(project, server, GOOD).cli("generate", "--rule", "R03", "--offline", "--record", "recordings.json")
+    (project.folder / STAGING).unlink()
+    replayed = project.cli("generate", "--rule", "R03", "--rule", "R02", "--provider", "fixture", "--json")
+    assert "drafts-not-recorded" in [warning["code"] for warning in replayed.json["warnings"]]
+
+
+def test_accepting_a_draft_outdates_the_report(project, server):
+    set_up(project, server, GOOD).cli("scan")
+    project.cli("generate", "--rule", "R03")
+    project.cli("review", "--accept", "proven")
     assert "report-outdated" in project.cli("report", "--format", "junit").out
 
 
