@@ -1,5 +1,6 @@
 """Wording that every layer needs."""
 
+import json
 import re
 from collections.abc import Iterable
 
@@ -13,6 +14,10 @@ def first_few(names: Iterable[str], limit: int = 3, separator: str = ", ") -> st
     listed = list(names)
     rest = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
     return separator.join(listed[:limit]) + rest
+
+
+def text_or_json(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def words_of(text: str) -> list[str]:

@@ -1,6 +1,5 @@
 """The file in which drafts wait, and where rejected ones are remembered."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from causeval.authoring.eval_file import EditableFile, WrittenCase, read_all
 from causeval.model.drafts import HEADING, Draft, Provenance
 from causeval.model.evals import Eval
 from causeval.model.rules import Rule, RuleFinder
+from causeval.text import text_or_json
 from causeval.verifier.effects.answers import user_text
 
 _COMMENT = f"""{HEADING}
@@ -91,4 +91,4 @@ def to_draft(case: Eval, finder: RuleFinder, prompt_hash: str | None) -> Draft:
 def _checks(expected: dict[str, object]) -> Iterator[str]:
     for key, values in expected.items():
         for value in values if isinstance(values, list) else [values]:
-            yield f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+            yield f"{key}: {text_or_json(value)}"

@@ -299,6 +299,10 @@ class Report(Record):
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"
 
+    @property
+    def was_stopped(self) -> bool:
+        return any(notice.code == "run-stopped" for notice in self.warnings)
+
     def credible_links(self) -> dict[str, list[str]]:
         """Eval ids by rule id."""
         return credible(self.mappings, self.run.thresholds["mappingConfidence"])

@@ -1,10 +1,10 @@
 """Turn a recorded case into an eval, which asks its question afresh."""
 
-import json
 from typing import Any
 
 from causeval.model.evals import Eval
 from causeval.model.rubric_cases import Case, Event
+from causeval.text import text_or_json
 
 ALL_RUBRICS = "*"
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
@@ -47,7 +47,7 @@ def eval_data(case: Case) -> dict[str, Any]:
 def _result(event: Event) -> dict[str, Any]:
     failed = event.status == "failure"
     output = (event.error or event.output) if failed else event.output
-    text = output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+    text = text_or_json(output)
     return {"output": text, "is_error": True} if failed else {"output": text}
 
 

@@ -1,12 +1,12 @@
 """A rubric run as one page with no scripts."""
 
-import json
 from pathlib import Path, PureWindowsPath
 
 from causeval.reports.html import page_file, page_template, visible
 from causeval.reports.wording import count
 from causeval.rubrics.results import CaseResult, Run
 from causeval.rubrics.wording import SIMULATED, WORST_FIRST, setting, share, spending, urgency
+from causeval.text import text_or_json
 
 _FOLDER = Path(__file__).parent / "page"
 _SYMBOLS = {"fail": "✕", "error": "?", "review": "!", "pass": "✓", "skipped": "–"}
@@ -30,14 +30,10 @@ def render_run(run: Run) -> str:
         statuses=WORST_FIRST,
         symbols=_SYMBOLS,
         share=share,
-        as_text=_as_text,
+        as_text=text_or_json,
         styles=page_file("base.css") + page_file("rubric.css", folder=_FOLDER),
     )
     return visible(page)
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _worst(case: CaseResult) -> tuple[int, bool]:

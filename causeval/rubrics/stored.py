@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from causeval.errors import UsageError
-from causeval.files import BOM, read_text, replacing, shown
+from causeval.files import BOM, read_text, shown, write_pieces
 from causeval.model.base import Record
 from causeval.model.rubric_cases import Case, Label
 from causeval.project.documents import Document, load_document
@@ -112,8 +112,7 @@ def run_json(run: Run) -> Iterator[str]:
 
 
 def write_run(path: Path, run: Run) -> None:
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        file.writelines(run_json(run))
+    write_pieces(path, run_json(run))
 
 
 def load_run(path: Path) -> Run:

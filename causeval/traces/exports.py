@@ -7,7 +7,7 @@ from typing import Any
 from causeval.traces.chat import from_fullest, from_messages
 from causeval.traces.conversation import Conversation, TraceToolCall, TraceTurn
 from causeval.traces.entries import TraceEntry
-from causeval.traces.loose_json import ABSENT, at_path, first, mapping, mappings, text_of
+from causeval.traces.loose_json import ABSENT, at_path, first, mapping, mappings, text_of, to_list
 
 GENERIC_FIELDS = ("id", "input", "output", "messages", "policy", "context", "toolEvents", "metadata")
 _FAILED_WORDS = ("failure", "failed", "fail", "error")
@@ -68,7 +68,7 @@ def read_langwatch(entry: TraceEntry) -> Iterator[Conversation]:
         failed = bool(mapping(error).get("has_error", error)) if "error" in span else None
         message = text_of(mapping(error).get("message", error)) if failed else None
         conversation.add_span(TraceToolCall(str(span.get("name")), None, *exchange(span), failed, message))
-    chunks = [context for span in spans if span.get("type") == "rag" for context in _items(span.get("contexts"))]
+    chunks = [context for span in spans if span.get("type") == "rag" for context in to_list(span.get("contexts"))]
     yield replace(conversation, source_id=record.get("trace_id"), stated={"context": _references(chunks)})
 
 
@@ -79,7 +79,7 @@ def is_generic(data: Any) -> bool:
 def read_generic(entry: TraceEntry, paths: Mapping[str, str] | None = None) -> Iterator[Conversation]:
     fields = {name: at_path(entry.data, (paths or {}).get(name, name)) for name in GENERIC_FIELDS}
     found = {name: value for name, value in fields.items() if value is not ABSENT and value is not None}
-    given = {"policy": text_of(found.get("policy")), "context": _references(_items(found.get("context")))}
+    given = {"policy": text_of(found.get("policy")), "context": _references(to_list(found.get("context")))}
     if "messages" in found:
         conversation = from_messages(found["messages"])
         given |= {name: text_of(found[name]) for name in ("input", "output") if name in found}
@@ -105,10 +105,6 @@ def _failed(event: dict[str, Any]) -> bool | None:
     if isinstance(succeeded := first(event, "ok", "success"), bool):
         return not succeeded
     return True if event.get("error") else event.get("failed") if isinstance(event.get("failed"), bool) else None
-
-
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
 
 
 def _references(chunks: list[Any]) -> list[dict[str, Any]]:

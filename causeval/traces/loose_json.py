@@ -26,6 +26,11 @@ def at_path(data: Any, path: str) -> Any:
     return next((value for value in found if value is not ABSENT), ABSENT)
 
 
+def to_list(value: Any) -> list[Any]:
+    """A single value stands for a list of one."""
+    return value if isinstance(value, list) else [value] if value else []
+
+
 def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 

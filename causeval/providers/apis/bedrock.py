@@ -21,6 +21,7 @@ from causeval.providers.apis.chat import CHAT
 from causeval.providers.apis.messages import MESSAGES
 from causeval.providers.base import Reply, ToolCall
 from causeval.providers.endings import is_cut_off, why_withheld
+from causeval.text import text_or_json
 
 EVENT_STREAM = "application/vnd.amazon.eventstream"
 # A frame starts with its length, that of its headers and a checksum, and ends with another checksum.
@@ -80,8 +81,7 @@ def join_converse(events: list[Json]) -> Json:
 
 
 def _tool_call(use: Json) -> ToolCall:
-    given = use.get("input") or {}
-    arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+    arguments = text_or_json(use.get("input") or {})
     return ToolCall(name=use["name"], arguments=arguments, id=use.get("toolUseId") or "")
 
 

@@ -1,6 +1,5 @@
 """Gemini's Interactions API. A reply is a list of steps, or on older servers a list of outputs."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +16,7 @@ from causeval.providers.apis.base import (
 )
 from causeval.providers.base import Reply, ToolCall
 from causeval.providers.endings import why_withheld
+from causeval.text import text_or_json
 
 _KIND_OF_STEP: dict[str, Kind] = {"system_input": "system", "model_output": "assistant"}
 
@@ -89,8 +89,7 @@ def join_events(events: list[Json]) -> Json:
 
 
 def _tool_call(step: Json) -> ToolCall:
-    given = step.get("arguments") or {}
-    arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+    arguments = text_or_json(step.get("arguments") or {})
     return ToolCall(name=step["name"], arguments=arguments, id=step.get("id") or "")
 
 

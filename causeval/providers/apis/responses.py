@@ -1,12 +1,12 @@
 """OpenAI's Responses API."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from causeval.providers.apis.base import Api, Json, Text, content_texts, description, field_descriptions, kind_of
 from causeval.providers.base import Reply, ToolCall
 from causeval.providers.endings import is_cut_off, why_withheld
+from causeval.text import text_or_json
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
@@ -75,7 +75,7 @@ def _tool_call(item: Json) -> ToolCall:
     arguments = item.get("arguments") or item.get("input") or item.get("action") or "{}"
     return ToolCall(
         name=item.get("name") or item["type"].removesuffix("_call"),
-        arguments=arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False),
+        arguments=text_or_json(arguments),
         id=item.get("call_id") or "",
     )
 
