@@ -107,6 +107,7 @@ class _CallUnderWay:
     """One call of the runner, which may start the tool several times."""
 
     recall: Recall = "none"
+    is_for_a_variant: bool = False
     follow_ups: int = 0
     starts: int = 0
     model_calls: list[Call] = field(default_factory=list)
@@ -163,7 +164,7 @@ class CopyRunner(Runner):
     def run_recalling(
         self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
     ) -> list[Outcome]:
-        call = self._under_way[threading.get_ident()] = _CallUnderWay(recall)
+        call = self._under_way[threading.get_ident()] = _CallUnderWay(recall, prompts != self.project.prompts)
         first, *others = self._outcomes_in_order(prompts, eval_ids, repetition)
         pushback = self._timing.pushback_seconds(call.model_calls)
         return [
@@ -300,7 +301,10 @@ class CopyRunner(Runner):
         runs, is_original = self.executes(eval_ids), prompts == self.project.prompts
         timeout = self.time_limit.seconds(list(dict.fromkeys(runs)))
         calls: list[Call] = []
-        watcher, recall = self.project.watcher, "none" if is_original else self._this_call.recall
+        watcher, recall = self.project.watcher, self._this_call.recall
+        if is_original and self._this_call.is_for_a_variant:
+            # On behalf of a variant, the original is only run to see whether a test can do without the others.
+            recall = "all"
         memory = watcher.memory_for(prompts, recall, self.calls_of_other_cases(eval_ids)) if watcher else None
         try:
             with self.prepared(prompts, timeout, sum(map(self.foreseen_calls, runs)), memory) as workdir:

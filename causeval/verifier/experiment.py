@@ -200,7 +200,8 @@ def _check_coupling(lab: Lab, subject: Subject) -> Inquiry[None]:
             continue
         # Twice, since a noisy eval fails once by chance.
         for repetition in (1, 2):
-            [outcome] = yield [Run(respaced, comparison.eval_id, repetition)]
+            variant = replace(respaced, recall="all") if repetition == 1 else respaced
+            [outcome] = yield [Run(variant, comparison.eval_id, repetition)]
             comparison.others.append(("diagnosis", respaced.label, outcome))
             if outcome.status != "fail":
                 break
