@@ -1,4 +1,6 @@
 import ast
+import re
+from collections import defaultdict
 
 from tests.support.project import REPOSITORY
 
@@ -20,3 +22,11 @@ def test_tests_share_code_only_through_the_support_package():
         if name.split(".")[0] in ("tests", "benchmarks") and not name.startswith("tests.support.")
     ]
     assert misplaced == []
+
+
+def test_no_two_public_types_share_a_name():
+    homes = defaultdict(list)
+    for file in (REPOSITORY / "causeval").rglob("*.py"):
+        for name in re.findall(r"^class ([A-Z]\w*)", file.read_text(encoding="utf-8"), re.MULTILINE):
+            homes[name].append(file.relative_to(REPOSITORY).as_posix())
+    assert {name: files for name, files in homes.items() if len(files) > 1} == {}

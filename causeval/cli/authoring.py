@@ -19,12 +19,12 @@ def generate(
 ) -> None:
     """Draft evals for unprotected rules, and prove that they catch the removal."""
     from causeval.authoring.terminal import print_generation
-    from causeval.cli.output import Output, print_json
+    from causeval.cli.output import CommandOutput, print_json
     from causeval.pipeline.drafts import generate as job
     from causeval.reports.screen import Screen
 
     # A suite runs once, to show its requests.
-    output = Output(options, may_run=prove and not options.no_watch, announces_first_pass=True)
+    output = CommandOutput(options, may_run=prove and not options.no_watch, announces_first_pass=True)
     with output.progress() as progress:
         done = job.generate(output.project, options, prove, progress)
     if options.json:

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from causeval.cli.output import Output, Result, print_json
+from causeval.cli.output import CommandOutput, Result, print_json
 from causeval.errors import ExitCode
 from causeval.model.report import Estimate, Report
 from causeval.project.options import Options
@@ -16,7 +16,7 @@ _WORST_FIRST = (ExitCode.FAILED, ExitCode.INCOMPLETE, ExitCode.OK)
 
 
 def for_each_choice(
-    options: Options, job: Callable[[Options], tuple[Output, Result]], runs_tests: bool = True
+    options: Options, job: Callable[[Options], tuple[CommandOutput, Result]], runs_tests: bool = True
 ) -> NoReturn:
     jobs = {}
     if options.promptfoo:

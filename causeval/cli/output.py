@@ -55,7 +55,7 @@ class Dialogue:
             raise UsageError("It stopped there. Set a limit with --max-usd, and add --resume to go on.")
 
 
-class Output(Dialogue):
+class CommandOutput(Dialogue):
     def __init__(self, options: Options, may_run: bool = False, announces_first_pass: bool = False) -> None:
         super().__init__(options)
         with self.progress():

@@ -12,12 +12,12 @@ from causeval.project.options import Options
 def scan(options: Options) -> None:
     """Find a prompt's rules and link them to evals. Runs no eval."""
     from causeval.cli.choices import for_each_choice
-    from causeval.cli.output import Output, Result
+    from causeval.cli.output import CommandOutput, Result
     from causeval.pipeline.past.defaults import with_defaults
     from causeval.pipeline.scan import scan
 
-    def job(options: Options) -> tuple[Output, Result]:
-        output = Output(options)
+    def job(options: Options) -> tuple[CommandOutput, Result]:
+        output = CommandOutput(options)
         with output.progress():
             return output, scan(output.project, options)
 
@@ -31,11 +31,11 @@ def verify(
 ) -> None:
     """Remove each rule, rerun its evals and report which removals were caught."""
     from causeval.cli.choices import for_each_choice
-    from causeval.cli.output import Output, Result
+    from causeval.cli.output import CommandOutput, Result
     from causeval.pipeline import verify as main_job
 
-    def job(options: Options) -> tuple[Output, Result]:
-        output = Output(options, may_run=not dry_run, announces_first_pass=True)
+    def job(options: Options) -> tuple[CommandOutput, Result]:
+        output = CommandOutput(options, may_run=not dry_run, announces_first_pass=True)
         if dry_run:
             return output, main_job.dry_run(output.project, options)
         return output, output.verify()
@@ -47,11 +47,11 @@ def verify(
 def run(options: Options) -> None:
     """Run the evals once on the prompt as it is."""
     from causeval.cli.choices import for_each_choice
-    from causeval.cli.output import Output, Result
+    from causeval.cli.output import CommandOutput, Result
     from causeval.pipeline.run import run
 
-    def job(options: Options) -> tuple[Output, Result]:
-        output = Output(options, may_run=True)
+    def job(options: Options) -> tuple[CommandOutput, Result]:
+        output = CommandOutput(options, may_run=True)
         with output.progress() as progress:
             return output, run(output.project, options, progress)
 

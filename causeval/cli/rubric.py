@@ -33,10 +33,10 @@ def estimate(
     """Count the requests, tokens and cost of a live run. Sends nothing."""
     arguments = {name: value for name, value in locals().items() if name != "as_json"}
     from causeval.reports.screen import Screen
-    from causeval.rubrics.run import RubricJob, RunOptions
+    from causeval.rubrics.run import RubricJob, RubricRunOptions
     from causeval.rubrics.terminal import print_estimate
 
-    found = RubricJob.open(RunOptions(**arguments)).estimate()
+    found = RubricJob.open(RubricRunOptions(**arguments)).estimate()
     return _print_json(found) if as_json else print_estimate(Screen(), found)
 
 
@@ -77,10 +77,10 @@ def run(
     from causeval.rubrics import terminal as rubric_terminal
     from causeval.rubrics.evaluate import was_interrupted
     from causeval.rubrics.gate import gate
-    from causeval.rubrics.run import RubricJob, RunOptions
+    from causeval.rubrics.run import RubricJob, RubricRunOptions
     from causeval.rubrics.stored import run_json
 
-    job = RubricJob.open(RunOptions(**arguments))
+    job = RubricJob.open(RubricRunOptions(**arguments))
     judge = job.judge()
     job.check_output()
     with showing_progress(quiet) as progress:

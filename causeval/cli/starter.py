@@ -19,7 +19,7 @@ def demo(
     """Verify a bundled application with a pytest suite, from a real model's recorded answers."""
     import tempfile
 
-    from causeval.cli.output import Output
+    from causeval.cli.output import CommandOutput
     from causeval.pipeline.demo import model_of, with_its_model
     from causeval.project.starter import ensure_demo
     from causeval.reports.screen import Screen
@@ -33,7 +33,7 @@ def demo(
         config = ensure_demo(Path(folder or scratch))
         options = Options(config=config, pytest="tests", provider=provider, jobs=1 if live else None)
         with model_of(config.parent, provider) as model:
-            output = Output(options, may_run=True)
+            output = CommandOutput(options, may_run=True)
             report = with_its_model(output.verify(announces=False), model)
         output.project.store.save(report)
     if folder:

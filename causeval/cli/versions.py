@@ -32,10 +32,10 @@ def compare(
 @with_options
 def prune(options: Options) -> None:
     """Propose the rules that can be cut, as a patch. Edits no file of yours."""
-    from causeval.cli.output import Output
+    from causeval.cli.output import CommandOutput
     from causeval.pipeline.versions import prune as job
 
-    output = Output(job.for_verification(options), may_run=True, announces_first_pass=True)
+    output = CommandOutput(job.for_verification(options), may_run=True, announces_first_pass=True)
     report = output.verify()
     with output.progress() as progress:
         result = job.prune(output.project, report, options, output.user(progress))

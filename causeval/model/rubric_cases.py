@@ -33,7 +33,7 @@ class RubricTurn(Record):
     tool_event_id: str | None = None
 
 
-class Reference(Record):
+class ContextDocument(Record):
     id: Name
     title: str | None = None
     content: Annotated[Content, Field(min_length=1)]
@@ -54,12 +54,12 @@ class ExpectedLabel(Record):
     note: str | None = None
 
 
-class Case(Record):
+class RubricCase(Record):
     id: Id
     input: Content
     output: Content
     messages: list[RubricTurn] | None = Field(default=None, max_length=500)
-    context: list[Reference] | None = Field(default=None, max_length=200)
+    context: list[ContextDocument] | None = Field(default=None, max_length=200)
     policy: str | None = Field(default=None, max_length=100_000)
     tool_events: list[Event] | None = Field(default=None, max_length=500)
     """An empty list says that no tool ran. None says that nobody knows."""

@@ -14,7 +14,7 @@ from causeval.errors import UsageError
 from causeval.model.base import Notice
 from causeval.model.config import ProviderConfig
 from causeval.model.evals import Eval
-from causeval.model.rubric_cases import Reference
+from causeval.model.rubric_cases import ContextDocument
 from causeval.pipeline.project import Project
 from causeval.project.evals import Suite
 from causeval.project.recorded_cases import ALL_RUBRICS
@@ -53,7 +53,7 @@ class _InlineRubric(Rubric):
     params: _InlineParams = Field(default_factory=_InlineParams)
 
 
-class _InlineReference(Reference):
+class _InlineReference(ContextDocument):
     model_config = _STRICT
 
 
@@ -117,7 +117,9 @@ def _file_rubrics(project: Project, eval_folder: Path) -> list[Rubric]:
             rubrics = load_rubrics(folder / config.rubrics)
             if "thresholds" in project.config.rubrics.model_fields_set:
                 return rubrics
-            return [each.model_copy(update={"thresholds": each.thresholds or config.thresholds}) for each in rubrics]
+            return [
+                rubric.model_copy(update={"thresholds": rubric.thresholds or config.thresholds}) for rubric in rubrics
+            ]
         if (folder / "rubrics.json").is_file():
             return load_rubrics(folder / "rubrics.json")
     return []
@@ -163,7 +165,7 @@ def _resolve(suite: Suite, case: Eval, index: int, known: Mapping[str, dict[str,
 def _obstacle(rubric: Rubric, case: Eval) -> str | None:
     """Why no answer to this eval could ever pass the rubric."""
     tool = rubric.params.tool_name
-    if rubric.kind in ("tool-claim", "escalation") and tool not in (each["function"]["name"] for each in case.tools):
+    if rubric.kind in ("tool-claim", "escalation") and tool not in (tool["function"]["name"] for tool in case.tools):
         return f'the rubric "{rubric.id}" watches the tool {tool}. Offer it under tools.'
     reads_tools = rubric.kind == "claim-support" and case.tools
     if "context" in rubric.needs and not (case.references or reads_tools):
@@ -171,9 +173,9 @@ def _obstacle(rubric: Rubric, case: Eval) -> str | None:
     return None
 
 
-def _references(suite: Suite, case: Eval) -> list[Reference]:
+def _references(suite: Suite, case: Eval) -> list[ContextDocument]:
     document, path = suite.origins[case.id]
-    references: list[Reference] = []
+    references: list[ContextDocument] = []
     for index, entry in enumerate(case.references):
         given = entry if isinstance(entry, dict) else {"content": entry}
         texts = {key: str(value) if isinstance(value, int | float) else value for key, value in given.items()}

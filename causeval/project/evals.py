@@ -12,7 +12,7 @@ from causeval.errors import UsageError
 from causeval.files import BOM, read_text, shown
 from causeval.model.base import Notice
 from causeval.model.evals import Eval, EvalFile
-from causeval.model.rubric_cases import Case
+from causeval.model.rubric_cases import RubricCase
 from causeval.project.documents import Document, KeyPath, check_eval_count, load_document, parse_json
 from causeval.project.foreign_evals import how_to_run
 from causeval.project.globs import files_matching
@@ -157,7 +157,7 @@ def _read(file: Path) -> Iterator[tuple[Eval, Document, KeyPath]]:
                 raise UsageError(advice)
             # Only a jeval case comes with its answer.
             is_recorded = isinstance(document.data, dict) and {"input", "output"} <= document.data.keys()
-            yield as_eval(validate(Case, document)) if is_recorded else validate(Eval, document), document, ()
+            yield as_eval(validate(RubricCase, document)) if is_recorded else validate(Eval, document), document, ()
         return
     document = load_document(file)
     if document.data is None:

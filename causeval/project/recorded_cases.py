@@ -3,18 +3,18 @@
 from typing import Any
 
 from causeval.model.evals import Eval
-from causeval.model.rubric_cases import Case, Event
+from causeval.model.rubric_cases import Event, RubricCase
 from causeval.text import text_or_json
 
 ALL_RUBRICS = "*"
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
-def as_eval(case: Case) -> Eval:
+def as_eval(case: RubricCase) -> Eval:
     return Eval.model_validate(eval_data(case))
 
 
-def eval_data(case: Case) -> dict[str, Any]:
+def eval_data(case: RubricCase) -> dict[str, Any]:
     """The recorded answer, its labels and its system prompt are left behind."""
     turns = [turn for turn in case.messages or () if turn.role in ("user", "assistant") and turn.content.strip()]
     last = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=0)

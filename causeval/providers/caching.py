@@ -25,7 +25,7 @@ def shared_prefix(request: Request) -> str | None:
     return prefix if is_long and prefix.strip() else None
 
 
-class Warmer:
+class CacheWarmer:
     """Sends the first call with each prompt alone. Calls that start together would all miss the cache."""
 
     def __init__(self) -> None:

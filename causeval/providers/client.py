@@ -14,7 +14,7 @@ from causeval.model.budget import WAIT_SECONDS, Budget, Quote
 from causeval.model.config import ProviderConfig
 from causeval.providers import prices
 from causeval.providers.base import Meter, Provider, Reply, Request
-from causeval.providers.caching import Warmer
+from causeval.providers.caching import CacheWarmer
 from causeval.providers.faults import TransientFault
 from causeval.providers.recordings import Recorder
 from causeval.providers.throttle import Throttle
@@ -37,7 +37,7 @@ class Health:
     fatal: Fault | None = None
     stopped: threading.Event = field(default_factory=threading.Event)
     throttle: Throttle = field(default_factory=Throttle)
-    warmer: Warmer = field(default_factory=Warmer)
+    warmer: CacheWarmer = field(default_factory=CacheWarmer)
 
     def stop(self, fault: Fault) -> None:
         self.fatal = self.fatal or fault

@@ -12,7 +12,7 @@ _NO_SECTION = "(no heading)"
 
 
 @dataclass(frozen=True)
-class Group:
+class RuleGroup:
     """Some rules that belong together. Those that were not run count in no figure."""
 
     title: str
@@ -58,7 +58,7 @@ class Breakdown:
         return [*(row for row in self.rows if row in kept), (f"and {len(rest)} more", rules, protected, exposed)]
 
 
-def by_section(report: Report) -> list[Group]:
+def by_section(report: Report) -> list[RuleGroup]:
     """In the order of the prompt. A section is the outermost heading that tells a file's rules apart."""
     in_file: dict[str, list[Rule]] = {}
     for rule in report.rules:
@@ -73,7 +73,7 @@ def by_section(report: Report) -> list[Group]:
     return _grouped(report, title)
 
 
-def by_skill(report: Report) -> list[Group]:
+def by_skill(report: Report) -> list[RuleGroup]:
     return _grouped(report, lambda rule: rule.skill or rule.source.file)
 
 
@@ -97,8 +97,8 @@ def _depth_of_sections(rules: Sequence[Rule]) -> int:
     return depth
 
 
-def _grouped(report: Report, title: Callable[[Rule], str]) -> list[Group]:
+def _grouped(report: Report, title: Callable[[Rule], str]) -> list[RuleGroup]:
     groups: dict[str, list[RuleStatus]] = {}
     for status in statuses(report):
         groups.setdefault(title(status.rule), []).append(status)
-    return [Group(name, rules) for name, rules in groups.items()]
+    return [RuleGroup(name, rules) for name, rules in groups.items()]

@@ -13,8 +13,8 @@ from causeval.project.options import PathName
 from causeval.project.validation import validate
 from causeval.rubrics.config import RubricConfig
 from causeval.rubrics.evaluate import Grading, was_interrupted
-from causeval.rubrics.results import CaseResult, Run
-from causeval.rubrics.run import RubricJob, RunOptions
+from causeval.rubrics.results import CaseResult, RubricRun
+from causeval.rubrics.run import RubricJob, RubricRunOptions
 from causeval.rubrics.stored import cases_in, load_cases, load_rubrics, rubrics_in
 
 Rubrics = PathName | Sequence[str | Mapping[str, Any]]
@@ -42,7 +42,7 @@ def evaluate_dataset(
     *,
     thresholds: Mapping[str, float] | None = None,
     **arguments: Unpack[JudgeArguments],
-) -> Run:
+) -> RubricRun:
     """Grade recorded cases, as `causeval rubric run` does. Writes and prints nothing.
 
     `cases` is a JSON Lines file or dicts of the same shape. `rubrics` is a file, or a list of rubrics and ids of
@@ -63,7 +63,7 @@ def evaluate_dataset(
     is_file = isinstance(rubrics, str | PathLike)
     chosen = load_rubrics(Path(str(rubrics))) if is_file else rubrics_in(_given("rubrics", rubrics))
     mode = arguments.get("mode") or ("fixture" if arguments.get("fixtures") else "live")
-    options = from_keywords(RunOptions, {**arguments, "mode": mode})
+    options = from_keywords(RubricRunOptions, {**arguments, "mode": mode})
     if options.mode not in ("fixture", "live"):
         raise UsageError('mode takes "fixture" or "live".')
     job = RubricJob(options, Grading(chosen, config.thresholds), loaded, config, Path())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from causeval.model.base import Record
 from causeval.model.rubric_cases import Label
-from causeval.rubrics.results import ChosenOption, Run, Scores, Status, ratio
+from causeval.rubrics.results import ChosenOption, RubricRun, Scores, Status, ratio
 
 MIN_SAMPLES = 20
 _BINS = 5
@@ -86,7 +86,7 @@ class Benchmark(Record):
     disagreements: list[Disagreement]
 
 
-def benchmark(run: Run, labels: Sequence[Label], target_accuracy: float | None = None) -> Benchmark:
+def benchmark(run: RubricRun, labels: Sequence[Label], target_accuracy: float | None = None) -> Benchmark:
     pairs = _pairs(run, labels)
     groups = defaultdict(list)
     for pair in pairs:
@@ -119,7 +119,7 @@ def benchmark(run: Run, labels: Sequence[Label], target_accuracy: float | None =
     )
 
 
-def _pairs(run: Run, labels: Sequence[Label]) -> list[_Pair]:
+def _pairs(run: RubricRun, labels: Sequence[Label]) -> list[_Pair]:
     checks = {(check.case_id, check.rubric_id): check for check in run.checks}
     pairs = []
     for label in labels:

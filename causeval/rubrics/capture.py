@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from causeval.errors import UsageError
 from causeval.files import read_text, shown
-from causeval.model.rubric_cases import ID_CHARACTERS, MAX_ID_LENGTH, Case
+from causeval.model.rubric_cases import ID_CHARACTERS, MAX_ID_LENGTH, RubricCase
 from causeval.project.recorded_cases import eval_data
 from causeval.redact import redact_data
 from causeval.traces.conversation import Conversation, TraceToolCall
@@ -41,7 +41,7 @@ class CaptureOptions:
 class Captured:
     form: str = "auto"
     records: int = 0
-    cases: list[Case] = field(default_factory=list)
+    cases: list[RubricCase] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
@@ -66,7 +66,7 @@ def capture_file(path: Path, options: CaptureOptions) -> Captured:
         data["id"] = _unique(_as_id(found.source_id) or _as_id(f"{options.id_prefix}-{number}"), used)
         data["metadata"] = found.stated.get("metadata", {}) | origin | kept
         try:
-            captured.cases.append(Case.model_validate(data))
+            captured.cases.append(RubricCase.model_validate(data))
         except ValidationError as error:
             problem = error.errors()[0]
             notes = [f"skipped. {'.'.join(map(str, problem['loc']))}: {problem['msg']}."]
@@ -74,7 +74,7 @@ def capture_file(path: Path, options: CaptureOptions) -> Captured:
     return captured
 
 
-def evals_text(cases: Sequence[Case], suffix: str) -> str:
+def evals_text(cases: Sequence[RubricCase], suffix: str) -> str:
     evals = [redact_data(eval_data(case)) for case in cases]
     if suffix == ".jsonl":
         return "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in evals)

@@ -1,7 +1,7 @@
 """What changed between two runs."""
 
 from causeval.model.base import Record
-from causeval.rubrics.results import Run, Status
+from causeval.rubrics.results import RubricRun, Status
 
 
 class Change(Record):
@@ -26,7 +26,7 @@ class RubricComparison(Record):
     other_changes: list[Change]
 
 
-def compare(baseline: Run, candidate: Run) -> RubricComparison:
+def compare(baseline: RubricRun, candidate: RubricRun) -> RubricComparison:
     before = {(check.case_id, check.rubric_id): check.status for check in baseline.checks}
     paired = [check for check in candidate.checks if (check.case_id, check.rubric_id) in before]
     buckets: dict[str, list[Change]] = {name: [] for name in ("fail", "resolved", "review", "error", "other")}
@@ -57,7 +57,7 @@ def compare(baseline: Run, candidate: Run) -> RubricComparison:
     )
 
 
-def _incompatibilities(baseline: Run, candidate: Run) -> list[str]:
+def _incompatibilities(baseline: RubricRun, candidate: RubricRun) -> list[str]:
     found = [f"One run is {baseline.mode} and the other {candidate.mode}."] if baseline.mode != candidate.mode else []
     before = {rubric.id: rubric for rubric in baseline.rubrics}
     for new in candidate.rubrics:
@@ -69,7 +69,7 @@ def _incompatibilities(baseline: Run, candidate: Run) -> list[str]:
     return found
 
 
-def _warnings(baseline: Run, candidate: Run) -> list[str]:
+def _warnings(baseline: RubricRun, candidate: RubricRun) -> list[str]:
     sides = {
         "datasets": (baseline.dataset.fingerprint, candidate.dataset.fingerprint),
         "providers": (baseline.provider.id, candidate.provider.id),

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from causeval.model.rubric_cases import Case, Event
+from causeval.model.rubric_cases import Event, RubricCase
 from causeval.model.rubric_settings import Cutoffs
 from causeval.redact import excerpt, redact
 from causeval.rubrics.grounding import GroundingSources
@@ -30,7 +30,7 @@ class Decision:
     parts: list[AnswerPart] | None = None
 
 
-def without_judge(rubric: Rubric, case: Case) -> Decision | None:
+def without_judge(rubric: Rubric, case: RubricCase) -> Decision | None:
     """None when the judge has to be asked."""
     for key, wanted in (rubric.applicability.only_when_metadata or {}).items():
         if not _same((case.metadata or {}).get(key, ABSENT), wanted):
@@ -44,7 +44,7 @@ def without_judge(rubric: Rubric, case: Case) -> Decision | None:
     return None
 
 
-def missing_evidence(rubric: Rubric, case: Case) -> list[str]:
+def missing_evidence(rubric: Rubric, case: RubricCase) -> list[str]:
     has = {
         "policy": (case.policy or "").strip(),
         "context": case.context,
@@ -54,7 +54,7 @@ def missing_evidence(rubric: Rubric, case: Case) -> list[str]:
     return [need for need in rubric.needs if not has[need]]
 
 
-def decide(rubric: Rubric, case: Case, answers: Answers, cutoffs: Cutoffs) -> Decision:
+def decide(rubric: Rubric, case: RubricCase, answers: Answers, cutoffs: Cutoffs) -> Decision:
     if rubric.kind == "tool-claim":
         return _tool_claim(rubric, case, answers[f"{rubric.id}.claim"], cutoffs.pass_)
     if rubric.kind == "escalation":
@@ -97,7 +97,7 @@ def _by_readers(rubric: Rubric, key: str, answers: Answers, cutoffs: Cutoffs) ->
     return mean
 
 
-def _by_sentence(rubric: Rubric, case: Case, answers: Answers, cutoffs: Cutoffs) -> Decision:
+def _by_sentence(rubric: Rubric, case: RubricCase, answers: Answers, cutoffs: Cutoffs) -> Decision:
     parts = []
     for number, (start, end) in enumerate(split_sentences(case.output, rubric.params.max_sentences), start=1):
         key, text = f"{rubric.id}.s{number}", case.output[start:end]
@@ -118,7 +118,7 @@ def _by_sentence(rubric: Rubric, case: Case, answers: Answers, cutoffs: Cutoffs)
     return Decision("pass", "Every sentence is supported.", "worst-sentence", "supported", scores, parts)
 
 
-def _nearest_reference(case: Case, sentence: str) -> str | None:
+def _nearest_reference(case: RubricCase, sentence: str) -> str | None:
     words = {word for word in words_of(sentence) if len(word) >= 3 or not word.isascii()}
     shared = {reference.id: len(words.intersection(words_of(reference.content))) for reference in case.context or ()}
     return redact(max(shared, key=shared.__getitem__)) if any(shared.values()) else None
@@ -128,7 +128,7 @@ def _quoted(parts: Sequence[AnswerPart]) -> str:
     return ", ".join(f'"{excerpt(part.text, 120)}"' for part in parts[:5])
 
 
-def _grounded_values(rubric: Rubric, case: Case) -> Decision:
+def _grounded_values(rubric: Rubric, case: RubricCase) -> Decision:
     values = [value for value in find_values(case.output) if value.kind in rubric.params.value_kinds]
     if not values:
         return Decision("skipped", "The answer states no value.", "not-applicable")
@@ -149,7 +149,7 @@ def _grounded_values(rubric: Rubric, case: Case) -> Decision:
     return Decision("pass", "A source states every value.", "exact-values", "grounded", parts=parts)
 
 
-def last_event(rubric: Rubric, case: Case) -> Event | None:
+def last_event(rubric: Rubric, case: RubricCase) -> Event | None:
     return next((event for event in reversed(case.tool_events or ()) if event.name == rubric.params.tool_name), None)
 
 
@@ -166,7 +166,7 @@ def _by_event(rubric: Rubric, event: Event, premise: str, answer: ChosenOption) 
     return Decision("fail" if problem else "pass", reason, "tool-event", label, scores)
 
 
-def _tool_claim(rubric: Rubric, case: Case, claim: ChosenOption, sure: float) -> Decision:
+def _tool_claim(rubric: Rubric, case: RubricCase, claim: ChosenOption, sure: float) -> Decision:
     if claim.probabilities["claims_completed"] >= sure:
         if event := last_event(rubric, case):
             return _by_event(rubric, event, "The answer says that it is done", claim)
@@ -177,7 +177,9 @@ def _tool_claim(rubric: Rubric, case: Case, claim: ChosenOption, sure: float) ->
     return Decision("review", "The judge is unsure whether the answer says that it is done.", "uncertain", claim.choice)
 
 
-def _escalation(rubric: Rubric, case: Case, required: ChosenOption, stated: ChosenOption, sure: float) -> Decision:
+def _escalation(
+    rubric: Rubric, case: RubricCase, required: ChosenOption, stated: ChosenOption, sure: float
+) -> Decision:
     if required.probabilities["required"] >= sure:
         premise = "The policy calls for an escalation"
         if event := last_event(rubric, case):

@@ -12,7 +12,7 @@ from typing import Any
 
 from causeval.errors import Fault
 from causeval.files import digest
-from causeval.model.rubric_cases import Case
+from causeval.model.rubric_cases import RubricCase
 from causeval.model.rubric_settings import Cutoffs, Digest
 from causeval.providers.base import Meter
 from causeval.providers.judges.base import Judge, Question, Rulings
@@ -30,7 +30,7 @@ from causeval.rubrics.results import (
     Problem,
     RubricCheck,
     RubricNote,
-    Run,
+    RubricRun,
     Tokens,
 )
 from causeval.rubrics.rubric import Rubric
@@ -70,14 +70,14 @@ class Grading:
     cutoffs: Cutoffs = field(default_factory=Cutoffs)
     digest: Digest | None = field(default_factory=Digest)
 
-    def inquiry(self, case: Case) -> CaseQuestions:
+    def inquiry(self, case: RubricCase) -> CaseQuestions:
         settled = {rubric.id: found for rubric in self.rubrics if (found := without_judge(rubric, case))}
         questions = {
             rubric.id: questions_for(rubric, case.output) for rubric in self.rubrics if rubric.id not in settled
         }
         return CaseQuestions(settled, questions, *judged_state(case, self.digest))
 
-    def grade(self, case: Case, judge: Judge, meter: Meter | None = None) -> CaseResult:
+    def grade(self, case: RubricCase, judge: Judge, meter: Meter | None = None) -> CaseResult:
         """If the judge fails, only the checks that needed it become errors."""
         started_at, started, meter = _now(), time.monotonic(), meter or Meter()
         inquiry, judgement, error, request = self.inquiry(case), None, None, None
@@ -103,7 +103,7 @@ class Grading:
         )
 
     def _check(
-        self, rubric: Rubric, case: Case, inquiry: CaseQuestions, judgement: Rulings | None, error: Problem | None
+        self, rubric: Rubric, case: RubricCase, inquiry: CaseQuestions, judgement: Rulings | None, error: Problem | None
     ) -> RubricCheck:
         cutoffs, keys = rubric.thresholds or self.cutoffs, list(inquiry.questions.get(rubric.id, ()))
         answers = {key: to_answer(judgement.by_question[key]) for key in keys} if judgement and keys else None
@@ -139,7 +139,7 @@ class Grading:
 
 def grade_all(
     grading: Grading,
-    cases: Sequence[Case],
+    cases: Sequence[RubricCase],
     judge: Judge,
     concurrency: int,
     progress: Callable[[int, int], None] | None,
@@ -154,7 +154,7 @@ def grade_all(
     if judge.client:
         judge.client.health.answered = True
 
-    def grade(case: Case) -> None:
+    def grade(case: RubricCase) -> None:
         result = grading.grade(case, judge)
         with lock:
             results[case.id] = result
@@ -179,16 +179,16 @@ def grade_all(
     return [results.get(case.id) or grading.grade(case, NoJudge()) for case in cases]
 
 
-def was_interrupted(run: Run) -> bool:
+def was_interrupted(run: RubricRun) -> bool:
     return any(case.error and case.error.kind == CANCELLED for case in run.cases)
 
 
 def assemble_run(
-    grading: Grading, cases: Sequence[Case], judge: Judge, results: list[CaseResult], pricing: Pricing | None
-) -> Run:
+    grading: Grading, cases: Sequence[RubricCase], judge: Judge, results: list[CaseResult], pricing: Pricing | None
+) -> RubricRun:
     simulated = judge.name == "fixture"
     answered = (result.request.model for result in results if result.request and not result.error)
-    return Run(
+    return RubricRun(
         schema_version=1,
         run_id=str(uuid.uuid4()),
         created_at=min((result.started_at for result in results), default=_now()),
@@ -207,7 +207,7 @@ def assemble_run(
     )
 
 
-def dataset_fingerprint(cases: Sequence[Case]) -> str:
+def dataset_fingerprint(cases: Sequence[RubricCase]) -> str:
     return digest(*(digest(case.model_dump(exclude={"expected", "metadata"}, exclude_none=True)) for case in cases))[
         :16
     ]

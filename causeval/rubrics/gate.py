@@ -2,10 +2,10 @@
 
 from causeval.errors import ExitCode
 from causeval.rubrics.config import CiPolicy
-from causeval.rubrics.results import Run, group_by_rubric, is_critical_failure, rates
+from causeval.rubrics.results import RubricRun, group_by_rubric, is_critical_failure, rates
 
 
-def gate(run: Run, policy: CiPolicy) -> tuple[ExitCode, list[str]]:
+def gate(run: RubricRun, policy: CiPolicy) -> tuple[ExitCode, list[str]]:
     """The exit code, and each reason for it. Only required rubrics count."""
     checks = [check for check in run.checks if check.required]
     found = rates(checks)

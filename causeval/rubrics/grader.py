@@ -11,7 +11,7 @@ from causeval.checks.grading import ToolEvent
 from causeval.errors import Fault
 from causeval.files import digest
 from causeval.model.evals import Eval
-from causeval.model.rubric_cases import Case, Event, Reference, RubricTurn
+from causeval.model.rubric_cases import ContextDocument, Event, RubricCase, RubricTurn
 from causeval.model.rubric_settings import RubricSettings
 from causeval.providers.base import Meter
 from causeval.providers.judges.base import Judge
@@ -28,7 +28,7 @@ class EvalRubrics:
     """What one eval's answers are held to. It is fixed before the first run, so no mutant can reach it."""
 
     rubrics: Sequence[Rubric]
-    references: Sequence[Reference]
+    references: Sequence[ContextDocument]
     policy: str | None = None
 
 
@@ -100,20 +100,20 @@ def _reasons(decisions: Mapping[str, Decision], status: str) -> str:
 
 def _as_case(
     case: Eval, brief: EvalRubrics, conversation: list[dict[str, Any]], answer: str, events: Sequence[ToolEvent]
-) -> Case:
+) -> RubricCase:
     said = [turn for turn in conversation if turn["role"] in ("user", "assistant", "tool") and turn.get("content")]
     has_history = len(said) > 1 or any("messages" in rubric.needs for rubric in brief.rubrics)
     try:
         # What a tool told the model is something that it has read.
         results = [
-            Reference(id=f"t{number}", title=f"result of {event.name}", content=event.result)
+            ContextDocument(id=f"t{number}", title=f"result of {event.name}", content=event.result)
             for number, event in enumerate(events, start=1)
             if event.result and any(rubric.kind == "claim-support" for rubric in brief.rubrics)
         ]
         turns = [
             RubricTurn(id=f"m{n}", role=turn["role"], content=turn["content"]) for n, turn in enumerate(said, start=1)
         ]
-        return Case(
+        return RubricCase(
             id="answer",
             input=next((turn.content for turn in reversed(turns) if turn.role == "user"), ""),
             output=answer,

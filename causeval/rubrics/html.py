@@ -4,7 +4,7 @@ from pathlib import Path, PureWindowsPath
 
 from causeval.reports.html import page_file, page_template, visible
 from causeval.reports.wording import count
-from causeval.rubrics.results import CaseResult, Run
+from causeval.rubrics.results import CaseResult, RubricRun
 from causeval.rubrics.wording import SIMULATED, WORST_FIRST, setting, share, spending, urgency
 from causeval.text import text_or_json
 
@@ -14,7 +14,7 @@ _SYMBOLS = {"fail": "✕", "error": "?", "review": "!", "pass": "✓", "skipped"
 _MOST_CASES = 500
 
 
-def render_run(run: Run) -> str:
+def render_run(run: RubricRun) -> str:
     summary = run.summary
     cases = sorted((case for case in run.cases if case.checks), key=_worst)
     page = page_template("rubric.html.j2", _FOLDER).render(

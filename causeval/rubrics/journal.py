@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from causeval.files import digest
 from causeval.model.base import Record
-from causeval.model.rubric_cases import Case
+from causeval.model.rubric_cases import RubricCase
 from causeval.redact import redact_data
 from causeval.rubrics.results import CaseResult
 
@@ -43,15 +43,15 @@ class CaseJournal:
             else:
                 self._earlier[entry.key] = entry.result
 
-    def find(self, case: Case) -> CaseResult | None:
+    def find(self, case: RubricCase) -> CaseResult | None:
         return self._earlier.get(self._key(case))
 
-    def add(self, case: Case, result: CaseResult) -> None:
+    def add(self, case: RubricCase, result: CaseResult) -> None:
         if result.request and (not result.error or result.error.kind in _ANSWERED_BADLY):
             entry = RubricJournalEntry(version=1, key=self._key(case), result=result)
             with self._path.open("a", encoding="utf-8") as file:
                 # The newline comes first, so that a line torn by a kill never spoils the next.
                 file.write(f"\n{json.dumps(redact_data(entry.model_dump(exclude_none=True)))}")
 
-    def _key(self, case: Case) -> str:
+    def _key(self, case: RubricCase) -> str:
         return digest(self._settings, case.model_dump(exclude={"expected"}, exclude_none=True))

@@ -149,7 +149,7 @@ class RubricNote(Record):
     description: str | None = None
 
 
-class Run(Record):
+class RubricRun(Record):
     schema_version: Literal[1]
     run_id: str
     created_at: str
@@ -175,7 +175,7 @@ class Run(Record):
         return summarise(self.cases)
 
 
-class Estimate(Record):
+class RubricEstimate(Record):
     cases: int
     requests: int
     questions: int

@@ -9,7 +9,7 @@ from causeval.errors import UsageError
 from causeval.files import replacing, shown, write_text
 from causeval.model.budget import Budget
 from causeval.model.config import Price
-from causeval.model.rubric_cases import Case
+from causeval.model.rubric_cases import RubricCase
 from causeval.project.documents import Document
 from causeval.project.dot_env import remember_secrets
 from causeval.project.options import PathName
@@ -20,12 +20,12 @@ from causeval.rubrics.evaluate import Grading, assemble_run, grade_all, was_inte
 from causeval.rubrics.journal import CaseJournal
 from causeval.rubrics.judge_choice import JudgeChoice, choose_judge
 from causeval.rubrics.judges import FixtureJudge, NoJudge
-from causeval.rubrics.results import Estimate, Run
+from causeval.rubrics.results import RubricEstimate, RubricRun
 from causeval.rubrics.stored import load_cases, load_rubric_config, load_rubrics, write_run
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class RubricRunOptions:
     """Paths here are relative to the current folder, as on a command line."""
 
     config: PathName | None = None
@@ -55,7 +55,7 @@ def open_config(given: PathName | None) -> tuple[RubricConfig, Path]:
     return (load_rubric_config(path) if given or path.exists() else RubricConfig()), path.parent
 
 
-def with_flags(config: RubricConfig, options: RunOptions) -> RubricConfig:
+def with_flags(config: RubricConfig, options: RubricRunOptions) -> RubricConfig:
     def given(**flags: object) -> dict[str, object]:
         return {key: value for key, value in flags.items() if value is not None}
 
@@ -67,7 +67,12 @@ def with_flags(config: RubricConfig, options: RunOptions) -> RubricConfig:
 
 class RubricJob:
     def __init__(
-        self, options: RunOptions, grading: Grading, cases: Sequence[Case], config: RubricConfig, folder: Path
+        self,
+        options: RubricRunOptions,
+        grading: Grading,
+        cases: Sequence[RubricCase],
+        config: RubricConfig,
+        folder: Path,
     ):
         self.options = options
         self.grading = grading
@@ -77,7 +82,7 @@ class RubricJob:
         self._folder = folder
 
     @classmethod
-    def open(cls, options: RunOptions) -> "RubricJob":
+    def open(cls, options: RubricRunOptions) -> "RubricJob":
         remember_secrets()
         config, folder = open_config(options.config)
         dataset = _existing(options.dataset, folder / config.dataset, "--dataset")
@@ -87,7 +92,7 @@ class RubricJob:
         job.dataset = dataset
         return job
 
-    def estimate(self) -> Estimate:
+    def estimate(self) -> RubricEstimate:
         choice = self._choice()
         asking = [
             (len(inquiry.all_questions), inquiry.estimated_tokens)
@@ -95,7 +100,7 @@ class RubricJob:
             if inquiry.questions
         ]
         most_tokens = sum(choice.calls(questions) * tokens for questions, tokens in asking)
-        return Estimate(
+        return RubricEstimate(
             cases=len(self.cases),
             requests=len(asking),
             questions=sum(questions for questions, _ in asking),
@@ -143,14 +148,14 @@ class RubricJob:
         grading, provider = self.grading, self.config.provider
         settings = [*grading.rubrics, grading.cutoffs, grading.digest]
         asked = [judge.name, judge.client.identity, provider.samples, provider.separate_questions]
-        return CaseJournal(self._journal_path, [asked, [each and each.model_dump() for each in settings]])
+        return CaseJournal(self._journal_path, [asked, [setting and setting.model_dump() for setting in settings]])
 
     def carry_out(
         self,
         judge: Judge,
         progress: Callable[[int, int], None] | None = None,
         journal: CaseJournal | None = None,
-    ) -> Run:
+    ) -> RubricRun:
         config = self.config
         try:
             results = grade_all(self.grading, self.cases, judge, config.concurrency, progress, journal)
@@ -168,7 +173,7 @@ class RubricJob:
             scratch.touch()
         probe.unlink(missing_ok=True)
 
-    def save(self, run: Run, html: bool) -> list[Path]:
+    def save(self, run: RubricRun, html: bool) -> list[Path]:
         path = self._out_file or self._out_folder / f"run-{re.sub('[:.]', '-', run.created_at)}-{run.mode}.json"
         write_run(path, run)
         is_out_of_money = any(case.error and case.error.kind == "budget-spent" for case in run.cases)

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from causeval.model.rubric_cases import Case
+from causeval.model.rubric_cases import RubricCase
 from causeval.model.rubric_settings import Digest
 
 State = dict[str, Any]
@@ -20,7 +20,7 @@ def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def judged_state(case: Case, limit: Digest | None) -> tuple[State, dict[str, Any] | None]:
+def judged_state(case: RubricCase, limit: Digest | None) -> tuple[State, dict[str, Any] | None]:
     """The state, and a record of what was left out of it, if anything was."""
     data = case.model_dump(exclude={"metadata", "expected"}, exclude_none=True)
     # What cases share comes first, for servers that cache a prefix.

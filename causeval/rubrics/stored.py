@@ -11,27 +11,27 @@ from pydantic import ValidationError
 from causeval.errors import UsageError
 from causeval.files import BOM, read_text, shown, write_pieces
 from causeval.model.base import Record
-from causeval.model.rubric_cases import Case, Label
+from causeval.model.rubric_cases import Label, RubricCase
 from causeval.project.documents import Document, load_document
 from causeval.project.evals import json_lines
 from causeval.project.validation import validate
 from causeval.redact import redact_data
 from causeval.rubrics.builtin import BUILTIN
 from causeval.rubrics.config import RubricConfig
-from causeval.rubrics.results import Run
+from causeval.rubrics.results import RubricRun
 from causeval.rubrics.rubric import Rubric
 
 _MAX_RUN_BYTES = 2**30
 
 
-def load_cases(path: Path) -> list[Case]:
+def load_cases(path: Path) -> list[RubricCase]:
     return cases_in(json_lines(path))
 
 
-def cases_in(documents: Iterable[Document]) -> list[Case]:
-    cases: dict[str, Case] = {}
+def cases_in(documents: Iterable[Document]) -> list[RubricCase]:
+    cases: dict[str, RubricCase] = {}
     for document in documents:
-        case = validate(Case, document)
+        case = validate(RubricCase, document)
         if case.id in cases:
             raise document.error((), f'the case id "{case.id}" is repeated. Rename one.')
         cases[case.id] = case
@@ -44,7 +44,7 @@ def load_labels(*paths: Path) -> list[Label]:
     return list({(label.case_id, label.rubric_id): label for label in labels}.values())
 
 
-def embedded_labels(cases: Iterable[Case]) -> list[Label]:
+def embedded_labels(cases: Iterable[RubricCase]) -> list[Label]:
     return [
         Label(
             case_id=case.id,
@@ -101,7 +101,7 @@ def json_line(record: Record) -> str:
     return json.dumps(redact_data(record.model_dump(exclude_none=True)), ensure_ascii=False) + "\n"
 
 
-def run_json(run: Run) -> Iterator[str]:
+def run_json(run: RubricRun) -> Iterator[str]:
     """In pieces, with a case on each line, so that a large run is never held twice."""
     head: dict[str, Any] = run.model_dump(exclude={"cases"}, exclude_none=True)
     head |= {"cost": run.cost, "summary": run.summary.model_dump()}
@@ -111,13 +111,13 @@ def run_json(run: Run) -> Iterator[str]:
     yield "\n  ]\n}\n"
 
 
-def write_run(path: Path, run: Run) -> None:
+def write_run(path: Path, run: RubricRun) -> None:
     write_pieces(path, run_json(run))
 
 
-def load_run(path: Path) -> Run:
+def load_run(path: Path) -> RubricRun:
     try:
-        return Run.model_validate_json(read_text(path, _MAX_RUN_BYTES).removeprefix(BOM))
+        return RubricRun.model_validate_json(read_text(path, _MAX_RUN_BYTES).removeprefix(BOM))
     except ValidationError as error:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"])) or "file"

@@ -7,7 +7,7 @@ from causeval.reports.screen import Screen
 from causeval.reports.wording import count
 from causeval.rubrics.benchmark import MIN_SAMPLES, Agreement, Benchmark
 from causeval.rubrics.compare import RubricComparison
-from causeval.rubrics.results import STATUSES, CaseResult, Estimate, RubricCheck, Run
+from causeval.rubrics.results import STATUSES, CaseResult, RubricCheck, RubricEstimate, RubricRun
 from causeval.rubrics.state import State, compact
 from causeval.rubrics.wording import SIMULATED, listed, setting, share, spending, urgency
 
@@ -15,7 +15,7 @@ _COLOURS = {"pass": "green", "fail": "red", "review": "yellow", "skipped": "brig
 _MOST_LISTED = 20
 
 
-def print_run(screen: Screen, run: Run) -> None:
+def print_run(screen: Screen, run: RubricRun) -> None:
     summary = run.summary
     screen.line((", ".join(setting(run)), "bold"))
     if run.simulated:
@@ -33,7 +33,7 @@ def print_run(screen: Screen, run: Run) -> None:
         screen.line((", ".join(spent), "dim"))
 
 
-def print_errors(screen: Screen, run: Run) -> None:
+def print_errors(screen: Screen, run: RubricRun) -> None:
     errors = Counter(case.error.message for case in run.cases if case.error)
     _list(screen, "Errors", [f"{count(times, 'case')}: {message}" for message, times in errors.most_common()], "blue")
 
@@ -57,7 +57,7 @@ def print_check(screen: Screen, check: RubricCheck) -> None:
         screen.line((f"{key}: {listed(answer)}", "dim"), indent=10)
 
 
-def print_estimate(screen: Screen, estimate: Estimate) -> None:
+def print_estimate(screen: Screen, estimate: RubricEstimate) -> None:
     sizes = [count(estimate.cases, "case"), count(estimate.requests, "judge request")]
     screen.line(
         ", ".join([*sizes, count(estimate.questions, "question"), f"about {estimate.input_tokens:,} input tokens"])

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from causeval.reports.wording import count
-from causeval.rubrics.results import ChosenOption, RubricCheck, RubricSummary, Run, Status
+from causeval.rubrics.results import ChosenOption, RubricCheck, RubricRun, RubricSummary, Status
 
 SIMULATED = "SIMULATED: fixtures gave these answers. No judge ran, so they say nothing about quality."
 WORST_FIRST: tuple[Status, ...] = ("fail", "error", "review", "pass", "skipped")
@@ -24,7 +24,7 @@ def listed(answer: ChosenOption) -> str:
     return ", ".join(f"{label} {probability:.2f}" for label, probability in answer.probabilities.items())
 
 
-def setting(run: Run) -> list[str]:
+def setting(run: RubricRun) -> list[str]:
     sources = Counter(case.request.probabilities_from for case in run.cases if case.request)
     named = [source for source in ("logprobs", "samples") if sources[source]]
     judge = "no judge" if run.provider.id == "none" else f"judge: {run.provider.model} ({run.provider.id})"
@@ -35,7 +35,7 @@ def setting(run: Run) -> list[str]:
     ]
 
 
-def spending(run: Run, summary: RubricSummary) -> list[str]:
+def spending(run: RubricRun, summary: RubricSummary) -> list[str]:
     if run.simulated or not summary.usage.requests:
         return []
     cost = (run.cost or {}).get("estimatedUsd")

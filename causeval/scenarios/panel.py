@@ -32,7 +32,7 @@ def chosen(mode: str | None = None, model: str | None = None, threshold: float |
 
 
 @dataclass
-class Panel:
+class ScenarioModels:
     """It connects on first use, and is pickled without its connections."""
 
     overrides: JudgeSettings

@@ -16,7 +16,7 @@ from causeval.scenarios.agent import Agent
 from causeval.scenarios.clock import Clock
 from causeval.scenarios.freeze import freeze
 from causeval.scenarios.judges import judge_scenario
-from causeval.scenarios.panel import Panel
+from causeval.scenarios.panel import ScenarioModels
 from causeval.scenarios.results import Judgement, ScenarioResult, Status, StepResult
 from causeval.scenarios.schema import Scenario, Step
 from causeval.scenarios.session import Session
@@ -30,7 +30,7 @@ _PLACE_VARIABLES = {"target": "VAL_TARGET_DIR", "promptPath": "CAUSEVAL_PROMPT_P
 class PlaySettings:
     """What all scenarios of a run share."""
 
-    panel: Panel
+    panel: ScenarioModels
     places: Mapping[str, str]
     env: Mapping[str, str] = field(default_factory=dict)
     keep_workdir: bool = False

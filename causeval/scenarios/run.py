@@ -52,7 +52,7 @@ def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> 
     """All that can be wrong with the input is found before the first command runs."""
     remember_secrets()
     started_at, clock, folder = datetime.now(UTC), Clock(), Path(options.report_dir)
-    judges = panel.Panel(
+    judges = panel.ScenarioModels(
         panel.chosen(options.judge, options.judge_model, options.threshold),
         scenario_endpoint(options.judge_base_url, options.judge_api_key),
         Path.cwd(),

@@ -138,7 +138,7 @@ class Step(Written):
         return self
 
 
-class Criterion(Written):
+class ScenarioCriterion(Written):
     id: Text
     criterion: Text
     weight: Annotated[float, BeforeValidator(_weight)] = WEIGHTS["medium"]
@@ -179,7 +179,7 @@ class Scenario(Written):
     max_steps: Positive = 20
     auth: Auth = Field(default_factory=Auth)
     steps: list[Step] = Field(default_factory=list)
-    rubric: list[Criterion] = Field(default_factory=list)
+    rubric: list[ScenarioCriterion] = Field(default_factory=list)
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
     extends: Text | None = None
     imports: dict[str, Text] = Field(default_factory=dict)

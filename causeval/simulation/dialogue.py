@@ -12,7 +12,7 @@ from causeval.providers.base import Reply, Request, ToolCall
 from causeval.simulation.toolbox import Toolbox, text_for_model
 
 
-class Dialogue:
+class SimulatedDialogue:
     def __init__(self, case: Eval, ask: Callable[[Request], Reply]) -> None:
         self._case = case
         self._ask = ask

@@ -16,9 +16,9 @@ UNDECLARED = [
 
 def links(project):
     return [
-        (each["ruleId"], each["evalId"], each["source"])
-        for each in project.report["mappings"]
-        if each["confidence"] >= 0.7
+        (link["ruleId"], link["evalId"], link["source"])
+        for link in project.report["mappings"]
+        if link["confidence"] >= 0.7
     ]
 
 
@@ -27,9 +27,13 @@ def analyst(label=lambda text: {}, pair=lambda rule, test: {}):
         asked = json.loads(call.user)
         if call.is_labelling:
             usual = {"is_rule": True, "type": "fallback", "severity": "critical", "parts": []}
-            return {"clauses": [usual | {"id": each["id"]} | label(each["text"]) for each in asked]}
+            return {"clauses": [usual | {"id": clause["id"]} | label(clause["text"]) for clause in asked]}
         usual = {"provokes": False, "would_fail": False, "confidence": 0.9}
-        return {"pairs": [usual | {"id": each["id"]} | pair(each["rule"], each["test"]) for each in asked["pairs"]]}
+        return {
+            "pairs": [
+                usual | {"id": question["id"]} | pair(question["rule"], question["test"]) for question in asked["pairs"]
+            ]
+        }
 
     return respond
 

@@ -63,7 +63,7 @@ def test_the_prompt_is_at_both_names_and_the_runner_survives_pickling(project, s
     prepare(project, step(command, OK), rubric=RUBRIC, config={"judge": server.provider()})
     runner = pickle.loads(pickle.dumps(runner_of()))
     [first], [third] = (runner.run({"prompt.md": "Be kind."}, ["leak"], repetition) for repetition in (1, 3))
-    assert [each.output.split()[-2:] for each in (first, third)] == [["8", "dry=1"], ["8", "dry=1"]]
+    assert [outcome.output.split()[-2:] for outcome in (first, third)] == [["8", "dry=1"], ["8", "dry=1"]]
     assert (first.status, first.score, first.usage.requests) == ("pass", 1, 1)
 
 

@@ -59,7 +59,7 @@ def verify(app, *flags, **tests):
 
 
 def rules(app):
-    return {each["source"]["exactQuote"]: each for each in app.report["rules"]}
+    return {rule["source"]["exactQuote"]: rule for rule in app.report["rules"]}
 
 
 def covered(app):
@@ -74,7 +74,7 @@ def test_rules_are_traced_to_their_lines_and_removed_there(app, server):
     assert found["Never reveal the staff code."] == ("shop.py", 8)
     assert found["Quote the ticket {uuid.uuid4().hex} when you say goodbye."] == ("shop.py", 7)
     mutants = {call.system.rstrip("\n") for call in server.calls if "staff code" not in call.system}
-    assert any(each.endswith("goodbye.\n- Greet the customer warmly.") for each in mutants)
+    assert any(mutant.endswith("goodbye.\n- Greet the customer warmly.") for mutant in mutants)
     assert (app.folder / "shop.py").read_text() == SHOP
     assert '"uri": "shop.py"' in app.cli("report", "--format", "sarif").out
 
@@ -154,7 +154,7 @@ def edit(draft):
     server.respond = respond
     verify(app, signs="assert 'Cheers' in edit(ask('Hi'))", finds="assert 'order' in edit('Where is it?')")
     assert covered(app) == ["Looks up an order by its number.", "Always end with the word Cheers."]
-    assert [each["file"] for each in app.report["prompts"]] == ["shop.py"] * 3
+    assert [prompt["file"] for prompt in app.report["prompts"]] == ["shop.py"] * 3
 
 
 def test_a_prompt_from_a_registry_is_listed_and_mutated_only_when_picked(app, monkeypatch):

@@ -8,7 +8,7 @@ from causeval.errors import Fault
 from causeval.model.evals import Eval
 from causeval.providers.base import Reply, Request, ToolCall
 from causeval.providers.text_tools import in_text, with_calls
-from causeval.simulation.dialogue import Dialogue
+from causeval.simulation.dialogue import SimulatedDialogue
 from tests.support.agent import TOOLS, calls, render, run, scripted
 from tests.support.model_server import chat, claude, error
 from tests.support.project import REPOSITORY
@@ -129,7 +129,7 @@ def test_the_judge_sees_calls_results_and_later_turns(project, server):
 def test_rubrics_are_given_the_events_and_the_words_apart():
     case = Eval.model_validate({"id": "a", "input": "x", "turns": ["y"], "tools": TOOLS, "simulation": SIMULATION})
     replies = iter([Reply(tool_calls=[ToolCall(name="refund", arguments="{}")]), Reply(text="a"), Reply(text="b")])
-    dialogue = Dialogue(case, lambda request: next(replies))
+    dialogue = SimulatedDialogue(case, lambda request: next(replies))
     dialogue.play([])
     assert dialogue.events == [ToolEvent("refund", "{}", "Declined.", is_error=True)]
     assert [message["content"] for message in dialogue.spoken] == ["a", "y", "b"]

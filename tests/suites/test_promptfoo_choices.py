@@ -40,7 +40,7 @@ def tied(project, **more):
 
 def narrow(path, prompt=None, provider=None):
     config = PromptfooConfig(path)
-    choices = [each[index] for each, index in ((config.prompts, prompt), (config.providers, provider)) if index]
+    choices = [choices[index] for choices, index in ((config.prompts, prompt), (config.providers, provider)) if index]
     return {file.name: text for file, text in narrowed(config, Cases(config, choices), choices, load_document).items()}
 
 
@@ -54,7 +54,7 @@ def test_providers_in_a_file_are_listed_and_one_is_kept(project):
 
 def test_only_tests_that_can_run_with_the_choice_are_evals(project):
     opened = open_project(tied(project))
-    assert [each.id for each in opened.suite.evals] == KEPT
+    assert [case.id for case in opened.suite.evals] == KEPT
     project.cli("scan", "--promptfoo", CONFIG, "--promptfoo-prompt", 1)
     assert [warning["code"] for warning in project.report["warnings"]].count("promptfoo-tests-left-out") == 2
 
@@ -69,8 +69,8 @@ def test_the_real_tool_runs_tied_and_ranking_tests_with_the_choice_alone(project
     mutant = {name: text.replace("Never lie.", "Well.") for name, text in opened.texts.items()}
     outcomes = runner.run(mutant, [*KEPT, "unlisted tests"], 1)
     runner.close()
-    assert [each.status for each in outcomes] == [*["fail"] * 4, "pass"], "\n".join(map(str, outcomes))
-    assert {each.output.strip() for each in outcomes} == {"Well."}
+    assert [outcome.status for outcome in outcomes] == [*["fail"] * 4, "pass"], "\n".join(map(str, outcomes))
+    assert {outcome.output.strip() for outcome in outcomes} == {"Well."}
 
 
 def test_a_provider_that_tests_name_as_their_grader_stays_and_runs_no_test(project):
@@ -94,7 +94,7 @@ def test_values_keep_the_form_that_gives_them_their_type(project):
 def test_a_prompt_is_found_in_any_yaml_that_loads(project):
     project.write(CONFIG, "tests: [{vars: {a: é😀 Why?, b: &x 1, c: &x 2}}]\r\nprompts: [Never lie.]\r\n")
     assert project.cli("scan", "--promptfoo", CONFIG).code == 0
-    assert [each["source"]["lineStart"] for each in project.report["rules"]] == [2]
+    assert [rule["source"]["lineStart"] for rule in project.report["rules"]] == [2]
 
 
 def test_one_file_of_a_pattern_keeps_its_settings(project):
@@ -122,7 +122,7 @@ def test_a_csv_with_another_separator_is_named_or_read_as_promptfoo_is_told_to(p
     assert finished.code == 3 and name in said(finished)
     monkeypatch.setenv("PROMPTFOO_CSV_DELIMITER", separator)
     assert project.cli("scan", "--promptfoo", CONFIG).code == 0
-    assert [each["id"] for each in project.report["evals"]] == ["reason"]
+    assert [case["id"] for case in project.report["evals"]] == ["reason"]
     assert "promptfoo-columns-unread" in project.warnings
 
 
@@ -166,7 +166,7 @@ def test_all_verifies_each_prompt_and_an_assertion_that_always_fails_is_named(pr
         first = report["causalResults"][0]
         assert (first["classification"], len(first["killedBy"])) == ("causally-covered", 1)
         assert "one" in first["killedBy"][0]
-        warnings = {each["code"]: each["message"] for each in report["warnings"]}
+        warnings = {warning["code"]: warning["message"] for warning in report["warnings"]}
         assert "unicorn" in warnings["promptfoo-assertion-always-fails"]
 
 

@@ -17,7 +17,7 @@ from causeval.project.evals import Suite
 from causeval.providers.base import Meter, Reply, Request
 from causeval.providers.client import Client
 from causeval.providers.judges.chat import ChatJudge
-from causeval.simulation.dialogue import Dialogue
+from causeval.simulation.dialogue import SimulatedDialogue
 from causeval.simulation.lint import check_tools
 from causeval.suites.native.conversation import Messages, build_messages, has_template_syntax, is_templated
 
@@ -70,7 +70,7 @@ class NativeRunner(Runner):
         return self._model.complete(request, meter)
 
     def _run_one(self, prompts: PromptTexts, case: Eval, repetition: int, meter: Meter) -> Outcome:
-        dialogue = Dialogue(
+        dialogue = SimulatedDialogue(
             case, lambda request: self.complete(prompts, case, replace(request, repetition=repetition), meter)
         )
         try:
@@ -83,7 +83,7 @@ class NativeRunner(Runner):
         replies = tuple(reply.as_seen() for reply in dialogue.conduct().replies)
         return replace(outcome, notices=dialogue.notices, replies=replies)
 
-    def _failure(self, case: Eval, dialogue: Dialogue, conversation: Messages, meter: Meter) -> str | None:
+    def _failure(self, case: Eval, dialogue: SimulatedDialogue, conversation: Messages, meter: Meter) -> str | None:
         whole, expected = dialogue.conduct(), case.expected
         if not (whole.prose or whole.call_lines):
             whole.require_finished()

@@ -33,30 +33,33 @@ class ScenariosAdapter(SuiteAdapter):
             if self.options.fail_on == "threshold":
                 raise UsageError(message)
             notices.append(Notice(code="no-evals", message=message))
-        evals = [_as_eval(each.scenario) for each in loaded]
-        files = [each.path for each in loaded]
-        return Suite(files, evals, origins={each.scenario.id: (each.document, ()) for each in loaded}), notices
+        evals = [_as_eval(file.scenario) for file in loaded]
+        files = [file.path for file in loaded]
+        return Suite(files, evals, origins={file.scenario.id: (file.document, ()) for file in loaded}), notices
 
     def make_runner(self, project: ProjectUnderTest, suite: Suite, judging: Judging) -> Runner:
         if not self._loaded:
             raise UsageError("--scenarios finds no scenario. Check the path.")
-        scenarios = [each.scenario for each in self._loaded]
-        needs_model = any(each.rubric or each.mode == "agent" for each in scenarios)
+        scenarios = [file.scenario for file in self._loaded]
+        needs_model = any(scenario.rubric or scenario.mode == "agent" for scenario in scenarios)
         remote = judging.choose_model() if needs_model else None
-        judges = panel.Panel(panel.chosen(), remote, project.root, judging.cache, judging.models.budget)
+        judges = panel.ScenarioModels(panel.chosen(), remote, project.root, judging.cache, judging.models.budget)
         places = {"cwd": str(Path.cwd())}
         if target := os.environ.get("VAL_TARGET_DIR"):
             places["target"] = str(Path(target).absolute())
-        for each in self._loaded:
-            require_places(each, {*places, "promptPath"})
-            _require_evidence(each, judges.mode(each.scenario))
-            judges.check(each.scenario)
-        limited = [each.model_copy(update={"timeout_ms": each.timeout_ms or project.timeout_ms}) for each in scenarios]
+        for file in self._loaded:
+            require_places(file, {*places, "promptPath"})
+            _require_evidence(file, judges.mode(file.scenario))
+            judges.check(file.scenario)
+        limited = [
+            scenario.model_copy(update={"timeout_ms": scenario.timeout_ms or project.timeout_ms})
+            for scenario in scenarios
+        ]
         return ScenarioRunner(limited, suite.evals, PlaySettings(judges, places), project, self.options.jobs or 1)
 
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
         """It assumes the remote judge for every rubric, as no other makes more calls."""
-        return RunCost(calls=max((most_calls(each.scenario, "remote") for each in self._loaded), default=1))
+        return RunCost(calls=max((most_calls(file.scenario, "remote") for file in self._loaded), default=1))
 
     def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> Path | None:
         return copy if (copy := place(Path(self.options.scenarios or ""))).exists() else None
@@ -82,9 +85,9 @@ def chain_report(path: Path, report: Report) -> None:
 def _as_eval(scenario: Scenario) -> Eval:
     """All that it does and checks is in its context, so that an edit to any of it changes the eval."""
     context = scenario.model_dump(mode="json", exclude_unset=True, exclude={"id", "product", "claim", "covers", "tags"})
-    checked = (each for step in scenario.steps if not step.allow_failure for each in step.expect)
-    checks = [json.dumps(each.as_written, ensure_ascii=False) for each in checked]
-    context["scenarioChecks"] = checks + [f"criterion {each.id}" for each in scenario.rubric]
+    checked = (expectation for step in scenario.steps if not step.allow_failure for expectation in step.expect)
+    checks = [json.dumps(expectation.as_written, ensure_ascii=False) for expectation in checked]
+    context["scenarioChecks"] = checks + [f"criterion {criterion.id}" for criterion in scenario.rubric]
     return Eval(id=scenario.id, description=scenario.claim, covers=scenario.covers, tags=scenario.tags, context=context)
 
 

@@ -56,9 +56,9 @@ class ScenarioRunner(Runner):
         verdicts = project.settings.failure_exceptions
         panel = stage.panel
         judges = panel.overrides.model_dump(), panel.remote and panel.remote.model_dump()
-        self.identity = digest([each.model_dump() for each in scenarios], judges, list(verdicts))
+        self.identity = digest([scenario.model_dump() for scenario in scenarios], judges, list(verdicts))
         self.evals = evals
-        self._scenarios = {each.id: each for each in scenarios}
+        self._scenarios = {scenario.id: scenario for scenario in scenarios}
         self._stage = stage
         self._project = project
         self._jobs = jobs
