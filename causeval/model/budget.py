@@ -4,7 +4,7 @@ The limit is kept call by call. A model call is admitted before it is sent, hold
 under way, and is paid for when it ends. That goes for causeval's own calls and for a watched suite's.
 
 Runs are planned against the same limit. A run reserves its calls before it starts and settles when it ends, so that
-no work begins that is unlikely to finish. That is also how calls count which causeval cannot see.
+no work begins that is unlikely to finish. Calls that causeval cannot see are counted through these reservations.
 """
 
 import math
@@ -24,7 +24,7 @@ def unknown_price(whose: str = "a model in use") -> UsageError:
 
 @dataclass(frozen=True)
 class Quote:
-    """What a request can cost. The two are equal when it states a token limit."""
+    """The likely and the highest cost of a request. The two are equal when it states a token limit."""
 
     likely_usd: float = 0
     most_usd: float = 0
@@ -63,11 +63,11 @@ class Budget:
         self._max_usd = math.inf if max_usd is None else max_usd
         self._ceiling = self._announced = Ceiling()
         self._usd_per_call = 0.0
-        self._dearest_usd = 0.0
+        self._highest_cost_usd = 0.0
         self._held_usd: list[float] = []
         self._reserved_calls = 0
-        # Calls are counted one by one as they are made, and again by the runs that end. The first count misses the
-        # calls that cannot be seen, and the second lags behind, so the greater one stands.
+        # Calls are counted twice: one by one as they are made, and in total when a run ends. The first count misses the
+        # calls that cannot be seen, and the second lags behind, so the greater of the two is used.
         self._admitted_calls = self._settled_calls = 0
         self._paid_usd = self._settled_usd = 0.0
         self._lock = threading.RLock()
@@ -102,7 +102,7 @@ class Budget:
             self.refusal = self.refusal or self._refusal_of(quote)
             if self.refusal:
                 raise Fault(*self.refusal.args)
-            held_usd = max(quote.most_usd, self._dearest_usd)
+            held_usd = max(quote.most_usd, self._highest_cost_usd)
             if self._held_usd and sum(self._held_usd) + held_usd > self._usd_left:
                 return None
             self._admitted_calls += 1
@@ -114,7 +114,7 @@ class Budget:
         with self._lock:
             self._held_usd.remove(held_usd)
             self._paid_usd += cost_usd
-            self._dearest_usd = max(self._dearest_usd, cost_usd)
+            self._highest_cost_usd = max(self._highest_cost_usd, cost_usd)
 
     def pay_unadmitted(self, usage: Usage) -> None:
         """Count model calls that were made without asking."""
@@ -204,9 +204,9 @@ class Budget:
     def _refusal_of(self, quote: Quote) -> Fault | None:
         if self._admitted_calls >= min(self._max_calls, self._ceiling.calls):
             return self._fault(is_out_of_calls=True)
-        # A ceiling is itself made of guesses, so only a real bill can show that it is about to be passed.
-        needed_usd = max(quote.likely_usd if self.limits_dollars else 0, self._dearest_usd)
-        # A call under way may end cheaply, but it cannot leave more than is left now.
+        # A ceiling is only an estimate, so a call is refused under it only if an earlier call really cost that much.
+        needed_usd = max(quote.likely_usd if self.limits_dollars else 0, self._highest_cost_usd)
+        # Waiting for the calls under way would not help, since what is left can only shrink.
         if needed_usd > self._usd_left:
             return self._fault(is_out_of_calls=False, why=f": the next call can cost ${needed_usd:.4f}")
         return None
