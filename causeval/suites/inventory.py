@@ -1,5 +1,6 @@
 """Decide which of a project's files a copy needs, and which it only links to."""
 
+import json
 import logging
 import os
 from collections.abc import Mapping, Sequence
@@ -60,6 +61,7 @@ def take_inventory(folder: Path, also_copy: Sequence[str] = ()) -> Inventory:
     found = Inventory(top, folders=[top])
     _add_folder(found, top)
     asked_for = [path for pattern in also_copy for path in _matching(folder, pattern)]
+    asked_for += [path for path in found.left_out if _is_built_package(path) and not folder.is_relative_to(path.parent)]
     for path in [*([] if folder in found.folders else [folder]), *asked_for]:
         _add_though_ignored(found, path, keeps_all=path in asked_for)
     # Node and dotenv look upwards for these.
@@ -167,6 +169,15 @@ def _check_size(found: Inventory) -> None:
             f"{found.top}: more than {MAX_FILES:,} files to copy. "
             "Run causeval in the project's own folder, or list large folders in .gitignore."
         )
+
+
+def _is_built_package(folder: Path) -> bool:
+    """Whether the package.json beside it leads into it. A workspace's other packages cannot be imported without it."""
+    with suppress(OSError, ValueError, AttributeError):
+        package = json.loads((folder.parent / "package.json").read_bytes())
+        entry_points = json.dumps([package.get(key) for key in ("main", "module", "exports")])
+        return f'"{folder.name}/' in entry_points.replace('"./', '"')
+    return False
 
 
 def _is_never_copied(name: str) -> bool:

@@ -72,3 +72,13 @@ def test_a_large_folder_outside_stays_linked_with_a_warning_and_gets_no_mutant(t
     assert "can write through it" in caplog.text
     copy.write(top / "link/notes.txt", "a mutant")
     assert (top / "link/notes.txt").read_text() == "mine"
+
+
+def test_the_ignored_build_of_another_package_in_the_workspace_is_copied(top):
+    (top / ".gitignore").write_text("dist\ncoverage\nnode_modules\n")
+    for name in ("shared/dist/index.js", "shared/coverage/index.js", "web/dist/index.js"):
+        (top / name).parent.mkdir(parents=True)
+        (top / name).write_text("built")
+        (top / name).parent.with_name("package.json").write_text('{"exports": {".": "./dist/index.js"}}')
+    copied = [file for file in inventory.take_inventory(top / "web").files if file.name == "index.js"]
+    assert copied == [top / "shared/dist/index.js"]
