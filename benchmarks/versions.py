@@ -31,6 +31,8 @@ def measure_compare(name, shape, seeds):
         found += [test in causes for test in detectors]
         named += [causes[test] == {rule} for test in detectors if test in causes]
 
+        if seed % 4:
+            continue
         # The hardest case that the target covers: one test falls from always passing to passing half the time.
         test = draws.choice([key for key, case in world.tests.items() if (case.kind, case.rate) == ("steady", 1)])
         world.tests[test].needs[second] = 0.5

@@ -20,7 +20,7 @@ from causeval.verifier.versions.differences import Contest, Difference
 from causeval.verifier.versions.labs import lab_of_mutant
 
 LEAST_RUNS_ON_A_CUT = 3
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 12
 _RULES_TRIED_FOR_TOUCHY_TESTS = 3
 _LARGE_FALL = 0.3
 _REASONS = {
@@ -131,7 +131,8 @@ class Cutting:
         for difference, needed in zip(harmed, found, strict=True):
             check = difference.criterion
             what = f"the answer to {check.eval_id} {check.breach}" if check.holds else f"{check.eval_id} fails"
-            self._put_back(needed or [check.rule_id or ""], f"With the whole cut, {what}.")
+            # The search can be unlucky and name too many, so the next round shows whether one is enough.
+            self._put_back(needed[-1:] or [check.rule_id or ""], f"With the whole cut, {what}.")
         if len(self.cut) == size:
             self._put_back(self.cut[len(self.cut) // 2 :], f"With the whole cut, {what}, and no one rule is the cause.")
 

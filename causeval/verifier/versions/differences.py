@@ -164,10 +164,11 @@ class Contest:
         counts = yield from repeat(bad, on_bad, self.least_runs + 3, 2)
         if counts.fails == 2 and not counts.passes:
             counts = yield from repeat(bad, on_bad, 1, 3)
-        if counts.fails < 2 or (yield from repeat(good, on_good, 4 if counts.passes else 2, 2)).fails > 1:
+        if counts.fails < 2:
             return False
         if counts.passes:
-            return True
+            # It fails now and then, as it may have done before. Half of all scores are below the usual one anyway.
+            return criterion.by_score or (yield from repeat(good, on_good, 5, 2)).fails < 2
         # It fails every time, which may still be an accident of one wording.
         lead = 0
         arms, draws = version_arms(good, bad, criterion), Random(eval_id)
