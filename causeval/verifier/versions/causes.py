@@ -37,7 +37,7 @@ def fewest_to_undo(edits: Sequence[T], undo: Undo[T], difference: Difference, at
             lab = undo(chosen)
         except Refusal:
             return False
-        arms, draws, odds = version_arms(lab, lab, criterion), Random(f"{criterion.eval_id} {attempt}"), 1.0
+        arms, draws, odds = version_arms(lab, lab, criterion), Random(attempt), 1.0
         for number in range(1 + attempt * _MOST_RUNS, 1 + (attempt + 1) * _MOST_RUNS):
             variant = arms.draw(draws, number)[0] if is_varied and number > 1 else lab.baseline
             [outcome] = yield [Run(variant, criterion.eval_id, number)]

@@ -54,7 +54,8 @@ def prove(good: Lab, bad: Lab, criterion: Criterion, least_runs: int = LEAST_RUN
     # More tests are more chances of a false alarm.
     wealth = max(Standard.wealth, 2 * len(bad.eval_ids))
     standard = Standard(_ASSUMED, LEAST_RUNS, least_runs, max(_MOST_RUNS, least_runs), wealth, 0)
-    seed = f"{eval_id} {good.baseline.key} {bad.baseline.key}"
+    # All tests get the same coins and edits, so that one start of the suite serves them all.
+    seed = f"{good.baseline.key} {bad.baseline.key}"
     result = yield from criterion.applied_to(hold_trial(arms, [eval_id], standard, seed, criterion.by_score))
     if result.detects or result.counts("mutant", "trial").passes or result.counts("baseline").fails:
         return result
@@ -62,7 +63,7 @@ def prove(good: Lab, bad: Lab, criterion: Criterion, least_runs: int = LEAST_RUN
         return result
     # A test that needs most rules fails on both arms once they are edited, and that hides a real difference.
     # So its failure is put down to the wording only if some unrelated edit does make it pass.
-    draws, usual = Random(eval_id), usual_score(result.outcomes("baseline"))
+    draws, usual = Random(0), usual_score(result.outcomes("baseline"))
     for number in range(1, _VARIED_RUNS + 1):
         [outcome] = yield [Run(arms.draw(draws, number)[1], eval_id, number)]
         if criterion.judge(outcome, usual).status == "pass":
@@ -171,7 +172,7 @@ class Contest:
             return criterion.by_score or (yield from repeat(good, on_good, 5, 2)).fails < 2
         # It fails every time, which may still be an accident of one wording.
         lead = 0
-        arms, draws = version_arms(good, bad, criterion), Random(eval_id)
+        arms, draws = version_arms(good, bad, criterion), Random(0)
         for number in range(1, _VARIED_RUNS + 1):
             self._screened[criterion] += 1
             outcome = yield from run(arms.draw(draws, number)[1], number)
