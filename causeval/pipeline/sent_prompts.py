@@ -53,15 +53,16 @@ def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -
 def with_variables(project: Project, runner: Runner) -> Project:
     """promptfoo names a template, and a variable such as `file://system.txt` may bring in the rest of the prompt."""
     sent = project.watcher.sent if project.watcher else None
-    if sent is None:
-        return project
+    return with_more_prompts(project, runner, sent.files, list(_about_roles(sent, project.files))) if sent else project
+
+
+def with_more_prompts(project: Project, runner: Runner, more: Sequence[PromptFile], notices: list[Notice]) -> Project:
     files = {file.path: file for file in project.files}
-    for found in sent.files:
+    for found in more:
         named = files.setdefault(found.path, found)
         selectors = [passage.selector for passage in (*named.passages, *found.passages)]
         if named is not found and all(selectors) and reader_for(found.name).is_readable:
             files[found.path] = parse_prompt(SEPARATOR.join([found.path, *dict.fromkeys(selectors)]), named.text)
-    notices = list(_about_roles(sent, project.files))
     if [file.name for file in files.values()] == [file.name for file in project.files]:
         return replace(project, warnings=[*project.warnings, *notices]) if notices else project
     return _with_files(project, runner, list(files.values()), notices)

@@ -331,3 +331,23 @@ def test_the_pre_commit_hook_finds_a_pytest_projects_prompt_and_tests_and_leaves
     assert project.cli(*arguments, "AGENTS.md").code == 1
     project.write("app.py", f'SYSTEM_PROMPT = "You are a shop assistant. {SECRET_RULE} {CARD_RULE}"\n')
     assert project.cli(*arguments).code == 1
+
+
+@pytest.mark.parametrize(
+    ("fail_on", "failed"), [("threshold", True), pytest.param("never", False, marks=pytest.mark.slow)]
+)
+def test_compare_comments_with_the_edit_that_broke_a_test(pull_request, api, server, fail_on, failed):
+    run = pull_request({"prompt": PROMPT.replace(SECRET_RULE, "Be brief.")}, provider=server.provider())
+    job = run(mode="compare", comment="true", fail_on=fail_on)
+    [comment] = api.comments
+    assert (job.failed, job.outputs["regressions"]) == (failed, "1")
+    assert "1 confirmed regression" in comment["body"] and f'Cause: removed "{SECRET_RULE}"' in comment["body"]
+    assert job.uploaded.keys() == {"compare.json", "report.html", "summary.md"}
+    assert git("status", "--short", "--ignored") == ""
+
+
+@pytest.mark.slow
+def test_compare_calls_no_address_that_only_the_pull_request_names(pull_request, server):
+    own = server.provider(baseURL=f"{server.url}/elsewhere")
+    job = pull_request({"provider": own}, provider=server.provider())(mode="compare")
+    assert (job.outputs["mode"], server.calls) == ("diff", [])

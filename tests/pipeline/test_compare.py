@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 
 import pytest
@@ -189,7 +190,9 @@ def application(repo, server, monkeypatch, folder="'.'"):
 def test_the_ref_runs_its_own_code_with_the_ignored_files(repo, server, monkeypatch):
     application(repo, server, monkeypatch)
     repo.write("src/shop.py", APPLICATION.format(model="small", folder="'.'"))
-    found = compare(repo, "HEAD", "--pytest", str(repo.folder)).json
+    done = compare(repo, "HEAD", "--pytest", shlex.quote(str(repo.folder)))
+    assert done.code == 1, done.err
+    found = done.json
     assert [test["evalId"] for test in found["regressions"]] == ["test_shop.py::test_fee"]
     assert (found["before"]["models"], found["usage"]["before"]["inputTokens"]) == (["large"], 40)
     assert git("status", "--short", "--ignored").split() == ["M", "src/shop.py", "!!", ".causeval/", "!!", ".env"]
@@ -224,3 +227,18 @@ def test_only_the_versions_in_between_are_fenced(repo, tmp_path_factory):
     found = compare(repo, "HEAD", "--runner", command).json
     assert (found["exitCode"], outside.exists()) == (1, False)
     assert "action-refused" in [notice["code"] for notice in found["warnings"]]
+
+
+@pytest.mark.slow
+def test_a_prompt_that_one_side_never_gets_to_send_is_not_taken_for_removed(repo, server, monkeypatch):
+    application(repo, server, monkeypatch)
+    repo.write("second.md", prompt("Always sign with the shop's name.", "Never promise a date."))
+    source = APPLICATION.format(model="large", folder="'.'").replace("(question)", "(question, file='prompt.md')")
+    repo.write("src/shop.py", source.replace('"prompt.md"', "file"))
+    repo.write(
+        "test_more.py",
+        "from shop import ask\n\ndef test_both():\n    if '$45' in ask('Delivery?'): ask('Hi', 'second.md')\n",
+    )
+    commit()
+    repo.write("prompt.md", prompt(*RULES[1:]))
+    assert [edit["text"] for edit in compare(repo, "HEAD", "--pytest", ".").json["edits"]] == [RULES[0]]

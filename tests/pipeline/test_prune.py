@@ -127,3 +127,14 @@ def test_a_cut_beside_a_secret_is_left_out_of_the_patch(repo, server, monkeypatc
     repo.write("prompt.md", f"- {PROTECTED}\n- {KNOWN}\n<!-- k3y-0123456789abcdef -->\n")
     assert repo.cli("prune", "--json").json["cut"] == []
     assert b"0123456789abcdef" not in repo.stored_bytes()
+
+
+@pytest.mark.parametrize("rules_tried", [0, 3])
+def test_a_touchy_test_that_the_cut_turns_red_gets_a_rule_back_or_a_warning(repo, server, monkeypatch, rules_tried):
+    monkeypatch.setattr("causeval.verifier.versions.cutting._RULES_TRIED_FOR_TOUCHY_TESTS", rules_tried)
+    kept = f"- {PROTECTED}\n- {BLIND}"
+    repo.write("prompt.md", f"{kept}\n- {KNOWN}\n- Never use emojis.\n")
+    server.respond = lambda call: "No." if call.system.strip() == kept and "wifi" in call.user else shop(call)
+    found = repo.cli("prune", "--json").json
+    codes = [notice["code"] for notice in found["warnings"]]
+    assert (len(found["cut"]), "cut-upsets-tests" in codes) == ((1, False) if rules_tried else (2, True))

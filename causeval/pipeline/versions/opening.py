@@ -44,7 +44,10 @@ def open_sides(ref: str | None, options: Options, store: Store, user: User, stac
             done = before.scheduler.executions + after.scheduler.executions
             user.progress(done, _USUAL_SUITE_RUNS * len(after.lab.eval_ids))
 
-    for side in (before, after):
+    before.take_first_pass()
+    after.take_first_pass()
+    for side, other in ((before, after), (after, before)):
+        side.add_unsent_prompts(other)
         side.start(store, show_progress)
     return before, after
 

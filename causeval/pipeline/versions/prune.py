@@ -65,6 +65,7 @@ def prune(verified: Project, report: Report, options: Options, user: User) -> Pr
             # The verification's estimate did not count the runs that follow.
             verified.budget.set_ceiling(Ceiling())
             side = Side(replace(for_verification(options), out=store.folder / "prune"), verified.budget, user, stack)
+            side.take_first_pass()
             side.start(store, user.progress, side.models.analyst)
             results = {rule.stable_key: by_id[rule.id] for rule in report.rules if rule.id in by_id}
             by_rule = {rule.id: results[rule.stable_key] for rule in side.lab.rules if rule.stable_key in results}

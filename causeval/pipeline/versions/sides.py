@@ -10,16 +10,19 @@ from causeval.files import digest
 from causeval.model.base import Notice, Usage
 from causeval.model.budget import Budget
 from causeval.model.evals import Outcome
+from causeval.model.prompt import SEPARATOR
 from causeval.model.report import credible
 from causeval.model.versions import SuiteUsage
 from causeval.pipeline import execution, watching
 from causeval.pipeline.accepted import with_accepted
 from causeval.pipeline.first_pass import with_first_pass
 from causeval.pipeline.mutations import ProjectMutations
+from causeval.pipeline.past.fingerprints import loadable
 from causeval.pipeline.past.lock_links import with_locked_links
 from causeval.pipeline.past.resuming import open_journal
 from causeval.pipeline.plan import Plan
 from causeval.pipeline.project import load_project, open_models
+from causeval.pipeline.sent_prompts import with_more_prompts
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.pipeline.store import Store
 from causeval.pipeline.versions.checkout import Checkout, setting
@@ -35,7 +38,7 @@ from causeval.verifier.scheduler import Progress
 
 
 class Side:
-    """Making one checks its inputs and connects to its models. `start` makes its first pass."""
+    """Making one checks its inputs and connects to its models. `take_first_pass` and `start` follow."""
 
     def __init__(
         self,
@@ -81,15 +84,31 @@ class Side:
             message = f"The suite cannot run at {checkout.export.commit.label}. {checkout.export.with_ref_paths(error)}"
             raise UsageError(message, code=error.code) from None
 
+    def take_first_pass(self) -> None:
+        with self.entered():
+            self.project = with_first_pass(self.project, self.options, self.suite_runner)
+
+    def add_unsent_prompts(self, other: "Side") -> None:
+        """When one agent fails, the next may never be asked. Its prompt was then not found, and was not removed."""
+        own, others = (
+            {
+                SEPARATOR.join(filter(None, (file.path, passage.selector)))
+                for file in side.project.files
+                for passage in file.passages
+            }
+            for side in (self, other)
+        )
+        if self.project.has_found_prompts and own < others:
+            unsent = loadable(sorted(others - own), self.project.loaded.root)
+            self.project = with_more_prompts(self.project, self.suite_runner, unsent, [])
+
     def start(self, store: Store, progress: Progress | None, analyst: Analyst | None = None) -> None:
         """`store` knows the ids that the rules have in the user's last report."""
         with self.entered():
-            project = with_first_pass(self.project, self.options, self.suite_runner)
-            self.project, runner = with_accepted(project, self.models, self.suite_runner)
-            project, budget = self.project, project.budget
-            self.snapshot = snapshot = with_locked_links(
-                take_snapshot(replace(project, store=store), analyst), project, None
-            )
+            self.project, runner = with_accepted(self.project, self.models, self.suite_runner)
+            project, budget = self.project, self.project.budget
+            snapshot = take_snapshot(replace(project, store=store), analyst)
+            self.snapshot = snapshot = with_locked_links(snapshot, project, None)
             self.suite_runner.identity = digest(self.suite_runner.identity, self._variables)
             journal, journal_warnings = open_journal(project, snapshot, self.suite_runner, self.options.resume)
             self._warnings += journal_warnings

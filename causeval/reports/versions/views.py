@@ -142,7 +142,7 @@ def _usage(usage: UsagePair) -> list[list[str]]:
     rows = []
     for field, name in _USAGE_ROWS.items():
         old, new = getattr(usage.before, field), getattr(usage.after, field)
-        if (old or new) and (field != "tests" or old != new):
+        if round(old or new or 0, 4) and (field != "tests" or old != new):
             shape = "${:.4f}" if field == "cost_usd" else "{:,}"
             cells = ["unknown" if value is None else shape.format(value) for value in (old, new)]
             rows.append([name, *cells, f"{new / old - 1:+.0%}" if old and new is not None and old != new else ""])

@@ -140,7 +140,7 @@ class Cutting:
         """A test that any edit can upset needs no rule. One is put back all the same, if every test then passes."""
         tests = [found for found in self.differences if not found.criterion.holds and not Counts.of(found.before).fails]
         upset = [found.criterion.eval_id for found in tests if found.now_always_fails]
-        for rule_id in reversed(self.cut[-_RULES_TRIED_FOR_TOUCHY_TESTS:] if upset else ()):
+        for rule_id in self.cut[::-1][:_RULES_TRIED_FOR_TOUCHY_TESTS] if upset else ():
             variant = self.version([rule_id]).baseline
             for eval_ids in (upset, [found.criterion.eval_id for found in tests]):
                 if Counts.of((yield [Run(variant, eval_id, 1) for eval_id in eval_ids])).passes < len(eval_ids):
