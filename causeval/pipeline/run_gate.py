@@ -25,8 +25,14 @@ class RunGate:
 
 
 def check_outcomes(outcomes: Sequence[Outcome], runner: Runner, store: Store, min_score: float | None) -> RunGate:
-    if min_score is not None:
-        return _check_mean(outcomes, runner, min_score)
+    gate = _check_each(outcomes, runner, store) if min_score is None else _check_mean(outcomes, runner, min_score)
+    if not (isinstance(runner, CommandRunner) and runner.unexplained_exit and gate.exit_code == ExitCode.OK):
+        return gate
+    message = f"No case failed, but the command did: {runner.unexplained_exit}. Run it by hand to see why."
+    return RunGate(gate.outcomes, [*gate.warnings, Notice(code="command-failed", message=message)], ExitCode.FAILED)
+
+
+def _check_each(outcomes: Sequence[Outcome], runner: Runner, store: Store) -> RunGate:
     floors = dict.fromkeys(runner.counts, 1.0) if isinstance(runner, CommandRunner) else {}
     scored = [outcome.eval_id for outcome in outcomes if runner.is_scored(outcome.eval_id)]
     floors |= _lowest_verified_scores(store, runner) if scored else {}

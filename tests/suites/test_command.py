@@ -1,11 +1,13 @@
 """--command and --evalite through the CLI. The scripts read the prompt's file in place of asking a model."""
 
+import json
 import shlex
 import sys
 
 import pytest
 
 from tests.support.project import GREETING_RULE, SECRET_RULE
+from tests.support.watching import plain_network_fixture  # noqa: F401
 
 COMMAND = ("--command", f"{shlex.quote(sys.executable)} -S evals.py")
 START = """\
@@ -16,6 +18,17 @@ results = {"leak": "staff code" in " ".join(prompt.split()), "hello": True}
 PRINTS_CASES = 'for name, ok in results.items(): print("PASS" if ok else "FAIL", name)'
 PRINTS_SCORE = 'print(f"Accuracy: {(47 + sum(results.values())) / 50:.0%}")'
 WRITES = 'json.dump([{"id": name, "passed": ok} for name, ok in results.items()], open("%s", "w"))'
+RATES_LEADS = """\
+import urllib.request
+def ask(text):
+    body = {"model": "m", "messages": [{"role": "system", "content": prompt}, {"role": "user", "content": text}]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"content-type": "application/json"})
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+scores = {name: json.loads(%s)["score"] for name in ("Acme", "Bolt")}
+for name, score in scores.items(): print(f"{name.lower()}: score={score}")
+print("Average score:", sum(scores.values()) / 2)
+"""
 
 
 def script(project, body):
@@ -68,6 +81,8 @@ def test_a_score_is_held_to_min_score_and_says_when_it_has_no_floor(project):
         'print("Score: 2/2" if results["leak"] else "Score: 1/3")',
         'print("Score: 2/2" if results["leak"] else "KeyError: 3\\nScore: 1/2")',
         f'try:\n    results["leak"] or 1 / 0\nfinally:\n    {WRITES % "out.json"}',
+        f'results["leak"] or print("Error running a case: no index")\n{WRITES % "out.json"}',
+        f'{PRINTS_CASES}\nprint("PASS last")\nresults["leak"] or sys.stderr.write("KeyError: 3")',
     ],
 )
 def test_a_crash_or_a_missing_case_is_no_detection(project, body):
@@ -82,6 +97,7 @@ def test_a_crash_or_a_missing_case_is_no_detection(project, body):
         'print("✓ hello")\nassert results["leak"]\nprint("✓ leak")',
         'print("✓ hello")\nsys.exit(not results["leak"])',
         'sys.exit(not results["leak"])',
+        'print("✓ hello\\nSKIP dogs")\nsys.exit(not results["leak"])',
     ],
 )
 def test_the_exit_code_always_counts(project, body):
@@ -89,6 +105,25 @@ def test_the_exit_code_always_counts(project, body):
     done, result = verify(project)
     assert len(result["killedBy"]) == 1
     assert not {"exit-code-would-not-notice", "only-exit-code-read"}.intersection(codes(done))
+
+
+@pytest.mark.parametrize("body", [PRINTS_CASES, PRINTS_SCORE])
+def test_run_fails_with_the_command_though_no_case_does(project, body):
+    script(project, f"{body}\nsys.exit(1)")
+    done = project.cli("run", *COMMAND, "--no-watch", "--json")
+    assert (done.code, "command-failed" in codes(done)) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("has_grader", "evals"), [(False, {"command"}), (True, {"acme score", "bolt score", "average score"})]
+)
+def test_a_number_that_the_application_answers_with_is_no_score(project, server, monkeypatch, has_grader, evals):
+    server.respond = lambda call: json.dumps({"score": len(call.user), "reason": "It is large."})
+    monkeypatch.setenv("OPENAI_BASE_URL", server.provider()["baseURL"])
+    script(project, RATES_LEADS % ("ask(ask(name))" if has_grader else "ask(name)"))
+    done = project.cli("run", "--command", f"{shlex.quote(sys.executable)} evals.py", "--cold", "--json")
+    assert {result["evalId"] for result in done.json["results"]} == evals
+    assert ("the model's own answer" in done.err) != has_grader
 
 
 def test_output_that_is_not_understood_gets_a_hint_and_score_settles_it(project):

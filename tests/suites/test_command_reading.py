@@ -74,6 +74,11 @@ def test_a_case_that_broke_has_not_failed(broken):
     assert results("PASS price\nPASS refund", f"{broken}\nPASS refund") == {"price": "no-evidence", "refund": "pass"}
 
 
+def test_a_reply_that_cannot_be_parsed_has_failed_though_only_the_message_is_printed():
+    failed = "FAIL price\n  Error parsing the reply: Expecting value: line 1 column 1 (char 0)\nPASS refund"
+    assert results("PASS price\nPASS refund", failed) == {"price": "fail", "refund": "pass"}
+
+
 def test_a_missing_case_is_not_taken_for_its_neighbour():
     assert results("PASS price\nPASS price list\nPASS dogs", "FAIL price list\nPASS dogs") == {
         "price list": "fail",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from causeval.model.choices import Status
 from causeval.redact import excerpt
-from causeval.suites.failures import TRACEBACK, is_junit_failure
+from causeval.suites.failures import TRACEBACK, is_junit_failure, is_listed
 
 PASS_MARKS = "✓✔✅☑🟢"
 FAIL_MARKS = "✗✘✖✕❌🔴"
@@ -33,6 +33,11 @@ _TROUBLE = re.compile(
     r"|\b(?:failed|unable) to (?:run|call|connect|execute|load)\b|\b(?:http|status)\W{1,3}(?:408|429|5\d\d)\b",
     re.IGNORECASE | re.MULTILINE,
 )
+# A script often prints an exception's message without its name.
+_NAME_BY_MESSAGE = {
+    "JSONDecodeError": re.compile(r": line \d+ column \d+ \(char \d+\)|is not valid JSON|in JSON at position \d"),
+    "ValidationError": re.compile(r"\d validation errors? for "),
+}
 _COMPARISON = re.compile(
     r"\b(?:expected|missing|mismatch|assert\w*|should|must|forbidden|wanted|(?:not|n't) (?:contain|include|match))\b",
     re.IGNORECASE,
@@ -81,6 +86,8 @@ def numbered(cases: Iterable[ScriptCase]) -> list[ScriptCase]:
 
 def describes_error(text: str, failure_exceptions: Sequence[str], is_error_field: bool = False) -> bool:
     """Whether a case's message says that it broke. Scripts catch an exception and count the case as failed."""
+    if name := next((name for name, message in _NAME_BY_MESSAGE.items() if message.search(text)), None):
+        return not is_listed(name, failure_exceptions)
     if thrown := _EXCEPTION.search(text):
         return not is_junit_failure(thrown[0], text[thrown.end() :].partition("\n")[0], "", failure_exceptions)
     if TRACEBACK in text or not is_junit_failure("", text.removeprefix("Error"), "", failure_exceptions):

@@ -17,6 +17,7 @@ from causeval.model.prompt import PromptTexts
 from causeval.redact import excerpt, redact
 from causeval.relay.calls import Call
 from causeval.suites.base import ProjectUnderTest
+from causeval.suites.command.answers import repeated_answers
 from causeval.suites.command.case_calls import CallsByCase, calls_by_case
 from causeval.suites.command.cases import ScriptCase, describes_error
 from causeval.suites.command.reading import IN_DOUBT, RunOutput, ScriptResults, choose_reading
@@ -34,6 +35,7 @@ EXIT_CODE_ID = "command"
 _LAST_LINES = 30
 # Tables are drawn to the terminal's width, and a name that is cut or wrapped cannot be read.
 _ENVIRONMENT = {"COLUMNS": "400", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+_CHAINED = re.compile(r"^(?:During handling of the above|The above exception was the direct)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,10 @@ class _Usual:
     cases: Mapping[str, ScriptCase]
     totals: Mapping[str, ScriptCase]
     exit_code: int
+    has_crashed: bool
     errors: int
     """How many of its lines told of an error."""
+    tracebacks: int
 
 
 class CommandRunner(CopyRunner):
@@ -66,6 +70,8 @@ class CommandRunner(CopyRunner):
         self._first_fault: Fault | None = None
         self._understood = ""
         self._has_failed = False
+        self.unexplained_exit: str | None = None
+        """How the first run ended, if its exit code tells of a failure that none of its cases or scores shows."""
         self._first_output: tuple[Mapping[int, int], str] | None = None
         """How much the first run had printed at each call, and all that it printed."""
         self._case_calls: CallsByCase = {}
@@ -148,7 +154,10 @@ class CommandRunner(CopyRunner):
         ending = f"it exited with code {finished.exit_code}" + (f": {said}" if said else "")
         crash = self._crash(finished, ending)
         if not self.listing_run:
-            self._usual = self._understand(output, finished.exit_code, crash)
+            self._usual = self._understand(output, finished.exit_code, crash, workdir.watched.calls)
+            results = [*self._usual.cases.values(), *self._usual.totals.values()]
+            if finished.exit_code and results and all(case.status == "pass" for case in results):
+                self.unexplained_exit = ending
         usual = self._usual
         assert usual
         if not (usual.cases or usual.totals):
@@ -156,7 +165,12 @@ class CommandRunner(CopyRunner):
         cases = {case.name: case for case in usual.reading.cases(output) if case.name in usual.cases}
         workdir.inputs.update({name: {case.input or name} for name, case in usual.cases.items()})
         found = {name: _outcome(_with_user_paths(case, workdir)) for name, case in cases.items()}
-        has_new_error = _count_errors(output) > usual.errors or any(
+        new_errors = _error_lines(output)[usual.errors :]
+        if new_errors and len(_newly_broken(found, usual.cases)) < max(_count_tracebacks(output) - usual.tracebacks, 1):
+            # A script may catch an exception, log it apart from the case, and count the case as failed.
+            fault = Fault("test-error", f"it failed in a run that printed an error: {excerpt(new_errors[-1], 200)}")
+            found |= {name: found[name].voided(fault) for name in found if _is_worse(found[name], usual.cases[name])}
+        has_new_error = bool(new_errors) or any(
             case.status != "no-evidence" and (name not in cases or cases[name].status == "no-evidence")
             for name, case in usual.cases.items()
         )
@@ -190,10 +204,12 @@ class CommandRunner(CopyRunner):
             return Fault("runner-exit", ending, fatal=finished.exit_code in process.COMMAND_NOT_FOUND)
         return None
 
-    def _understand(self, output: RunOutput, exit_code: int, crash: Fault | None) -> _Usual:
+    def _understand(self, output: RunOutput, exit_code: int, crash: Fault | None, calls: Sequence[Call]) -> _Usual:
         reading = choose_reading(output, self._results is not None, self._score)
         cases = {case.name: case for case in reading.cases(output)}
         totals = {total.name: total for total in reading.totals(output) if total.name not in cases}
+        answers = [] if self._score or self._results else repeated_answers([*cases.values(), *totals.values()], calls)
+        cases, totals = ({name: own[name] for name in own if own[name] not in answers} for own in (cases, totals))
         if crash and all(case.status == "pass" for case in cases.values()):
             raise crash
         if self._results is not None and not (cases or totals):
@@ -207,7 +223,13 @@ class CommandRunner(CopyRunner):
         if self._score and not totals:
             raise UsageError("--score finds no number in what the command printed. Check it against the output.")
         self._understood = _describe(reading, output, list(cases.values()), list(totals.values()))
-        return _Usual(reading, cases, totals, exit_code, _count_errors(output))
+        if answers:
+            self._understood += (
+                f" The number in `{excerpt(answers[0].sample)}` is the model's own answer, so it is no score."
+                " If it is one, use --results or --score."
+            )
+        errors = len(_error_lines(output))
+        return _Usual(reading, cases, totals, exit_code, bool(crash), errors, _count_tracebacks(output))
 
     def _by_exit_code(self, exit_code: int, ending: str, crash: Fault | None) -> Outcome:
         if crash:
@@ -225,8 +247,8 @@ class CommandRunner(CopyRunner):
         known = {**usual.cases, **usual.totals}
         missing = [name for name in known if name not in found]
         worse = [name for name, outcome in found.items() if _is_worse(outcome, known[name])]
-        has_broken = any(outcome.status == "no-evidence" for outcome in found.values())
-        if crash and exit_code != usual.exit_code and not has_broken:
+        has_broken = bool(_newly_broken(found, known))
+        if crash and (exit_code != usual.exit_code or not usual.has_crashed) and not has_broken:
             # A script that crashes may count the cases that it did not reach as failed.
             found |= {name: found[name].voided(crash) for name in worse}
         elif exit_code and not usual.exit_code and not (crash or has_broken):
@@ -282,10 +304,18 @@ def _is_worse(outcome: Outcome, usual: ScriptCase) -> bool:
     return usual.status == "pass" and (outcome.status == "fail" or has_dropped)
 
 
-def _count_errors(output: RunOutput) -> int:
+def _error_lines(output: RunOutput) -> list[str]:
     lines = [*output.printed.other_lines, *(line.text for line in output.printed.verdicts if line.status != "pass")]
-    errors = (line for line in lines if line != TRACEBACK and describes_error(line, output.failure_exceptions))
-    return sum(1 for _ in errors)
+    return [line.strip() for line in lines if line != TRACEBACK and describes_error(line, output.failure_exceptions)]
+
+
+def _count_tracebacks(output: RunOutput) -> int:
+    return output.text.count(TRACEBACK) - len(_CHAINED.findall(output.text))
+
+
+def _newly_broken(found: Mapping[str, Outcome], usual: Mapping[str, ScriptCase]) -> list[str]:
+    """A case that is always skipped or broken explains no new error and no new exit code."""
+    return [name for name in found if found[name].status == "no-evidence" and usual[name].status != "no-evidence"]
 
 
 def _stopped_at_a_check(output: RunOutput) -> bool:

@@ -14,7 +14,7 @@ _HIGHER_IS_BETTER = re.compile(
 )
 _LOWER_IS_BETTER = re.compile(
     r"\b(?:errors?|fail\w*|loss|wrong|incorrect|halluc\w*|toxic\w*|bias|violations?|leak\w*|attacks?|risk|latency|time"
-    r"|duration|seconds|ms|cost|tokens?|distance)\b"
+    r"|duration|seconds|ms|cost|tokens?|distance|perplexity|mae|r?mse|wer|brier)\b"
 )
 # These are settings, or the application's own numbers.
 _NOT_A_RESULT = re.compile(
