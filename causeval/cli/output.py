@@ -56,10 +56,13 @@ class Dialogue:
 
 
 class CommandOutput(Dialogue):
-    def __init__(self, options: Options, may_run: bool = False, announces_first_pass: bool = False) -> None:
+    def __init__(
+        self, options: Options, may_run: bool = False, announces_first_pass: bool = False, needs_prompt: bool = True
+    ) -> None:
         super().__init__(options)
+        announce = self._announce_first_pass if announces_first_pass else None
         with self.progress():
-            self.project = open_project(options, may_run, self._announce_first_pass if announces_first_pass else None)
+            self.project = open_project(options, may_run, announce, needs_prompt)
         self.project.fencing.ask = self.user(None).accepts_risk
 
     def verify(self, announces: bool = True) -> Report:

@@ -17,7 +17,7 @@ def scan(options: Options) -> None:
     from causeval.pipeline.scan import scan
 
     def job(options: Options) -> tuple[CommandOutput, Result]:
-        output = CommandOutput(options)
+        output = CommandOutput(options, needs_prompt=False)
         with output.progress():
             return output, scan(output.project, options)
 

@@ -53,7 +53,7 @@ def scan(prompt: Prompts = None, **arguments: Any) -> Report:
     options = from_keywords(Options, {"prompt": prompt, **arguments})
     with explaining_file_errors():
         options = with_defaults(options)
-        return scan_project(open_project(options), options)
+        return scan_project(open_project(options, needs_prompt=False), options)
 
 
 @_typed_as_verify(Options)

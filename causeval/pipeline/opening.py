@@ -11,18 +11,20 @@ from causeval.suites.skills.finding import as_skills
 from causeval.suites.watching.watcher import Announce
 
 
-def open_project(options: Options, may_run: bool = False, announce: Announce | None = None) -> Project:
-    project = _open(options, may_run, announce)
+def open_project(
+    options: Options, may_run: bool = False, announce: Announce | None = None, needs_prompt: bool = True
+) -> Project:
+    project = _open(options, may_run, announce, needs_prompt)
     root = project.loaded.root
     in_project = {} if root.resolve() == Path.cwd().resolve() else options.seen_from(root).stored_commands()
     return replace(project, commands=options.stored_commands(), commands_in_project=in_project)
 
 
-def _open(options: Options, may_run: bool, announce: Announce | None) -> Project:
+def _open(options: Options, may_run: bool, announce: Announce | None, needs_prompt: bool) -> Project:
     remember_secrets(*_folders_named(options))
     if not options.settings_from:
         loaded = load_config(options.config_path)
-        return load_project(as_skills(options, loaded), loaded, may_run, announce=announce)
+        return load_project(as_skills(options, loaded), loaded, may_run, announce=announce, needs_prompt=needs_prompt)
     # It loads git, which other runs have no need of.
     from causeval.changes.base_settings import settings_from
     from causeval.changes.export import exported

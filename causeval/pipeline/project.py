@@ -99,6 +99,7 @@ def load_project(
     announce: Announce | None = None,
     is_compared: bool = False,
     budget: Budget | None = None,
+    needs_prompt: bool = True,
 ) -> Project:
     """None of the user's code runs unless `may_run`, and then only to list a suite's tests.
 
@@ -111,7 +112,8 @@ def load_project(
     adapter = adapter_for(options)
     is_watched = bool(may_run and adapter and adapter.can_be_watched and not options.no_watch)
     may_take_sent = bool(is_watched and adapter and not adapter.needs_named_prompt)
-    files = _load_prompts(options, loaded, adapter, may_take_sent, is_compared or options.fail_on == "threshold")
+    is_gate = is_compared or options.fail_on == "threshold"
+    files = _load_prompts(options, loaded, adapter, may_take_sent, is_gate, needs_prompt)
     lock = lock or open_lock(None if options.lock is False else loaded.root / LOCK_NAME)
     project = Project(loaded, config, files, Suite([]), store, (), adapter, options.runner, lock)
     project = replace(project, budget=budget or Budget(options.max_calls, options.max_usd))
@@ -165,7 +167,12 @@ def _causal(configured: Causal, options: Options) -> Causal:
 
 
 def _load_prompts(
-    options: Options, loaded: LoadedConfig, adapter: SuiteAdapter | None, may_take_sent: bool, is_gate: bool
+    options: Options,
+    loaded: LoadedConfig,
+    adapter: SuiteAdapter | None,
+    may_take_sent: bool,
+    is_gate: bool,
+    needs_prompt: bool,
 ) -> list[PromptFile]:
     """There are none when they are to be taken from the suite's requests."""
     if options.sent is not None:
@@ -195,6 +202,9 @@ def _load_prompts(
         files = load_prompts(paths, loaded.root, searches_agent_files=not is_gate)
     except UsageError as error:
         if not (adapter or is_gate) and any(map(Path.is_dir, paths)) and (suites := find_suites(loaded.root)):
+            # A scan goes on, since the suite that it names will show the prompts.
+            if not needs_prompt and len(paths) == 1:
+                return []
             command = f"{suites[0].variables} causeval verify {suites[0].flags}".lstrip()
             raise UsageError(f"{error}\nNext: verify what your suite sends to its model.\n  {command}") from None
         if adapter or not is_gate:

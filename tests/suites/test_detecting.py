@@ -89,4 +89,7 @@ def test_a_scripts_own_cases_do_not_stop_a_scan(project):
 
 def test_a_scan_that_finds_no_prompt_still_ends_with_the_command(project):
     project.write("evals/run.py", "import openai\nprint(1)")
-    assert project.cli("scan", ".", "--offline").err.strip().endswith('evals/run.py"')
+    done = project.cli("scan", ".", "--offline")
+    assert (done.code, 'evals/run.py"' in done.out) == (0, True)
+    assert project.cli("scan", ".", "--offline", "--fail-on", "threshold").code == 3
+    assert project.cli("verify", ".", "--offline").err.strip().endswith('evals/run.py"')
