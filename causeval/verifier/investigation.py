@@ -105,8 +105,10 @@ class Investigation:
 
     def _recheck(self, subject: Subject) -> Inquiry[None]:
         detectors = self._known_detectors(subject)
-        if subject.rule.id not in self.lab.prior.touched:
-            short = yield from self._hold(subject, detectors[0], self._standard.short(), "short")
+        # Only the first of the known detectors is sure to have a proof that still holds.
+        proven = self.lab.prior.detectors[subject.rule.id][0]
+        if subject.rule.id not in self.lab.prior.touched and proven in detectors:
+            short = yield from self._hold(subject, proven, self._standard.short(), "short")
             if short.detects:
                 self.lab.record(subject, short)
                 return
@@ -157,6 +159,8 @@ class Investigation:
         candidates = [self.beliefs[eval_id] for eval_id in subject.untried([*subject.linked, *scored])]
         candidates.sort(key=lambda belief: (belief.probability("steady") < 0.5, -belief.needs.get(rule_id, 0)))
         for belief in candidates:
+            if belief.eval_id in subject.under_way:
+                return
             if not subject.untried([belief.eval_id]):
                 continue
             if subject.detectors or subject.is_blocked or any(trial.verdict == "blind" for trial in subject.trials):
@@ -173,6 +177,7 @@ class Investigation:
 
     def _try(self, subject: Subject, eval_id: str, standard: Standard | None = None) -> Inquiry[None]:
         result = None
+        subject.under_way.add(eval_id)
         if eval_id in self.lab.reach.wording_only:
             # With no model there is no chance to rule out.
             assert subject.mutant

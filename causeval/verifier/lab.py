@@ -31,9 +31,11 @@ class Subject:
     detectors: list[str] = field(default_factory=list)
     """The evals that are credited with detecting the mutant."""
     passed_once: Sequence[str] = ()
+    under_way: set[str] = field(default_factory=set)
+    """The evals whose trials have begun and not ended."""
 
     def untried(self, eval_ids: Iterable[str]) -> list[str]:
-        tried = {trial.eval_ids[0] for trial in self.trials}
+        tried = {trial.eval_ids[0] for trial in self.trials} | self.under_way
         return [eval_id for eval_id in dict.fromkeys(eval_ids) if eval_id not in tried]
 
     @property
@@ -80,6 +82,7 @@ class Lab:
     def record(self, subject: Subject, result: TrialResult) -> None:
         """Keep a trial of one test. A test that calls no model guards only the wording, so it earns no credit."""
         subject.trials.append(result)
+        subject.under_way.discard(result.eval_ids[0])
         if result.detects and result.eval_ids[0] not in self.reach.wording_only:
             subject.detectors.append(result.eval_ids[0])
             if self.on_detection and len(subject.detectors) == 1:

@@ -31,8 +31,7 @@ def from_trials(lab: Lab, trials: Sequence[TrialResult]) -> Finding:
     for trial, comparison in zip(trials, finding.comparisons, strict=True):
         by_verdict.setdefault(trial.verdict, []).append(comparison)
     if detecting := by_verdict.get("detects"):
-        killed_by = list(dict.fromkeys(one.eval_id for one in detecting))
-        return replace(finding, classification="causally-covered", killed_by=killed_by)
+        return replace(finding, classification="causally-covered", killed_by=[one.eval_id for one in detecting])
     finding.brittle = {touchy.eval_id: _touchy_reason(lab, touchy) for touchy in by_verdict.get("touchy", ())}
     if lost := by_verdict.get("errors"):
         finding.reason, finding.undecided = lost_runs_reason(lost), True

@@ -20,7 +20,7 @@ from causeval.project.lock_file import LOCK_NAME
 # An old miss has its links tried again about once in this many runs, so that none stays stale for good.
 _RUNS_BETWEEN_RETRIALS = 50
 # After any edit to the prompt, a suite of this size is searched anew. A larger one has only its nearest tests searched.
-_SMALL_SUITE = 5
+_SMALL_SUITE = 20
 _REUSED_VERDICTS = {
     "uncovered": "no eval noticed its loss",
     "pseudo-covered": "its evals passed without it",

@@ -134,7 +134,22 @@ def _tried_again(suspects: Sequence[Rule], lab: Lab, scheduler: Scheduler) -> li
     ids = frozenset(rule.id for rule in suspects)
     # What the first look cleared is forgotten, so that every eval gets a chance to take the old detector's place.
     prior = Prior(lab.prior.detectors, held=lab.prior.held, most_removed=lab.prior.most_removed, touched=ids)
-    return conduct(replace(lab, selected=ids, prior=prior, series="again"), scheduler).results
+    lab = replace(lab, selected=ids, prior=prior, series="again")
+    results = conduct(lab, scheduler).results
+    # A second search is a second chance to credit a brittle test, so a test that only it found is tried once more.
+    newcomers = {
+        result.rule_id: result.killed_by
+        for result in results
+        if result.killed_by and set(result.killed_by).isdisjoint(prior.detectors.get(result.rule_id, ()))
+    }
+    if not newcomers:
+        return results
+    settings = lab.settings.model_copy(update={"discover": False})
+    prior = replace(prior, detectors=newcomers)
+    third = conduct(
+        replace(lab, selected=newcomers, links={}, prior=prior, settings=settings, series="third"), scheduler
+    )
+    return [last if last.rule_id in newcomers else result for result, last in zip(results, third.results, strict=True)]
 
 
 def _old_gaps(comparison: Comparison, changes: Changes) -> Iterator[Notice]:
