@@ -19,6 +19,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks import scheduling
 from tests.support import ferry_desk
 from tests.support.model_server import ModelServer
 
@@ -109,9 +110,13 @@ class Bench:
         verdicts = {quotes[result["ruleId"]]: result["classification"] for result in report["causalResults"]}
         covered = {quote for quote, verdict in verdicts.items() if verdict == "causally-covered"}
         right = len(covered.intersection(ferry_desk.PROTECTED))
-        expected = re.search(r"Estimate for .*?: (.*?)\.(?: |$)", measure.printed, re.MULTILINE)
-        self.show(title, measure, f"{right} of 10 found, {len(covered) - right} falsely. {expected and expected[1]}")
+        self.show(title, measure, f"{right} of 10 found, {len(covered) - right} falsely. {_estimate_in(measure)}")
         return verdicts
+
+
+def _estimate_in(measure):
+    found = re.search(r"Estimate for .*?: (.*?)\.(?: |$)", measure.printed, re.MULTILINE)
+    return found[1] if found else ""
 
 
 def _cpu_seconds():
@@ -184,8 +189,20 @@ def measure_clastogen(bench, _):
     bench.show("clastogen", rival, f"{statuses.count('KILLED')} killed, {statuses.count('SURVIVED')} survived")
 
 
+def measure_native(bench, arguments):
+    """causeval's own evals at 16 jobs. The ratio is over calls x latency / 16."""
+    scheduling.write_project(bench.folder, bench.server, rules=60)
+    bench.server.respond = scheduling.respond
+    sources = {"the other version": arguments.release, "verify": None if arguments.only_release else REPOSITORY}
+    for title, source in sources.items():
+        if source:
+            measure = bench.run(["verify", "--no-cache", "--jobs", str(scheduling.JOBS)], source)
+            bench.plain = measure._replace(seconds=measure.calls * scheduling.LATENCY / scheduling.JOBS)
+            bench.show(f"native: {title}", measure, _estimate_in(measure))
+
+
 def main():
-    others = {"demo": measure_demo, "clastogen": measure_clastogen}
+    others = {"native": measure_native, "demo": measure_demo, "clastogen": measure_clastogen}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", default=[*ROWS, *others])
     parser.add_argument("--release", type=Path)

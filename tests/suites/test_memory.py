@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shlex
 import sys
 
@@ -134,3 +135,24 @@ def test_where_cases_cannot_be_told_apart_all_are_live(calls, printed):
 def test_a_call_that_may_prepare_every_case_stays_live():
     calls = [call_of("Plan.", 0), call_of("One?", 1), call_of("Two?", 2)]
     assert calls_by_case(CASES, calls, [0, 0, 7], PRINTED) == {"a": [], "b": calls[2:]}
+
+
+ANSWERS_AT_IMPORT = """
+import pytest
+from app import ask
+
+ROWS = [(ask(question), words) for question, words in {cases!r}]
+
+@pytest.mark.parametrize(("answer", "words"), ROWS, ids=range({count}))
+def test_answer(answer, words):
+    assert words in answer
+"""
+
+
+@pytest.mark.slow
+def test_the_estimate_counts_the_calls_that_every_start_makes(project, server, monkeypatch):
+    server.respond = ferry_desk.model()
+    files = ferry_desk.pytest_files([ferry_desk.CASES[0], *ferry_desk.CASES[10:]], tests=ANSWERS_AT_IMPORT)
+    finished = verify(project, server, monkeypatch, files, *PYTEST, rules=ferry_desk.RULES[:2])
+    expected = int(re.search(r"about (\d+) more model calls", finished.err)[1])
+    assert expected / 2 < len(server.calls) - 11 < expected * 2

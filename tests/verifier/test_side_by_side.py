@@ -4,11 +4,15 @@ import shlex
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from causeval.model.evals import Outcome
+from causeval.model.runner import Pace, Runner
 from causeval.verifier.jobs import Jobs
+from causeval.verifier.runs import Run, Variant
+from causeval.verifier.scheduler import Scheduler
 from tests.support import ferry_desk
 from tests.support.model_server import error
 
@@ -106,3 +110,30 @@ def test_a_slow_call_repeats_a_failure_and_only_several_shrink_the_jobs():
     for _ in range(2):
         jobs.runs_to_repeat(slow, time.monotonic(), had_company=True)
     assert jobs.limit == 4
+
+
+class Picking(Runner):
+    """Notes the size of each call. A test waits ten times as long as a start takes."""
+
+    batches, evals = True, ()
+
+    def __init__(self, can_split):
+        self.sizes, self.can_split = [], can_split
+
+    def pace(self):
+        return Pace(cores=2, start_seconds=0.1, eval_seconds=1, can_split=self.can_split)
+
+    def run(self, prompts, eval_ids, repetition):
+        self.sizes.append(len(eval_ids))
+        return [Outcome(eval_id, "pass") for eval_id in eval_ids]
+
+
+@pytest.mark.parametrize(("can_split", "sizes"), [(True, [3, 3, 3, 3]), (False, [12])])
+def test_one_variants_tests_are_spread_over_the_jobs_unless_they_share_calls(can_split, sizes):
+    def inquiry():
+        yield [Run(Variant({}, "a mutant"), str(number), 1) for number in range(12)]
+
+    runner = Picking(can_split)
+    with ThreadPoolExecutor(4) as executor:
+        Scheduler(runner, executor, 4).run([inquiry()])
+    assert runner.sizes == sizes
