@@ -42,6 +42,8 @@ def test_cached_writes(): bot.only_chat().say("a")
 def test_cached_reads(): assert "b" not in bot.only_chat().turns
 def test_alone_first(tmp_path): (tmp_path / "a").write_text(bot.client().name)
 def test_alone_second(tmp_path): (tmp_path / "a").write_text(bot.client().name)
+def test_alone_fills_a_cached_property(): assert bot.MODEL.serialized
+def test_alone_finds_it_filled(): assert bot.MODEL.serialized
 """
 BOT = """\
 import functools
@@ -52,6 +54,11 @@ class Chat:
     name = "chat"
     def __init__(self): self.turns = []
     def say(self, text): self.turns = [*self.turns, text]
+class Model:
+    __module__ = "a_library"
+    @functools.cached_property
+    def serialized(self): return ["model"]
+MODEL = Model()
 def client():
     global _client
     _client = _client or Chat()
