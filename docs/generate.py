@@ -1,6 +1,15 @@
-"""Rewrite the docs that come from the code. Run `python docs/generate.py`; a test checks that they are current."""
+"""Rewrite the docs that come from the code. Run `python docs/generate.py`; a test checks that they are current.
+
+With `--walk` it also runs the commands of getting-started.md and puts their output there, which takes some seconds.
+"""
 
 import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -14,6 +23,11 @@ from causeval.model.evals import EvalFile
 
 FOLDER = Path(__file__).parent
 VARIABLE = {"type": "string", "pattern": r"\$\{"}
+
+WALK = FOLDER / "getting-started.md"
+# The comment gives the opening words of the paragraphs to show. Lines that start with "$ " are the commands.
+STEP = re.compile(r"(<!-- Paragraphs: (.+) -->\n```console\n((?:\$ .+\n)+))((?:.*\n)*?)```")
+WIDTH = 110
 
 
 class AsTyped(GenerateJsonSchema):
@@ -102,6 +116,30 @@ def cli_reference():
     return "\n\n".join(parts) + "\n"
 
 
+def shown_of(output, openings):
+    """The chosen paragraphs, with long lines folded as a terminal would fold them."""
+    paragraphs = [paragraph for paragraph in output.split("\n\n") if paragraph.startswith(tuple(openings.split(", ")))]
+    folded = (
+        textwrap.fill(line, WIDTH, subsequent_indent=re.match(" *", line)[0], break_on_hyphens=False)
+        for line in "\n\n".join(paragraphs).splitlines()
+    )
+    return "".join(f"{line}\n" for line in folded)
+
+
+def walk():
+    """The first page, with what its commands print now."""
+    page, end = WALK.read_text(encoding="utf-8"), "-- end of step --"
+    script = "".join(re.sub(r"(?m)^\$ ", "", step[3]) + f"echo '{end}'\n" for step in STEP.finditer(page))
+    author = {f"GIT_{who}_{what}": "demo" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    with tempfile.TemporaryDirectory() as folder:
+        printed = subprocess.check_output(
+            ["bash", "-ec", script], cwd=folder, env=os.environ | author | {"PATH": path}, encoding="utf-8"
+        )
+    outputs = iter(printed.split(f"{end}\n"))
+    return STEP.sub(lambda step: f"{step[1]}{shown_of(next(outputs), step[2])}```", page)
+
+
 PAGES = {
     "cli.md": cli_reference,
     "config.schema.json": lambda: schema_of(Config, WithVariables),
@@ -112,3 +150,5 @@ PAGES = {
 if __name__ == "__main__":
     for page, build in PAGES.items():
         (FOLDER / page).write_text(build(), encoding="utf-8")
+    if "--walk" in sys.argv:
+        WALK.write_text(walk(), encoding="utf-8")

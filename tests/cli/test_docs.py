@@ -1,10 +1,6 @@
 import json
-import os
 import re
 import runpy
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -14,7 +10,9 @@ from tests.support.browser import CHROMIUM, chromium
 from tests.support.project import REPOSITORY
 
 DOCS = REPOSITORY / "docs"
-GENERATED = runpy.run_path(str(DOCS / "generate.py"))["PAGES"]
+GENERATOR = runpy.run_path(str(DOCS / "generate.py"))
+GENERATED = GENERATOR["PAGES"]
+WALK = GENERATOR["WALK"].read_text(encoding="utf-8")
 SCREENSHOT = runpy.run_path(str(DOCS / "screenshot.py"))
 
 
@@ -33,14 +31,21 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
 
 
 @pytest.mark.slow
-def test_the_first_page_runs_as_written(project, monkeypatch):
-    page = (DOCS / "getting-started.md").read_text(encoding="utf-8")
-    _install, *scripts = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setenv("BROWSER", "true")
-    done = subprocess.run(["bash", "-ec", "".join(scripts)], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert "Removal detected" in done.stdout and "causeval verify --pytest tests" in done.stdout
+def test_the_walk_runs_as_written_and_shows_what_it_prints(project):
+    assert GENERATOR["walk"]() == WALK, "run python docs/generate.py --walk"
+    assert all(step[4] for step in GENERATOR["STEP"].finditer(WALK))
+
+
+def test_the_walk_quotes_the_demos_own_files():
+    shop = REPOSITORY / "examples/bike-shop"
+    for kind, file in (("text", "assistant.py"), ("python", "tests/test_assistant.py")):
+        assert re.search(rf"```{kind}\n(.*?)```", WALK, re.DOTALL)[1] in (shop / file).read_text(encoding="utf-8")
+
+
+def test_the_architecture_names_only_files_that_exist():
+    named = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", (DOCS / "architecture.md").read_text(encoding="utf-8"))
+    roots = (REPOSITORY, REPOSITORY / "causeval", REPOSITORY / "causeval/pipeline")
+    assert [name for name in named if not any((root / name).exists() for root in roots)] == []
 
 
 def test_links_to_headings_lead_to_them():
@@ -77,6 +82,8 @@ def test_ci_runs_the_readmes_commands_and_its_text_and_picture_are_the_demos(pro
         assert [step for step in command.split(" && ") if step not in steps] == []
     printed = project.cli("demo", "--dir", ".").out
     assert [line for line in shown if line not in printed] == []
+    first_step = GENERATOR["STEP"].search(WALK)
+    assert first_step[4] == GENERATOR["shown_of"](printed, first_step[2]), "run python docs/generate.py --walk"
     if CHROMIUM:
         with chromium() as browser:
             text = SCREENSHOT["text_of"](SCREENSHOT["open_report"](browser, project.folder))
