@@ -107,7 +107,8 @@ class Investigation:
         detectors = self._known_detectors(subject)
         # Only the first of the known detectors is sure to have a proof that still holds.
         proven = self.lab.prior.detectors[subject.rule.id][0]
-        if subject.rule.id not in self.lab.prior.touched and proven in detectors:
+        # A score that varies is lower, higher and lower again by chance, so only a bet can confirm its drop.
+        if subject.rule.id not in self.lab.prior.touched and proven in detectors and proven not in self._scored:
             short = yield from self._hold(subject, proven, self._standard.short(), "short")
             if short.detects:
                 self.lab.record(subject, short)

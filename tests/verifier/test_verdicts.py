@@ -177,6 +177,13 @@ def test_a_known_detector_counts_only_after_a_trial_which_is_short_unless_someth
     assert not runs_and_verdict(steady(1))[1]
 
 
+def test_a_known_detector_whose_score_only_varies_is_not_confirmed():
+    for seed in range(5):
+        chance = Random(seed)
+        suite = suite_of(2, (lambda _, chance=chance: chance.uniform(0.7, 0.9),), scored=("e0",))
+        assert not experiment(suite, prior=Prior({"R01": ["e0"]}), quick=True)[0].results[0].is_covered
+
+
 def test_each_verdict_is_told_once_and_a_detection_as_soon_as_it_is_proven():
     told, runs = [], []
     suite = suite_of(12, (lambda text: runs.append(text) or needing([5])(text), 5))
