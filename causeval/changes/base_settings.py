@@ -45,7 +45,7 @@ class BranchSettings:
     def warnings(self, files: Sequence[PromptFile]) -> list[Notice]:
         """For a report, which has no list of loosened settings."""
         found = (
-            Notice(code="config-loosened", message=f"{loosening.key}: {loosening.message}")
+            Notice(code="config-loosened", message=f"{loosening.key}: {loosening.message} Review that change.")
             for loosening in self.loosened(files)
         )
         return [*self.notices, *found]
@@ -64,7 +64,9 @@ class BaseCommit:
             if found := export.config(self._given) or export.moved_config(self._given, later):
                 self._config = replace(load_config(found[0]), root=found[1])
         except UsageError as error:
-            message = f"The present config stands in for the old one: {export.with_ref_paths(error)}"
+            message = (
+                f"The present config stands in for the old one, so review its changes: {export.with_ref_paths(error)}"
+            )
             self._notices.append(Notice(code="ref-unreadable", message=message))
 
     def judge(self, branch: Export | None = None) -> BranchSettings:

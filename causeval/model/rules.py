@@ -162,4 +162,4 @@ class RuleFinder:
         if not nearest:
             return f'"{reference}" matches no rule.'
         rule = self._by_text[nearest[0]][0]
-        return f'"{reference}" matches no rule. The nearest is {rule.id} "{rule.quote}"'
+        return f'"{reference}" matches no rule. Correct the quote. The nearest is {rule.id} "{rule.quote}"'

@@ -244,7 +244,8 @@ def _load_evals(options: Options, loaded: LoadedConfig, prompts: list[PromptFile
         message = f"No eval file matches {', '.join(patterns)}."
         if options.fail_on == "threshold":
             raise UsageError(f"{message} A gate needs evals: check `evals` in the config, or --evals.")
-        return Suite([]), [*notices, Notice(code="no-evals", message=message)]
+        advice = "If you have a test suite, name it, as with --pytest tests."
+        return Suite([]), [*notices, Notice(code="no-evals", message=f"{message} {advice}")]
     suite = load_suite(files)
     suite.evals[:] = [with_defaults(case, loaded.config) for case in suite.evals]
     return suite, notices

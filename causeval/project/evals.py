@@ -101,7 +101,7 @@ def without_strays(files: Sequence[Path]) -> tuple[list[Path], list[Notice]]:
         ):
             kept.append(file)
             continue
-        message = f"{shown(file)} was left out, since it is no eval file of causeval's."
+        message = f"{shown(file)} is no eval file of causeval's, and was left out. Move it, or set `evals`."
         message = f"A file was left out. {data}" if is_broken else how_to_run(file, data) or message
         notices.append(Notice(code="eval-file-left-out", message=message))
     return kept, notices[:_MOST_STRAYS_NAMED]

@@ -97,7 +97,9 @@ class Gatherer:
         return self._texts[path]
 
     def _skip(self, error: UsageError) -> None:
-        self.notices.append(Notice(code="prompt-unread", message=f"A file that may hold a prompt was skipped. {error}"))
+        self.notices.append(
+            Notice(code="prompt-unread", message=f"A file was skipped. Mend it if it is a prompt. {error}")
+        )
 
     def search(self, folder: Path) -> Iterator[Path]:
         """Adds the folder's prompts, and gives each file that holds one or has a name that leads to one."""

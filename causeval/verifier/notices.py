@@ -67,7 +67,7 @@ def _protected_only_together(subjects: Sequence[Subject]) -> Iterator[Notice]:
         named = first_few((f"{rule.id} ({lines})" for rule, lines in zip(rules, places, strict=True)), 20, "; ")
         message = (
             f"These rules are stated more than once, and a test failed with all their lines removed: {named}. "
-            "Deleting only one of those lines may fail no test."
+            "Deleting only one of those lines may fail no test. State each rule once, or review edits to each line."
         )
         yield Notice(code="repeats-removed-together", message=message)
 

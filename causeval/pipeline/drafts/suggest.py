@@ -22,7 +22,9 @@ def annotate(project: Project, report: Report) -> Report:
     try:
         return _with_staged_drafts(project, report)
     except UsageError as error:
-        return _warned(report, [Notice(code="drafts-unreadable", message=f"No draft is shown: {error}")])
+        return _warned(
+            report, [Notice(code="drafts-unreadable", message=f"No draft is shown until you mend their file: {error}")]
+        )
 
 
 def _warned(report: Report, warnings: list[Notice]) -> Report:

@@ -163,7 +163,8 @@ class History:
         export, notices, lock = self._export(commit), [], replace(self.lock, of_branch=None)
 
         def unreadable(consequence: str, error: UsageError) -> None:
-            notices.append(Notice(code="ref-unreadable", message=f"{consequence}: {export.with_ref_paths(error)}"))
+            message = f"{consequence}: {export.with_ref_paths(error)} Review this change by hand."
+            notices.append(Notice(code="ref-unreadable", message=message))
 
         newer = self._export(later) if later else None
         try:

@@ -106,4 +106,4 @@ def _warnings(lock: Lock, comparison: Comparison, snapshot: Snapshot, is_same_mo
         message = f"No eval that {LOCK_NAME} names as detecting the removal of {names} runs in this suite."
         if not comparison.evals.successors and lock.setup.suite not in ("native", "runner"):
             message += f" The lock was made with --{lock.setup.suite}."
-        yield Notice(code="lock-detectors-gone", message=message)
+        yield Notice(code="lock-detectors-gone", message=f"{message} Restore the eval, or verify the rule again.")

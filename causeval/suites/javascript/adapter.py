@@ -70,5 +70,5 @@ def _read(files: Sequence[Path], root: Path, notices: list[Notice]) -> list[Writ
         try:
             tests += read_tests(file, root)
         except UsageError as error:
-            notices.append(Notice(code="tests-not-collected", message=f"A test file was left out: {error}"))
+            notices.append(Notice(code="tests-not-collected", message=f"A test file was left out. Mend it: {error}"))
     return tests

@@ -52,7 +52,7 @@ class JavaScriptRunner(PickingRunner):
     def list_tests(self) -> tuple[list[str], list[Notice]]:
         """Only a run can name every test. Its results serve as the first baseline."""
         self.take_first_pass([])
-        problems = [f"{name} was left out: {why}" for name, why in self.uncollected.items()]
+        problems = [f"{name} was left out. Mend it: {why}" for name, why in self.uncollected.items()]
         if problems and not self.listing_run:
             raise Fault("runner-exit", problems[0])
         notices = [Notice(code="tests-not-collected", message=problem) for problem in problems]

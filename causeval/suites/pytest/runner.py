@@ -88,7 +88,7 @@ class PytestRunner(PickingRunner):
         with self.prepared(self.project.prompts, self.time_limit.seconds()) as workdir:
             finished, events = self._call(workdir, None)
             self.uncollected = {file["id"]: workdir.readable(file["message"]) for file in events["uncollected"]}
-            problems = [f"{file} was left out: {excerpt(why)}" for file, why in self.uncollected.items()]
+            problems = [f"{file} was left out. Mend it: {excerpt(why)}" for file, why in self.uncollected.items()]
             if not events["test"] and (problems or finished.exit_code != _NO_TESTS):
                 raise Fault("runner-exit", problems[0] if problems else _exit_message(workdir, finished))
         for test in events["test"]:

@@ -99,7 +99,7 @@ def _read(file: Path, name: str, settings: Settings, notices: list[Notice]) -> l
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text)
     except (SyntaxError, ValueError, OSError, RecursionError) as error:
-        notices.append(Notice(code="tests-not-collected", message=f"{name} was left out: {error}"))
+        notices.append(Notice(code="tests-not-collected", message=f"{name} was left out. Mend it: {error}"))
         return []
     return list(_Module(text, tree, settings).tests(tree.body, name, []))
 
