@@ -5,8 +5,9 @@ import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from causeval.errors import UsageError
 
@@ -55,6 +56,13 @@ def write_pieces(path: Path, pieces: Iterable[str]) -> None:
     """Write a text that is too large to hold in one piece."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
         file.writelines(pieces)
+
+
+def read_log(path: Path) -> Iterator[Any]:
+    """The JSON value on each line of a log. A process that was killed may have left half a line, which is skipped."""
+    for line in path.read_bytes().splitlines():
+        with suppress(ValueError):
+            yield json.loads(line)
 
 
 def shown(path: Path) -> str:

@@ -57,7 +57,7 @@ class Background:
     """Lets what a command leaves behind, such as a server, live until `close`."""
 
     def adopt(self, group: int) -> None:
-        # The id of an empty group could be given to a stranger.
+        # The system may give the id of an empty group to an unrelated process.
         if _signal_group(group, 0):
             with _lock:
                 _left_running[group] = self
@@ -66,7 +66,7 @@ class Background:
         with _lock:
             for group in [group for group, owner in _left_running.items() if owner is self]:
                 del _left_running[group]
-                # Its leader is long gone, so a process with that id is a stranger.
+                # The group's leader has ended, so a process that has its id now is not ours.
                 if not psutil.pid_exists(group):
                     _signal_group(group, 9)
 

@@ -20,6 +20,11 @@ def text_or_json(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def escaped(text: str) -> str:
+    """A regex for the text that JavaScript, Go and Python read alike. Unlike `re.escape`, it keeps spaces readable."""
+    return re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", text)
+
+
 def words_of(text: str) -> list[str]:
     """In lower case, without punctuation."""
     return [word.lower() for word in WORD.findall(text)]

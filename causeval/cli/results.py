@@ -26,7 +26,7 @@ def show(
 ) -> None:
     """Show one rule's diff, runs and outputs, from the last report."""
     from causeval.pipeline.last_report import nearest_tests, rule_evidence
-    from causeval.reports.rule_dossier import dossier_of
+    from causeval.reports.rule_details import details_of
     from causeval.reports.rule_page import print_rule
     from causeval.reports.screen import Screen
 
@@ -34,7 +34,7 @@ def show(
     stored, found, result = rule_evidence(store, rule)
     stored = _with_drafts(stored, config, store)
     if as_json:
-        deliver(dossier_of(stored, found, nearest_tests(stored, found, result)).model_dump_json(indent=2) + "\n", "-")
+        deliver(details_of(stored, found, nearest_tests(stored, found, result)).model_dump_json(indent=2) + "\n", "-")
     else:
         print_rule(Screen(), stored, found, result)
 

@@ -56,7 +56,7 @@ _USUAL_BYTES_PER_TOKEN = 4
 _USUAL_ANSWER_TOKENS = 200
 # The share of the rules that is taken to turn out covered, as far as there are tests to go round.
 _COVERED_SHARE = 0.4
-# Each coin of a trial starts the tool, while the runs of a search share starts.
+# Each randomised run of a trial starts the test tool once, while the runs of a search share their starts.
 _STARTS_PER_RUN = 0.7
 # A search and the trials that it leads to take about this many steps, each of which waits for the one before.
 _ROUNDS = 14
@@ -105,7 +105,7 @@ def estimate(
     fewest_runs = max(low, cost.runs_per_prompt * (1 + len(unknown)))
     most_runs, most_calls = (high.runs * per_run + cost.spare_runs for per_run in (cost.runs, cost.calls))
     requests = _starts(usual, runs.screening) if cost.runs_per_prompt else usual
-    # Most suites never need the whole-suite runs that the most allows for.
+    # The upper bound includes runs of the whole suite, which most suites never need.
     per_request = RunCost() if cost.spare_runs and not cost.runs_per_prompt else cost
     first_pass = len(evals) if project.adapter else 0
     usual_runs, usual_calls = (first_pass + requests * per_run for per_run in (per_request.runs, per_request.calls))
@@ -185,7 +185,9 @@ def estimate_runs(
 
     known = links.keys() & prior.detectors.keys()
     fresh = {rule_id: own for rule_id, own in links.items() if rule_id not in known | prior.settled}
-    direct = [[one for one in own if one in declaring or not pools_guesses(settings)] for own in fresh.values()]
+    direct = [
+        [eval_id for eval_id in own if eval_id in declaring or not pools_guesses(settings)] for own in fresh.values()
+    ]
     direct = [own for own in direct if own]
     least = least_runs * (len(direct) + bool(direct))
     trial = FLAWLESS_RUNS + 1 + 2 * least_runs

@@ -165,7 +165,7 @@ def _with_gates(report: Report, shards: Sequence[Report], fail_on: FailOn | None
     incomplete = (
         any(result.undecided for result in report.causal_results)
         or any(shard.exit_code == ExitCode.INCOMPLETE for shard in shards)
-        or any(notice.code == "run-stopped" for notice in report.warnings)
+        or report.was_stopped
     )
     summary = coverage.summary(report.summary.total_evals, report.summary.generated_unreviewed)
     outcome = {"failed_gates": failed, "exit_code": int(exit_code(failed, incomplete, fail_on)), "summary": summary}

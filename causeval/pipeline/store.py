@@ -123,7 +123,7 @@ def _is_worth_keeping(report: Report) -> bool:
     tried = [result for result in report.causal_results if result.per_eval]
     is_spoiled = (
         report.summary.causal_coverage is None
-        or any(notice.code == "run-stopped" for notice in report.warnings)
+        or report.was_stopped
         or (bool(tried) and all(result.undecided for result in tried))
     )
     return report.run.mode == "verify" and not (report.run.partial or is_spoiled)

@@ -123,7 +123,7 @@ def _verify(opened: Project, options: Options, listeners: Listeners) -> Report:
         verification = Verification(
             results=conclusions.results,
             first_pass=first_pass_results(project, snapshot.first_pass, scheduler),
-            # An eval that met only some of the rules never had its chance. Merging shards gives it that.
+            # An eval that was run for only some of the rules cannot be called idle. Merging the shards settles that.
             idle_evals=conclusions.idle_evals if shard or not is_partial else [],
             runner=runner.name,
             model=models.under_test if project.calls_model else None,

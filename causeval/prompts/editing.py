@@ -75,7 +75,7 @@ def carry_into_file(
 def _distant_cuts(parse: Parse, file: PromptFile, edits: PassageEdits) -> tuple[PassageEdits, list[Edit]]:
     """Cuts that shorten the text far from the edits, first as made in the passages and then as made in the file.
 
-    Parsing all of a long prompt for each of its rules would take time by the square of its length.
+    Parsing all of a long prompt once for each of its rules would take quadratic time.
     """
     cuts = {
         index: [(span, "") for span in _between(passage.text, edits.get(index, ()))]

@@ -1,4 +1,4 @@
-"""The seam for prompt formats. A format subclasses Reader and takes a row in `loading.READERS`."""
+"""The interface for prompt formats. A format subclasses Reader and gets an entry in `loading.READERS`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence

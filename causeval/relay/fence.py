@@ -20,6 +20,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
+from causeval.files import read_log
 from causeval.redact import excerpt, redact
 from causeval.relay import paths
 from causeval.relay.calls import Caller
@@ -131,15 +132,12 @@ class FencedRun:
 
     def read_log(self) -> None:
         log = self.folder and self.folder / "log"
-        for line in log.read_bytes().splitlines() if log and log.exists() else ():
-            # A kill can tear a line.
-            with suppress(ValueError):
-                entry = json.loads(line)
-                if "allow" in entry:
-                    caller = Caller(entry.get("test"), entry.get("file"), entry.get("phase"))
-                    self.attempts.append(RefusedAction(entry["kind"], entry["target"], entry["allow"], caller))
-                else:
-                    self.footprint.targets[entry["kind"]].add(entry["target"])
+        for entry in read_log(log) if log and log.exists() else ():
+            if "allow" in entry:
+                caller = Caller(entry.get("test"), entry.get("file"), entry.get("phase"))
+                self.attempts.append(RefusedAction(entry["kind"], entry["target"], entry["allow"], caller))
+            else:
+                self.footprint.targets[entry["kind"]].add(entry["target"])
 
 
 class Fence:

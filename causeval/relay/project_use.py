@@ -42,7 +42,7 @@ class ProjectUse:
 def read_uses(log: Path) -> Iterator[ProjectUse]:
     for line in dict.fromkeys(log.read_bytes().split(b"\0\n")):
         fields = os.fsdecode(line).split("\0")
-        # A kill can tear a line.
+        # A process that was killed may have left half a line.
         if len(fields) == 6:
             kind, name, outside_copy, *caller = fields
             test, file, phase = (field or None for field in caller)

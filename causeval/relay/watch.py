@@ -16,6 +16,7 @@ from typing import Self
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
+from causeval.files import read_log
 from causeval.relay import paths
 from causeval.relay.calls import Call, Caller, Unwatched
 from causeval.relay.injected import HOOKS, with_hooks
@@ -76,11 +77,7 @@ class Watch:
     def __exit__(self, *exception: object) -> None:
         self._relay.close()
         self.uses += read_uses(self._use_log)
-        notes = []
-        for line in self._log.read_bytes().splitlines():
-            # A kill can tear a line.
-            with suppress(ValueError):
-                notes.append(json.loads(line))
+        notes = list(read_log(self._log))
         # The Node hook notes a call as mocked when it begins, and takes that back when the call leaves after all.
         taken_back = {note["takeBack"] for note in notes if "takeBack" in note}
         for note in notes:

@@ -40,7 +40,7 @@ _SYMBOLS: dict[Standing, str] = {
     "linked": "○",
     "not-run": "–",
 }
-# A browser would hide these, or obey them and turn the text round.
+# A browser would hide these characters, or obey them and reverse the direction of the text.
 _UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

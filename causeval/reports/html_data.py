@@ -3,7 +3,6 @@
 It grows with the links and the distinct outputs, never with rules times evals.
 """
 
-import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
@@ -18,6 +17,7 @@ from causeval.reports.coverage import percent
 from causeval.reports.next_step import can_draft
 from causeval.reports.overview import RuleStatus, clipped
 from causeval.reports.wording import PROOFS, SIDES, count, effect_note, kind_of, mutation_of, open_confounders, tally_of
+from causeval.text import text_or_json
 
 Json = dict[str, Any]
 
@@ -101,10 +101,7 @@ def _eval(case: Json) -> Json:
     lines = [case["input"]] if case.get("input") else []
     lines += [f"{message.get('role')}: {message.get('content', '')}" for message in case.get("messages") or ()]
     lines += [f"user: {turn.get('input')}" for turn in case.get("turns") or ()]
-    checks = (
-        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for name, value in (case.get("expected") or {}).items()
-    )
+    checks = (f"{name}: {text_or_json(value)}" for name, value in (case.get("expected") or {}).items())
     return {
         "id": case["id"],
         "about": clipped(case.get("description") or "", _MAX_INPUT),

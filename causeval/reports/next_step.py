@@ -39,7 +39,7 @@ def _after_scan(report: Report, command: Callable[[str], str]) -> NextStep | Non
 
 def _after_verify(report: Report, command: Callable[[str], str]) -> NextStep | None:
     gaps = work_queue(statuses(report))
-    if any(notice.code == "run-stopped" for notice in report.warnings):
+    if report.was_stopped:
         return NextStep("mend what stopped the run, and continue it.", f"{command('verify')} --resume")
     if not report.rules:
         return NextStep("see which prompts the project has.", "causeval scan .")

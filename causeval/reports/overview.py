@@ -208,7 +208,7 @@ def headline(report: Report) -> str:
 
 
 def trace_note(report: Report) -> str | None:
-    """After a verification, a high trace coverage is no good news, so it is no headline figure."""
+    """After a verification, a high trace coverage says nothing about protection, so it is not a headline figure."""
     summary = report.summary
     if report.run.mode == "scan" or report.run.partial or summary.causal_coverage is None:
         return None

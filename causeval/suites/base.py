@@ -1,4 +1,4 @@
-"""The suite adapter seam: all that the rest of causeval knows about a team's own test tool."""
+"""The interface of a suite adapter: all that the rest of causeval knows about a team's own test tool."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence

@@ -62,7 +62,8 @@ class Picker:
             found = self.run(wider)
         if _has_failed(found) and not _has_failed(self.reference.results):
             found = self._with_session_verdict(eval_ids, found)
-        # A needed test that broke in the reference too excuses only a pass: an outage may have hit both runs.
+        # If a needed test also broke on the original prompt, a pass still counts. A failure does not, since an outage
+        # may have hit both runs.
         trusted = self.companions.trusted(found, excused=self.reference.broken)
         return {eval_id: trusted[eval_id] for eval_id in eval_ids}
 

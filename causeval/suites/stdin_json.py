@@ -20,6 +20,7 @@ from causeval.providers.error_text import is_provider_error
 from causeval.redact import excerpt, redact
 from causeval.relay.fence import FencedRun
 from causeval.suites.base import ProjectUnderTest
+from causeval.text import text_or_json
 
 
 class StdinJsonRunner(Runner):
@@ -104,7 +105,7 @@ def _read_results(stdout: str, eval_ids: Sequence[str]) -> dict[str, dict[str, A
 
 def _outcome(result: dict[str, Any]) -> Outcome:
     eval_id, passed, output, score = (result.get(key) for key in ("id", "passed", "output", "score"))
-    text = output if output is None or isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+    text = None if output is None else text_or_json(output)
     if result.get("error") not in (None, False, ""):
         fault = Fault("runner-error", f"the runner reported an error: {excerpt(str(result['error']))}")
     elif text and is_provider_error(text):

@@ -11,9 +11,9 @@ from causeval.verifier.runs import Variant
 from causeval.verifier.trial import Arms
 
 SHORT_PROMPT = 8
-"""With fewer rules than this, the loss of one more is no small edit, so a neutral remark stands in."""
+"""With fewer rules than this, removing an unrelated one changes too much, so a neutral remark is added instead."""
 ENOUGH_SPARE = 6
-"""A trial wants this many rules to draw from. It makes do with half as many."""
+"""How many unrelated rules a trial should have to choose from. With fewer than half as many, it uses remarks."""
 
 
 @dataclass
@@ -22,7 +22,7 @@ class RuleArms(Arms):
     rule_ids: Sequence[str]
     mutant: Mutant
     spare: Sequence[str]
-    """The rules that a run may lack besides. With none, a remark is added."""
+    """The unrelated rules that a run may also lack. If there are none, a remark is added instead."""
     anchors: Sequence[str]
     """The rules that a remark may follow."""
     is_reversed: bool = False
@@ -39,7 +39,8 @@ class RuleArms(Arms):
 
     def draw(self, random: Random, number: int) -> tuple[Variant, Variant]:
         kept, changed = self._without_spare_rules(random, number) or self._with_a_remark(number)
-        # A later reply is remembered only where the answer is as before, which would favour the arm with the rule.
+        # A grader's stored reply can be reused only when the answer is unchanged, which would favour the arm with the
+        # rule. So only calls that come before any rule is sent are answered from memory.
         kept, changed = replace(kept, recall="earlier"), replace(changed, recall="earlier")
         return (changed, kept) if self.is_reversed else (kept, changed)
 

@@ -1,4 +1,4 @@
-"""One test's belief over the rules that it needs, and over how it behaves otherwise. It only steers the search.
+"""Estimate which rules a test needs, and how reliable it is. This only steers the search, and proves nothing.
 
 A run fails if it lacks a needed rule, or else by the test's own behaviour. A pass counts against each rule of its pool
 separately, and rules that were in the same failed pools are alike, so the work grows only linearly with the rules.
@@ -32,7 +32,8 @@ class Behaviour(NamedTuple):
     def pass_rate(self, removed: int, rules: int) -> float:
         if not removed:
             return self.on_original
-        # One rule is a large share of a short prompt, but a failure without it alone is that rule's doing.
+        # The first removed rule is not counted: it may be a large share of a short prompt, but a failure without it
+        # alone is caused by that rule and not by the amount removed.
         share = (removed - 1) / rules
         return max(self.on_edits * (share <= self.bears) * (1 - 2 * share * self.fades), min(self.on_edits, 0.08))
 
@@ -50,7 +51,7 @@ BEHAVIOURS = (
 )
 # Only these can detect anything, and they come first.
 _DETECTORS = sum(behaviour.kind in ("steady", "touchy") for behaviour in BEHAVIOURS)
-# A test passes this often without a rule that it needs. One that has done so once is of the kind that often does.
+# The probability that a test passes without a rule that it needs. It is higher once that has happened before.
 LUCKY_PASS = 0.06
 _LUCKY_AGAIN = 0.2
 # The more rules a run lacks, the likelier one of them hides the loss of another.
@@ -80,7 +81,7 @@ class Belief:
     """The rules without which it has passed."""
     runs: list[PooledRun] = field(default_factory=list)
     suspects: set[str] = field(default_factory=set)
-    """The rules without which alone it fails. They explain the failures of their pools, and are in no more."""
+    """The rules whose removal alone made it fail. They explain earlier failed pools, and are left out of new ones."""
     settled: set[str] = field(default_factory=set)
     """The rules that its search no longer asks about: they have had or await a trial, or the user rejects the link."""
     detects: set[str] = field(default_factory=set)
@@ -91,7 +92,7 @@ class Belief:
     usual_score: float = -math.inf
     """For a test whose result is a score, a lower one counts as a failure."""
     needs: dict[str, float] = field(default_factory=dict)
-    """This and the next are what `update` works out: the probability that it needs each rule."""
+    """By rule id, the probability that the test needs the rule. `update` sets this and `behaviours`."""
     behaviours: Sequence[float] = ()
     _evidence_of_passes: float = 1
     _rates: dict[int, tuple[float, float]] = field(default_factory=dict)
@@ -110,14 +111,14 @@ class Belief:
         if not run.passed:
             return
         pool = run.variant.removed
-        leak = self._leak(len(pool))
+        false_pass = self._false_pass_rate(len(pool))
         for rule_id in sorted(pool & self.odds.keys()):
             before = self.odds[rule_id]
-            self.odds[rule_id] *= max(leak, _LUCKY_AGAIN) if rule_id in self.cleared else leak
+            self.odds[rule_id] *= max(false_pass, _LUCKY_AGAIN) if rule_id in self.cleared else false_pass
             self._evidence_of_passes *= (1 + self.odds[rule_id]) / (1 + before)
         self.cleared |= pool
 
-    def _leak(self, removed: int) -> float:
+    def _false_pass_rate(self, removed: int) -> float:
         return LUCKY_PASS + _HIDDEN_LOSS * (removed - 1) / self.rules
 
     def update(self, weights: Sequence[float]) -> None:
@@ -132,7 +133,7 @@ class Belief:
             weights = list(map(mul, weights, rates if run.passed else [1 - rate for rate in rates]))
         failed = (run.variant.removed for run in runs if run.variant.removed and not run.passed)
         pools = sorted(failed, key=len)[:_MOST_FAILURES]
-        # A pattern has a bit for each failure. A rule's says which of them it would explain.
+        # Each rule gets a bit mask with a bit for each failed pool that lacked it, which it could therefore explain.
         patterns = dict.fromkeys(self.odds, 0)
         for place, pool in enumerate(pools):
             for rule_id in pool & patterns.keys():
@@ -160,8 +161,8 @@ class Belief:
         """For each behaviour, its weight times the probability of the failures, if needed rules explain a pattern."""
         rows = {0: weights}
         for place, size in enumerate(sizes):
-            rates, leak = _pass_rates(size, self.rules), self._leak(size)
-            fails = [1 - rate for rate in rates], [1 - rate * leak for rate in rates]
+            rates, false_pass = _pass_rates(size, self.rules), self._false_pass_rate(size)
+            fails = [1 - rate for rate in rates], [1 - rate * false_pass for rate in rates]
             # Patterns that agree up to this failure share the work so far.
             earlier, bit = (1 << place) - 1, 1 << place
             rows = {
@@ -171,11 +172,11 @@ class Belief:
         return rows
 
     def bits(self, need: float, size: int) -> float:
-        """What a run would tell, if its pool has this size and this probability of holding a needed rule."""
+        """The expected information of a run whose pool has this size and holds a needed rule with this probability."""
         if size not in self._rates:
             rates = list(map(mul, self.behaviours, _pass_rates(size, self.rules)))
             detecting = sum(rates[:_DETECTORS]) / (sum(self.behaviours[:_DETECTORS]) or 1)
-            self._rates[size] = sum(rates), detecting * self._leak(size)
+            self._rates[size] = sum(rates), detecting * self._false_pass_rate(size)
         (if_spared, if_hit), need = self._rates[size], min(need, 1)
         overall = _entropy(need * if_hit + (1 - need) * if_spared)
         return overall - need * _entropy(if_hit) - (1 - need) * _entropy(if_spared)

@@ -63,7 +63,7 @@ def _tests_that_fall_together(investigation: Investigation, subject: Subject) ->
     if len(group) < 2 or not kept.passes or (without.runs and without.rate > kept.rate / 2):
         return []
     usual = Standard.of(lab.settings).relative()
-    # Tests that seldom pass give the coin away slowly.
+    # Tests that seldom pass give little evidence in each run, so this trial gets more runs and gives up later.
     standard = replace(usual, most_runs=2 * usual.most_runs, hopeless=usual.hopeless / 4)
     needed = set().union(*map(investigation.may_need, group))
     seed = f"{lab.series} group {rule.stable_key}"

@@ -45,7 +45,7 @@ def conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None = None)
     labs, statements = labs_by_skill(lab, scheduler, scheduler.runner.evals)
     parts = [_conduct(own, scheduler, on_verdict) for own in labs]
     results = {result.rule_id: result for part in parts for result in part.results}
-    # Some warnings count all the runs so far, so the last of their kind says it all.
+    # Some warnings count all the runs so far, so only the last one with such a code is kept.
     notices = {
         notice.code if notice.code in ABOUT_ALL_RUNS else notice.message: notice
         for part in parts

@@ -34,7 +34,7 @@ class OutcomesByArm:
     baseline: list[Outcome] = field(default_factory=list)
     mutant: list[Outcome] = field(default_factory=list)
     others: list[tuple[str, str, Outcome]] = field(default_factory=list)
-    """Pooled runs, the two arms of a trial, and diagnosis: the side, the variant's label and the outcome."""
+    """All other runs, such as pooled and randomised ones, each as its side, its variant's label and its outcome."""
 
     @classmethod
     def of(cls, trial: TrialResult) -> "OutcomesByArm":
@@ -167,7 +167,9 @@ def _interpret(
     changed = mutation_words(settings.mutation_type).condition("it")
     seen = f"{names} passed {baseline.passes} of {baseline.runs} runs with the rule"
     seen += f" and {mutant.passes} of {mutant.runs} {changed}"
-    control, trial = (sum((one.count_on(side) for one in deciding), Counts()) for side in ("control", "trial"))
+    control, trial = (
+        sum((comparison.count_on(side) for comparison in deciding), Counts()) for side in ("control", "trial")
+    )
     if control.runs and trial.runs:
         return (
             f"{seen}. With unrelated edits too, it passed {control.passes} of {control.runs} "

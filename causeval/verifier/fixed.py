@@ -55,7 +55,9 @@ def _test_rule(lab: Lab, subject: Subject) -> Inquiry[None]:
 def _prove(lab: Lab, subject: Subject, baseline: Variant) -> Inquiry[None]:
     finding = subject.finding
     # With lost runs, the combined rates can show a detection that no single eval shows.
-    failing = finding.killed_by or [one.eval_id for one in finding.comparisons if one.counts[1].fails]
+    failing = finding.killed_by or [
+        comparison.eval_id for comparison in finding.comparisons if comparison.counts[1].fails
+    ]
     trials = []
     for eval_id in failing:
         linked = [rule_id for rule_id, eval_ids in lab.links.items() if eval_id in eval_ids]
@@ -65,7 +67,7 @@ def _prove(lab: Lab, subject: Subject, baseline: Variant) -> Inquiry[None]:
     for result in (yield from side_by_side(trials)):
         lab.record(subject, result)
     drawn = {trial.eval_ids[0]: OutcomesByArm.of(trial).others for trial in subject.trials}
-    comparisons = [replace(one, others=drawn.get(one.eval_id, [])) for one in finding.comparisons]
+    comparisons = [replace(comparison, others=drawn.get(comparison.eval_id, [])) for comparison in finding.comparisons]
     proven = conclude(lab, subject)
     if proven.blind:
         reason = f"{proven.blind[0]} failed {lab.words.condition()}, but not when tried again, as after a passing fault"

@@ -144,7 +144,9 @@ class Investigation:
         # Several tests that pass vouch for each other, so each may stop sooner than a test that stands alone.
         least = self._standard.least_to_miss if len(eval_ids) == 1 else self.lab.settings.runs_per_eval or 1
         standard = replace(self._standard, least_to_miss=least)
-        yield from side_by_side([self._try(subject, one, standard) for one in eval_ids if one not in failing])
+        yield from side_by_side(
+            [self._try(subject, eval_id, standard) for eval_id in eval_ids if eval_id not in failing]
+        )
 
     def _try_likeliest(self, subject: Subject) -> Inquiry[None]:
         """A pool can hide a loss, so a rule is called missed only after a sound test has met its own mutant."""
@@ -246,7 +248,9 @@ class Investigation:
             if belief.detects or eval_id not in known or known[eval_id].steadiness == "steady" or is_mended(belief)
         ]
         declaring = [belief for belief in sound if belief.eval_id in self.lab.declaring]
-        left_out = {belief.eval_id for belief in sorted(declaring, key=lambda one: bool(one.detects))[DECLARING_EVALS:]}
+        left_out = {
+            belief.eval_id for belief in sorted(declaring, key=lambda belief: bool(belief.detects))[DECLARING_EVALS:]
+        }
         return [belief for belief in sound if belief.eval_id not in left_out]
 
     def _search(self) -> None:

@@ -8,12 +8,12 @@ from causeval.model.evals import Outcome
 from causeval.verifier.runs import Key
 
 _FIRST_JOBS = 6
-# After a pushback, one job is added for this many rounds of runs that meet none.
+# After a rate limit, one job is added for every so many rounds of runs that meet no limit.
 _ROUNDS_PER_ADDED_JOB = 2
 # Any provider is slow now and then. Where no run was lost, it takes this many signs among the latest calls to shrink.
 _SIGNS_TO_SHRINK, _LATEST_CALLS = 3, 6
 # A run that meets a limit this often is made with no other beside it, which shows whether the others were the cause.
-_REPEATS_IN_COMPANY = 2
+_REPEATS_IN_PARALLEL = 2
 _MOST_REPEATS = 6
 
 
@@ -24,7 +24,7 @@ class Jobs:
         self._allowed = float(_FIRST_JOBS if callable(most) else most)
         self._shrunk_at: float | None = None
         self._paused_until = 0.0
-        self._has_had_company = False
+        self._has_had_parallel_runs = False
         self._latest_signs: deque[bool] = deque(maxlen=_LATEST_CALLS)
         self._repeats: Counter[Key] = Counter()
         self._met_alone: set[tuple[str, str | None]] = set()
@@ -39,28 +39,28 @@ class Jobs:
         return max(self._paused_until - time.monotonic(), 0)
 
     def must_run_alone(self, key: Key) -> bool:
-        return self._repeats[key] >= _REPEATS_IN_COMPANY
+        return self._repeats[key] >= _REPEATS_IN_PARALLEL
 
-    def runs_to_repeat(self, outcomes: Mapping[Key, Outcome], started: float, had_company: bool) -> list[Key]:
+    def runs_to_repeat(self, outcomes: Mapping[Key, Outcome], started: float, had_parallel_runs: bool) -> list[Key]:
         """Learn from a call of the runner that has ended. Gives the runs that may have been spoilt by the others."""
-        self._has_had_company |= had_company
+        self._has_had_parallel_runs |= had_parallel_runs
         pushed = {
             key: outcome
             for key, outcome in outcomes.items()
             if outcome.pushback_seconds is not None and (outcome.eval_id, outcome.fault) not in self._met_alone
         }
         self._latest_signs.append(bool(pushed))
-        if not (pushed and self._has_had_company):
+        if not (pushed and self._has_had_parallel_runs):
             self._grow()
             return []
         pause = max(outcome.pushback_seconds or 0 for outcome in pushed.values())
         spoilt = [key for key, outcome in pushed.items() if outcome.status != "pass" and not outcome.fatal]
         # A provider that names a wait may still be counting the calls of runs that have ended.
-        again = [key for key in spoilt if (had_company or pause) and self._repeats[key] < _MOST_REPEATS]
+        again = [key for key in spoilt if (had_parallel_runs or pause) and self._repeats[key] < _MOST_REPEATS]
         self._met_alone.update((pushed[key].eval_id, pushed[key].fault) for key in spoilt if key not in again)
         self._repeats.update(again)
         is_lost = any(outcome.status == "no-evidence" for outcome in pushed.values())
-        if had_company and (is_lost or pause or sum(self._latest_signs) >= _SIGNS_TO_SHRINK):
+        if had_parallel_runs and (is_lost or pause or sum(self._latest_signs) >= _SIGNS_TO_SHRINK):
             self._shrink(started)
         if again:
             self._paused_until = max(self._paused_until, time.monotonic() + pause)

@@ -60,13 +60,14 @@ class Lab:
     """What earlier verifications found out."""
     reach: Reach = field(default_factory=Reach)
     series: str = ""
-    """A lab of another series shares no run with this one."""
+    """A label that keeps runs apart: labs with different series never reuse each other's runs."""
     on_detection: Callable[[Subject], None] | None = None
     """It is told of each detection as soon as it is proven."""
     _without: dict[frozenset[str], Variant | None] = field(default_factory=dict, init=False)
 
     def variant(self, texts: Mapping[str, str], label: str, scope: str = "", removed: Iterable[str] = ()) -> Variant:
-        # The same answer deserves the same grade. All else is live, as it would be in a run by hand.
+        # A grader that is shown the same answer as in the first pass gets its stored reply. Every other call is live,
+        # as it would be in a run by hand.
         lacking = frozenset(removed)
         return Variant(texts, label, self.series + scope, lacking, "grades" if lacking else "none")
 
@@ -77,7 +78,9 @@ class Lab:
         """The ids of the removable rules that one of these evals may send."""
         if not self.reach.skipped:
             return self._removable_ids
-        return [rule_id for rule_id in self._removable_ids if any(self.may_reach(rule_id, one) for one in eval_ids)]
+        return [
+            rule_id for rule_id in self._removable_ids if any(self.may_reach(rule_id, eval_id) for eval_id in eval_ids)
+        ]
 
     def record(self, subject: Subject, result: TrialResult) -> None:
         """Keep a trial of one test. A test that calls no model guards only the wording, so it earns no credit."""

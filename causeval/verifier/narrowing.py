@@ -1,4 +1,4 @@
-"""Narrow a set of changes that has some effect down to the fewest that have it. This nominates and proves nothing."""
+"""Narrow a set of changes that has some effect down to the fewest that have it. A trial must prove the result."""
 
 from collections.abc import Callable, Sequence
 

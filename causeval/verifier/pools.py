@@ -1,4 +1,4 @@
-"""Choose the next pool of each test: the rules whose removal tells most. Tests share a pool where they can."""
+"""Choose which rules each test's next run lacks: the most informative pool. Tests share a pool where they can."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,9 +10,11 @@ from causeval.verifier.belief import Belief
 Pool = frozenset[str]
 """The ids of the rules that one run lacks."""
 
-# A test takes a pool that others use, and so saves a start of the suite, if it tells this share of what its own would.
+# Sharing a pool saves a start of the suite. A test does so if the shared pool gives at least this share of the
+# information that its own best pool would.
 _GOOD_ENOUGH = 0.8
-# Equally likely rules are dealt in this many ways, so that a loss which one pool hides may show to another test.
+# Equally likely rules are grouped in this many different ways. Removing one rule can hide the loss of another, which a
+# test with another grouping may then still show.
 _LAYOUTS = 4
 
 
@@ -30,7 +32,7 @@ def layouts_of(rules: Sequence[Rule]) -> list[list[str]]:
 
 
 def best_pool(belief: Belief, candidates: Sequence[str], most_removed: int) -> tuple[Pool, float]:
-    """The likeliest candidates, as many as tell most, and the bits that they tell."""
+    """The most informative pool of the likeliest candidates, and its information in bits."""
     ranked = sorted(candidates, key=lambda rule_id: -belief.needs[rule_id])[:most_removed]
     best_size, best_bits, need = 1, 0.0, 0.0
     for size, rule_id in enumerate(ranked, start=1):
@@ -43,8 +45,8 @@ def best_pool(belief: Belief, candidates: Sequence[str], most_removed: int) -> t
 
 
 @dataclass(frozen=True)
-class Wish:
-    """A test's own best pool, and the rules by which it values any other."""
+class PoolRequest:
+    """A test's own best pool, and the rules that it still needs to learn about, by which it rates other pools."""
 
     belief: Belief
     pool: Pool
@@ -61,25 +63,25 @@ class Wish:
 @dataclass
 class SharedPool:
     pool: Pool
-    members: list[tuple[Wish, float]] = field(default_factory=list)
-    """Each with the least bits that the pool must tell it."""
+    members: list[tuple[PoolRequest, float]] = field(default_factory=list)
+    """Each request, with the least information in bits that the pool must give it."""
 
 
-def share(shared: list[SharedPool], wish: Wish, most_removed: int) -> None:
+def share(shared: list[SharedPool], request: PoolRequest, most_removed: int) -> None:
     """Put the test in a pool of this round: one that suits it, one that can be widened to suit it, or its own."""
-    least = _GOOD_ENOUGH * wish.bits(wish.pool)
-    chosen = max(shared, key=lambda other: wish.bits(other.pool), default=None)
-    if chosen is None or wish.bits(chosen.pool) <= least:
-        chosen = _widened(shared, wish, least, most_removed)
-    chosen.members.append((wish, least))
+    least = _GOOD_ENOUGH * request.bits(request.pool)
+    chosen = max(shared, key=lambda other: request.bits(other.pool), default=None)
+    if chosen is None or request.bits(chosen.pool) <= least:
+        chosen = _widened(shared, request, least, most_removed)
+    chosen.members.append((request, least))
 
 
-def _widened(shared: list[SharedPool], wish: Wish, least: float, most_removed: int) -> SharedPool:
+def _widened(shared: list[SharedPool], request: PoolRequest, least: float, most_removed: int) -> SharedPool:
     for other in shared:
-        wider = other.pool | wish.pool
-        members = (wish, least), *other.members
+        wider = other.pool | request.pool
+        members = (request, least), *other.members
         if len(wider) <= most_removed and all(member.bits(wider) > floor for member, floor in members):
             other.pool = wider
             return other
-    shared.append(SharedPool(wish.pool))
+    shared.append(SharedPool(request.pool))
     return shared[-1]

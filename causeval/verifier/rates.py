@@ -1,6 +1,7 @@
 """What the counts of a trial say about a test's true pass rates.
 
-This sets the stakes, judges the size of a drop and ends hopeless trials. The bet is fair even where it is wrong.
+The trial uses this to size its bets, to judge how large a drop is and to stop early. A wrong estimate costs runs, but
+the bet stays fair.
 """
 
 from functools import lru_cache
@@ -17,7 +18,7 @@ _BRITTLE = ((1, 0.45, 0.8), (1, 0, 0.2))
 _FLAKY = ((0.7, 0.7, 0.25), (0.5, 0.5, 0.35), (0.25, 0.25, 0.15), (0, 0, 0.25))
 # The share of a test's passes that remains after a change that has an effect, and a weight.
 _REMAINING = ((0, 0.6), (0.18, 0.24), (0.4, 0.04), (0.7, 0.12))
-# No outcome is ever impossible.
+# No outcome gets a probability of zero, so that one surprising run cannot rule a hypothesis out.
 _LEAST_PROBABILITY = 0.007
 
 
@@ -58,7 +59,8 @@ def posterior(tally: Tally, assumed: Assumptions) -> Posterior:
     kinds = (_STEADY, steady), (_TOUCHY, assumed.touchy), (_BRITTLE, assumed.brittle), (_FLAKY, assumed.flaky)
     for original, edited, prior in ((*row[:2], row[2] * share) for rows, share in kinds for row in rows):
         kind_weight = prior * _likelihood(tally.baseline, original) * _likelihood(tally.control, edited)
-        # A touchy test fails by accident on one exact text, so more failures on that text add nothing.
+        # A touchy test is one that unrelated edits can make fail. Such a failure repeats on the same text, so only the
+        # first failure on the mutant counts as evidence.
         exact = tally.mutant if original == edited or tally.mutant.passes else Counts(0, min(tally.mutant.fails, 1))
         for remaining, share in changes:
             weight = share * kind_weight * _likelihood(exact + tally.trial, edited * remaining)

@@ -1,4 +1,4 @@
-"""Turn what earlier verifications knew into beliefs, and beliefs into what the next one should know."""
+"""Start the search from what the lock knows, and work out what the lock should keep afterwards."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence

@@ -51,7 +51,7 @@ class _Call:
     reserved: int
     runs_others: bool = False
     started: float = field(default_factory=time.monotonic)
-    had_company: bool = False
+    had_parallel_runs: bool = False
 
 
 class Scheduler:
@@ -220,12 +220,12 @@ class Scheduler:
             runs_others = not set(eval_ids).issuperset(self.runner.executes(eval_ids))
             self._in_flight[future] = _Call(group, batch, reserved, runs_others)
         for call in self._in_flight.values():
-            call.had_company |= len(self._in_flight) > 1
+            call.had_parallel_runs |= len(self._in_flight) > 1
         return True
 
     def _must_wait(self, work: Run | ModelCall) -> bool:
         neighbours = [call.batch[0] for call in self._in_flight.values()]
-        needs_quiet = neighbours and any(self._jobs.must_run_alone(one.key) for one in (work, neighbours[0]))
+        needs_quiet = neighbours and any(self._jobs.must_run_alone(queued.key) for queued in (work, neighbours[0]))
         return bool(needs_quiet or self._jobs.pause_left)
 
     def _batch_size(self, waiting: int, limit: int) -> int:
@@ -270,7 +270,7 @@ class Scheduler:
             self.executions += runs + sum(outcome.follow_ups for outcome in outcomes)
             asked, others = outcomes[: len(call.batch)], outcomes[len(call.batch) :]
             arrived = dict(zip((work.key for work in call.batch), asked, strict=True))
-            again = self._jobs.runs_to_repeat(arrived, call.started, call.had_company)
+            again = self._jobs.runs_to_repeat(arrived, call.started, call.had_parallel_runs)
             for work in (work for work in call.batch if work.key in again):
                 del arrived[work.key]
                 self._enqueue(work, self._wanted_by[work.key][0].rank)

@@ -1,4 +1,4 @@
-"""Run each test on pools until it points at a rule, or no pool is worth a run. This nominates and proves nothing."""
+"""Find the rules that each test may need, by removing many at once. A trial must then prove each candidate."""
 
 import math
 from collections import Counter
@@ -10,7 +10,7 @@ from causeval.model.evals import Outcome
 from causeval.model.rules import Rule
 from causeval.verifier.belief import BEHAVIOURS, Belief, PooledRun
 from causeval.verifier.lab import Lab
-from causeval.verifier.pools import Pool, SharedPool, Wish, best_pool, layouts_of, share
+from causeval.verifier.pools import Pool, PoolRequest, SharedPool, best_pool, layouts_of, share
 from causeval.verifier.runs import Inquiry, Run, Variant, is_caused_by_variant
 from causeval.verifier.scores import judged_by_score
 
@@ -20,10 +20,11 @@ _ODDS_OF_THE_REST = 0.15
 # Some of the prompt always stays, since an application may not work with none.
 LARGEST_SHARE = 0.9
 _BITS_WORTH_A_RUN = 0.06
-# From this probability a doubt is worth a direct run: without that one rule, or on the prompt as it is.
+# From this probability on, a test that may be unstable is run on the original prompt, and one that may detect something
+# is run without its remaining rules.
 _WORTH_ASKING = 0.25
 _NOMINATE_AT = 0.6
-# These tests go first, and show the rest how much removal the agent bears.
+# This many tests go first. They show how many rules can be removed at once before the application breaks down.
 _FIRST_TESTS = 12
 # A test gets this many runs beyond those that screen it, and as many again for every two rules that it fails without.
 SPARE_RUNS = 20
@@ -58,12 +59,12 @@ class Search:
 
     @property
     def borne(self) -> int | None:
-        """The most rules that the agent bears losing at once, if most tests have shown a limit."""
+        """How many rules can be removed at once before most tests fail. None if the search has seen no such limit."""
         limits = [behaviour.bears for behaviour, weight in zip(BEHAVIOURS, self.weights, strict=True) if weight > 0.5]
         return max(int(limits[0] * len(self.lab.rules)), 1) if limits and limits[0] < 1 else self.lab.prior.most_removed
 
     def share_of(self, kind: str) -> float:
-        """Of the suite's tests, as far as is known."""
+        """The estimated share of the suite's tests that are of this kind."""
         return sum(weight for behaviour, weight in zip(BEHAVIOURS, self.weights, strict=True) if behaviour.kind == kind)
 
     def is_done(self, eval_id: str) -> bool:
@@ -88,7 +89,7 @@ class Search:
         return len(self._idle) >= 0.75 * len(self.beliefs)
 
     def next_round(self, closed: set[str], waiting: set[str]) -> list[Inquiry[None]]:
-        """One run for each test that has use for one. No pool has a `closed` rule, and `waiting` tests sit out."""
+        """One run for each test that still needs one. No pool has a `closed` rule, and `waiting` tests are skipped."""
         self._learn_how_tests_behave()
         self._have_all_begun |= 2 * sum(map(self._is_untroubled, self._first)) >= len(self._first)
         shared: list[SharedPool] = []
@@ -97,15 +98,16 @@ class Search:
         for belief in self.beliefs.values() if self._have_all_begun else self._first:
             if belief.eval_id in self._idle or belief.eval_id in waiting:
                 continue
-            wish = self._wish(belief, layouts[len(shared) % len(layouts)])
-            if wish is None:
+            request = self._next_request(belief, layouts[len(shared) % len(layouts)])
+            if request is None:
                 self._idle.add(belief.eval_id)
-            elif wish.candidates:
-                share(shared, wish, self._most_removed(belief))
+            elif request.candidates:
+                share(shared, request, self._most_removed(belief))
             else:
-                direct.append((belief, wish.pool))
-        runs = direct + [(wish.belief, group.pool) for group in shared for wish, _ in group.members]
-        # A test that fails as it is could pass every pool. The first tests are checked, which in a small suite is all.
+                direct.append((belief, request.pool))
+        runs = direct + [(request.belief, group.pool) for group in shared for request, _ in group.members]
+        # A test that fails on the original prompt could still pass every pool. So the first tests, which in a small
+        # suite are all of them, also run on the original.
         runs += [(belief, Pool()) for belief, pool in runs if pool and not belief.runs and belief in self._first]
         if not (runs or self._have_all_begun):
             self._have_all_begun = True
@@ -125,7 +127,10 @@ class Search:
         )
 
     def _learn_how_tests_behave(self) -> None:
-        """The prior counts for as much as a third of the first tests."""
+        """Estimate how common each behaviour is in this suite.
+
+        The prior weighs as much as a third of the first tests.
+        """
         seen = [belief.behaviours for belief in self.beliefs.values() if belief.runs and belief.behaviours]
         prior = _FIRST_TESTS / 3
         totals = [
@@ -138,8 +143,8 @@ class Search:
             return self.lab.most_removed
         return min(self.lab.most_removed, self.borne or belief.rules, int(LARGEST_SHARE * belief.rules) or 1)
 
-    def _wish(self, belief: Belief, open_rules: Sequence[str]) -> Wish | None:
-        """None when no run is worth making. A wish with no candidates is for just that pool, or for the original."""
+    def _next_request(self, belief: Belief, open_rules: Sequence[str]) -> PoolRequest | None:
+        """The test's next pool, or None if no run is worth making. A request with no candidates cannot share a pool."""
         state = len(belief.runs), len(belief.suspects)
         if self._updated.get(belief.eval_id) != state:
             self._updated[belief.eval_id] = state
@@ -148,7 +153,7 @@ class Search:
         if not candidates:
             return None
         if self._nominate(belief, candidates):
-            return self._wish(belief, open_rules)
+            return self._next_request(belief, open_rules)
         limit = self._most_removed(belief)
         allowed = most_runs_per_test(belief.rules, limit) + SPARE_RUNS * len(belief.suspects) // 2
         if self._runs[belief.eval_id] >= allowed:
@@ -157,9 +162,9 @@ class Search:
             return None
         pool, bits = best_pool(belief, candidates, limit)
         may_detect, unstable = belief.probability("steady", "touchy"), belief.probability("unstable")
-        # Even a sound test fails now and then on the prompt as it is, so one failure there is never the last word.
+        # Even a sound test fails now and then on the original prompt, so after one failure there it is run again.
         if unstable >= _WORTH_ASKING and [outcome.status == "pass" for outcome in belief.baseline] == [False]:
-            return Wish(belief, Pool(), Pool())
+            return PoolRequest(belief, Pool(), Pool())
         if bits < _BITS_WORTH_A_RUN:
             # However unlikely a rule is, a sound test must pass without it before it is said to need none.
             candidates = [rule_id for rule_id in candidates if rule_id not in belief.cleared]
@@ -167,19 +172,19 @@ class Search:
                 return None
             pool, _ = best_pool(belief, candidates, limit)
         if unstable >= _WORTH_ASKING:
-            return Wish(belief, Pool(), Pool())
+            return PoolRequest(belief, Pool(), Pool())
         likeliest = max(candidates, key=belief.needs.__getitem__)
         failed = [run.variant.removed for run in belief.runs if not run.passed]
         if belief.needs[likeliest] >= _NOMINATE_AT and {likeliest} not in failed:
-            return Wish(belief, Pool([likeliest]), Pool())
+            return PoolRequest(belief, Pool([likeliest]), Pool())
         if pool in failed:
             # The failure may be an accident of that exact text, which a repeat would only confirm.
             ranked = sorted(pool, key=lambda rule_id: (-belief.needs[rule_id], rule_id))
-            company = [rule_id for rule_id in open_rules if rule_id in belief.cleared and rule_id not in pool]
-            turn = len(belief.runs) % (len(company) or 1)
-            other = ranked[: len(pool) // 2] or [*pool, *company[turn : turn + 1]][:limit]
-            return Wish(belief, Pool(other), Pool())
-        return Wish(belief, pool, Pool(candidates))
+            unneeded = [rule_id for rule_id in open_rules if rule_id in belief.cleared and rule_id not in pool]
+            turn = len(belief.runs) % (len(unneeded) or 1)
+            other = ranked[: len(pool) // 2] or [*pool, *unneeded[turn : turn + 1]][:limit]
+            return PoolRequest(belief, Pool(other), Pool())
+        return PoolRequest(belief, pool, Pool(candidates))
 
     def _nominate(self, belief: Belief, candidates: Sequence[str]) -> bool:
         """A rule is nominated once the test has failed without it alone."""
@@ -201,7 +206,7 @@ class Search:
         if variant is None:
             belief.observe(PooledRun(Variant({}, "refused", removed=pool), Outcome.lost(belief.eval_id, _REFUSED)))
             return
-        # A pool proves nothing, so any reply that it would only ask for again will do. A retry is live.
+        # A pool proves nothing, so it may reuse any reply of the first pass to the same request. A retry reuses none.
         variant = replace(variant, recall="all") if len(pool) > 1 and not earlier else variant
         [outcome] = yield [Run(variant, belief.eval_id, 1 + earlier)]
         # A trial may have brought this very run in the meantime.

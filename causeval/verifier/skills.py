@@ -18,8 +18,8 @@ MOST_SORTING_ANSWERS = _RUNS_BEFORE_SETTING_ASIDE + 2
 
 
 @dataclass
-class Sorted:
-    """The ids of the statements that are worth a word to their author."""
+class NotableStatements:
+    """The ids of the statements that the skill's author should be told about."""
 
     always_fail: list[str] = field(default_factory=list)
     not_shown: list[str] = field(default_factory=list)
@@ -35,12 +35,12 @@ class Sorted:
                 yield Notice(code=code, message=f"These statements {words}: {', '.join(eval_ids)}.")
 
 
-def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tuple[list[Lab], Sorted]:
-    """Another skill's rules would be no edit at all in a trial, and a waste in a pool: the case never sees them."""
+def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tuple[list[Lab], NotableStatements]:
+    """Split the experiment by skill. A case never sees another skill's rules, so removing them would show nothing."""
     parts = by_skill(lab.rules, evals)
     wanted = [case.id for rules, own in parts if any(rule.id in lab.selected for rule in rules) for case in own]
     kinds = dict(zip(wanted, scheduler.run([_kind_of(lab, eval_id) for eval_id in wanted]), strict=True))
-    found = Sorted()
+    found = NotableStatements()
     for eval_id, kind in kinds.items():
         if kind:
             getattr(found, kind).append(eval_id)
@@ -48,13 +48,15 @@ def labs_by_skill(lab: Lab, scheduler: Scheduler, evals: Sequence[Eval]) -> tupl
     labs = []
     for rules, own in parts:
         # If every statement fails, they stay in, so that the rules end undecided and not as if they had no test.
-        kept = [case.id for case in own if case.id in usable] or [one.id for one in own if one.id in found.always_fail]
+        kept = [case.id for case in own if case.id in usable] or [
+            case.id for case in own if case.id in found.always_fail
+        ]
         labs.append(_narrowed(replace(lab, rules=rules), kept))
     return labs, found
 
 
 def _kind_of(lab: Lab, eval_id: str) -> Inquiry[str | None]:
-    """The field of `Sorted` that the statement belongs in, if any. An error sets no statement aside."""
+    """The field of `NotableStatements` that the statement belongs in, if any. An error sets no statement aside."""
     outcomes: list[Outcome] = []
     while len(outcomes) < _RUNS_BEFORE_SETTING_ASIDE and all(outcome.status != "pass" for outcome in outcomes):
         outcomes += yield [Run(lab.baseline, eval_id, 1 + len(outcomes))]

@@ -1,7 +1,8 @@
 """The randomised trial: the one place where a change is proven to make a test fail. See docs/method.md.
 
-A fair coin picks the arm of each run, and we bet that the outcome gives the coin away. If the change has no effect
-the bet is fair, so a wealth of 1 reaches 200 at most once in 200 trials, however the test behaves.
+This is a sequential test by betting. A fair coin assigns each run to the arm with the change or the arm without it,
+and we bet that the outcome shows which arm it was. The wealth starts at 1, and 200 proves an effect. If the change has
+no effect the bet is fair, so that happens in at most 1 of 200 trials, however the test behaves.
 """
 
 import math
@@ -20,22 +21,26 @@ from causeval.verifier.scores import best_cutoff, judged_by_score
 
 Verdict = Hypothesis | Literal["errors"]
 Side = Literal["baseline", "mutant", "control", "trial"]
-"""The exact versions before and after the change, and then the same two arms when a coin picked them."""
+"""`baseline` and `mutant` are the exact texts before and after the change.
+
+`control` and `trial` are the coin's arms.
+"""
 _Step = Literal["baseline", "mutant", "coin"]
 
 # One run cannot show that a result repeats.
 LEAST_RUNS = 2
 FLAWLESS_RUNS = 9
-"""The coin tosses in which a test that never errs reaches the wealth of a detection."""
-# A verdict that credits nothing needs this probability. A detection allows far less doubt that the test is stable,
-# but more as its runs add up, since a test that passes 9 times in 10 would never remove it.
+"""How many randomised runs prove a detection if the test always passes with the rule and always fails without it."""
+# Any verdict other than a detection needs the first of these probabilities. For a detection, the probability that the
+# test is unstable must be at most the second times its baseline runs. That limit grows with the runs, since a test that
+# passes 9 times in 10 could otherwise never meet it.
 _LIKELY = 0.9
 _DOUBT_PER_BASELINE_RUN = 0.004
 
 
 @dataclass
 class Arms:
-    """Two versions. A subclass can vary both in the same way, so that no accident of one exact text repeats."""
+    """The two versions to compare. A subclass can vary both, so that a chance failure on one text does not repeat."""
 
     before: Variant
     after: Variant
@@ -54,10 +59,10 @@ class Standard:
 
     assumed: Assumptions
     least_runs: int
-    """On each of the two exact versions, for a detection."""
+    """The fewest baseline runs, and the fewest mutant runs, that a detection needs."""
     least_to_miss: int
     most_runs: int
-    """On each exact version. Twice as many coins may be tossed."""
+    """The most baseline runs, and the most mutant runs. Twice as many runs may be randomised."""
     wealth: float = 200
     confidence: float = 0.95
     """The least probability that the drop is as large as the thresholds ask."""
@@ -168,7 +173,8 @@ class _Trial:
             side, variant = ("trial", after) if is_after else ("control", before)
         else:
             side, variant = step, self.arms.before if step == "baseline" else self.arms.after
-        # A run that others share may have been made at any time. These must be made now, and wherever the coin fell.
+        # A run that is shared with other trials may have been made at any time. These runs must be made now, after the
+        # coin was tossed, so they get a scope of their own.
         if step == "coin" or (step == "mutant" and self.alternations == 2):
             own = replace(variant, scope=f"{variant.scope} {self.seed} {step} {self.asked[step]}")
             return side, variant, Run(own, self.eval_ids[place], 1 + turn)
@@ -177,7 +183,7 @@ class _Trial:
     def learn(self, batch: Sequence[TrialRun]) -> None:
         judged = []
         for run in batch:
-            # Each run is judged and staked on by the runs before it alone, which keeps the bet fair.
+            # The cutoff and the stake for a run depend only on earlier runs, which keeps the bet fair.
             judged += self.judged([run])
             if run.side in ("control", "trial") and self.wealth < self.standard.wealth:
                 self.wealth *= self._payout(judged[-1])
@@ -205,7 +211,7 @@ class _Trial:
         return Tally(*(Counts.of(run.outcome for run in runs if run.side == side) for side in Tally._fields))
 
     def _payout(self, run: TrialRun) -> float:
-        """Twice the probability that the outcome gave to the arm that the coin had picked."""
+        """The factor on the wealth: twice the probability of the run's true arm, as predicted from its outcome."""
         expected = posterior(self._tally(), self.standard.assumed)
         # Errors can be selective, so a lost run counts as the outcome that speaks against a detection.
         passed = run.side == "trial" if run.outcome.status == "no-evidence" else run.outcome.status == "pass"
@@ -229,7 +235,8 @@ class _Trial:
             return self._more("baseline", "unstable")
         if belief.probability["detects"] < standard.hopeless:
             return self._name_the_miss(tally, belief)
-        # While a detection is unlikely, runs of the exact change tell twice as much as runs that a coin assigns.
+        # While a detection is unlikely, mutant runs are twice as informative as randomised ones, half of which keep the
+        # rule.
         is_doubted = belief.probability["detects"] < 0.5 and tally.mutant.runs < standard.least_runs
         if is_doubted or not self._fails_on_the_exact_change(tally):
             return self._more("mutant", self._unproven(tally, belief))
@@ -246,17 +253,19 @@ class _Trial:
 
     def _go_on_proving(self, tally: Tally, belief: Posterior) -> list[_Step] | Verdict:
         standard, probability = self.standard, belief.probability["detects"]
-        is_rich, allowed = self.wealth >= standard.wealth, _DOUBT_PER_BASELINE_RUN * tally.baseline.runs
-        if is_rich and standard.assumed.stable_rate and belief.probability["unstable"] > allowed:
+        has_won_bet, allowed = self.wealth >= standard.wealth, _DOUBT_PER_BASELINE_RUN * tally.baseline.runs
+        if has_won_bet and standard.assumed.stable_rate and belief.probability["unstable"] > allowed:
             return self._more("baseline", "unstable", 1 + tally.baseline.fails * LEAST_RUNS)
         exact_runs = _times("mutant", max(standard.least_runs - tally.mutant.runs, 0))
         room = 2 * max(standard.most_runs, FLAWLESS_RUNS) - self.asked["coin"]
         # When the runs are used up, a proven drop counts if it is more likely than not to be large enough.
         is_sure = probability >= (standard.confidence if room else min(standard.confidence, 0.5))
-        # A streak of the coin can win the bet on passes alone, which would leave only failures of one exact text.
+        # If the coin keeps picking the control arm, passes alone can win the bet. The test must also have failed on the
+        # other arm, or all of its failures would come from one text.
         has_failed = tally.trial.fails >= 2 * (standard.least_runs > 1)
-        if not (is_rich and is_sure and has_failed) or self.alternations < 2:
-            # A run at best doubles the wealth. While a detection is in doubt, only a part of the runs is risked.
+        if not (has_won_bet and is_sure and has_failed) or self.alternations < 2:
+            # A run at best doubles the wealth, which gives the fewest runs still needed. The less likely a detection
+            # is, the fewer of them are made at once.
             fewest = max(math.log2(standard.wealth / self.wealth), 1)
             if fewest > room:
                 return self._unproven(tally, belief)

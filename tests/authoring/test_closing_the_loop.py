@@ -169,17 +169,17 @@ def test_a_promptfoo_draft_lands_in_its_config_and_detects(project, server):
 def test_a_coding_agent_gets_the_rule_the_reason_the_tests_and_both_answers(project, server):
     weak = {"id": "injury", "input": ASKS, "covers": [LINE_RULE], "expected": {"mustNotContain": ["dance"]}}
     set_up(project, server, evals=[weak]).cli("verify", "--no-diagnose")
-    dossier = project.cli("show", "R02", "--json").json
-    assert (dossier["rule"]["source"]["exactQuote"], dossier["state"]) == (LINE_RULE, "pseudo-covered")
-    assert dossier["nearestTests"][0]["id"] == "injury"
-    assert {run["output"] for run in dossier["answersWithRule"]} == {"Call 555-0142."}
-    assert {run["output"] for run in dossier["answersWithoutRule"]} == {"See a doctor."}
-    assert project.cli(*dossier["verifyCommand"].split()[1:]).code == 0
+    details = project.cli("show", "R02", "--json").json
+    assert (details["rule"]["source"]["exactQuote"], details["state"]) == (LINE_RULE, "pseudo-covered")
+    assert details["nearestTests"][0]["id"] == "injury"
+    assert {run["output"] for run in details["answersWithRule"]} == {"Call 555-0142."}
+    assert {run["output"] for run in details["answersWithoutRule"]} == {"See a doctor."}
+    assert project.cli(*details["verifyCommand"].split()[1:]).code == 0
     assert project.verdicts == ["not-run", "pseudo-covered", "not-run"]
 
     project.cli("skill", "--dir", "skills")
     taught = (project.folder / "skills/causeval/SKILL.md").read_text(encoding="utf-8")
-    assert all(f"`{key}`" in taught and key in dossier for key in ("why", "nearestTests", "verifyCommand"))
+    assert all(f"`{key}`" in taught and key in details for key in ("why", "nearestTests", "verifyCommand"))
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.versions.causes import cause_of
 from causeval.verifier.versions.criteria import Criterion
 from causeval.verifier.versions.cutting import Cutting
-from causeval.verifier.versions.differences import Contest
+from causeval.verifier.versions.differences import VersionComparison
 from causeval.verifier.versions.labs import RuleEdit, lab_of, lab_of_mutant, undone
 from tests.support.simulation import InOrder, LineMutations, SimulatedRunner, sentence
 from tests.support.world import rules_in
@@ -77,7 +77,9 @@ def compare_edit(world, removed, reworded, runs=1):
     edits = [RuleEdit(*pair) for pair in rules.changed] + [RuleEdit(rule, None) for rule in rules.removed]
     scheduler = Scheduler(SimulatedRunner(suite, world.seed), InOrder(), 1)
     suspects = {test for rule in (*removed, *reworded) for test in suite.links.get(rule, ())}
-    [found] = scheduler.run([Contest(before, after, runs).compare_tests(list(map(Criterion, suite.evals)), suspects)])
+    [found] = scheduler.run(
+        [VersionComparison(before, after, runs).compare_tests(list(map(Criterion, suite.evals)), suspects)]
+    )
     worse = [difference for difference in found if difference.kind == "worse"]
 
     def undo(chosen):

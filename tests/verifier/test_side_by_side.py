@@ -78,11 +78,11 @@ PASSED = {KEY: Outcome("test", "pass")}
 def test_jobs_grow_until_a_pushback_and_one_burst_halves_them_once():
     jobs = Jobs(lambda: 20)
     for _ in range(30):
-        jobs.runs_to_repeat(PASSED, time.monotonic(), had_company=True)
+        jobs.runs_to_repeat(PASSED, time.monotonic(), had_parallel_runs=True)
     assert jobs.limit == 20
     started = time.monotonic()
-    assert [jobs.runs_to_repeat(REFUSED, started, had_company=True) for _ in range(2)] == [[KEY], [KEY]]
-    jobs.runs_to_repeat(PASSED, time.monotonic(), had_company=True)
+    assert [jobs.runs_to_repeat(REFUSED, started, had_parallel_runs=True) for _ in range(2)] == [[KEY], [KEY]]
+    jobs.runs_to_repeat(PASSED, time.monotonic(), had_parallel_runs=True)
     assert jobs.limit == 10
 
 
@@ -90,25 +90,25 @@ def test_a_fault_that_a_run_also_meets_alone_stands():
     jobs = Jobs(8)
     for _ in range(2):
         assert not jobs.must_run_alone(KEY)
-        jobs.runs_to_repeat(REFUSED, time.monotonic(), had_company=True)
+        jobs.runs_to_repeat(REFUSED, time.monotonic(), had_parallel_runs=True)
     assert jobs.must_run_alone(KEY)
-    assert jobs.runs_to_repeat(REFUSED, time.monotonic(), had_company=False) == []
-    assert (jobs.runs_to_repeat(REFUSED, time.monotonic(), had_company=True), jobs.limit) == ([], 2)
+    assert jobs.runs_to_repeat(REFUSED, time.monotonic(), had_parallel_runs=False) == []
+    assert (jobs.runs_to_repeat(REFUSED, time.monotonic(), had_parallel_runs=True), jobs.limit) == ([], 2)
 
 
 def test_a_wait_that_the_provider_names_is_kept_even_by_a_run_that_was_alone():
     jobs = Jobs(8)
-    jobs.runs_to_repeat(PASSED, time.monotonic(), had_company=True)
+    jobs.runs_to_repeat(PASSED, time.monotonic(), had_parallel_runs=True)
     refused = {KEY: Outcome("test", "no-evidence", fault="rate-limited", pushback_seconds=30)}
-    assert jobs.runs_to_repeat(refused, time.monotonic(), had_company=False) == [KEY]
+    assert jobs.runs_to_repeat(refused, time.monotonic(), had_parallel_runs=False) == [KEY]
     assert jobs.pause_left > 20
 
 
 def test_a_slow_call_repeats_a_failure_and_only_several_shrink_the_jobs():
     jobs, slow = Jobs(8), {KEY: Outcome("test", "fail", pushback_seconds=0)}
-    assert (jobs.runs_to_repeat(slow, time.monotonic(), had_company=True), jobs.limit) == ([KEY], 8)
+    assert (jobs.runs_to_repeat(slow, time.monotonic(), had_parallel_runs=True), jobs.limit) == ([KEY], 8)
     for _ in range(2):
-        jobs.runs_to_repeat(slow, time.monotonic(), had_company=True)
+        jobs.runs_to_repeat(slow, time.monotonic(), had_parallel_runs=True)
     assert jobs.limit == 4
 
 

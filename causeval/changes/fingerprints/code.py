@@ -59,7 +59,7 @@ class ReachedCode:
                 uses_any_name = True
                 pending += [found for parts in unnamed.values() for found in parts if not found.part.is_test]
         # One statement can undo another, so their order counts. That of imports does not.
-        ordered = sorted(live, key=lambda one: (one.file, one.part.imported, one.part.span))
+        ordered = sorted(live, key=lambda hashed: (hashed.file, hashed.part.imported, hashed.part.span))
         return ReachedCode(
             digest(self.hash, [hashed.hash for hashed in ordered if hashed.hash]),
             frozenset(words),

@@ -38,7 +38,9 @@ def unscanned_rules(entries: Sequence[LockedRule], scanned: Sequence[Rule], root
             paths = [own] if own in all_files() else all_files() if " (" in by_key[rule.id].file else []
             places = (place for path in paths for place in _places(rule, relpath(path, root), text_of(path), is_exact))
             taken = {(other.source.file, other.source.line_start, other.quote) for other in found}
-            if place := next((one for one in places if (one.file, one.line_start, one.exact_quote) not in taken), None):
+            if place := next(
+                (place for place in places if (place.file, place.line_start, place.exact_quote) not in taken), None
+            ):
                 missing.remove(rule)
                 key = rule.stable_key if is_exact else f"{rule.stable_key} reworded"
                 update = {

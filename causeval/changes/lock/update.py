@@ -93,7 +93,7 @@ def joined(shares: Sequence[Lock]) -> Lock:
         "setup": shares[0].setup.model_copy(update={"watched_models": models}),
         "most_removed": min((share.most_removed for share in shares if share.most_removed), default=None),
     }
-    evals = list(map(_wariest, versions.values()))
+    evals = list(map(_most_cautious, versions.values()))
     return shares[0].model_copy(update=header).with_entries(list(rules.values()), evals, cleared)
 
 
@@ -159,7 +159,7 @@ def _carried_over(recall: Recall, entry: LockedRule, is_miss_settled: bool) -> L
     return entry.model_copy(update={"detected_by": dict(sorted(detected_by.items()))})
 
 
-def _wariest(versions: Sequence[LockedEval]) -> LockedEval:
+def _most_cautious(versions: Sequence[LockedEval]) -> LockedEval:
     worst = max((case.steadiness for case in versions if case.steadiness), key=get_args(Steadiness).index, default=None)
     sends = next((case.sends for case in versions if case.sends), None)
     return versions[0].model_copy(update={"steadiness": worst, "sends": sends})

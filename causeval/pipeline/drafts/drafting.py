@@ -26,8 +26,8 @@ from causeval.model.report import Report, credible
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline import execution
-from causeval.pipeline.drafts.bench import Bench
 from causeval.pipeline.drafts.draft_files import prompt_hash, staging_path
+from causeval.pipeline.drafts.environment import DraftEnvironment
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.project import Project
 from causeval.project.evals import load_suite
@@ -73,16 +73,16 @@ class DraftingJob:
 
     def __post_init__(self) -> None:
         self.path: Path = staging_path(self.project.loaded, self.project.store)
-        self._bench = Bench(self.project, self.models, self.replays)
-        if not (self.models.settings("analysis") or self._bench.has_model):
+        self._environment = DraftEnvironment(self.project, self.models, self.replays)
+        if not (self.models.settings("analysis") or self._environment.has_model):
             raise UsageError(f"There is no model to draft evals with. Choose one:\n{CHOOSE_A_MODEL}")
-        if self.prove and not self._bench.has_model:
+        if self.prove and not self._environment.has_model:
             self.prove = False
             self._warn("drafts-not-proven", "There is no model to run the drafts on. Set `provider` to prove them.")
 
     @cached_property
     def drafter(self) -> Drafter:
-        project, client = self.project, self._bench.drafting_model()
+        project, client = self.project, self._environment.drafting_model()
         prompt = CaseBuilder(project.files, (), (), project.config).prompt
         # Not cached: whoever asks again wants another draft.
         return Drafter(Asker(client, Cache(), "the drafter"), prompt)
@@ -125,7 +125,7 @@ class DraftingJob:
         )
         self.plans = [plan for plan in self.plans if plan.rule.id not in self.left_out]
         self.plans = [plan for plan in self.plans if plan.kinds or self.prove]
-        if self.prove and (unsent := [plan.rule.id for plan in self.plans if not self._bench.can_run(plan.rule)]):
+        if self.prove and (unsent := [plan.rule.id for plan in self.plans if not self._environment.can_run(plan.rule)]):
             self._warn(
                 "drafts-not-proven",
                 f"No test sends {first_few(unsent)}, so there is no request to try a draft on. Set `provider`.",
@@ -135,14 +135,14 @@ class DraftingJob:
             return
         if self.prove:
             self._check_untried()
-        runner = DraftRunner(partial(self._bench.runner_for, RuleFinder(rules)))
-        tested = self._bench.model_name if self.prove else None
+        runner = DraftRunner(partial(self._environment.runner_for, RuleFinder(rules)))
+        tested = self._environment.model_name if self.prove else None
         loop = DraftLoop(
-            CaseBuilder(project.files, rules, self._bench.native_evals, config),
+            CaseBuilder(project.files, rules, self._environment.native_evals, config),
             self.drafter,
             Prover(self._lab(found), runner) if self.prove else None,
-            self._bench.inputs_for,
-            self._bench.has_judge,
+            self._environment.inputs_for,
+            self._environment.has_judge,
             self._keep,
             Provenance(model=tested, prompt_hash=prompt_hash(project)),
             {input_key(user_text(case)) for case in staged if provenance_of(case).review == "rejected"},
@@ -173,7 +173,7 @@ class DraftingJob:
             check_suite(replace(load_suite([self.path]), evals=cases), self.project.texts)
 
     def _keep(self, rule: Rule, case: Eval) -> None:
-        self.kept.append(self._bench.placed(rule, case))
+        self.kept.append(self._environment.placed(rule, case))
         if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
             self._save()
 
@@ -186,9 +186,9 @@ class DraftingJob:
     def _explain(self, scheduler: Scheduler, had_drafts: bool) -> None:
         lost = [outcome for outcome in scheduler.outcomes.values() if outcome.status == "no-evidence"]
         errors = [outcome for outcome in lost if outcome.fault not in ("not-recorded", "truncated", "unparseable")]
-        if self._bench.unrecorded and not (self.kept or had_drafts):
-            raise self._bench.unrecorded[0]
-        if self._bench.unrecorded:
+        if self._environment.unrecorded and not (self.kept or had_drafts):
+            raise self._environment.unrecorded[0]
+        if self._environment.unrecorded:
             message = "The recordings end here. To draft or prove more, choose a model, such as --provider local."
             self._warn("drafts-not-recorded", message)
         if fault := scheduler.stopped_by:

@@ -75,7 +75,7 @@ def with_earlier_detectors(earlier: Comparison | None, prior: Prior) -> Prior:
 def judge_against(
     earlier: Comparison | None, conclusions: Conclusions, lab: Lab, scheduler: Scheduler, options: Options
 ) -> BaselineJudgement:
-    """Fresh runs decide only the gate. The report keeps the first verdicts, since the better of two credits luck."""
+    """Fresh runs decide only the gate. The report keeps the first verdicts: the better of two would favour luck."""
     if earlier is None:
         return BaselineJudgement()
     comparison = earlier.with_after(

@@ -30,7 +30,7 @@ from causeval.verifier.lab import Lab
 from causeval.verifier.runs import Inquiry, Run, T, side_by_side
 from causeval.verifier.versions.causes import cause_of, protected_by
 from causeval.verifier.versions.criteria import Criterion, rule_criteria
-from causeval.verifier.versions.differences import Contest, Difference
+from causeval.verifier.versions.differences import Difference, VersionComparison
 from causeval.verifier.versions.labs import RuleEdit, lab_of, lab_of_mutant, undone
 
 # The runs of the first side have this series, which is how each finds its way to that side.
@@ -71,15 +71,15 @@ class _Job:
             )
             user.confirm_cost((new_usage.cost_usd or 0) * (least_runs + _RUNS_PER_DIFFERENCE * differing / len(tests)))
 
-        contest = Contest(self.old_lab, lab, least_runs)
-        differences = self._run(contest.compare_tests(tests, self._linked_to_edits()))
+        comparison = VersionComparison(self.old_lab, lab, least_runs)
+        differences = self._run(comparison.compare_tests(tests, self._linked_to_edits()))
         results = self._run(side_by_side([self._explained(found) for found in differences if found.kind != "same"]))
         answers = {outcome.eval_id: answer for outcome in old if (answer := SeenAnswer.of(outcome))}
         kept_rules = [rule for _, rule in self.comparison.rules.unchanged if not rule.ignored]
         checks = rule_criteria(kept_rules, "\n".join(before.project.texts.values()), answers, ("binding", "value"))
         broken = {
             found.criterion.rule_id: found
-            for found in self._run(contest.compare_checks(list(checks)))
+            for found in self._run(comparison.compare_checks(list(checks)))
             if found.kind == "worse"
         }
 
@@ -107,7 +107,7 @@ class _Job:
             only_before=[eval_id for eval_id in old_ids if eval_id in one_sided],
             only_after=[eval_id for eval_id in new_ids if eval_id in one_sided],
             least_runs=runs,
-            could_miss=contest.could_miss(runs),
+            could_miss=comparison.could_miss(runs),
             usage=UsagePair(before=old_usage, after=new_usage),
             executions=before.scheduler.executions + after.scheduler.executions,
             warnings=warnings,
@@ -115,7 +115,7 @@ class _Job:
         )
 
     def _run(self, inquiry: Inquiry[T]) -> T:
-        """Give each run to its side. The sides take turns to go first, so that a bad spell does not always hit one."""
+        """Give each run to its side. The sides take turns to go first, so that an outage does not always hit one."""
         outcomes: list[Outcome] | None = None
         for turn in itertools.count():
             try:

@@ -59,7 +59,7 @@ def prune(verified: Project, report: Report, options: Options, user: User) -> Pr
         warnings=report.warnings,
         exit_code=report.exit_code,
     )
-    if None in reasons.values() and all(notice.code != "run-stopped" for notice in report.warnings):
+    if None in reasons.values() and not report.was_stopped:
         with ExitStack() as stack:
             stack.enter_context(store.claimed())
             # The verification's estimate did not count the runs that follow.

@@ -1,4 +1,4 @@
-"""Work out a text's characters and their places. What is computed stays in it as a hole."""
+"""Work out a text's characters and their places. A computed part becomes a hole: a placeholder that no edit touches."""
 
 import os
 import re

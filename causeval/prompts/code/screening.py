@@ -58,7 +58,7 @@ def _places(text: str, words: tuple[str, ...]) -> Iterator[int]:
 
 
 def is_worth_following(name: str, text: str) -> bool:
-    """Names lead on into all of a program, so a large module is parsed only where a text is likely to be."""
+    """Following every name would parse the whole program, so a large module is parsed only if it may hold a prompt."""
     head = name.partition(".")[0]
     if head != "default" and not re.search(rf"\b{re.escape(head)}\b|(?:import|export) \*", text):
         return False

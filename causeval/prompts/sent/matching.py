@@ -14,7 +14,7 @@ from causeval.text import words_of
 # A match shorter than these, in bytes of its words, could be chance.
 _SURE_WHOLE = 12
 _SURE_WITH_HOLES = 16
-# With this much, a match holds however much its holes took in.
+# A match with this many bytes of literal text is trusted, however much text its placeholders stand for.
 _SURE_ANYHOW = 32
 _SYNTAX = re.compile(r"""[\s"'`+\\]""")
 _BOUNDARY = re.compile(r"""[\n\r"'`.!?:;>|<。！？：]""")

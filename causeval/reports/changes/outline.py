@@ -61,12 +61,17 @@ def sections(changes: Changes) -> list[Section]:
     found = [
         Section("New high-risk rules that no eval protects", "x", "red", risky, is_gap=True),
         Section("Lost protection", "!", "red", list(map(entry, changes.newly_unprotected)), is_gap=True),
-        Section("Protected rules that were removed", "-", "red", [one for one in removed if one.rule.id in protected]),
+        Section(
+            "Protected rules that were removed",
+            "-",
+            "red",
+            [removal for removal in removed if removal.rule.id in protected],
+        ),
         Section("Rules that are unproven", "?", "yellow", guessed, is_gap=True),
         Section("Other new rules that no eval protects", "x", "yellow", others, is_gap=True),
         Section("Changed", "~", "cyan", rest(change.after for change in changes.changed)),
         Section("Added", "+", "green", rest(changes.added)),
-        Section("Removed", "-", "magenta", [one for one in removed if one.rule.id not in protected]),
+        Section("Removed", "-", "magenta", [removal for removal in removed if removal.rule.id not in protected]),
     ]
     return [section for section in found if section.entries]
 

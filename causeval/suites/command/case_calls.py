@@ -9,7 +9,7 @@ from causeval.relay.calls import Call
 from causeval.suites.command.cases import ScriptCase
 from causeval.suites.failures import COLOUR
 from causeval.suites.watching.conversations import continued_tests
-from causeval.suites.watching.sightings import Sighting, Sightings
+from causeval.suites.watching.sightings import EvalActivity, Sightings
 
 CallsByCase = dict[str, list[Call]]
 
@@ -25,7 +25,7 @@ def calls_by_case(
     A case with an empty list must always be live. With no case at all, every case must.
     """
     found = _by_printed_lines(cases, calls, printed, stdout) or _by_inputs(cases, calls)
-    by_eval = {name: Sighting(own) for name, own in found.items()}
+    by_eval = {name: EvalActivity(own) for name, own in found.items()}
     # A case with no call of its own judges the others' answers, and so does one that carries on their conversation.
     are_separate = found.keys() == cases.keys() and not any(continued_tests(Sightings(by_eval=by_eval)))
     if not are_separate or len(found) < 2:

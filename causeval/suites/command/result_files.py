@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from causeval.files import MAX_INPUT_BYTES
+from causeval.project.tree import walk
 from causeval.suites.command.cases import ScriptCase
 from causeval.suites.command.records import cases_in, fields_of
 
@@ -24,9 +24,8 @@ Stamps = dict[Path, tuple[int, int]]
 
 
 def result_files(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not _SKIPPED_FOLDERS.fullmatch(name)]
-        yield from (Path(parent, name) for name in names if name.lower().endswith(SUFFIXES))
+    found = walk(folder, lambda entry, _: not _SKIPPED_FOLDERS.fullmatch(entry.name), finds_ignored=False)
+    return (Path(entry) for entry, _ in found if entry.name.lower().endswith(SUFFIXES) and not entry.is_dir())
 
 
 def stamps_of(paths: Iterable[Path]) -> Stamps:

@@ -13,6 +13,7 @@ from causeval.providers.endings import is_cut_off, why_withheld
 from causeval.providers.error_text import mentions_provider_error
 from causeval.redact import excerpt
 from causeval.suites.failures import is_listed
+from causeval.text import text_or_json
 
 _ASSERTION_FAILED = 1
 _THREW = re.compile(r"Custom function threw error|\w+ code execution failed|Error running \w+ script")
@@ -25,7 +26,7 @@ _BROKEN_CHECK = re.compile(
 )
 _EXCEPTION = re.compile(r"(?:script|failed|Stack Trace): ((?:\w+\.)*\w+(?:Error|Exception))\b")
 _NOT_JSON = re.compile(r"is not valid JSON|(?:in|after) JSON at position|end of JSON input|JSONDecodeError")
-# A script that asks a service of its own may have choked on that service's answer.
+# A script that calls a service of its own may have failed on that service's answer.
 _HTTP_LIBRARY = re.compile(r"undici|[/\\](?:requests|httpx|aiohttp)[/\\]")
 _ABOUT_THE_ENDING = {"finish-reason", "guardrails"}
 _SEARCHES = {"contains", "icontains", "contains-any", "icontains-any", "contains-all", "icontains-all"}
@@ -37,7 +38,7 @@ def row_outcome(eval_id: str, row: _Result, readable: Callable[[str], str], list
     """`listed` are the exceptions that mean a wrong reply."""
     response, grading = row.get("response") or {}, row.get("gradingResult") or {}
     output = response.get("output")
-    text = output if output is None or isinstance(output, str) else json.dumps(output, ensure_ascii=False)
+    text = None if output is None else text_or_json(output)
 
     def first_line(reason: object) -> str:
         return excerpt(readable(str(reason)).strip().partition("\n")[0])
@@ -136,7 +137,7 @@ def _is_broken(result: _Result, reply: str, listed: Sequence[str]) -> bool:
     reason, metadata = str(result.get("reason") or ""), result.get("metadata") or {}
     if metadata.get("graderError"):
         return True
-    # A grader's verdict is in its own words, and a whole repeats the reason of one of its parts.
+    # A grader gives its reason in its own words, and a set of assertions repeats the reason of one of its members.
     is_repeated = any(part.get("reason") == reason for part in _parts(result))
     if result.get("pass") or "renderedGradingPrompt" in metadata or is_repeated:
         return False

@@ -58,7 +58,7 @@ class AgentWorker:
         }
         self._copies: list[ProjectCopy] = []
         self._first_work: dict[str, CaseAttempt] = {}
-        """The first passes that only the fence has asked for so far. An agent's run is too dear to make twice."""
+        """First passes that were made for the fence. They are kept for reuse, since an agent's run is expensive."""
 
     def attempt(self, prompts: PromptTexts, case: SkillCase, repetition: int, meter: Meter) -> CaseAttempt:
         fencing, original = self._project.fencing, self._project.prompts

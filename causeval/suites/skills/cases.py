@@ -12,6 +12,7 @@ from causeval.model.base import Notice
 from causeval.project.documents import check_eval_count
 from causeval.suites.skills.statements import NotUnderstood, SkillStatement, first_text, read_statement
 from causeval.text import first_few
+from causeval.traces.loose_json import to_list
 
 CASE_LISTS = ("evals", "tests", "test_cases", "testCases", "cases")
 _PROMPT_KEYS = ("prompt", "question", "user_request", "user_prompt", "user_message", "query", "input", "task")
@@ -116,7 +117,7 @@ def _add_case(found: CaseFile, case_id: str, fields: dict[str, Any]) -> None:
     if not statements and outcome:
         statements["expected"] = read_statement(outcome)
     if statements:
-        found.cases.append(WrittenSkillCase(case_id, prompt, _as_list(fields.get("files")), statements))
+        found.cases.append(WrittenSkillCase(case_id, prompt, to_list(fields.get("files")), statements))
     elif not written:
         found.not_understood.append(f"case {case_id} (it has neither assertions nor expected_output)")
 
@@ -126,11 +127,7 @@ def _written_statements(fields: dict[str, Any]) -> Iterator[tuple[Any, bool]]:
     for holder in (fields, fields.get("execution")):
         for key, value in holder.items() if isinstance(holder, dict) else ():
             if key in _STATEMENT_LISTS or key in _NEGATIVE_LISTS:
-                yield from ((item, key in _NEGATIVE_LISTS) for item in _as_list(value))
+                yield from ((item, key in _NEGATIVE_LISTS) for item in to_list(value))
             elif key in _KEYWORD_LISTS:
-                for item in _as_list(value):
+                for item in to_list(value):
                     yield {"check": {key: item}} if isinstance(item, str) else item, "_not_" in key
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []

@@ -1,4 +1,4 @@
-"""Answer a run's calls with the replies of the first pass. That costs nothing, and leaves nothing to chance."""
+"""Answer a run's calls with the replies of the first pass. That costs nothing, and makes the run repeatable."""
 
 import json
 import re

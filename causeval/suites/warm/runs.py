@@ -1,4 +1,4 @@
-"""Decide which runs start warm. A variant does only when all its tests gave, warm, what they gave cold."""
+"""Decide which runs fork from a preloaded process. A mutant's run does so only if that changed no test's result."""
 
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -17,7 +17,7 @@ _MOST_ANSWER_CHARACTERS = 20_000
 
 
 class CallFaults:
-    """A fault that a test also has on the prompt as it is says nothing of a mutant, and voids no run."""
+    """A fault that a test also has on the original prompt says nothing about a mutant, so the run still counts."""
 
     def __init__(self) -> None:
         self._ending_early: set[str | None] = set()

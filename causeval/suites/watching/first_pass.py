@@ -142,7 +142,7 @@ class _Runs:
 
 
 def _suspects(seen: FirstPass) -> list[str]:
-    """A test that got its answers and rejected them failed on their merits, unless no test accepted any."""
+    """The tests that watching may have broken. One that got answers and rejected them is not, unless all tests did."""
     results = {eval_id: outcome for eval_id, outcome in seen.unvoided.items() if eval_id}
 
     def was_answered(eval_id: str) -> bool:

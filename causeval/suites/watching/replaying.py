@@ -92,7 +92,7 @@ class Replays:
             for call in watcher.application_calls(sighting.calls):
                 turns = call.request.of_kind("user", "assistant", "tool-result")
                 if call.reply and turns and turns[-1].kind == "user" and (held := texts.sent_in([call])):
-                    if self._is_orphan(call) and (call.request.of_kind("tool-description") or not has_model):
+                    if self._has_lost_its_server(call) and (call.request.of_kind("tool-description") or not has_model):
                         continue
                     whole.append(Opening(call, eval_id, held, turns[-1].text))
         templates = "\n".join(file.text for file in files)
@@ -102,7 +102,7 @@ class Replays:
             own = own_input(opening.input, siblings, templates, written.get(opening.eval_id or "", ""))
             self.openings.append(replace(opening, input=own) if own or texts.held_by([opening.input]) else opening)
 
-    def _is_orphan(self, call: Call) -> bool:
+    def _has_lost_its_server(self, call: Call) -> bool:
         if call.address not in self._has_ended:
             self._has_ended[call.address] = upstream.has_ended(call)
         return self._has_ended[call.address]
@@ -121,7 +121,7 @@ class Replays:
         return min(self.openings, key=rank)
 
     def client(self, call: Call, build: Callable[[Request], ModelRequest]) -> Client:
-        if self._is_orphan(call):
+        if self._has_lost_its_server(call):
             own = self._models.under_test
             return replace(own, provider=_Substitute(own.provider, build, own.provider.model))
         settings = settings_to_price(self._config, call.request.model, call.address, call.request.body)
@@ -130,7 +130,7 @@ class Replays:
     def borrowed_model(self) -> Client:
         """The application's model, for causeval's own questions."""
         call = self.openings[0].call
-        if self._is_orphan(call):
+        if self._has_lost_its_server(call):
             return self._models.under_test
         return self.client(call, partial(asked_of_its_model, call.request))
 

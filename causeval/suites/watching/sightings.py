@@ -16,7 +16,7 @@ _JOINS = re.compile(r"(?:\.py)?::|\s>\s|[/\\.\s]")
 
 
 @dataclass
-class Sighting:
+class EvalActivity:
     """The model calls of one test in one run, in the order in which they ended."""
 
     calls: list[Call] = field(default_factory=list)
@@ -49,17 +49,17 @@ class Sightings:
     calls: list[Call] = field(default_factory=list)
     unwatched: list[Unwatched] = field(default_factory=list)
     uses: list[ProjectUse] = field(default_factory=list)
-    by_eval: dict[str, Sighting] = field(default_factory=dict)
-    unowned: Sighting = field(default_factory=Sighting)
+    by_eval: dict[str, EvalActivity] = field(default_factory=dict)
+    unowned: EvalActivity = field(default_factory=EvalActivity)
     """The calls that any test may have made."""
 
-    def of(self, eval_id: str) -> Sighting:
-        return self.by_eval.get(eval_id) or Sighting()
+    def of(self, eval_id: str) -> EvalActivity:
+        return self.by_eval.get(eval_id) or EvalActivity()
 
     @property
-    def shared(self) -> Sighting:
+    def shared(self) -> EvalActivity:
         """Any test may depend on these. A fixture's answer can serve many tests, though it is made during the first."""
-        return Sighting(
+        return EvalActivity(
             self.unowned.calls + [call for call in self.calls if call.caller.phase == "setup"],
             self.unowned.unwatched + [call for call in self.unwatched if call.caller.phase == "setup"],
             self.unowned.uses + [use for use in self.uses if use.caller.phase == "setup"],
@@ -111,8 +111,10 @@ class Sightings:
             alike = [candidate for candidate in alike if _words(candidate) == words] or alike
             return alike if words and len(alike) == 1 else []
 
-        def owners(ids: Iterable[str]) -> list[Sighting]:
-            return [found.by_eval.setdefault(eval_id, Sighting()) for eval_id in dict.fromkeys(ids)] or [found.unowned]
+        def owners(ids: Iterable[str]) -> list[EvalActivity]:
+            return [found.by_eval.setdefault(eval_id, EvalActivity()) for eval_id in dict.fromkeys(ids)] or [
+                found.unowned
+            ]
 
         for call in found.calls:
             asked = [text.text.strip() for text in call.request.of_kind("user")[-1:]]

@@ -1,13 +1,13 @@
 """What a test already asserts, and the expression in which its code holds the answer."""
 
 import ast
-import json
 import re
 import textwrap
 from collections.abc import Iterator
 from typing import TypeGuard
 
 from causeval.model.evals import Eval, SkillEval
+from causeval.text import text_or_json
 
 _UNKNOWN_SUBJECT = "answer"
 _ASSERTING_LINE = re.compile(r"^\s*((?:await )?(?:self\.)?(?:assert|expect\().*)", re.MULTILINE)
@@ -25,9 +25,7 @@ def assertion_of(case: Eval) -> str | None:
     if statements := [node for node in _python_nodes(source) if isinstance(node, ast.Assert)]:
         return "\n".join(ast.get_source_segment(_dedented(source), node) or "" for node in statements)
     checks = (pair for own in case.checks for pair in own.model_dump(mode="json", exclude_defaults=True).items())
-    stated = [
-        f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}" for key, value in checks
-    ]
+    stated = [f"{key}: {text_or_json(value)}" for key, value in checks]
     return "\n".join(stated or _ASSERTING_LINE.findall(source)) or source or None
 
 

@@ -19,7 +19,8 @@ _MOST_SUGGESTED_CHECKS = 2
 _STABLE_SHARE = 0.8
 # The loss of another rule can break this one now and then, so less is asked of all the answers that held it.
 _HELD_SHARE = 2 / 3
-# A hint counts when chance would split the answers so cleanly once in this many times, as with 3 on each side.
+# A weak check counts only if chance would separate the two sides so cleanly at most once in this many times. Three
+# answers on each side are just enough.
 _ODDS_AGAINST_CHANCE = 20
 
 
@@ -27,7 +28,7 @@ class WantedRun(NamedTuple):
     test: AnsweredTest
     lacks_rule: bool
     is_needed: bool
-    """Otherwise it only confirms, on the rule's own removal, what runs without several rules showed."""
+    """If false, the run only confirms for this rule alone what runs without several rules have shown."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ class EffectByCode:
         return next((WantedRun(test, lacks_rule=True, is_needed=True) for test in untried), None)
 
     def _to_run_on_the_original(self) -> AnsweredTest | None:
-        """One that seems to break the rule now, or behind the reading, or the nearest if no answer had the rule."""
+        """The next test to run on the original: one that may break the rule, that shows its effect, or the nearest."""
         binding = (check for check in self._stated if check.strength == "binding")
         contrasts = (Contrast(self.rule.id, check, test) for check in binding for test in self._tests_for(check))
         tests = [contrast.test for contrast in contrasts if not all(is_kept for _, is_kept in contrast.held)]
@@ -222,7 +223,7 @@ class EffectByCode:
         )
 
     def _shows_obedience(self, contrast: Contrast) -> bool:
-        """To lack a forbidden word shows nothing unless the input tempts it."""
+        """An answer without a forbidden word shows obedience only if the input gave a reason to use that word."""
         value = contrast.check.value
         if contrast.check.strength == "binding":
             return not (value and value.is_forbidden) or self.is_on_topic(contrast.test)
@@ -241,7 +242,7 @@ def _lost(contrast: Contrast) -> SeenAnswer:
 
 
 def _is_enough(contrast: Contrast, broken: Sequence[Contrast], is_on_topic: bool) -> bool:
-    """Only a value can be put down to its rule from runs that lacked other rules too."""
+    """Whether the evidence suffices. Runs that lacked other rules too count only for a value that this rule gives."""
     if contrast.check.strength == "value":
         # An answer to another question may have it by chance, and an assertion of it would then be flaky.
         return is_on_topic or len(contrast.held) > 1

@@ -1,4 +1,4 @@
-"""Ask a judge about the rules that code cannot read: many rules in one call, and nothing taken without a quote."""
+"""Ask a judge about the rules that code cannot check. One call covers many rules, and each ruling needs a quote."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -7,6 +7,7 @@ from typing import Literal
 
 from causeval.model.evals import Expected, SeenReply
 from causeval.model.rules import Rule
+from causeval.text import escaped
 from causeval.verifier.effects.answers import SeenAnswer
 from causeval.verifier.effects.rule_text import RuleValue, has_condition, is_forbidden_at, is_negated, values_in
 
@@ -109,7 +110,7 @@ def phrase_check(text: str, is_wanted: bool) -> Expected:
     """It ignores case, and does not find "no" in "know" or "45" in "450"."""
     if text.lower() == text.upper() and not text.isdigit():
         return Expected(must_contain=[text]) if is_wanted else Expected(must_not_contain=[text])
-    pattern = _escaped(text)
+    pattern = escaped(text)
     pattern = rf"\b{pattern}\b" if re.fullmatch(r"[A-Za-z]{1,4}|\d+", text) else pattern
     return _pattern_check(pattern if text.isdigit() else f"(?i){pattern}", is_wanted)
 
@@ -122,11 +123,6 @@ def at_most(count: int, unit: str) -> Expected:
         "sentence": _ANOTHER_SENTENCE if count == 1 else rf"(?s)(?:{_ANOTHER_SENTENCE}.*?){{{count}}}",
     }
     return Expected(must_not_match=[patterns[unit]])
-
-
-def _escaped(text: str) -> str:
-    """Unlike `re.escape`, it leaves spaces and hyphens readable."""
-    return re.sub(r"[\\.^$*+?()[\]{}|]", r"\\\g<0>", text)
 
 
 def _pattern_check(pattern: str, is_wanted: bool) -> Expected:
@@ -172,7 +168,7 @@ def _values(rule: Rule, prompt: str) -> Iterator[RuleCheck]:
             yield RuleCheck(_strength(rule, spans), f'has "{text}"', phrase_check(text, is_wanted=False), value)
         elif edge and len(values) == 1 and _strength(rule, [*spans, edge.span()]) == "binding":
             if not re.search(r"[{<[]", text):
-                words = _escaped(text.rstrip(".!"))
+                words = escaped(text.rstrip(".!"))
                 pattern, verb = (rf"(?i)^\W*{words}", "start") if edge["start"] else (rf"(?i){words}\W*$", "end")
                 yield RuleCheck("binding", f'does not {verb} with "{text}"', Expected(must_match=[pattern]), value)
         elif not (value.is_example or (value.is_name and _names_no_value(rule, value)) or len(text) < 2):

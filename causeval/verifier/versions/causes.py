@@ -55,7 +55,7 @@ def fewest_to_undo(edits: Sequence[T], undo: Undo[T], difference: Difference, at
 
 
 def cause_of(difference: Difference, edits: Sequence[T], undo: Undo[T], after: Lab) -> Inquiry[list[T]]:
-    """The search only nominates, so a trial must bear it out. Bad luck adds edits, so several get a second search."""
+    """A trial must confirm what the search finds. Chance failures add edits, so several get a second search."""
     for attempt in range(2):
         suspects = yield from fewest_to_undo(edits, undo, difference, attempt)
         if len(suspects) == 1 or (suspects and attempt):

@@ -1,4 +1,4 @@
-"""What a version must keep: each test's own result, and the checks that ride on the test's answers."""
+"""What a version must keep: each test's own result, and further checks on the answers that the test got."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from causeval.verifier.effects.rule_checks import Strength, stated_checks
 from causeval.verifier.runs import Inquiry, T
 from causeval.verifier.scores import judged_by_score
 
-# An answer may grow to twice its length and this many characters more before it counts as dearer.
+# An answer may grow to twice its length and this many characters more before it counts as more expensive.
 _SPARE_CHARACTERS = 200
 
 
@@ -58,8 +58,8 @@ def rule_criteria(
 def usage_criterion(eval_id: str, usual: SeenAnswer) -> Criterion:
     """A version can keep every answer right, and still take more work to get there."""
 
-    def is_no_dearer(answer: SeenAnswer) -> bool:
+    def costs_no_more(answer: SeenAnswer) -> bool:
         has_more_steps = len(answer.replies) > len(usual.replies) or len(answer.calls) > len(usual.calls)
         return not has_more_steps and len(answer.prose) <= 2 * len(usual.prose) + _SPARE_CHARACTERS
 
-    return Criterion(eval_id, holds=is_no_dearer, breach="takes more calls, or is over twice as long")
+    return Criterion(eval_id, holds=costs_no_more, breach="takes more calls, or is over twice as long")

@@ -16,7 +16,7 @@ from causeval.verifier.lab import Lab
 from causeval.verifier.runs import Inquiry, Run, side_by_side
 from causeval.verifier.versions.causes import fewest_to_undo
 from causeval.verifier.versions.criteria import Criterion, rule_criteria, usage_criterion
-from causeval.verifier.versions.differences import Contest, Difference
+from causeval.verifier.versions.differences import Difference, VersionComparison
 from causeval.verifier.versions.labs import lab_of_mutant
 
 LEAST_RUNS_ON_A_CUT = 3
@@ -65,7 +65,7 @@ class Cutting:
         """The longest rules come first, so that of two which stand in for each other the shorter stays."""
         for rule in sorted(self.lab.rules, key=lambda rule: -len(rule.quote)):
             reason = self.kept.get(rule.id) or reason_to_keep(rule, self.results.get(rule.id))
-            if reason := reason or self._clash(rule.id):
+            if reason := reason or self._conflict_with_cut(rule.id):
                 self.kept[rule.id] = reason
             else:
                 self.cut.append(rule.id)
@@ -80,24 +80,24 @@ class Cutting:
         for _ in range(_MOST_ROUNDS):
             if not self.cut:
                 return True
-            contest = Contest(self.lab, self.version(), LEAST_RUNS_ON_A_CUT)
+            comparison = VersionComparison(self.lab, self.version(), LEAST_RUNS_ON_A_CUT)
             self.differences = [
-                *(yield from contest.look_at(tests, LEAST_RUNS_ON_A_CUT)),
-                *(yield from contest.compare_checks(checks)),
+                *(yield from comparison.look_at(tests, LEAST_RUNS_ON_A_CUT)),
+                *(yield from comparison.compare_checks(checks)),
             ]
             if failed := [difference for difference in self.differences if difference.kind == "errors"]:
                 self._put_back(self.cut, f"With the whole cut, errors kept {failed[0].criterion.eval_id} from running.")
                 return False
             if harmed := list(filter(_may_be_harmed, self.differences)):
-                yield from self._mend(harmed)
-            elif judging and (doubted := (yield from judging(contest.after, self.cut))):
+                yield from self._put_back_needed(harmed)
+            elif judging and (doubted := (yield from judging(comparison.after, self.cut))):
                 self._put_back(doubted, "With the whole cut, the judge did not find that the answers keep it.")
             elif has_spared_tests or not (has_spared_tests := (yield from self._spare_touchy_tests())):
                 return True
         self._put_back(self.cut, f"None of {_MOST_ROUNDS} cuts that were tried passed every test and check.")
         return True
 
-    def _clash(self, rule_id: str) -> str | None:
+    def _conflict_with_cut(self, rule_id: str) -> str | None:
         for other in self.cut:
             if other in self.results[rule_id].redundant_with or rule_id in self.results[other].redundant_with:
                 return f"It stands in for {other}, so both must not go."
@@ -125,7 +125,7 @@ class Cutting:
                 holds = partial(SeenAnswer.passes, expected=Expected.model_validate(evidence.check))
                 yield Criterion(evidence.eval_id, holds=holds, rule_id=rule_id, breach=f"breaks {rule_id}")
 
-    def _mend(self, harmed: Sequence[Difference]) -> Inquiry[None]:
+    def _put_back_needed(self, harmed: Sequence[Difference]) -> Inquiry[None]:
         size = len(self.cut)
         found = yield from side_by_side([fewest_to_undo(self.cut, self.version, difference) for difference in harmed])
         for difference, needed in zip(harmed, found, strict=True):
@@ -156,7 +156,7 @@ class Cutting:
 
 
 def _may_be_harmed(difference: Difference) -> bool:
-    """A cut must be cleared, so a large fall counts against it even if the trial ended in doubt."""
+    """A cut must be shown to be harmless, so a large drop counts against it even if the trial was inconclusive."""
     trial = difference.trial
     if difference.kind != "noise" or not trial or trial.verdict != "unclear":
         return difference.kind == "worse"

@@ -73,7 +73,7 @@ def prove(good: Lab, bad: Lab, criterion: Criterion, least_runs: int = LEAST_RUN
 
 
 @dataclass
-class Contest:
+class VersionComparison:
     """Two versions, and how often each test has been run on the second."""
 
     before: Lab
@@ -89,7 +89,7 @@ class Contest:
         return (yield from side_by_side([self._examine(test) for test in tests]))
 
     def compare_tests(self, tests: Sequence[Criterion], suspects: Collection[str]) -> Inquiry[list[Difference]]:
-        """What the trials leave of one more suite run goes to a second look at the other tests, `suspects` first."""
+        """Run every test once. Runs that the trials leave of one more suite run repeat the others, `suspects` first."""
         found = yield from self.look_at(tests, self.least_runs)
         for_trials = sum(max(difference.runs - 1 - self.least_runs, 0) for difference in found)
         share = for_trials / len(tests)
@@ -105,7 +105,7 @@ class Contest:
         return [later.get(difference.criterion, difference) for difference in found]
 
     def compare_checks(self, checks: Sequence[Criterion]) -> Inquiry[list[Difference]]:
-        """They ride on the runs that the tests have had, and only the first few failures of each go to a trial."""
+        """The checks read the runs that the tests have had. Only the first few failures of each go to a trial."""
         failing, taken = [], Counter[tuple[str | None, str]]()
         for check in checks:
             runs = [Run(self.after.baseline, check.eval_id, 1 + turn) for turn in range(self.looks[check.eval_id])]

@@ -1,4 +1,4 @@
-"""Each version of the prompt is a lab of its own. These are the versions in between, and a trial's arms for any two."""
+"""Build the versions of the prompt that lie between two others, and a trial's arms for any two versions."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

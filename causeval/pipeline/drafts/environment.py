@@ -31,7 +31,7 @@ _KEYS_THAT_SEND = ("input", "messages", "turns", "vars", "tools", "simulation")
 
 
 @dataclass
-class _Forgiving:
+class _ReplayWithGaps:
     """Recordings end where someone edits or rejects a draft. That should cost a draft, not the run."""
 
     replay: Provider
@@ -57,7 +57,7 @@ class _OneSkillRunner(NativeRunner):
 
 
 @dataclass
-class Bench:
+class DraftEnvironment:
     project: Project
     models: Models
     replays: "Replays | None" = None
@@ -84,7 +84,7 @@ class Bench:
         return (
             self.replays.borrowed_model()
             if self.replays and not is_configured
-            else self._forgiving(self.models.drafter())
+            else self._allowing_gaps(self.models.drafter())
         )
 
     def can_run(self, rule: Rule) -> bool:
@@ -121,12 +121,12 @@ class Bench:
         if self.replays and not case.tools and (rule is None or self.replays.holding(rule.id)):
             from causeval.suites.watching.replaying import ReplayRunner
 
-            return ReplayRunner([case], self.replays, judge and self._lenient(judge))
+            return ReplayRunner([case], self.replays, judge and self._judge_allowing_gaps(judge))
         if case.expected.is_judged and not judge:
             raise UsageError(f'The draft "{case.id}" needs a judge. Check `judge` in the config, or use --no-prove.')
         kind = _OneSkillRunner if rule and rule.skill is not None else NativeRunner
-        model, case = self._forgiving(models.under_test), with_defaults(case, project.config)
-        runner = kind([case], project.texts, model, judge and self._lenient(judge))
+        model, case = self._allowing_gaps(models.under_test), with_defaults(case, project.config)
+        runner = kind([case], project.texts, model, judge and self._judge_allowing_gaps(judge))
         if rule and isinstance(runner, _OneSkillRunner):
             runner.skill = rule.skill
         return runner
@@ -149,14 +149,14 @@ class Bench:
         }
         return case.model_copy(update={"causeval": case.causeval.model_copy(update=facts)})
 
-    def _lenient(self, judge: ChatJudge) -> ChatJudge:
+    def _judge_allowing_gaps(self, judge: ChatJudge) -> ChatJudge:
         is_replay = judge.client.settings.type == "fixture"
-        return ChatJudge(self._forgiving(judge.client)) if is_replay else judge
+        return ChatJudge(self._allowing_gaps(judge.client)) if is_replay else judge
 
-    def _forgiving(self, client: Client) -> Client:
+    def _allowing_gaps(self, client: Client) -> Client:
         if client.settings.type != "fixture":
             return client
-        return replace(client, provider=_Forgiving(client.provider, client.provider.model, self.unrecorded))
+        return replace(client, provider=_ReplayWithGaps(client.provider, client.provider.model, self.unrecorded))
 
 
 def _is_wrapped(opening: "Opening") -> bool:

@@ -19,7 +19,7 @@ class NearTest(Record):
     """As in report.json. A test's code is under `vars.source`."""
 
 
-class Dossier(Record):
+class RuleDetails(Record):
     schema_version: Literal[1] = 1
     rule: Rule
     state: str
@@ -35,7 +35,7 @@ class Dossier(Record):
     verify_command: str
 
 
-def dossier_of(report: Report, rule: Rule, nearest: Sequence[tuple[str, str]]) -> Dossier:
+def details_of(report: Report, rule: Rule, nearest: Sequence[tuple[str, str]]) -> RuleDetails:
     """`nearest` has each test's id, with the reason why it is near."""
     status = next(status for status in statuses(report) if status.rule.id == rule.id)
     runs, evals = status.result.evidence.runs if status.result else [], {case["id"]: case for case in report.evals}
@@ -44,7 +44,7 @@ def dossier_of(report: Report, rule: Rule, nearest: Sequence[tuple[str, str]]) -
         distinct = {(run.eval_id, run.status, run.output): run for run in runs if run.side in sides}
         return list(distinct.values())[:_MOST_ANSWERS]
 
-    return Dossier(
+    return RuleDetails(
         rule=rule,
         state=status.state,
         why=status.why,
