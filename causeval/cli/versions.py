@@ -44,8 +44,9 @@ def prune(options: Options) -> None:
 
 def _show(result: "CompareReport | PruneReport", options: Options) -> NoReturn:
     from causeval.cli.output import print_json
-    from causeval.cli.results import find_store
     from causeval.files import shown
+    from causeval.pipeline.store import Store
+    from causeval.project.config import project_root
     from causeval.reports.screen import Screen
     from causeval.reports.versions.rendering import print_view
     from causeval.reports.versions.views import view_of
@@ -56,6 +57,6 @@ def _show(result: "CompareReport | PruneReport", options: Options) -> NoReturn:
     if result.exit_code or not is_terse:
         screen = Screen(stderr=is_terse)
         print_view(screen, view_of(result))
-        store = find_store(options.config and str(options.config), options.out and str(options.out))
+        store = Store.at(options.out, project_root(options.config_path))
         screen.heading((f"Report: {shown(store.html)}", "dim"))
     raise typer.Exit(result.exit_code)

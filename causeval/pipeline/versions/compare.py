@@ -170,7 +170,7 @@ def _edited_rule(edit: RuleEdit) -> EditedRule:
     if edit.new:
         return EditedRule(**dict(named(edit.new)), change="added")
     assert edit.old
-    return EditedRule(**dict(named(edit.old), rule_id=None), change="removed")
+    return EditedRule(**dict(named(edit.old).model_copy(update={"rule_id": None})), change="removed")
 
 
 def _tests_that_run(side: Side, outcomes: Sequence[Outcome]) -> dict[str, None]:

@@ -20,7 +20,7 @@ from causeval.model.versions import PruneReport, RuleDecision, UsagePair
 from causeval.pipeline import effects
 from causeval.pipeline.project import Project
 from causeval.pipeline.versions.results import changed_result, named, publish_result
-from causeval.pipeline.versions.sides import Side
+from causeval.pipeline.versions.sides import Side, watched_models
 from causeval.pipeline.versions.user import User
 from causeval.project.options import Options
 from causeval.redact import redact
@@ -51,7 +51,7 @@ def prune(verified: Project, report: Report, options: Options, user: User) -> Pr
     patch_file.unlink(missing_ok=True)
     reasons = {rule.id: reason_to_keep(rule, by_id.get(rule.id)) for rule in report.rules}
     result = PruneReport(
-        models=[report.run.model] if report.run.model else [],
+        models=[report.run.model] if report.run.model else watched_models(verified),
         kept=[
             RuleDecision(**dict(named(rule)), reason=reasons[rule.id] or "The run stopped.") for rule in report.rules
         ],

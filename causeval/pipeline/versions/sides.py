@@ -21,7 +21,7 @@ from causeval.pipeline.past.fingerprints import loadable
 from causeval.pipeline.past.lock_links import with_locked_links
 from causeval.pipeline.past.resuming import open_journal
 from causeval.pipeline.plan import Plan
-from causeval.pipeline.project import load_project, open_models
+from causeval.pipeline.project import Project, load_project, open_models
 from causeval.pipeline.sent_prompts import with_more_prompts
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.pipeline.store import Store
@@ -157,10 +157,7 @@ class Side:
     def model_names(self) -> list[str]:
         if self.project.calls_model:
             return [self.models.under_test.provider.model]
-        watcher = self.project.watcher
-        return sorted(
-            models_in(watcher.application_calls(watcher.first_pass.calls) if watcher and watcher.first_pass else ())
-        )
+        return watched_models(self.project)
 
     @property
     def warnings(self) -> list[Notice]:
@@ -172,3 +169,11 @@ class Side:
     @property
     def _spent(self) -> Usage:
         return self.scheduler.usage + watching.usage_of(self.project)
+
+
+def watched_models(project: Project) -> list[str]:
+    """Those that the application called in the first pass."""
+    watcher = project.watcher
+    return (
+        sorted(models_in(watcher.application_calls(watcher.first_pass.calls))) if watcher and watcher.first_pass else []
+    )

@@ -41,7 +41,7 @@ def reason_to_keep(rule: Rule, result: CausalResult | None) -> str | None:
     if not (result and result.is_decided):
         return "The config ignores it." if rule.ignored else "Errors or a stop left it without a verdict."
     if result.effect not in ("obeyed-anyway", "harmful"):
-        return _REASONS.get(result.effect or "", "The answers did not show what it does.")
+        return _REASONS.get(result.effect or "", f"Its effect is unknown. {result.effect_detail or ''}".strip())
     if result.effect != "harmful" and result.classification not in ("pseudo-covered", "uncovered"):
         return "Its tests gave no clear result without it."
     if not (result.effect_evidence and result.effect_evidence.on_own_runs):
