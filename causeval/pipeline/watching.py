@@ -57,21 +57,24 @@ def prepare_runs(project: Project, runner: Runner, mutations: Mutations, rules: 
     """Warm the suite up, and set aside the tests that the prompt cannot affect. No model is called.
 
     A test with no model call may still check the prompt's wording, or have its answer from a cache that a mutant would
-    miss. One run without any rule tells those from a unit test.
+    miss. One run without any rule tells those from a unit test. A test that shares state with others may instead check
+    their answers. They get their old replies in this run, so if it fails, it has read the prompt.
     """
     watcher = project.watcher
     if not watcher or watcher.budget.refusal:
         return
     runner.warm_up()
     silent = watcher.tests_without_calls
-    tests = [case.id for case in runner.evals if case.id in silent and silent >= set(runner.together_with([case.id]))]
+    tests = [case.id for case in runner.evals if case.id in silent]
     if not (tests and rules):
         return
     watcher.refuses_calls = True
     with suppress(Refusal):
         outcomes = runner.run(dict(mutations.remove(*(rule.id for rule in rules)).texts), tests, 1)
         passed = {outcome.eval_id for outcome in outcomes if outcome.status == "pass"}
-        watcher.ignoring_prompt.update(passed.intersection(tests, watcher.tests_without_calls))
+        alone = [test for test in tests if silent >= set(runner.together_with([test]))]
+        watcher.ignoring_prompt.update(passed.intersection(alone, watcher.tests_without_calls))
+        watcher.reading_prompt.update(outcome.eval_id for outcome in outcomes if outcome.status == "fail")
     watcher.refuses_calls = False
 
 

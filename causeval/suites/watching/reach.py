@@ -76,7 +76,8 @@ class _WordingOnly(Collection[str]):
     def __contains__(self, eval_id: object) -> bool:
         if not isinstance(eval_id, str) or eval_id not in self._watcher.ran_without_model:
             return False
-        return self._watcher.may_call_model.isdisjoint(self._runner.together_with([eval_id]))
+        group = [eval_id] if eval_id in self._watcher.reading_prompt else self._runner.together_with([eval_id])
+        return self._watcher.may_call_model.isdisjoint(group)
 
     def __iter__(self) -> Iterator[str]:
         return (case.id for case in self._runner.evals if case.id in self)

@@ -90,7 +90,10 @@ class Watcher:
         """The tests that, in some run, certainly had no answer of a model."""
         self.ignoring_prompt: set[str] = set()
         """The tests that call no model, and also pass without every rule."""
+        self.reading_prompt: set[str] = set()
+        """The tests that fail without every rule, even when all replies are those of the first pass."""
         self.refuses_calls = False
+        """While it is set, a call gets a reply of the first pass or none."""
         self._root = root.resolve()
         self._faults = CallFaults()
 
@@ -148,10 +151,11 @@ class Watcher:
         from causeval.relay.watch import Watch
 
         cap = CallCap(self.first_pass.calls, paid_calls) if self.first_pass else None
+        unused = list(self.first_pass.calls) if self.first_pass and self.refuses_calls else []
 
         async def admit(call: Call) -> Fault | RecordedResponse | None:
             if self.refuses_calls:
-                return _NOT_EXPECTED
+                return _take_old_reply(call, unused) or _NOT_EXPECTED
             run.note_start_of(call)
             replies = self.earlier_replies if self.recording else memory
             if replies and (response := replies.take(call)):
@@ -262,6 +266,13 @@ class Watcher:
             return all(_user_texts(call) != _user_texts(usual[0]) for call in seen.calls)
         is_silent = bool(self.application_calls(first.unowned.calls)) and not self.application_calls(seen.calls)
         return is_silent and first.outcomes.keys() <= {*tests, ""}
+
+
+def _take_old_reply(call: Call, unused: list[Call]) -> RecordedResponse | None:
+    """The reply that its test got to the same question, or else the next that it got, whatever the prompt says now."""
+    own = [place for place, old in enumerate(unused) if old.caller.test == call.caller.test and old.response]
+    alike = [place for place in own if _user_texts(unused[place]) == _user_texts(call)]
+    return unused.pop((alike or own)[0]).response if own else None
 
 
 def _user_texts(call: Call) -> list[str]:
