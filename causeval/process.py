@@ -17,6 +17,8 @@ from causeval import signals
 from causeval.errors import Fault
 from causeval.files import MEGABYTE
 
+# The longest filter on the names of tests that is passed to a tool. Windows allows a command line of about this length.
+LONGEST_FILTER = 8000
 MAX_OUTPUT_BYTES = 5 * MEGABYTE
 COMMAND_NOT_FOUND = (126, 127, 9009)
 _POLL_SECONDS = 0.05

@@ -11,9 +11,10 @@ from causeval.files import shown, write_text
 from causeval.model.base import to_json_value
 from causeval.model.evals import Eval
 from causeval.project.documents import load_document
-from causeval.suites.promptfoo.config import FILE, PromptfooConfig, to_list
+from causeval.suites.promptfoo.config import FILE, PromptfooConfig
 from causeval.suites.promptfoo.tests import Cases
 from causeval.suites.skills.cases import CASE_LISTS
+from causeval.traces.loose_json import to_list
 from causeval.verifier.effects.assertion_text import promptfoo_assertions, skill_assertions, untemplated
 
 _INPUT_NAME = re.compile("input|question|query|message|request|text|prompt", re.IGNORECASE)

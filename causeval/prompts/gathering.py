@@ -14,7 +14,7 @@ from causeval.project.tree import checkout_of
 from causeval.prompts.discovery import files_to_search, is_dependency, unread_language_notice
 from causeval.prompts.includes import AGENT_FILES, find_includes
 from causeval.prompts.loading import MAX_PROMPT_BYTES, checked_reader, parse_prompt, reader_for
-from causeval.prompts.reader import WATCH_INSTEAD, Chosen, Lead
+from causeval.prompts.reader import WATCH_INSTEAD, Chosen, ImportedName
 
 
 def load_prompts(paths: Sequence[Path], root: Path, searches_agent_files: bool = True) -> list[PromptFile]:
@@ -133,7 +133,7 @@ class Gatherer:
         followed = [self._follow(path, lead) for lead in dict.fromkeys(chosen.leads)]
         return bool(chosen.selectors) or any(followed)
 
-    def _follow(self, importer: Path, lead: Lead) -> bool:
+    def _follow(self, importer: Path, lead: ImportedName) -> bool:
         reader, folders = reader_for(importer.name), self._folders_above(importer)
         for reading in reader.readings(lead):
             path = self._first_file(reader.module_files(reading.module, importer, folders))

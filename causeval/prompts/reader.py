@@ -16,7 +16,7 @@ from causeval.prompts import editing
 WATCH_INSTEAD = "To test the prompts that your suite sends, run `causeval verify` with the suite and no prompt."
 
 
-class Lead(NamedTuple):
+class ImportedName(NamedTuple):
     """A name that goes into a prompt, and is imported from another module."""
 
     module: str
@@ -29,7 +29,7 @@ class Lead(NamedTuple):
 class Chosen:
     selectors: list[str] = field(default_factory=list)
     """An empty one stands for the whole file."""
-    leads: list[Lead] = field(default_factory=list)
+    leads: list[ImportedName] = field(default_factory=list)
 
 
 class Reader(ABC):
@@ -63,7 +63,7 @@ class Reader(ABC):
         """The selector of each text in the file, prompt or not, and roughly what it says."""
         return iter(())
 
-    def readings(self, lead: Lead) -> Iterator[Lead]:
+    def readings(self, lead: ImportedName) -> Iterator[ImportedName]:
         """The ways to divide a lead into a module and a name in it."""
         yield lead
 
@@ -71,7 +71,7 @@ class Reader(ABC):
         """Where an imported module may be. `folders` are the project's folders above the importer."""
         return iter(())
 
-    def follow(self, path: str, text: str, lead: Lead) -> Chosen:
+    def follow(self, path: str, text: str, lead: ImportedName) -> Chosen:
         """The texts of this file that another file's lead stands for."""
         return Chosen()
 

@@ -25,9 +25,9 @@ class Behaviour(NamedTuple):
     weight: float
     on_original: float
     on_edits: float
-    bears: float = 1
+    tolerates: float = 1
     """It mostly fails when more than this share of the rules is gone."""
-    fades: bool = False
+    degrades: bool = False
 
     def pass_rate(self, removed: int, rules: int) -> float:
         if not removed:
@@ -35,15 +35,17 @@ class Behaviour(NamedTuple):
         # The first removed rule is not counted: it may be a large share of a short prompt, but a failure without it
         # alone is caused by that rule and not by the amount removed.
         share = (removed - 1) / rules
-        return max(self.on_edits * (share <= self.bears) * (1 - 2 * share * self.fades), min(self.on_edits, 0.08))
+        return max(
+            self.on_edits * (share <= self.tolerates) * (1 - 2 * share * self.degrades), min(self.on_edits, 0.08)
+        )
 
 
 BEHAVIOURS = (
     Behaviour("steady", 0.52, 0.995, 0.995),
     Behaviour("steady", 0.3, 0.94, 0.94),
-    Behaviour("steady", 0.02, 0.97, 0.97, fades=True),
-    Behaviour("steady", 0.01, 0.97, 0.97, bears=0.25),
-    Behaviour("steady", 0.005, 0.97, 0.97, bears=0.1),
+    Behaviour("steady", 0.02, 0.97, 0.97, degrades=True),
+    Behaviour("steady", 0.01, 0.97, 0.97, tolerates=0.25),
+    Behaviour("steady", 0.005, 0.97, 0.97, tolerates=0.1),
     Behaviour("touchy", 0.025, 0.97, 0.68),
     Behaviour("brittle", 0.02, 0.99, 0.45),
     Behaviour("unstable", 0.06, 0.55, 0.55),

@@ -188,7 +188,7 @@ def _rule_ids(sections: Sequence[Section]) -> list[str]:
 
 
 def _most_removed(investigation: Investigation) -> int:
-    return min(investigation.lab.most_removed, investigation.search.borne or len(investigation.lab.rules))
+    return min(investigation.lab.most_removed, investigation.search.most_tolerated or len(investigation.lab.rules))
 
 
 def _comes_out(lab: Lab, eval_id: str, status: str, rule_ids: Sequence[str]) -> Inquiry[bool]:

@@ -23,8 +23,8 @@ from causeval.verifier.trial import Standard, TrialResult, TrialRun, hold_trial
 
 # Evals with `covers` seldom hide a link, so only this many of them are searched.
 DECLARING_EVALS = 12
-# Each trial is a chance of a false positive, so a rule gets only this many from the search. Once as many tests have
-# fallen a little without it, it stays in every pool.
+# Each trial is a chance of a false positive, so the search may ask for only so many for one rule. A rule is also no
+# longer removed in pools once a few tests have each shown a small drop without it.
 TRIALS_PER_RULE = 6
 _SMALL_DROPS = 3
 # The usual score is the median of this many runs.
@@ -67,7 +67,7 @@ class Investigation:
             {rule_id: subject.detectors for rule_id, subject in self.subjects.items() if subject.detectors},
             knowledge_of(self.beliefs.values(), self.lab.prior, self.subjects.keys() - self._closed({})),
             frozenset(self.held),
-            self.search.borne,
+            self.search.most_tolerated,
         )
 
     def unprotected(self) -> list[Subject]:
@@ -114,10 +114,10 @@ class Investigation:
                 self.lab.record(subject, short)
                 return
         # It has detected before, so a lucky pass or two are no reason to give up.
-        patient = replace(self._standard, assumed=self._standard.assumed._replace(effect=0.9))
+        expecting_detection = replace(self._standard, assumed=self._standard.assumed._replace(effect=0.9))
         for eval_id in detectors:
             if not subject.detectors:
-                yield from self._try(subject, eval_id, patient)
+                yield from self._try(subject, eval_id, expecting_detection)
 
     def _direct_links(self, subject: Subject) -> list[str]:
         is_pooling = pools_guesses(self.lab.settings)
@@ -141,7 +141,7 @@ class Investigation:
             yield from self._try(subject, eval_id, replace(usual, assumed=assumed))
             if subject.detectors or subject.is_blocked:
                 return
-        # Several tests that pass vouch for each other, so each may stop sooner than a test that stands alone.
+        # When several tests pass, they confirm each other, so each needs fewer runs than a single test would.
         least = self._standard.least_to_miss if len(eval_ids) == 1 else self.lab.settings.runs_per_eval or 1
         standard = replace(self._standard, least_to_miss=least)
         yield from side_by_side(
@@ -149,7 +149,7 @@ class Investigation:
         )
 
     def _try_likeliest(self, subject: Subject) -> Inquiry[None]:
-        """A pool can hide a loss, so a rule is called missed only after a sound test has met its own mutant."""
+        """A pool can hide a loss, so a removal counts as missed only once a sound test has run without it alone."""
         rule_id = subject.rule.id
         scored = [
             eval_id
@@ -182,7 +182,7 @@ class Investigation:
         result = None
         subject.under_way.add(eval_id)
         if eval_id in self.lab.reach.wording_only:
-            # With no model there is no chance to rule out.
+            # A test that calls no model is deterministic, so one run on each side decides.
             assert subject.mutant
             without, kept = yield [Run(subject.mutant, eval_id, 1), Run(self.lab.baseline, eval_id, 1)]
             if eval_id in self.lab.reach.wording_only and (without.status, kept.status) == ("fail", "pass"):
@@ -192,7 +192,7 @@ class Investigation:
         self.lab.record(subject, result)
 
     def _expecting(self, eval_id: str) -> Standard:
-        """The usual standard, but warier where the search has found the suite flaky or the test touchy."""
+        """The usual standard, with a higher prior for unreliable tests where the search has found signs of them."""
         usual, belief = self._standard.assumed, self.beliefs[eval_id]
         flaky = max(usual.flaky, self.search.share_of("unstable"))
         touchy = max(usual.touchy, belief.probability("touchy"))
@@ -294,7 +294,7 @@ class Investigation:
         return {rule_id for rule_id, subject in self.subjects.items() if self._is_closed(subject)} | on_trial.keys()
 
     def _waiting(self, on_trial: dict[str, str]) -> set[str]:
-        """A test that fails on any edit would nominate for ever, so one that may be such waits for its trial."""
+        """A test that fails on any edit would nominate rules without end, so a doubtful test waits for its trial."""
         return {
             eval_id
             for eval_id, trials in Counter(on_trial.values()).items()

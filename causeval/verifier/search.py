@@ -58,9 +58,11 @@ class Search:
         self._updated: dict[str, tuple[int, int]] = {}
 
     @property
-    def borne(self) -> int | None:
+    def most_tolerated(self) -> int | None:
         """How many rules can be removed at once before most tests fail. None if the search has seen no such limit."""
-        limits = [behaviour.bears for behaviour, weight in zip(BEHAVIOURS, self.weights, strict=True) if weight > 0.5]
+        limits = [
+            behaviour.tolerates for behaviour, weight in zip(BEHAVIOURS, self.weights, strict=True) if weight > 0.5
+        ]
         return max(int(limits[0] * len(self.lab.rules)), 1) if limits and limits[0] < 1 else self.lab.prior.most_removed
 
     def share_of(self, kind: str) -> float:
@@ -141,7 +143,7 @@ class Search:
     def _most_removed(self, belief: Belief) -> int:
         if belief.eval_id in self.lab.reach.wording_only:
             return self.lab.most_removed
-        return min(self.lab.most_removed, self.borne or belief.rules, int(LARGEST_SHARE * belief.rules) or 1)
+        return min(self.lab.most_removed, self.most_tolerated or belief.rules, int(LARGEST_SHARE * belief.rules) or 1)
 
     def _next_request(self, belief: Belief, open_rules: Sequence[str]) -> PoolRequest | None:
         """The test's next pool, or None if no run is worth making. A request with no candidates cannot share a pool."""

@@ -65,7 +65,7 @@ def suggest(project: Project, models: Models, report: Report, snapshot: Snapshot
     before = report.usage
     spent = Usage(max(before.requests, before.executions), before.input_tokens, before.output_tokens, before.cost_usd)
     try:
-        if any(notice.code == "run-stopped" for notice in report.warnings):
+        if report.was_stopped:
             raise UsageError("the run stopped early.")
         # A scan runs no eval, and a runner of the user's cannot be handed one unless its requests were watched.
         replays = replays_of(project, models, report.rules)

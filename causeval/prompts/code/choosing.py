@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from causeval.errors import UsageError
 from causeval.prompts import signs
 from causeval.prompts.code.outline import Binding, CodeText, NameUse, Outline
-from causeval.prompts.reader import WATCH_INSTEAD, Chosen, Lead
+from causeval.prompts.reader import WATCH_INSTEAD, Chosen, ImportedName
 
 _MAX_NAMES_SHOWN = 20
 # A variable that is assigned a part of itself, as in `node = node.next`, gives ever longer names.
@@ -37,7 +37,7 @@ class Chooser:
             raise self.not_found(name)
         return self._chosen
 
-    def from_import(self, lead: Lead) -> Chosen:
+    def from_import(self, lead: ImportedName) -> Chosen:
         self._follow_use(NameUse(lead.name, ()), lead.is_sure)
         return self._chosen
 
@@ -98,13 +98,13 @@ class Chooser:
         else:
             self._chosen.leads += self._leads(use.name, is_sure)
 
-    def _leads(self, name: str, is_sure: bool) -> Iterator[Lead]:
+    def _leads(self, name: str, is_sure: bool) -> Iterator[ImportedName]:
         head, _, rest = name.partition(".")
         module = self._outline.module
         if imported := module.imports.get(head):
-            yield Lead(imported.module, ".".join(filter(None, (imported.name, rest))), is_sure)
+            yield ImportedName(imported.module, ".".join(filter(None, (imported.name, rest))), is_sure)
         else:
-            yield from (Lead(source, name, is_sure) for source in module.starred)
+            yield from (ImportedName(source, name, is_sure) for source in module.starred)
 
 
 def _key(binding: Binding) -> str:

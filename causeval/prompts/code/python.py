@@ -18,7 +18,7 @@ from causeval.prompts.code.newer_python import without_newer_syntax
 from causeval.prompts.code.reader import CodeReader
 from causeval.prompts.code.syntax import NOTHING, Character, Expression, Field, Import, Module
 from causeval.prompts.editing import in_double_quotes
-from causeval.prompts.reader import Lead
+from causeval.prompts.reader import ImportedName
 
 _OPENING = re.compile(r"""(?:\s|\\|#[^\r\n]*)*([rRuUfF]*)("{3}|'{3}|"|')""")
 _ESCAPE = re.compile(r"\\(?:\r\n|N\{[^}]*\}|U\w{8}|u\w{4}|x\w\w|[0-7]{1,3}|[\r\n\\'\"abfnrtv])")
@@ -44,7 +44,7 @@ class PythonReader(CodeReader):
                 return replace(_Translator(path, source, without_newer_syntax(source)).module(), errors=1)
             raise
 
-    def readings(self, lead: Lead) -> Iterator[Lead]:
+    def readings(self, lead: ImportedName) -> Iterator[ImportedName]:
         # What is imported from a package may itself be a module.
         while lead.name:
             yield lead

@@ -15,7 +15,7 @@ from causeval.prompts.code import screening, syntax
 from causeval.prompts.code.choosing import Chooser
 from causeval.prompts.code.decoding import Decoder
 from causeval.prompts.code.outline import NameUse, Outline, leaves
-from causeval.prompts.reader import Chosen, Lead, Reader
+from causeval.prompts.reader import Chosen, ImportedName, Reader
 
 
 class CodeReader(Reader):
@@ -37,7 +37,7 @@ class CodeReader(Reader):
         chooser = Chooser(path, _outline(self, path, text.removeprefix(BOM)))
         return [chooser.by_name(name) for name in selector.split(SEPARATOR)][-1]
 
-    def follow(self, path: str, text: str, lead: Lead) -> Chosen:
+    def follow(self, path: str, text: str, lead: ImportedName) -> Chosen:
         if not screening.is_worth_following(lead.name, text):
             return Chosen()
         return Chooser(path, _outline(self, path, text.removeprefix(BOM))).from_import(lead)

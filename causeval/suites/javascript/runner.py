@@ -13,6 +13,7 @@ from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice
 from causeval.model.eval_ids import TITLE_SEPARATOR, file_of, join
 from causeval.model.evals import Outcome
+from causeval.process import LONGEST_FILTER
 from causeval.redact import excerpt
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.copy_runner import Workdir
@@ -20,10 +21,10 @@ from causeval.suites.failures import COLOUR, is_failed_expectation, is_junit_fai
 from causeval.suites.injected import INJECTED
 from causeval.suites.javascript.arguments import JavaScriptArguments
 from causeval.suites.javascript.titles import ChangingTitles
-from causeval.suites.name_filters import LONGEST_FILTER, escaped
 from causeval.suites.picking import SESSION
 from causeval.suites.picking_runner import PickingRunner
 from causeval.suites.recorded_scores import recorded_score
+from causeval.text import escaped
 
 Tool = Literal["vitest", "jest"]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os.path import commonprefix
 
 from causeval.model.eval_ids import TITLE_SEPARATOR, name_of
-from causeval.suites.name_filters import escaped
+from causeval.text import escaped
 
 
 class ChangingTitles:

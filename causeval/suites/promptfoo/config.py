@@ -12,6 +12,7 @@ from causeval.files import shown
 from causeval.project.documents import Document, load_document
 from causeval.project.globs import files_matching
 from causeval.redact import excerpt
+from causeval.traces.loose_json import to_list
 
 FILE = "file://"
 EVERY_CHOICE = "all"
@@ -41,10 +42,6 @@ class PromptOrProvider:
         """Whether a test's `prompts` or `providers` means this one: by a name, a group of names or a wildcard."""
         start = reference.removesuffix("*") if reference.endswith("*") else f"{reference}:"
         return any(name == reference or name.startswith(start) for name in self.names)
-
-
-def to_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
 
 
 def prompt_entries(value: Any) -> list[Any]:

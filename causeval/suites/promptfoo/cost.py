@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from causeval.suites.promptfoo.config import FILE, matching_files, to_list
+from causeval.suites.promptfoo.config import FILE, matching_files
+from causeval.traces.loose_json import to_list
 
 # The most requests to a grader or an embedding model for each value of an assertion.
 _CALLS_BY_TYPE = {"answer-relevance": 7, "context-faithfulness": 2, "g-eval": 2, "similar": 2}

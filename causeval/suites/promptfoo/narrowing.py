@@ -10,8 +10,9 @@ import yaml
 from causeval.model.base import Unquoted, to_json_value
 from causeval.project.documents import Document
 from causeval.suites.injected import INJECTED
-from causeval.suites.promptfoo.config import FILE, PromptfooConfig, PromptOrProvider, prompt_entries, to_list
+from causeval.suites.promptfoo.config import FILE, PromptfooConfig, PromptOrProvider, prompt_entries
 from causeval.suites.promptfoo.tests import Cases
+from causeval.traces.loose_json import to_list
 
 _HOOK = INJECTED / "narrow.cjs"
 # The hook knows a stand-in by this ending. To promptfoo, the name "a" also means the label "a:b".

@@ -12,9 +12,10 @@ from causeval.errors import UsageError
 from causeval.files import BOM, read_text, shown
 from causeval.model.evals import Eval, Expected
 from causeval.project.documents import load_document, parse_json
-from causeval.suites.promptfoo.config import FILE, PromptfooConfig, PromptOrProvider, matching_files, to_list
+from causeval.suites.promptfoo.config import FILE, PromptfooConfig, PromptOrProvider, matching_files
 from causeval.suites.promptfoo.cost import grading_calls, runs_of
 from causeval.suites.promptfoo.csv_tests import DELIMITER_VARIABLE, read_csv
+from causeval.traces.loose_json import to_list
 
 _UNLISTED = "unlisted tests"
 _VARIANTS = "the scenario's variants"

@@ -4,8 +4,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from causeval.suites.name_filters import LONGEST_FILTER, escaped
+from causeval.process import LONGEST_FILTER
 from causeval.suites.promptfoo.tests import Cases
+from causeval.text import escaped
 
 NO_EVAL = ""
 """Stands for the tests that run with the whole suite but are no evals."""

@@ -7,14 +7,13 @@ import shutil
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from causeval import process
 from causeval.errors import Fault, UsageError
-from causeval.files import write_text
+from causeval.files import read_log, write_text
 from causeval.model.base import Notice
 from causeval.model.eval_ids import function_of
 from causeval.model.evals import Outcome
@@ -172,11 +171,8 @@ class PytestRunner(PickingRunner):
         finished = workdir.call([*self._command, *mode])
         events = defaultdict(list)
         for file in sorted(workdir.scratch.glob("*.events")):
-            for line in file.read_bytes().splitlines():
-                # A process that was killed may leave half a line.
-                with suppress(ValueError):
-                    event = json.loads(line)
-                    events[event["kind"]].append(event)
+            for event in read_log(file):
+                events[event["kind"]].append(event)
         return finished, events
 
     def _outcome(self, eval_id: str, phases: Sequence[_Event], workdir: Workdir) -> Outcome | None:
