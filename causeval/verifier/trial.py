@@ -82,7 +82,7 @@ class Standard:
         A flawless test takes three runs: it fails without the rule, passes with it, and fails again.
         """
         return replace(
-            self, assumed=self.assumed._replace(flaky=0), least_runs=1, least_to_miss=1, wealth=1, confidence=0.5
+            self, assumed=self.assumed._replace(flaky=0), least_runs=1, least_to_miss=1, wealth=1, confidence=0.8
         )
 
     def relative(self) -> Self:
