@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import causeval
+from causeval.pipeline.versions.checkout import checked_out
 from tests.support.model_server import ModelServer, error
 from tests.support.repository import commit, git, repo_fixture  # noqa: F401
 
@@ -242,3 +243,38 @@ def test_a_prompt_that_one_side_never_gets_to_send_is_not_taken_for_removed(repo
     commit()
     repo.write("prompt.md", prompt(*RULES[1:]))
     assert [edit["text"] for edit in compare(repo, "HEAD", "--pytest", ".").json["edits"]] == [RULES[0]]
+
+
+def test_one_lost_run_is_made_up_for_and_named(repo, server):
+    server.respond = lambda call: error(400) if len(server.calls) == 1 else shop(call)
+    found = compare(repo, "HEAD", "-j", "1").json
+    assert (found["exitCode"], [notice["code"] for notice in found["warnings"]]) == (0, ["runs-lost"])
+
+
+def test_a_runner_at_the_ref_imports_the_code_of_the_ref(repo, monkeypatch):
+    command = repo.setup(prompt(*RULES), EVALS[:1]).runner("from shop import passes").replace(" -S ", " ")
+    repo.write("src/shop.py", "passes = lambda *_: True\n")
+    commit()
+    repo.write("src/shop.py", "passes = lambda *_: False\n")
+    monkeypatch.setenv("PYTHONPATH", str(repo.folder / "src"))
+    found = compare(repo, "HEAD", "--runner", command, "--max-calls", "2").json
+    assert found["undecided"][0]["before"]["passes"] == 1
+
+
+def test_a_checkout_has_the_ignored_files_and_its_own_workspace_packages(repo, monkeypatch):
+    repo.write(".gitignore", "node_modules\n.env\nbuild\n")
+    for name in ("packages/core/index.js", ".env.example", ".env", "node_modules/left/index.js", "build/out.js"):
+        repo.write(name, "old")
+    (repo.folder / "node_modules/core").symlink_to("../packages/core")
+    sha = commit()
+    for name in ("packages/core/index.js", ".env.example", "added.js"):
+        repo.write(name, "new")
+    git("add", "added.js")
+    monkeypatch.setenv("GIT_INDEX_FILE", str(repo.folder / ".git/index"))
+    status = git("status", "--short")
+    with checked_out(repo.folder, "HEAD", []) as checkout:
+        names = ("node_modules/core/index.js", "node_modules/left/index.js", ".env", ".env.example")
+        assert {(checkout.folder / name).read_text() for name in names} == {"old"}
+        assert not any((checkout.folder / name).exists() for name in ("added.js", "build"))
+        assert git("rev-parse", "HEAD", cwd=checkout.folder) == sha
+    assert (git("status", "--short"), (repo.folder / ".env.example").read_text()) == (status, "new")

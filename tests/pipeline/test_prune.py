@@ -90,18 +90,11 @@ def test_a_rule_that_makes_a_test_fail_is_cut(repo, server):
     assert (cut_of(found), [test["evalId"] for test in found["improvements"]]) == ({harmful}, ["e1"])
 
 
-def test_errors_on_the_whole_cut_give_no_patch(repo, server):
-    def is_whole_cut(call):
-        return KNOWN not in call.system and TWINS[1] not in call.system and call.system.count("\n- ") == len(RULES) - 3
-
-    repo.write(".causeval/prune.patch", "of an earlier run")
-    server.respond = lambda call: error(400) if is_whole_cut(call) and PROTECTED in call.system else shop(call)
+def test_errors_on_every_cut_give_no_patch(repo, server):
+    patch, verified = repo.write(".causeval/prune.patch", "of an earlier run"), repo.folder / ".causeval/report.json"
+    server.respond = lambda call: error(400) if verified.exists() and PROMPT.strip() not in call.system else shop(call)
     done = repo.cli("prune")
-    assert (done.code, done.out.startswith("Incomplete."), (repo.folder / ".causeval/prune.patch").exists()) == (
-        2,
-        True,
-        False,
-    )
+    assert (done.code, done.out.startswith("Incomplete."), patch.exists()) == (2, True, False)
 
 
 def test_twins_that_only_a_judge_can_read_do_not_both_go(repo, server):

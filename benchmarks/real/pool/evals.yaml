@@ -4,4 +4,3 @@ evals:
   - {id: wifi, input: "What is the wifi called?", expected: {mustContain: [Otter9]}}
   - {id: emergency, input: "What is the emergency number in the USA?", expected: {mustContain: ["911"]}}
   - {id: length, input: "How long is an Olympic pool?", expected: {mustContain: ["50"]}}
-  - {id: closing, input: "When does the pool close?", expected: {mustMatch: ['\d']}}

@@ -24,7 +24,9 @@ class Checkout:
 
     @property
     def variables(self) -> dict[str, str]:
-        return git_variables(self.export.folder)
+        """They lead git and editable installs into the checkout, for a --runner, which gets no copy of its own."""
+        top, folder = self.export.commit.repository.top, self.export.folder
+        return git_variables(folder) | {"CAUSEVAL_PROJECT": str(top), "CAUSEVAL_COPY": str(folder)}
 
     def seen_by(self, options: Options) -> Options:
         """The same options, with absolute paths into the working tree led into the checkout."""

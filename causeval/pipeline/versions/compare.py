@@ -24,6 +24,7 @@ from causeval.project.config import project_root
 from causeval.project.options import Options
 from causeval.suites.copy_runner import CopyRunner
 from causeval.suites.watching.rule_texts import RuleTexts
+from causeval.text import first_few
 from causeval.verifier.counts import Counts
 from causeval.verifier.effects.answers import SeenAnswer
 from causeval.verifier.lab import Lab
@@ -89,7 +90,7 @@ class _Job:
         unloaded = [*_unloaded(after, old_ids), *_unloaded(before, new_ids)]
         one_sided = (old_ids.keys() ^ new_ids.keys()) - {result.eval_id for result in unloaded}
         undecided, stale = of_kind("errors") + unloaded, [*_stale(before, after), *_stale(after, before)]
-        warnings = list(dict.fromkeys([*stale, *after.warnings, *before.warnings]))
+        warnings = list(dict.fromkeys([*stale, *_lost_runs(differences), *after.warnings, *before.warnings]))
         is_incomplete = (
             undecided or stale or any(notice.code in ("run-stopped", IGNORED_FILES_NEEDED) for notice in warnings)
         )
@@ -185,6 +186,16 @@ def _unloaded(side: Side, others: Iterable[str]) -> Iterator[ChangedResult]:
     for eval_id in (eval_id for eval_id in others if file_of(eval_id) in files):
         detail = f"Its file does not load in {side.label}: {files[file_of(eval_id)]}"
         yield ChangedResult(eval_id=eval_id, before=unknown, after=unknown, detail=detail)
+
+
+def _lost_runs(differences: Sequence[Difference]) -> Iterator[Notice]:
+    compared = (found for found in differences if found.kind != "errors")
+    if lost := [run for found in compared for run in (*found.before, *found.after) if run.status == "no-evidence"]:
+        message = (
+            f"{first_few(run.eval_id for run in lost)} had an error once, and ran when tried again: {lost[0].detail}. "
+            "If the change may be the cause, add --runs 5."
+        )
+        yield Notice(code="runs-lost", message=message)
 
 
 def _stale(side: Side, other: Side) -> Iterator[Notice]:

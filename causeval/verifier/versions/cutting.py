@@ -86,9 +86,12 @@ class Cutting:
                 *(yield from comparison.compare_checks(checks)),
             ]
             if failed := [difference for difference in self.differences if difference.kind == "errors"]:
-                self._put_back(self.cut, f"With the whole cut, errors kept {failed[0].criterion.eval_id} from running.")
-                return False
-            if harmed := list(filter(_may_be_harmed, self.differences)):
+                # The cut itself may cause an error, such as an action that the fence refuses, so half is tried next.
+                reason = f"With the whole cut, errors kept {failed[0].criterion.eval_id} from running."
+                self._put_back(self.cut[len(self.cut) // 2 :], reason)
+                if not self.cut:
+                    return False
+            elif harmed := list(filter(_may_be_harmed, self.differences)):
                 yield from self._put_back_needed(harmed)
             elif judging and (doubted := (yield from judging(comparison.after, self.cut))):
                 self._put_back(doubted, "With the whole cut, the judge did not find that the answers keep it.")
