@@ -60,6 +60,7 @@ _COVERED_SHARE = 0.4
 _STARTS_PER_RUN = 0.7
 # A search and the trials that it leads to take about this many steps, each of which waits for the one before.
 _ROUNDS = 14
+_SAMPLED_TESTS = 20
 # The statements about one of a skill's answers share it.
 _ANSWERS_PER_RUN = 0.8
 
@@ -139,9 +140,10 @@ def forecast(
     _, runs, _, screening = estimate_runs(links, passing, lab.declaring, lab.settings, lab.prior)
     runs += usual_added_calls(runs, len(links), depth) + _ROUNDS // 2 * (len(calling) - len(passing))
     pace, starts = runner.pace(), _starts(runs, screening)
-    # A tool that cannot pick its tests runs them all at each start.
-    tests_per_start = len(set(runner.executes(calling[-1:])))
-    test_runs = max(runs, starts * tests_per_start)
+    # A test brings along those that it needs, and a tool that cannot pick its tests runs them all.
+    sample = calling[:: len(calling) // _SAMPLED_TESTS + 1]
+    tests_per_start = fmean([len(set(runner.executes(runner.together_with([test])))) for test in sample] or [1])
+    test_runs = max(runs, round(starts * tests_per_start))
     calls_per_test = (len(seen.calls) - pace.calls_per_start) / max(len(calling), 1)
     calls = round(starts * pace.calls_per_start + test_runs * calls_per_test * (1 - watcher.recallable_share))
     waiting = calls * pace.eval_seconds * len(calling) / len(seen.calls)

@@ -75,6 +75,9 @@ def prepare_runs(project: Project, runner: Runner, mutations: Mutations, rules: 
         alone = [test for test in tests if silent >= set(runner.together_with([test]))]
         watcher.ignoring_prompt.update(passed.intersection(alone, watcher.tests_without_calls))
         watcher.reading_prompt.update(outcome.eval_id for outcome in outcomes if outcome.status == "fail")
+    # Those that stay in were left out of the warm-up. Until they have passed warm, any run with one would start cold.
+    if kept := [eval_id for eval_id in tests if eval_id not in watcher.ignoring_prompt]:
+        runner.run(project.texts, kept, 1)
     watcher.refuses_calls = False
 
 
