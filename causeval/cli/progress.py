@@ -22,6 +22,8 @@ from causeval.reports.wording import wording_so_far
 # A log gets a line now and then, in place of a bar.
 _SECONDS_BETWEEN_LINES = 15
 _VERDICTS_ON_SCREEN = 12
+# A log gets these at once, and later ones with its next line of progress, so that a short run still fits one screen.
+_FIRST_VERDICTS_IN_A_LOG = 5
 # The forecast counts for as much as this share of the runs, so the first few runs do not make the time jump.
 _WEIGHT_OF_THE_FORECAST = 0.15
 
@@ -38,6 +40,7 @@ class Display(logging.Handler):
         self._last_shown = time.monotonic()
         self._planned = 0
         self._verdicts: list[tuple[int, Text]] = []
+        self._logged = 0
 
     def emit(self, record: logging.LogRecord) -> None:
         self._screen.line((record.getMessage(), "dim"))
@@ -56,15 +59,20 @@ class Display(logging.Handler):
             self.live.start()
             self.live.update(self._picture(done, words), refresh=True)
         else:
+            self._log_new_verdicts()
             self._screen.line(f"Running evals: {words}")
 
     def show_verdict(self, rule: Rule, result: CausalResult) -> None:
         wording, quote = wording_so_far(result), excerpt(redact(rule.quote), 80)
         line = (f"{wording.symbol} {wording.words:<17} ", wording.colour), (harmless(f"{rule.id} {quote}"), "")
-        if self._screen.console.is_terminal:
-            self._verdicts.append((SEVERITY_RANK[rule.severity], Text.assemble(*line, no_wrap=True)))
-        else:
-            self._screen.line(*line)
+        self._verdicts.append((SEVERITY_RANK[rule.severity], Text.assemble(*line, no_wrap=True)))
+        if not self._screen.console.is_terminal and len(self._verdicts) <= _FIRST_VERDICTS_IN_A_LOG:
+            self._log_new_verdicts()
+
+    def _log_new_verdicts(self) -> None:
+        for _, line in self._verdicts[self._logged :]:
+            self._screen.line(line.plain)
+        self._logged = len(self._verdicts)
 
     def _picture(self, done: int, words: str) -> RenderableType:
         riskiest = [line for _, line in sorted(self._verdicts, key=lambda ranked: ranked[0])][:_VERDICTS_ON_SCREEN]

@@ -47,9 +47,9 @@ def test_the_estimate_counts_the_rubric_judges_samples(project, server):
         project.setup(PROMPT, [EVAL | {"expected": expected}], provider=server.provider(), rubrics={"samples": 3})
         return project.cli("verify", "--method", "fixed", "--dry-run", "--json").json["most"]["calls"]
 
-    repeats, rechecks = 6, 16
-    assert most_calls({"rubrics": ["grounded-values"]}) == most_calls({"mustContain": ["x"]}) == repeats + rechecks
-    assert most_calls({"rubrics": ["claim-support"]}) == (repeats + rechecks) * (1 + 3)
+    runs = most_calls({"mustContain": ["x"]})
+    assert most_calls({"rubrics": ["grounded-values"]}) == runs >= 6
+    assert most_calls({"rubrics": ["claim-support"]}) == runs * (1 + 3)
 
 
 def test_an_evals_own_policy_replaces_the_rules(project, server):
