@@ -16,7 +16,7 @@ _AS_FILLER = (CaseKind("pressure"), CaseKind("positive"))
 
 
 def verdicts(reports: Sequence[Report]) -> dict[str, CausalResult]:
-    """By stable key. Earlier reports take precedence."""
+    """By stable key. A report that comes earlier in the list takes precedence."""
     found: dict[str, CausalResult] = {}
     for report in reversed(reports):
         keys = {rule.id: rule.stable_key for rule in report.rules}

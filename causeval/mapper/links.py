@@ -91,7 +91,7 @@ def _guess(
         by_id = {case.id: case for case in evals}
         pairs = []
         for rule in (rule for rule in rules if not rule.ignored):
-            # Too few candidates are topped up with evals that share no word, since the model may still see a link.
+            # If too few evals share a word with the rule, others are added, since the model may still see a link.
             candidates = dict.fromkeys([*(eval_id for eval_id, _ in ranked[rule.id]), *islice(by_id, keep)])
             pairs += [
                 (rule, by_id[eval_id]) for eval_id in islice(candidates, keep) if (rule.id, eval_id) not in settled

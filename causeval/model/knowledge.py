@@ -1,6 +1,6 @@
 """What one verification hands to the next. Rules and evals go by the ids that they have in the present run.
 
-The lock stores it, and leaves out whatever has gone stale. So a method may trust all of it but the detections.
+The lock stores it, and leaves out whatever is out of date. Only the detections still have to be checked again.
 """
 
 from collections.abc import Mapping, Sequence

@@ -94,7 +94,7 @@ def estimate(
         return _estimate_skills(project, models, selected, fullest, analyses, depth, has_baseline, prior)
     eval_ids = [case.id for case in evals]
     declaring = {link.eval_id for link in offline.links if link.source == "declared"}
-    # What the lock knows can cost as little as nothing.
+    # A rule whose verdict the lock holds may need no run at all, so the lower bound leaves it out.
     unknown = {rule_id: own for rule_id, own in fewest.items() if rule_id not in {*prior.detectors, *prior.settled}}
     low = estimate_runs(unknown, eval_ids, declaring, settings, Prior()).least
     runs = estimate_runs(fullest, eval_ids, declaring, settings, prior)
@@ -161,7 +161,7 @@ def forecast(
         own_cost_usd=total_cost_usd(own),
     )
     # Bounds that are made without a run count one call for each test run.
-    busiest = max((len(sighting.calls) for sighting in seen.by_eval.values()), default=0) + len(seen.unowned.calls)
+    busiest = max((len(activity.calls) for activity in seen.by_eval.values()), default=0) + len(seen.unowned.calls)
     most = bounds.most.model_copy(update={"calls": bounds.most.calls + bounds.most.executions * max(busiest - 1, 0)})
     return bounds.model_copy(update={"forecast": expected, "most": most, "note": None})
 

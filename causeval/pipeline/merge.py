@@ -132,7 +132,7 @@ def _changes(shares: Sequence[Changes]) -> Changes | None:
 
 
 def _first_pass(passes: Sequence[FirstPassResults]) -> FirstPassResults | None:
-    """Every shard runs the suite. The one in which most went wrong is shown."""
+    """Every shard makes its own first pass. The report shows the one in which the most tests did not pass."""
     return max(passes, key=lambda seen: (len(seen.failed + seen.errored + seen.skipped), seen.passed), default=None)
 
 

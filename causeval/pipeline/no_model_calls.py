@@ -10,7 +10,7 @@ from causeval.relay.calls import NOT_LIVE
 from causeval.relay.project_use import loaded_files
 from causeval.suites.adapters import TOOLS
 from causeval.suites.detecting.suites import find_suites
-from causeval.suites.watching.sightings import FirstPass
+from causeval.suites.watching.activity import FirstPass
 
 
 def check_first_pass(project: Project, seen: FirstPass, prompts: Sequence[PromptFile]) -> None:

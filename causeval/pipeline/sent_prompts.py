@@ -22,7 +22,7 @@ from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.in_flight import NumberedPrompt, numbered_prompts, with_mutant
 from causeval.providers.apis.base import ModelRequest
 from causeval.relay.calls import CAUSES, Caller
-from causeval.suites.watching.sightings import FirstPass
+from causeval.suites.watching.activity import FirstPass
 from causeval.text import first_few
 
 _MOST_LISTED = 12

@@ -23,7 +23,7 @@ def eval_data(case: RubricCase) -> dict[str, Any]:
         last = len(turns)
     messages = [{"role": turn.role, "content": turn.content} for turn in turns[:last]]
     if case.context:
-        # The recorded assistant had read these, and the new one is judged against them.
+        # The recorded answer was given with this context, so the eval supplies it too, and is judged against it.
         texts = "\n\n".join(f"[{reference.title or reference.id}]\n{reference.content}" for reference in case.context)
         messages.insert(0, {"role": "system", "content": f"Reference material:\n\n{texts}"})
     calls: dict[str, list[Event]] = {}

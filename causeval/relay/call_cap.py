@@ -29,7 +29,7 @@ class CallCap:
         if self._not_yet_repeated[question]:
             self._not_yet_repeated[question] -= 1
             return None
-        # An id may change from run to run.
+        # A test's id may change from run to run, so an unknown test gets the largest count of the first pass.
         usual = self._usual[test] or max(self._usual.values(), default=0)
         cap = max(_SMALLEST_CAP, _MULTIPLE * max(usual, 0 if call.caller.test else self._foreseen_calls))
         self._made[test] += 1

@@ -48,7 +48,7 @@ def _lines(listing: Listing) -> list[Line]:
 def _pieces(listing: Listing) -> Iterator[Piece]:
     done = 0
     for place in listing.places:
-        # Two rules overlap when one masked secret ran through both.
+        # Two rules can overlap here, when a secret that spanned both was replaced by one mask.
         start, end = max(place.start, done), max(place.end, done)
         yield Piece(listing.text[done:start])
         yield Piece(listing.text[start:end], place.rule_id, opens=True)

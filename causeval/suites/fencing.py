@@ -16,8 +16,8 @@ from causeval.model.rules import Rule
 from causeval.redact import excerpt, redact
 from causeval.relay.calls import Unwatched
 from causeval.relay.fence import Fence, FencedRun, RefusedAction
+from causeval.suites.watching.activity import RunActivity
 from causeval.suites.watching.rule_texts import RuleTexts
-from causeval.suites.watching.sightings import Sightings
 from causeval.text import first_few
 
 FENCED = "fenced"
@@ -111,13 +111,13 @@ class Fencing:
         tests = [eval_id for eval_id in found if eval_id]
         for attempt in reversed(run.attempts):
             # What a fixture or an unknown test tried, any test may have needed. An empty id is the suite's own verdict.
-            owners = Sightings.sort([], [Unwatched(attempt.caller, "", "mock")], [], tests, {}).by_eval
+            owners = RunActivity.sort([], [Unwatched(attempt.caller, "", "mock")], [], tests, {}).by_eval
             for eval_id in found.keys() & {*owners, ""} if owners and attempt.caller.phase != "setup" else found:
                 if not found[eval_id].fatal:
                     found[eval_id] = found[eval_id].voided(_fault_of(attempt))
         return found
 
-    def check_for_unhooked_tools(self, seen: Sightings | None) -> None:
+    def check_for_unhooked_tools(self, seen: RunActivity | None) -> None:
         """`seen` holds the calls of the first pass. With no watch, only a program's name can show that it has tools."""
         if not seen and (agents := self.fence.first_pass.targets["program"] & _AGENTS):
             self.require_consent(f"The suite starts {min(agents)}, which is neither Python nor Node")

@@ -29,7 +29,7 @@ def _read_trial(entry: TraceEntry) -> Iterator[Conversation]:
         yield from conversations_in([entry.inner("trajectory")])
 
 
-# The first row that recognises an entry reads it.
+# An entry is read by the first of these formats that recognises it.
 FORMATS = {
     "otel": Format(otel.is_otel, otel.read_otel, otel.join_spans),
     "langwatch": Format(exports.is_langwatch, exports.read_langwatch),

@@ -89,7 +89,7 @@ def _check_wiring(
     blind = list(dict.fromkeys(eval_id for finding in findings for eval_id in finding.blind))
     has_lost_runs = any(outcome.status == "no-evidence" for outcome in outcomes.values())
     was_tested = blind or (not has_lost_runs and (screened or any(finding.comparisons for finding in findings)))
-    # Watching takes the guesswork out of it, for the evals whose calls it saw.
+    # Where an eval's calls were watched, it is known whether the prompt reached the model, so no warning is needed.
     explained = set(reach.stopped).union(*reach.senders.values())
     if was_tested and not changed and not explained:
         return [Notice(code="mutants-had-no-effect", message=f"{_NO_EFFECT} {runner.wiring_advice}")]

@@ -186,7 +186,7 @@ class Scheduler:
     def _enqueue(self, work: Run | ModelCall, rank: int) -> None:
         group = (work.variant.key, work.repetition, work.variant.recall) if isinstance(work, Run) else work.key
         if group not in self._unsent:
-            # First come, first served lets batches fill up, which matters more than rank unless money is short.
+            # Taking work in order of arrival lets batches fill up. Under a budget, the riskiest rules go first instead.
             priority = 0 if self.runner.batches and not self._budget.is_limited else rank
             heapq.heappush(self._queue, (priority, next(self._order), group))
         self._unsent.setdefault(group, deque()).append(work)
@@ -236,7 +236,7 @@ class Scheduler:
         if limit == 1 or not (pace.can_split and pace.eval_seconds):
             return waiting
         work = sum(map(len, self._unsent.values())) + sum(len(call.batch) for call in self._in_flight.values())
-        # One more start delays the others by its share of the cores, and shortens the longest call.
+        # Smaller batches finish sooner, but each needs a start that competes for the cores. This size balances the two.
         size = max(work / limit, math.sqrt(work * pace.start_seconds / (pace.cores * pace.eval_seconds)), 1)
         return math.ceil(waiting / math.ceil(waiting / math.ceil(size)))
 

@@ -17,7 +17,7 @@ from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.chat import CHAT
 from causeval.relay.calls import Call, Caller
 from causeval.relay.project_use import ProjectUse
-from causeval.suites.watching.sightings import Sightings
+from causeval.suites.watching.activity import RunActivity
 
 PYTHON = {
     "app.py": (
@@ -194,7 +194,7 @@ def test_a_file_is_a_tests_own_only_if_that_test_names_it(project):
     ]
 
     def inputs(uses):
-        seen = Sightings.sort([], [], uses, [case.id for case in evals], {})
+        seen = RunActivity.sort([], [], uses, [case.id for case in evals], {})
         return recorded_inputs(seen, evals, ProjectTree(project.folder, [], []))
 
     assert (inputs(uses).shared, inputs(uses).by_test["t.py::a"]) == ({"cached.json"}, {"own.json"})

@@ -53,7 +53,7 @@ def test_links_to_headings_lead_to_them():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text(encoding="utf-8")):
             text = (page.parent / target if target else page).read_text(encoding="utf-8")
             headings = re.findall(r"(?m)^#+ (.+)", text.lower())
-            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], page.name
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings], page.name
 
 
 def validator(name):

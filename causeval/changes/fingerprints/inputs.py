@@ -10,14 +10,14 @@ from causeval.model.evals import Eval
 from causeval.model.lock import Lock
 from causeval.model.snapshot import EVERY_FILE, SuiteInputs
 from causeval.relay.project_use import ProjectUse
-from causeval.suites.watching.sightings import Sightings
+from causeval.suites.watching.activity import RunActivity
 
 _COMPILED = re.compile(r"__pycache__/(\w+)\.[^/]*\.pyc$")
 # A test tool reads its config in a helper program, which has no hook.
 _TOOL_CONFIG = re.compile(r"(?:vite|vitest|jest|evalite)\.(?:config|workspace)\.\w+")
 
 
-def recorded_inputs(seen: Sightings, evals: Sequence[Eval], tree: ProjectTree) -> SuiteInputs | None:
+def recorded_inputs(seen: RunActivity, evals: Sequence[Eval], tree: ProjectTree) -> SuiteInputs | None:
     """None if the run has no record. A file is shared unless each test that read it gave its name itself.
 
     What one test reads can stay in a cache, where the next finds it without reading anything.

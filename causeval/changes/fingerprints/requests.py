@@ -41,7 +41,7 @@ def calls_another_model(
         if not (then.requests.startswith(_NO_MODEL) or now.requests.startswith(_NO_MODEL))
     ]
     is_one_replaced = bool(set(known).difference(called) and set(called).difference(known))
-    # The second case is a move to a model that the suite called already, such as its judge.
+    # When most tests have changed their model, the suite has moved to one that it already called, such as its judge.
     return is_one_replaced or 2 * sum(has_moved) > len(has_moved)
 
 

@@ -175,7 +175,10 @@ class Recall:
 
     @cached_property
     def _near_edits(self) -> set[str]:
-        """New words can make an eval need a rule that it did not. Searching all would cost as much as a first run."""
+        """An edit can make an eval need a rule that it did not need before.
+
+        Only the likeliest evals are searched again, since searching all of them would cost as much as a first run.
+        """
         if self._is_prompt_edited and len(self.snapshot.evals) <= _SMALL_SUITE:
             return set(self.unchanged_evals)
         edited_keys = {self.entries[rule_id].key for rule_id in self.comparison.reworded}

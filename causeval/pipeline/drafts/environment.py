@@ -137,7 +137,8 @@ class DraftEnvironment:
         if not (project.adapter and case.causeval):
             return case
         home = project.adapter.home_for_drafts(rule.skill)
-        # These names can be loaded again where no suite runs. Of found prompts, each is another agent's.
+        # Only these prompts can be loaded without running the suite. Where a first pass found the prompts, each belongs
+        # to a different agent, so only the rule's own file is kept.
         named = [file for file in project.files if reader_for(file.name).is_readable and SENT_SUFFIX not in file.name]
         if project.has_found_prompts:
             named = [file for file in named if file.path == rule.source.file]

@@ -59,7 +59,7 @@ class Review:
             reports = earlier_reports(project)
             self._finder = RuleFinder(reports[0].rules if reports else take_snapshot(project, None).rules)
             self._prompt_hash = prompt_hash(project)
-            # A prompt as it is sent has another hash than its source, which must not void a proof.
+            # A prompt as it is sent has another hash than its source. That must not make a proof look out of date.
             if any(provenance_of(case).prompt for case in read_staged(self.path)) and not reports:
                 self._prompt_hash = None
 

@@ -132,7 +132,7 @@ def _tried_again(suspects: Sequence[Rule], lab: Lab, scheduler: Scheduler) -> li
     if not suspects:
         return []
     ids = frozenset(rule.id for rule in suspects)
-    # What the first look cleared is forgotten, so that every eval gets a chance to take the old detector's place.
+    # Earlier passes without these rules are forgotten, so that any eval can be found to replace the old detector.
     prior = Prior(lab.prior.detectors, held=lab.prior.held, most_removed=lab.prior.most_removed, touched=ids)
     lab = replace(lab, selected=ids, prior=prior, series="again")
     results = conduct(lab, scheduler).results

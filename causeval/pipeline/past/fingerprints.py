@@ -60,7 +60,7 @@ def fingerprints_of_run(
     if recorded:
         inputs = with_earlier_inputs(recorded, known, tree) if known else recorded
     else:
-        # Until there is a first pass, the last one's record is the best there is.
+        # Before this run's first pass, the files that the lock lists from the last one are used.
         inputs = known if known and project.watcher and not seen else _unknown_inputs(project)
     snapshot = _fingerprinted(project, snapshot, tree, inputs, only_code)
     if not seen:

@@ -108,7 +108,7 @@ class History:
         self._exports: dict[str, Export] = {}
         self.lock = OpenedLock()
         """Every project that it opens gets this lock, so that all sides have the same labels and measured links."""
-        # A project needs a prompt and an eval pattern. These stand for having none.
+        # A project needs a prompt and an eval pattern, so a commit that has none gets these empty ones.
         self._no_prompt, self._no_evals = scratch / "no-prompt.md", scratch / "no-evals"
         write_text(self._no_prompt, "")
 

@@ -246,7 +246,7 @@ class Outline:
             if context.is_kept or is_object or not method:
                 self._walk(argument, context._replace(is_argument=True))
             else:
-                # Nothing keeps the result, so the function lends its name, as in set_instructions("...").
+                # The result is not assigned, so the text is named after the function, as in set_instructions("...").
                 self._walk(argument, context._replace(path=(*context.path, method), is_kept=True, is_argument=True))
 
     def _message(self, role: str, contents: Sequence[Expression], context: _Context) -> None:

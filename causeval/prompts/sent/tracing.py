@@ -20,7 +20,8 @@ Reading = tuple[Sentence, ...]
 _NEARBY = 2000
 _MOST_PLACES = 24
 _MOST_READINGS = 4
-# A text is placed where it costs least. Going on to the next words of the same file costs nothing.
+# Penalties for unlikely places. The sentences of a text get the places with the lowest total, and going on to the next
+# words of the same file has no penalty.
 _OTHER_FILE, _BACKWARDS, _SAME_PLACE_AGAIN = 16, 6, 30
 _IN_TEST, _IN_QUOTATION, _OUTSIDE_THE_FOLDER, _INSIDE_A_STRING, _NOT_ON_THE_STACK = 2, 3, 1, 0.5, 0.25
 _QUOTE = re.compile("[\"'`]")

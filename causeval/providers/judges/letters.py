@@ -28,7 +28,7 @@ Weights = dict[str, float]
 
 
 def most_calls(model: ProviderConfig | None, samples: int, separate_questions: bool, questions: int) -> int:
-    """For one case. A model of None is Jev. It counts samples, since a server may turn out to give no logprobs."""
+    """The most calls for one case, with samples in case the server gives no logprobs. A model of None is Jev."""
     if model is None:
         return 1
     return questions if model.type == "local" else samples * (questions if separate_questions else 1)

@@ -1,6 +1,6 @@
 // Marks the words in which one answer differs from another.
 
-// Comparing takes time and memory by the product of the two lengths.
+// The time and the memory that comparing takes grow with the product of the two lengths.
 const MOST_COMPARED_WORDS = 1500;
 
 // The pieces of `text`, with those that `other` lacks inside a mark.

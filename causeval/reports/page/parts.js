@@ -10,7 +10,7 @@ const evals = new Map(data.evals.map((test) => [test.id, test]));
 const symbols = { ...data.symbols, weak: "·" };
 const cellWords = { ...data.words, linked: data.verified ? "Linked, not tried" : "Linked", weak: "Too weak to count" };
 
-// A browser would hide these characters, or obey them and turn the text round.
+// A browser would hide these characters, or obey them and reverse the direction of the text.
 const UNSEEN = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
 function visible(text) {

@@ -8,8 +8,8 @@ from itertools import pairwise
 from causeval.relay.calls import Call
 from causeval.suites.command.cases import ScriptCase
 from causeval.suites.failures import COLOUR
+from causeval.suites.watching.activity import EvalActivity, RunActivity
 from causeval.suites.watching.conversations import continued_tests
-from causeval.suites.watching.sightings import EvalActivity, Sightings
 
 CallsByCase = dict[str, list[Call]]
 
@@ -27,7 +27,7 @@ def calls_by_case(
     found = _by_printed_lines(cases, calls, printed, stdout) or _by_inputs(cases, calls)
     by_eval = {name: EvalActivity(own) for name, own in found.items()}
     # A case with no call of its own judges the others' answers, and so does one that carries on their conversation.
-    are_separate = found.keys() == cases.keys() and not any(continued_tests(Sightings(by_eval=by_eval)))
+    are_separate = found.keys() == cases.keys() and not any(continued_tests(RunActivity(by_eval=by_eval)))
     if not are_separate or len(found) < 2:
         return {}
     # The first case may be blamed for a call that prepares all the others.

@@ -93,7 +93,7 @@ def choose_reading(output: RunOutput, has_named_results: bool, score: re.Pattern
         ScriptResults("table"),
     ]
     found = [(reading, cases) for reading in readings if (cases := reading.cases(output))]
-    # One that is explicit comes first, and one that shows nothing but errors last.
+    # Prefer a source whose cases say "pass" or "fail" explicitly. A source that shows only errors comes last.
     found.sort(key=lambda pair: (_are_all_errors(pair[1]), not any(case.is_explicit for case in pair[1])))
     reading, cases = found[0] if found else (ScriptResults("nothing"), [])
     is_graded = any(case.is_explicit or case.score is not None for case in cases)

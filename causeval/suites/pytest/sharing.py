@@ -18,7 +18,7 @@ def learn_sharing(stretches: Sequence[Mapping[str, Any]], companions: Companions
     for eval_id, keys in written.items():
         for key in keys:
             writers[key].append(eval_id)
-    # A test that uses a piece of state and then changes it stands for all the writers before it.
+    # A test that uses a piece of state and then changes it needs the earlier writers, so later tests need only it.
     last_writers: defaultdict[str, list[str]] = defaultdict(list)
     for eval_id, test in tests.items():
         for key, places in test["used"].items():

@@ -134,10 +134,10 @@ def skill_folders(folder: Path) -> list[Path]:
 
 
 def _is_searched(folder: Path) -> bool:
-    # Hidden folders hold the skills that were installed for working on a project, and copies of its own.
-    # Those of a catalogue, such as skills/.curated, are its shelves.
-    is_shelf = folder.absolute().parent.name == "skills" and folder.name not in (".git", ".causeval")
-    return (is_shelf or not folder.name.startswith(".")) and folder.name not in _NOT_SEARCHED
+    # Hidden folders are skipped, since they hold skills that were installed for working on the project, and copies of
+    # its own. Those directly under skills/, such as skills/.curated, are categories of a catalogue.
+    is_category = folder.absolute().parent.name == "skills" and folder.name not in (".git", ".causeval")
+    return (is_category or not folder.name.startswith(".")) and folder.name not in _NOT_SEARCHED
 
 
 def evals_file(folder: Path) -> Path | None:

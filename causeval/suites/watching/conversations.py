@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from causeval.suites.watching.sightings import Sightings
+from causeval.suites.watching.activity import RunActivity
 
 
-def continued_tests(seen: Sightings) -> Iterator[tuple[str, list[str]]]:
+def continued_tests(seen: RunActivity) -> Iterator[tuple[str, list[str]]]:
     """Each test whose first request holds both the last question of earlier tests and their answer, with those."""
     exchanges: dict[str, tuple[str, str]] = {}
-    for eval_id, sighting in seen.by_eval.items():
-        if not sighting.calls:
+    for eval_id, activity in seen.by_eval.items():
+        if not activity.calls:
             continue
-        first, last = sighting.calls[0], sighting.calls[-1]
+        first, last = activity.calls[0], activity.calls[-1]
         sent = "\n".join(text.text for text in first.request.texts)
         if earlier := [name for name, (asked, said) in exchanges.items() if said in sent and asked in sent]:
             yield eval_id, earlier

@@ -10,7 +10,7 @@ from causeval.model.evals import Outcome
 from causeval.redact import excerpt
 from causeval.relay.calls import CAUSES, NOT_LIVE
 from causeval.relay.spending import NO_PRICE
-from causeval.suites.watching.sightings import FirstPass
+from causeval.suites.watching.activity import FirstPass
 from causeval.suites.watching.watcher import Watcher
 
 Run = Callable[[Sequence[str]], Mapping[str, Outcome]]
@@ -81,7 +81,7 @@ class _Made:
 
     def passes(self, eval_id: str) -> bool:
         """An empty id asks whether the tool gave results at all."""
-        outcome = self.seen.unvoided.get(eval_id)
+        outcome = self.seen.as_reported.get(eval_id)
         return not self.fault and (not eval_id or (outcome is not None and outcome.status == "pass"))
 
 
@@ -126,7 +126,7 @@ class _Runs:
             suspects = [suspect for suspect in suspects if again.passes(suspect) != is_watched]
         if not suspects or self.watcher.budget.refusal:
             return None
-        return first.fault.message if first.fault else f"{suspects[0]}: {first.seen.unvoided[suspects[0]].detail}"
+        return first.fault.message if first.fault else f"{suspects[0]}: {first.seen.as_reported[suspects[0]].detail}"
 
     def _has_room(self, first: _Made, wanted: Sequence[str], is_watched: bool) -> bool:
         """An unwatched run is taken to make the calls that the same tests made when they were watched."""
@@ -143,7 +143,7 @@ class _Runs:
 
 def _suspects(seen: FirstPass) -> list[str]:
     """The tests that watching may have broken. One that got answers and rejected them is not, unless all tests did."""
-    results = {eval_id: outcome for eval_id, outcome in seen.unvoided.items() if eval_id}
+    results = {eval_id: outcome for eval_id, outcome in seen.as_reported.items() if eval_id}
 
     def was_answered(eval_id: str) -> bool:
         calls = seen.of(eval_id).calls or seen.unowned.calls

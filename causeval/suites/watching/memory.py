@@ -14,8 +14,8 @@ from causeval.model.runner import Recall
 from causeval.prompts.loading import changed_passages
 from causeval.prompts.sent.call_roles import OtherCallers
 from causeval.relay.calls import Call, RecordedResponse
+from causeval.suites.watching.activity import FirstPass
 from causeval.suites.watching.rule_texts import RuleTexts
-from causeval.suites.watching.sightings import FirstPass
 from causeval.text import words_of
 
 

@@ -8,7 +8,7 @@ from causeval.model.reach import Reach
 from causeval.model.runner import Runner
 from causeval.redact import excerpt
 from causeval.relay.calls import CAUSES, NOT_LIVE, Call
-from causeval.suites.watching.sightings import FirstPass
+from causeval.suites.watching.activity import FirstPass
 from causeval.suites.watching.watcher import Watcher
 
 # With these, part of the model's input is kept at the provider, where we cannot read it.
@@ -56,11 +56,11 @@ def reach_of(watcher: Watcher, runner: Runner) -> Reach:
         },
         never_sent={rule_id for rule_id, eval_ids in senders.items() if is_whole and not eval_ids},
         stopped={
-            eval_id: CAUSES[sighting.unwatched[0].cause]
-            for eval_id, sighting in seen.by_eval.items()
-            if sighting.unwatched
-            and not sighting.calls
-            and all(missed.cause in NOT_LIVE for missed in sighting.unwatched)
+            eval_id: CAUSES[activity.unwatched[0].cause]
+            for eval_id, activity in seen.by_eval.items()
+            if activity.unwatched
+            and not activity.calls
+            and all(missed.cause in NOT_LIVE for missed in activity.unwatched)
         },
         ignoring_prompt=watcher.ignoring_prompt,
         wording_only=_WordingOnly(watcher, runner) if seen.calls else (),

@@ -88,8 +88,8 @@ class Replays:
         has_model = models.settings("provider") is not None
         written = {case.id: f"{case.input or ''} {case.vars}" for case in evals}
         whole: list[Opening] = []
-        for eval_id, sighting in (*seen.by_eval.items(), (None, seen.unowned)):
-            for call in watcher.application_calls(sighting.calls):
+        for eval_id, activity in (*seen.by_eval.items(), (None, seen.unowned)):
+            for call in watcher.application_calls(activity.calls):
                 turns = call.request.of_kind("user", "assistant", "tool-result")
                 if call.reply and turns and turns[-1].kind == "user" and (held := texts.sent_in([call])):
                     if self._has_lost_its_server(call) and (call.request.of_kind("tool-description") or not has_model):

@@ -32,7 +32,7 @@ class Timing:
         self._most_output_tokens = 1
 
     def observe(self, calls: Sequence[Call], seconds: float, tests: int) -> None:
-        """The quickest start is the one that waited least for a core. The first live calls had the provider alone."""
+        """Keep the quickest start and the first run's call times, which parallel runs have not slowed down."""
         live = [call for call in calls if call.reply and not call.is_recalled]
         waited = _waiting_seconds(calls)
         self._start_seconds = min(self._start_seconds, max(seconds - waited, _SHORTEST_START_SECONDS))

@@ -1,4 +1,4 @@
-"""Watch every run of one command's suite, and weigh each test's result by what its model calls show."""
+"""Watch every run of a suite, and decide from each test's model calls whether its result counts."""
 
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -23,12 +23,12 @@ from causeval.relay.call_cap import RUNAWAY, CallCap
 from causeval.relay.calls import Call, RecordedResponse, Unwatched
 from causeval.relay.project_use import ProjectUse, loaded_files
 from causeval.relay.spending import SpendingGuard
+from causeval.suites.watching.activity import FirstPass, RunActivity
 from causeval.suites.watching.arrival import NO_CALL, Arrival, still_sent
 from causeval.suites.watching.earlier_replies import EarlierReplies
 from causeval.suites.watching.evidence import CallFaults, with_answers
 from causeval.suites.watching.memory import Memory, earlier_calls
 from causeval.suites.watching.rule_texts import RuleTexts
-from causeval.suites.watching.sightings import FirstPass, Sightings
 
 if TYPE_CHECKING:
     from causeval.relay.server import Rewrite
@@ -98,7 +98,7 @@ class Watcher:
         self._faults = CallFaults()
 
     def __getstate__(self) -> dict[str, object]:
-        """A cluster's worker needs only what weighs a run."""
+        """A cluster's worker gets only what it needs to decide whether a result counts."""
         return vars(self) | {"announce": None, "sent": None}
 
     def spend_from(self, budget: Budget) -> None:
@@ -186,7 +186,7 @@ class Watcher:
         self.sent = SentPrompts(calls, sources, self._config.roles)
         self._other_callers = self.sent.other_callers
         for eval_id, outcome in seen.outcomes.items():
-            own_output = seen.unvoided.get(eval_id, outcome).output
+            own_output = seen.as_reported.get(eval_id, outcome).output
             calls_made = self.application_calls(seen.of(eval_id).calls)
             seen.outcomes[eval_id] = with_answers(replace(outcome, output=own_output), calls_made)
 
@@ -203,7 +203,7 @@ class Watcher:
         """`mutant` is None on the original prompt."""
         # An empty id stands for the suite's verdict on itself.
         tests = [eval_id for eval_id in found if eval_id]
-        seen = Sightings.sort(run.calls, run.unwatched, run.uses, tests, inputs)
+        seen = RunActivity.sort(run.calls, run.unwatched, run.uses, tests, inputs)
         self._remember(seen, found, is_original=mutant is None)
         arrival = Arrival(self.rules, mutant) if self.rules and mutant is not None and seen.calls else None
         shared_fault = self._faults.first(None, seen.shared.calls)
@@ -228,13 +228,13 @@ class Watcher:
                 weighed[eval_id] = weighed[eval_id].voided(fault)
         return weighed
 
-    def _remember(self, seen: Sightings, found: Mapping[str, Outcome], is_original: bool) -> None:
+    def _remember(self, seen: RunActivity, found: Mapping[str, Outcome], is_original: bool) -> None:
         if self.recording:
             self.recording.add(seen)
-            self.recording.unvoided |= found
-        for eval_id, sighting in (*seen.by_eval.items(), (None, seen.unowned)):
-            if sighting.unwatched:
-                self.unwatched.setdefault(eval_id, set()).update(sighting.unwatched)
+            self.recording.as_reported |= found
+        for eval_id, activity in (*seen.by_eval.items(), (None, seen.unowned)):
+            if activity.unwatched:
+                self.unwatched.setdefault(eval_id, set()).update(activity.unwatched)
         shared, has_hook = seen.shared, seen.has_hook
         for eval_id, outcome in found.items():
             if seen.of(eval_id).may_have_called:
@@ -246,7 +246,7 @@ class Watcher:
         if is_original:
             self._faults.learn(None, shared.calls, all(outcome.status == "pass" for outcome in found.values()))
 
-    def _not_arrived(self, arrival: Arrival | None, seen: Sightings, eval_id: str | None) -> Fault | None:
+    def _not_arrived(self, arrival: Arrival | None, seen: RunActivity, eval_id: str | None) -> Fault | None:
         """None stands for the calls of unknown tests."""
         if arrival is None:
             return None
@@ -255,7 +255,7 @@ class Watcher:
         file = arrival.stale_file(self.application_calls(calls), self.application_calls(usual))
         return still_sent(file, self._root, seen.uses) if file else None
 
-    def _has_stopped_calling(self, seen: Sightings, tests: Collection[str], eval_id: str) -> bool:
+    def _has_stopped_calling(self, seen: RunActivity, tests: Collection[str], eval_id: str) -> bool:
         first, own = self.first_pass, seen.of(eval_id)
         # A grader is still called when the application's answer comes from a cache.
         if not (first and self.is_on) or own.unwatched or self.application_calls(own.calls + seen.unowned.calls):

@@ -1,5 +1,5 @@
 // Sends the model calls of a Node process to the relay, and puts the process inside the fence.
-// It is loaded first, so every mock lies on top of it.
+// It is loaded first, so every mock intercepts a call before the hook sees it.
 "use strict";
 
 const INSTALLED = Symbol.for("causeval.hook");

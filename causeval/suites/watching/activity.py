@@ -43,7 +43,7 @@ class EvalActivity:
 
 
 @dataclass
-class Sightings:
+class RunActivity:
     """The model calls of one run of a suite."""
 
     calls: list[Call] = field(default_factory=list)
@@ -74,7 +74,7 @@ class Sightings:
         """Whether every file that the run loaded is in its record."""
         return self.has_hook and not any(use.hides_work for use in self.uses)
 
-    def add(self, other: "Sightings") -> None:
+    def add(self, other: "RunActivity") -> None:
         self.calls += other.calls
         self.unwatched += other.unwatched
         self.uses += other.uses
@@ -132,12 +132,12 @@ class Sightings:
 
 
 @dataclass
-class FirstPass(Sightings):
+class FirstPass(RunActivity):
     """What the suite sent on the original prompt. Its calls keep their destinations, so they can be replayed."""
 
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     seconds: float = 0
-    unvoided: dict[str, Outcome] = field(default_factory=dict)
+    as_reported: dict[str, Outcome] = field(default_factory=dict)
     """The results as the tool reported them, before any was set aside for a fault."""
 
     @property
