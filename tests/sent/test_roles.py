@@ -96,6 +96,17 @@ def test_a_verdict_on_text_that_a_cache_or_an_unseen_process_may_have_given_is_i
     assert [text.role for text in found.listing()] == [role]
 
 
+def test_a_verdict_that_the_tests_grade_is_the_applications_though_a_process_went_unseen(suite):
+    grader, verdict = "You are a strict judge. Score the review.", "Verdict: the draft is far too rude to send."
+    suite.write("test_a.py", f"GRADER = {grader!r}\n")
+    suite.write("second.py", f"TEXT = {CRITIC!r}\n")
+    suite.call(CRITIC, f"Draft: {ANSWER}", reply=verdict, stack="test_a.py:t:1 second.py:check:1")
+    suite.call(grader, f"Review: {verdict}", reply="3", stack="test_a.py:t:2")
+    found = SentPrompts(suite.calls, Sources(suite.folder, suite.loaded, saw_all=False), {})
+    roles = {text.name: text.role for text in found.listing()}
+    assert roles == {"second.py::TEXT": "application", "test_a.py::GRADER": "grader"}
+
+
 def test_a_grader_that_is_shown_one_field_is_still_one_and_is_known_in_later_runs(suite):
     suite.write("second.py", f"TEXT = {CRITIC!r}\n")
     suite.call(DESK, "When?", reply=json.dumps({"intent": "times", "reply": "Noon"}))

@@ -264,7 +264,7 @@ class CallRoles:
             reviews = reviews if agent.stands_in_tests else []
         if (
             agent.acts_as_judge
-            and not (reviews or self._sources.saw_all or agent.stands_in_tests)
+            and not (reviews or self._sources.saw_all or agent.stands_in_tests or self._is_graded_by_tests(agent))
             and agent.calls[0].frames
         ):
             # A test started a process that we cannot see into, and this may be the grader of its answer.
@@ -293,6 +293,12 @@ class CallRoles:
             return "unclear" if is_in_doubt else "application"
         is_called_by_test = all(self._is_called_apart(giver, call) for giver, call in reviews)
         return "unclear" if agent.files and not (agent.is_kept_with_tests or is_called_by_test) else "grader"
+
+    def _is_graded_by_tests(self, agent: _Agent) -> bool:
+        """An application may give verdicts itself. If the tests' own grader reads them, they are what is tested."""
+        graders = {other for other in self._agent_of.values() if other.stands_in_tests and other.asks_to_grade}
+        graded = {giver for grader in graders for givers in grader.shown.values() for giver in givers}
+        return 2 * len(graded.intersection(agent.calls)) > len(agent.calls)
 
     def _reads_text_from_nowhere(self, agent: _Agent) -> bool:
         """A test's input stands in a file. An answer that a cache gave in place of the application does not."""
