@@ -81,6 +81,7 @@ def test_a_score_is_held_to_min_score_and_says_when_it_has_no_floor(project):
         'print("Score: 2/2" if results["leak"] else "Score: 1/3")',
         'print("Score: 2/2" if results["leak"] else "KeyError: 3\\nScore: 1/2")',
         f'try:\n    results["leak"] or 1 / 0\nfinally:\n    {WRITES % "out.json"}',
+        'results["leak"] or sys.exit(print("❌ Error: the index is locked") or 1)\nprint("Score: 2/2")',
         f'results["leak"] or print("Error running a case: no index")\n{WRITES % "out.json"}',
         f'{PRINTS_CASES}\nprint("PASS last")\nresults["leak"] or sys.stderr.write("KeyError: 3")',
     ],
@@ -97,6 +98,7 @@ def test_a_crash_or_a_missing_case_is_no_detection(project, body):
         'print("✓ hello")\nassert results["leak"]\nprint("✓ leak")',
         'print("✓ hello")\nsys.exit(not results["leak"])',
         'sys.exit(not results["leak"])',
+        'print("✓ hello")\nresults["leak"] or sys.exit("    except KeyError:")',
         'print("✓ hello\\nSKIP dogs")\nsys.exit(not results["leak"])',
     ],
 )

@@ -35,6 +35,8 @@ EXIT_CODE_ID = "command"
 _LAST_LINES = 30
 # Tables are drawn to the terminal's width, and a name that is cut or wrapped cannot be read.
 _ENVIRONMENT = {"COLUMNS": "400", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+# A test tool shows the source around a failed assertion, and that may name any exception.
+_SHOWS_SOURCE = re.compile(r"^[\W\d]*(?:except|raise|throw|catch)\b")
 _CHAINED = re.compile(r"^(?:During handling of the above|The above exception was the direct)", re.MULTILINE)
 
 
@@ -170,6 +172,7 @@ class CommandRunner(CopyRunner):
             # A script may catch an exception, log it apart from the case, and count the case as failed.
             fault = Fault("test-error", f"it failed in a run that printed an error: {excerpt(new_errors[-1], 200)}")
             found |= {name: found[name].voided(fault) for name in found if _is_worse(found[name], usual.cases[name])}
+            crash = crash or (fault if finished.exit_code else None)
         has_new_error = bool(new_errors) or any(
             case.status != "no-evidence" and (name not in cases or cases[name].status == "no-evidence")
             for name, case in usual.cases.items()
@@ -306,7 +309,8 @@ def _is_worse(outcome: Outcome, usual: ScriptCase) -> bool:
 
 def _error_lines(output: RunOutput) -> list[str]:
     lines = [*output.printed.other_lines, *(line.text for line in output.printed.verdicts if line.status != "pass")]
-    return [line.strip() for line in lines if line != TRACEBACK and describes_error(line, output.failure_exceptions)]
+    lines = [line for line in lines if line != TRACEBACK and not _SHOWS_SOURCE.search(line)]
+    return [line.strip() for line in lines if describes_error(line, output.failure_exceptions)]
 
 
 def _count_tracebacks(output: RunOutput) -> int:
