@@ -94,9 +94,10 @@ def test_changed_since_fails_on_a_gutted_helper_and_a_red_detector_leaves_the_lo
     assert desk.report["failedGates"][0].startswith("Rules that lost protection since HEAD")
 
 
-def test_resume_pays_for_no_call_twice_and_takes_only_runs_that_are_the_same(desk, server, monkeypatch):
+@pytest.mark.parametrize("start", ["", pytest.param("true && ", marks=pytest.mark.slow, id="no record of files")])
+def test_resume_pays_for_no_call_twice_and_takes_only_runs_that_are_the_same(desk, server, monkeypatch, start):
     desk.write("check.py", TEST + "\n\ntest_code()\n")
-    verify = ("verify", "--command", f"{sys.executable} check.py", "--offline", "--rule", RULE, "--resume")
+    verify = ("verify", "--command", f"{start}{sys.executable} check.py", "--offline", "--rule", RULE, "--resume")
     desk.cli(*verify)
     paid, verdicts = len(server.calls), desk.verdicts
     assert desk.cli(*verify).code == 0

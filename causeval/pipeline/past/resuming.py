@@ -52,7 +52,8 @@ def _resume(project: Project, journal: Journal, header: Header) -> list[Notice]:
 
 def _header(project: Project, snapshot: Snapshot, runner: Runner) -> Header:
     seen = project.watcher.first_pass if project.watcher else None
-    fingerprints = fingerprints_of_run(None, project, snapshot, only_code=True).fingerprints
+    # Only a --runner runs in the project itself, where it may write data. Any other suite runs in a copy.
+    fingerprints = fingerprints_of_run(None, project, snapshot, only_code=project.adapter is None).fingerprints
     return Header(
         version=2,
         inputs={
