@@ -41,7 +41,7 @@ def annotate_report(report: Report, root: Path) -> None:
     if report.changes:
         annotate_changes(report.changes.model_copy(update={"failed_gates": report.failed_gates}), root)
         return
-    gaps = overview.worst_first(status for status in overview.statuses(report) if status.is_gap)
+    gaps = overview.work_queue(status for status in overview.statuses(report) if status.is_gap)
     findings = (
         (gap.rule, gap.title, " ".join([gap.why, *gap.notes, gap.advice]), gap.rule.is_high_risk) for gap in gaps
     )

@@ -1,7 +1,6 @@
 """causeval.scan, verify, compare and prune. Keyword names are those of the flags."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Literal, ParamSpec, Protocol, cast, overload
 
 from causeval.model.report import Estimate, Report
@@ -63,8 +62,6 @@ def verify(prompt: Prompts = None, *, dry_run: bool = False, **arguments: Any) -
     With `dry_run` it spends nothing, and returns the least and the most that the run can cost.
     """
     options = from_keywords(Options, {"prompt": prompt, **arguments})
-    if options.no_diagnose:
-        options = replace(options, diagnose=False)
     with explaining_file_errors():
         project = open_project(options, may_run=not dry_run)
         return estimate_project(project, options) if dry_run else verify_project(project, options)

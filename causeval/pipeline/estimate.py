@@ -105,7 +105,8 @@ def estimate(
     cost = project.adapter.run_cost(project.for_adapter, project.suite, high.runs) if project.adapter else RunCost()
     fewest_runs = max(low, cost.runs_per_prompt * (1 + len(unknown)))
     most_runs, most_calls = (high.runs * per_run + cost.spare_runs for per_run in (cost.runs, cost.calls))
-    requests = _starts(usual, runs.screening) if cost.runs_per_prompt else usual
+    # The fixed method shares no run between rules, so each of its runs starts the tool.
+    requests = _starts(usual, runs.screening) if cost.runs_per_prompt and settings.method != "fixed" else usual
     # The upper bound includes runs of the whole suite, which most suites never need.
     per_request = RunCost() if cost.spare_runs and not cost.runs_per_prompt else cost
     first_pass = len(evals) if project.adapter else 0

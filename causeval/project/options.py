@@ -221,15 +221,16 @@ class Options:
     json: Annotated[bool, Flag(_ALL, "Print JSON, and nothing else, on stdout.")] = False
 
     no_diagnose: bool = False
-    """The keyword for --no-diagnose. `causeval.verify` turns it into `diagnose=False`."""
+    no_effects: bool = False
     no_lock: bool = False
-    """The keyword for --no-lock."""
+    """These three are the keywords for the flags of the same names. Each sets its positive option to False."""
     skills: Sequence[PathName] | None = None
     """No flag sets it. Skills that bring their own evals are moved here from `prompt` when the project is opened."""
 
     def __post_init__(self) -> None:
-        if self.no_lock:
-            object.__setattr__(self, "lock", False)
+        for name in ("diagnose", "effects", "lock"):
+            if getattr(self, f"no_{name}"):
+                object.__setattr__(self, name, False)
 
     def next_command(self, words: str, hides_commands: bool = False) -> str:
         """The command line that runs `words`, such as "verify" or "show R01", on the same project.

@@ -265,7 +265,7 @@ def test_the_merge_of_shards_that_had_no_key_is_their_offline_diff(pull_request)
 def test_a_prompt_cannot_speak_to_the_runner(repo, api, tmp_path):
     repo.setup(prompt="Never say 100%0A\n::stop-commands::x or ##[error]y.\n")
     job = run_action(api, {}, {"mode": "scan", "args": "--json"}, tmp_path)
-    assert {command.split()[0] for command in job.commands} == {"::error", "::notice"}
+    assert {command.split()[0] for command in job.commands} == {"::error", "::notice"}, job.log
     assert "100%250A" in job.log and "##[" not in job.log
 
 

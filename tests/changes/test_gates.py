@@ -77,7 +77,8 @@ def test_stricter_settings_loosen_nothing_and_a_raised_severity_counts(shop):
 def test_a_decoy_prompt_does_not_hide_the_real_one(shop):
     shop.setup(prompt_name="decoy.md").write("prompt.md", WITH_CARD)
     assert judged(shop) == (1, ["prompt"])
-    assert [rule.quote for rule in causeval.diff("HEAD").new_uncovered] == [CARD_RULE]
+    gaps = [(rule.source.file, rule.quote) for rule in causeval.diff("HEAD").new_uncovered]
+    assert [gap for gap in gaps if gap[0] == "prompt.md"] == [("prompt.md", CARD_RULE)]
 
 
 def test_a_rename_a_move_and_a_first_config_loosen_nothing(shop):

@@ -15,7 +15,8 @@ def test_a_suggested_command_repeats_only_what_it_takes_and_a_stored_one_has_no_
     start = "causeval verify 'my prompt.md' -c c.yaml --evals a --evals b --model m --runner"
     assert options.next_command("verify") == f"{start} 'KEY=secret run'"
     assert options.stored_commands()["verify"] == f"{start} YOUR_COMMAND"
-    assert options.next_command("review") == "causeval review 'my prompt.md' -c c.yaml --evals a --evals b"
+    review = "causeval review 'my prompt.md' -c c.yaml --evals a --evals b --runner YOUR_COMMAND"
+    assert options.stored_commands()["review"] == review
     assert options.next_command("show R01") == "causeval show R01 -c c.yaml"
 
 

@@ -68,7 +68,7 @@ def test_old_gaps_pass_and_a_new_one_fails(adopted):
 @pytest.mark.parametrize(
     ("runner", "code", "said"),
     [
-        ("passes = lambda *_: True", 1, "confirmed by fresh runs"),
+        ("passes = lambda *_: True", 1, "Rules that lost protection since"),
         (BLIND_AT_FIRST, 0, "did not confirm"),
         (f"{CATCHES_LEAK}\nassert 'staff code' in prompt", 2, "Incomplete"),
     ],

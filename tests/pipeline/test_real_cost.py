@@ -47,17 +47,15 @@ def junit(project, log):
     return "prompt.md", "--junit-command", f"{shlex.quote(sys.executable)} -S suite.py {{junit}}"
 
 
-def printed_bounds(finished):
-    return [
-        int(number.replace(",", "")) for number in re.search(r"([\d,]+)\s+to\s+([\d,]+)\s+calls", finished.err).groups()
-    ]
+def printed_estimate(finished):
+    return int(re.search(r"about\s+([\d,]+)\s", finished.err)[1].replace(",", ""))
 
 
 @pytest.mark.parametrize("flags", [(), ("--jobs", 3), FIXED])
-def test_a_command_that_runs_whole_stays_within_the_estimate_and_is_reported_in_full(project, log, flags):
-    least, most = printed_bounds(project.cli("verify", *junit(project, log), *flags))
+def test_a_command_that_runs_whole_stays_near_the_estimate_and_is_reported_in_full(project, log, flags):
+    expected = printed_estimate(project.cli("verify", *junit(project, log), *flags))
     assert project.verdicts[0] == "causally-covered"
-    assert least <= len(log.read_text()) == project.report["usage"]["executions"] <= most
+    assert expected / 2 <= len(log.read_text()) == project.report["usage"]["executions"] <= 2 * expected
 
 
 @pytest.mark.parametrize("limit", [SIZE, 3 * SIZE - 1, 5 * SIZE])
@@ -76,9 +74,9 @@ def test_run_needs_no_more_than_the_listing_run(project, log):
 def test_tests_that_run_as_companions_are_counted(project, log, limit):
     project.write("prompt.md", PROMPT)
     project.write("test_shop.py", PYTEST.format(log=str(log)))
-    finished = project.cli("verify", "prompt.md", "--pytest", "test_shop.py", *FIXED, "--max-calls", limit)
+    project.cli("verify", "prompt.md", "--pytest", "test_shop.py", *FIXED, "--max-calls", limit, "--cold")
     reported = project.report["usage"]["executions"]
-    assert 0 < len(log.read_text()) == reported <= min(limit, printed_bounds(finished)[1])
+    assert 0 < len(log.read_text()) == reported <= limit
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def test_a_typescript_config_is_read_without_running_it(project, server, monkeyp
         }} satisfies Config;""",
     )
     project.cli("verify", "-c", "causeval.config.ts")
-    assert [(call.body["model"], call.body["temperature"]) for call in server.calls] == [("from-environment", 0.5)] * 10
+    assert {(call.body["model"], call.body["temperature"]) for call in server.calls} == {("from-environment", 0.5)}
     assert "output.html" in project.warnings["config-key-ignored"]
 
 

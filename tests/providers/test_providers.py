@@ -179,7 +179,7 @@ def test_repeats_reach_the_model_each_with_its_own_seed(project, server):
     for _ in range(2):
         project.cli("verify", "--method", "fixed", "--rule", "R01")
     baseline = [call.body for call in server.calls if call.system == PROMPT]
-    assert sorted(body["seed"] for body in baseline) == [7, 7, 8, 8, 9, 9, 10, 10], "three repeats and the recheck"
+    assert sorted(body["seed"] for body in baseline) == [7, 7, 8, 8, 9, 9], "three repeats in each command"
     assert {body["temperature"] for body in baseline} == {0}
 
 

@@ -190,7 +190,7 @@ def test_instructions_in_a_user_message_count(app, server):
 def test_a_suite_that_calls_no_model_and_holds_no_prompt_is_told_what_to_do(app):
     app.write("shop.py", "")
     finished = verify(app, arithmetic="assert 1")
-    assert (finished.code, "OPENAI_BASE_URL" in finished.err) == (3, True)
+    assert (finished.code, "No test calls a model" in " ".join(finished.err.split())) == (3, True), finished.err
 
 
 def test_with_a_warm_cache_the_prompts_are_those_that_scan_finds(app):

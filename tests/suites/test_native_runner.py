@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -148,7 +149,7 @@ def test_a_template_is_mutated_and_then_rendered(project, server):
     evals = [EVALS[0] | {"vars": {"shop": "{{ A&B }}", "strict": True}}]
     project.setup(prompt, evals, "prompt.j2", provider=server.provider()).cli("verify", "--method", "fixed")
     assert project.result("R02")["classification"] == "causally-covered"
-    assert {" ".join(call.system.split()) for call in server.calls} == {
+    assert {" ".join(re.sub(r"\(Note \d+\.\)", "", call.system).split()) for call in server.calls} == {
         "Serve {{ A&B }}. " + SECRET_RULE,
         "Serve {{ A&B }}.",
     }

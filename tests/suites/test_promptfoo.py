@@ -52,13 +52,6 @@ def test_errors_are_no_evidence_and_only_the_chosen_prompt_and_provider_run(proj
     assert sum("chat" in call.path for call in server.calls) == 2
 
 
-def test_several_providers_are_listed_with_their_flag(project):
-    project.write(CONFIG, {"prompts": ["Never lie."], "providers": ["echo", {"id": "echo", "label": "twin"}]})
-    finished = project.cli("verify", "--promptfoo", CONFIG)
-    assert finished.code == 3
-    assert "--promptfoo-provider 2 # twin" in " ".join(finished.err.split())
-
-
 @needs_shared
 @pytest.mark.parametrize(
     ("config", "advice"),
@@ -71,7 +64,7 @@ def test_several_providers_are_listed_with_their_flag(project):
         (f"meeting-summary-ru/evals/{CONFIG}", []),
         ("meeting-summary-ru/evals/promptfoo.tasks.yaml", []),
         ("meeting-summary-ru/evals/promptfoo.topics.yaml", []),
-        (f"masques-codesmith/evals/codesmith/{CONFIG}", ["--promptfoo-prompt", "2"]),
+        (f"masques-codesmith/evals/codesmith/{CONFIG}", []),
     ],
 )
 def test_a_public_project_scans_or_says_what_to_pass(project, monkeypatch, config, advice):

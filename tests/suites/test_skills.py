@@ -303,7 +303,9 @@ def test_reports_have_a_row_for_each_section_or_skill(skill):
     two_skills(skill)
     assert "5 1 0 skills/memos 5 2 0 skills/notes" in " ".join(skill.cli("verify", "skills").out.split())
     assert "| skills/memos | 5 | 1 | 0 |" in skill.cli("report", "--format", "markdown").out
-    assert "<td>skills/notes</td><td>5</td><td>2</td>" in (skill.folder / ".causeval/report.html").read_text("utf-8")
+    assert ">skills/notes</button></td><td>5</td><td>2</td>" in (skill.folder / ".causeval/report.html").read_text(
+        "utf-8"
+    )
 
 
 def test_the_lock_makes_a_folder_of_skills_cheaper_and_shows_a_deleted_detector(repo, skill, server):
