@@ -48,7 +48,7 @@ _RUNS_EVALS = re.compile(r"eval|bench|test|case|suite|scor", re.IGNORECASE)
 _PHRASE = 5
 # A shorter reply can stand in a later message by chance.
 _FEWEST_WORDS_QUOTED = 3
-# Less than once in this many calls.
+# Something counts as rare if it happens less than once in this many calls.
 _RARELY = 4
 
 
@@ -288,7 +288,8 @@ class CallRoles:
             )
             return "unclear" if is_in_doubt else "application"
         if agent.files and not agent.signs_of_grading:
-            # A test may chain two agents. The signs are English, so elsewhere their absence says nothing.
+            # A test may chain two agents. The signs of grading are English words, so in another language their absence
+            # says nothing.
             is_in_doubt = agent.gives_flags or self._is_apart_from_prompts(agent) or cues.is_foreign(agent.wording)
             return "unclear" if is_in_doubt else "application"
         is_called_by_test = all(self._is_called_apart(giver, call) for giver, call in reviews)
