@@ -36,8 +36,8 @@ def open_sides(ref: str | None, options: Options, store: Store, user: User, stac
     new = replace(options, runs=None, out=folder / "after", model=options.new_model or options.model)
     after = Side(new, budget, user, stack, variables=variables, loaded=loaded)
     before = Side(replace(options, runs=None, out=folder / "before"), budget, user, stack, checkout)
-    if changes := [*variables, *filter(None, [options.new_model])]:
-        after.label += f" with {', '.join(changes)}"
+    if variables:
+        after.label += f" with {', '.join(variables)}"
 
     def show_progress(*_: int) -> None:
         if user.progress:
