@@ -42,7 +42,7 @@ def measure_compare(name, shape, seeds):
     print(f"  false regression: {share([bool(run.causes) for run in harmless])}")
     print(f"  the same, by one run a side: {share([run.fails_once for run in harmless])}")
     print(f"  suite runs when nothing regressed: {mean(run.suite_runs for run in harmless):.2f}")
-    print(f"  finds a test that lost its rule, and 50 points or more: {share(found)}")
+    print(f"  finds a test that lost its rule, and 74 points or more: {share(found)}")
     print(f"  names exactly the right edit: {share(named)}")
     print(f"  finds a fall of exactly 50 points: {share(halved)}; with --runs 5: {share(halved_closely)}", flush=True)
 
