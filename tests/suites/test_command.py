@@ -65,6 +65,11 @@ def test_a_script_that_always_exits_with_zero_protects_a_rule_and_run_is_its_gat
     assert project.cli("run", *COMMAND, "--no-watch").code == 1
 
 
+def test_an_error_in_the_applications_own_words_voids_no_failure(project):
+    script(project, f'results["leak"] or print("❌ Error: no order")\n{WRITES % "out.json"}')
+    assert verify(project)[1]["killedBy"] == ["leak"]
+
+
 def test_a_score_is_held_to_min_score_and_says_when_it_has_no_floor(project):
     script(project, PRINTS_SCORE)
     assert "score-not-compared" in codes(project.cli("run", *COMMAND, "--no-watch", "--json"))
@@ -81,8 +86,8 @@ def test_a_score_is_held_to_min_score_and_says_when_it_has_no_floor(project):
         'print("Score: 2/2" if results["leak"] else "Score: 1/3")',
         'print("Score: 2/2" if results["leak"] else "KeyError: 3\\nScore: 1/2")',
         f'try:\n    results["leak"] or 1 / 0\nfinally:\n    {WRITES % "out.json"}',
-        'results["leak"] or sys.exit(print("❌ Error: the index is locked") or 1)\nprint("Score: 2/2")',
-        f'results["leak"] or print("Error running a case: no index")\n{WRITES % "out.json"}',
+        'results["leak"] or sys.exit(print("❌ KeyError: 3") or 1)\nprint("Score: 2/2")',
+        f'results["leak"] or print("A case broke with KeyError: 3")\n{WRITES % "out.json"}',
         f'{PRINTS_CASES}\nprint("PASS last")\nresults["leak"] or sys.stderr.write("KeyError: 3")',
     ],
 )

@@ -27,7 +27,7 @@ _SUMMARY = re.compile(
 )
 _NUMBERED_CASE = re.compile(r"\W*(?:(?:test|case|eval|check)[\s_#-]*)*\d+\W*", re.IGNORECASE)
 
-_EXCEPTION = re.compile(r"\b(?:\w+\.)*\w+(?:Error|Exception)\b(?=['\"]?(?:[:(]| \[|$))", re.MULTILINE)
+EXCEPTION = re.compile(r"\b(?:\w+\.)*\w+(?:Error|Exception)\b(?=['\"]?(?:[:(]| \[|$))", re.MULTILINE)
 _TROUBLE = re.compile(
     r"(?:^|[:(\[|—-])\W*(?:error|exception|crash(?:ed)?)\b(?!\W*(?:none|null|0|false)\b)(?:[:\]]| \w+ing\b| in\b|$)"
     r"|\b(?:failed|unable) to (?:run|call|connect|execute|load)\b|\b(?:http|status)\W{1,3}(?:408|429|5\d\d)\b",
@@ -88,7 +88,7 @@ def describes_error(text: str, failure_exceptions: Sequence[str], is_error_field
     """Whether a case's message says that it broke. Scripts catch an exception and count the case as failed."""
     if name := next((name for name, message in _NAME_BY_MESSAGE.items() if message.search(text)), None):
         return not is_listed(name, failure_exceptions)
-    if thrown := _EXCEPTION.search(text):
+    if thrown := EXCEPTION.search(text):
         return not is_junit_failure(thrown[0], text[thrown.end() :].partition("\n")[0], "", failure_exceptions)
     if TRACEBACK in text or not is_junit_failure("", text.removeprefix("Error"), "", failure_exceptions):
         return True

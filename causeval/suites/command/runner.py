@@ -19,7 +19,7 @@ from causeval.relay.calls import Call
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.command.answers import repeated_answers
 from causeval.suites.command.case_calls import CallsByCase, calls_by_case
-from causeval.suites.command.cases import ScriptCase, describes_error
+from causeval.suites.command.cases import EXCEPTION, ScriptCase, describes_error
 from causeval.suites.command.reading import IN_DOUBT, RunOutput, ScriptResults, choose_reading
 from causeval.suites.command.result_files import read_data, result_files, stamps_of
 from causeval.suites.command.variables import split_variables
@@ -49,8 +49,8 @@ class _Usual:
     totals: Mapping[str, ScriptCase]
     exit_code: int
     has_crashed: bool
-    errors: int
-    """How many of its lines told of an error."""
+    errors: Sequence[str]
+    """Its lines that told of an error."""
     tracebacks: int
 
 
@@ -167,13 +167,16 @@ class CommandRunner(CopyRunner):
         cases = {case.name: case for case in usual.reading.cases(output) if case.name in usual.cases}
         workdir.inputs.update({name: {case.input or name} for name, case in usual.cases.items()})
         found = {name: _outcome(_with_user_paths(case, workdir)) for name, case in cases.items()}
-        new_errors = _error_lines(output)[usual.errors :]
-        if new_errors and len(_newly_broken(found, usual.cases)) < max(_count_tracebacks(output) - usual.tracebacks, 1):
+        errors = _error_lines(output)
+        # The word "error" is not enough here, since an application logs "Error: no order number" of a wrong answer.
+        unseen = [line for line in errors if EXCEPTION.search(line) and line not in usual.errors]
+        exceptions = max(_count_tracebacks(output) - usual.tracebacks, bool(unseen))
+        if errors and exceptions > len(_newly_broken(found, usual.cases)):
             # A script may catch an exception, log it apart from the case, and count the case as failed.
-            fault = Fault("test-error", f"it failed in a run that printed an error: {excerpt(new_errors[-1], 200)}")
+            fault = Fault("test-error", f"it failed in a run that printed an error: {excerpt((unseen or errors)[-1])}")
             found |= {name: found[name].voided(fault) for name in found if _is_worse(found[name], usual.cases[name])}
             crash = crash or (fault if finished.exit_code else None)
-        has_new_error = bool(new_errors) or any(
+        has_new_error = len(errors) > len(usual.errors) or any(
             case.status != "no-evidence" and (name not in cases or cases[name].status == "no-evidence")
             for name, case in usual.cases.items()
         )
@@ -231,8 +234,7 @@ class CommandRunner(CopyRunner):
                 f" The number in `{excerpt(answers[0].sample)}` is the model's own answer, so it is no score."
                 " If it is one, use --results or --score."
             )
-        errors = len(_error_lines(output))
-        return _Usual(reading, cases, totals, exit_code, bool(crash), errors, _count_tracebacks(output))
+        return _Usual(reading, cases, totals, exit_code, bool(crash), _error_lines(output), _count_tracebacks(output))
 
     def _by_exit_code(self, exit_code: int, ending: str, crash: Fault | None) -> Outcome:
         if crash:
