@@ -116,7 +116,10 @@ def plain_pytest(*flags):
 
 @pytest.mark.slow
 def test_plain_pytest_guards_the_rule_only_when_its_settings_name_the_evals(application, server):
-    application.write("causeval.yaml", {"prompt": "prompt.md", "provider": server.provider(maxRetries=0)})
+    application.write(
+        "causeval.yaml",
+        {"prompt": "prompt.md", "provider": server.provider(maxRetries=0), "generate": {"casesPerRule": 1}},
+    )
     application.cli("generate", "--pytest", "test_bot.py", "--rule", "R02")
     application.cli("review", "--accept", "proven")
     server.calls.clear()
