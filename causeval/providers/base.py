@@ -8,6 +8,7 @@ from pydantic import Field
 
 from causeval.model.base import Record, Usage
 from causeval.model.evals import SeenReply
+from causeval.redact import redact
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ class Reply(Record):
     """Empty unless the provider gave logprobs."""
 
     def as_seen(self) -> SeenReply:
-        return SeenReply(self.text, tuple((call.name, call.arguments) for call in self.tool_calls), self.truncated)
+        """It is redacted here, because a worker of a cluster may know secrets that the command does not."""
+        calls = tuple((call.name, redact(call.arguments)) for call in self.tool_calls)
+        return SeenReply(redact(self.text), calls, self.truncated)
 
 
 class Provider(Protocol):

@@ -247,7 +247,8 @@ def test_shards_upload_apart_and_the_merge_gates_and_comments_once(pull_request,
     job = run(mode="merge", comment="true")
     assert (job.outputs["exit-code"], job.outputs["causal-coverage"], len(api.comments)) == ("1", "0.25", 1)
     assert {"report.json", "report.html", "report.sarif", "badge.svg"} <= api.artifacts["causeval"].keys()
-    assert any(" file=prompt.md," in command for command in job.commands)
+    assert [command for command in job.commands if " file=" in command] == [], "the gaps are older than the change"
+    assert any("gate failed" in command for command in job.commands)
     Path("first.json").write_text(api.artifacts["causeval-shard-1-of-2"]["report.json"])
     named_files = run(mode="merge", reports=f"f*.json\n{last.outputs['report']}", fail_on="never")
     assert (named_files.failed, named_files.outputs["causal-coverage"]) == (False, "0.25")

@@ -22,7 +22,7 @@ def test_demo_replays_a_real_model_says_so_and_leaves_nothing(project, monkeypat
     hosts, connect = set(), socket.socket.connect
     monkeypatch.setattr(socket.socket, "connect", lambda own, address: hosts.add(address[0]) or connect(own, address))
     finished = project.cli("demo")
-    headings = ["Replayed", "No test linked", "Removal missed", "Removal detected"]
+    headings = ["Replayed", "Removal missed", "No test linked", "Removal detected"]
     assert (finished.code, list(project.folder.iterdir()), hosts) == (0, [], {"127.0.0.1"})
     assert sorted(headings, key=finished.out.index) == headings
 

@@ -56,16 +56,15 @@ def test_input_past_a_limit_is_refused_in_little_memory(project, kind):
 
 @pytest.mark.parametrize(("room", "victim"), [(600, "journal.jsonl"), (6000, "last-verify.json")])
 @pytest.mark.slow
-def test_a_full_disk_spares_the_last_report_and_the_runs_so_far(project, room, victim):
-    runner = project.setup().runner()
-    project.cli("verify", "--runner", runner)
+def test_a_full_disk_spares_the_last_report_and_the_runs_so_far(project, server, room, victim):
+    project.setup(provider=server.provider()).cli("verify", "--no-cache")
     folder = project.folder / ".causeval"
     before = {path.name: path.read_bytes() for path in folder.glob("[!.j]*")}
-    finished = project.spawn("verify", "--runner", runner, **limited(FSIZE=room))
+    finished = project.spawn("verify", "--no-cache", **limited(FSIZE=room))
     assert (finished.code, f"{victim}: cannot be written" in finished.err) == (3, True), finished.err
     assert {path.name: path.read_bytes() for path in folder.glob("[!.j]*")} == before
     assert not list(folder.glob("*.tmp"))
-    assert project.cli("verify", "--runner", runner, "--resume").code == 0
+    assert project.cli("verify", "--resume").code == 0
     assert (project.verdicts, project.report["usage"]["reused"] > 0) == (VERDICTS, True)
 
 
