@@ -237,7 +237,11 @@ class CopyRunner(Runner):
         """Call this before eval runs that `executes` did not foresee. Raises Fault if the budget has no room."""
         if not self.budget.reserve(runs, of_runs=True):
             raise self.budget.spent()
-        self.budget.settle(runs, runs, Usage())
+        self.count_unforeseen(runs, reserved=runs)
+
+    def count_unforeseen(self, runs: int, reserved: int = 0) -> None:
+        """Count eval runs that `executes` did not foresee, whether or not the budget had room for them."""
+        self.budget.settle(reserved, runs, Usage())
         self._this_call.follow_ups += runs
 
     def _outcomes_in_order(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:

@@ -118,7 +118,7 @@ class PromptfooRunner(CopyRunner):
             raise Fault("promptfoo-report", "promptfoo's results cannot be read. Update promptfoo") from None
         if most_tests and len(rows) >= most_tests:
             # The list may have been cut short, and a verdict on a part of it would be wrong.
-            self.charge(most_tests - foreseen)
+            self.count_unforeseen(most_tests - foreseen)
             raise self.budget.spent()
         counts = Counter({name: len(found) for name, found in runs.items()})
         counts[NO_EVAL] = len(rows) - counts.total()
