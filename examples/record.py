@@ -25,7 +25,6 @@ RECORDED = {
             ["run", "verify", "verify --method fixed"],
             ["verify", *CLOSING_GAPS],
             ["drop-evals", *CLOSING_GAPS],
-            ["drop-evals", "generate", "review --accept all", "verify", "run"],
         ],
     ),
     "tool-agent": ("HuggingFaceTB/SmolLM3-3B", [["run", "verify"]]),

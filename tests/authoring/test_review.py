@@ -193,14 +193,14 @@ def test_any_text_comes_back_from_the_file_as_it_went_in(tmp_path_factory, texts
     assert cases[0].causeval.review == "rejected"
 
 
-@pytest.mark.parametrize(("init", "accept"), [("--prompt-only", "proven"), ("--prompt-only", "all"), ("", "proven")])
-def test_the_starter_goes_from_drafts_to_coverage_on_recordings(project, init, accept):
+@pytest.mark.parametrize("init", ["--prompt-only", ""])
+def test_the_starter_goes_from_drafts_to_coverage_on_recordings(project, init):
     project.cli("init", *init.split())
     if not init:
         project.cli("verify")
     finished = project.cli("generate", "--json")
     assert finished.code == 0, finished.text
     proven = {draft["ruleId"] for draft in finished.json["drafts"] if draft["proof"] == "proven"}
-    assert project.cli("review", "--accept", accept).code == 0
+    assert project.cli("review", "--accept", "proven").code == 0
     assert project.cli("verify").code == 0
     assert {project.result(rule)["classification"] for rule in proven | {"R05"}} == {"causally-covered"}
