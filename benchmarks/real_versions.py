@@ -41,6 +41,8 @@ def prune():
     ):
         command("run")
         command("prune")
+        if not Path(".causeval/prune.patch").exists():
+            return
         git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
         for words in ("init -q", "add .", "commit -q -m Before", "apply .causeval/prune.patch", "diff"):
             subprocess.run([*git, "--no-pager", *words.split()], check=True)
