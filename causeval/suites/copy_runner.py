@@ -372,7 +372,7 @@ class CopyRunner(Runner):
         self.budget = budget
 
     def closing_notices(self) -> Sequence[Notice]:
-        if not self._warm.first_results:
+        if not (self._warm.first_results or self.uncollected):
             return ()
         seen = self.project.watcher and self.project.watcher.first_pass
         listed = [Path(use.name) for use in seen.unowned.uses if use.kind == "folder"] if seen else []

@@ -144,7 +144,7 @@ assert b"Hello" in urllib.request.urlopen(URL + "/v1/chat/completions", data).re
 ASK = """
 import json, os, urllib.request
 body = {"model": "m", "system": "Be brief.", "messages": [{"role": "user", "content": "Hi"}]}
-urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json.dumps(body).encode())
+urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", json.dumps(body).encode()).read()
 """
 CHILDREN = {
     "python": """
