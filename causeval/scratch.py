@@ -44,6 +44,6 @@ def _remove_abandoned() -> None:
         # A folder that is in use, or is another user's, raises an error.
         with suppress(OSError):
             if not folder.is_symlink() and (folder / _READY).exists():
-                with FileLock(folder / _LOCK, blocking=False):
+                with FileLock(folder / _LOCK, timeout=0):
                     (folder / _READY).unlink()
                 remove_folder(folder)
