@@ -53,7 +53,7 @@ def cpu_seconds() -> float:
 def run(fence: Fence, command: list[str], folder: Path, url: str, is_variant: bool = True) -> float:
     before = cpu_seconds()
     with fence.around(is_variant, is_first_pass=not is_variant) as fenced:
-        added = fenced.environment({"URL": url, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, folder, own=folder)
+        added = fenced.environment({"URL": url, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, own=folder)
         subprocess.run(command, cwd=folder, env={**os.environ, **added}, check=True, capture_output=True)
     assert not fenced.attempts, fenced.attempts
     return cpu_seconds() - before

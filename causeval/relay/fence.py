@@ -6,7 +6,6 @@ The hooks do the recording and the refusing. This file gives them their settings
 import json
 import os
 import re
-import shutil
 import socket
 import tempfile
 import threading
@@ -24,7 +23,7 @@ from causeval.files import read_log
 from causeval.redact import excerpt, redact
 from causeval.relay import paths
 from causeval.relay.calls import Caller
-from causeval.relay.injected import HOOKS, with_hooks
+from causeval.relay.injected import with_hooks
 from causeval.scratch import ScratchFolder
 
 ACTIONS = {
@@ -115,20 +114,17 @@ class FencedRun:
     job: int = 0
     """A number that no other run has while this one is under way."""
 
-    def environment(self, added: Mapping[str, str], scratch: Path, own: Path) -> Mapping[str, str]:
-        """`added` is what the child gets on top of our variables. It may write in `own`, and import from `scratch`."""
+    def environment(self, added: Mapping[str, str], own: Path) -> Mapping[str, str]:
+        """`added` is what the child gets on top of our variables. It may write in `own`."""
         if self.folder is None:
             return added
         shared = self.folder.parent
-        # A watch has put its own on the path, and two would each run the other.
-        if "CAUSEVAL_RELAY" not in added:
-            shutil.copy(HOOKS / "sitecustomize.py", scratch)
-        own_folders = [f"{folder.resolve()}{os.sep}" for folder in (own, scratch, shared)]
+        own_folders = [f"{folder.resolve()}{os.sep}" for folder in (own, shared)]
         own_folders += self.settings["ownFolders"]
         settings = self.settings | {"log": str(self.folder / "log"), "ownFolders": own_folders}
         (self.folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
         ours = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(_temporary_folder(shared, self.job)))
-        return with_hooks({**added, **ours, "CAUSEVAL_FENCE": str(self.folder / "settings.json")}, shared, scratch)
+        return with_hooks({**added, **ours, "CAUSEVAL_FENCE": str(self.folder / "settings.json")})
 
     def read_log(self) -> None:
         log = self.folder and self.folder / "log"
@@ -149,6 +145,7 @@ class Fence:
         self.allowed = [name for target in allowed for name in _names_of(target)]
         self._has_allowance = bool(allowed)
         self._shared: ScratchFolder | None = None
+        """It holds the runs' settings, logs and temporary folders."""
         self._busy_jobs: set[int] = set()
         self._lock = threading.Lock()
 
@@ -166,7 +163,7 @@ class Fence:
             yield FencedRun()
             return
         with self._lock:
-            shared = self._shared = self._shared or _make_shared_folder()
+            shared = self._shared = self._shared or ScratchFolder()
             known = {kind: sorted(self.first_pass.targets[kind]) for kind in ACTIONS}
             made = [folder + os.sep for folder in self.first_pass.targets["made"]]
             job = min(set(range(len(self._busy_jobs) + 1)) - self._busy_jobs)
@@ -197,13 +194,6 @@ class Fence:
         if self._shared:
             self._shared.remove()
             self._shared = None
-
-
-def _make_shared_folder() -> ScratchFolder:
-    """It holds the Python hook, so that it is compiled once, and the runs' temporary folders."""
-    shared = ScratchFolder()
-    shutil.copytree(HOOKS / "causeval_hook", shared.path / "causeval_hook")
-    return shared
 
 
 def _temporary_folder(shared: Path, job: int) -> Path:

@@ -7,7 +7,6 @@ watch.calls, watch.unwatched
 
 import json
 import os
-import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +18,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 from causeval.files import read_log
 from causeval.relay import paths
 from causeval.relay.calls import Call, Caller, Unwatched
-from causeval.relay.injected import HOOKS, with_hooks
+from causeval.relay.injected import with_hooks
 from causeval.relay.project_use import ProjectUse, read_uses
 from causeval.relay.server import Admit, Relay, Rewrite, Route
 from causeval.relay.upstream import CA_VARIABLES
@@ -43,7 +42,7 @@ class Watch:
         on_call: Callable[[Call], None] | None = None,
         replayable: bool = False,
     ) -> None:
-        """`scratch` is a folder for this run alone, in which the hooks are put.
+        """`scratch` is a folder for this run alone, in which the hooks keep their logs.
 
         `rewrite` returns the request to send, or its argument to send the suite's own bytes. Then `admit` returns
         a fault to refuse the call, and `on_call` hears of each call when it has ended. They run in the relay's thread
@@ -56,7 +55,6 @@ class Watch:
         """Whole only after the watch has ended."""
         self.uses: list[ProjectUse] = []
         """Empty until the watch has ended."""
-        self._scratch = scratch
         self._use_log = scratch / "causeval-uses"
         self._log = scratch / "causeval-unwatched.jsonl"
         self._on_call = on_call
@@ -67,8 +65,6 @@ class Watch:
         self._admit = admit
 
     def __enter__(self) -> Self:
-        shutil.copy(HOOKS / "sitecustomize.py", self._scratch)
-        shutil.copytree(HOOKS / "causeval_hook", self._scratch / "causeval_hook", dirs_exist_ok=True)
         self._log.write_bytes(b"")
         self._use_log.write_bytes(b"")
         self._relay = Relay(_route, self._proxies, self._rewrite, self._admit, self._note)
@@ -113,7 +109,7 @@ class Watch:
             for number, (name, ours) in enumerate(redirected.items())
         }
         ours = {"CAUSEVAL_RELAY": json.dumps(settings), "CAUSEVAL_USE_LOG": str(self._use_log)}
-        return with_hooks(added | redirected | to_restore | ours, self._scratch)
+        return with_hooks(added | redirected | to_restore | ours)
 
     def _note(self, seen: Call | Unwatched) -> None:
         if isinstance(seen, Unwatched):

@@ -6,7 +6,6 @@ copy hold the texts to test, and whatever the last run left there is gone. Whate
 """
 
 import os
-import shutil
 import tempfile
 import threading
 import time
@@ -28,7 +27,7 @@ from causeval.model.runner import Pace, Recall, Runner
 from causeval.redact import excerpt, redact
 from causeval.relay.calls import NOT_LIVE, Call
 from causeval.relay.fence import FencedRun
-from causeval.relay.injected import HOOKS
+from causeval.relay.injected import python_hooks
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.companions import Companions
 from causeval.suites.copied_repository import git_variables, origin_of, repository_files
@@ -81,7 +80,7 @@ class Workdir:
     def call(self, command: str | Sequence[str], env: Mapping[str, str] | None = None) -> process.Finished:
         """Text goes through the shell, and a list does not. Raises Fault on a timeout."""
         added = self.watched.environment({**self.env, **(env or {})})
-        added = self.fenced.environment(added, self.scratch, own=self.copy.scratch)
+        added = self.fenced.environment(added, own=self.copy.scratch)
         return self.starter.run(
             Launch(command, self.copy, self.folder, self.scratch, added, self.timeout, self.watched.follow),
             self.is_warm,
@@ -342,13 +341,12 @@ class CopyRunner(Runner):
             copy.reset()
             paths = [copy.write(self.file_of(name), text) for name, text in in_files.items()]
             with tempfile.TemporaryDirectory(dir=copy.scratch, ignore_cleanup_errors=True) as scratch:
-                shutil.copy(HOOKS / "sitecustomize.py", scratch)
                 env = _ENVIRONMENT | {
                     **git_variables(copy.place(self._inventory.top)),
                     "CAUSEVAL_PROJECT": str(self._inventory.top),
                     "CAUSEVAL_ORIGIN": origin_of(self._inventory.top),
                     "CAUSEVAL_COPY": str(copy.place(self._inventory.top)),
-                    "PYTHONPATH": os.pathsep.join(filter(None, (scratch, os.environ.get("PYTHONPATH")))),
+                    "PYTHONPATH": os.pathsep.join(filter(None, (python_hooks(), scratch, os.getenv("PYTHONPATH")))),
                     "PWD": str(copy.place(self.folder)),
                 }
                 # A suite that would read this variable ran without it when it showed its prompts.

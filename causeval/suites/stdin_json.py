@@ -67,9 +67,7 @@ class StdinJsonRunner(Runner):
             finished = process.run(
                 self._command,
                 cwd=self._project.root,
-                env=fenced.environment(
-                    {"CAUSEVAL_DRY_RUN": "1", "CAUSEVAL_PROMPT_PATH": first}, Path(scratch), Path(scratch)
-                ),
+                env=fenced.environment({"CAUSEVAL_DRY_RUN": "1", "CAUSEVAL_PROMPT_PATH": first}, own=Path(scratch)),
                 stdin=json.dumps(request | ({"promptPaths": paths} if len(paths) > 1 else {})) + "\n",
                 timeout=self._timeout,
             )

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from causeval.relay.fence import Fence
+from causeval.relay.injected import python_hooks
 from causeval.relay.watch import Watch
 from tests.support.watching import install
 
@@ -80,7 +81,7 @@ class World:
         command = [sys.executable, "-c", PYTHON + code] if language == "python" else ["node", "-e", NODE + code]
         added = env({"URL": f"http://{self.host}", "PORT": str(self.port), "OUTSIDE": str(self.outside)})
         with self.fence.around(is_variant, is_first_pass=not is_variant) as self.last:
-            added = self.last.environment(added, self.copy, own=self.copy)
+            added = self.last.environment(added, own=self.copy)
             done = subprocess.run(
                 command, cwd=self.copy, env=os.environ | added, capture_output=True, text=True, timeout=60, check=False
             )
@@ -285,9 +286,18 @@ attempt(
     world.assert_untouched()
 
 
+def test_all_runs_share_one_copy_of_the_hook_which_is_made_again_if_it_is_gone(world):
+    code = "attempt(lambda: post(URL)); print(sys.modules['causeval_hook'].__path__[0])"
+    with Watch(world.copy) as watch:
+        assert world.run("python", code, env=watch.environment) == ["refused", f"{python_hooks()}/causeval_hook"]
+    assert not list(world.copy.rglob("*.py"))
+    shutil.rmtree(python_hooks())
+    assert world.run("python", code)[0] == "refused"
+
+
 def test_a_fork_takes_the_settings_of_its_own_run(world):
     with world.fence.around(is_variant=True) as later:
-        settings = later.environment({}, world.copy, own=world.copy)["CAUSEVAL_FENCE"]
+        settings = later.environment({}, own=world.copy)["CAUSEVAL_FENCE"]
         code = f"""
 if not os.fork():
     os.environ["CAUSEVAL_FENCE"] = {settings!r}

@@ -3,11 +3,13 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 
 from causeval.model.config import DEFAULT_FAILURE_EXCEPTIONS
+from causeval.relay.injected import python_hooks
 from causeval.suites.failures import is_junit_failure
 from causeval.suites.time_limit import TimeLimit
 from tests.support.junit_suite import FIXED, SUITE, suite
@@ -50,7 +52,8 @@ os.makedirs("cache/deep"); os.chmod("cache", 0o500)
     assert project.result()["confounders"] == []
     assert "runs-lost" not in project.warnings
     assert contents(project.folder) == before
-    assert list(scratch.iterdir()) == []
+    # The hooks stay until this process ends.
+    assert set(scratch.iterdir()) <= {Path(python_hooks())}
     assert b"suite.py" not in project.stored_bytes()
 
 

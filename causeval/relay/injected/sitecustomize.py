@@ -1,4 +1,4 @@
-"""Make an editable install import from the copy. Python loads this at start-up, after the install's own hooks."""
+"""Install our hooks, and make an editable install import from the copy. Python loads this at start-up."""
 
 from __future__ import annotations
 
@@ -48,16 +48,14 @@ class _Redirect:
 
 
 def _run_the_shadowed_one() -> None:
-    here = os.path.dirname(__file__)
-    spec = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
+    later = sys.path[sys.path.index(os.path.dirname(__file__)) + 1 :]
+    spec = PathFinder.find_spec("sitecustomize", later)
     if spec and spec.loader:
         spec.loader.exec_module(module_from_spec(spec))
 
 
 if __name__ == "sitecustomize":
-    # A run inside a watched run has a folder of its own, which may lack the hook.
-    is_wanted = "CAUSEVAL_RELAY" in os.environ or "CAUSEVAL_FENCE" in os.environ or "causeval_hook" in sys.modules
-    if is_wanted and PathFinder.find_spec("causeval_hook"):
+    if "CAUSEVAL_HOOKS" in os.environ:
         writes_no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, False
         __import__("causeval_hook").install()
         sys.dont_write_bytecode = writes_no_bytecode

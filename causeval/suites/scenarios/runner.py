@@ -120,7 +120,7 @@ class ScenarioRunner(Runner):
         self, prompts: PromptTexts, scenario: Scenario, scratch: Path, fenced: FencedRun, run: WatchedRun
     ) -> Outcome:
         def with_hooks(env: Mapping[str, str]) -> Mapping[str, str]:
-            return fenced.environment(run.environment(env), scratch, own=scratch)
+            return fenced.environment(run.environment(env), own=scratch)
 
         files = {name.partition("::")[0]: text for name, text in prompts.items()}
         paths = {name: str(scratch / str(n) / PurePosixPath(name).name) for n, name in enumerate(files)}

@@ -127,7 +127,7 @@ class AgentWorker:
         main = os.path.relpath(folder / skill.main.name, workplace) if has_skill(prompts, case) else None
         top = copy.place(self._inventories[skill.folder].top)
         before = _stamps(top)
-        env = fenced.environment({"CAUSEVAL_SKILL": str(folder), "PWD": str(workplace)}, copy.scratch, own=copy.scratch)
+        env = fenced.environment({"CAUSEVAL_SKILL": str(folder), "PWD": str(workplace)}, own=copy.scratch)
         said = self._run(_task(case.prompt, None if skill.is_agent_file else main, inputs), folder, workplace, env)
         # The judge must not see the skill, so the agent's own edits to it are no part of its work.
         unseen = {copy.place(path.resolve()) for path in own_files}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from . import FENCE, RELAY
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -44,12 +46,14 @@ def hook_pytest(runner: Any) -> None:
 
     def update_and_publish(*arguments: Any, **options: Any) -> None:
         update(*arguments, **options)
-        path = os.environ[_PUBLISHED] = os.path.join(os.path.dirname(__file__), f"test-of-{os.getpid()}")
         try:
+            folder = os.path.dirname((RELAY or FENCE)["log"])
+            path = os.environ[_PUBLISHED] = os.path.join(folder, f"test-of-{os.getpid()}")
             with _open(path, "wb") as file:
                 file.write(os.fsencode(_without_phase(os.environ.get(_CURRENT, ""))))
-        except OSError:
-            # A test may fake the file system. Its children's calls then have no name.
+        except (KeyError, OSError):
+            # A fork may be neither watched nor fenced, and a test may fake the file system. Its
+            # children's calls then have no name.
             pass
 
     runner._update_current_test_var = update_and_publish
