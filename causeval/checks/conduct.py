@@ -28,6 +28,17 @@ def arguments_of(call: ToolCall) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
+class ToolEvent:
+    """A call that the model made, and what it was told."""
+
+    name: str
+    arguments: str
+    """JSON text, as the model wrote it."""
+    result: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
 class Conduct:
     replies: Sequence[Reply]
     unfinished: Fault | None = None

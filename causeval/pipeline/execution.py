@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import copy
 from functools import partial
+from typing import TYPE_CHECKING
 
-from causeval.checks.grading import Grader
 from causeval.errors import UsageError
 from causeval.model.base import Notice
 from causeval.model.budget import Budget
@@ -24,6 +24,9 @@ from causeval.suites.with_accepted import WithAccepted
 from causeval.verifier.journal import Journal
 from causeval.verifier.runs import Variant
 from causeval.verifier.scheduler import Progress, Scheduler
+
+if TYPE_CHECKING:
+    from causeval.rubrics.grader import RubricGrader
 
 
 def check_runner(project: Project, models: Models) -> list[Notice]:
@@ -61,7 +64,7 @@ def _uses_rubrics(project: Project) -> bool:
     return any(case.expected.rubrics for case in project.suite.evals)
 
 
-def _grader(project: Project, models: Models) -> tuple[Grader, list[Notice]]:
+def _grader(project: Project, models: Models) -> tuple["RubricGrader", list[Notice]]:
     """Policies come from the original prompt, so the judge is told the same on both sides."""
     from causeval.pipeline.rubric_backend import make_grader
 

@@ -9,7 +9,6 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 from causeval.cache import Cache
-from causeval.checks.grading import Grader
 from causeval.errors import UsageError
 from causeval.model.base import Notice
 from causeval.model.config import ProviderConfig
@@ -19,7 +18,6 @@ from causeval.pipeline.project import Project
 from causeval.project.evals import Suite
 from causeval.project.recorded_cases import ALL_RUBRICS
 from causeval.project.validation import validate
-from causeval.providers.jev import Jev
 from causeval.providers.judges.base import Judge
 from causeval.providers.judges.letters import LetterJudge, most_calls
 from causeval.providers.judges.typesafe import JevJudge
@@ -69,7 +67,7 @@ def most_judge_calls(project: Project, judge: ProviderConfig | None) -> int:
     return most_calls(judge, settings.samples, settings.separate_questions, questions) if questions else 0
 
 
-def make_grader(project: Project, models: Models, policies: Mapping[str, str]) -> tuple[Grader, list[Notice]]:
+def make_grader(project: Project, models: Models, policies: Mapping[str, str]) -> tuple[RubricGrader, list[Notice]]:
     by_eval, warnings = _rubrics_by_eval(project), []
     for case in (case for case in project.suite.evals if case.id in by_eval):
         wanted = replace(by_eval[case.id], policy=case.policy or policies.get(case.id))
@@ -91,9 +89,9 @@ def _judge(project: Project, models: Models) -> Judge:
     if settings.judge == "typesafe":
         if models.flags.record:
             raise UsageError("--record stores chat models' replies, and not Jev's. Set rubrics.judge to model.")
-        jev = Jev(settings.typesafe_model)
+        jev = JevJudge(settings.typesafe_model)
         jev.client.budget = models.budget
-        return JevJudge(jev)
+        return jev
     return LetterJudge(models.judge.client, settings.samples, settings.separate_questions)
 
 

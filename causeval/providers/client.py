@@ -75,6 +75,10 @@ class Client:
             raise Fault("withheld", f"the provider withheld the answer ({excerpt(reply.withheld)})")
         return reply.model_copy(update={"text": _REASONING.sub("", reply.text).encode(errors="replace").decode()})
 
+    def stop(self) -> None:
+        """End the retries that are under way, and refuse every later call."""
+        self.health.stop(Fault("stopped", "the run was stopped", fatal=True))
+
     def _send_with_retries(self, request: Request, meter: Meter) -> Reply:
         attempts = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(TransientFault),

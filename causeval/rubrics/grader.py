@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from causeval.cache import Cache
-from causeval.checks.grading import ToolEvent
+from causeval.checks.conduct import ToolEvent
 from causeval.errors import Fault
 from causeval.files import digest
 from causeval.model.evals import Eval
@@ -15,6 +15,7 @@ from causeval.model.rubric_cases import ContextDocument, Event, RubricCase, Rubr
 from causeval.model.rubric_settings import RubricSettings
 from causeval.providers.base import Meter
 from causeval.providers.judges.base import Judge
+from causeval.providers.judges.letters import LetterJudge, most_calls
 from causeval.rubrics.decisions import Decision, decide
 from causeval.rubrics.evaluate import CaseQuestions, Grading
 from causeval.rubrics.judges import assessment_of, to_answer
@@ -47,6 +48,7 @@ class RubricGrader:
     def failure(
         self, case: Eval, conversation: list[dict[str, Any]], answer: str, events: Sequence[ToolEvent], meter: Meter
     ) -> str | None:
+        """Why the answer fails the eval's rubrics, or None when it passes. Raises Fault when it cannot tell."""
         brief, settings = self._briefs[case.id], self._settings
         recorded = _as_case(case, brief, conversation, answer, events)
         inquiry = Grading(brief.rubrics, settings.thresholds, settings.digest).inquiry(recorded)
@@ -67,11 +69,12 @@ class RubricGrader:
     def most_calls(self, case: Eval) -> int:
         brief = self._briefs.get(case.id)
         questions = sum(rubric.most_questions for rubric in brief.rubrics) if brief else 0
-        return questions and self._judge.most_calls(questions)
+        model = self._judge.client.settings if isinstance(self._judge, LetterJudge) else None
+        return questions and most_calls(model, self._settings.samples, self._settings.separate_questions, questions)
 
     def stop(self) -> None:
         if self._judge.client:
-            self._judge.client.health.stop(Fault("stopped", "the run was stopped", fatal=True))
+            self._judge.client.stop()
 
     def _ask(self, eval_id: str, inquiry: CaseQuestions, meter: Meter) -> dict[str, ChosenOption]:
         questions = inquiry.all_questions

@@ -8,7 +8,6 @@ from causeval.model.config import ProviderConfig
 from causeval.project.config import ModelChoice, load_config
 from causeval.project.dot_env import how_to_pass
 from causeval.providers.connect import open_client
-from causeval.providers.jev import Jev
 from causeval.providers.judges.base import Judge
 from causeval.providers.judges.letters import LetterJudge, most_calls
 from causeval.providers.judges.typesafe import JevJudge
@@ -44,7 +43,7 @@ class JudgeChoice:
                 raise UsageError(f"{_CHOOSE_A_JUDGE}\n{how_to_pass('TYPESAFE_API_KEY').strip()}".rstrip())
             if record:
                 raise UsageError("--record stores a chat model's replies. Leave it out with Jev.")
-            return JevJudge(Jev(self.jev_model, config.timeout_ms, config.max_attempts - 1))
+            return JevJudge(self.jev_model, config.timeout_ms, config.max_attempts - 1)
         model = self.model.with_settings(timeout_ms=config.timeout_ms, max_retries=config.max_attempts - 1)
         client = open_client(model.require_settings(), self.root, record)
         return LetterJudge(client, config.provider.samples, config.provider.separate_questions)

@@ -43,7 +43,6 @@ class FixtureJudge(Judge):
     """Looks its answers up in a file. For a missing one it gives equal probabilities, or fails when `strict`."""
 
     name = "fixture"
-    client = None
 
     def __init__(self, path: Path | None = None, strict: bool = False) -> None:
         file = validate(_FixtureFile, load_document(path)) if path else _FixtureFile(cases={})
@@ -64,18 +63,11 @@ class FixtureJudge(Judge):
             answers[key] = Ruling.weighed(question, fixture.probabilities, fixture.confidence)
         return Rulings(self.model, answers, "fixture")
 
-    def most_calls(self, questions: int) -> int:
-        return 1
-
 
 class NoJudge(Judge):
     """For checks that code settles alone, and for cases that an interrupted run did not reach."""
 
     name = model = "none"
-    client = None
 
     def assess(self, assessment: Assessment, meter: Meter) -> Rulings:
         raise Fault(CANCELLED, "the run was interrupted")
-
-    def most_calls(self, questions: int) -> int:
-        return 0

@@ -59,7 +59,6 @@ def _grade(criterion: ScenarioCriterion, ruling: Ruling) -> Grade:
 class MockJudge(Judge):
     name = "mock"
     model = ""
-    client = None
 
     def assess(self, assessment: Assessment, meter: Meter) -> Rulings:
         failing = {name.strip() for name in os.environ.get("VAL_MOCK_JUDGE_FAIL", "").split(",")}

@@ -1,7 +1,6 @@
 """Which judge grades a scenario, and which model drives an agent."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,7 +10,6 @@ from causeval.model.budget import Budget
 from causeval.model.config import ProviderConfig
 from causeval.providers.client import Client
 from causeval.providers.connect import open_client
-from causeval.providers.jev import Jev
 from causeval.providers.judges.base import Judge
 from causeval.providers.judges.chat import ChatJudge
 from causeval.providers.judges.typesafe import JevJudge
@@ -41,6 +39,8 @@ class ScenarioModels:
     root: Path
     cache_folder: Path | None = None
     budget: Budget = field(default_factory=Budget)
+    _connected: dict[tuple[str, str | None], ChatJudge | JevJudge] = field(default_factory=dict)
+    """By mode and model."""
 
     def mode(self, scenario: Scenario) -> str:
         if not scenario.rubric:
@@ -57,23 +57,25 @@ class ScenarioModels:
             self.agent(scenario)
 
     def judge(self, scenario: Scenario) -> Judge | None:
-        mode, model = self.mode(scenario), self._model(scenario)
-        if mode == "typesafe":
-            if model not in self._jevs:
-                self._jevs[model] = Jev(model)
-                self._jevs[model].client.budget = self.budget
-            return JevJudge(self._jevs[model])
-        if mode == "remote":
-            return self._chat_judge(model, f'The remote judge of "{scenario.id}"')
+        mode = self.mode(scenario)
+        if mode in ("remote", "typesafe"):
+            return self._connect(mode, self._model(scenario), f'The remote judge of "{scenario.id}"')
         return MockJudge() if mode == "mock" else None
 
     def agent(self, scenario: Scenario) -> Client:
         # Jev cannot act, so its model's name is not the agent's.
         model = None if self.mode(scenario) == "typesafe" else self._model(scenario)
-        return self._chat_judge(model, f'The agent of "{scenario.id}"').client
+        return self._connect("remote", model, f'The agent of "{scenario.id}"').client
 
     def _model(self, scenario: Scenario) -> str | None:
         return self.overrides.model or scenario.judge.model
+
+    def _connect(self, mode: str, model: str | None, who: str) -> ChatJudge | JevJudge:
+        if (mode, model) not in self._connected:
+            judge = JevJudge(model) if mode == "typesafe" else self._chat_judge(model, who)
+            judge.client.budget = self.budget
+            self._connected[mode, model] = judge
+        return self._connected[mode, model]
 
     def _chat_judge(self, model: str | None, who: str) -> ChatJudge:
         if self.remote is None:
@@ -82,24 +84,8 @@ class ScenarioModels:
                 "or name a server with VAL_JUDGE_BASE_URL (--judge-base-url in `scenario run`).",
                 code="no-setting",
             )
-        if model not in self._chat_judges:
-            settings = self.remote.model_copy(update={"model": model or self.remote.model})
-            client = open_client(settings, self.root)
-            client.budget = self.budget
-            self._chat_judges[model] = ChatJudge(client, self._cache)
-        return self._chat_judges[model]
-
-    @cached_property
-    def _chat_judges(self) -> dict[str | None, ChatJudge]:
-        return {}
-
-    @cached_property
-    def _jevs(self) -> dict[str | None, Jev]:
-        return {}
-
-    @cached_property
-    def _cache(self) -> Cache:
-        return Cache(self.cache_folder)
+        settings = self.remote.model_copy(update={"model": model or self.remote.model})
+        return ChatJudge(open_client(settings, self.root), Cache(self.cache_folder))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return vars(self) | {"_connected": {}}

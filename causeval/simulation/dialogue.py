@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from causeval.checks.conduct import Conduct, arguments_of, call_line, cut_off
-from causeval.checks.grading import ToolEvent
+from causeval.checks.conduct import Conduct, ToolEvent, arguments_of, call_line, cut_off
 from causeval.errors import Fault
 from causeval.model.base import Notice
 from causeval.model.evals import Eval

@@ -9,8 +9,7 @@ from typing import Any
 import regex
 
 from causeval.checks import patterns
-from causeval.checks.conduct import arguments_of
-from causeval.checks.grading import ToolEvent
+from causeval.checks.conduct import ToolEvent, arguments_of
 from causeval.errors import Fault
 from causeval.model.simulation import SHELLS, Override, Pattern, Response, Result
 from causeval.providers.base import ToolCall

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from causeval.checks.grading import ToolEvent
+from causeval.checks.conduct import ToolEvent
 from causeval.errors import Fault
 from causeval.model.evals import Eval
 from causeval.providers.base import Reply, Request, ToolCall

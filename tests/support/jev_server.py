@@ -8,13 +8,8 @@ KEY = "ts-loopback-key-0123456789"
 
 
 def answer(question, shares=None):
-    """`shares` is p(yes) for a noul, and a list in the order of the options for the rest.
-
-    Without it the answer is sure of the first choice, the top level, or yes.
-    """
+    """`shares` is a list in the order of the options. Without it the answer is the first choice, or the top level."""
     kind, criteria = question["type"], question.get("criteria")
-    if kind == "noul":
-        return {"type": kind, "noul": 1.0 if shares is None else float(shares)}
     if shares is None:
         shares = [1] + [0] * (len(criteria) - 1)
         shares = shares[::-1] if kind == "score" else shares

@@ -1,9 +1,10 @@
 """The interface of a judge: it takes material and questions about it, and gives a ruling on each question."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from causeval.providers.base import Meter
 from causeval.providers.client import Client
@@ -69,16 +70,12 @@ class Rulings:
     samples: int | None = None
 
 
-class Judge(Protocol):
+class Judge(ABC):
     name: str
     model: str
+    client: Client | None = None
+    """None when no model is asked."""
 
-    @property
-    def client(self) -> Client | None:
-        """None when no model is asked."""
-
+    @abstractmethod
     def assess(self, assessment: Assessment, meter: Meter) -> Rulings:
         """A ruling on every question. Raises Fault when there is none."""
-
-    def most_calls(self, questions: int) -> int:
-        return questions

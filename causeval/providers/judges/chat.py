@@ -17,14 +17,12 @@ _LONGEST_REASON = 500
 
 class ChatJudge(Judge):
     name = "remote"
+    client: Client
 
     def __init__(self, client: Client, cache: Cache | None = None) -> None:
         self.model = client.provider.model
+        self.client = client
         self._asker = Asker(client, cache or Cache(), "the judge")
-
-    @property
-    def client(self) -> Client:
-        return self._asker.client
 
     def assess(self, assessment: Assessment, meter: Meter) -> Rulings:
         def ask(shape: type[Answer], asked: object) -> Any:

@@ -10,7 +10,6 @@ from typing import Any
 
 from causeval.errors import Fault
 from causeval.model.config import ProviderConfig
-from causeval.model.rubric_settings import DEFAULT_SAMPLES
 from causeval.providers.base import Meter, Reply, Request, Token
 from causeval.providers.client import Client
 from causeval.providers.judges.base import Assessment, Judge, Question, Ruling, Rulings
@@ -35,17 +34,15 @@ def most_calls(model: ProviderConfig | None, samples: int, separate_questions: b
 
 
 class LetterJudge(Judge):
-    def __init__(self, client: Client, samples: int = DEFAULT_SAMPLES, separate_questions: bool = False) -> None:
-        self.name: str = "replay" if client.settings.type == "fixture" else client.settings.type
+    client: Client
+
+    def __init__(self, client: Client, samples: int, separate_questions: bool) -> None:
+        self.name = "replay" if client.settings.type == "fixture" else client.settings.type
         self.model = client.provider.model
-        self._client = client
+        self.client = client
         self._samples = samples
         self._separate = separate_questions
         self._takes_logprobs = True
-
-    @property
-    def client(self) -> Client:
-        return self._client
 
     def assess(self, assessment: Assessment, meter: Meter) -> Rulings:
         asked = list(assessment.questions.values())
@@ -60,12 +57,9 @@ class LetterJudge(Judge):
             return Rulings(self.model, rulings, "samples", self._samples)
         return Rulings(self.model, rulings, "logprobs")
 
-    def most_calls(self, questions: int) -> int:
-        return most_calls(self._client.settings, self._samples, self._separate, questions)
-
     def _asks_separately(self, assessment: Assessment, questions: Sequence[Question]) -> bool:
         """The embedded model cannot keep a list of answers straight, and rereads a shared prefix for free."""
-        if isinstance(provider := self._client.provider, FixtureProvider):
+        if isinstance(provider := self.client.provider, FixtureProvider):
             return not provider.holds(Request(messages_for(assessment, questions)))
         return self._separate or self.name == "local"
 
@@ -80,19 +74,19 @@ class LetterJudge(Judge):
             return _from_logprobs(reply, len(questions)), False
         samples = [_letters(reply, reply.text, len(questions))]
         for repetition in range(2, self._samples + 1):
-            reply = self._client.complete(replace(request, repetition=repetition), meter)
+            reply = self.client.complete(replace(request, repetition=repetition), meter)
             samples.append(_letters(reply, reply.text, len(questions)))
         return [dict(Counter(letter for letter, _ in votes)) for votes in zip(*samples, strict=True)], True
 
     def _with_logprobs(self, request: Request, meter: Meter) -> Reply:
         if self._takes_logprobs:
             try:
-                return self._client.complete(replace(request, logprobs=True), meter)
+                return self.client.complete(replace(request, logprobs=True), meter)
             except Fault as fault:
                 if fault.code != "logprobs-refused":
                     raise
                 self._takes_logprobs = False
-        return self._client.complete(request, meter)
+        return self.client.complete(request, meter)
 
 
 def messages_for(assessment: Assessment, questions: Sequence[Question]) -> list[dict[str, Any]]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from causeval.checks import deterministic
-from causeval.checks.grading import Grader
 from causeval.checks.judge import judged_failure
 from causeval.errors import Fault
 from causeval.files import digest
@@ -21,6 +21,9 @@ from causeval.simulation.dialogue import SimulatedDialogue
 from causeval.simulation.lint import check_tools
 from causeval.suites.native.conversation import Messages, build_messages, has_template_syntax, is_templated
 
+if TYPE_CHECKING:
+    from causeval.rubrics.grader import RubricGrader
+
 
 class NativeRunner(Runner):
     name = "native"
@@ -34,7 +37,7 @@ class NativeRunner(Runner):
         prompts: PromptTexts,
         model: Client,
         judge: ChatJudge | None,
-        grader: Grader | None = None,
+        grader: "RubricGrader | None" = None,
     ) -> None:
         self.identity = digest(model.identity, judge.client.identity if judge else None, grader and grader.identity)
         self._grader = grader
@@ -60,7 +63,7 @@ class NativeRunner(Runner):
         if self._grader:
             self._grader.stop()
         for client in (self._model, self._judge.client if self._judge else self._model):
-            client.health.stop(Fault("stopped", "the run was stopped", fatal=True))
+            client.stop()
 
     def opening_messages(self, prompts: PromptTexts, case: Eval) -> tuple[Messages, Messages]:
         """What the model is sent ahead of the eval's `turns`, and the part of it that a judge may see."""

@@ -55,7 +55,7 @@ class ChatWorker:
         return CaseAttempt(reply.text, unfinished=cut_off() if reply.truncated else None)
 
     def stop(self) -> None:
-        self._model.health.stop(Fault("stopped", "the run was stopped", fatal=True))
+        self._model.stop()
 
     def close(self) -> None:
         return

@@ -56,7 +56,7 @@ class SkillRunner(Runner):
     def stop(self) -> None:
         self._worker.stop()
         if self._judge:
-            self._judge.client.health.stop(Fault("stopped", "the run was stopped", fatal=True))
+            self._judge.client.stop()
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
