@@ -53,17 +53,18 @@ def walk(folder: Path, enters: Enters, finds_ignored: bool = True) -> Iterator[t
     return visit(folder, _ignored_in(folder, checkout_of(folder)) or _Ignored().inside(folder), False)
 
 
-def own_files(folder: Path, wants_file: Callable[[str], bool], skips_folder: Callable[[str], bool]) -> Iterator[Path]:
-    """The files that are neither ignored, hidden, links nor in a virtual environment. Both tests take a bare name."""
+def own_files(folder: Path, skips_folder: Callable[[str], object] = lambda name: False) -> Iterator[Path]:
+    """The files that are neither ignored, hidden nor links, and that belong to no dependency."""
 
     def is_own(entry: os.DirEntry[str], is_ignored: bool) -> bool:
         return not is_ignored and (not entry.name.startswith(".") or entry.name in _SOURCE_THOUGH_HIDDEN)
 
     def enters(entry: os.DirEntry[str], is_ignored: bool) -> bool:
-        return is_own(entry, is_ignored) and not skips_folder(entry.name) and not is_environment(entry)
+        is_skipped = entry.name in DEPENDENCY_FOLDERS or skips_folder(entry.name)
+        return is_own(entry, is_ignored) and not is_skipped and not is_environment(entry)
 
     for entry, is_ignored in walk(folder, enters):
-        if is_own(entry, is_ignored) and entry.is_file(follow_symlinks=False) and wants_file(entry.name):
+        if is_own(entry, is_ignored) and entry.is_file(follow_symlinks=False):
             yield Path(entry)
 
 

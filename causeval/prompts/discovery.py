@@ -1,7 +1,7 @@
 """Which files of a folder are searched for prompts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from causeval.model.base import Notice
@@ -27,21 +27,16 @@ def is_dependency(path: PurePath) -> bool:
     return not DEPENDENCY_FOLDERS.isdisjoint(path.parts)
 
 
-def _has_searched_suffix(path: PurePath) -> bool:
+def _is_searched(path: Path) -> bool:
     suffix = path.suffix.lower()
-    return suffix in _TEXT_SUFFIXES or any(suffix in suffixes for suffixes in READERS)
+    has_reader = suffix in _TEXT_SUFFIXES or any(suffix in suffixes for suffixes in READERS)
+    return has_reader and not _OTHER_FILE.search(path.name)
 
 
-def _is_searched(name: str) -> bool:
-    return _has_searched_suffix(PurePath(name)) and not _OTHER_FILE.search(name)
-
-
-def files_to_search(folder: Path) -> Iterator[Path]:
+def files_to_search(folder: Path) -> list[Path]:
     """The application's own prompts come before those for coding agents."""
-    found = own_files(
-        folder, _is_searched, lambda name: name in DEPENDENCY_FOLDERS or bool(_OTHER_FOLDER.fullmatch(name))
-    )
-    yield from sorted(found, key=lambda path: path.name.lower() in AGENT_FILES)
+    found = filter(_is_searched, own_files(folder, _OTHER_FOLDER.fullmatch))
+    return sorted(found, key=lambda path: path.name.lower() in AGENT_FILES)
 
 
 def unread_language_notice(names: Sequence[str]) -> Notice:

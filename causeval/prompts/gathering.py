@@ -10,6 +10,7 @@ from causeval.errors import UsageError
 from causeval.files import line_of, read_text, shown
 from causeval.model.base import Notice
 from causeval.model.prompt import SEPARATOR, PromptFile, split_name
+from causeval.project.imports import usual_files
 from causeval.project.tree import checkout_of
 from causeval.prompts.discovery import files_to_search, is_dependency, unread_language_notice
 from causeval.prompts.includes import AGENT_FILES, find_includes
@@ -133,21 +134,21 @@ class Gatherer:
         followed = [self._follow(path, lead) for lead in dict.fromkeys(chosen.leads)]
         return bool(chosen.selectors) or any(followed)
 
-    def _follow(self, importer: Path, lead: ImportedName) -> bool:
-        reader, folders = reader_for(importer.name), self._folders_above(importer)
-        for reading in reader.readings(lead):
-            path = self._first_file(reader.module_files(reading.module, importer, folders))
-            if path is None:
-                continue
-            key = (path, reading.name, reading.is_sure)
+    def _follow(self, importer: Path, imported: ImportedName) -> bool:
+        """Returns whether the name led to any prompt."""
+        if path := self._first_file(usual_files(imported.module, importer, self._folders_above(importer))):
+            key = (path, imported.name, imported.is_sure)
             if key not in self._followed:
                 self._followed[key] = False
                 with suppress(UsageError):
-                    chosen = reader_for(path.name).follow(self._name(path), self._text(path), reading)
+                    chosen = reader_for(path.name).follow(self._name(path), self._text(path), imported)
                     self._followed[key] = self._take(path, chosen)
             if self._followed[key]:
                 return True
-        return False
+        # What is imported from a Python package may itself be a module.
+        head, _, rest = imported.name.partition(".")
+        inner = imported._replace(module=f"{imported.module}/{head}", name=rest)
+        return importer.suffix == ".py" and bool(rest) and self._follow(importer, inner)
 
     def _included(self, path: Path, file: PromptFile) -> Iterator[Path]:
         for passage in file.passages:

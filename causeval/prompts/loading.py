@@ -7,8 +7,9 @@ from pathlib import Path, PurePosixPath
 from causeval.errors import UsageError
 from causeval.files import MEGABYTE, read_text
 from causeval.model.prompt import Passage, PromptFile, split_name
+from causeval.project.parsing import JAVASCRIPT_SUFFIXES
 from causeval.prompts import unread_code
-from causeval.prompts.code import javascript
+from causeval.prompts.code.javascript import JavaScriptReader
 from causeval.prompts.code.python import PythonReader
 from causeval.prompts.plain_text import PromptyReader, TextReader
 from causeval.prompts.reader import Reader
@@ -24,7 +25,7 @@ READERS: dict[tuple[str, ...], Reader] = {
     (".json",): JsonReader(),
     (".toml",): TomlReader(),
     (".prompty",): PromptyReader(),
-    javascript.SUFFIXES: javascript.JavaScriptReader(),
+    JAVASCRIPT_SUFFIXES: JavaScriptReader(),
     unread_code.SUFFIXES: unread_code.UnreadCode(),
 }
 """By the file's suffix. Any other file is plain text."""

@@ -1,10 +1,9 @@
 """The interface for prompt formats. A format subclasses Reader and gets an entry in `loading.READERS`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from pathlib import Path
 from typing import NamedTuple
 
 from causeval.errors import UsageError
@@ -61,14 +60,6 @@ class Reader(ABC):
 
     def every_text(self, path: str, text: str) -> Iterator[tuple[str, str]]:
         """The selector of each text in the file, prompt or not, and roughly what it says."""
-        return iter(())
-
-    def readings(self, lead: ImportedName) -> Iterator[ImportedName]:
-        """The ways to divide a lead into a module and a name in it."""
-        yield lead
-
-    def module_files(self, module: str, importer: Path, folders: Sequence[Path]) -> Iterator[Path]:
-        """Where an imported module may be. `folders` are the project's folders above the importer."""
         return iter(())
 
     def follow(self, path: str, text: str, lead: ImportedName) -> Chosen:

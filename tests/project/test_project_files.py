@@ -143,6 +143,11 @@ def test_a_typescript_config_is_read_without_running_it(project, server, monkeyp
     assert "output.html" in project.warnings["config-key-ignored"]
 
 
+def test_a_string_of_a_typescript_config_has_the_value_that_javascript_gives_it():
+    source = r"export default { a: 'x\/y \u{1F600} \ud83d\ude00', b: `\`é\``, c: process.env.C ?? '😀' }"
+    assert parse_typescript("f", source).data == {"a": "x/y 😀 😀", "b": "`é`", "c": "${C:-😀}"}
+
+
 @pytest.mark.parametrize("value", ["load()", "`${dir}/p.md`", "'a' + 'b'", "name"])
 def test_typescript_beyond_a_literal_shows_the_yaml_to_write(project, value):
     project.write("causeval.config.ts", f"export default {{\n  prompt: {value},\n}};")

@@ -65,7 +65,7 @@ def test_git_says_what_is_ignored(checkout, project, tmp_path):
     for name in ("mine.md", "data/tracked.md", "data/other.md", "logs/a.log", "new/a.md"):
         project.write(name, "")
     git(checkout, "add -f data/tracked.md")
-    found = [path.relative_to(checkout).as_posix() for path in own_files(checkout, bool, lambda _: False)]
+    found = [path.relative_to(checkout).as_posix() for path in own_files(checkout)]
     assert found == ["data/tracked.md", "new/a.md", "prompt.md"]
     assert checkout / "logs" in take_inventory(checkout).folders
     assert checkout / "data/other.md" in take_inventory(checkout, ["data"]).files

@@ -1,19 +1,18 @@
 """Find the code that a test can reach, by reading imports and names. Nothing is run."""
 
 import hashlib
-import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 
 from causeval.changes.fingerprints import javascript, python
 from causeval.changes.fingerprints.modules import ModulePart, ModuleParts, loads_any_module, may_use_any_name
-from causeval.changes.fingerprints.tree import CODE_SUFFIXES, ProjectTree, blanked, tidied
+from causeval.changes.fingerprints.tree import ProjectTree, blanked, tidied
 from causeval.files import BOM, digest
 from causeval.model.eval_ids import file_of, name_of
 from causeval.model.prompt import Span
+from causeval.project.imports import ModuleIndex, imported_modules, module_of
 
 _WORD = re.compile(r"\w+")
 # One command fingerprints the same files several times, and `diff` does so at two commits.
@@ -134,53 +133,24 @@ class ProjectCode:
 
     def _names_of_modules(self, name: str) -> frozenset[str]:
         """The names in a file that stand for a whole module of the project."""
-        imported = {_module_path(file).rpartition("/")[2] for file in self._imported(name)}
+        imported = {module_of(file).rpartition("/")[2] for file in self._imported(name)}
         return frozenset(bound for bound, stem in self._module(name).maybe_modules.items() if stem in imported)
 
     @cached_property
-    def _by_path_end(self) -> dict[str, list[str]]:
-        """The search path is unknown, so `a/b` may be any file whose path ends so."""
-        found = defaultdict(list)
-        for name in self._tree.names:
-            if name.endswith(CODE_SUFFIXES):
-                steps = _module_path(name).split("/")
-                for depth in range(len(steps)):
-                    found["/".join(steps[depth:])].append(name)
-                found["./" + posixpath.splitext(name)[0]].append(name)
-                found["./" + _module_path(name)].append(name)
-                # A package of a JavaScript workspace is imported by the name of its folder.
-                for folder in steps[:-1] if not name.endswith(".py") else ():
-                    found[f"@{folder}"].append(name)
-        return found
+    def _index(self) -> ModuleIndex:
+        return ModuleIndex(self._tree.names)
 
-    def _imported_files(self, name: str) -> list[str]:
-        keys = []
-        for path in self._module(name).imports:
-            if path.startswith("."):
-                keys.append("./" + posixpath.normpath(posixpath.join(posixpath.dirname(name), path)))
-            elif name.endswith(".py"):
-                keys.append(path)
-            else:
-                # An alias such as @/ or $lib/ stands for some folder of the project.
-                inner = re.sub(r"^[@~#$][^/]*/", "", path)
-                keys += [inner] if self._by_path_end.get(inner) else [f"@{inner.partition('/')[0]}"]
-        found = {file for key in keys for file in self._by_path_end.get(key, ())}
-        return [file for file in found if file.endswith(".py") == name.endswith(".py")]
-
-
-def _module_path(name: str) -> str:
-    """The path by which a file is imported. A package goes by its folder."""
-    return re.sub(r"(?:^|/)(?:__init__|index)$", "", posixpath.splitext(name)[0]) or "."
+    def _imported_files(self, name: str) -> set[str]:
+        modules = imported_modules(name, self._source(name))
+        if name.endswith(".py"):
+            # Importing a module loads the packages above it too.
+            modules += [module[: slash.start()] for module in modules for slash in re.finditer(r"/(?!\.\.)", module)]
+        return {file for module in modules for file in self._index.files(module, name)}
 
 
 @lru_cache(maxsize=_CACHED_FILES)
 def _read_module(name: str, source: str) -> ModuleParts:
-    if not name.endswith(".py"):
-        return javascript.read_module(name, source)
-    if module := python.read_module(source):
-        return module
-    import_lines = re.findall(r"(?m)^\s*(?:from|import)\s.*", source)
-    return ModuleParts([ModulePart(Span(0, len(source)))], _WORD.findall(" ".join(import_lines)))
+    return python.read_module(source) if name.endswith(".py") else javascript.read_module(name, source)
 
 
 @lru_cache(maxsize=_CACHED_FILES)

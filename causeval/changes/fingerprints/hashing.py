@@ -7,11 +7,12 @@ from functools import cache, cached_property
 from pathlib import PurePosixPath
 
 from causeval.changes.fingerprints.code import ProjectCode
-from causeval.changes.fingerprints.tree import CODE_SUFFIXES, ProjectTree
+from causeval.changes.fingerprints.tree import ProjectTree
 from causeval.files import short_digest
 from causeval.model.eval_ids import file_of, function_of
 from causeval.model.evals import Eval
 from causeval.model.snapshot import EVERY_FILE, SuiteInputs
+from causeval.project.parsing import CODE_SUFFIXES
 
 _TEST_FILE = re.compile(r"(?:^|/)test_[^/]*\.py$|_test\.py$|\.(?:test|spec|eval)\.\w+$")
 _OTHER_CODE = (".go", ".rs", ".java", ".kt", ".cs", ".rb", ".php", ".sh")

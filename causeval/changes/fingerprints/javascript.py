@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 from causeval.changes.fingerprints.modules import ModulePart, ModuleParts
 from causeval.model.prompt import Span
-from causeval.prompts.code.javascript import syntax_tree, text_of
+from causeval.project.parsing import children_of, span_of, syntax_tree, text_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_SPECIFIER = re.compile(r"""\b(?:from|import|require|mock|importActual)\s*\(?\s*["']([^"'\n]+)["']""")
 _WHOLE_MODULE = re.compile(
     r"""\b(\w+)(?:\s+from\s*|\s*=\s*(?:await\s+import|require)\()["'][^"'\n]*?([\w-]+)(?:\.\w+)?["']"""
 )
@@ -24,15 +23,14 @@ _FUNCTION_VALUES = ("arrow_function", "function_expression")
 def read_module(name: str, source: str) -> ModuleParts:
     root = syntax_tree(name, source)
     return ModuleParts(
-        parts=[part for node in root.named_children if node.type != "comment" for part in _parts_of(node, source)],
-        imports=[re.sub(r"\.[cm]?[jt]sx?$", "", path) for path in _SPECIFIER.findall(source)],
+        parts=[part for node in children_of(root) for part in _parts_of(node, source)],
         maybe_modules=dict(_WHOLE_MODULE.findall(source)),
         cases=list(_cases(root, source)),
     )
 
 
 def _parts_of(node: "Node", source: str) -> Iterator[ModulePart]:
-    span = Span(node.start_byte, node.end_byte)
+    span = span_of(node)
     if node.type == "import_statement" and (names := list(_imported_names(node, source))):
         origin = text_of(node.child_by_field_name("source"), source)
         yield from (ModulePart(span, text.split()[-1], imported=f"{origin} {text}") for text in names)

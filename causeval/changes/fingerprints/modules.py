@@ -24,8 +24,6 @@ class ModulePart:
 @dataclass(frozen=True)
 class ModuleParts:
     parts: Sequence[ModulePart]
-    imports: Sequence[str] = ()
-    """Paths without a suffix. A relative one starts with a dot."""
     maybe_modules: Mapping[str, str] = field(default_factory=dict)
     """The imported names that may stand for a whole module, each with the name that the module's file would have."""
     cases: Sequence[Span] = ()

@@ -2,13 +2,15 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate
 
 from causeval.changes.fingerprints.modules import ModulePart, ModuleParts
 from causeval.model.prompt import Span
+from causeval.project.imports import python_imports
+from causeval.project.parsing import python_tree
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # Python and pytest call these, and no code of the project need name them.
@@ -21,18 +23,16 @@ _SKIPS_IF = re.compile(r"(?:[\w.]*\.)?skip[iI]f")
 
 @lru_cache(maxsize=64)
 def _tree(source: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
-
-
-def read_module(source: str) -> ModuleParts | None:
     """None if the syntax is broken, or newer than this Python's."""
+    with suppress(SyntaxError):
+        return python_tree(source)
+    return None
+
+
+def read_module(source: str) -> ModuleParts:
     tree = _tree(source)
     if tree is None:
-        return None
+        return ModuleParts([ModulePart(Span(0, len(source)))])
     line_starts = [0, *accumulate(map(len, re.findall(r"[^\r\n]*(?:\r\n?|\n|$)", source)))]
 
     def span_of(node: ast.stmt) -> Span:
@@ -55,21 +55,8 @@ def read_module(source: str) -> ModuleParts | None:
             constant = _constant_name(node)
             yield ModulePart(span, constant, is_constant=constant is not None)
 
-    statements = list(_imports_in(tree))
-    return ModuleParts(
-        [part for node in tree.body for part in parts_of(node)],
-        [path for node in statements for path in _imported_paths(node)],
-        {alias.asname or alias.name: alias.name.rpartition(".")[2] for node in statements for alias in node.names},
-    )
-
-
-def _imports_in(node: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
-    """At any depth. Only statements are walked, which is several times faster than `ast.walk`."""
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        yield node
-    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
-        for inner in getattr(node, block, ()):
-            yield from _imports_in(inner)
+    maybe_modules = {alias: name.rpartition("/")[2] for _, name, alias in python_imports(source)}
+    return ModuleParts([part for node in tree.body for part in parts_of(node)], maybe_modules)
 
 
 def _import_parts(node: ast.Import | ast.ImportFrom, span: Span) -> Iterator[ModulePart]:
@@ -79,18 +66,6 @@ def _import_parts(node: ast.Import | ast.ImportFrom, span: Span) -> Iterator[Mod
         always = alias.name == "*" or origin == "__future__" or ("." in alias.name and not alias.asname)
         name = None if always else alias.asname or alias.name
         yield ModulePart(span, name, imported=f"{origin} {alias.name} {alias.asname or ''}")
-
-
-def _imported_paths(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
-    """Importing a module loads the packages above it too."""
-    start, above = "", list[str]()
-    if isinstance(node, ast.ImportFrom):
-        start = "./" + "../" * (node.level - 1) if node.level else ""
-        above = node.module.split(".") if node.module else []
-        yield from [start + "__init__"] if start else []
-    for alias in node.names:
-        steps = [*above, *alias.name.split(".")]
-        yield from (start + "/".join(steps[:depth]) for depth in range(1, len(steps) + 1))
 
 
 def _runs_only_by_name(function: _Function) -> bool:

@@ -11,10 +11,8 @@ from pathlib import Path
 
 from causeval.files import MEGABYTE
 from causeval.model.prompt import PromptFile, Span
-from causeval.project.tree import DEPENDENCY_FOLDERS, checkout_of, own_files
-from causeval.prompts.code.javascript import SUFFIXES
+from causeval.project.tree import checkout_of, own_files
 
-CODE_SUFFIXES = (".py", *SUFFIXES)
 BLANK = "\0"
 """It stands in for a character that is left out, so that the others keep their offsets."""
 
@@ -43,7 +41,7 @@ class ProjectTree:
     @cached_property
     def names(self) -> frozenset[str]:
         """The files that a commit would hold too."""
-        paths = own_files(checkout_of(self.root), lambda _: True, DEPENDENCY_FOLDERS.__contains__)
+        paths = own_files(checkout_of(self.root))
         found = (self.name_of(path) for path in paths if not _CAUSEVAL_FILE.fullmatch(path.name))
         return frozenset(name for name in found if "__pycache__" not in name) - self._left_out
 

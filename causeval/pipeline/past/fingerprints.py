@@ -10,7 +10,7 @@ from causeval.changes.evals import definition_hash
 from causeval.changes.fingerprints.hashing import InputHasher
 from causeval.changes.fingerprints.inputs import inputs_in_lock, recorded_inputs, untracked_reads, with_earlier_inputs
 from causeval.changes.fingerprints.requests import RequestHasher
-from causeval.changes.fingerprints.tree import CODE_SUFFIXES, ProjectTree
+from causeval.changes.fingerprints.tree import ProjectTree
 from causeval.errors import UsageError
 from causeval.files import short_digest
 from causeval.model.eval_ids import name_of
@@ -19,6 +19,7 @@ from causeval.model.lock import Lock
 from causeval.model.prompt import PromptFile, split_name
 from causeval.model.snapshot import EVERY_FILE, Fingerprint, Snapshot, SuiteInputs
 from causeval.pipeline.project import Project
+from causeval.project.parsing import CODE_SUFFIXES
 from causeval.project.tree import checkout_of
 from causeval.prompts.gathering import load_prompts
 from causeval.suites.base import Definitions

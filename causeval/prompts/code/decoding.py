@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 
 from causeval.model.prompt import Span
+from causeval.project.parsing import Character
 from causeval.prompts.code import syntax
 from causeval.prompts.code.outline import leaves, operands
-from causeval.prompts.code.syntax import Character, Expression, Field
+from causeval.prompts.code.syntax import Expression, Field
 
 # A hole with anything else in it is abridged, so that no sentence ends inside it and no literal's words stand in it.
 _SIMPLE = re.compile(r"[\w$.()\[\], ]{1,80}")

@@ -1,29 +1,20 @@
 """The syntax of JavaScript and TypeScript, through tree-sitter."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from causeval.model.prompt import Span
+from causeval.project.parsing import Character, children_of, javascript_characters, span_of, syntax_tree, text_of
 from causeval.prompts.code import syntax
 from causeval.prompts.code.reader import CodeReader
-from causeval.prompts.code.syntax import NOTHING, Character, Expression, Field, Import, Module
+from causeval.prompts.code.syntax import NOTHING, Expression, Field, Import, Module
 from causeval.prompts.editing import in_double_quotes
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Node
 
-SUFFIXES = (".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs")
-
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
-_UNIT = re.compile(
-    r"\\u[dD][89abAB][\da-fA-F]{2}\\u[\da-fA-F]{4}|\\u\{[\da-fA-F]{1,6}\}|\\u[\da-fA-F]{4}|\\x[\da-fA-F]{2}|\\?\r\n|\\?.",
-    re.DOTALL,
-)
-_RAW_UNIT = re.compile(r"\r\n|.", re.DOTALL)
-_ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": "", "\r": ""}
 _DEDENTER = re.compile(r"dedent|outdent|stripIndents?|endent|codeBlock")
 _TRIMMERS: dict[str, Literal["strip", "lstrip", "rstrip"]] = {
     "trim": "strip",
@@ -59,32 +50,6 @@ _WITHOUT_VALUES = {
 }
 
 
-@cache
-def _language(suffix: str) -> "Language":
-    import tree_sitter_javascript
-    import tree_sitter_typescript
-    from tree_sitter import Language
-
-    if suffix == ".tsx":
-        return Language(tree_sitter_typescript.language_tsx())
-    is_typescript = suffix.endswith("ts")
-    return Language(
-        tree_sitter_typescript.language_typescript() if is_typescript else tree_sitter_javascript.language()
-    )
-
-
-def syntax_tree(path: str, source: str) -> "Node":
-    """Its byte offsets are offsets in `source`. Read a node's text from there, with `text_of`."""
-    from tree_sitter import Parser
-
-    one_byte_each = _NOT_ASCII.sub(lambda found: " " if found[0].isspace() else "_", source).encode()
-    return Parser(_language(PurePosixPath(path).suffix.lower())).parse(one_byte_each).root_node
-
-
-def text_of(node: "Node | None", source: str) -> str:
-    return source[node.start_byte : node.end_byte] if node else ""
-
-
 def _in_template(text: str) -> str:
     return re.sub(r"[\\`]|\$(?=\{)", r"\\\g<0>", text)
 
@@ -97,25 +62,6 @@ class JavaScriptReader(CodeReader):
     def parse_module(self, path: str, source: str) -> Module:
         return _Translator(source).module(syntax_tree(path, source))
 
-    def module_files(self, module: str, importer: Path, folders: Sequence[Path]) -> Iterator[Path]:
-        # An alias such as @/ or $lib/ nearly always stands for the package's folder or its src.
-        name = re.sub(r"^[@~#]/|^[@~#$](?=\w)", "", module)
-        roots = (
-            [importer.parent] if module.startswith(".") else [parent / src for parent in folders for src in ("", "src")]
-        )
-        for root in roots:
-            # TypeScript imports a .ts file by the name that it will have once compiled.
-            stem = re.sub(r"\.[cm]?[jt]sx?$", "", f"{root}/{name}")
-            yield from (Path(stem + index + suffix) for index in ("", "/index") for suffix in SUFFIXES)
-
-
-def _span(node: "Node") -> Span:
-    return Span(node.start_byte, node.end_byte)
-
-
-def _parts(node: "Node | None") -> list["Node"]:
-    return [child for child in node.named_children if child.type != "comment"] if node else []
-
 
 def _count_errors(node: "Node") -> int:
     return (node.is_error or node.is_missing) + sum(_count_errors(child) for child in node.children if child.has_error)
@@ -127,7 +73,7 @@ class _Translator:
         self._module = Module()
 
     def module(self, tree: "Node") -> Module:
-        self._module.body, self._module.errors = self._all(_parts(tree)), _count_errors(tree)
+        self._module.body, self._module.errors = self._all(children_of(tree)), _count_errors(tree)
         return self._module
 
     def _all(self, nodes: Iterable["Node | None"]) -> list[Expression]:
@@ -142,7 +88,7 @@ class _Translator:
     def _translate(self, node: "Node | None") -> Expression:
         if node is None:
             return NOTHING
-        kind, locate, child = node.type, partial(_span, node), node.child_by_field_name
+        kind, locate, child = node.type, partial(span_of, node), node.child_by_field_name
         match kind:
             case "identifier" | "member_expression" | "subscript_expression" if name := self._dotted(node):
                 return syntax.NameReference(locate, name)
@@ -151,26 +97,26 @@ class _Translator:
             case "call_expression" | "new_expression":
                 return self._call(node)
             case "object":
-                return syntax.CallExpression(locate, "", (), [self._property(part) for part in _parts(node)])
+                return syntax.CallExpression(locate, "", (), [self._property(part) for part in children_of(node)])
             case "array":
-                return syntax.Items(locate, self._all(_parts(node)))
+                return syntax.Items(locate, self._all(children_of(node)))
             case "ternary_expression":
                 return syntax.Alternatives(locate, self._all((child("consequence"), child("alternative"))))
             case "binary_expression":
                 return self._binary(node)
             case "jsx_attribute":
-                key, *value = _parts(node)
+                key, *value = children_of(node)
                 return syntax.CallExpression(
                     locate, "", (), [(self._text(key), self._translate(item)) for item in value]
                 )
             case _ if kind in _WRAPPERS:
-                return self._translate(next(iter(_parts(node)), None))
+                return self._translate(next(iter(children_of(node)), None))
             case _ if kind in _FUNCTIONS:
                 return self._function(node)
         return self._statement(node)
 
     def _statement(self, node: "Node") -> Expression:
-        locate, child = partial(_span, node), node.child_by_field_name
+        locate, child = partial(span_of, node), node.child_by_field_name
         match node.type:
             case "variable_declarator" if self._is_require(child("value")):
                 self._require(node)
@@ -187,7 +133,7 @@ class _Translator:
                 )
                 return syntax.Block(locate, [entry, self._translate(child("body"))])
             case "return_statement":
-                return syntax.Return(locate, syntax.Alternatives(locate, self._all(_parts(node))))
+                return syntax.Return(locate, syntax.Alternatives(locate, self._all(children_of(node))))
             case "class_declaration" | "abstract_class_declaration" | "class":
                 return syntax.Definition(locate, self._text(child("name")), "class", self._translate(child("body")))
             case "import_statement" | "export_statement" if child("source"):
@@ -197,7 +143,7 @@ class _Translator:
                 return syntax.Definition(locate, "default", "variable", self._translate(child("value")))
             case kind if kind in _WITHOUT_VALUES:
                 return NOTHING
-        return syntax.Block(locate, self._all(_parts(node)))
+        return syntax.Block(locate, self._all(children_of(node)))
 
     def _dotted(self, node: "Node | None") -> str:
         """A name with its properties and keys. It is empty for any other expression."""
@@ -215,16 +161,16 @@ class _Translator:
         if node.type == "pair":
             return self._key(node.child_by_field_name("key")), self._translate(node.child_by_field_name("value"))
         if node.type == "shorthand_property_identifier":
-            return self._text(node), syntax.NameReference(partial(_span, node), self._text(node))
+            return self._text(node), syntax.NameReference(partial(span_of, node), self._text(node))
         return "", self._translate(node)
 
     def _binary(self, node: "Node") -> Expression:
         def operator(inner: "Node") -> str:
             return self._text(inner.child_by_field_name("operator")) if inner.type == "binary_expression" else ""
 
-        locate, first, operands = partial(_span, node), node, []
+        locate, first, operands = partial(span_of, node), node, []
         while operator(first) == operator(node):
-            first, *_, last = _parts(first)
+            first, *_, last = children_of(first)
             operands.append(last)
         operands = [first, *reversed(operands)]
         if operator(node) == "+":
@@ -234,7 +180,7 @@ class _Translator:
         return syntax.Block(locate, ())
 
     def _function(self, node: "Node") -> Expression:
-        locate, child = partial(_span, node), node.child_by_field_name
+        locate, child = partial(span_of, node), node.child_by_field_name
         body = self._translate(block := child("body"))
         if block and block.type != "statement_block":
             body = syntax.Return(locate, body)
@@ -257,10 +203,10 @@ class _Translator:
                 name = self._text(target) if not target.named_child_count else ""
                 yield syntax.Definition(syntax.nowhere, name, "variable", self._translate(default))
         else:
-            yield from (parameter for part in _parts(node) for parameter in self._parameters(part))
+            yield from (parameter for part in children_of(node) for parameter in self._parameters(part))
 
     def _call(self, node: "Node") -> Expression:
-        locate, child = partial(_span, node), node.child_by_field_name
+        locate, child = partial(span_of, node), node.child_by_field_name
         function, listed = child("function") or child("constructor"), child("arguments")
         callee = self._dotted(function)
         if listed and listed.type == "template_string":
@@ -268,7 +214,7 @@ class _Translator:
             if callee == "String.raw":
                 return arguments[0]
         else:
-            arguments = self._all(_parts(listed))
+            arguments = self._all(children_of(listed))
         if len(arguments) == 1 and _DEDENTER.fullmatch(callee):
             return syntax.Trimmed(locate, arguments[0], "cleandoc")
         if not function or function.type != "member_expression":
@@ -286,7 +232,7 @@ class _Translator:
 
     def _quoted(self, node: "Node", is_raw: bool) -> syntax.Quoted:
         fields = [
-            Field("", _span(child), self._translate(child))
+            Field("", span_of(child), self._translate(child))
             for child in node.named_children
             if child.type == "template_substitution"
         ]
@@ -298,19 +244,18 @@ class _Translator:
         def decode() -> list[Character | Field]:
             units: list[Character | Field] = []
             for index, stretch in enumerate(stretches):
-                for unit in (_RAW_UNIT if is_raw else _UNIT).finditer(self._source, *stretch):
-                    units += [(character, *unit.span()) for character in _decoded(unit[0])]
+                units += javascript_characters(self._source, stretch, is_raw)
                 units += fields[index : index + 1]
             return units
 
         gist = "{}".join(stretch.of(self._source) for stretch in stretches).replace("\\n", "\n")
-        return syntax.Quoted(partial(_span, node), gist, [field.value for field in fields], decode)
+        return syntax.Quoted(partial(span_of, node), gist, [field.value for field in fields], decode)
 
     def _import(self, node: "Node", module: str) -> None:
         imports = self._module.imports
-        if node.type == "export_statement" and len(_parts(node)) == 1:
+        if node.type == "export_statement" and len(children_of(node)) == 1:
             self._module.starred.append(module)
-        for part in _parts(node):
+        for part in children_of(node):
             if part.type in ("import_specifier", "export_specifier"):
                 name = self._text(part.child_by_field_name("name"))
                 imports[self._text(part.child_by_field_name("alias")) or name] = Import(module, name)
@@ -325,19 +270,8 @@ class _Translator:
     def _require(self, declarator: "Node") -> None:
         module = self._text(declarator.child_by_field_name("value")).removeprefix("require").strip("()\"'` ")
         target = declarator.child_by_field_name("name")
-        if not _parts(target):
+        if not children_of(target):
             self._module.imports[self._text(target)] = Import(module, "")
-        for part in _parts(target):
+        for part in children_of(target):
             name, _, alias = self._text(part).partition(":")
             self._module.imports[(alias or name).strip()] = Import(module, name.strip())
-
-
-def _decoded(unit: str) -> str:
-    if unit[0] == "\r":
-        return "\n"
-    if unit[0] != "\\" or len(unit) == 1:
-        return unit
-    if unit[1] in "ux" and len(unit) > 2:
-        codes = "".join(chr(min(int(digits, 16), 0x10FFFF)) for digits in re.findall(r"[\da-fA-F]+", unit))
-        return codes.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return _ESCAPED.get(unit[1], unit[1])

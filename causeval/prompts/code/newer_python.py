@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from causeval.project.parsing import syntax_tree
+
 if TYPE_CHECKING:
     from tree_sitter import Node
 
@@ -13,12 +15,8 @@ def without_newer_syntax(source: str) -> str:
 
     Every character keeps its offset, and no literal outside a field changes.
     """
-    import tree_sitter_python
-    from tree_sitter import Language, Parser
-
-    tree = Parser(Language(tree_sitter_python.language())).parse(re.sub(r"[^\x00-\x7f]", "_", source).encode())
     characters = list(source)
-    for start, end, filler in _fillers(tree.root_node, source, is_in_field=False):
+    for start, end, filler in _fillers(syntax_tree("source.py", source), source, is_in_field=False):
         characters[start:end] = filler.ljust(end - start)
     return "".join(characters)
 

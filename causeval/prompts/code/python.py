@@ -2,23 +2,22 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
-from pathlib import Path
 from typing import Any, Literal
 
 from causeval.errors import UsageError
 from causeval.model.prompt import Span
+from causeval.project.imports import python_module
+from causeval.project.parsing import Character, python_tree
 from causeval.prompts.code import syntax
 from causeval.prompts.code.newer_python import without_newer_syntax
 from causeval.prompts.code.reader import CodeReader
-from causeval.prompts.code.syntax import NOTHING, Character, Expression, Field, Import, Module
+from causeval.prompts.code.syntax import NOTHING, Expression, Field, Import, Module
 from causeval.prompts.editing import in_double_quotes
-from causeval.prompts.reader import ImportedName
 
 _OPENING = re.compile(r"""(?:\s|\\|#[^\r\n]*)*([rRuUfF]*)("{3}|'{3}|"|')""")
 _ESCAPE = re.compile(r"\\(?:\r\n|N\{[^}]*\}|U\w{8}|u\w{4}|x\w\w|[0-7]{1,3}|[\r\n\\'\"abfnrtv])")
@@ -38,32 +37,11 @@ class PythonReader(CodeReader):
     def parse_module(self, path: str, source: str) -> Module:
         try:
             return _Translator(path, source, source).module()
-        except UsageError:
-            with suppress(UsageError):
+        except SyntaxError as error:
+            with suppress(SyntaxError):
                 # It counts as an error, so that no mutant of an older file can come to need the newer syntax.
                 return replace(_Translator(path, source, without_newer_syntax(source)).module(), errors=1)
-            raise
-
-    def readings(self, lead: ImportedName) -> Iterator[ImportedName]:
-        # What is imported from a package may itself be a module.
-        while lead.name:
-            yield lead
-            head, _, rest = lead.name.partition(".")
-            lead = lead._replace(module=lead.module + ("" if lead.module.endswith(".") else ".") + head, name=rest)
-
-    def module_files(self, module: str, importer: Path, folders: Sequence[Path]) -> Iterator[Path]:
-        dotted = module.lstrip(".")
-        depth = len(module) - len(dotted)
-        roots = (
-            importer.parents[depth - 1 : depth]
-            if depth
-            else [parent / src for parent in folders for src in ("", "src")]
-        )
-        for root in roots:
-            path = root.joinpath(*dotted.split("."))
-            yield path / "__init__.py"
-            if dotted:
-                yield path.with_name(f"{path.name}.py")
+            raise UsageError(f"{path}:{error.lineno or 1}: not valid Python: {error.msg}.") from None
 
 
 class _Translator:
@@ -73,13 +51,7 @@ class _Translator:
         self._module = Module()
 
     def module(self) -> Module:
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                tree = ast.parse(self._parsed)
-            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-                line, problem = getattr(error, "lineno", None) or 1, getattr(error, "msg", "it cannot be parsed")
-                raise UsageError(f"{self._path}:{line}: not valid Python: {problem}.") from None
-        self._module.body = self._all(tree.body)
+        self._module.body = self._all(python_tree(self._parsed).body)
         return self._module
 
     def _all(self, nodes: Iterable[ast.AST]) -> list[Expression]:
@@ -152,10 +124,11 @@ class _Translator:
             case ast.Import():
                 for alias in node.names:
                     package = alias.name.partition(".")[0]
-                    self._module.imports[alias.asname or package] = Import(alias.name if alias.asname else package, "")
+                    module = python_module(alias.name) if alias.asname else package
+                    self._module.imports[alias.asname or package] = Import(module, "")
                 return NOTHING
             case ast.ImportFrom():
-                module = "." * node.level + (node.module or "")
+                module = python_module("." * node.level + (node.module or ""))
                 self._module.imports |= {alias.asname or alias.name: Import(module, alias.name) for alias in node.names}
                 self._module.starred += [module] * (node.names[0].name == "*")
                 return NOTHING

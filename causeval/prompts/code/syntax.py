@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from causeval.model.prompt import Span
+from causeval.project.parsing import Character
 
-Character = tuple[str, int, int]
-"""A character of a value, and the start and end of the source that stands for it."""
 Locate = Callable[[], Span]
 """Places are worked out late, since few of a file's expressions turn out to be prompts."""
 
@@ -111,6 +110,7 @@ Expression = (
 
 class Import(NamedTuple):
     module: str
+    """As a path, the way that `project.imports` writes it."""
     name: str
     """It is empty when the module itself is what is imported."""
 

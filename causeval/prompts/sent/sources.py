@@ -11,7 +11,7 @@ from pathlib import Path
 
 from causeval.errors import UsageError
 from causeval.files import MEGABYTE, line_of, read_text
-from causeval.project.tree import DEPENDENCY_FOLDERS, checkout_of, own_files
+from causeval.project.tree import checkout_of, own_files
 from causeval.prompts.sent.matching import Match, find
 from causeval.prompts.words import TextWords
 
@@ -89,7 +89,7 @@ class Sources:
 
     @cached_property
     def _own_files(self) -> set[Path]:
-        return set(own_files(checkout_of(self._root), lambda _: True, DEPENDENCY_FOLDERS.__contains__))
+        return set(own_files(checkout_of(self._root)))
 
     def _is_build_output(self, path: Path) -> bool:
         """A suite that builds before it runs would overwrite an edit there."""

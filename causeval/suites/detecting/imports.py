@@ -2,15 +2,13 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from causeval.errors import UsageError
 from causeval.files import MEGABYTE, read_text
-
-JAVASCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
+from causeval.project.imports import ModuleIndex, imported_modules
 
 _CALLS_MODEL = re.compile(
     r"""(?:^\s*(?:from|import)\s+|\bfrom\s+["']|\b(?:require|import)\(["'])@?
@@ -20,21 +18,17 @@ _CALLS_MODEL = re.compile(
     | /chat/completions | /v1/(?:messages|responses) | :generateContent | :11434 | bedrock-runtime""",
     re.VERBOSE | re.MULTILINE,
 )
-_PYTHON_IMPORT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+import\s+(\([^)]*|.*)|import\s+([\w.]+))", re.MULTILINE)
-_JAVASCRIPT_IMPORT = re.compile(r"""(?:\bfrom\s*|\b(?:require|import)\s*\(?\s*)["']((?:\.{1,2}|[@~#]|src)/[^"']+)""")
 # Following imports through all of a large repository would make a scan slow.
 _MOST_FILES_FOLLOWED = 300
 
 
 class ImportGraph:
-    def __init__(self, files: Iterable[Path]) -> None:
+    def __init__(self, top: Path, files: Iterable[Path]) -> None:
         self._texts: dict[Path, str] = {}
         self._imports: dict[Path, list[Path]] = {}
         self._is_client: dict[Path, bool] = {}
-        self._by_name: defaultdict[str, list[Path]] = defaultdict(list)
-        for path in files:
-            if path.suffix in (".py", *JAVASCRIPT):
-                self._by_name[_module_of(path).name].append(path)
+        self._top = top
+        self._index = ModuleIndex(path.relative_to(top).as_posix() for path in files)
 
     def text(self, path: Path) -> str:
         if path not in self._texts:
@@ -63,11 +57,11 @@ class ImportGraph:
 
     def import_root(self, script: Path) -> Path | None:
         """The folder above a Python script's own in which its imports are found, if it needs one."""
-        for module, _, plain in _PYTHON_IMPORT.findall(self.text(script)):
+        for module in imported_modules(script.name, self.text(script)):
             if module.startswith("."):
                 packages = (folder for folder in script.parents if (folder / "__init__.py").is_file())
                 return max([script.parent, *packages], key=lambda folder: -len(folder.parts)).parent
-            name = (module or plain).partition(".")[0]
+            name = module.partition("/")[0]
             for folder in script.parents[:4]:
                 if (folder / f"{name}.py").is_file() or any((folder / name).glob("*.py")):
                     if folder != script.parent:
@@ -76,28 +70,8 @@ class ImportGraph:
         return None
 
     def _imported_by(self, path: Path) -> Iterator[Path]:
-        text = self.text(path)
-        if path.suffix == ".py":
-            for module, names, plain in _PYTHON_IMPORT.findall(text):
-                dotted = (module or plain).strip(".")
-                for name in (dotted, *(f"{dotted}.{word}" for word in re.findall(r"\b[a-z_]\w*", names))):
-                    yield from self._nearest(path, Path(*name.split(".")))
-            return
-        for specifier in _JAVASCRIPT_IMPORT.findall(text):
-            is_relative = specifier.startswith(".")
-            name = Path(os.path.normpath(path.parent / specifier) if is_relative else specifier.partition("/")[2])
-            yield from self._nearest(path, _module_of(name) if name.suffix in JAVASCRIPT else name)
-
-    def _nearest(self, importer: Path, module: Path) -> list[Path]:
-        """Search paths and aliases are not known, so of the files whose path ends so, the nearest is taken."""
-        is_python = importer.suffix == ".py"
-        alike = [
-            path
-            for path in self._by_name.get(module.name, ())
-            if _module_of(path).parts[-len(module.parts) :] == module.parts and (path.suffix == ".py") == is_python
-        ]
-        return sorted(alike, key=lambda path: len(os.path.commonpath([path, importer])))[-1:]
-
-
-def _module_of(path: Path) -> Path:
-    return path.parent if path.stem in ("__init__", "index") else path.with_suffix("")
+        """Search paths and aliases are not known, so of the files that a module may be, the nearest is taken."""
+        name = Path(os.path.relpath(path, self._top)).as_posix()
+        for module in imported_modules(name, self.text(path)):
+            if files := self._index.files(module, name):
+                yield self._top / max(files, key=lambda file: len(os.path.commonpath([file, name])))

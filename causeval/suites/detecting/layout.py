@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from causeval.project.tree import DEPENDENCY_FOLDERS, own_files
+from causeval.project.tree import own_files
 from causeval.suites.detecting.declared import DECLARING_FILE, DeclaredCommand, declared_commands
 from causeval.suites.detecting.imports import ImportGraph
 
@@ -30,8 +30,8 @@ class Candidate:
 class Layout:
     def __init__(self, folder: Path) -> None:
         self.top = folder.resolve()
-        self.files = list(own_files(self.top, lambda _: True, DEPENDENCY_FOLDERS.__contains__))
-        self.graph = ImportGraph(self.files)
+        self.files = list(own_files(self.top))
+        self.graph = ImportGraph(self.top, self.files)
         declaring = [path for path in self.files if DECLARING_FILE.fullmatch(path.name)]
         self.commands = declared_commands(self.top, declaring, self.graph.text)
 

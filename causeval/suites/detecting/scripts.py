@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from causeval.project.parsing import CODE_SUFFIXES
 from causeval.suites.detecting.declared import DeclaredCommand, commands_in
-from causeval.suites.detecting.imports import JAVASCRIPT
 from causeval.suites.detecting.layout import NAMED_LIKE_EVALS, Candidate, Layout, best_declared, shell_command
 from causeval.suites.detecting.servers import server_command, server_port, with_server
 
@@ -27,7 +27,7 @@ _OTHER_RUNNERS = re.compile(r"""from ["'](?:vitest|evalite|node:test|@jest/globa
 
 def find_scripts(layout: Layout) -> Iterator[Candidate]:
     for path in layout.files:
-        if path.suffix not in (".py", *JAVASCRIPT) or _TEST_FILE.fullmatch(path.name):
+        if path.suffix not in CODE_SUFFIXES or _TEST_FILE.fullmatch(path.name):
             continue
         declared = [command for command in layout.commands if _arguments_of(path, command) is not None]
         is_declared_so = any(NAMED_LIKE_EVALS.search(command.name) for command in declared)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from causeval.files import MEGABYTE, read_text
 from causeval.model.eval_ids import TITLE_SEPARATOR, join
 from causeval.model.evals import Eval
-from causeval.project.tree import DEPENDENCY_FOLDERS, own_files
-from causeval.prompts.code.javascript import SUFFIXES, syntax_tree, text_of
+from causeval.project.parsing import JAVASCRIPT_SUFFIXES, syntax_tree, text_of
+from causeval.project.tree import own_files
 from causeval.suites.javascript.arguments import JavaScriptArguments
 from causeval.suites.pytest.source import as_eval
 
@@ -44,7 +44,7 @@ def test_files(arguments: JavaScriptArguments) -> list[Path]:
     """Those that the tools take by default, and those that the arguments name."""
     folder = arguments.folder.absolute()
     found = []
-    for path in own_files(folder, lambda name: name.endswith(SUFFIXES), DEPENDENCY_FOLDERS.__contains__):
+    for path in (path for path in own_files(folder) if path.name.endswith(JAVASCRIPT_SUFFIXES)):
         name = path.relative_to(folder).as_posix()
         is_picked = not arguments.paths or any(pattern.lower() in name.lower() for pattern in arguments.paths)
         if name in arguments.paths or (is_picked and _TEST_FILE.search(name)):
