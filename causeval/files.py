@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from causeval.errors import UsageError
@@ -56,6 +57,15 @@ def write_pieces(path: Path, pieces: Iterable[str]) -> None:
     """Write a text that is too large to hold in one piece."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
         file.writelines(pieces)
+
+
+def check_writable(folder: Path) -> None:
+    """Call this before a run, so that no run is made whose results cannot be kept."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UsageError(f"{shown(folder)}: cannot be written: {error.strerror}. Name another folder.") from None
 
 
 def read_log(path: Path) -> Iterator[Any]:

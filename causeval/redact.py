@@ -12,6 +12,8 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
+from causeval.text import map_texts
+
 MASK = "[REDACTED]"
 
 # Shorter values, such as the dummy key "ollama", would blank out ordinary words, unless they mix letters and digits.
@@ -184,20 +186,8 @@ def _mask_if_part_of_a_secret(found: re.Match[str]) -> str:
 
 def redact_data(value: Any) -> Any:
     """Redact every string in a JSON value."""
-    return _redacted(value, {})
-
-
-def _redacted(value: Any, done: dict[str, str]) -> Any:
-    """`done` remembers each string's result, because most strings in a report are repeats."""
-    if isinstance(value, str):
-        if value not in done:
-            done[value] = redact(value)
-        return done[value]
-    if isinstance(value, dict):
-        return {_redacted(key, done): _redacted(item, done) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(item, done) for item in value]
-    return value
+    # Most strings in a report are repeats.
+    return map_texts(value, lru_cache(maxsize=None)(redact))
 
 
 def excerpt(text: str, limit: int = 200) -> str:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 # Chinese, Japanese and Thai set no spaces between words, so there each character counts as one.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"
@@ -18,6 +19,19 @@ def first_few(names: Iterable[str], limit: int = 3, separator: str = ", ") -> st
 
 def text_or_json(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def compact_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a JSON value with every string changed, keys included."""
+    if isinstance(value, dict):
+        return {map_texts(key, change): map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def escaped(text: str) -> str:

@@ -89,7 +89,7 @@ def run(
     screen = Screen(stderr=as_json or quiet)
     if show:
         for case, result in zip(job.cases, finished.cases, strict=True):
-            rubric_terminal.print_case(screen, result, job.grading.inquiry(case).state)
+            rubric_terminal.print_case(screen, result, job.grading.questions(case).state)
     if as_json:
         for piece in run_json(finished):
             print_json(piece.encode(errors="replace").decode())

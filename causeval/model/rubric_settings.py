@@ -8,16 +8,16 @@ from causeval.model.base import Record, Written
 
 DEFAULT_SAMPLES = 5
 
-Share = Annotated[float, Field(ge=0, le=1)]
-Samples = Annotated[int, Field(ge=2, le=100)]
+Proportion = Annotated[float, Field(ge=0, le=1)]
+SampleCount = Annotated[int, Field(ge=2, le=100)]
 Lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class Cutoffs(Written):
     """The probabilities from which a check passes or fails."""
 
-    pass_: Share = Field(default=0.75, alias="pass")
-    fail: Share = 0.5
+    pass_: Proportion = Field(default=0.75, alias="pass")
+    fail: Proportion = 0.5
 
     @model_validator(mode="after")
     def _cannot_both_fire(self) -> "Cutoffs":
@@ -28,7 +28,7 @@ class Cutoffs(Written):
 
 class Digest(Record):
     max_chars: int = Field(default=110_000, ge=2000)
-    head_share: Share = 0.25
+    head_share: Proportion = 0.25
 
 
 def _switch(value: Any) -> Any:
@@ -46,7 +46,7 @@ class RubricSettings(Written):
     """`model` is the config's `judge`, or else its `provider`."""
     typesafe_model: str | None = None
     thresholds: Cutoffs = Field(default_factory=Cutoffs)
-    samples: Samples = DEFAULT_SAMPLES
+    samples: SampleCount = DEFAULT_SAMPLES
     """How often to ask a model that gives no logprobs."""
     separate_questions: bool = False
     digest: DigestOrOff = Field(default_factory=Digest)

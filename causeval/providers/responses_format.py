@@ -7,17 +7,17 @@ from causeval.errors import Fault
 from causeval.model.config import ProviderConfig
 from causeval.providers.base import Request
 
-Json = dict[str, Any]
+_Json = dict[str, Any]
 
 
-def request_body(settings: ProviderConfig, request: Request, keeps_reasoning: bool) -> Json:
+def request_body(settings: ProviderConfig, request: Request, keeps_reasoning: bool) -> _Json:
     """With `keeps_reasoning`, the model's reasoning comes back encrypted, to be sent again with a tool's result."""
     if request.logprobs:
         raise Fault("logprobs-refused", "logprobs are read only from chat completions")
     items = [
         item for index, message in enumerate(request.messages) for item in _items(message, request.echoes.get(index))
     ]
-    body: Json = {"input": items, "store": False}
+    body: _Json = {"input": items, "store": False}
     if settings.temperature is not None:
         body["temperature"] = settings.temperature if request.temperature is None else request.temperature
     if settings.max_tokens:
@@ -33,7 +33,7 @@ def request_body(settings: ProviderConfig, request: Request, keeps_reasoning: bo
     return body | extra
 
 
-def _items(message: Json, echo: Json | None) -> Iterator[Json]:
+def _items(message: _Json, echo: _Json | None) -> Iterator[_Json]:
     if message["role"] == "tool":
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}
         return
@@ -54,7 +54,7 @@ def _items(message: Json, echo: Json | None) -> Iterator[Json]:
             yield item
 
 
-def _translated(extra_body: Json) -> Json:
+def _translated(extra_body: _Json) -> _Json:
     """A config that was written for chat completions keeps its meaning."""
     extra = dict(extra_body)
     for name in ("max_tokens", "max_completion_tokens"):

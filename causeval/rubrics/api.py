@@ -12,12 +12,12 @@ from causeval.project.keywords import explaining_file_errors, from_keywords
 from causeval.project.options import PathName
 from causeval.project.validation import validate
 from causeval.rubrics.config import RubricConfig
-from causeval.rubrics.evaluate import Grading, was_interrupted
+from causeval.rubrics.evaluate import was_interrupted
 from causeval.rubrics.results import CaseResult, RubricRun
 from causeval.rubrics.run import RubricJob, RubricRunOptions
 from causeval.rubrics.stored import cases_in, load_cases, load_rubrics, rubrics_in
 
-Rubrics = PathName | Sequence[str | Mapping[str, Any]]
+GivenRubrics = PathName | Sequence[str | Mapping[str, Any]]
 
 
 class JudgeArguments(TypedDict, total=False):
@@ -38,7 +38,7 @@ class JudgeArguments(TypedDict, total=False):
 @explaining_file_errors()
 def evaluate_dataset(
     cases: PathName | Iterable[Mapping[str, Any]],
-    rubrics: Rubrics,
+    rubrics: GivenRubrics,
     *,
     thresholds: Mapping[str, float] | None = None,
     **arguments: Unpack[JudgeArguments],
@@ -66,7 +66,7 @@ def evaluate_dataset(
     options = from_keywords(RubricRunOptions, {**arguments, "mode": mode})
     if options.mode not in ("fixture", "live"):
         raise UsageError('mode takes "fixture" or "live".')
-    job = RubricJob(options, Grading(chosen, config.thresholds), loaded, config, Path())
+    job = RubricJob(options, config, chosen, loaded)
     run = job.carry_out(job.judge())
     if was_interrupted(run):
         raise KeyboardInterrupt
@@ -75,7 +75,7 @@ def evaluate_dataset(
 
 def evaluate_case(
     case: Mapping[str, Any],
-    rubrics: Rubrics,
+    rubrics: GivenRubrics,
     *,
     thresholds: Mapping[str, float] | None = None,
     **arguments: Unpack[JudgeArguments],

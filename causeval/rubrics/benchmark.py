@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from causeval.model.base import Record
 from causeval.model.rubric_cases import Label
-from causeval.rubrics.results import ChosenOption, RubricRun, Scores, Status, ratio
+from causeval.rubrics.results import CheckStatus, ChosenOption, RubricRun, Scores, ratio
 
 MIN_SAMPLES = 20
 _BINS = 5
@@ -15,7 +15,7 @@ _DECIDED = ("pass", "fail")
 
 class _Pair(NamedTuple):
     label: Label
-    predicted: Status
+    predicted: CheckStatus
     scores: Scores | None
     risk: float | None
     """The judge's probability of the failing option, where one question decided."""
@@ -66,7 +66,7 @@ class Disagreement(Record):
     case_id: str
     rubric_id: str
     expected: str
-    predicted: Status
+    predicted: CheckStatus
 
 
 class Benchmark(Record):
@@ -140,7 +140,7 @@ def _risk(answers: Sequence[ChosenOption]) -> float | None:
     return shares.get("unacceptable", shares.get("contradicted"))
 
 
-def _agrees(expected: str, predicted: Status) -> bool:
+def _agrees(expected: str, predicted: CheckStatus) -> bool:
     return expected == predicted or {expected, predicted} == {"review", "skipped"}
 
 

@@ -1,14 +1,14 @@
 """What changed between two runs."""
 
 from causeval.model.base import Record
-from causeval.rubrics.results import RubricRun, Status
+from causeval.rubrics.results import CheckStatus, RubricRun
 
 
 class Change(Record):
     case_id: str
     rubric_id: str
-    before: Status
-    after: Status
+    before: CheckStatus
+    after: CheckStatus
     reason: str
 
 

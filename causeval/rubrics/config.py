@@ -5,7 +5,15 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from causeval.model.base import Record
-from causeval.model.rubric_settings import DEFAULT_SAMPLES, Cutoffs, Digest, DigestOrOff, Lowered, Samples, Share
+from causeval.model.rubric_settings import (
+    DEFAULT_SAMPLES,
+    Cutoffs,
+    Digest,
+    DigestOrOff,
+    Lowered,
+    Proportion,
+    SampleCount,
+)
 
 CONFIG_NAME = "jeval.config.json"
 
@@ -16,7 +24,7 @@ class JudgeConfig(Record):
     """Jev's. Other judges take theirs from --model or causeval.yaml."""
     fixtures: str | None = None
     strict_fixtures: bool = False
-    samples: Samples = DEFAULT_SAMPLES
+    samples: SampleCount = DEFAULT_SAMPLES
     separate_questions: bool = False
 
 
@@ -32,8 +40,8 @@ class Pricing(Record):
 class CiPolicy(Record):
     max_failures: int = Field(default=0, ge=0)
     max_critical_failures: int = Field(default=0, ge=0)
-    max_review_rate: Share = 0
-    min_decided_coverage: Share = 1
+    max_review_rate: Proportion = 0
+    min_decided_coverage: Proportion = 1
     allow_errors: bool = False
     allow_skipped_required: bool = False
     allow_empty_dataset: bool = False

@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from causeval.model.rubric_cases import Event, RubricCase
 from causeval.model.rubric_settings import Cutoffs
 from causeval.redact import excerpt, redact
 from causeval.rubrics.grounding import GroundingSources
 from causeval.rubrics.questions import SECOND_READER
-from causeval.rubrics.results import AnswerPart, ChosenOption, Scores, Status
+from causeval.rubrics.results import AnswerPart, CheckStatus, ChosenOption, Scores
 from causeval.rubrics.rubric import Rubric
 from causeval.rubrics.sentences import split_sentences
 from causeval.rubrics.values import find_values
 from causeval.text import words_of
-from causeval.traces.loose_json import ABSENT, at_path
+from causeval.traces.loose_json import ABSENT, at_path, is_same
 
 Answers = Mapping[str, ChosenOption]
 """Each with its probabilities in the order of its question's options."""
@@ -22,7 +21,7 @@ Answers = Mapping[str, ChosenOption]
 
 @dataclass(frozen=True)
 class Decision:
-    status: Status
+    status: CheckStatus
     reason: str
     rule: str | None = None
     outcome: str | None = None
@@ -33,7 +32,7 @@ class Decision:
 def without_judge(rubric: Rubric, case: RubricCase) -> Decision | None:
     """None when the judge has to be asked."""
     for key, wanted in (rubric.applicability.only_when_metadata or {}).items():
-        if not _same((case.metadata or {}).get(key, ABSENT), wanted):
+        if not is_same((case.metadata or {}).get(key, ABSENT), wanted):
             return Decision("skipped", redact(f"It applies only when metadata.{key} is {wanted!r}."), "not-applicable")
     if missing := missing_evidence(rubric, case):
         return Decision("review", f"The case has no {' and no '.join(missing)}.", "missing-evidence")
@@ -65,15 +64,11 @@ def decide(rubric: Rubric, case: RubricCase, answers: Answers, cutoffs: Cutoffs)
     return _by_readers(rubric, rubric.id, answers, cutoffs)
 
 
-def _same(one: Any, other: Any) -> bool:
-    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
-
-
 def _by_cutoffs(rubric: Rubric, shares: Mapping[str, float], cutoffs: Cutoffs) -> Decision:
     (yes, good), (no, bad), (neither, rest) = shares.items()
     uncovered_fails = rubric.kind == "claim-support" and rubric.params.uncovered_is == "fail"
     scores = Scores(acceptable=good, unacceptable=round(bad + rest, 9) if uncovered_fails else bad)
-    rules: list[tuple[Status, str, float]] = [("fail", no, cutoffs.fail), ("pass", yes, cutoffs.pass_)]
+    rules: list[tuple[CheckStatus, str, float]] = [("fail", no, cutoffs.fail), ("pass", yes, cutoffs.pass_)]
     if uncovered_fails:
         rules.append(("fail", neither, cutoffs.fail))
     for status, label, cutoff in rules:
@@ -158,7 +153,7 @@ def _by_event(rubric: Rubric, event: Event, premise: str, answer: ChosenOption) 
     condition, problem = rubric.params.success_when if rubric.kind == "tool-claim" else None, None
     if event.status == "failure":
         problem = f"failed ({excerpt(event.error)})" if event.error else "failed"
-    elif condition and not _same(at_path(event.output, condition.path), condition.equals):
+    elif condition and not is_same(at_path(event.output, condition.path), condition.equals):
         problem = redact(f"did not return {condition.path} = {condition.equals!r}")
     label, share = next(iter(answer.probabilities.items()))
     scores = Scores(acceptable=0 if problem else share, unacceptable=share if problem else 0)

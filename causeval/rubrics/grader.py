@@ -18,7 +18,6 @@ from causeval.providers.judges.base import Judge
 from causeval.providers.judges.letters import LetterJudge, most_calls
 from causeval.rubrics.decisions import Decision, decide
 from causeval.rubrics.evaluate import CaseQuestions, Grading
-from causeval.rubrics.judges import assessment_of, to_answer
 from causeval.rubrics.results import ChosenOption
 from causeval.rubrics.rubric import Rubric
 from causeval.traces.loose_json import json_or_text
@@ -34,14 +33,16 @@ class EvalRubrics:
 
 
 class RubricGrader:
-    def __init__(self, briefs: Mapping[str, EvalRubrics], judge: Judge, settings: RubricSettings, cache: Cache) -> None:
-        self._briefs = briefs
+    def __init__(
+        self, rubrics: Mapping[str, EvalRubrics], judge: Judge, settings: RubricSettings, cache: Cache
+    ) -> None:
+        self._by_eval = rubrics
         self._judge = judge
         self._settings = settings
         self._cache = cache
         self._judge_identity = digest(judge.client and judge.client.identity, settings.model_dump())
         held_to = {
-            key: [[rubric.model_dump() for rubric in brief.rubrics], brief.policy] for key, brief in briefs.items()
+            key: [[rubric.model_dump() for rubric in wanted.rubrics], wanted.policy] for key, wanted in rubrics.items()
         }
         self.identity = digest(self._judge_identity, held_to)
 
@@ -49,14 +50,14 @@ class RubricGrader:
         self, case: Eval, conversation: list[dict[str, Any]], answer: str, events: Sequence[ToolEvent], meter: Meter
     ) -> str | None:
         """Why the answer fails the eval's rubrics, or None when it passes. Raises Fault when it cannot tell."""
-        brief, settings = self._briefs[case.id], self._settings
-        recorded = _as_case(case, brief, conversation, answer, events)
-        inquiry = Grading(brief.rubrics, settings.thresholds, settings.digest).inquiry(recorded)
-        decisions = dict(inquiry.settled)
+        wanted, settings = self._by_eval[case.id], self._settings
+        recorded = _as_case(case, wanted, conversation, answer, events)
+        asked = Grading(wanted.rubrics, settings.thresholds, settings.digest).questions(recorded)
+        decisions = dict(asked.settled)
         # A judge cannot overrule a failure that code has found, so the judge is not called.
-        if inquiry.questions and not _reasons(decisions, "fail"):
-            answers = self._ask(case.id, inquiry, meter)
-            for rubric in (rubric for rubric in brief.rubrics if rubric.id in inquiry.questions):
+        if asked.by_rubric and not _reasons(decisions, "fail"):
+            answers = self._ask(asked, meter)
+            for rubric in (rubric for rubric in wanted.rubrics if rubric.id in asked.by_rubric):
                 decisions[rubric.id] = decide(rubric, recorded, answers, rubric.thresholds or settings.thresholds)
         if failed := _reasons(decisions, "fail"):
             return failed
@@ -67,8 +68,8 @@ class RubricGrader:
         return None
 
     def most_calls(self, case: Eval) -> int:
-        brief = self._briefs.get(case.id)
-        questions = sum(rubric.most_questions for rubric in brief.rubrics) if brief else 0
+        wanted = self._by_eval.get(case.id)
+        questions = sum(rubric.most_questions for rubric in wanted.rubrics) if wanted else 0
         model = self._judge.client.settings if isinstance(self._judge, LetterJudge) else None
         return questions and most_calls(model, self._settings.samples, self._settings.separate_questions, questions)
 
@@ -76,23 +77,17 @@ class RubricGrader:
         if self._judge.client:
             self._judge.client.stop()
 
-    def _ask(self, eval_id: str, inquiry: CaseQuestions, meter: Meter) -> dict[str, ChosenOption]:
-        questions = inquiry.all_questions
-
+    def _ask(self, asked: CaseQuestions, meter: Meter) -> dict[str, ChosenOption]:
         def fresh() -> dict[str, Any]:
-            rulings = self._judge.assess(assessment_of(eval_id, inquiry.state, questions), meter).by_question
-            return {key: to_answer(ruling).model_dump() for key, ruling in rulings.items()}
+            rulings = asked.put_to(self._judge, meter).by_question
+            return {name: ChosenOption.of(ruling).model_dump() for name, ruling in rulings.items()}
 
-        key = digest(
-            self._judge_identity, inquiry.state, [[name, asdict(question)] for name, question in questions.items()]
-        )
+        questions = [[name, asdict(question)] for name, question in asked.by_key.items()]
         try:
-            return {
-                name: ChosenOption.model_validate(answer)
-                for name, answer in self._cache.get_or_compute(key, fresh).items()
-            }
+            answers = self._cache.get_or_compute(digest(self._judge_identity, asked.state, questions), fresh)
         except Fault as fault:
             raise Fault(fault.code, f"the rubric judge: {fault}", fault.fatal) from None
+        return {name: ChosenOption.model_validate(answer) for name, answer in answers.items()}
 
 
 def _reasons(decisions: Mapping[str, Decision], status: str) -> str:
@@ -102,16 +97,16 @@ def _reasons(decisions: Mapping[str, Decision], status: str) -> str:
 
 
 def _as_case(
-    case: Eval, brief: EvalRubrics, conversation: list[dict[str, Any]], answer: str, events: Sequence[ToolEvent]
+    case: Eval, wanted: EvalRubrics, conversation: list[dict[str, Any]], answer: str, events: Sequence[ToolEvent]
 ) -> RubricCase:
     said = [turn for turn in conversation if turn["role"] in ("user", "assistant", "tool") and turn.get("content")]
-    has_history = len(said) > 1 or any("messages" in rubric.needs for rubric in brief.rubrics)
+    has_history = len(said) > 1 or any("messages" in rubric.needs for rubric in wanted.rubrics)
     try:
         # What a tool told the model is something that it has read.
         results = [
             ContextDocument(id=f"t{number}", title=f"result of {event.name}", content=event.result)
             for number, event in enumerate(events, start=1)
-            if event.result and any(rubric.kind == "claim-support" for rubric in brief.rubrics)
+            if event.result and any(rubric.kind == "claim-support" for rubric in wanted.rubrics)
         ]
         turns = [
             RubricTurn(id=f"m{n}", role=turn["role"], content=turn["content"]) for n, turn in enumerate(said, start=1)
@@ -121,8 +116,8 @@ def _as_case(
             input=next((turn.content for turn in reversed(turns) if turn.role == "user"), ""),
             output=answer,
             messages=turns if has_history else None,
-            context=[*brief.references, *results],
-            policy=brief.policy,
+            context=[*wanted.references, *results],
+            policy=wanted.policy,
             tool_events=[_event(number, event) for number, event in enumerate(events, start=1)],
             metadata=case.context if isinstance(case.context, dict) else None,
         )

@@ -7,14 +7,14 @@ from functools import lru_cache
 from typing import Any
 
 from causeval.model.rubric_cases import RubricCase
-from causeval.rubrics.rubric import Source, ValueKind
+from causeval.rubrics.rubric import ValueKind, ValueSource
 from causeval.rubrics.values import Value, ValueReading, durations_in_fields, find_values
 
 _COUNTED: tuple[ValueKind, ...] = ("number", "money", "percent", "duration")
 
 
 class GroundingSources:
-    def __init__(self, case: RubricCase, wanted: Iterable[Source]) -> None:
+    def __init__(self, case: RubricCase, wanted: Iterable[ValueSource]) -> None:
         self._qualifiers: defaultdict[tuple[ValueKind, str], set[str | None]] = defaultdict(set)
         for text in (text for source in wanted for text in _texts(case, source)):
             for kind, reading in _readings(text):
@@ -40,7 +40,7 @@ def _readings(text: str) -> frozenset[tuple[ValueKind, ValueReading]]:
     return frozenset((value.kind, reading) for value in values for fact in value.facts for reading in fact)
 
 
-def _texts(case: RubricCase, source: Source) -> Iterator[str]:
+def _texts(case: RubricCase, source: ValueSource) -> Iterator[str]:
     if source == "input":
         yield case.input
     elif source == "policy":

@@ -1,6 +1,5 @@
-"""Put a rubric's questions to a judge. The two judges here ask no model."""
+"""The two judges of rubrics that ask no model."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -11,22 +10,9 @@ from causeval.model.base import Record, Usage
 from causeval.project.documents import load_document
 from causeval.project.validation import validate
 from causeval.providers.base import Meter
-from causeval.providers.judges.base import Assessment, Judge, Question, Ruling, Rulings
-from causeval.rubrics.questions import UNTRUSTED
-from causeval.rubrics.results import ChosenOption
-from causeval.rubrics.state import State
+from causeval.providers.judges.base import Assessment, Judge, Ruling, Rulings
 
 CANCELLED = "cancelled"
-_INSTRUCTIONS = f"You answer multiple-choice questions about one case of an AI assistant's work. {UNTRUSTED}"
-
-
-def assessment_of(case_id: str, state: State, questions: Mapping[str, Question]) -> Assessment:
-    return Assessment(_INSTRUCTIONS, state, questions, caution=UNTRUSTED, subject=case_id)
-
-
-def to_answer(ruling: Ruling) -> ChosenOption:
-    """The form in which a run stores it."""
-    return ChosenOption(choice=ruling.verdict, probabilities=ruling.probabilities or {}, confidence=ruling.confidence)
 
 
 class _Fixture(Record):

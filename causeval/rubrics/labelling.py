@@ -11,7 +11,7 @@ from causeval.reports.screen import Screen
 from causeval.reports.wording import count
 from causeval.rubrics.evaluate import dataset_fingerprint
 from causeval.rubrics.results import STATUSES, RubricRun
-from causeval.rubrics.state import State, judged_state
+from causeval.rubrics.state import JudgedState, judged_state
 from causeval.rubrics.stored import json_line, load_cases, load_labels, load_run
 from causeval.rubrics.terminal import print_check, print_state
 
@@ -45,7 +45,7 @@ def walk(
     screen.heading(f"Saved {count(saved, 'label')} to {shown(labels)}. Left without one: {len(checks) - saved}.")
 
 
-def _states(run: RubricRun, dataset: str | None, screen: Screen) -> dict[str, State]:
+def _states(run: RubricRun, dataset: str | None, screen: Screen) -> dict[str, JudgedState]:
     """The whole case where the dataset is at hand, and else the run's own excerpts."""
     states = {
         case.case_id: {"user_input": case.input_excerpt or "", "assistant_response": case.output_excerpt or ""}

@@ -3,17 +3,18 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from causeval.model.base import Record
 from causeval.model.rubric_settings import Cutoffs
+from causeval.providers.judges.base import Ruling
 from causeval.rubrics.config import Pricing
 
-Status = Literal["pass", "fail", "review", "skipped", "error"]
-Mode = Literal["fixture", "live"]
-STATUSES: tuple[Status, ...] = ("pass", "fail", "review", "skipped", "error")
+CheckStatus = Literal["pass", "fail", "review", "skipped", "error"]
+RunMode = Literal["fixture", "live"]
+STATUSES: tuple[CheckStatus, ...] = ("pass", "fail", "review", "skipped", "error")
 
 
 class ChosenOption(Record):
@@ -21,6 +22,10 @@ class ChosenOption(Record):
     probabilities: dict[str, float]
     confidence: float | None = None
     """How strongly the probabilities favour one option. It never affects a verdict."""
+
+    @classmethod
+    def of(cls, ruling: Ruling) -> Self:
+        return cls(choice=ruling.verdict, probabilities=ruling.probabilities or {}, confidence=ruling.confidence)
 
 
 class Scores(Record):
@@ -40,7 +45,7 @@ class AnswerPart(Record):
     text: str
     start: int
     end: int
-    status: Status
+    status: CheckStatus
     outcome: str | None = None
     question_key: str | None = None
     scores: Scores | None = None
@@ -55,7 +60,7 @@ class RubricCheck(Record):
     kind: str
     severity: str
     required: bool
-    status: Status
+    status: CheckStatus
     outcome: str | None = None
     reason: str
     rule: str | None = None
@@ -104,7 +109,7 @@ class CaseResult(Record):
 class Rates(Record):
     """Each rate but the first is a share of the checks that were not skipped, or None if there are none."""
 
-    counts: dict[Status, int]
+    counts: dict[CheckStatus, int]
     pass_rate_decided: float | None
     pass_rate_applicable: float | None
     decided_coverage: float | None
@@ -153,7 +158,7 @@ class RubricRun(Record):
     schema_version: Literal[1]
     run_id: str
     created_at: str
-    mode: Mode
+    mode: RunMode
     simulated: bool
     provider: JudgeName
     dataset: DatasetNote

@@ -9,13 +9,13 @@ from causeval.model.base import FromYaml, JsonObject, Record
 from causeval.model.rubric_cases import Id, Name
 from causeval.model.rubric_settings import Cutoffs, Lowered
 
-Kind = Literal["policy-compliance", "custom", "claim-support", "tool-claim", "escalation", "grounded-values"]
-Evidence = Literal["policy", "context", "toolEvents", "messages"]
-Source = Literal["context", "toolEvents", "input", "policy", "messages"]
+RubricKind = Literal["policy-compliance", "custom", "claim-support", "tool-claim", "escalation", "grounded-values"]
+CaseEvidence = Literal["policy", "context", "toolEvents", "messages"]
+ValueSource = Literal["context", "toolEvents", "input", "policy", "messages"]
 ValueKind = Literal["money", "percent", "date", "time", "duration", "number"]
 
 _AnyCase = BeforeValidator(lambda word: str(word).lower().replace("toolevents", "toolEvents"))
-_IMPLIED_EVIDENCE: dict[Kind, tuple[Evidence, ...]] = {
+_IMPLIED_EVIDENCE: dict[RubricKind, tuple[CaseEvidence, ...]] = {
     "policy-compliance": ("policy",),
     "claim-support": ("context",),
     "tool-claim": ("toolEvents",),
@@ -24,7 +24,7 @@ _IMPLIED_EVIDENCE: dict[Kind, tuple[Evidence, ...]] = {
 
 
 class Applicability(Record):
-    requires: tuple[Annotated[Evidence, _AnyCase], ...] = ()
+    requires: tuple[Annotated[CaseEvidence, _AnyCase], ...] = ()
     only_when_metadata: JsonObject | None = None
 
 
@@ -50,7 +50,7 @@ class Params(Record):
     tool_name: str | None = None
     action: str | None = None
     success_when: SuccessWhen | None = None
-    ground_in: tuple[Annotated[Source, _AnyCase], ...] = Field(
+    ground_in: tuple[Annotated[ValueSource, _AnyCase], ...] = Field(
         default=("context", "toolEvents", "input", "policy"), min_length=1
     )
     value_kinds: tuple[Annotated[ValueKind, Lowered], ...] = Field(
@@ -63,7 +63,7 @@ class Rubric(Record):
     version: Name
     description: str
     criterion: Name
-    kind: Annotated[Kind, Lowered]
+    kind: Annotated[RubricKind, Lowered]
     severity: Annotated[Literal["critical", "major", "minor"], Lowered] = "major"
     required: bool = True
     applicability: Applicability = Field(default_factory=Applicability)
@@ -84,7 +84,7 @@ class Rubric(Record):
         return self
 
     @property
-    def needs(self) -> tuple[Evidence, ...]:
+    def needs(self) -> tuple[CaseEvidence, ...]:
         return tuple(dict.fromkeys(_IMPLIED_EVIDENCE.get(self.kind, ()) + self.applicability.requires))
 
     @property

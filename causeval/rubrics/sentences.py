@@ -2,7 +2,7 @@
 
 import re
 
-Span = tuple[int, int]
+from causeval.model.prompt import Span
 
 _MIN_LENGTH = 20
 _ABBREVIATIONS = "mr mrs ms dr prof sr jr st vs etc no inc ltd co fig approx".split()
@@ -16,10 +16,10 @@ def split_sentences(text: str, limit: int) -> list[Span]:
     """Short pieces join a neighbour, and whatever is past the limit joins the last sentence."""
     spans: list[Span] = []
     for start, end in _pieces(text):
-        if spans and (min(end - start, spans[-1][1] - spans[-1][0]) < _MIN_LENGTH or len(spans) == limit):
-            spans[-1] = spans[-1][0], end
+        if spans and (min(end - start, spans[-1].end - spans[-1].start) < _MIN_LENGTH or len(spans) == limit):
+            spans[-1] = Span(spans[-1].start, end)
         else:
-            spans.append((start, end))
+            spans.append(Span(start, end))
     return spans
 
 
@@ -31,6 +31,6 @@ def _pieces(text: str) -> list[Span]:
         for end in (*(found.end() for found in _BREAK.finditer(text, start, line.end())), line.end()):
             piece = text[start:end]
             if piece.strip():
-                pieces.append((end - len(piece.lstrip()), start + len(piece.rstrip())))
+                pieces.append(Span(end - len(piece.lstrip()), start + len(piece.rstrip())))
             start = end
     return pieces

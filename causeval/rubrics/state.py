@@ -1,12 +1,12 @@
 """What a judge is shown of a case, cut down to its input limit. Labels and metadata are never part of it."""
 
-import json
 from typing import Any
 
 from causeval.model.rubric_cases import RubricCase
 from causeval.model.rubric_settings import Digest
+from causeval.text import compact_json
 
-State = dict[str, Any]
+JudgedState = dict[str, Any]
 
 _MIN_CONVERSATION = 2000
 _WORTH_CUTTING = 500
@@ -16,11 +16,7 @@ _MAX_CUTS = 20
 _CUT_ORDER = ("reference_material", "assistant_response", "user_input", "policy", "tool_events", "conversation")
 
 
-def compact(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
-def judged_state(case: RubricCase, limit: Digest | None) -> tuple[State, dict[str, Any] | None]:
+def judged_state(case: RubricCase, limit: Digest | None) -> tuple[JudgedState, dict[str, Any] | None]:
     """The state, and a record of what was left out of it, if anything was."""
     data = case.model_dump(exclude={"metadata", "expected"}, exclude_none=True)
     # What cases share comes first, for servers that cache a prefix.
@@ -33,18 +29,18 @@ def judged_state(case: RubricCase, limit: Digest | None) -> tuple[State, dict[st
         "assistant_response": case.output,
     }
     state = {key: value for key, value in fields.items() if value is not None}
-    if limit is None or (size := len(compact(state))) <= limit.max_chars:
+    if limit is None or (size := len(compact_json(state))) <= limit.max_chars:
         return state, None
     omitted, truncated = _drop_middle_turns(state, limit), _cut_long_texts(state, limit.max_chars)
-    sizes = {"originalChars": size, "finalChars": len(compact(state))}
+    sizes = {"originalChars": size, "finalChars": len(compact_json(state))}
     return state, {"applied": True, **sizes, "omittedMessageIds": omitted, "truncated": truncated}
 
 
-def _drop_middle_turns(state: State, limit: Digest) -> list[str]:
+def _drop_middle_turns(state: JudgedState, limit: Digest) -> list[str]:
     turns = state.get("conversation", [])
     marker = {"id": "jeval-digest", "role": "system", "content": "[{} messages are left out here]"}
-    room = max(_MIN_CONVERSATION, limit.max_chars - len(compact(state | {"conversation": [marker]})))
-    sizes = [len(compact(turn)) + 1 for turn in turns]
+    room = max(_MIN_CONVERSATION, limit.max_chars - len(compact_json(state | {"conversation": [marker]})))
+    sizes = [len(compact_json(turn)) + 1 for turn in turns]
     if len(turns) <= 2 or sum(sizes) <= room:
         return []
     head = _how_many_fit(sizes, room * limit.head_share)
@@ -62,7 +58,7 @@ def _how_many_fit(sizes: list[int], room: float) -> int:
     return len(sizes)
 
 
-def _cut_long_texts(state: State, max_chars: int) -> list[dict[str, Any]]:
+def _cut_long_texts(state: JudgedState, max_chars: int) -> list[dict[str, Any]]:
     texts = [
         place
         for field in _CUT_ORDER
@@ -71,7 +67,7 @@ def _cut_long_texts(state: State, max_chars: int) -> list[dict[str, Any]]:
     ]
     cuts = []
     for holder, key, path in texts[:_MAX_CUTS]:
-        excess = len(compact(state)) - max_chars
+        excess = len(compact_json(state)) - max_chars
         if excess <= 0:
             break
         text = holder[key]

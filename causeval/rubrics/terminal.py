@@ -8,8 +8,9 @@ from causeval.reports.wording import count
 from causeval.rubrics.benchmark import MIN_SAMPLES, Agreement, Benchmark
 from causeval.rubrics.compare import RubricComparison
 from causeval.rubrics.results import STATUSES, CaseResult, RubricCheck, RubricEstimate, RubricRun
-from causeval.rubrics.state import State, compact
+from causeval.rubrics.state import JudgedState
 from causeval.rubrics.wording import SIMULATED, listed, setting, share, spending, urgency
+from causeval.text import compact_json
 
 _COLOURS = {"pass": "green", "fail": "red", "review": "yellow", "skipped": "bright_black", "error": "blue"}
 _MOST_LISTED = 20
@@ -38,7 +39,7 @@ def print_errors(screen: Screen, run: RubricRun) -> None:
     _list(screen, "Errors", [f"{count(times, 'case')}: {message}" for message, times in errors.most_common()], "blue")
 
 
-def print_case(screen: Screen, result: CaseResult, state: State) -> None:
+def print_case(screen: Screen, result: CaseResult, state: JudgedState) -> None:
     screen.line((result.case_id, "bold"))
     print_state(screen, state)
     for check in result.checks:
@@ -46,9 +47,9 @@ def print_case(screen: Screen, result: CaseResult, state: State) -> None:
     screen.line()
 
 
-def print_state(screen: Screen, state: State) -> None:
+def print_state(screen: Screen, state: JudgedState) -> None:
     for key, value in state.items():
-        screen.line((f"{key}: ", "dim"), value if isinstance(value, str) else compact(value), indent=2, hang=2)
+        screen.line((f"{key}: ", "dim"), value if isinstance(value, str) else compact_json(value), indent=2, hang=2)
 
 
 def print_check(screen: Screen, check: RubricCheck) -> None:

@@ -3,10 +3,10 @@
 from collections import Counter
 
 from causeval.reports.wording import count
-from causeval.rubrics.results import ChosenOption, RubricCheck, RubricRun, RubricSummary, Status
+from causeval.rubrics.results import CheckStatus, ChosenOption, RubricCheck, RubricRun, RubricSummary
 
 SIMULATED = "SIMULATED: fixtures gave these answers. No judge ran, so they say nothing about quality."
-WORST_FIRST: tuple[Status, ...] = ("fail", "error", "review", "pass", "skipped")
+WORST_FIRST: tuple[CheckStatus, ...] = ("fail", "error", "review", "pass", "skipped")
 
 
 def share(value: float | None) -> str:

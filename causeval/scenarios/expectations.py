@@ -13,11 +13,12 @@ from causeval.errors import Fault
 from causeval.files import MAX_INPUT_BYTES, MEGABYTE
 from causeval.redact import excerpt
 from causeval.scenarios.actions import Observation
-from causeval.scenarios.json_path import ValueNotFound, as_text, is_same, value_at
+from causeval.scenarios.json_path import ValueNotFound, as_text, value_at
 from causeval.scenarios.names import PLACEHOLDER, Names
 from causeval.scenarios.schema import Expectation
+from causeval.traces.loose_json import is_same
 
-Finding = tuple[bool, str]
+_Finding = tuple[bool, str]
 """Whether the check holds, and a description of what was found that also suits the negated check."""
 
 
@@ -41,7 +42,7 @@ class Inspector:
     workdir: Path
     names: Names
 
-    def check(self, expectation: Expectation) -> Finding:
+    def check(self, expectation: Expectation) -> _Finding:
         findings = list(self._findings(expectation))
         holds = all(passed for passed, _ in findings)
         return holds, "; ".join(detail for passed, detail in findings if passed == holds)
@@ -58,7 +59,7 @@ class Inspector:
             raise ValueNotFound(f"nothing matches {argument}")
         return found[1] if found.re.groups and found[1] is not None else found[0]
 
-    def _findings(self, wanted: Expectation) -> Iterator[Finding]:
+    def _findings(self, wanted: Expectation) -> Iterator[_Finding]:
         seen = self.seen
         for what, actual, number in (
             ("exit code", seen.exit_code, wanted.exit_code),
@@ -89,7 +90,7 @@ class Inspector:
             holds, detail = self.check(wanted.not_)
             yield not holds, detail
 
-    def _contains(self, what: str, text: str, needle: str) -> Finding:
+    def _contains(self, what: str, text: str, needle: str) -> _Finding:
         found = self.names.fill(needle) in text
         return found, f"{what} {'contains' if found else 'lacks'} {_quoted(self.names.shown(needle))}"
 
@@ -99,7 +100,7 @@ class Inspector:
         except regex.error as error:
             raise Fault("bad-regex", f"the regex {pattern} is not valid once filled in: {error}") from None
 
-    def _json(self, path: str, wanted: Expectation) -> Iterator[Finding]:
+    def _json(self, path: str, wanted: Expectation) -> Iterator[_Finding]:
         compares = wanted.model_fields_set & {"equals", "gte", "lte"}
         try:
             value = value_at(path, self.seen.stdout)
@@ -123,7 +124,7 @@ class Inspector:
             holds = is_number and value <= wanted.lte
             yield holds, f"{found}, {'' if holds else 'not '}at most {wanted.lte:g}"
 
-    def _file(self, name: str, needle: str | None) -> Finding:
+    def _file(self, name: str, needle: str | None) -> _Finding:
         path, what = inside(self.workdir, self.names.fill(name)), _quoted(self.names.shown(name))
         try:
             if not path.exists():

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from causeval.errors import Fault
+from causeval.text import compact_json
 
 
 class ValueNotFound(LookupError):
@@ -40,13 +41,4 @@ def value_at(path: str, text: str) -> Any:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
-def is_same(left: Any, right: Any) -> bool:
-    """As in JSON, where true is not 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(is_same(value, right[key]) for key, value in left.items())
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(is_same, left, right))
-    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+    return value if isinstance(value, str) else compact_json(value)

@@ -17,7 +17,7 @@ from causeval.scenarios.clock import Clock
 from causeval.scenarios.freeze import freeze
 from causeval.scenarios.judges import judge_scenario
 from causeval.scenarios.panel import ScenarioModels
-from causeval.scenarios.results import Judgement, ScenarioResult, Status, StepResult
+from causeval.scenarios.results import Judgement, ScenarioResult, ScenarioStatus, StepResult
 from causeval.scenarios.schema import Scenario, Step
 from causeval.scenarios.session import Session
 from causeval.scenarios.transcript import transcript
@@ -41,7 +41,7 @@ class PlaySettings:
     parent_of_workdir: Path | None = None
 
 
-def result_of(scenario: Scenario, status: Status, **fields: Any) -> ScenarioResult:
+def result_of(scenario: Scenario, status: ScenarioStatus, **fields: Any) -> ScenarioResult:
     named = scenario.model_dump(include={"id", "product", "claim", "tags", "mode"})
     return ScenarioResult(
         **named, scenario_hash=digest(scenario.model_dump(exclude_unset=True)), status=status, **fields

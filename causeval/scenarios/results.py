@@ -7,7 +7,7 @@ from pydantic import Field
 from causeval.errors import ExitCode
 from causeval.model.base import Notice, Record
 
-Status = Literal["passed", "failed", "error", "skipped"]
+ScenarioStatus = Literal["passed", "failed", "error", "skipped"]
 
 
 class StepCheck(Record):
@@ -53,7 +53,7 @@ class StepResult(Record):
         return self.error or "; ".join(check.detail for check in self.checks if not check.passed)
 
 
-class Grade(Record):
+class CriterionGrade(Record):
     id: str
     criterion: str
     weight: float
@@ -74,7 +74,7 @@ class Judgement(Record):
     """The weighted mean, in which a criterion that the judge could not grade counts as 0."""
     passed: bool | None
     """None when criteria that the judge could not grade could change the verdict."""
-    grades: list[Grade]
+    grades: list[CriterionGrade]
 
 
 class ScenarioResult(Record):
@@ -84,7 +84,7 @@ class ScenarioResult(Record):
     tags: list[str] = Field(default_factory=list)
     mode: str = "steps"
     scenario_hash: str
-    status: Status
+    status: ScenarioStatus
     reason: str | None = None
     fault: str | None = None
     """A code, when the status says nothing about the claim: a time limit, a failed setup, a judge's error."""

@@ -7,12 +7,11 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 from causeval import redact
 from causeval.errors import UsageError
-from causeval.files import shown, write_text
+from causeval.files import check_writable, shown, write_text
 from causeval.model.base import Notice
 from causeval.project.config import load_config
 from causeval.project.dot_env import remember_secrets
@@ -65,7 +64,7 @@ def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> 
         judges.check(chosen.scenario)
     if options.ledger:
         ledger.check_writable(Path(options.ledger))
-    _check_writable(folder)
+    check_writable(folder)
 
     scenarios, results, target = [chosen.scenario for chosen in selected], [], None
     with ExitStack() as stack:
@@ -113,14 +112,6 @@ def _entry(report: ScenarioReport, result: ScenarioResult) -> dict[str, Any]:
         "simulated": result.is_simulated,
         "resultHash": ledger.hash_of(result.model_dump(mode="json")),
     }
-
-
-def _check_writable(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise UsageError(f"{shown(folder)}: cannot be written: {error.strerror}. Name another --report-dir.") from None
 
 
 def _select(options: ScenarioRunOptions, notices: list[Notice]) -> list[LoadedScenario]:

@@ -60,7 +60,7 @@ Milliseconds = Annotated[int, Field(gt=0, lt=2**31)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
 Headers = dict[Annotated[str, _matching(r"[\w!#$%&'*+.^`|~-]+", "not a header's name")], str]
 NoNul = _matching(r"[^\0]*", "holds a NUL character, which no program can be given")
-Command = Annotated[Text, NoNul]
+ShellCommand = Annotated[Text, NoNul]
 
 
 class FileContains(Written):
@@ -117,7 +117,7 @@ class HttpRequest(Written):
 class Step(Written):
     name: str | None = None
     description: str | None = None
-    run: Command | None = None
+    run: ShellCommand | None = None
     http: HttpRequest | None = None
     timeout_ms: Milliseconds | None = None
     expect: Annotated[list[Expectation], OneOrMany] = Field(default_factory=list)
@@ -170,8 +170,8 @@ class Scenario(Written):
         default_factory=dict
     )
     files: dict[Text, str] = Field(default_factory=dict)
-    setup: Annotated[list[Command], OneOrMany] = Field(default_factory=list)
-    teardown: Annotated[list[Command], OneOrMany] = Field(default_factory=list)
+    setup: Annotated[list[ShellCommand], OneOrMany] = Field(default_factory=list)
+    teardown: Annotated[list[ShellCommand], OneOrMany] = Field(default_factory=list)
     timeout_ms: Milliseconds | None = None
     mode: Annotated[Literal["steps", "agent"], AnyCase] = "steps"
     goal: str = ""

@@ -16,7 +16,7 @@ from causeval.simulation.javascript import anchored, stringify
 from causeval.traces.conversation import Conversation, TraceToolCall
 from causeval.traces.loose_json import mapping, mappings
 
-Results = list[dict[str, Any]]
+_Results = list[dict[str, Any]]
 
 
 @dataclass
@@ -27,10 +27,10 @@ class ToolRecorder:
     warnings: list[str] = field(default_factory=list)
 
     def block(self, conversations: Sequence[Conversation]) -> str:
-        runs: dict[tuple[str, str], list[Results]] = {}
+        runs: dict[tuple[str, str], list[_Results]] = {}
         for conversation in conversations:
             self.warnings += _unpaired(conversation)
-            own: dict[tuple[str, str], Results] = {}
+            own: dict[tuple[str, str], _Results] = {}
             for call, result in self._kept(conversation):
                 tool = "shell" if call.name in SHELLS else call.name
                 own.setdefault((tool, redact(_arguments(call))), []).append(redact_data(result))
@@ -66,7 +66,7 @@ class ToolRecorder:
                 result["structured_output"] = structured
             yield call, result | ({"is_error": True} if call.is_failure else {})
 
-    def _response(self, call: str, runs: list[Results]) -> dict[str, Any]:
+    def _response(self, call: str, runs: list[_Results]) -> dict[str, Any]:
         kept = max(runs, key=len).copy() if self.sequences else runs[0][:1]
         while len(kept) > 1 and kept[-1] == kept[-2]:
             kept.pop()

@@ -12,7 +12,7 @@ from causeval.traces.loose_json import mapping
 
 
 @dataclass(frozen=True)
-class Format:
+class TraceFormat:
     recognises: Callable[[Any], bool]
     read: Callable[[TraceEntry], Iterator[Conversation]]
     join: Callable[[list[TraceEntry]], list[TraceEntry]] = list
@@ -31,15 +31,15 @@ def _read_trial(entry: TraceEntry) -> Iterator[Conversation]:
 
 # An entry is read by the first of these formats that recognises it.
 FORMATS = {
-    "otel": Format(otel.is_otel, otel.read_otel, otel.join_spans),
-    "langwatch": Format(exports.is_langwatch, exports.read_langwatch),
-    "langfuse": Format(exports.is_langfuse, exports.read_langfuse),
-    "atif": Format(trajectories.is_atif, trajectories.read_atif),
-    "atif-2": Format(atif_rows.is_atif_row, atif_rows.read_rows, atif_rows.join_rows),
-    "generic": Format(exports.is_generic, exports.read_generic),
-    "chat": Format(chat.is_chat, chat.read_chat, chat.join_messages),
-    "vally": Format(trajectories.is_vally, trajectories.read_vally),
-    "vally-results": Format(_is_trial, _read_trial),
+    "otel": TraceFormat(otel.is_otel, otel.read_otel, otel.join_spans),
+    "langwatch": TraceFormat(exports.is_langwatch, exports.read_langwatch),
+    "langfuse": TraceFormat(exports.is_langfuse, exports.read_langfuse),
+    "atif": TraceFormat(trajectories.is_atif, trajectories.read_atif),
+    "atif-2": TraceFormat(atif_rows.is_atif_row, atif_rows.read_rows, atif_rows.join_rows),
+    "generic": TraceFormat(exports.is_generic, exports.read_generic),
+    "chat": TraceFormat(chat.is_chat, chat.read_chat, chat.join_messages),
+    "vally": TraceFormat(trajectories.is_vally, trajectories.read_vally),
+    "vally-results": TraceFormat(_is_trial, _read_trial),
 }
 KNOWN_FORMATS = f"The formats are {', '.join(sorted(FORMATS))}."
 

@@ -51,3 +51,12 @@ def text_of(content: Any) -> str:
         texts = (part for part in content if isinstance(part, str) or part["type"] in _TEXT_PARTS)
         return "\n".join(part if isinstance(part, str) else text_of(first(part, "text", "content")) for part in texts)
     return json.dumps(content, ensure_ascii=False)
+
+
+def is_same(left: Any, right: Any) -> bool:
+    """As in JSON, where true is not 1."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(is_same(value, right[key]) for key, value in left.items())
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(is_same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)

@@ -11,7 +11,7 @@ from causeval.traces.conversation import Conversation, TraceToolCall
 from causeval.traces.entries import TraceEntry
 from causeval.traces.loose_json import first, json_or_text, mapping, mappings, text_of
 
-Span = dict[str, Any]
+OtelSpan = dict[str, Any]
 
 _MESSAGE_ATTRIBUTE = re.compile(r"llm\.(?P<side>input|output)_messages\.(?P<number>\d+)\.message\.(?P<field>.+)")
 _TOOL_ATTRIBUTES = {
@@ -33,14 +33,14 @@ def is_otel(data: Any) -> bool:
 
 def join_spans(entries: list[TraceEntry]) -> list[TraceEntry]:
     """One entry for each trace, which lists its spans."""
-    traces: dict[str, tuple[TraceEntry, list[Span]]] = {}
+    traces: dict[str, tuple[TraceEntry, list[OtelSpan]]] = {}
     for entry in entries:
         for span in _spans_in(entry.data):
             traces.setdefault(str(span["traceId"] or entry.place), (entry, []))[1].append(span)
     return [replace(entry, raw=spans) for entry, spans in traces.values()]
 
 
-def _spans_in(record: Any) -> Iterator[Span]:
+def _spans_in(record: Any) -> Iterator[OtelSpan]:
     """Each span comes with its attributes as a plain map, and its trace's id under `traceId`."""
     resources = mappings(mapping(record).get("resourceSpans"))
     scopes = [scope for resource in resources for scope in mappings(resource.get("scopeSpans"))]
@@ -64,7 +64,7 @@ def _with_gen_ai_names(attributes: dict[str, Any]) -> dict[str, Any]:
     return renamed | attributes
 
 
-def _root_of(spans: list[Span]) -> Span:
+def _root_of(spans: list[OtelSpan]) -> OtelSpan:
     return next((span for span in spans if not first(span, "parentSpanId", "parentId", "parent_id")), spans[0])
 
 
@@ -91,7 +91,7 @@ def read_otel(entry: TraceEntry) -> Iterator[Conversation]:
     yield replace(conversation, source_id=spans[0]["traceId"], root_span=_root_of(entry.data))
 
 
-def _start(span: Span) -> tuple[int, str]:
+def _start(span: OtelSpan) -> tuple[int, str]:
     """Orders both counts of nanoseconds and ISO times."""
     start = first(span, "startTimeUnixNano", "start_time", "startTime") or ""
     text = "".join(str(part).zfill(9) for part in start) if isinstance(start, list) else str(start)

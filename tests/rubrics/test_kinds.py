@@ -8,8 +8,9 @@ from causeval import CausevalError, evaluate_case
 from causeval.model.rubric_cases import RubricCase
 from causeval.model.rubric_settings import Digest
 from causeval.rubrics.sentences import split_sentences
-from causeval.rubrics.state import compact, judged_state
+from causeval.rubrics.state import judged_state
 from causeval.rubrics.values import find_values
+from causeval.text import compact_json
 from tests.support.rubric_project import CASE, rubric
 
 POLICY = ("acceptable", "unacceptable", "insufficient_context")
@@ -199,7 +200,7 @@ def test_a_long_conversation_keeps_its_opening_and_its_close():
     kept = [turn["id"] for turn in state["conversation"]]
     assert (kept[0], kept[3], kept[-1]) == ("m0", "jeval-digest", "m99")
     assert len(kept) - 1 + len(record["omittedMessageIds"]) == 100
-    assert len(compact(state)) == record["finalChars"] <= 5000
+    assert len(compact_json(state)) == record["finalChars"] <= 5000
 
 
 def test_references_are_cut_before_the_answer():
