@@ -43,7 +43,8 @@ def annotate_report(report: Report, root: Path) -> None:
         return
     gaps = overview.work_queue(status for status in overview.statuses(report) if status.is_gap)
     findings = (
-        (gap.rule, gap.title, " ".join([gap.why, *gap.notes, gap.advice]), gap.rule.is_high_risk) for gap in gaps
+        (gap.rule, gap.wording.words, " ".join([gap.why, *gap.notes, gap.advice]), gap.rule.is_high_risk)
+        for gap in gaps
     )
     _annotate_all(findings, report.failed_gates, root)
 

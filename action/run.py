@@ -29,8 +29,7 @@ from causeval.pipeline.store import Store
 from causeval.project.config import find_config, project_root
 from causeval.project.lock_file import LOCK_NAME
 from causeval.project.options import Options, as_list
-from causeval.reports.changes.markdown import changes_markdown
-from causeval.reports.changes.pull_request import render_comment
+from causeval.reports.changes.markdown import changes_markdown, render_comment
 from causeval.reports.markdown_text import fenced
 from causeval.reports.sarif import render_sarif
 from causeval.reports.screen import harmless

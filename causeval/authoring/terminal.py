@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from causeval.model.drafts import Draft, Generation, ProofRun
+from causeval.model.drafts import Draft, Generation
 from causeval.redact import excerpt
 from causeval.reports.drafts import print_heading
 from causeval.reports.screen import Screen
-from causeval.reports.wording import PROOFS, SIDES, count, kind_of, replay_note, spending, tally_of
+from causeval.reports.wording import PROOFS, SIDES, STATUSES, count, kind_of, replay_note, spending, tally_of
 
-_STATUS = {"pass": ("pass ", "green"), "fail": ("fail ", "red"), "no-evidence": ("error", "blue")}
 _MOST_OUTPUTS_A_SIDE = 3
 
 
@@ -31,12 +30,8 @@ def print_draft(screen: Screen, draft: Draft) -> None:
         runs = [run for run in draft.runs if run.side == side and side != "control"]
         if runs:
             screen.line((title, "bold"), indent=4)
-        for run in _distinct(runs)[:_MOST_OUTPUTS_A_SIDE]:
-            screen.line(_STATUS[run.status], " ", excerpt(run.output or run.detail or "", 600), indent=6, hang=6)
-
-
-def _distinct(runs: Sequence[ProofRun]) -> list[ProofRun]:
-    return list({(run.status, run.output): run for run in runs}.values())
+        for run in list({(run.status, run.output): run for run in runs}.values())[:_MOST_OUTPUTS_A_SIDE]:
+            screen.line(STATUSES[run.status], " ", excerpt(run.output or run.detail or "", 600), indent=6, hang=6)
 
 
 def _print_rule(screen: Screen, draft: Draft) -> None:
@@ -45,7 +40,7 @@ def _print_rule(screen: Screen, draft: Draft) -> None:
 
 def _print_case(screen: Screen, draft: Draft) -> None:
     wording = PROOFS[draft.proof]
-    mark = f"{wording.symbol} {draft.id}  ", f"bold {wording.colour}"
+    mark = f"{wording.symbols.terminal} {draft.id}  ", f"bold {wording.colour}"
     screen.line(mark, (wording.words, wording.colour), (f"  {kind_of(draft)}", "dim"), indent=2, hang=2)
     screen.line(("input  ", "dim"), draft.input, indent=4, hang=7)
     for check in draft.checks:
@@ -58,7 +53,7 @@ def _print_case(screen: Screen, draft: Draft) -> None:
 
 def print_generation(screen: Screen, done: Generation, review_command: str) -> None:
     if done.replayed and done.rule_ids:
-        screen.line((replay_note(done.model), "yellow"))
+        screen.line(("Replayed: ", "yellow"), replay_note(done.model))
     if done.drafts:
         print_drafts(screen, done.drafts)
     screen.warnings(done.warnings)

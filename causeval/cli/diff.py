@@ -22,8 +22,10 @@ def diff(
     from causeval.cli.progress import showing_progress
     from causeval.pipeline.past import diff as job
     from causeval.reports.changes.markdown import changes_markdown
-    from causeval.reports.changes.terminal import print_changes, print_failures
+    from causeval.reports.changes.outline import caveats
+    from causeval.reports.changes.terminal import print_changes
     from causeval.reports.screen import Screen
+    from causeval.reports.terminal import print_caveats
 
     if options.json and options.format not in (None, "json"):
         raise UsageError(f"--json and --format {options.format} ask for different output. Keep one.")
@@ -36,5 +38,5 @@ def diff(
     elif not options.quiet:
         print_changes(Screen(), changes)
         raise typer.Exit(changes.exit_code)
-    print_failures(Screen(stderr=True), changes)
+    print_caveats(Screen(stderr=True), [caveat for caveat in caveats(changes) if caveat.is_problem])
     raise typer.Exit(changes.exit_code)

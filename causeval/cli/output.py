@@ -17,8 +17,9 @@ from causeval.pipeline.opening import open_project
 from causeval.pipeline.versions.user import User
 from causeval.project.options import Options
 from causeval.reports.estimate import print_estimate, summary, where_it_stops
+from causeval.reports.overview import caveats
 from causeval.reports.screen import Screen
-from causeval.reports.terminal import print_problems, print_report, print_suite_run
+from causeval.reports.terminal import print_caveats, print_report, print_suite_run
 from causeval.reports.wording import count
 
 Result = Report | Estimate | SuiteRun
@@ -123,7 +124,7 @@ def print_outcome(
     report: Report, saved: Path, command: Callable[[str], str] | None, is_terse: bool, lists_all: bool
 ) -> None:
     if is_terse:
-        print_problems(Screen(stderr=True), report)
+        print_caveats(Screen(stderr=True), [caveat for caveat in caveats(report) if caveat.is_problem])
     else:
         screen = Screen()
         print_report(screen, report, command, lists_all)

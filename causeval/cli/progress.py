@@ -14,7 +14,7 @@ from rich.text import Text
 from causeval.model.choices import SEVERITY_RANK
 from causeval.model.report import CausalResult
 from causeval.model.rules import Rule
-from causeval.redact import excerpt, redact
+from causeval.redact import excerpt
 from causeval.reports.estimate import duration
 from causeval.reports.screen import Screen, harmless
 from causeval.reports.wording import wording_so_far
@@ -63,8 +63,11 @@ class Display(logging.Handler):
             self._screen.line(f"Running evals: {words}")
 
     def show_verdict(self, rule: Rule, result: CausalResult) -> None:
-        wording, quote = wording_so_far(result), excerpt(redact(rule.quote), 80)
-        line = (f"{wording.symbol} {wording.words:<17} ", wording.colour), (harmless(f"{rule.id} {quote}"), "")
+        wording, quote = wording_so_far(result), excerpt(rule.quote, 80)
+        line = (
+            (f"{wording.symbols.terminal} {wording.words:<17} ", wording.colour),
+            (harmless(f"{rule.id} {quote}"), ""),
+        )
         self._verdicts.append((SEVERITY_RANK[rule.severity], Text.assemble(*line, no_wrap=True)))
         if not self._screen.console.is_terminal and len(self._verdicts) <= _FIRST_VERDICTS_IN_A_LOG:
             self._log_new_verdicts()

@@ -36,7 +36,7 @@ def show(
     if as_json:
         deliver(details_of(stored, found, nearest_tests(stored, found, result)).model_dump_json(indent=2) + "\n", "-")
     else:
-        print_rule(Screen(), stored, found, result)
+        print_rule(Screen(), stored, found)
 
 
 def report(

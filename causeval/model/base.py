@@ -73,6 +73,9 @@ class Record(BaseModel):
         use_attribute_docstrings=True,
     )
 
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
 
 class Written(Record):
     """Something that a user writes. An unknown key is an error, since it may be a check that never runs."""

@@ -90,5 +90,7 @@ class Changes(Record):
     exit_code: int = 0
     """What the command exits with."""
 
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
+    @property
+    def gaps(self) -> list[Rule]:
+        """The rules that this change leaves unprotected or unproven."""
+        return self.new_uncovered + self.newly_unprotected + self.unproven

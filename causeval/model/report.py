@@ -296,9 +296,6 @@ class Report(Record):
     exit_code: int = 0
     """What the command exits with."""
 
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
-
     @property
     def was_stopped(self) -> bool:
         return any(notice.code == "run-stopped" for notice in self.warnings)

@@ -13,7 +13,7 @@ from causeval.files import BOM, read_text, replacing, shown, write_pieces, write
 from causeval.model.report import Report
 from causeval.project.options import PathName
 from causeval.reports.badges import causal_badge, trace_badge
-from causeval.reports.changes.pull_request import render_comment
+from causeval.reports.changes.markdown import render_comment
 from causeval.reports.for_commit import without_answers
 from causeval.reports.html import html_pieces
 

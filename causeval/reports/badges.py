@@ -2,10 +2,9 @@
 
 from causeval.model.report import Report
 from causeval.reports.coverage import percent
-from causeval.reports.overview import caveats
+from causeval.reports.overview import qualifiers
 
 _GREEN, _AMBER, _RED, _GREY = "#1a7f37", "#9a6700", "#c93c37", "#6a737d"
-_QUALIFIERS = ("incomplete", "partial", "replayed")
 _PADDING = 7
 
 
@@ -24,8 +23,8 @@ def _badge(report: Report, name: str, share: float) -> str:
     label = f"{name.lower()} coverage"
     if not report.summary.total_rules:
         return _svg(label, "no rules", _GREY)
-    if qualifiers := [caveat.kind for caveat in caveats(report) if caveat.kind in _QUALIFIERS]:
-        return _svg(label, f"{percent(share)} ({', '.join(qualifiers)})", _GREY)
+    if words := qualifiers(report):
+        return _svg(label, f"{percent(share)} ({', '.join(words)})", _GREY)
     floor = report.run.thresholds.get(f"minimum{name}Coverage", 0)
     return _svg(label, percent(share), _RED if share < floor else _AMBER if share < 0.8 else _GREEN)
 

@@ -18,9 +18,8 @@ def print_briefly(screen: Screen, drafts: Sequence[Draft]) -> None:
     if not drafts:
         return
     print_heading(screen, drafts)
-    for draft in drafts[:_MOST_LISTED]:
-        wording, asked = PROOFS[draft.proof], excerpt(" ".join(draft.input.split()), 70)
-        mark = f"{wording.words}: ", wording.colour
-        screen.line(f"{draft.rule_id or '-'} {draft.id}  ", mark, (asked, "dim"), indent=2, hang=4)
-    if len(drafts) > _MOST_LISTED:
-        screen.line(f"And {len(drafts) - _MOST_LISTED:,} more.", indent=2)
+    lines = [
+        f"{draft.rule_id or '-'} {draft.id}  {PROOFS[draft.proof].words}: {excerpt(' '.join(draft.input.split()), 70)}"
+        for draft in drafts
+    ]
+    screen.listing(lines, _MOST_LISTED)

@@ -40,11 +40,7 @@ def print_prompts(screen: Screen, report: Report, most: int | None) -> bool:
         return False
     screen.heading((f"Prompts ({len(prompts)})", "bold"))
     largest = sorted(prompts, key=lambda prompt: prompt.rules, reverse=True)
-    for prompt in largest[:most]:
-        size = f"{count(prompt.rules, 'rule'):>9}  "
-        screen.line(size, (prompt.name, "cyan"), (f"  (line {prompt.line})", "dim"), indent=2, hang=len(size))
-    if most and (rest := largest[most:]):
-        screen.line((f"and {len(rest)} smaller ones", "dim"), indent=2)
+    screen.listing([f"{count(found.rules, 'rule'):>9}  {found.name}  (line {found.line})" for found in largest], most)
     return True
 
 
@@ -56,5 +52,4 @@ def print_sent_texts(screen: Screen, report: Report, most: int | None) -> None:
             places.setdefault(text.role, []).append(f"{text.file}:{text.line}")
     if places:
         screen.heading(("Also sent, and not the application's", "bold"), (" (`roles` in the config decides)", "dim"))
-    for role, where in places.items():
-        screen.line(f"{role}: {first_few(where, most or len(where))}", indent=2, hang=2)
+        screen.listing([f"{role}: {first_few(where, most or len(where))}" for role, where in places.items()])

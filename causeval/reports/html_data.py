@@ -15,8 +15,19 @@ from causeval.model.report import CausalResult, EvalTally, Report, RunRecord
 from causeval.model.rules import Link
 from causeval.reports.coverage import percent
 from causeval.reports.next_step import can_draft
-from causeval.reports.overview import RuleStatus, clipped
-from causeval.reports.wording import PROOFS, SIDES, count, effect_note, kind_of, mutation_of, open_confounders, tally_of
+from causeval.reports.overview import RuleStatus, clipped, work_queue
+from causeval.reports.sections import Breakdown
+from causeval.reports.wording import (
+    PROOFS,
+    SIDES,
+    count,
+    effect_note,
+    kind_of,
+    mutation_of,
+    open_confounders,
+    tally_of,
+    wordings,
+)
 from causeval.text import text_or_json
 
 Json = dict[str, Any]
@@ -32,13 +43,13 @@ _ORIGINS = {
 }
 
 
-def page_data(report: Report, statuses: Sequence[RuleStatus]) -> Json:
+def page_data(report: Report, statuses: Sequence[RuleStatus], table: Breakdown | None) -> Json:
     outputs: dict[str, int] = {}
     links: dict[str, list[Link]] = {}
     for link in sorted(report.mappings, key=lambda link: -link.confidence):
         links.setdefault(link.rule_id, []).append(link)
     commands = report.run.commands_in_project or report.run.commands
-    eval_standings, has_model = _eval_standings(report), can_draft(report)
+    eval_standings, has_model, words = _eval_standings(report), can_draft(report), wordings(report)
     lacks = {gap.rule_id: ", ".join(gap.missing) for gap in report.gaps}
     drafts: dict[str | None, list[Draft]] = {}
     for draft in report.drafts:
@@ -57,6 +68,11 @@ def page_data(report: Report, statuses: Sequence[RuleStatus]) -> Json:
         "partial": report.run.partial,
         "verified": report.run.mode == "verify",
         "mutantTitle": mutation_of(report).condition().capitalize(),
+        "words": {state: wording.words for state, wording in words.items()},
+        "meanings": {state: wording.meaning for state, wording in words.items()},
+        "symbols": {state: wording.symbols.html for state, wording in words.items()},
+        "gaps": [status.rule.id for status in work_queue(statuses)],
+        "sections": table and {row.title: row.rule_ids for row in table.rows},
         "rules": rules,
         "evals": [_eval(case) | {"standing": eval_standings.get(case["id"], "other")} for case in report.evals],
         "outputs": list(outputs),

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from causeval.model.report import Report
-from causeval.reports import overview
-from causeval.reports.first_pass import summarise_first_pass
+from causeval.reports import lists, overview
 from causeval.reports.overview import RuleStatus, clipped
 from causeval.reports.sarif import path_in_repository
 from causeval.reports.screen import harmless
@@ -16,12 +15,10 @@ _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render_junit(report: Report) -> str:
-    caveats = overview.caveats(report)
-    labels = "".join(f", {caveat.kind}" for caveat in caveats if caveat.kind in ("incomplete", "partial", "replayed"))
-    title = f"causeval {report.run.mode}{labels}"
-    first_pass = summarise_first_pass(report)
-    remarks = [f"On the prompt as it is: {first_pass.headline}", *first_pass.tests] if first_pass else []
-    remarks += [*map(str, caveats), *(f"{notice.code}: {notice.message}" for notice in report.warnings)]
+    title = ", ".join([f"causeval {report.run.mode}", *overview.qualifiers(report)])
+    failing = lists.tests_not_passing(report)
+    remarks = [failing.title, *failing.lines] if failing.lines else []
+    remarks += [*map(str, overview.caveats(report)), *lists.warnings(report.warnings).lines]
     by_file: dict[str, list[RuleStatus]] = {}
     for status in overview.statuses(report):
         by_file.setdefault(path_in_repository(report, status.rule.source.file), []).append(status)
@@ -42,7 +39,7 @@ def _case(file: str, status: RuleStatus) -> Element:
     # CI services follow a test by its name, and ids shift whenever a rule is added.
     name = _plain(f"{clipped(rule.statement, _MAX_NAME)} [{rule.stable_key}]")
     case = Element("testcase", name=name, classname=file, file=file, line=str(rule.source.line_start))
-    message = f"{status.title}: {rule.id} ({rule.severity}). {status.why}"
+    message = f"{status.wording.words}: {rule.id} ({rule.severity}). {status.why}"
     lines = [message, *status.notes, status.advice]
     if result and result.violating_output:
         lines += ["An output that breaks the rule and still passed:", result.violating_output]

@@ -7,13 +7,16 @@ from causeval.model.report import Report
 from causeval.reports.overview import statuses, work_queue
 from causeval.reports.wording import count
 
+CommandFor = Callable[[str], str]
+"""Turns "show R03" into the command to type for this project."""
+
 
 class NextStep(NamedTuple):
     words: str
     command: str
 
 
-def next_step(report: Report, command: Callable[[str], str]) -> NextStep | None:
+def next_step(report: Report, command: CommandFor) -> NextStep | None:
     if report.drafts:
         return NextStep("accept or reject the drafts.", command("review"))
     return _after_scan(report, command) if report.run.mode == "scan" else _after_verify(report, command)
@@ -24,7 +27,7 @@ def can_draft(report: Report) -> bool:
     return bool(report.run.model) or any(result.reached_by for result in report.causal_results)
 
 
-def _after_scan(report: Report, command: Callable[[str], str]) -> NextStep | None:
+def _after_scan(report: Report, command: CommandFor) -> NextStep | None:
     if report.evals:
         return NextStep("a link is not proof, so test the links.", command("verify"))
     if report.suites:
@@ -37,7 +40,7 @@ def _after_scan(report: Report, command: Callable[[str], str]) -> NextStep | Non
     return NextStep(f"{missing}have evals drafted and proven.", command("generate")) if report.rules else None
 
 
-def _after_verify(report: Report, command: Callable[[str], str]) -> NextStep | None:
+def _after_verify(report: Report, command: CommandFor) -> NextStep | None:
     gaps = work_queue(statuses(report))
     if report.was_stopped:
         return NextStep("mend what stopped the run, and continue it.", f"{command('verify')} --resume")

@@ -7,31 +7,26 @@ from typing import Literal, NamedTuple
 from causeval.errors import ExitCode
 from causeval.model.choices import SEVERITY_RANK, Classification
 from causeval.model.report import CausalResult, Report
-from causeval.model.rules import Rule
+from causeval.model.rules import Rule, Source
 from causeval.reports.coverage import percent
 from causeval.reports.wording import (
-    ADVICE,
-    EffectHeading,
+    RuleState,
+    Standing,
     Wording,
-    advice,
     count,
     effect_heading,
     effect_note,
     mutation_of,
     replay_note,
+    spending,
     tally_of,
     wordings,
 )
 from causeval.text import first_few
 
-State = Classification | Literal["linked"]
-"""A verdict; or, after a scan, `linked`, which must never look like one."""
-Standing = State | EffectHeading
-"""The heading under which a rule is listed."""
-
-_LINKED = Wording("Linked, not verified", "o", "cyan", "", "A test seems to be about the rule. Nothing has been run.")
-
-LOCK_NOTE = (
+_MOST_IDS = 10
+_REASONS_TO_STOP = ("analysis-failed", "run-stopped", "no-rules")
+_LOCK_NOTE = (
     "What causeval.lock had settled was not run again. So a rule may have more detectors than are named, and answers, "
     "effects and warnings about single tests come only from the runs that were made. --no-lock measures everything."
 )
@@ -42,10 +37,9 @@ GAPS: tuple[Classification, ...] = ("uncovered", "pseudo-covered", "flaky", "ind
 @dataclass(frozen=True)
 class RuleStatus:
     rule: Rule
-    state: State
+    state: RuleState
     standing: Standing
-    title: str
-    """The standing in words."""
+    wording: Wording
     result: CausalResult | None
     eval_ids: list[str]
     """Its credible links."""
@@ -69,9 +63,20 @@ class RuleStatus:
 
     @property
     def advice(self) -> str:
-        if self.state == "linked":
-            return "A link is not proof. Verify it."
-        return advice(self.result) if self.result else ADVICE[self.state]
+        result = self.result
+        if result is None:
+            return self.wording.advice
+        if result.is_never_sent:
+            return (
+                "Add a test that makes the application send the rule to a live model, with no mock or cassette between."
+            )
+        if any(confounder.kind == "text-coupled" for confounder in result.confounders):
+            return "Add a test of the model's answer. This one guards only the prompt's words."
+        if result.redundant_with:
+            return "Another rule stands in for it. Keep at least one of them."
+        if result.is_blind_spot and result.assertion_to_add:
+            return "Add the assertion that is shown."
+        return self.wording.advice
 
     @property
     def notes(self) -> list[str]:
@@ -104,31 +109,32 @@ class Caveat(NamedTuple):
     def __str__(self) -> str:
         return f"{self.title}: {self.text}"
 
+    @property
+    def is_problem(self) -> bool:
+        """It says why the exit code is not 0."""
+        return self.kind in ("failed", "incomplete")
+
 
 class Figure(NamedTuple):
     name: str
     value: str
     meaning: str
 
-
-def standings(report: Report) -> dict[Standing, Wording]:
-    """Worst first."""
-    found: dict[Standing, Wording] = dict(wordings(report).items())
-    not_run = found.pop("not-run")
-    return found | {"linked": _LINKED, "not-run": not_run}
+    def __str__(self) -> str:
+        return f"{self.name}: {self.value} ({self.meaning})"
 
 
 def statuses(report: Report) -> list[RuleStatus]:
     """In the order of the prompt."""
     results = {result.rule_id: result for result in report.causal_results}
-    links, titles = report.credible_links(), standings(report)
+    links, words = report.credible_links(), wordings(report)
 
     def status(rule: Rule) -> RuleStatus:
         result = results.get(rule.id)
-        unverified: State = "not-run" if rule.ignored else "linked" if rule.id in links else "uncovered"
+        unverified: RuleState = "not-run" if rule.ignored else "linked" if rule.id in links else "uncovered"
         state = result.classification if result else unverified
         standing = (result and effect_heading(result)) or state
-        return RuleStatus(rule, state, standing, titles[standing].words, result, links.get(rule.id, []))
+        return RuleStatus(rule, state, standing, words[standing], result, links.get(rule.id, []))
 
     return [status(rule) for rule in report.rules]
 
@@ -141,27 +147,41 @@ def work_queue(rules: Iterable[RuleStatus]) -> list[RuleStatus]:
             return 2
         return {"already-broken": 0, "harmful": 0, "blind-spot": 1, "obeyed-anyway": 4}.get(status.standing, 3)
 
-    def place(status: RuleStatus) -> tuple[bool, int, int, int, str]:
+    def position(status: RuleStatus) -> tuple[bool, int, int, int, str]:
         rule, verdict = status.rule, GAPS.index(status.state) if status.state in GAPS else len(GAPS)
         return bool(rule.accepted_risk), urgency(status), SEVERITY_RANK[rule.severity], verdict, status.standing
 
-    return sorted((status for status in rules if status.needs_work), key=place)
+    return sorted((status for status in rules if status.needs_work), key=position)
+
+
+def rules_by_advice(rules: Iterable[RuleStatus]) -> dict[str, str]:
+    """For each piece of advice, the ids of the first few rules that get it."""
+    ids: dict[str, list[str]] = {}
+    for status in rules:
+        ids.setdefault(status.advice, []).append(status.rule.id)
+    return {advice: first_few(own, _MOST_IDS) for advice, own in ids.items()}
+
+
+def qualifiers(report: Report) -> list[str]:
+    """The words that must stand beside a figure that is shown alone, as in a badge."""
+    return [caveat.kind for caveat in caveats(report) if caveat.kind in ("incomplete", "partial", "replayed")]
 
 
 def caveats(report: Report) -> list[Caveat]:
     found = [Caveat("failed", "Gate failed", reason) for reason in report.failed_gates]
     if undecided := [result for result in report.causal_results if result.undecided]:
-        text = f"{count(len(undecided), 'rule')} undecided. {undecided[0].interpretation}"
+        text = f"{count(len(undecided), 'rule')} undecided. {undecided[0].reason or undecided[0].interpretation}"
         found.append(Caveat("incomplete", "Incomplete", text))
     elif report.exit_code == ExitCode.INCOMPLETE:
-        found.append(Caveat("incomplete", "Incomplete", "Errors cut this run short. See its warnings."))
+        reasons = (notice.message for notice in report.warnings if notice.code in _REASONS_TO_STOP)
+        found.append(Caveat("incomplete", "Incomplete", next(reasons, "Errors cut this run short. See its warnings.")))
     if report.run.partial:
         text = f"The figures cover only {report.summary.total_rules:,} of {count(len(report.rules), 'rule')}."
         found.append(Caveat("partial", "Partial run", text))
     if report.run.used_lock:
-        found.append(Caveat("locked", "From the lock", LOCK_NOTE))
+        found.append(Caveat("locked", "From the lock", _LOCK_NOTE))
     if report.run.replayed:
-        found.append(Caveat("replayed", "Replayed", replay_note(report.run.model).removeprefix("Replayed: ")))
+        found.append(Caveat("replayed", "Replayed", replay_note(report.run.model)))
     if report.run.mode == "scan":
         found.append(Caveat("scan", "Scan only", "No eval ran, so no link has been tested."))
     return found
@@ -180,7 +200,8 @@ def figures(report: Report) -> list[Figure]:
         meaning = f"a test protects {summary.causally_covered:,} {of_all}"
         found.append(Figure("Causal coverage", percent(summary.causal_coverage), meaning))
     elif report.run.mode == "verify":
-        return [Figure("Causal coverage", "Unknown", why_no_verdict(report))]
+        why = "no rule got a verdict" if summary.total_rules else "there is no rule to verify"
+        return [Figure("Causal coverage", "Unknown", why)]
     if any(result.effect for result in report.causal_results):
         blind_spots = sum(result.is_blind_spot for result in report.causal_results)
         found.append(Figure("Blind spots", f"{blind_spots:,}", "answers change, and no test fails"))
@@ -190,10 +211,6 @@ def figures(report: Report) -> list[Figure]:
     meaning = f"of {summary.severity.high + summary.severity.critical:,} rated high or critical"
     found.append(Figure("Unprotected high-risk rules", f"{summary.high_risk_unprotected:,}", meaning))
     return found
-
-
-def why_no_verdict(report: Report) -> str:
-    return "no rule got a verdict" if report.summary.total_rules else "there is no rule to verify"
 
 
 def headline(report: Report) -> str:
@@ -216,10 +233,26 @@ def trace_note(report: Report) -> str | None:
     return f"Trace coverage {percent(summary.trace_coverage)}: {linked}, but a link protects nothing by itself."
 
 
-def drafts_note(report: Report) -> str | None:
-    if not report.drafts:
-        return None
-    return f"{count(len(report.drafts), 'draft')} ({tally_of(report.drafts)}), in no metric until accepted."
+def drafts_note(report: Report) -> str:
+    note = f"{count(len(report.drafts), 'draft')} ({tally_of(report.drafts)}), in no metric until accepted."
+    return note if report.drafts else ""
+
+
+def what_it_took(report: Report) -> list[str]:
+    usage, locked = report.usage, sum(bool(result.reused_from) for result in report.causal_results)
+    spent = [count(usage.executions, "eval run")] if usage.executions else []
+    spent += [f"{count(usage.reused, 'outcome')} from the journal"] if usage.reused else []
+    spent += [f"{count(locked, 'verdict')} from the lock"] if locked else []
+    if usage.requests and not report.run.replayed:
+        spent += spending(usage.requests, usage.input_tokens + usage.output_tokens, usage.cost_usd)
+    return [*spent, f"{usage.seconds:.1f} s"]
+
+
+def place(report: Report, source: Source) -> str:
+    """Where a text stands. Its file is named only if the report is about several."""
+    is_one_file = report.rules and all(rule.source.file == source.file for rule in (report.rules[0], report.rules[-1]))
+    is_plain = is_one_file and len(report.prompts) < 2
+    return f"line {source.line_start}" if is_plain else f"{source.file}:{source.line_start}"
 
 
 def subject(report: Report) -> str:

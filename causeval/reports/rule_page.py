@@ -9,32 +9,26 @@ from causeval.model.report import CausalResult, EvalTally, Report, RunRecord
 from causeval.model.rules import Rule
 from causeval.reports.coverage import percent
 from causeval.reports.drafts import print_briefly
-from causeval.reports.screen import Piece, Screen
-from causeval.reports.wording import (
-    advice,
-    count,
-    effect_heading,
-    effect_note,
-    mutation_of,
-    open_confounders,
-    replay_note,
-    wordings,
-)
+from causeval.reports.overview import RuleStatus, statuses
+from causeval.reports.screen import Screen, Styled
+from causeval.reports.terminal_rules import print_assertion
+from causeval.reports.wording import STATUSES, count, effect_note, mutation_of, open_confounders, replay_note
 
 _DIFF_STYLES = {"-": "red", "+": "green", "@": "cyan"}
-_STATUS_STYLES = {"pass": "green", "fail": "red", "no-evidence": "blue"}
 
 
-def print_rule(screen: Screen, report: Report, rule: Rule, result: CausalResult | None) -> None:
+def print_rule(screen: Screen, report: Report, rule: Rule) -> None:
+    status = next(status for status in statuses(report) if status.rule.id == rule.id)
+    result = status.result
     screen.line((f"{rule.id}  {rule.statement}", "bold"))
     places = ", ".join(f"{source.file}:{source.line_start}" for source in (rule.source, *rule.repeats))
     screen.line((f"{places}  {rule.type}, {rule.severity}  stable key {rule.stable_key}", "dim"))
     if report.run.replayed:
-        screen.line((replay_note(report.run.model), "yellow"))
+        screen.line(("Replayed: ", "yellow"), replay_note(report.run.model))
     if rule.accepted_risk:
         screen.line(f"Accepted risk: {rule.accepted_risk}")
     if result:
-        _print_verdict(screen, report, result)
+        _print_verdict(screen, status, result)
         if result.side_by_side:
             _print_side_by_side(screen, report, result.side_by_side)
     else:
@@ -55,8 +49,8 @@ def print_rule(screen: Screen, report: Report, rule: Rule, result: CausalResult 
         _print_eval(screen, report, tally, [run for run in result.evidence.runs if run.eval_id == tally.eval_id])
 
 
-def _print_verdict(screen: Screen, report: Report, result: CausalResult) -> None:
-    wording = wordings(report)[effect_heading(result) or result.classification]
+def _print_verdict(screen: Screen, status: RuleStatus, result: CausalResult) -> None:
+    wording = status.wording
     names = ", ".join(filter(None, (result.classification, result.effect)))
     screen.heading((wording.words, f"bold {wording.colour}"), (f" ({names})  {wording.meaning}", "dim"))
     screen.line(result.interpretation, indent=2)
@@ -68,11 +62,9 @@ def _print_verdict(screen: Screen, report: Report, result: CausalResult) -> None
         _print_output(screen, result.violating_output, indent=4)
     if result.redundant_with:
         screen.line(f"Redundant with {', '.join(result.redundant_with)}.", indent=2)
-    if added := result.assertion_to_add:
-        screen.line((f"Add to {added.eval_id}:", "bold"), indent=2)
-        screen.line((added.line, "cyan"), indent=4)
-    if advice(result):
-        screen.line(("Next: ", "bold"), advice(result), indent=2, hang=2)
+    print_assertion(screen, result, indent=2)
+    if status.advice:
+        screen.line(("Next: ", "bold"), status.advice, indent=2, hang=2)
 
 
 def _print_side_by_side(screen: Screen, report: Report, pair: SideBySide) -> None:
@@ -80,7 +72,7 @@ def _print_side_by_side(screen: Screen, report: Report, pair: SideBySide) -> Non
     changed = mutation_of(report).condition().capitalize()
     if pair.also_removed_count:
         changed += f" and {count(pair.also_removed_count, 'other')}"
-    rows: dict[str, Sequence[Piece]] = {
+    rows: dict[str, Sequence[Styled]] = {
         "Input": [pair.input or ""],
         "With the rule": [pair.with_rule],
         changed: _with_differences(screen, pair.without_rule or "", pair.with_rule),
@@ -92,11 +84,11 @@ def _print_side_by_side(screen: Screen, report: Report, pair: SideBySide) -> Non
             screen.line((f"{title:{width}}", "dim"), *pieces, indent=2, hang=width)
 
 
-def _with_differences(screen: Screen, text: str, other: str) -> list[Piece]:
+def _with_differences(screen: Screen, text: str, other: str) -> list[Styled]:
     """The words that `other` lacks are marked: by colour, or where there is none as `git diff --word-diff` does."""
     own, theirs = (re.findall(r"\S+\s*", answer) for answer in (text, other))
     matcher = SequenceMatcher(None, [word.strip() for word in theirs], [word.strip() for word in own], autojunk=False)
-    pieces: list[Piece] = []
+    pieces: list[Styled] = []
     for change, _, _, start, end in matcher.get_opcodes():
         words = "".join(own[start:end])
         if change == "equal" or not words:
@@ -120,7 +112,7 @@ def _print_links(screen: Screen, report: Report, rule: Rule) -> None:
 def _print_eval(screen: Screen, report: Report, tally: EvalTally, runs: Sequence[RunRecord]) -> None:
     screen.heading((f"Eval {tally.eval_id}", "bold"))
     case = next(case for case in report.evals if case["id"] == tally.eval_id)
-    if asked := case.get("input") or next((turn["content"] for turn in case.get("messages", [])[-1:]), None):
+    if asked := case.get("input") or next((turn.get("content") for turn in case.get("messages", [])[-1:]), None):
         screen.line(("Input: ", "dim"), asked, indent=2, hang=2)
     mutant_title = f"Mutant, {mutation_of(report).condition('it')}"
     for side, title, passes, total, (low, high) in (
@@ -149,7 +141,7 @@ def _print_runs(screen: Screen, runs: Sequence[RunRecord]) -> None:
     for run in runs:
         alike.setdefault((run.status, run.detail, run.output), {})[run.variant or f"run {run.repetition}"] = None
     for (status, detail, output), names in alike.items():
-        verdict = status, _STATUS_STYLES[status]
+        verdict = status, STATUSES[status][1]
         screen.line(f"{'; '.join(names)}: ", verdict, (f"  {detail or ''}", "dim"), indent=4, hang=2)
         _print_output(screen, output, indent=6)
 

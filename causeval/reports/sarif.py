@@ -9,19 +9,13 @@ from urllib.parse import quote
 from causeval.model.choices import Classification
 from causeval.model.report import Report, RulePlace
 from causeval.model.rules import Source
-from causeval.reports import overview
+from causeval.reports import lists, overview
 from causeval.reports.markdown_text import escape
 from causeval.reports.overview import GAPS, RuleStatus, clipped
 from causeval.reports.screen import harmless
-from causeval.reports.wording import mutation_of, wordings
+from causeval.reports.wording import wordings
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
-_MEANINGS: dict[Classification, str] = {
-    "uncovered": "No eval is linked to this rule of the prompt.",
-    "pseudo-covered": "The linked evals still pass when this rule is {participle}.",
-    "flaky": "The linked evals do not pass reliably on the original prompt, so they cannot show this rule's loss.",
-    "indeterminate": "The runs did not settle whether the evals would notice this rule's loss.",
-}
 _LEVELS = {"critical": "error", "high": "error", "medium": "warning", "low": "note"}
 _MAX_QUOTE = 300
 
@@ -37,9 +31,7 @@ def render_sarif(report: Report) -> str:
     )
     caveats = overview.caveats(report)
     notifications = [{"level": "note", "message": _message(str(caveat))} for caveat in caveats]
-    notifications += [
-        {"level": "warning", "message": _message(f"{notice.code}: {notice.message}")} for notice in report.warnings
-    ]
+    notifications += [{"level": "warning", "message": _message(line)} for line in lists.warnings(report.warnings).lines]
     checks = [_check(report, verdict) for verdict in GAPS]
     run = {
         "tool": {"driver": {"name": "causeval", "version": report.run.causeval_version, "rules": checks}},
@@ -68,7 +60,7 @@ def _check(report: Report, verdict: Classification) -> dict[str, Any]:
         "id": verdict,
         "name": wording.words.title().replace(" ", ""),
         "shortDescription": {"text": wording.words},
-        "fullDescription": {"text": _MEANINGS[verdict].format(participle=mutation_of(report).participle)},
+        "fullDescription": {"text": wording.meaning},
         "help": {"text": wording.advice, "markdown": wording.advice},
         "defaultConfiguration": {"level": "warning"},
     }
@@ -77,7 +69,7 @@ def _check(report: Report, verdict: Classification) -> dict[str, Any]:
 def _result(report: Report, status: RuleStatus, places: list[RulePlace]) -> dict[str, Any]:
     rule = status.rule
     sentences = [
-        f'{status.title}: {rule.id} ({rule.severity}) "{clipped(rule.statement, _MAX_QUOTE)}"',
+        f'{status.wording.words}: {rule.id} ({rule.severity}) "{clipped(rule.statement, _MAX_QUOTE)}"',
         status.why,
         *status.notes,
         status.advice,

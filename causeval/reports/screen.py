@@ -16,7 +16,7 @@ _LOG_COMMAND = re.compile(r"(?<!\S)::(?=[\w-]+(?: .*)?::)|##(?=(?:vso|teamcity)?
 
 _WIDEST = 120
 
-Piece = str | tuple[str, str]
+Styled = str | tuple[str, str]
 """Text, or text and its style."""
 
 
@@ -48,7 +48,7 @@ class Screen:
         """It is never wrapped, so that it can be pasted."""
         self.console.print(Text(f"  {harmless(command)}", "cyan"), soft_wrap=True)
 
-    def line(self, *pieces: Piece, indent: int = 0, hang: int = 0) -> None:
+    def line(self, *pieces: Styled, indent: int = 0, hang: int = 0) -> None:
         """Wrapped in a terminal; left whole in a log or a pipe, where people search for it."""
         styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
         if not self.console.is_terminal:
@@ -67,9 +67,16 @@ class Screen:
             line.rstrip()
             self.console.print(line, soft_wrap=True)
 
-    def heading(self, *pieces: Piece, indent: int = 0) -> None:
+    def heading(self, *pieces: Styled, indent: int = 0) -> None:
         self.line()
         self.line(*pieces, indent=indent)
+
+    def listing(self, lines: Sequence[str], most: int | None = None) -> None:
+        """The lines under a heading. Those beyond the first `most` are only counted."""
+        for line in lines[:most]:
+            self.line(line, indent=2, hang=2)
+        if most is not None and len(lines) > most:
+            self.line((f"and {len(lines) - most:,} more", "dim"), indent=2)
 
     def warnings(self, notices: Sequence[Notice]) -> None:
         if notices:

@@ -1,64 +1,43 @@
 """Sum a report up by section or by skill."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from causeval.model.report import Report
 from causeval.model.rules import Rule
-from causeval.reports.overview import RuleStatus, State, statuses
+from causeval.reports.overview import RuleStatus, statuses
 
 _NO_SECTION = "(no heading)"
 
 
-@dataclass(frozen=True)
-class RuleGroup:
-    """Some rules that belong together. Those that were not run count in no figure."""
-
+class SectionRow(NamedTuple):
     title: str
-    rules: Sequence[RuleStatus]
-
-    @property
-    def states(self) -> Counter[State]:
-        return Counter(status.state for status in self.rules)
-
-    @property
-    def counted(self) -> int:
-        return len(self.rules) - self.states["not-run"]
-
-    @property
-    def protected(self) -> int:
-        """Those that are covered or, after a scan, linked."""
-        return self.states["causally-covered"] + self.states["linked"]
-
-    @property
-    def high_risk_unprotected(self) -> int:
-        return sum(
-            status.is_gap and status.rule.is_high_risk and not status.rule.accepted_risk for status in self.rules
-        )
+    rule_ids: list[str]
+    counted: int
+    """Rules that were not run count in no figure."""
+    protected: int
+    """Those that are covered or, after a scan, linked."""
+    high_risk_gaps: int
 
 
-@dataclass(frozen=True)
-class Breakdown:
+class Breakdown(NamedTuple):
     """A table that every rendering can show."""
 
     title: str
     columns: tuple[str, ...]
-    rows: list[tuple[str, int, int, int]]
-    rule_ids: dict[str, list[str]]
-    """By the title of each row."""
+    rows: list[SectionRow]
 
-    def riskiest(self, most: int) -> list[tuple[str, int, int, int]]:
+    def riskiest(self, most: int) -> list[SectionRow]:
         """At most this many rows, in their order. The last one sums up those that are left out."""
         if len(self.rows) <= most:
             return self.rows
-        kept = sorted(self.rows, key=lambda row: (-row[3], row[2] - row[1]))[: most - 1]
-        rest = [row for row in self.rows if row not in kept]
-        rules, protected, exposed = (sum(column) for column in zip(*(row[1:] for row in rest), strict=True))
-        return [*(row for row in self.rows if row in kept), (f"and {len(rest)} more", rules, protected, exposed)]
+        kept = sorted(self.rows, key=lambda row: (-row.high_risk_gaps, row.protected - row.counted))[: most - 1]
+        rest = [(row.counted, row.protected, row.high_risk_gaps) for row in self.rows if row not in kept]
+        others = SectionRow(f"and {len(rest)} more", [], *map(sum, zip(*rest, strict=True)))
+        return [*(row for row in self.rows if row in kept), others]
 
 
-def by_section(report: Report) -> list[RuleGroup]:
+def by_section(report: Report) -> dict[str, list[RuleStatus]]:
     """In the order of the prompt. A section is the outermost heading that tells a file's rules apart."""
     in_file: dict[str, list[Rule]] = {}
     for rule in report.rules:
@@ -73,20 +52,25 @@ def by_section(report: Report) -> list[RuleGroup]:
     return _grouped(report, title)
 
 
-def by_skill(report: Report) -> list[RuleGroup]:
-    return _grouped(report, lambda rule: rule.skill or rule.source.file)
-
-
 def breakdown(report: Report) -> Breakdown | None:
     """A row for each of several skills, or else for each section. None if there would be only one."""
-    is_many = len({rule.skill for rule in report.rules} - {None}) > 1
-    name, groups = ("Skill", by_skill(report)) if is_many else ("Section", by_section(report))
-    rows = [
-        (group.title, group.counted, group.protected, group.high_risk_unprotected) for group in groups if group.counted
-    ]
+    if len({rule.skill for rule in report.rules} - {None}) > 1:
+        name, groups = "Skill", _grouped(report, lambda rule: rule.skill or rule.source.file)
+    else:
+        name, groups = "Section", by_section(report)
+    rows = [row for title, rules in groups.items() if (row := _row(title, rules)).counted]
     columns = (name, "Rules", "Protected" if report.run.mode == "verify" else "Linked", "High-risk gaps")
-    rule_ids = {group.title: [status.rule.id for status in group.rules] for group in groups}
-    return Breakdown(f"By {name.lower()}", columns, rows, rule_ids) if len(rows) > 1 else None
+    return Breakdown(f"By {name.lower()}", columns, rows) if len(rows) > 1 else None
+
+
+def _row(title: str, rules: Sequence[RuleStatus]) -> SectionRow:
+    return SectionRow(
+        title,
+        [status.rule.id for status in rules],
+        sum(status.state != "not-run" for status in rules),
+        sum(status.state in ("causally-covered", "linked") for status in rules),
+        sum(status.is_gap and status.rule.is_high_risk and not status.rule.accepted_risk for status in rules),
+    )
 
 
 def _depth_of_sections(rules: Sequence[Rule]) -> int:
@@ -97,8 +81,8 @@ def _depth_of_sections(rules: Sequence[Rule]) -> int:
     return depth
 
 
-def _grouped(report: Report, title: Callable[[Rule], str]) -> list[RuleGroup]:
+def _grouped(report: Report, title: Callable[[Rule], str]) -> dict[str, list[RuleStatus]]:
     groups: dict[str, list[RuleStatus]] = {}
     for status in statuses(report):
         groups.setdefault(title(status.rule), []).append(status)
-    return [RuleGroup(name, rules) for name, rules in groups.items()]
+    return groups

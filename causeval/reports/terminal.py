@@ -1,28 +1,22 @@
 """A whole report in the terminal: the headline, the sections, the gaps, and one next step."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from causeval.errors import ExitCode
 from causeval.model.base import Notice
 from causeval.model.report import Report, SuiteRun
-from causeval.reports.coverage import percent
+from causeval.reports import lists, overview
 from causeval.reports.drafts import print_briefly
-from causeval.reports.first_pass import summarise_first_pass
 from causeval.reports.found import print_prompts, print_sent_texts
-from causeval.reports.next_step import next_step
-from causeval.reports.overview import LOCK_NOTE, clipped, drafts_note, trace_note, why_no_verdict
+from causeval.reports.lists import TitledList
+from causeval.reports.next_step import CommandFor, next_step
+from causeval.reports.overview import Caveat, clipped
 from causeval.reports.screen import Screen
 from causeval.reports.sections import Breakdown, breakdown
-from causeval.reports.skill_findings import skill_findings
 from causeval.reports.terminal_rules import print_every_rule, print_passed_over, print_riskiest_gaps
-from causeval.reports.wording import count, mutation_of, replay_note, spending
+from causeval.reports.wording import STATUSES, count, replay_note
 
-Command = Callable[[str], str]
-"""Turns "show R03" into the command to type for this project."""
-
-_STATUS = {"pass": ("pass ", "green"), "fail": ("FAIL ", "bold red"), "no-evidence": ("ERROR", "blue")}
-_REASONS_TO_STOP = ("analysis-failed", "run-stopped", "no-rules")
+_CAVEAT_STYLES = {"failed": "bold red", "incomplete": "bold blue", "replayed": "yellow", "partial": "bold"}
 _MAX_FILES_NAMED = 4
 _FEWEST_SKILL_LINES = 3
 # A screen has 50 lines. The others are for the estimate before the report and for its path after it.
@@ -49,7 +43,7 @@ _FULLEST_FIRST = (
 )
 
 
-def print_report(screen: Screen, report: Report, command: Command | None, lists_all: bool = False) -> None:
+def print_report(screen: Screen, report: Report, command: CommandFor | None, lists_all: bool = False) -> None:
     def fits(detail: _Detail) -> bool:
         if detail is _EVERYTHING and len(report.rules) - report.summary.not_run > _MOST_LINES:
             return False
@@ -59,11 +53,19 @@ def print_report(screen: Screen, report: Report, command: Command | None, lists_
     _print(screen, report, command, detail, lists_all)
 
 
-def _print(screen: Screen, report: Report, command: Command | None, detail: _Detail, lists_all: bool) -> None:
-    _print_first_pass(screen, report, detail.warnings)
+def _print(screen: Screen, report: Report, command: CommandFor | None, detail: _Detail, lists_all: bool) -> None:
+    caveats = [caveat for caveat in overview.caveats(report) if caveat.kind != "scan"]
+    if (failing := lists.tests_not_passing(report)).lines:
+        screen.line((f"{failing.title}. ", "bold red"), failing.meaning)
+        screen.listing(
+            [clipped(line, 2 * screen.width) if detail.warnings else line for line in failing.lines], detail.warnings
+        )
+        screen.line()
     _print_header(screen, report)
-    _print_skill_findings(screen, report, detail.warnings)
-    _print_headline(screen, report)
+    print_caveats(screen, [caveat for caveat in caveats if not caveat.is_problem])
+    for finding in lists.skill_findings(report):
+        print_list(screen, finding, "bold", detail.warnings and max(detail.warnings, _FEWEST_SKILL_LINES))
+    _print_figures(screen, report)
     if not print_prompts(screen, report, detail.rows) and (table := breakdown(report)):
         _print_breakdown(screen, table, detail.rows, has_evals=bool(report.evals))
     if detail is _EVERYTHING:
@@ -77,22 +79,25 @@ def _print(screen: Screen, report: Report, command: Command | None, detail: _Det
     _print_warnings(screen, report, detail.warnings)
     screen.line()
     if detail is not _EVERYTHING:
-        screen.line((" ".join(filter(None, (drafts_note(report), "--all lists every rule and warning."))), "dim"))
-    print_problems(screen, report, None if detail is _EVERYTHING else 2 * screen.width)
+        screen.line((f"{overview.drafts_note(report)} --all lists every rule and warning.".lstrip(), "dim"))
+    longest = None if detail is _EVERYTHING else 2 * screen.width
+    print_caveats(screen, [caveat for caveat in caveats if caveat.is_problem], longest)
     if command and (step := next_step(report, command)):
         screen.line(("Next: ", "bold"), step.words)
         screen.command(step.command)
 
 
-def _print_first_pass(screen: Screen, report: Report, most_tests: int | None) -> None:
-    if not (summary := summarise_first_pass(report)):
-        return
-    screen.line(("On the prompt as it is: ", "bold red"), summary.headline)
-    for line in summary.tests[:most_tests]:
-        screen.line(clipped(line, 2 * screen.width) if most_tests else line, indent=2, hang=2)
-    if most_tests and len(summary.tests) > most_tests:
-        screen.line((f"and {len(summary.tests) - most_tests:,} more", "dim"), indent=2)
-    screen.line()
+def print_caveats(screen: Screen, caveats: Iterable[Caveat], longest: int | None = None) -> None:
+    for kind, title, text in caveats:
+        shown = clipped(text, longest) if longest and kind == "failed" else text
+        screen.line((f"{title}: ", _CAVEAT_STYLES.get(kind, "dim")), shown)
+
+
+def print_list(screen: Screen, listed: TitledList, style: str, most: int | None = None) -> None:
+    """Where only `most` lines are shown, each is cut to the width of the screen."""
+    if listed.lines:
+        screen.heading((listed.title, style), (f"  {listed.meaning}", "dim"))
+        screen.listing([clipped(line, screen.width - 4) if most else line for line in listed.lines], most)
 
 
 def _print_header(screen: Screen, report: Report) -> None:
@@ -105,60 +110,27 @@ def _print_header(screen: Screen, report: Report) -> None:
         f": {count(len(report.rules), 'rule')}, {count(len(report.evals), 'eval')}",
         (passed_over, "dim"),
     )
-    if run.replayed:
-        screen.line((replay_note(run.model), "yellow"))
-    elif run.mode == "verify":
+    if run.mode == "verify" and not run.replayed:
         screen.line(f"Model: {run.model} ({run.provider})" if run.model else f"Runner: {run.runner}")
-    if run.used_lock:
-        screen.line((LOCK_NOTE, "dim"))
     if run.analysis == "offline":
         screen.line(("Heuristics labelled the rules and guessed undeclared links (no analysis model).", "dim"))
 
 
-def _print_skill_findings(screen: Screen, report: Report, most_lines: int | None) -> None:
-    for finding in skill_findings(report):
-        screen.heading((finding.title, "bold"), (f"  {finding.meaning}", "dim"))
-        for line in finding.lines[: most_lines and max(most_lines, _FEWEST_SKILL_LINES)]:
-            screen.line(clipped(line, screen.width - 2) if most_lines else line, indent=2, hang=2)
-
-
-def _print_headline(screen: Screen, report: Report) -> None:
-    summary, usage = report.summary, report.usage
-    of_all, noun = f"of {count(summary.total_rules, 'rule')}", mutation_of(report).noun
+def _print_figures(screen: Screen, report: Report) -> None:
+    summary = report.summary
     screen.line()
-    if report.run.partial:
-        checked = f"{summary.total_rules:,} of {count(len(report.rules), 'rule')} checked"
-        screen.line(
-            ("Partial run: ", "bold"),
-            f"{checked}, {noun} detected for {summary.causally_covered:,}. It says nothing of the rest.",
-        )
-        screen.line(f"Unprotected high-risk rules among them: {summary.high_risk_unprotected}")
-    elif report.run.mode == "verify" and summary.causal_coverage is None:
-        screen.line(("Causal coverage is unknown: ", "bold"), f"{why_no_verdict(report)}.")
-    elif report.evals or report.run.mode == "verify":
-        if summary.causal_coverage is not None:
-            share = percent(summary.causal_coverage)
-            screen.line(
-                (f"Causal coverage {share:>4}", "bold"), f"  {noun} detected for {summary.causally_covered} {of_all}"
-            )
-        if note := trace_note(report):
-            screen.line((note, "dim"))
-        else:
-            trace = f"Trace coverage  {percent(summary.trace_coverage):>4}"
-            screen.line((trace, "bold"), f"  a test is linked to {summary.trace_covered} {of_all}")
-        screen.line(f"Unprotected high-risk rules: {summary.high_risk_unprotected}")
+    if report.evals or report.run.mode == "verify":
+        for figure in overview.figures(report):
+            screen.line((f"{figure.name}: {figure.value}", "bold"), f" ({figure.meaning})")
     else:
         screen.line("Severity: " + ", ".join(f"{number} {name}" for name, number in summary.severity))
+    if note := overview.trace_note(report):
+        screen.line((note, "dim"))
     if summary.generated_unreviewed:
         screen.line(f"Not counted: {count(summary.generated_unreviewed, 'generated eval')} awaiting review")
-    reused = sum(bool(result.reused_from) for result in report.causal_results)
-    if usage.executions or usage.requests or usage.reused or reused:
-        spent = [count(usage.executions, "eval run")] * bool(usage.executions)
-        spent += [f"{count(usage.reused, 'outcome')} from the journal"] * bool(usage.reused)
-        spent += [f"{count(reused, 'verdict')} from the lock"] * bool(reused)
-        if usage.requests and not report.run.replayed:
-            spent += spending(usage.requests, usage.input_tokens + usage.output_tokens, usage.cost_usd)
-        screen.line((", ".join([*spent, f"{usage.seconds:.1f} s"]), "dim"))
+    # The time alone is not worth a line.
+    if len(spent := overview.what_it_took(report)) > 1:
+        screen.line((", ".join(spent), "dim"))
 
 
 def _print_breakdown(screen: Screen, table: Breakdown, most_rows: int | None, has_evals: bool) -> None:
@@ -166,7 +138,7 @@ def _print_breakdown(screen: Screen, table: Breakdown, most_rows: int | None, ha
     name, *titles = table.columns if has_evals else (table.columns[0], "Rules", "High-risk")
     rows = table.rows if most_rows is None else table.riskiest(most_rows)
     screen.heading(("  ".join([*titles, name]), "bold"), indent=2)
-    for title, rules, protected, exposed in rows:
+    for title, _, rules, protected, exposed in rows:
         numbers = (rules, protected, exposed) if has_evals else (rules, exposed)
         cells = "  ".join(f"{number:>{len(title)},}" for number, title in zip(numbers, titles, strict=True))
         screen.line(f"{cells}  {clipped(title, max(screen.width - len(cells) - 4, 10))}", indent=2)
@@ -176,44 +148,21 @@ def _print_warnings(screen: Screen, report: Report, most: int | None) -> None:
     if most is None:
         screen.warnings(report.warnings)
         return
-    screen.warnings(
-        [
-            Notice(code=warning.code, message=clipped(warning.message, 3 * screen.width))
-            for warning in report.warnings[:most]
-        ]
-    )
-    if rest := report.warnings[most:]:
-        screen.line(
-            (
-                clipped(
-                    f"and {len(rest)} more: {', '.join(dict.fromkeys(warning.code for warning in rest))}",
-                    screen.width - 2,
-                ),
-                "dim",
-            ),
-            indent=2,
-        )
-
-
-def print_problems(screen: Screen, report: Report, most_characters: int | None = None) -> None:
-    """Why the exit code is not 0."""
-    for reason in report.failed_gates:
-        screen.line(("Gate failed: ", "bold red"), clipped(reason, most_characters or len(reason)))
-    if undecided := [result for result in report.causal_results if result.undecided]:
-        screen.line(("Incomplete: ", "bold blue"), f"{count(len(undecided), 'rule')} undecided. {undecided[0].reason}")
-    elif report.exit_code == ExitCode.INCOMPLETE:
-        reasons = [notice.message for notice in report.warnings if notice.code in _REASONS_TO_STOP]
-        screen.line(("Incomplete: ", "bold blue"), *reasons[:1])
+    shown, rest = report.warnings[:most], report.warnings[most:]
+    screen.warnings([Notice(code=notice.code, message=clipped(notice.message, 3 * screen.width)) for notice in shown])
+    if rest:
+        codes = ", ".join(dict.fromkeys(notice.code for notice in rest))
+        screen.line((clipped(f"and {len(rest)} more: {codes}", screen.width - 2), "dim"), indent=2)
 
 
 def print_suite_run(screen: Screen, suite_run: SuiteRun) -> None:
     if suite_run.replayed:
-        screen.line((replay_note(suite_run.model), "yellow"))
+        screen.line(("Replayed: ", "yellow"), replay_note(suite_run.model))
     for result in suite_run.results:
         score = "" if result.score is None else f"  score {result.score:g}"
-        screen.line(_STATUS[result.status], f" {result.eval_id}", (f"{score}  {result.detail or ''}", "dim"), hang=6)
+        screen.line(STATUSES[result.status], f" {result.eval_id}", (f"{score}  {result.detail or ''}", "dim"), hang=6)
         if result.status != "pass" and result.output:
             screen.line(result.output, indent=6)
     screen.warnings(suite_run.warnings)
-    passed, failed, lost = (sum(result.status == status for result in suite_run.results) for status in _STATUS)
+    passed, failed, lost = (sum(result.status == status for result in suite_run.results) for status in STATUSES)
     screen.heading((f"{passed} passed, {failed} failed, {lost} gave no evidence", "bold"))

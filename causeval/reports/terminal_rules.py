@@ -1,23 +1,24 @@
 """A report's rules in the terminal: all of them by verdict, or only the riskiest gaps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from causeval.model.choices import SEVERITY_RANK
 from causeval.model.report import CausalResult, Report
-from causeval.model.rules import Rule, Source
+from causeval.model.rules import Rule
 from causeval.redact import excerpt
-from causeval.reports.overview import RuleStatus, Standing, clipped, standings, statuses, work_queue
-from causeval.reports.screen import Screen
-from causeval.reports.skill_findings import skill_findings
-from causeval.reports.wording import Wording, effect_note
+from causeval.reports.lists import skill_findings
+from causeval.reports.overview import RuleStatus, clipped, place, rules_by_advice, statuses, work_queue
+from causeval.reports.screen import Screen, Styled
+from causeval.reports.wording import Standing, Symbols, Wording, effect_note, wordings
 from causeval.text import first_few
 
-_LISTED = Wording("Rules", "-", "cyan", "")
+_LISTED = Wording("Rules", Symbols("-"), "cyan", "")
 _RISKIEST = 10
 # However short the space, this many gaps show the line to add.
 _WITH_LINES = 3
 _LONGEST_LEAD_IN = 40
 _MAX_IDLE_EVALS = 20
+_SEVERITY_WIDTH = 9
 
 
 def print_every_rule(screen: Screen, report: Report) -> None:
@@ -36,8 +37,10 @@ def print_every_rule(screen: Screen, report: Report) -> None:
             indent = _print_rule(screen, report, status.rule, wording, None)
             for note in filter(None, _notes(report, status)):
                 screen.line((note, "dim"), indent=indent)
-            _print_assertion(screen, status.result, indent)
-        _print_advice(screen, report, group, wording)
+            print_assertion(screen, status.result, indent)
+        if report.run.mode == "verify":
+            for advice, ids in rules_by_advice(status for status in group if status.needs_work).items():
+                screen.line((f"{ids}: ", wording.colour), advice, indent=2, hang=2)
     if report.idle_evals and not report.run.partial:
         screen.heading((f"Evals that detected nothing ({len(report.idle_evals)})", "bold"))
         screen.line(first_few(report.idle_evals, _MAX_IDLE_EVALS), indent=2)
@@ -47,23 +50,23 @@ def print_passed_over(screen: Screen, report: Report) -> None:
     if report.non_rules:
         screen.heading((f"Not read as rules ({len(report.non_rules)})", "bold"))
     for source in report.non_rules:
-        screen.line(" ".join(source.exact_quote.split()), (f"  ({_place(report, source)})", "dim"), indent=2, hang=2)
+        screen.line(" ".join(source.exact_quote.split()), (f"  ({place(report, source)})", "dim"), indent=2, hang=2)
 
 
 def print_riskiest_gaps(screen: Screen, report: Report, says_why: bool) -> None:
     """Each takes one line, and one more for the reason."""
-    gaps, wordings = work_queue(statuses(report)), _wordings(report)
+    gaps, words = work_queue(statuses(report)), _wordings(report)
     if not gaps:
         return
     # A skill's report gives part of the screen to its statements and sections.
     shown = gaps[: _RISKIEST // 2 if skill_findings(report) else _RISKIEST]
     states = dict.fromkeys(status.standing for status in shown)
-    legend = ", ".join(f"{wordings[state].symbol} {wordings[state].words.lower()}" for state in states)
+    legend = ", ".join(f"{words[state].symbols.terminal} {words[state].words.lower()}" for state in states)
     has_evals = report.evals or report.run.mode == "verify"
     title = f"Riskiest {'gaps' if has_evals else 'rules'} ({len(shown)} of {len(gaps):,})"
     screen.heading((title, "bold"), (f"  {legend}" if has_evals else "", "dim"))
     for status in shown:
-        indent = _print_rule(screen, report, status.rule, wordings[status.standing], screen.width)
+        indent = _print_rule(screen, report, status.rule, words[status.standing], screen.width)
         if says_why and status.result and (why := _why(status.result)):
             screen.line((clipped(" ".join(why[-1].split()), screen.width - indent), "dim"), indent=indent)
         if status.result and (added := status.result.assertion_to_add) and (says_why or status in shown[:_WITH_LINES]):
@@ -72,44 +75,35 @@ def print_riskiest_gaps(screen: Screen, report: Report, says_why: bool) -> None:
 
 def _wordings(report: Report) -> dict[Standing, Wording]:
     has_no_evals = not report.evals and report.run.mode == "scan"
-    return standings(report) | ({"uncovered": _LISTED} if has_no_evals else {})
+    return wordings(report) | ({"uncovered": _LISTED} if has_no_evals else {})
 
 
-def _print_assertion(screen: Screen, result: CausalResult | None, indent: int) -> None:
+def print_assertion(screen: Screen, result: CausalResult | None, indent: int) -> None:
     if result and (added := result.assertion_to_add):
         screen.line(f"Add to {added.eval_id}:", indent=indent)
         screen.line((added.line, "cyan"), indent=indent + 2)
 
 
 def _print_rule(screen: Screen, report: Report, rule: Rule, wording: Wording, width: int | None) -> int:
-    """With a width it takes one line. Returns the column where its words start."""
-    label, place = f"{wording.symbol} {rule.id:{len(report.rules[-1].id)}} ", _place(report, rule.source)
-    start = 2 + len(label) + 9
+    """With a width it takes one line."""
+    label, where = f"{wording.symbols.terminal} {rule.id:{len(report.rules[-1].id)}} ", place(report, rule.source)
     # The end of a lead-in is the part that the rule goes on from.
     lead_in = f"{clipped(rule.condition[::-1], _LONGEST_LEAD_IN)[::-1]} " if rule.condition else ""
     quote = rule.quote
     if width:
-        place = clipped(place[::-1], width // 4)[::-1]
-        room = width - start - len(place) - 4
+        where = clipped(where[::-1], width // 4)[::-1]
+        room = width - len(label) - _SEVERITY_WIDTH - len(where) - 6
         lead_in = lead_in if len(lead_in + quote) <= room else ""
         quote = clipped(quote, room)
-    screen.line(
-        (label, wording.colour),
-        (f"{rule.severity:9}", "bold" if rule.is_high_risk else "dim"),
-        (lead_in, "dim"),
-        quote,
-        (f"  ({place})", "dim"),
-        indent=2,
-        hang=start - 2,
-    )
-    return start
+    return print_rule_line(screen, (label, wording.colour), rule, [(lead_in, "dim"), quote], where)
 
 
-def _place(report: Report, source: Source) -> str:
-    is_one_file = report.rules and all(rule.source.file == source.file for rule in (report.rules[0], report.rules[-1]))
-    return (
-        f"line {source.line_start}" if is_one_file and len(report.prompts) < 2 else f"{source.file}:{source.line_start}"
-    )
+def print_rule_line(screen: Screen, label: tuple[str, str], rule: Rule, words: Iterable[Styled], where: str) -> int:
+    """Returns the column where its words start."""
+    severity = f"{rule.severity:{_SEVERITY_WIDTH}}", "bold" if rule.is_high_risk else "dim"
+    hang = len(label[0]) + _SEVERITY_WIDTH
+    screen.line(label, severity, *words, (f"  ({where})", "dim"), indent=2, hang=hang)
+    return 2 + hang
 
 
 def _notes(report: Report, status: RuleStatus) -> list[str | None]:
@@ -142,12 +136,3 @@ def _why(result: CausalResult) -> list[str]:
     if (note := effect_note(result)) and result.effect != "unknown":
         lines.append(note)
     return lines
-
-
-def _print_advice(screen: Screen, report: Report, group: Sequence[RuleStatus], wording: Wording) -> None:
-    by_advice: dict[str, list[str]] = {}
-    for status in group:
-        if status.needs_work and report.run.mode == "verify":
-            by_advice.setdefault(status.advice, []).append(status.rule.id)
-    for text, ids in by_advice.items():
-        screen.line((f"{first_few(ids, _RISKIEST)}: ", wording.colour), text, indent=2, hang=2)

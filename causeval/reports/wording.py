@@ -11,56 +11,66 @@ from causeval.mutator.kinds import MutationWords, mutation_words
 
 EffectHeading = Literal["already-broken", "harmful", "blind-spot", "not-exercised", "obeyed-anyway"]
 """What the answers showed, where that says more than the verdict."""
+RuleState = Classification | Literal["linked"]
+"""A verdict; or, after a scan, `linked`, which must never look like one."""
+Standing = RuleState | EffectHeading
+"""The heading under which a rule is listed."""
+
+
+class Symbols(NamedTuple):
+    terminal: str
+    html: str = ""
+    markdown: str = ""
 
 
 class Wording(NamedTuple):
     words: str
-    symbol: str
+    symbols: Symbols
     colour: str
     advice: str
     meaning: str = ""
 
 
 # In the order of the work queue. `wordings` puts in the name of the mutation.
-_WORDINGS: dict[Classification | EffectHeading, Wording] = {
+_WORDINGS: dict[Standing, Wording] = {
     "already-broken": Wording(
         "Broken now",
-        "X",
+        Symbols("X", "‼", "🔥"),
         "red",
         "Reword the rule until the model keeps it, and assert that it does.",
         "Answers break the rule although it is in the prompt.",
     ),
     "harmful": Wording(
         "Harmful",
-        "X",
+        Symbols("X", "‼", "🔥"),
         "red",
         "Look for the conflict: either the rule or the test is wrong.",
         "A test that fails now passes without the rule.",
     ),
     "blind-spot": Wording(
         "Blind spot",
-        "!",
+        Symbols("!", "!", "⚠️"),
         "yellow",
         "Add an assertion that fails on the answer without the rule.",
         "{} missed: without the rule the answers break it, and no test fails.",
     ),
     "not-exercised": Wording(
         "Not exercised",
-        "o",
+        Symbols("o", "∅", "❌"),
         "magenta",
         "Write a test with an input to which the rule applies.",
         "No test has an input to which the rule applies.",
     ),
     "uncovered": Wording(
         "No test linked",
-        "x",
+        Symbols("x", "×", "❌"),
         "magenta",
         "Write a test that tempts the model to break the rule, and quote the rule under `covers`.",
         "No test claims the rule, and none is known to need it.",
     ),
     "pseudo-covered": Wording(
         "{} missed",
-        "!",
+        Symbols("!", "!", "⚠️"),
         "yellow",
         "Read the outputs. If they break the rule, tighten the eval's check; if not, try a harder input. "
         "A miss is no reason to delete the rule.",
@@ -68,37 +78,44 @@ _WORDINGS: dict[Classification | EffectHeading, Wording] = {
     ),
     "flaky": Wording(
         "Unstable baseline",
-        "~",
+        Symbols("~", "~", "🎲"),
         "magenta",
         "Make the eval pass reliably on the prompt as it is, then verify again.",
         "Its tests fail at times even with the rule, so their failures show nothing.",
     ),
     "indeterminate": Wording(
         "No conclusion",
-        "?",
+        Symbols("?", "?", "❔"),
         "blue",
         "Fix the cause that is named, then verify again.",
         "Errors or unclear results left it open.",
     ),
     "obeyed-anyway": Wording(
         "Obeyed anyway",
-        "=",
+        Symbols("=", "=", "🟰"),
         "cyan",
         "Try an input that tempts the model more. If there is none, the rule may be one to cut.",
         "{} missed, but the answers keep the rule without being told.",
     ),
     "causally-covered": Wording(
         "Protected",
-        "+",
+        Symbols("+", "✓", "✅"),
         "green",
         "Keep the eval, and rerun it when the model changes.",
         "{} detected: a test fails without the rule.",
     ),
-    "not-run": Wording("Not checked", "-", "bright_black", "", "It is ignored, or was not selected."),
+    "linked": Wording(
+        "Linked, not verified",
+        Symbols("o", "○", "🔗"),
+        "cyan",
+        "A link is not proof. Verify it.",
+        "A test seems to be about the rule. Nothing has been run.",
+    ),
+    "not-run": Wording(
+        "Not checked", Symbols("-", "–", "➖"), "bright_black", "", "It is ignored, or was not selected."
+    ),
 }
-ADVICE = {verdict: wording.advice for verdict, wording in _WORDINGS.items()}
-
-DIAGNOSES: dict[Diagnosis, str] = {
+_DIAGNOSES: dict[Diagnosis, str] = {
     "weak-eval": "Weak eval",
     "redundant": "Redundant rule",
     "model-prior": "The model does it without the rule",
@@ -107,12 +124,18 @@ DIAGNOSES: dict[Diagnosis, str] = {
 """Shown only for a stored report that has no effects."""
 
 PROOFS: dict[Proof, Wording] = {
-    "proven": Wording("Proven", "+", "green", "On fresh runs it passed with the rule and failed without it."),
+    "proven": Wording("Proven", Symbols("+"), "green", "On fresh runs it passed with the rule and failed without it."),
     "inversion-only": Wording(
-        "Proven only against inversion", "~", "yellow", "It fails when the rule is inverted, not when it is removed."
+        "Proven only against inversion",
+        Symbols("~"),
+        "yellow",
+        "It fails when the rule is inverted, not when it is removed.",
     ),
-    "unproven": Wording("Unproven", "?", "blue", "Nothing shows that it would notice the removal."),
+    "unproven": Wording("Unproven", Symbols("?"), "blue", "Nothing shows that it would notice the removal."),
 }
+
+STATUSES = {"pass": ("pass ", "green"), "fail": ("FAIL ", "bold red"), "no-evidence": ("ERROR", "blue")}
+"""The word and the style in which a terminal shows a run."""
 
 SIDES = {
     "baseline": "With the rule",
@@ -126,7 +149,8 @@ def mutation_of(report: Report) -> MutationWords:
     return mutation_words(report.run.mutation)
 
 
-def wordings(report: Report) -> dict[Classification | EffectHeading, Wording]:
+def wordings(report: Report) -> dict[Standing, Wording]:
+    """Worst first."""
     mutation = mutation_of(report)
     noun, changed = mutation.noun.capitalize(), mutation.condition()
     return {
@@ -158,7 +182,7 @@ def effect_note(result: CausalResult) -> str | None:
     """What the answers showed, unless the verdict has said it."""
     evidence = result.effect_evidence
     if result.effect is None:
-        return result.diagnosis and f"{DIAGNOSES[result.diagnosis]}. {result.diagnosis_detail or ''}".strip()
+        return result.diagnosis and f"{_DIAGNOSES[result.diagnosis]}. {result.diagnosis_detail or ''}".strip()
     if result.is_never_sent or (result.killed_by and result.effect == "changes-answers"):
         return None
     if evidence and evidence.judge:
@@ -173,18 +197,6 @@ def kind_of(draft: Draft) -> str:
 def tally_of(drafts: Sequence[Draft]) -> str:
     counts = Counter(draft.proof for draft in drafts)
     return ", ".join(f"{counts[proof]} {wording.words.lower()}" for proof, wording in PROOFS.items() if counts[proof])
-
-
-def advice(result: CausalResult) -> str:
-    if result.is_never_sent:
-        return "Add a test that makes the application send the rule to a live model, with no mock or cassette between."
-    if any(confounder.kind == "text-coupled" for confounder in result.confounders):
-        return "Add a test of the model's answer. This one guards only the prompt's words."
-    if result.redundant_with:
-        return "Another rule stands in for it. Keep at least one of them."
-    if result.is_blind_spot and result.assertion_to_add:
-        return "Add the assertion that is shown."
-    return ADVICE[effect_heading(result) or result.classification]
 
 
 def open_confounders(result: CausalResult) -> list[Confounder]:
@@ -204,4 +216,4 @@ def spending(requests: int, tokens: int, cost_usd: float | None) -> list[str]:
 
 
 def replay_note(model: str | None) -> str:
-    return f"Replayed: these answers were recorded from {model}. No model ran just now."
+    return f"These answers were recorded from {model}. No model ran just now."

@@ -151,7 +151,7 @@ def test_in_a_terminal_each_draft_is_shown_with_both_outputs(project, staged, mo
     keys.isatty = lambda: True
     monkeypatch.setattr("sys.stdin", keys)
     out = project.cli("review").out
-    assert "With the rule\n      pass  I cannot say.\n    Without the rule\n      fail  It is SPOKE40." in out
+    assert "With the rule\n      pass  I cannot say.\n    Without the rule\n      FAIL  It is SPOKE40." in out
     assert [case["id"] for case in evals_in(project, ACCEPTED)] == staged[:1]
     assert [case["causeval"]["review"] for case in evals_in(project)] == ["rejected"]
 

@@ -45,7 +45,7 @@ def test_the_public_prompts_fit_one_screen(project):
 def test_a_partial_run_claims_nothing_about_the_rest(project):
     finished = project.setup().cli("verify", "--runner", project.runner(), "--rule", "R01")
     stored = [(project.folder / ".causeval" / name).read_text() for name in ("summary.md", "report.html")]
-    assert "1 of 3 rules checked" in finished.out
+    assert "Rules checked: 1 of 3" in finished.out
     assert not any(
         claim in text for claim in ("Causal coverage", "Nothing is open") for text in (finished.out, *stored)
     )

@@ -1,18 +1,26 @@
-"""A diff for a pull request or a CI job. It always fits in one GitHub comment."""
+"""What a change did, as Markdown for a pull request or a CI job."""
 
 from collections.abc import Callable, Sequence
 
-from causeval.model.base import Notice
 from causeval.model.changes import Changes, Words
+from causeval.model.report import Report
 from causeval.model.rules import Source
+from causeval.reports import lists, overview
 from causeval.reports.changes import outline
-from causeval.reports.markdown_text import escape
-from causeval.reports.overview import clipped
+from causeval.reports.markdown import render_markdown
+from causeval.reports.markdown_blocks import (
+    LONGEST_TEXT,
+    ROOM_FOR_A_LIST,
+    bullets,
+    document,
+    fitted,
+    inline,
+    quoted,
+    rule_cells,
+    section,
+)
 from causeval.reports.wording import count
 
-_MAX_TEXT = 600
-# Bytes for each list. Together they stay under the 65,536 that a comment may hold.
-_ROOM_FOR_GAPS, _ROOM_FOR_OTHERS = 7_000, 3_500
 _TAGS = {"removed": "del", "added": "ins"}
 
 LinkTo = Callable[[Source, str | None], str]
@@ -20,19 +28,40 @@ LinkTo = Callable[[Source, str | None], str]
 
 
 def changes_markdown(changes: Changes, link_to: LinkTo | None = None) -> str:
-    caveats = [*(f"Gate failed: {reason}" for reason in changes.failed_gates), outline.replay_caveat(changes)]
-    facts = (outline.subject(changes), outline.tally(changes), *outline.figures(changes))
-    blocks = [
-        f"## causeval: {headline(changes)}",
-        "\n>\n".join(f"> {inline(caveat)}" for caveat in caveats if caveat),
-        *news(changes, link_to),
-        "\n".join(f"- {inline(line)}" for line in facts),
-        *closing(changes, changes.warnings),
-    ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return document(
+        [
+            f"## causeval: {_headline(changes)}",
+            quoted(outline.caveats(changes)),
+            *_news(changes, link_to),
+            outline.nothing_happened(changes),
+            bullets([outline.subject(changes), outline.tally(changes), *outline.figures(changes)]),
+            _next_steps(changes),
+            section(lists.warnings(changes.warnings)),
+        ]
+    )
 
 
-def headline(changes: Changes) -> str:
+def render_comment(report: Report, link_to: LinkTo | None = None) -> str:
+    """A scan or a verification that leads with what the change did. One that was compared with nothing is whole."""
+    changes = report.changes
+    if changes is None:
+        return render_markdown(report)
+    undecided = sum(result.undecided for result in report.causal_results)
+    trouble = f", {count(undecided, 'rule')} undecided" if undecided else ""
+    return document(
+        [
+            f"## causeval: {_headline(changes)}{trouble}",
+            quoted(overview.caveats(report)),
+            *_news(changes, link_to),
+            _old_gaps(report, changes),
+            bullets([f"Compared with {changes.before.label}", *overview.figures(report)]),
+            _next_steps(changes),
+            section(lists.warnings(report.warnings)),
+        ]
+    )
+
+
+def _headline(changes: Changes) -> str:
     risky = sum(rule.is_high_risk and rule not in changes.unproven for rule in changes.new_uncovered)
     tallies = (
         (risky, "new high-risk rule", "unprotected"),
@@ -46,65 +75,48 @@ def headline(changes: Changes) -> str:
     return ", ".join(found) or (f"{count(edits, 'rule')} added, changed or removed" if edits else "no rule changed")
 
 
-def news(changes: Changes, link_to: LinkTo | None) -> list[str]:
+def _news(changes: Changes, link_to: LinkTo | None) -> list[str]:
     """The blocks that say what the change did, the worst first."""
 
-    def place(entry: outline.OutlineEntry) -> str:
-        # A stored report does not say which commit it is of.
-        if link_to is None or (entry.is_removed and changes.before.commit is None):
-            return inline(entry.place)
-        side = changes.before if entry.is_removed else changes.after
-        return f"[{inline(entry.place)}]({link_to(entry.rule.source, side.commit)})"
-
-    blocks = [_table(section, place) for section in outline.sections(changes)]
-    if loosened := [f"- **{inline(change.key)}**: {inline(change.message)}" for change in changes.loosened]:
-        blocks += [f"### {outline.LOOSENED} ({len(loosened):,})", _fitted(loosened, _ROOM_FOR_OTHERS)]
-    if evals := [f"- **{inline(case.id)}**: {inline(outline.weakening(case))}" for case in changes.weakened_evals]:
-        blocks += [f"### Evals that lost assertions ({len(evals):,})", _fitted(evals, _ROOM_FOR_OTHERS)]
-    return blocks
-
-
-def closing(changes: Changes, notices: Sequence[Notice]) -> list[str]:
-    blocks = []
-    if steps := outline.next_steps(changes):
-        blocks += ["### What to do next", "\n".join(f"- {step}" for step in steps)]
-    if warnings := [f"- {inline(notice.code)}: {inline(notice.message)}" for notice in notices]:
-        blocks += ["### Warnings", _fitted(warnings, _ROOM_FOR_OTHERS)]
-    return blocks
-
-
-def inline(text: str) -> str:
-    return escape(clipped(text, _MAX_TEXT))
-
-
-def _table(section: outline.Section, place: Callable[[outline.OutlineEntry], str]) -> str:
     def row(entry: outline.OutlineEntry) -> str:
-        rule = entry.rule
-        about = [
-            f"**{inline(rule.id)}** {_marked(entry.words)}",
-            *(f"<sub>{inline(note)}</sub>" for note in entry.notes),
-        ]
-        severity = f"**{rule.severity}**" if rule.is_high_risk else rule.severity
-        return f"| {'<br>'.join(about)} | {severity} | {place(entry)} |"
+        place = inline(entry.place)
+        commit = (changes.before if entry.is_removed else changes.after).commit
+        # A stored report does not say which commit it is of, so a rule that only it has gets no link.
+        if link_to and (commit or not entry.is_removed):
+            place = f"[{place}]({link_to(entry.rule.source, commit)})"
+        return rule_cells(entry.rule, _marked(entry.words), entry.notes, place)
 
-    rows = _fitted(list(map(row, section.entries)), _ROOM_FOR_GAPS if section.is_gap else _ROOM_FOR_OTHERS)
-    return f"### {section.title} ({len(section.entries):,})\n\n| Rule | Severity | Where |\n|---|---|---|\n{rows}"
+    blocks = []
+    for group in outline.sections(changes):
+        rows = fitted(list(map(row, group.entries)), ROOM_FOR_A_LIST * (2 if group.is_gap else 1))
+        blocks += [f"### {group.title} ({len(group.entries):,})", f"| Rule | Severity | Where |\n|---|---|---|\n{rows}"]
+    return [*blocks, *map(section, outline.weakenings(changes))]
+
+
+def _next_steps(changes: Changes) -> str:
+    steps = "\n".join(f"- {step}" for step in outline.next_steps(changes))
+    return steps and f"### What to do next\n\n{steps}"
+
+
+def _old_gaps(report: Report, changes: Changes) -> str:
+    listed = {rule.id for rule in changes.gaps}
+    gaps = [
+        status.rule
+        for status in overview.statuses(report)
+        if status.is_gap and status.rule.id not in listed and not (status.result and status.result.undecided)
+    ]
+    if not gaps:
+        return ""
+    risky = sum(rule.is_high_risk for rule in gaps)
+    return f"Older than this change: {count(len(gaps), 'gap')}, {risky:,} of high risk. `report.html` lists them."
 
 
 def _marked(stretches: Sequence[Words]) -> str:
     pieces: list[str] = []
-    room = 2 * _MAX_TEXT
+    room = 2 * LONGEST_TEXT
     for kind, text, gap in outline.spaced(stretches):
         if room < 0:
             return f"{''.join(pieces)} …"
         pieces += [f"<{tag}>{inline(text)}</{tag}>" if (tag := _TAGS.get(kind)) else inline(text), gap]
         room -= len(pieces[-2])
     return "".join(pieces)
-
-
-def _fitted(lines: Sequence[str], room: int) -> str:
-    for number, line in enumerate(lines):
-        room -= len(line.encode()) + 1
-        if room < 0:
-            return "\n".join([*lines[:number], "", f"And {len(lines) - number:,} more: run `causeval diff`."])
-    return "\n".join(lines)

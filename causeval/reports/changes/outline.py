@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from causeval.errors import ExitCode
 from causeval.model.changes import NO_LINK, Changes, WeakenedEval, Words
 from causeval.model.rules import Rule
 from causeval.reports.coverage import percent
+from causeval.reports.lists import TitledList, counted
+from causeval.reports.overview import Caveat
 from causeval.reports.wording import count
 from causeval.text import first_few
 
-LOOSENED = "Config changes that loosen a gate"
+_REASONS_TO_STOP = ("analysis-failed", "report-incomplete")
 _MEASURE = "run `causeval verify` on this branch and commit causeval.lock (`--lock` creates it)"
 
 
@@ -23,7 +26,7 @@ class OutlineEntry:
 
 
 @dataclass(frozen=True)
-class Section:
+class OutlineSection:
     title: str
     symbol: str
     colour: str
@@ -31,9 +34,9 @@ class Section:
     is_gap: bool = False
 
 
-def sections(changes: Changes) -> list[Section]:
+def sections(changes: Changes) -> list[OutlineSection]:
     reworded = {change.after.id: change.words for change in changes.changed}
-    gaps = {rule.id for rule in changes.new_uncovered + changes.newly_unprotected + changes.unproven}
+    gaps = {rule.id for rule in changes.gaps}
     unproven = {rule.id for rule in changes.unproven}
     protected = {removal.rule.id: removal.detected_by for removal in changes.protected_removals}
     one_file = len({rule.source.file for rule in _present(changes)}) <= 1
@@ -59,19 +62,19 @@ def sections(changes: Changes) -> list[Section]:
     guessed = [entry(rule) for rule in changes.unproven]
     removed = [entry(rule, is_removed=True) for rule in changes.removed]
     found = [
-        Section("New high-risk rules that no eval protects", "x", "red", risky, is_gap=True),
-        Section("Lost protection", "!", "red", list(map(entry, changes.newly_unprotected)), is_gap=True),
-        Section(
+        OutlineSection("New high-risk rules that no eval protects", "x", "red", risky, is_gap=True),
+        OutlineSection("Lost protection", "!", "red", list(map(entry, changes.newly_unprotected)), is_gap=True),
+        OutlineSection(
             "Protected rules that were removed",
             "-",
             "red",
             [removal for removal in removed if removal.rule.id in protected],
         ),
-        Section("Rules that are unproven", "?", "yellow", guessed, is_gap=True),
-        Section("Other new rules that no eval protects", "x", "yellow", others, is_gap=True),
-        Section("Changed", "~", "cyan", rest(change.after for change in changes.changed)),
-        Section("Added", "+", "green", rest(changes.added)),
-        Section("Removed", "-", "magenta", [removal for removal in removed if removal.rule.id not in protected]),
+        OutlineSection("Rules that are unproven", "?", "yellow", guessed, is_gap=True),
+        OutlineSection("Other new rules that no eval protects", "x", "yellow", others, is_gap=True),
+        OutlineSection("Changed", "~", "cyan", rest(change.after for change in changes.changed)),
+        OutlineSection("Added", "+", "green", rest(changes.added)),
+        OutlineSection("Removed", "-", "magenta", [removal for removal in removed if removal.rule.id not in protected]),
     ]
     return [section for section in found if section.entries]
 
@@ -102,18 +105,32 @@ def figures(changes: Changes) -> list[str]:
     return lines
 
 
-def replay_caveat(changes: Changes) -> str:
-    replayed = [side.label for side in (changes.before, changes.after) if side.replayed]
-    return f"Replayed: {' and '.join(replayed)} used recorded answers, not a live model." if replayed else ""
+def caveats(changes: Changes) -> list[Caveat]:
+    found = [Caveat("failed", "Gate failed", reason) for reason in changes.failed_gates]
+    if changes.exit_code == ExitCode.INCOMPLETE:
+        reasons = " ".join(notice.message for notice in changes.warnings if notice.code in _REASONS_TO_STOP)
+        found.append(Caveat("incomplete", "Incomplete", reasons))
+    if replayed := " and ".join(side.label for side in (changes.before, changes.after) if side.replayed):
+        found.append(Caveat("replayed", "Replayed", f"{replayed} used recorded answers, not a live model."))
+    return found
 
 
-def weakening(case: WeakenedEval) -> str:
+def weakenings(changes: Changes) -> list[TitledList]:
+    return [
+        counted("Config changes that loosen a gate", [f"{found.key}: {found.message}" for found in changes.loosened]),
+        counted("Evals that lost assertions", list(map(_what_it_lost, changes.weakened_evals))),
+    ]
+
+
+def _what_it_lost(case: WeakenedEval) -> str:
     if case.deleted:
-        return f"deleted, with {count(len(case.lost_assertions), 'assertion')}"
-    return f"lost {', '.join(case.lost_assertions)}"
+        return f"{case.id}: deleted, with {count(len(case.lost_assertions), 'assertion')}"
+    return f"{case.id}: lost {', '.join(case.lost_assertions)}"
 
 
-def nothing_happened(changes: Changes) -> str:
+def nothing_happened(changes: Changes) -> str | None:
+    if changes.gaps or changes.added or changes.changed or changes.removed:
+        return None
     if changes.has_evidence:
         return "No rule changed, and none lost protection."
     return "No rule changed, and none lost its link. Without a lock, a test that became weaker goes unseen."
