@@ -1,7 +1,8 @@
 """The model calls that the relay saw. These records are not redacted, so redact whatever you store of them."""
 
-from dataclasses import dataclass, field
-from typing import Literal, NoReturn
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NoReturn, Self
 
 from causeval.errors import Fault
 from causeval.model.frames import StackFrame
@@ -44,6 +45,12 @@ class Caller:
     is_hooked: bool = field(default=True, compare=False)
     """False for a program that reached the relay through a variable. The fence does not hold there."""
 
+    @classmethod
+    def named_in(cls, note: Mapping[str, Any]) -> Self:
+        """`note` is what a hook wrote."""
+        test, file, phase = (note.get(key) or None for key in ("test", "file", "phase"))
+        return cls(test, file, phase, tuple(StackFrame(*frame) for frame in note.get("frames", ())))
+
 
 @dataclass(frozen=True, repr=False)
 class Destination:
@@ -61,6 +68,10 @@ class Destination:
     @property
     def takes_another_body(self) -> bool:
         return not self.via and not any(value.startswith("AWS4-") for _, value in self.headers)
+
+    def for_plain_body(self) -> Self:
+        """The suite may have compressed its body, and one that we write is not compressed."""
+        return replace(self, headers=tuple(pair for pair in self.headers if pair[0].lower() != "content-encoding"))
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("A destination holds a key, so it must stay in memory.")
@@ -97,7 +108,6 @@ class Call:
     started: float = field(default=0.0, compare=False)
     """On the monotonic clock."""
     destination: Destination | None = field(default=None, repr=False, compare=False)
-    """Kept only for a watch that is `replayable`."""
     response: RecordedResponse | None = field(default=None, repr=False, compare=False)
 
 

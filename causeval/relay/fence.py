@@ -130,8 +130,9 @@ class FencedRun:
         log = self.folder and self.folder / "log"
         for entry in read_log(log) if log and log.exists() else ():
             if "allow" in entry:
-                caller = Caller(entry.get("test"), entry.get("file"), entry.get("phase"))
-                self.attempts.append(RefusedAction(entry["kind"], entry["target"], entry["allow"], caller))
+                self.attempts.append(
+                    RefusedAction(entry["kind"], entry["target"], entry["allow"], Caller.named_in(entry))
+                )
             else:
                 self.footprint.targets[entry["kind"]].add(entry["target"])
 

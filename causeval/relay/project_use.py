@@ -1,11 +1,10 @@
 """What a watched run did with the project: the files that it loaded, read and listed, and the programs it started."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 from causeval.relay.calls import Caller
 
@@ -37,16 +36,6 @@ class ProjectUse:
         """Whether it started a process that may read any file and send any request without our seeing it."""
         is_worker_of_the_tool = self.caller.test is None and self.is_hooked
         return self.kind == "process" and not (is_worker_of_the_tool or _SENDS_NOTHING.fullmatch(self.name))
-
-
-def read_uses(log: Path) -> Iterator[ProjectUse]:
-    for line in dict.fromkeys(log.read_bytes().split(b"\0\n")):
-        fields = os.fsdecode(line).split("\0")
-        # A process that was killed may have left half a line.
-        if len(fields) == 6:
-            kind, name, outside_copy, *caller = fields
-            test, file, phase = (field or None for field in caller)
-            yield ProjectUse(Caller(test, file, phase), cast("UseKind", kind), name, bool(outside_copy))
 
 
 def loaded_files(uses: Iterable[ProjectUse]) -> set[Path]:

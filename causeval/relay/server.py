@@ -11,6 +11,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Self
 from urllib.parse import urljoin, urlsplit
 
 import aiohttp
@@ -18,13 +19,13 @@ from aiohttp import web
 
 from causeval import redact
 from causeval.errors import Fault
-from causeval.model.frames import StackFrame
 from causeval.providers import faults
 from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.reading import fault_in, read_request, read_response
 from causeval.providers.base import Reply
 from causeval.relay import paths, upstream
 from causeval.relay.calls import Call, Caller, Destination, RecordedResponse, Unwatched
+from causeval.relay.proxies import can_reach, proxy_for, usable_proxies
 
 Rewrite = Callable[[ModelRequest, Caller], ModelRequest]
 Admit = Callable[[Call], Awaitable[Fault | RecordedResponse | None]]
@@ -43,14 +44,6 @@ _LONGEST_HEADER = 2**20
 _SIGNED = Fault("signed", "--sent cannot change a request that is signed or sent over HTTP/2. Name the prompt's file")
 
 
-@dataclass(frozen=True)
-class Route:
-    """Where the requests go that reach the relay through a redirected variable."""
-
-    base_url: str
-    proxy: str | None
-
-
 @dataclass
 class _Received:
     """As much of the provider's response as came."""
@@ -62,40 +55,49 @@ class _Received:
 
 
 class Relay:
-    """Serves from a thread of its own until `close`. The callbacks run in that thread, one at a time."""
+    """It serves from a thread of its own, within a `with` block."""
 
     def __init__(
         self,
-        route_to: Callable[[str], Route | None],
-        proxies: dict[str, str],
-        rewrite: Rewrite | None,
-        admit: Admit | None,
-        note: Callable[[Call | Unwatched], None],
+        rewrite: Rewrite | None = None,
+        admit: Admit | None = None,
+        on_call: Callable[[Call], None] = lambda _: None,
     ) -> None:
+        """`rewrite` returns the request to send, or its argument to send the suite's own bytes.
+
+        Then `admit` is asked, and `on_call` hears of each call when it has ended. They run in the relay's thread and
+        hold up every other call, so they must be quick.
+        """
+        self.calls: list[Call] = []
+        """In the order in which they ended."""
+        self.unwatched: list[Unwatched] = []
         self.token = secrets.token_hex(16)
-        self._route_to = route_to
-        self._proxies = proxies
+        self.proxies = usable_proxies()
         self._rewrite = rewrite
         self._admit = admit
-        self._note = note
+        self._on_call = on_call
         self._under_way: set[asyncio.Task[object]] = set()
         self._error: Exception | None = None
+
+    def __enter__(self) -> Self:
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
         self.port: int = self._listener.getsockname()[1]
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="causeval-relay", daemon=True)
         self._thread.start()
+        return self
 
-    def url_of(self, route: str) -> str:
-        return f"http://127.0.0.1:{self.port}/{self.token}/{route}"
-
-    def close(self) -> None:
+    def __exit__(self, *exception: object) -> None:
         """Ends the calls that are under way, and raises any error that a callback raised."""
         self._loop.call_soon_threadsafe(self._closing.set)
         self._thread.join()
         if self._error:
             raise self._error
+
+    def _note(self, call: Call) -> None:
+        self.calls.append(call)
+        self._on_call(call)
 
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
@@ -150,20 +152,19 @@ class Relay:
                 said = json.loads(incoming.headers[OUR_HEADER])
                 if not hmac.compare_digest(said["token"], self.token):
                     return None
-                proxy = self._proxies[said["proxy"]] if said.get("proxy") else None
-                frames = tuple(StackFrame(*frame) for frame in said.get("frames", ()))
-                caller = Caller(said.get("test"), said.get("file"), said.get("phase"), frames)
+                proxy = self.proxies[said["proxy"]] if said.get("proxy") else None
+                caller = Caller.named_in(said)
                 return Destination(said["url"], headers, proxy, said.get("verify", True), said.get("via")), caller
             _, token, rest = incoming.raw_path.split("/", 2)
             name, slash, path = rest.partition("/")
             if hmac.compare_digest(token, self.token):
                 # A hook that redirects a variable for a child writes the address and the test in place of a name.
                 said = {"url": os.environ[name]} if name in os.environ else json.loads(bytes.fromhex(name))
-                route = self._route_to(said["url"]) or Route(said["url"], None)
-                caller = Caller(said.get("test"), said.get("file"), said.get("phase"), is_hooked=False)
+                proxy = proxy_for(said["url"]) if can_reach(said["url"]) else None
+                caller = replace(Caller.named_in(said), is_hooked=False)
                 # A client sends the credentials of a URL only when it has no others.
-                base_url = _public(route.base_url) if "authorization" in incoming.headers else route.base_url
-                return Destination(base_url.rstrip("/") + slash + path, headers, route.proxy), caller
+                base_url = _without_secrets(said["url"]) if "authorization" in incoming.headers else said["url"]
+                return Destination(base_url.rstrip("/") + slash + path, headers, proxy), caller
         return None
 
     async def _pass_on(self, incoming: web.BaseRequest, to: Destination, caller: Caller) -> web.StreamResponse:
@@ -175,13 +176,15 @@ class Relay:
         if request is None:
             host = urlsplit(to.url).hostname or ""
             if incoming.headers.get("upgrade", "").lower() == "websocket":
-                self._note(Unwatched(caller, host, "websocket"))
+                self.unwatched.append(Unwatched(caller, host, "websocket"))
             elif incoming.method == "POST" and paths.is_model_call(to.url, body):
-                self._note(Unwatched(caller, host, "other-api"))
+                self.unwatched.append(Unwatched(caller, host, "other-api"))
             return await self._exchange(incoming, to, body, received)
 
         sent = self._rewrite(request, caller) if self._rewrite else request
-        call = Call(caller, _public(to.url), request, sent, None, None, started=time.monotonic(), destination=to)
+        call = Call(
+            caller, _without_secrets(to.url), request, sent, None, None, started=time.monotonic(), destination=to
+        )
         cannot_be_sent = _SIGNED if sent is not request and not to.takes_another_body else None
         refusal = cannot_be_sent or await self._refusal_of(call)
         if isinstance(refusal, RecordedResponse):
@@ -193,8 +196,7 @@ class Relay:
             error = {"type": "causeval_refused", "code": refusal.code, "message": f"causeval: {refusal}"}
             return web.json_response({"error": error}, status=_REFUSED, headers={"x-should-retry": "false"})
         if sent is not request:
-            body = sent.encoded()
-            to = replace(to, headers=tuple(header for header in to.headers if header[0].lower() != "content-encoding"))
+            body, to = sent.encoded(), to.for_plain_body()
         call = replace(call, started=time.monotonic())
         try:
             return await self._exchange(incoming, to, body, received)
@@ -241,7 +243,7 @@ class Relay:
             if incoming.transport and not incoming.transport.is_closing():
                 cause = ConnectionError(upstream.reason_of(error))
                 broken_off = Fault("broken-off", "the provider's reply was broken off")
-                unreachable = faults.connection_fault(_public(to.url), cause)
+                unreachable = faults.connection_fault(_without_secrets(to.url), cause)
                 received.interruption = broken_off if received.status else unreachable
             return _hang_up(incoming)
 
@@ -270,6 +272,6 @@ def _passed_on(headers: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...
     return tuple((name, value) for name, value in headers if name.lower() not in _NOT_PASSED_ON)
 
 
-def _public(url: str) -> str:
+def _without_secrets(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

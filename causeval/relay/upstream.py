@@ -6,7 +6,6 @@ import socket
 import ssl
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from urllib.parse import urlsplit
 
@@ -20,6 +19,7 @@ from causeval.providers.apis.base import ModelRequest
 from causeval.providers.apis.reading import read_response
 from causeval.providers.base import Reply
 from causeval.relay.calls import Call, Destination
+from causeval.relay.proxies import LOOPBACK
 
 CA_VARIABLES = (
     "SSL_CERT_FILE",
@@ -70,7 +70,7 @@ def reason_of(error: Exception) -> str:
 def has_ended(call: Call) -> bool:
     """Whether the call went to a server on this machine that no longer listens, as one that the tests start."""
     address = urlsplit(call.address)
-    if address.hostname not in ("127.0.0.1", "localhost", "::1") or not address.port:
+    if address.hostname not in LOOPBACK or not address.port:
         return False
     try:
         socket.create_connection((address.hostname, address.port), timeout=5).close()
@@ -81,14 +81,12 @@ def has_ended(call: Call) -> bool:
 
 def replay(call: Call, request: ModelRequest, timeout_seconds: float = 120) -> Reply:
     """Send another request to the address of a call, with that call's headers. Raises Fault when no reply comes."""
-    if call.destination is None:
-        raise ValueError("The call does not come from a replayable watch.")
+    assert call.destination
     if not call.destination.takes_another_body:
         raise Fault(
             "signed", "the suite's request is signed or bound to its connection, so no other can be sent in its place"
         )
-    headers = tuple(header for header in call.destination.headers if header[0].lower() != "content-encoding")
-    destination = replace(call.destination, headers=headers)
+    destination = call.destination.for_plain_body()
 
     async def ask() -> Reply:
         async with (

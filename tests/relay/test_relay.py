@@ -207,12 +207,10 @@ def test_no_key_is_kept_even_when_the_provider_repeats_it(watching, server, tmp_
     assert "Wrong key" in str(watch.calls[0].fault)
     assert KEY.encode() not in kept
     assert b"AIzaQueryKey" not in kept
-    with pytest.raises(ValueError, match="replayable"):
-        replay(watch.calls[0], watch.calls[0].request)
 
 
 def test_a_replay_goes_to_the_calls_own_address_with_its_key(watching, server):
-    with watching(server.url, replayable=True) as watch:
+    with watching(server.url) as watch:
         watch.post().read()
     [call] = watch.calls
     server.respond = lambda arrived: f"You said {arrived.user}"

@@ -163,7 +163,7 @@ class Watcher:
             return (cap.refusal_of(call) if cap else None) or await self.spending.admit(call)
 
         rewrite = self.rewrite_for(prompts) if self.rewrite_for else None
-        watch = Watch(scratch, rewrite=rewrite, admit=admit, on_call=self.spending.pay, replayable=True)
+        watch = Watch(scratch, rewrite=rewrite, admit=admit, on_call=self.spending.pay)
         run = WatchedRun(watch.environment, watch.calls, watch.unwatched, watch.uses)
         try:
             with watch:

@@ -6,13 +6,14 @@ loads this file, so the rest waits until the suite imports a module that needs h
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from importlib import import_module
+from json import dumps, loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
@@ -23,10 +24,14 @@ FENCE: dict[str, Any] = {}
 # The variables that make a child process load the hooks for this run.
 INHERITED: dict[str, str] = {}
 
-_VARIABLES = ("RELAY", "FENCE", "HOOKS", "USE_LOG", "PROJECT", "COPY")
-REDIRECTED = "CAUSEVAL_REDIRECTED_"
+# A test may mock `open`, and count its calls.
+unmocked_open = open
+
+_VARIABLES = ("RELAY", "FENCE", "HOOKS", "PROJECT", "COPY")
+_REDIRECTED = "CAUSEVAL_REDIRECTED_"
 # For each module, the function that hooks it. The fence's hooks are installed first, so they see a call last.
 _FENCE_HOOKS = {
+    "sys": "fence_hooks.hook_audit_events",
     "socket": "fence_hooks.hook_socket",
     "http.client": "fence_hooks.hook_http_client",
     "httpcore": "fence_hooks.hook_httpcore",
@@ -39,6 +44,7 @@ _FENCE_HOOKS = {
     "_pytest.runner": "running_test.hook_pytest",
 }
 _RELAY_HOOKS = {
+    "sys": "project_use.hook_audit_events",
     "socket": "beneath.remember_socket",
     "asyncio": "beneath.remember_asyncio",
     "ssl": "tls.hook_ssl",
@@ -65,13 +71,14 @@ def install() -> None:
     _restore_variables()
     for settings in (RELAY, FENCE, INHERITED):
         settings.clear()
-    RELAY.update(json.loads(os.environ.get("CAUSEVAL_RELAY", "{}")))
-    INHERITED.update(json.loads(os.environ.get("CAUSEVAL_HOOKS", "{}")))
+    RELAY.update(loads(os.environ.get("CAUSEVAL_RELAY", "{}")))
+    INHERITED.update(loads(os.environ.get("CAUSEVAL_HOOKS", "{}")))
     names = ("TMPDIR", *(f"CAUSEVAL_{name}" for name in _VARIABLES))
     INHERITED.update({name: os.environ[name] for name in names if name in os.environ})
-    _own_module("project_use").start_run()
+    if RELAY:
+        _own_module("project_use").start_run()
     if "CAUSEVAL_FENCE" in os.environ:
-        _own_module("fence_hooks").install()
+        _own_module("fence").start_run()
     if _AfterImport not in sys.meta_path:
         sys.meta_path.insert(0, _AfterImport)
     for name in {**_FENCE_HOOKS, **_RELAY_HOOKS}:
@@ -79,9 +86,29 @@ def install() -> None:
             _hook(name, sys.modules[name])
 
 
+def append_to_log(settings: dict[str, Any], entry: dict[str, Any]) -> None:
+    """Notes go into a file, because the network may be blocked."""
+    try:
+        with unmocked_open(settings["log"], "ab", buffering=0) as log:
+            log.write(f"\n{dumps(entry)}".encode())
+    except OSError:
+        # This process has outlived the run.
+        pass
+
+
+def redirecting(at_relay: dict[str, str], given: Mapping[str, str], has_proxy: bool) -> dict[str, str]:
+    """The variables that send a child with no hook to the relay, and those by which a hook puts the `given` back."""
+    ours, exempt = dict(at_relay), given.get("no_proxy") or given.get("NO_PROXY")
+    if ours and has_proxy and exempt != "*":
+        # Otherwise the proxy would be sent the requests that are meant for the relay, keys and all.
+        ours.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, "127.0.0.1")))))
+    to_restore = [f"{name}\n{value}\n{given.get(name, '')}" for name, value in ours.items()]
+    return {**ours, **{f"{_REDIRECTED}{number}": text for number, text in enumerate(to_restore)}}
+
+
 def _restore_variables() -> None:
     """A hooked process needs no redirected variable, and its mocks must see the address that they were written for."""
-    for key in [key for key in os.environ if key.startswith(REDIRECTED)]:
+    for key in [key for key in os.environ if key.startswith(_REDIRECTED)]:
         name, ours, theirs = os.environ.pop(key).split("\n", 2)
         if os.environ.get(name) == ours:
             del os.environ[name]

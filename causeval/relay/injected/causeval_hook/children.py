@@ -7,7 +7,7 @@ import os
 import re
 from functools import wraps
 
-from . import INHERITED, REDIRECTED, RELAY, running_test
+from . import INHERITED, RELAY, redirecting, running_test
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,9 +69,4 @@ def _redirections(given: Any, program: str) -> dict[str, str]:
         # An error message may quote the address, and encoded credentials would escape redaction.
         if url and url.startswith(("http:", "https:")) and not url.startswith(relay) and "@" not in url:
             ours[name] = relay + json.dumps({"url": url, **caller}).encode().hex()
-    exempt = given.get("no_proxy") or given.get("NO_PROXY")
-    if ours and RELAY["proxies"] and exempt != "*":
-        # Otherwise the proxy would be sent the requests that are meant for the relay, keys and all.
-        ours.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, "127.0.0.1")))))
-    to_restore = [f"{name}\n{value}\n{given.get(name, '')}" for name, value in ours.items()]
-    return {**ours, **{f"{REDIRECTED}{number}": text for number, text in enumerate(to_restore)}}
+    return redirecting(ours, given, has_proxy=bool(RELAY["proxies"]))

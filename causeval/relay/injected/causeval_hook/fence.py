@@ -12,19 +12,19 @@ import re
 from os.path import basename, dirname, normpath, realpath
 from urllib.parse import urlsplit
 
-from . import FENCE, RELAY, running_test
+from . import FENCE, RELAY, append_to_log, running_test, unmocked_open
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    pass
 
 # pathlib is left alone, since every process that the suite starts pays for these imports.
 # ruff: noqa: PTH119, PTH120
 
 _LOOPBACK = "127.0.0.1"
 _WRITING_METHODS = ("POST", "PUT", "PATCH", "DELETE")
-# A test may mock these, and count their calls.
-_open, _exists = open, os.path.lexists
+# A test may mock this, and count its calls.
+_exists = os.path.lexists
 _noted: set[tuple[str, str]] = set()
 
 
@@ -34,15 +34,19 @@ class Refused(PermissionError):
 
 def start_run() -> None:
     _noted.clear()
-    with _open(os.environ["CAUSEVAL_FENCE"], "rb") as file:
-        FENCE.update(json.load(file))
+    try:
+        with unmocked_open(os.environ["CAUSEVAL_FENCE"], "rb") as file:
+            FENCE.update(json.load(file))
+    except OSError:
+        # This process was started by one that has outlived its run.
+        return
     note("hook", "python")
 
 
 def note(kind: str, target: str) -> None:
     if (kind, target) not in _noted:
         _noted.add((kind, target))
-        _write({"kind": kind, "target": target})
+        append_to_log(FENCE, {"kind": kind, "target": target})
 
 
 def check_request(method: str, url: str, tool: str = "") -> None:
@@ -137,7 +141,7 @@ def _check(kind: str, target: str, names: list[str], detail: str = "") -> None:
     if FENCE["isRecording"]:
         note(kind, target)
     elif target not in FENCE["known"].get(kind, ()) and not any(name in FENCE["allowed"] for name in names):
-        _write({"kind": kind, "target": detail or target, "allow": names[0], **running_test.caller()})
+        append_to_log(FENCE, {"kind": kind, "target": detail or target, "allow": names[0], **running_test.caller()})
         raise Refused(13, f"causeval refused this {kind}, which the first pass did not make", detail or target)
 
 
@@ -172,17 +176,8 @@ def _with_parents(path: str) -> list[str]:
 def _in_this_run(kind: str) -> list[str]:
     """The targets that any process of the run has noted."""
     try:
-        with _open(FENCE["log"], "rb") as log:
+        with unmocked_open(FENCE["log"], "rb") as log:
             lines = [line for line in log.read().splitlines() if f'"{kind}"'.encode() in line and line.endswith(b"}")]
     except OSError:
         return [target for noted, target in _noted if noted == kind]
     return [entry["target"] for entry in map(json.loads, lines) if entry["kind"] == kind]
-
-
-def _write(entry: dict[str, Any]) -> None:
-    try:
-        with _open(FENCE["log"], "ab", buffering=0) as log:
-            log.write(f"\n{json.dumps(entry)}".encode())
-    except OSError:
-        # This process has outlived the run.
-        pass

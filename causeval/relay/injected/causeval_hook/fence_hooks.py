@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from contextvars import ContextVar
-from functools import lru_cache, wraps
+from functools import wraps
 
 from . import FENCE, fence
 
@@ -27,22 +27,12 @@ _is_http = ContextVar("causeval_is_http", default=False)
 _names_by_address: dict[str, str] = {}
 
 
-def install() -> None:
-    try:
-        fence.start_run()
-    except OSError:
-        # This process was started by one that has outlived its run.
-        return
-    _listen()
-
-
-@lru_cache(maxsize=1)
-def _listen() -> None:
+def hook_audit_events(sys_module: Any) -> None:
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS:
             guarded(_EVENTS[event], *arguments)
 
-    sys.addaudithook(on_event)
+    sys_module.addaudithook(on_event)
 
 
 def guarded(check: Callable[..., object], *arguments: Any) -> None:

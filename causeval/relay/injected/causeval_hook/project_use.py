@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import running_test
+from . import INHERITED, RELAY, append_to_log, running_test
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,28 +20,18 @@ _STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 _EVENTS = frozenset(("open", *_LISTINGS, *_STARTS))
 _MOST_FRAMES = 40
 
-# A test may mock any of these, and count its calls.
-_open, _abspath, _isfile = open, os.path.abspath, os.path.isfile
-
-
-class _Run:
-    """It is read when the run starts, because a test may empty the environment."""
-
-    log = project = copy = ""
-    noted: set[tuple[str, ...]] = set()  # noqa: RUF012
-    is_hooked = False
+# A test may mock these, and count their calls.
+_abspath, _isfile = os.path.abspath, os.path.isfile
+_noted: set[tuple[object, ...]] = set()
 
 
 def start_run() -> None:
-    _Run.log, _Run.project, _Run.copy = (
-        os.environ.get(name, "") for name in ("CAUSEVAL_USE_LOG", "CAUSEVAL_PROJECT", "CAUSEVAL_COPY")
-    )
-    _Run.noted = set()
-    if _Run.log and _Run.copy and hasattr(sys, "addaudithook"):
-        if not _Run.is_hooked:
-            sys.addaudithook(_audit)
-        _Run.is_hooked = True
-        _note("hook", "python")
+    _noted.clear()
+    _note("hook", "python")
+
+
+def hook_audit_events(sys_module: Any) -> None:
+    sys_module.addaudithook(_audit)
 
 
 def frames() -> list[tuple[str, str, int, int]]:
@@ -59,10 +49,11 @@ def frames() -> list[tuple[str, str, int, int]]:
 
 def _in_project(path: str) -> str | None:
     """The user's own path, for a file in the copy or in the project itself."""
-    for top in (_Run.copy, _Run.project):
+    project = INHERITED.get("CAUSEVAL_PROJECT", "")
+    for top in (INHERITED.get("CAUSEVAL_COPY"), project):
         if top and (path + os.sep).startswith(top + os.sep):
             inner = path[len(top) :]
-            return None if any(name in inner + os.sep for name in _DEPENDENCIES) else _Run.project + inner
+            return None if any(name in inner + os.sep for name in _DEPENDENCIES) else project + inner
     return None
 
 
@@ -96,16 +87,8 @@ def _note_start(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _note(kind: str, name: str, outside_copy: bool = False) -> None:
-    caller = running_test.caller()
-    key = (kind, name, str(outside_copy), *caller.values())
-    if key in _Run.noted:
-        return
-    _Run.noted.add(key)
-    # Importing json from inside an audit hook could meet a half-made module, so the line is written by hand.
-    fields = (kind, name, "1" * outside_copy, caller.get("test", ""), "", caller.get("phase", ""))
-    try:
-        with _open(_Run.log, "ab", buffering=0) as log:
-            log.write("\0".join(fields).encode(errors="surrogateescape") + b"\0\n")
-    except OSError:
-        # This process has outlived the run.
-        pass
+    entry = {"use": kind, "name": name, "outsideCopy": outside_copy, **running_test.caller()}
+    # With no copy, the project's files cannot be told from others, and a partial record would pass for a whole one.
+    if RELAY and "CAUSEVAL_COPY" in INHERITED and tuple(entry.values()) not in _noted:
+        _noted.add(tuple(entry.values()))
+        append_to_log(RELAY, entry)

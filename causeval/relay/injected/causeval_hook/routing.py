@@ -15,14 +15,11 @@ from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
 
-from . import RELAY, beneath, fence, fence_hooks, project_use, running_test, tls
+from . import RELAY, append_to_log, beneath, fence, fence_hooks, project_use, running_test, tls
 
 HEADER = "x-causeval"
 
 RELAY_HOST = "127.0.0.1"
-
-# A test may mock `open`, and count its calls.
-_open = open
 
 
 class _Attempt:
@@ -134,10 +131,8 @@ def route(
 
 
 def note(url: str, cause: str) -> None:
-    """It goes into a file, because the network may be blocked."""
-    line = json.dumps({"host": urlsplit(url).hostname or "", "cause": cause, **running_test.caller()})
-    with suppress(OSError), _open(RELAY["log"], "ab", buffering=0) as log:
-        log.write(f"\n{line}".encode())
+    if RELAY:
+        append_to_log(RELAY, {"host": urlsplit(url).hostname or "", "cause": cause, **running_test.caller()})
 
 
 def _path_matches(pattern: str, url: str) -> bool:

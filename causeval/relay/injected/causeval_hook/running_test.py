@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import FENCE, RELAY
+from . import FENCE, RELAY, unmocked_open
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,8 +18,6 @@ _CURRENT = "PYTEST_CURRENT_TEST"
 _PUBLISHED = "CAUSEVAL_RUNNING_TEST"
 
 _inherited = os.environ.get(_CURRENT)
-# A test may mock `open`, and count its calls.
-_open = open
 
 
 def _after_fork() -> None:
@@ -27,6 +25,7 @@ def _after_fork() -> None:
     _inherited = os.environ.get(_CURRENT)
 
 
+# Windows has no fork.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
@@ -49,7 +48,7 @@ def hook_pytest(runner: Any) -> None:
         try:
             folder = os.path.dirname((RELAY or FENCE)["log"])
             path = os.environ[_PUBLISHED] = os.path.join(folder, f"test-of-{os.getpid()}")
-            with _open(path, "wb") as file:
+            with unmocked_open(path, "wb") as file:
                 file.write(os.fsencode(_without_phase(os.environ.get(_CURRENT, ""))))
         except (KeyError, OSError):
             # A fork may be neither watched nor fenced, and a test may fake the file system. Its
@@ -65,7 +64,7 @@ def _without_phase(current: str) -> str:
 
 def _published() -> str | None:
     try:
-        with _open(os.environ[_PUBLISHED], "rb") as file:
+        with unmocked_open(os.environ[_PUBLISHED], "rb") as file:
             return os.fsdecode(file.read())
     except (KeyError, OSError):
         return None

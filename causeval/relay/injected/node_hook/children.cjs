@@ -9,7 +9,7 @@ const relay = JSON.parse(process.env.CAUSEVAL_RELAY ?? "{}");
 // They are read now, because a test may empty the environment.
 const inherited = JSON.parse(process.env.CAUSEVAL_HOOKS ?? "{}");
 for (const [name, value] of Object.entries(process.env)) {
-  if (/^(CAUSEVAL_(RELAY|FENCE|HOOKS|USE_LOG|PROJECT|COPY)|TMPDIR)$/.test(name)) inherited[name] = value;
+  if (/^(CAUSEVAL_(RELAY|FENCE|HOOKS|PROJECT|COPY)|TMPDIR)$/.test(name)) inherited[name] = value;
 }
 
 // A child with an environment of its own, as an MCP server has, would run without the hooks.

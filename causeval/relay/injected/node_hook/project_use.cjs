@@ -9,7 +9,8 @@ const path = require("node:path");
 const { fileURLToPath } = require("node:url");
 const { caller } = require("./running_test.cjs");
 
-const { CAUSEVAL_USE_LOG: log, CAUSEVAL_PROJECT: project, CAUSEVAL_COPY: copy } = process.env;
+const { CAUSEVAL_PROJECT: project, CAUSEVAL_COPY: copy } = process.env;
+const { log } = JSON.parse(process.env.CAUSEVAL_RELAY ?? "{}");
 const { appendFileSync, existsSync } = fs;
 const DEPENDENCIES = /[\\/](?:node_modules|\.git)(?:[\\/]|$)/;
 const CODE = /\.[cm]?[jt]sx?$/;
@@ -27,8 +28,7 @@ function inProject(file) {
 }
 
 function note(kind, name, outsideCopy = false) {
-  const { test, file, phase } = caller();
-  const line = [kind, name, outsideCopy ? "1" : "", test, file, phase, "\n"].join("\0");
+  const line = `\n${JSON.stringify({ use: kind, name, outsideCopy, ...caller() })}`;
   if (noted.has(line)) return;
   noted.add(line);
   appendFileSync(log, line);
