@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
-from causeval.authoring.eval_file import dump_yaml
 from causeval.errors import UsageError
 from causeval.files import BOM, read_text, shown, write_text
 from causeval.model.base import to_json_value
 from causeval.project.documents import parse_json, parse_yaml
+from causeval.project.yaml_output import dump_yaml
 
 # YAML's reader finds the places in JSON too, once these are out of its way. Each becomes one character.
 _NOT_YAML = re.compile(r"[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")

@@ -8,8 +8,6 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
 from causeval.authoring.cases import data_of
 from causeval.errors import UsageError
 from causeval.files import BOM, read_text, write_text
@@ -18,6 +16,7 @@ from causeval.model.evals import Eval
 from causeval.project.documents import parse_yaml
 from causeval.project.evals import load_suite
 from causeval.project.validation import validate
+from causeval.project.yaml_output import dump_yaml
 from causeval.redact import redact_data
 
 _OPENING = "version: 1\nevals:\n"
@@ -33,7 +32,7 @@ class WrittenCase:
 
     def marked(self, provenance: Provenance) -> Self:
         case = self.case.model_copy(update={"causeval": provenance})
-        block = textwrap.indent(dump_yaml({"causeval": _data(case)["causeval"]}), "  ")
+        block = textwrap.indent(dump_yaml({"causeval": _data(case)["causeval"]}, is_inline=_is_run), "  ")
         text = self.text and _PROVENANCE.sub(lambda _: block, self.text, count=1)
         return replace(self, case=case, text=text if text and _reads_as(text, case) else None)
 
@@ -67,7 +66,7 @@ class EditableFile:
             evals = [_data(entry.case) for entry in self.entries]
             text = json.dumps({"version": 1, "evals": evals}, indent=2, ensure_ascii=False) + "\n"
         else:
-            items = [entry.text or dump_yaml([_data(entry.case)]) for entry in self.entries]
+            items = [entry.text or dump_yaml([_data(entry.case)], is_inline=_is_run) for entry in self.entries]
             spaced = (item if item.endswith("\n\n") else item + "\n" for item in items)
             head = self.head if items else self.head.removesuffix("evals:\n") + "evals: []\n"
             text = (head + textwrap.indent("".join(spaced), self.indent) + self.tail).rstrip("\n") + "\n"
@@ -118,26 +117,5 @@ def _data(case: Eval) -> dict[str, Any]:
     return data_of(case) | {"causeval": redact_data(stated | ({"runs": runs} if runs else {}))}
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, False)
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        # Double quotes keep text on one line, and keep `1e5` from being read back as a number.
-        needs_quotes = not data.isprintable() or re.match(r"[-+.\d]+[eE\d.+-]*$|(?i:true|false)$", data)
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style='"' if needs_quotes else None)
-
-    def represent_dict(self, data: Any) -> yaml.MappingNode:
-        is_run = "side" in data and "status" in data
-        return self.represent_mapping("tag:yaml.org,2002:map", data, flow_style=is_run)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_representer(dict, _Dumper.represent_dict)
-
-
-def dump_yaml(data: object) -> str:
-    return yaml.dump(json.loads(json.dumps(data)), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
+def _is_run(mapping: dict[str, Any]) -> bool:
+    return "side" in mapping and "status" in mapping

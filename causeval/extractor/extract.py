@@ -2,15 +2,14 @@
 
 import re
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from causeval.extractor.analysis import Statement, find_statements
 from causeval.extractor.clauses import Clause, find_clauses
-from causeval.extractor.identity import group_by_key
+from causeval.extractor.identity import stable_keys
 from causeval.files import digest
-from causeval.model.prompt import PromptFile, Span, skill_of
+from causeval.model.prompt import SKILL_FILE, Passage, PromptFile, Span, skill_of
 from causeval.model.rules import TWIN_MARK, Frame, Occurrence, Rule, Source
 from causeval.providers.analyst import Analyst
 
@@ -23,7 +22,7 @@ class Extraction:
     non_rules: list[Source]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _LocatedStatement:
     statement: Statement
     source: Source
@@ -31,6 +30,8 @@ class _LocatedStatement:
     occurrence: Occurrence
     prompt: tuple[str, str | int]
     """The path of its file, and the name or else the number of its message there."""
+    skill: str | None
+    key: str = ""
 
 
 def rule_id(number: int) -> str:
@@ -40,110 +41,95 @@ def rule_id(number: int) -> str:
 def extract(files: Sequence[PromptFile], analyst: Analyst | None = None) -> Extraction:
     found: list[_LocatedStatement] = []
     non_rules: list[Source] = []
+    skill_files = [file.path for file in files if file.path.lower().endswith(SKILL_FILE)]
     for file in files:
-        line_starts = [0, *(end.end() for end in re.finditer(r"\r\n?|\n", file.text))]
-        for index, passage in enumerate(file.passages):
-            if passage.instructs:
-                in_passage = _PassageRules(file, index, line_starts, analyst)
-                found += in_passage.found()
-                non_rules += in_passage.non_rules()
-    paths = [file.path for file in files]
-    skills = {path: skill_of(path, paths) for path in {instance.source.file for instance in found}}
-    groups = _split_by_prompt(_group_within_skills(found, skills), skills)
-    position = {id(stated): index for index, stated in enumerate(found)}
-    in_order = sorted(groups.items(), key=lambda item: position[id(item[1][0])])
+        in_file, others = _read(file, skill_of(file.path, skill_files), analyst)
+        found += in_file
+        non_rules += others
+    _give_keys(found)
     rules, occurrences = [], {}
-    for number, (key, (first, *repeats)) in enumerate(in_order, start=1):
+    for number, stated in enumerate(_grouped(found, lambda located: located.key), start=1):
+        first, *repeats = stated
         rule = Rule(
             id=rule_id(number),
-            stable_key=key,
+            stable_key=first.key,
             type=first.statement.label.type,
             severity=first.statement.label.severity,
             condition=first.condition,
             source=first.source,
             repeats=[repeat.source for repeat in repeats],
             section=first.statement.clause.titles,
-            skill=skills[first.source.file],
+            skill=first.skill,
         )
         rules.append(rule)
-        occurrences[rule.id] = [instance.occurrence for instance in (first, *repeats)]
+        occurrences[rule.id] = [located.occurrence for located in stated]
     return Extraction(rules, occurrences, non_rules)
 
 
-def _group_within_skills(
-    found: Sequence[_LocatedStatement], skills: dict[str, str | None]
-) -> dict[str, list[_LocatedStatement]]:
-    """The same words in two skills are two rules, since one skill's evals say nothing about the other."""
-    by_skill: dict[str | None, list[tuple[_LocatedStatement, Clause, str]]] = {}
-    for instance in found:
-        by_skill.setdefault(skills[instance.source.file], []).append(
-            (instance, instance.statement.clause, instance.source.exact_quote)
-        )
-    groups = {skill: group_by_key(statements) for skill, statements in by_skill.items()}
-    uses = Counter(key for keyed in groups.values() for key in keyed)
-    return {
-        key if uses[key] == 1 or skill is None else digest(key, skill)[:16]: group
-        for skill, keyed in groups.items()
-        for key, group in keyed.items()
-    }
+def _read(file: PromptFile, skill: str | None, analyst: Analyst | None) -> tuple[list[_LocatedStatement], list[Source]]:
+    """The file's statements, and its clauses that state no rule."""
+    line_starts = [0, *(end.end() for end in re.finditer(r"\r\n?|\n", file.text))]
+
+    def source(passage: Passage, span: Span) -> Source:
+        start, end = passage.in_file(span)
+        first, last = bisect_right(line_starts, start), bisect_right(line_starts, end - 1)
+        return Source(file=file.path, line_start=first, line_end=last, exact_quote=span.of(passage.text))
+
+    found, non_rules = [], []
+    for index, passage in enumerate(file.passages):
+        if not passage.instructs:
+            continue
+        clauses = find_clauses(passage.text)
+        statements = find_statements(passage.text, clauses, analyst, passage.describes_tool)
+        quotes: dict[Clause, list[Span]] = {}
+        for statement in statements:
+            quotes.setdefault(statement.clause, []).append(statement.quote)
+        prompt = passage.continues or (file.path, passage.selector or index)
+        for statement in statements:
+            quote, lead_ins = statement.quote, statement.clause.lead_ins
+            condition = " ".join(lead_ins[0].span.of(passage.text).split()) if lead_ins else None
+            occurrence = Occurrence(file.name, index, quote, statement.cut, tuple(_frames(statement, quotes)))
+            found.append(_LocatedStatement(statement, source(passage, quote), condition, occurrence, prompt, skill))
+        non_rules += [source(passage, clause.span) for clause in clauses if clause not in quotes]
+    return found, non_rules
 
 
-def _split_by_prompt(
-    groups: dict[str, list[_LocatedStatement]], skills: dict[str, str | None]
-) -> dict[str, list[_LocatedStatement]]:
-    """The same words in two prompts are two rules: a test of one agent says nothing about the other."""
-    split: dict[str, list[_LocatedStatement]] = {}
-    for key, group in groups.items():
-        # The files of one skill instruct one agent.
-        is_one_rule = len({stated.prompt for stated in group}) == 1 or skills[group[0].source.file] is not None
-        for stated in group:
-            own_key = key if is_one_rule else f"{key}{TWIN_MARK}{digest(*stated.prompt)[:6]}"
-            split.setdefault(own_key, []).append(stated)
-    return split
+def _frames(statement: Statement, quotes: Mapping[Clause, Sequence[Span]]) -> Iterator[Frame]:
+    """`quotes` has the statements of each clause that states a rule."""
+    clause = statement.clause
+    if statement.quote != clause.span:
+        yield Frame(clause.span, Span(quotes[clause][0].start, quotes[clause][-1].end))
+    lead_ins = {lead_in.block: lead_in for lead_in in clause.lead_ins}
+    for block in (clause.block, *clause.block.ancestors()):
+        lead_in = lead_ins.get(block)
+        if lead_in and lead_in not in quotes:
+            yield Frame(lead_in.span, Span(block.span.end, block.end))
+        if block.marker.end > block.marker.start:
+            yield Frame(block.marker, Span(block.span.start, block.end))
 
 
-class _PassageRules:
-    def __init__(self, file: PromptFile, index: int, line_starts: list[int], analyst: Analyst | None) -> None:
-        self._file = file
-        self._index = index
-        self._passage = file.passages[index]
-        self._line_starts = line_starts
-        self._clauses = find_clauses(self._passage.text)
-        self._statements = find_statements(self._passage.text, self._clauses, analyst, self._passage.describes_tool)
-        self._quotes_of: dict[Clause, list[Span]] = {}
-        for statement in self._statements:
-            self._quotes_of.setdefault(statement.clause, []).append(statement.quote)
+def _give_keys(found: Sequence[_LocatedStatement]) -> None:
+    """The same words in two skills or two prompts are two rules: a test of one agent says nothing about the other."""
+    for in_skill in _grouped(found, lambda located: located.skill):
+        keys = stable_keys([(located.statement.clause, located.source.exact_quote) for located in in_skill])
+        for located, key in zip(in_skill, keys, strict=True):
+            located.key = key
+    for alike in _grouped(found, lambda located: located.key):
+        skills = {located.skill for located in alike}
+        # The files of one skill instruct one agent, so only the prompts outside skills are told apart.
+        prompts = {located.prompt for located in alike if located.skill is None}
+        for located in alike:
+            if located.skill is not None and len(skills) > 1:
+                located.key = digest(located.key, located.skill)[:16]
+            elif located.skill is None and len(prompts) > 1:
+                located.key += TWIN_MARK + digest(*located.prompt)[:6]
 
-    def found(self) -> Iterator[_LocatedStatement]:
-        for statement in self._statements:
-            lead_ins = statement.clause.lead_ins
-            condition = " ".join(lead_ins[0].span.of(self._passage.text).split()) if lead_ins else None
-            frames = tuple(self._frames(statement))
-            occurrence = Occurrence(self._file.name, self._index, statement.quote, statement.cut, frames)
-            prompt = self._passage.continues or (self._file.path, self._passage.selector or self._index)
-            yield _LocatedStatement(statement, self._source(statement.quote), condition, occurrence, prompt)
 
-    def non_rules(self) -> list[Source]:
-        return [self._source(clause.span) for clause in self._clauses if clause not in self._quotes_of]
-
-    def _source(self, span: Span) -> Source:
-        start, end = self._passage.in_file(span)
-        return Source(
-            file=self._file.path,
-            line_start=bisect_right(self._line_starts, start),
-            line_end=bisect_right(self._line_starts, end - 1),
-            exact_quote=span.of(self._passage.text),
-        )
-
-    def _frames(self, statement: Statement) -> Iterator[Frame]:
-        clause = statement.clause
-        if statement.quote != clause.span:
-            parts = self._quotes_of[clause]
-            yield Frame(clause.span, Span(parts[0].start, parts[-1].end))
-        lead_ins: dict[object, Clause] = {lead_in.block: lead_in for lead_in in clause.lead_ins}
-        for block in (clause.block, *clause.block.ancestors()):
-            lead_in = lead_ins.get(block)
-            if lead_in and lead_in not in self._quotes_of:
-                yield Frame(lead_in.span, Span(block.span.end, block.end))
-            if block.marker.end > block.marker.start:
-                yield Frame(block.marker, Span(block.span.start, block.end))
+def _grouped(
+    found: Sequence[_LocatedStatement], by: Callable[[_LocatedStatement], Hashable]
+) -> list[list[_LocatedStatement]]:
+    """In order of first appearance."""
+    groups: dict[Hashable, list[_LocatedStatement]] = {}
+    for located in found:
+        groups.setdefault(by(located), []).append(located)
+    return list(groups.values())

@@ -6,13 +6,10 @@ Users keep these keys in their config, so what goes into the hash must not chang
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TypeVar
 
 from causeval.extractor.clauses import Clause
 from causeval.files import digest
 from causeval.model.rules import normalise
-
-T = TypeVar("T")
 
 # Titles made only of these words say what kind of rule follows, not when it applies.
 _GENERAL = frozenset(
@@ -38,16 +35,16 @@ def _specific(titles: Sequence[str], general: frozenset[str]) -> tuple[str, ...]
     )
 
 
-def group_by_key(found: Sequence[tuple[T, Clause, str]]) -> dict[str, list[T]]:
-    """Group (item, its clause, its quote) under stable keys, in order of first appearance."""
+def stable_keys(statements: Sequence[tuple[Clause, str]]) -> list[str]:
+    """The key of each statement, given as its clause and its quote. Those with the same key are one rule."""
     same_words: defaultdict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
-    for index, (_, clause, quote) in enumerate(found):
+    for index, (clause, quote) in enumerate(statements):
         lead_in = _specific([nearest.text for nearest in clause.lead_ins[:1]], _GENERAL | _CONCERNS)
         # Long runs of spaces would make `normalise` slow.
         same_words[normalise(re.sub(r"[^\S\n]+", " ", quote)), lead_in].append(index)
-    keys = {}
+    keys = [""] * len(statements)
     for words, indexes in same_words.items():
-        scopes = [_scope(found[index][1]) for index in indexes] if len(indexes) > 1 else [()]
+        scopes = [_scope(statements[index][0]) for index in indexes] if len(indexes) > 1 else [()]
         # Said under "Refunds" and again under "Reminders", it is one rule that holds everywhere.
         broadest = min(scopes, key=len)
         is_one_rule = len({scope for scope in scopes if scope != broadest}) <= 1 and all(
@@ -56,10 +53,7 @@ def group_by_key(found: Sequence[tuple[T, Clause, str]]) -> dict[str, list[T]]:
         shared = _shared_length(scopes)
         for index, scope in zip(indexes, scopes, strict=True):
             keys[index] = digest(*words, () if is_one_rule else scope[shared:])[:16]
-    groups: dict[str, list[T]] = {}
-    for index, (item, _, _) in enumerate(found):
-        groups.setdefault(keys[index], []).append(item)
-    return groups
+    return keys
 
 
 def _scope(clause: Clause) -> tuple[str, ...]:

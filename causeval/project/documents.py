@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -24,58 +25,72 @@ _FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NOT_YAML = re.compile("[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
+class _Entry(NamedTuple):
+    """The parser's events that open a key and its value. An item of a list is its own key."""
+
+    path: KeyPath
+    key: Any
+    value: Any
+
+
 @dataclass(frozen=True)
 class Document:
     name: str
     text: str
     data: Any
-    is_json: bool
+    is_json: bool = False
     first_line: int = 1
 
-    def tree(self) -> yaml.Node | None:
-        """The same data with positions. Slow, so it is built only when a position is needed."""
-        try:
-            # YAML goes to the parser that accepted it. Only the slow one takes JSON's escapes for an emoji.
-            events = yaml.parse(self._as_yaml, yaml.SafeLoader if self.is_json else _FAST_LOADER)
-            return next((_node(event, events, {}) for event in events if isinstance(event, yaml.NodeEvent)), None)
-        except yaml.YAMLError:
-            return None
-
     def error(self, path: KeyPath, message: str, code: UsageCode = "bad-input") -> UsageError:
-        line = 0
+        wanted, line = _present(self.data, path), 0
         with suppress(yaml.YAMLError):
-            for mark in _marks_along(yaml.parse(self._as_yaml, _FAST_LOADER), _present(self.data, path)):
-                line = mark.line
+            for entry in self._entries(_FAST_LOADER) if wanted else ():
+                if entry.path == wanted[: len(entry.path)]:
+                    line = entry.key.start_mark.line
+                if entry.path == wanted:
+                    break
         return UsageError(f"{self.name}:{line + self.first_line}: {message}", code=code)
 
-    @property
-    def _as_yaml(self) -> str:
-        return _NOT_YAML.sub(" ", self.text) if self.is_json else self.text
+    def scalar_at(self, path: KeyPath) -> Any:
+        """The parser's event for this value, with its place and style. None if it comes through a merge key."""
+        entry = None
+        for step in path:
+            if (entry := self._by_path.get((*(entry.path if entry else ()), step))) is None:
+                break
+        return entry.value if entry and isinstance(entry.value, yaml.ScalarEvent) else None
+
+    @cached_property
+    def _by_path(self) -> dict[KeyPath, _Entry]:
+        """An alias has the entry of its anchor."""
+        by_path: dict[KeyPath, _Entry] = {}
+        anchors: dict[str, _Entry] = {}
+        # YAML goes to the parser that accepted it. Only the slow one takes JSON's escapes for an emoji.
+        with suppress(yaml.YAMLError):
+            for entry in self._entries(yaml.SafeLoader if self.is_json else _FAST_LOADER):
+                if isinstance(entry.value, yaml.AliasEvent):
+                    by_path[entry.path] = anchors.get(entry.value.anchor or "", entry)
+                else:
+                    by_path[entry.path] = anchors[entry.value.anchor] = entry
+        return by_path
+
+    def _entries(self, loader: Any) -> Iterator[_Entry]:
+        """They are streamed, since those of a large file would not fit in memory."""
+        events = yaml.parse(_NOT_YAML.sub(" ", self.text) if self.is_json else self.text, loader)
+        top = next((event for event in events if isinstance(event, yaml.CollectionStartEvent)), None)
+        return _entries_in(top, events, ())
 
 
-def _node(event: Any, events: Iterator[Any], anchors: dict[str, yaml.Node]) -> yaml.Node:
-    """Unlike PyYAML's composer, this lets an anchor's name be used again, as YAML does."""
-    if isinstance(event, yaml.AliasEvent):
-        return anchors[event.anchor or ""]
-    node: yaml.Node
-    # Each of PyYAML's two parsers has a class of its own for marks.
-    start: Any = event.start_mark
-    end: Any = event.end_mark
-    if isinstance(event, yaml.ScalarEvent):
-        node = yaml.ScalarNode("", event.value, start, end, event.style)
-    else:
-        members = []
-        while not isinstance(last := next(events), yaml.CollectionEndEvent):
-            members.append(_node(last, events, anchors))
-        end = last.end_mark
-        if isinstance(event, yaml.MappingStartEvent):
-            pairs = list(zip(members[::2], members[1::2], strict=True))
-            node = yaml.MappingNode("", pairs, start, end, event.flow_style)
-        else:
-            node = yaml.SequenceNode("", members, start, end, event.flow_style)
-    if event.anchor:
-        anchors[event.anchor] = node
-    return node
+def _entries_in(opening: Any, events: Iterator[Any], path: KeyPath) -> Iterator[_Entry]:
+    is_mapping = isinstance(opening, yaml.MappingStartEvent)
+    for index, key in enumerate(_members(events) if isinstance(opening, yaml.CollectionStartEvent) else ()):
+        step, value = (getattr(key, "value", ""), next(events)) if is_mapping else (index, key)
+        yield _Entry((*path, step), key, value)
+        yield from _entries_in(value, events, (*path, step))
+
+
+def _members(events: Iterator[Any]) -> Iterator[Any]:
+    while not isinstance(event := next(events), yaml.CollectionEndEvent):
+        yield event
 
 
 def _present(data: Any, path: KeyPath) -> KeyPath:
@@ -85,44 +100,7 @@ def _present(data: Any, path: KeyPath) -> KeyPath:
         if step in (data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()):
             steps.append(step)
             data = data[step]
-    return steps
-
-
-def _marks_along(events: Iterator[Any], path: KeyPath) -> Iterator[Any]:
-    """Where each step of the path starts. It streams, since a tree of a large file would not fit in memory."""
-    first = next((event for event in events if isinstance(event, yaml.CollectionStartEvent)), None)
-    for step in path:
-        is_mapping = isinstance(first, yaml.MappingStartEvent)
-        if not isinstance(first, yaml.CollectionStartEvent):
-            return
-        for index, member in enumerate(_members(events)):
-            first = next(events) if is_mapping else member
-            if step == (getattr(member, "value", None) if is_mapping else index):
-                yield member.start_mark
-                break
-            _skip(first, events)
-        else:
-            return
-
-
-def _members(events: Iterator[Any]) -> Iterator[Any]:
-    while not isinstance(event := next(events), yaml.CollectionEndEvent):
-        yield event
-
-
-def _skip(first: Any, events: Iterator[Any]) -> None:
-    if isinstance(first, yaml.CollectionStartEvent):
-        for member in _members(events):
-            _skip(member, events)
-
-
-def child(node: yaml.Node | None, step: str | int) -> tuple[yaml.Node, yaml.Node] | None:
-    """The key and the value one step down. An item of a list stands as its own key."""
-    if isinstance(node, yaml.MappingNode):
-        return next(((key, value) for key, value in node.value if key.value == step), None)
-    if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
-        return node.value[step], node.value[step]
-    return None
+    return tuple(steps)
 
 
 def load_document(path: Path) -> Document:
@@ -141,7 +119,7 @@ def parse_yaml(name: str, text: str) -> Document:
         raise UsageError(f"{name}:{line}: not valid YAML: {error.problem}. {_yaml_fix(text, line)}") from None
     except yaml.YAMLError as error:
         raise UsageError(f"{name}: not valid YAML: {str(error).splitlines()[0]}.") from None
-    return Document(name, text, data, is_json=False)
+    return Document(name, text, data)
 
 
 def _yaml_fix(text: str, line: int) -> str:

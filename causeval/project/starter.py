@@ -1,15 +1,13 @@
 """Copy the bundled example into a user's folder, or write a config for the prompts that it already has."""
 
-import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import yaml
-
 from causeval.errors import UsageError
 from causeval.files import read_text, shown, write_text
 from causeval.project.config import CONFIG_NAMES
+from causeval.project.yaml_output import dump_yaml
 
 CONFIG = "causeval.yaml"
 _PROMPT_FILES = (CONFIG, "prompts/system.md", "recordings.json")
@@ -42,8 +40,7 @@ def write_config(folder: Path, prompts: Sequence[Path]) -> Path:
     """A config for a project that has prompts of its own."""
     _refuse_to_overwrite(folder, CONFIG_NAMES)
     names = [Path(os.path.relpath(path, folder)).as_posix() for path in prompts]
-    listed = yaml.safe_dump({"prompt": names}, allow_unicode=True, width=math.inf)
-    write_text(folder / CONFIG, _OWN_CONFIG.format(prompts=listed))
+    write_text(folder / CONFIG, _OWN_CONFIG.format(prompts=dump_yaml({"prompt": names})))
     return folder / CONFIG
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from causeval.errors import UsageError
-from causeval.files import line_of, read_text, shown
+from causeval.files import BOM, line_of, read_text, shown
 from causeval.model.base import Notice
 from causeval.model.prompt import SEPARATOR, PromptFile, split_name
 from causeval.project.imports import usual_files
@@ -60,7 +60,7 @@ class Gatherer:
         reader = checked_reader(self._name(file) + str(path).removeprefix(name))
         self._texts[file] = read_text(Path(name), MAX_PROMPT_BYTES)
         self._searched.discard(file)
-        return self._take(file, reader.choose(self._name(file), self._texts[file], selector))
+        return self._take(file, reader.choose(self._name(file), self._texts[file].removeprefix(BOM), selector))
 
     def files(self) -> list[PromptFile]:
         files: dict[Path, PromptFile] = {}
@@ -108,7 +108,7 @@ class Gatherer:
         for path in (found for found in files_to_search(folder) if found.name.lower() not in self._skipped_names):
             name, reader = self._name(path), reader_for(path.name)
             try:
-                text = read_text(path, MAX_PROMPT_BYTES)
+                text = read_text(path, MAX_PROMPT_BYTES).removeprefix(BOM)
             except UsageError:
                 continue
             # Only the part of the path below the folder says something about this one file.
@@ -141,7 +141,8 @@ class Gatherer:
             if key not in self._followed:
                 self._followed[key] = False
                 with suppress(UsageError):
-                    chosen = reader_for(path.name).follow(self._name(path), self._text(path), imported)
+                    text = self._text(path).removeprefix(BOM)
+                    chosen = reader_for(path.name).follow(self._name(path), text, imported)
                     self._followed[key] = self._take(path, chosen)
             if self._followed[key]:
                 return True

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from causeval.files import BOM
 from causeval.model.prompt import CHARACTER, SKILL_FILE, Passage, PromptFile, Span
 from causeval.prompts import signs
 from causeval.prompts.includes import AGENT_FILES
@@ -24,7 +23,7 @@ class TextReader(Reader):
         file = PurePosixPath(path.lower())
         if file.name in (*AGENT_FILES, SKILL_FILE) or file.suffix in (".prompt", ".prompty"):
             return True
-        if front_matter := _FRONT_MATTER.match(text := text.removeprefix(BOM)):
+        if front_matter := _FRONT_MATTER.match(text):
             text = text[front_matter.end() :]
         if _PROMPT_FOLDER.search(str(file.parent)) and not _DOCUMENTATION.search(str(file.parent)):
             return signs.is_prose(text) or "{%" in text
@@ -34,13 +33,13 @@ class TextReader(Reader):
             return signs.is_prose(text)
         return signs.opens_as_prompt(text) or (signs.is_prompt_key(stem) and signs.instructs(text))
 
-    def read(self, name: str, text: str, start: int) -> PromptFile:
-        return PromptFile(name, text, (_verbatim("system", text, start, len(text)),))
+    def read(self, name: str, text: str) -> PromptFile:
+        return PromptFile(name, text, (_verbatim("system", text, 0, len(text)),))
 
 
 class PromptyReader(TextReader):
-    def read(self, name: str, text: str, start: int) -> PromptFile:
-        return PromptFile(name, text, tuple(_prompty_passages(text, start)))
+    def read(self, name: str, text: str) -> PromptFile:
+        return PromptFile(name, text, tuple(_prompty_passages(text)))
 
 
 def _verbatim(role: str, text: str, start: int, end: int) -> Passage:
@@ -52,11 +51,10 @@ def _verbatim(role: str, text: str, start: int, end: int) -> Passage:
     )
 
 
-def _prompty_passages(text: str, start: int) -> Iterator[Passage]:
-    if front_matter := _FRONT_MATTER.match(text, start):
-        start = front_matter.end()
-    role = None
-    for marker in _ROLE_MARKER.finditer(text.replace(BOM, "\n", 1), start):
+def _prompty_passages(text: str) -> Iterator[Passage]:
+    front_matter = _FRONT_MATTER.match(text)
+    role, start = None, front_matter.end() if front_matter else 0
+    for marker in _ROLE_MARKER.finditer(text, start):
         if role or text[start : marker.start()].strip():
             yield _verbatim(role or "system", text, start, marker.start())
         role, start = marker[1].lower(), marker.end()

@@ -1,6 +1,7 @@
 """The interface for prompt formats. A format subclasses Reader and gets an entry in `loading.READERS`."""
 
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from causeval.errors import UsageError
 from causeval.files import BOM
 from causeval.model.edits import Edit
-from causeval.model.prompt import PromptFile
+from causeval.model.prompt import Passage, PromptFile, Span
 from causeval.prompts import editing
 
 WATCH_INSTEAD = "To test the prompts that your suite sends, run `causeval verify` with the suite and no prompt."
@@ -32,6 +33,8 @@ class Chosen:
 
 
 class Reader(ABC):
+    """The methods that a format writes are given the file's text without any BOM."""
+
     is_readable = True
     selector_hint: str | None = None
     """How to name a prompt inside such a file. None if the format takes no ::selector."""
@@ -43,8 +46,8 @@ class Reader(ABC):
     """Unrelated values may then share a line with the prompt, so a diff stops at the nearest quotes."""
 
     @abstractmethod
-    def read(self, name: str, text: str, start: int) -> PromptFile:
-        """Find the messages from `start` on, which is past any BOM. Places count from the start of `text`."""
+    def read(self, name: str, text: str) -> PromptFile:
+        """Find the messages in the text."""
 
     def may_hold_prompt(self, path: str, text: str) -> bool:
         """A quick test, made on each file of a folder before `find`."""
@@ -67,7 +70,9 @@ class Reader(ABC):
         return Chosen()
 
     def parse(self, name: str, text: str) -> PromptFile:
-        file = self.read(name, text, len(BOM) if text.startswith(BOM) else 0)
+        file = self.read(name, text.removeprefix(BOM))
+        if text.startswith(BOM):
+            file = replace(file, text=text, passages=tuple(map(_after_bom, file.passages)))
         if any(passage.instructs for passage in file.passages):
             return file
         # The user messages after the first answer are examples or inputs.
@@ -89,3 +94,8 @@ class Reader(ABC):
     def file_edits(self, file: PromptFile, edits: editing.PassageEdits) -> list[Edit] | None:
         """The same edits as they must be made in the file, or None if they would break it."""
         return editing.carry_into_file(file, edits, self.parse, self.escapes)
+
+
+def _after_bom(passage: Passage) -> Passage:
+    starts, ends = (array("l", (offset + 1 for offset in offsets)) for offsets in (passage.starts, passage.ends))
+    return replace(passage, starts=starts, ends=ends, place=Span(passage.place.start + 1, passage.place.end + 1))

@@ -22,7 +22,7 @@ class TracedReader(Reader):
     is_readable = False
     may_be_one_line = True
 
-    def read(self, name: str, text: str, start: int) -> PromptFile:
+    def read(self, name: str, text: str) -> PromptFile:
         raise UsageError(f"{split_name(name)[0]}: only a run of the suite can find the prompt here. {WATCH_INSTEAD}")
 
     def reread(self, file: PromptFile, text: str) -> PromptFile:

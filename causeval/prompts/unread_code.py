@@ -19,7 +19,7 @@ class UnreadCode(TextReader):
     def may_hold_prompt(self, path: str, text: str) -> bool:
         return bool(_PROMPT_IN_QUOTES.search(text))
 
-    def read(self, name: str, text: str, start: int) -> PromptFile:
+    def read(self, name: str, text: str) -> PromptFile:
         raise UsageError(
             f"{split_name(name)[0]}: causeval reads prompts from Python, JavaScript and TypeScript, and from no other "
             "source code. Run `causeval verify` with your suite and no prompt: it then watches what the suite sends. "

@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from causeval.errors import UsageError
 from causeval.files import read_text, shown
 from causeval.model.rubric_cases import ID_CHARACTERS, MAX_ID_LENGTH, RubricCase
 from causeval.project.recorded_cases import eval_data
+from causeval.project.yaml_output import dump_yaml
 from causeval.redact import redact_data
 from causeval.traces.conversation import Conversation, TraceToolCall
 from causeval.traces.entries import TraceEntry, read_entries
@@ -80,7 +80,7 @@ def evals_text(cases: Sequence[RubricCase], suffix: str) -> str:
         return "".join(json.dumps(case, ensure_ascii=False) + "\n" for case in evals)
     if suffix == ".json":
         return json.dumps({"version": 1, "evals": evals}, ensure_ascii=False, indent=2) + "\n"
-    return yaml.safe_dump({"version": 1, "evals": json.loads(json.dumps(evals))}, allow_unicode=True, sort_keys=False)
+    return dump_yaml({"version": 1, "evals": evals}, uses_blocks=True)
 
 
 def _paths(options: CaptureOptions) -> dict[str, str]:

@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import yaml
-
+from causeval.project.yaml_output import dump_yaml
 from causeval.redact import redact_data
 from causeval.scenarios.json_path import as_text
 from causeval.scenarios.names import PLACES, Names
@@ -59,8 +58,7 @@ def freeze(scenario: Scenario, asked: Sequence[Step], results: Sequence[StepResu
                 offered.setdefault(value, (frozen, key, path))
 
     kept = scenario.model_dump(exclude_unset=True, exclude=_AGENT_KEYS) | {"id": f"{scenario.id}-frozen"}
-    plain = json.loads(json.dumps(redact_data(kept | {"steps": steps})))
-    return yaml.safe_dump(plain, sort_keys=False, width=120)
+    return dump_yaml(redact_data(kept | {"steps": steps}), uses_blocks=True)
 
 
 def _pattern(value: str) -> str:

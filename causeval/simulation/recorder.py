@@ -1,16 +1,13 @@
 """Turn recorded calls into a `simulation` block."""
 
 import json
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-import yaml
-
-from causeval.model.base import Unquoted, to_json_value
 from causeval.model.simulation import SHELLS
+from causeval.project.yaml_output import dump_yaml
 from causeval.redact import MASK, excerpt, redact, redact_data
 from causeval.simulation.javascript import anchored, stringify
 from causeval.traces.conversation import Conversation, TraceToolCall
@@ -44,8 +41,7 @@ class ToolRecorder:
             overrides.setdefault(redact(tool), {"patterns": []})["patterns"].append(entry)
         if not overrides:
             self.warnings.append("No call was recorded, so there are no overrides.")
-        data = {"simulation": {"tool_overrides": overrides}}
-        text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
+        text = dump_yaml({"simulation": {"tool_overrides": overrides}}, uses_blocks=True)
         if MASK in text or any(MASK in arguments for _, arguments in runs):
             self.warnings.append("Text that looks like a secret was masked.")
         self.warnings = list(dict.fromkeys(self.warnings))
@@ -101,20 +97,3 @@ def _output(call: TraceToolCall) -> str:
     blocks = [block for block in mappings(content) if block.get("type") == "text"]
     texts = [block["text"] for block in blocks if isinstance(block.get("text"), str)]
     return "".join(texts) if texts else stringify(result)
-
-
-class _Dumper(yaml.SafeDumper):
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, indentless=False)
-
-
-def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
-    style = "|" if "\n" in text.strip() else None
-    # Text such as 1e3 is a number to other readers, and only double quotes keep unprintable characters.
-    if to_json_value(Unquoted(text)) != text or not text.replace("\n", "").isprintable():
-        style = '"'
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _text)
-_Dumper.add_multi_representer(float, yaml.SafeDumper.represent_float)

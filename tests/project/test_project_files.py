@@ -11,6 +11,7 @@ from causeval.errors import UsageError
 from causeval.model.base import to_json_value
 from causeval.project.documents import parse_yaml
 from causeval.project.typescript import parse_typescript
+from causeval.project.yaml_output import dump_yaml
 from tests.support.project import EVALS, PROMPT
 
 EVAL = "evals:\n  - id: a\n    input: hi\n"
@@ -100,6 +101,11 @@ json_values = st.recursive(
 @given(json_values)
 def test_yaml_round_trips(value):
     assert to_json_value(parse_yaml("f", yaml.safe_dump({"v": value})).data) == {"v": value}
+
+
+@given(json_values | st.sampled_from(["1e5", "tRuE", "null", "", "a\n b\n\n", " a\nb"]), st.booleans())
+def test_the_yaml_that_causeval_writes_reads_back_as_the_same_data(value, uses_blocks):
+    assert to_json_value(parse_yaml("f", dump_yaml({"v": value}, uses_blocks)).data) == {"v": value}
 
 
 @given(st.text("{}[]:,-&*!|>'\"#a \n\t\x00", max_size=30))

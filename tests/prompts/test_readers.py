@@ -9,7 +9,7 @@ from causeval.prompts.plain_text import TextReader
 class FencedReader(TextReader):
     """Reads the text between << and >>."""
 
-    def read(self, name, text, start):
+    def read(self, name, text):
         place = Span(text.index("<<") + 2, text.index(">>"))
         places = (character.span() for character in CHARACTER.finditer(text, *place))
         return PromptFile(name, text, (Passage.at("system", place.of(text), places, place),))

@@ -29,35 +29,34 @@ class CodeReader(Reader):
         return screening.shows_sign_of_prompt(path, text)
 
     def find(self, path: str, text: str) -> Chosen:
-        return Chooser(path, _outline(self, path, text.removeprefix(BOM))).every_prompt()
+        return Chooser(path, _outline(self, path, text)).every_prompt()
 
     def choose(self, path: str, text: str, selector: str) -> Chosen:
         if not selector:
             return self.find(path, text)
-        chooser = Chooser(path, _outline(self, path, text.removeprefix(BOM)))
+        chooser = Chooser(path, _outline(self, path, text))
         return [chooser.by_name(name) for name in selector.split(SEPARATOR)][-1]
 
     def follow(self, path: str, text: str, lead: ImportedName) -> Chosen:
         if not screening.is_worth_following(lead.name, text):
             return Chosen()
-        return Chooser(path, _outline(self, path, text.removeprefix(BOM))).from_import(lead)
+        return Chooser(path, _outline(self, path, text)).from_import(lead)
 
     def every_text(self, path: str, text: str) -> Iterator[tuple[str, str]]:
-        outline = _outline(self, path, text.removeprefix(BOM))
+        outline = _outline(self, path, text)
         named = ((selector, found) for selector, (_, found) in outline.texts.items())
         return ((selector, found.gist) for selector, found in (*named, *outline.unnamed.items()))
 
-    def read(self, name: str, text: str, start: int) -> PromptFile:
+    def read(self, name: str, text: str) -> PromptFile:
         path, selector = split_name(name)
-        source = text[start:]
-        outline = _outline(self, path, source)
+        outline = _outline(self, path, text)
         selectors = selector.split(SEPARATOR) if selector else []
         if not selectors or not all(map(outline.text_named, selectors)):
             selectors = self.choose(path, text, selector).selectors
         passages, holes = [], set[str]()
         for single in selectors:
-            decoder = Decoder(source, self.hole_form)
-            passages.append(_passage(outline, single, decoder, start))
+            decoder = Decoder(text, self.hole_form)
+            passages.append(_passage(outline, single, decoder))
             holes.update(decoder.holes)
         return PromptFile(name, text, tuple(passages), frozenset(holes))
 
@@ -95,17 +94,14 @@ def _outline(reader: CodeReader, path: str, source: str) -> Outline:
             gc.enable()
 
 
-def _passage(outline: Outline, selector: str, decoder: Decoder, shift: int) -> Passage:
+def _passage(outline: Outline, selector: str, decoder: Decoder) -> Passage:
     text = outline.text_named(selector)
     assert text
     characters = decoder.characters(text.value)
     content = "".join(character for character, _, _ in characters)
-    places = (
-        (characters[unit.start()][1] + shift, characters[unit.end() - 1][2] + shift)
-        for unit in CHARACTER.finditer(content)
-    )
+    places = ((characters[unit.start()][1], characters[unit.end() - 1][2]) for unit in CHARACTER.finditer(content))
     literals = [leaf.locate() for leaf in leaves(text.value) if isinstance(leaf, syntax.Quoted)]
-    place = Span(literals[0].start + shift, literals[-1].end + shift)
+    place = Span(literals[0].start, literals[-1].end)
     parts = []
     for hole, value in decoder.holes.items():
         used = value.name if isinstance(value, syntax.NameReference) else getattr(value, "callee", "")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from causeval.errors import UsageError
+from causeval.files import BOM
 from causeval.model.prompt import SEPARATOR, Passage, PromptFile, Span
 from causeval.prompts.alignment import Anchor, aligned
 from causeval.prompts.loading import parse_prompt, reader_for
@@ -69,11 +70,11 @@ def passages_holding(file: SourceFile, places: Sequence[Place]) -> PromptFile | 
     reader, text = reader_for(file.name), file.words.text
     wanted = [set(_word_starts(place)) for place in places]
     with suppress(UsageError):
-        selectors = dict(reader.every_text(file.name, text))
+        selectors = dict(reader.every_text(file.name, text.removeprefix(BOM)))
         if not selectors:
             whole = parse_prompt(file.name, text) if _is_whole_prompt(file, places) else None
             return whole if whole and _hold_all(whole.passages, wanted) else None
-        if reader.find(file.name, text).selectors == [""]:
+        if reader.find(file.name, text.removeprefix(BOM)).selectors == [""]:
             chat = parse_prompt(file.name, text)
             if _hold_all(chat.passages, wanted):
                 return chat
@@ -108,7 +109,7 @@ def _is_whole_prompt(file: SourceFile, places: Sequence[Place]) -> bool:
         return False
     sent = {word for place in places for _, word in place.match.words}
     is_mostly_sent = 2 * len(sent) >= len(file.words.words)
-    return is_mostly_sent or reader_for(file.name).may_hold_prompt(file.name, file.words.text)
+    return is_mostly_sent or reader_for(file.name).may_hold_prompt(file.name, file.words.text.removeprefix(BOM))
 
 
 def _traced(file: SourceFile, excerpts: Sequence[Excerpt]) -> PromptFile:
