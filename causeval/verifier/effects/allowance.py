@@ -10,7 +10,7 @@ _CALLS_PER_ADDED_CALL = 5
 _THOROUGH_CALLS_PER_RULE = 24
 _USUAL_CALLS_PER_RULE = 2
 # The judge is asked whether a rule applies, and then about one answer with it and one without.
-_JUDGE_CALLS_PER_RULE = 3
+JUDGE_CALLS_PER_RULE = 3
 
 
 def added_calls(calls_so_far: int, rules: int, depth: Depth) -> int:
@@ -24,7 +24,7 @@ def usual_added_calls(calls_so_far: int, rules: int, depth: Depth) -> int:
 
 
 def most_judge_questions(rules: int, depth: Depth) -> int:
-    return 0 if depth == "off" else rules * _JUDGE_CALLS_PER_RULE
+    return 0 if depth == "off" else rules * JUDGE_CALLS_PER_RULE
 
 
 @dataclass

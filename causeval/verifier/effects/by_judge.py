@@ -13,11 +13,12 @@ from causeval.model.rules import Rule
 from causeval.providers.base import Meter
 from causeval.providers.judges.base import Assessment, Judge, Question, Ruling
 from causeval.redact import excerpt, redact
+from causeval.verifier.effects.allowance import JUDGE_CALLS_PER_RULE
 from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 from causeval.verifier.effects.differences import judged_statement
 from causeval.verifier.effects.further_runs import FurtherRuns
 from causeval.verifier.effects.reading import EffectReading
-from causeval.verifier.runs import Inquiry, ModelCall
+from causeval.verifier.runs import Inquiry, ModelCall, side_by_side
 
 RULES_PER_CALL = 12
 _MOST_INPUTS = 40
@@ -50,11 +51,18 @@ class JudgeReader:
 
     def read(self, rules: Sequence[Rule], tests: Mapping[str, Sequence[AnsweredTest]]) -> Inquiry[None]:
         """`tests` has, by rule id, those that send the rule, the nearest first."""
-        for start in range(0, len(rules), RULES_PER_CALL):
-            by_test = yield from self._sort(rules[start : start + RULES_PER_CALL], tests)
-            for test, applying in by_test.items():
-                kept = yield from self._read_original(test, applying)
-                yield from self._read_removals(test, kept)
+        groups = (rules[start : start + RULES_PER_CALL] for start in range(0, len(rules), RULES_PER_CALL))
+        readings = (self._read_group(group, tests) for group in groups)
+        yield from self.runs.side_by_side(readings, RULES_PER_CALL * JUDGE_CALLS_PER_RULE)
+
+    def _read_group(self, rules: Sequence[Rule], tests: Mapping[str, Sequence[AnsweredTest]]) -> Inquiry[None]:
+        by_test = yield from self._sort(rules, tests)
+        readings = (self._read_answers(test, applying) for test, applying in by_test.items())
+        yield from self.runs.side_by_side(readings, JUDGE_CALLS_PER_RULE)
+
+    def _read_answers(self, test: AnsweredTest, rules: Sequence[Rule]) -> Inquiry[None]:
+        kept = yield from self._read_original(test, rules)
+        yield from self._read_removals(test, kept)
 
     def _sort(
         self, rules: Sequence[Rule], tests: Mapping[str, Sequence[AnsweredTest]]
@@ -98,8 +106,8 @@ class JudgeReader:
         for rule in rules:
             for answer in [answer for answer in test.lacking(rule.id) if not answer.is_cut_off][:1]:
                 by_answer.setdefault(id(answer), (answer, []))[1].append(rule)
-        for answer, lacked in by_answer.values():
-            rulings = yield from self.grade(test, answer, lacked)
+        graded = yield from side_by_side([self.grade(test, answer, lacked) for answer, lacked in by_answer.values()])
+        for (answer, lacked), rulings in zip(by_answer.values(), graded, strict=True):
             for rule in (rule for rule in lacked if rule.id in rulings):
                 is_broken, kept = rulings[rule.id].verdict == "breaks", test.original[0]
                 # A judge that calls one text both right and wrong has shown nothing.

@@ -1,5 +1,6 @@
 """Make runs for the sake of their answers, as far as the allowance goes."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from causeval.model.runner import Runner
 from causeval.verifier.effects.allowance import Allowance
 from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
 from causeval.verifier.lab import Lab
-from causeval.verifier.runs import Inquiry, Key, Run, T, Variant
+from causeval.verifier.runs import Inquiry, Key, Rounds, Run, T, Variant
 
 
 @dataclass
@@ -55,6 +56,16 @@ class FurtherRuns:
         if planned:
             self._note(zip(planned.values(), (yield list(planned.values())), strict=True))
         return bool(planned)
+
+    def side_by_side(self, inquiries: Iterable[Inquiry[None]], usual_calls: int) -> Inquiry[None]:
+        """Carry out as many at once as the allowance is likely to see to their end, and earlier ones first."""
+        unstarted, under_way = deque(inquiries), 0
+        rounds: Rounds[None] = Rounds()
+        while unstarted or rounds:
+            while unstarted and (not under_way or (under_way + 1) * usual_calls <= self.allowance.left):
+                rounds.add(unstarted.popleft())
+                under_way += 1
+            under_way -= len((yield from rounds.step()))
 
     def within_allowance(self, inquiry: Inquiry[T]) -> Inquiry[T | None]:
         """Gives up, with None, at the first batch that it cannot pay for."""

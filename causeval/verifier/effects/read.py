@@ -14,7 +14,7 @@ from causeval.verifier.effects.by_code import EffectByCode
 from causeval.verifier.effects.by_judge import JudgeReader
 from causeval.verifier.effects.further_runs import FurtherRuns
 from causeval.verifier.effects.reading import EffectReading
-from causeval.verifier.effects.redundancy import find_partners
+from causeval.verifier.effects.redundancy import USUAL_SEARCH_RUNS, find_partners
 from causeval.verifier.runs import Inquiry
 from causeval.verifier.scheduler import Scheduler
 
@@ -96,12 +96,15 @@ class EffectReader:
         yield from self._ask_the_judge()
         for _ in range(2):
             yield from self._make_wanted_runs(is_needed=False)
-        for rule in self._open_rules():
-            result, found = self.results[rule.id], self._by_tests_or_code(rule) or self._judged.get(rule.id)
-            if result.classification == "pseudo-covered" and (not found or found.effect == "obeyed-anyway"):
-                for tally in [tally for tally in result.per_eval if tally.mutant_passes][:1]:
-                    search = find_partners(self.runs.lab, rule.id, tally.eval_id)
-                    self._partners[rule.id] = (yield from self.runs.within_allowance(search)) or []
+        yield from self.runs.side_by_side(map(self._find_partners, self._open_rules()), USUAL_SEARCH_RUNS)
+
+    def _find_partners(self, rule: Rule) -> Inquiry[None]:
+        result, found = self.results[rule.id], self._by_tests_or_code(rule) or self._judged.get(rule.id)
+        passing = next((tally.eval_id for tally in result.per_eval if tally.mutant_passes), None)
+        if passing and result.classification == "pseudo-covered" and (not found or found.effect == "obeyed-anyway"):
+            protected = {rule_id for rule_id, other in self.results.items() if passing in other.killed_by}
+            search = find_partners(self.runs.lab, rule.id, passing, protected)
+            self._partners[rule.id] = (yield from self.runs.within_allowance(search)) or []
 
     def _make_wanted_runs(self, is_needed: bool) -> Inquiry[bool]:
         wanted = {

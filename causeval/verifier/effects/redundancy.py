@@ -1,12 +1,20 @@
 """Find the rules that stand in for one whose removal was missed."""
 
+from collections.abc import Collection
+
 from causeval.verifier import narrowing
 from causeval.verifier.lab import Lab
 from causeval.verifier.runs import Inquiry, Run
 
+USUAL_SEARCH_RUNS = 8
+"""Most searches end at their first run. One that finds a partner takes about this many."""
 
-def find_partners(lab: Lab, rule_id: str, eval_id: str) -> Inquiry[list[str]]:
-    """The fewest other rules that must go with this one before the test fails. The test passes without it alone."""
+
+def find_partners(lab: Lab, rule_id: str, eval_id: str, protected: Collection[str]) -> Inquiry[list[str]]:
+    """The fewest other rules that must go with this one before the test fails. The test passes without it alone.
+
+    The test is known to fail without any one of the `protected` rules, so they stay.
+    """
 
     def status_without(rule_ids: list[str], repetition: int = 1) -> Inquiry[str | None]:
         variant = lab.without(rule_ids)
@@ -16,7 +24,8 @@ def find_partners(lab: Lab, rule_id: str, eval_id: str) -> Inquiry[list[str]]:
         return (yield from status_without([rule_id, *rule_ids])) == "fail"
 
     skill = lab.rule(rule_id).skill
-    others = [other for other in lab.reached_by([eval_id]) if other != rule_id and lab.rule(other).skill == skill]
+    others = [other for other in lab.reached_by([eval_id]) if lab.rule(other).skill == skill]
+    others = [other for other in others if other != rule_id and other not in protected]
     # The test may fail without some rules even while this one stays. The second look is among the rest.
     for _ in range(2):
         if not (others and (yield from fails_without_these_too(others))):
