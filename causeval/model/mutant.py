@@ -39,7 +39,7 @@ class Mutations(Protocol):
     def remove(self, *rule_ids: str) -> Mutant:
         """With no rule, it is the original."""
 
-    def double_spaces(self, rule_id: str) -> Mutant: ...
+    def double_spaces(self, *rule_ids: str) -> Mutant: ...
 
     def invert(self, rules: Sequence[Rule]) -> dict[str, Mutant]:
         """Give the inverted mutants by rule id, leaving out those that are refused."""

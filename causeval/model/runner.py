@@ -9,9 +9,9 @@ from causeval.model.budget import Budget
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
 
-Recall = Literal["none", "grades", "earlier", "all"]
+Recall = Literal["none", "grades", "earlier", "all", "respaced"]
 """Which requests that equal one of the first pass may get its reply: a grader's, those made before any rule is sent,
-or all."""
+or all. With the last, a request also counts as equal if it has more spaces between its words."""
 
 MOST_JOBS = 32
 """The most runs that go side by side unless the user asks for more."""

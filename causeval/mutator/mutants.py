@@ -40,8 +40,8 @@ class Mutator:
     def remove(self, *rule_ids: str) -> Mutant:
         return self.apply((rule_ids, removal_edits))
 
-    def double_spaces(self, rule_id: str) -> Mutant:
-        return self.change(rule_id, _doubled_spaces)
+    def double_spaces(self, *rule_ids: str) -> Mutant:
+        return self.apply((rule_ids, _doubled_spaces))
 
     def apply(self, *changes: tuple[Sequence[str], Editor]) -> Mutant:
         """Each change is an editor, and the ids of the rules that it edits."""

@@ -13,12 +13,12 @@ from causeval.model.rules import Link, Rule
 from causeval.text import first_few
 from causeval.verifier import fixed
 from causeval.verifier.beyond_pairs import look_beyond_pairs
+from causeval.verifier.coupling import find_tests_of_the_text
 from causeval.verifier.findings import Finding, to_result
 from causeval.verifier.investigation import Investigation
 from causeval.verifier.lab import Lab, Subject
 from causeval.verifier.notices import ABOUT_ALL_RUNS, run_notices
 from causeval.verifier.reach import with_reach
-from causeval.verifier.runs import Inquiry, Run
 from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.skills import joined_knowledge, labs_by_skill
 from causeval.verifier.verdicts import conclude, with_the_search
@@ -84,7 +84,7 @@ def _conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None) -> Co
         if subject.finding.classification != "not-run" and not scheduler.stopped_by:
             announce(subject, subject.finding)
     if scheduler.runner.may_read_prompt:
-        scheduler.run([_check_coupling(lab, subject) for subject in testable if subject.finding.killed_by])
+        scheduler.run([find_tests_of_the_text(lab, testable)])
     measured = [
         Link(rule_id=subject.rule.id, eval_id=eval_id, confidence=1, source="measured")
         for subject in subjects
@@ -187,23 +187,3 @@ def _prepare(lab: Lab, rule: Rule) -> Subject:
         if subject.linked:
             subject.finding = Finding("indeterminate", f"The mutation was refused: {refusal}")
     return subject
-
-
-def _check_coupling(lab: Lab, subject: Subject) -> Inquiry[None]:
-    """An eval that also fails when the rule's spaces are doubled guards its text, not its effect."""
-    try:
-        respaced = lab.variant(lab.mutations.double_spaces(subject.rule.id).texts, "the rule's spaces doubled")
-    except Refusal:
-        return
-    for comparison in subject.finding.comparisons:
-        if comparison.eval_id not in subject.finding.killed_by:
-            continue
-        # Twice, since a noisy eval fails once by chance.
-        for repetition in (1, 2):
-            variant = replace(respaced, recall="all") if repetition == 1 else respaced
-            [outcome] = yield [Run(variant, comparison.eval_id, repetition)]
-            comparison.others.append(("diagnosis", respaced.label, outcome))
-            if outcome.status != "fail":
-                break
-        else:
-            subject.finding.text_coupled.append(comparison.eval_id)

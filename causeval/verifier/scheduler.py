@@ -228,12 +228,14 @@ class Scheduler:
         needs_quiet = neighbours and any(self._jobs.must_run_alone(queued.key) for queued in (work, neighbours[0]))
         return bool(needs_quiet or self._jobs.pause_left)
 
-    def _batch_size(self, waiting: int, limit: int) -> int:
+    def _batch_size(self, unsent: Sequence[Run | ModelCall], limit: int) -> int:
         """Spread the waiting runs over the jobs, but give each call more to wait for than its start costs."""
-        if not self.runner.batches or waiting == 1:
+        waiting, first = len(unsent), unsent[0]
+        if not self.runner.batches or isinstance(first, ModelCall) or waiting == 1:
             return 1
         pace = self.runner.pace()
-        if limit == 1 or not (pace.can_split and pace.eval_seconds):
+        waits_for_no_model = first.variant.recall == "respaced"
+        if limit == 1 or waits_for_no_model or not (pace.can_split and pace.eval_seconds):
             return waiting
         work = sum(map(len, self._unsent.values())) + sum(len(call.batch) for call in self._in_flight.values())
         # Smaller batches finish sooner, but each needs a start that competes for the cores. This size balances the two.
@@ -242,7 +244,7 @@ class Scheduler:
 
     def _reserve(self, unsent: deque[Run | ModelCall], limit: int) -> tuple[list[Run | ModelCall], int]:
         """Take the largest batch that the budget has room for."""
-        wanted = list(itertools.islice(unsent, self._batch_size(len(unsent), limit)))
+        wanted = list(itertools.islice(unsent, self._batch_size(unsent, limit)))
         of_runs = isinstance(wanted[0], Run)
         size, room = len(wanted), self._budget.calls_unreserved(of_runs)
         if self._most_calls(wanted) > room:

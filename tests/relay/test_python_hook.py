@@ -292,3 +292,17 @@ assert not {{"socket", "ssl", "httpx"}} & sys.modules.keys()
 assert os.environ["OPENAI_BASE_URL"] == {server.url!r} and "ANTHROPIC_BASE_URL" not in os.environ
 """
     assert run_watched(tmp_path, [sys.executable, "-c", script]).calls == []
+
+
+def test_the_usual_authorities_are_read_before_a_connection_needs_them(tmp_path):
+    program = """
+    import socket, ssl, sys
+    address = "127.0.0.1", int(sys.argv[1])
+    context = ssl.create_default_context(cafile="certifi/cacert.pem")
+    context.wrap_socket(socket.create_connection(address), server_hostname=address[0]).close()
+    assert ssl.create_default_context(cafile="certifi/cacert.pem").cert_store_stats()["x509"] == 1
+    """
+    with tls_server(tmp_path) as server:
+        (tmp_path / "certifi").mkdir()
+        shutil.copy(server.authority, tmp_path / "certifi/cacert.pem")
+        run_watched(tmp_path, [sys.executable, "connect.py", str(server.server_port)], {"connect.py": program})

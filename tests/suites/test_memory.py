@@ -156,3 +156,22 @@ def test_the_estimate_counts_the_calls_that_every_start_makes(project, server, m
     finished = verify(project, server, monkeypatch, files, *PYTEST, rules=ferry_desk.RULES[:2])
     expected = int(re.search(r"about (\d+) more model calls", finished.err)[1])
     assert expected / 2 < len(server.calls) - 11 < expected * 2
+
+
+READS_THE_PROMPT = """
+def test_door():
+    from client import read
+    assert ask({question!r}) and {rule!r} in read("prompt.md")
+"""
+
+
+@pytest.mark.slow
+def test_whether_a_test_reads_the_prompt_is_checked_with_the_old_replies(project, server, monkeypatch):
+    server.respond = ferry_desk.model()
+    files = ferry_desk.pytest_files(ferry_desk.CASES[1:2])
+    files["test_desk.py"] += READS_THE_PROMPT.format(question=QUESTION, rule=RULE)
+    verify(project, server, monkeypatch, files, *PYTEST, rules=ferry_desk.RULES[:2])
+    kinds = [[confounder["kind"] for confounder in project.result(rule)["confounders"]] for rule in ("R01", "R02")]
+    assert (project.verdicts, kinds) == (["causally-covered"] * 2, [["text-coupled"], []])
+    # Only the repeat of the failure is live.
+    assert [call.user for call in server.calls if "  " in call.system] == [QUESTION]

@@ -5,6 +5,7 @@ test is, nor in place of a call whose outcome could differ between the two arms 
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import takewhile
@@ -25,13 +26,13 @@ class Memory:
     def __init__(
         self, first: FirstPass, rules: RuleTexts, others: OtherCallers, prompts: PromptTexts, recall: Recall
     ) -> None:
-        self._first, self._rules, self._prompts = first, rules, prompts
+        self._first, self._rules, self._prompts, self._recall = first, rules, prompts, recall
         self._same: defaultdict[Hashable, list[Call]] = defaultdict(list)
         self._of_other_cases: defaultdict[Hashable, list[Call]] = defaultdict(list)
         self._prompt_words: set[str] = set()
         for calls in _calls_of_passing_tests(first) if recall != "none" else ():
             for call in filter(can_be_recalled, self._allowed(calls, others, recall)):
-                self._same[_exact_key(call)].append(call)
+                self._same[self._key(call)].append(call)
 
     def add_other_cases(self, calls: Sequence[Call]) -> None:
         """The calls of the cases that the run is not about. They get their old replies whatever the prompt says now."""
@@ -48,7 +49,7 @@ class Memory:
 
     def take(self, call: Call) -> RecordedResponse | None:
         alike = self._of_other_cases and self._of_other_cases.get(self._key_without_prompt(call))
-        alike = alike or (self._same and self._same.get(_exact_key(call)))
+        alike = alike or (self._same and self._same.get(self._key(call)))
         return alike.pop(0).response if alike else None
 
     def _allowed(self, calls: Sequence[Call], others: OtherCallers, recall: Recall) -> Sequence[Call]:
@@ -58,6 +59,10 @@ class Memory:
         if recall == "earlier":
             return earlier
         return calls
+
+    def _key(self, call: Call) -> Hashable:
+        body = json.dumps(call.sent.body, sort_keys=True)
+        return call.caller.test, call.address, re.sub(" +", " ", body) if self._recall == "respaced" else body
 
     def _key_without_prompt(self, call: Call) -> Hashable:
         texts = (
@@ -87,7 +92,3 @@ def _calls_of_passing_tests(first: FirstPass) -> Iterator[Sequence[Call]]:
 def can_be_recalled(call: Call) -> bool:
     """A conversation that the provider keeps would lack the turn."""
     return bool(call.response and not call.fault and not call.sent.body.get("conversation"))
-
-
-def _exact_key(call: Call) -> Hashable:
-    return call.caller.test, call.address, json.dumps(call.sent.body, sort_keys=True)

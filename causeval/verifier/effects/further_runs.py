@@ -31,7 +31,7 @@ class FurtherRuns:
         for variant, outcome in runs:
             # A test that sends none of the removed rules may have been given its first answer again, from memory.
             is_changed = any(self.lab.may_reach(rule_id, outcome.eval_id) for rule_id in variant.removed)
-            if is_changed or variant.recall != "all":
+            if is_changed or variant.recall not in ("all", "respaced"):
                 self._note([(self._next_run(variant, outcome.eval_id), outcome)])
 
     def _note(self, runs: Iterable[tuple[Run, Outcome]]) -> None:

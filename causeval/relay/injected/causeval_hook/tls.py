@@ -1,13 +1,19 @@
-"""Tell whether a client has TLS settings that the relay lacks. A context does not say what was loaded into it."""
+"""Tell whether a client has TLS settings that the relay lacks. A context does not say what was loaded into it.
+
+Reading the usual authorities takes a quarter of a short run's CPU time, and a client whose calls go to the relay never
+uses them. So they are read only when the context first needs them.
+"""
 
 from __future__ import annotations
 
 import os
-from functools import wraps
+from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any
 
 _SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 _PACKAGED_BUNDLES = (f"certifi{os.sep}cacert.pem", f"botocore{os.sep}cacert.pem")
+_METHODS_THAT_NEED_AUTHORITIES = ("_wrap_socket", "_wrap_bio", "get_ca_certs", "cert_store_stats")
 
 
 def hook_ssl(ssl: Any) -> None:
@@ -18,7 +24,11 @@ def hook_ssl(ssl: Any) -> None:
 
     @wraps(load_authorities)
     def load_verify_locations(self: Any, cafile: Any = None, capath: Any = None, cadata: Any = None) -> None:
-        load_authorities(self, cafile, capath, cadata)
+        load = partial(load_authorities, self, cafile, capath, cadata)
+        if _is_usual_bundle(cafile) and not (capath or cadata):
+            vars(self).setdefault("_causeval_unread", []).append(load)
+        else:
+            load()
         self._causeval_files = (*_files(self), cafile, capath, cadata and "(text)")
 
     @wraps(load_defaults)
@@ -36,6 +46,26 @@ def hook_ssl(ssl: Any) -> None:
     context_class.load_verify_locations = load_verify_locations
     context_class.load_default_certs = load_default_certs
     context_class.load_cert_chain = load_cert_chain
+    for name in _METHODS_THAT_NEED_AUTHORITIES:
+        setattr(context_class, name, _after_reading_authorities(getattr(context_class, name)))
+
+
+def _is_usual_bundle(file: Any) -> bool:
+    """Any other file may be broken or about to be deleted, which the caller must find out at once."""
+    is_usual = isinstance(file, str) and (file in _SYSTEM_BUNDLES or file.endswith(_PACKAGED_BUNDLES))
+    return is_usual and os.path.isfile(file)  # noqa: PTH113
+
+
+def _after_reading_authorities(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def with_authorities(self: Any, *arguments: Any, **options: Any) -> Any:
+        for load in vars(self).get("_causeval_unread", ()):
+            load()
+        # The list is emptied last, so that another thread does not connect too early. Reading twice does no harm.
+        self._causeval_unread = []
+        return method(self, *arguments, **options)
+
+    return with_authorities
 
 
 def is_own(context: Any, files: tuple[Any, ...], shared: list[str], is_bedrock: bool) -> bool:
