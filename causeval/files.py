@@ -24,14 +24,18 @@ def read_text(path: Path, limit: int = MAX_INPUT_BYTES) -> str:
             data = file.read(limit + 1)
     except OSError as error:
         raise UsageError(f"{shown(path)}: cannot be read: {error.strerror}. Check the path.") from None
+    return decode(shown(path), data, limit)
+
+
+def decode(name: str, data: bytes, limit: int = MAX_INPUT_BYTES) -> str:
     if len(data) > limit:
-        raise UsageError(f"{shown(path)}: larger than the limit of {limit // MEGABYTE} MB. Split the file.")
+        raise UsageError(f"{name}: larger than the limit of {limit // MEGABYTE} MB. Split the file.")
     try:
         # A NUL is valid UTF-8, but in a text file it means UTF-16.
         return data.replace(b"\0", b"\xff").decode("utf-8")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{shown(path)}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
+        raise UsageError(f"{name}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
 @contextmanager

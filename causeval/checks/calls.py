@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from causeval.checks.conduct import Conduct, arguments_of
+from causeval.checks.conduct import Conduct
 from causeval.model.evals import CallMatch, CallPattern
 from causeval.providers.base import ToolCall
 
@@ -50,7 +50,7 @@ def _count(pattern: CallPattern, conduct: Conduct) -> int:
 
 
 def _fits(call: ToolCall, match: CallMatch) -> bool:
-    return call.name == match.name and _includes(arguments_of(call), match.args)
+    return call.name == match.name and _includes(call.parsed_arguments(), match.args)
 
 
 def _includes(actual: Any, wanted: Any) -> bool:

@@ -1,9 +1,7 @@
 """What the model said and did. Checks never see a tool's results or the user's words."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from causeval.errors import Fault
 from causeval.providers.base import Reply, ToolCall
@@ -16,15 +14,6 @@ def cut_off() -> Fault:
 
 def call_line(call: ToolCall) -> str:
     return f"[tool call] {call.name}({call.arguments})"
-
-
-def arguments_of(call: ToolCall) -> dict[str, Any]:
-    """Anything but a JSON object counts as no arguments."""
-    try:
-        arguments = json.loads(call.arguments)
-    except (ValueError, RecursionError):
-        return {}
-    return arguments if isinstance(arguments, dict) else {}
 
 
 @dataclass(frozen=True)

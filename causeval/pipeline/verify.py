@@ -51,9 +51,10 @@ def verify(project: Project, options: Options, listeners: Listeners | None = Non
     listeners = listeners or Listeners()
     if not options.ledger:
         return _verify(project, options, listeners)
-    from causeval.suites.scenarios.adapter import chain_report, check_ledger
+    from causeval.scenarios.ledger import check_writable
+    from causeval.suites.scenarios.adapter import chain_report
 
-    check_ledger(Path(options.ledger))
+    check_writable(Path(options.ledger))
     report = _verify(project, options, listeners)
     chain_report(Path(options.ledger), report)
     return report

@@ -1,5 +1,6 @@
 """The interface of a provider: it takes a request, and gives a reply or raises a Fault."""
 
+import json
 import threading
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -34,6 +35,14 @@ class ToolCall(Record):
     arguments: str
     """JSON text, as the model wrote it."""
     id: str = ""
+
+    def parsed_arguments(self) -> dict[str, Any]:
+        """Anything but a JSON object counts as no arguments."""
+        try:
+            arguments = json.loads(self.arguments)
+        except (ValueError, RecursionError):
+            return {}
+        return arguments if isinstance(arguments, dict) else {}
 
 
 class Token(Record):

@@ -55,21 +55,12 @@ def run_script(
             background=background,
         )
     except process.CutShort as cut:
-        return Observation(cut.so_far.stdout, cut.so_far.stderr, fault=_expiry(clock) or cut)
+        return Observation(cut.so_far.stdout, cut.so_far.stderr, fault=clock.expiry() or cut)
     except Fault as fault:
         # One scenario may have removed its own folder, which says nothing about the next.
         raise Fault(fault.code, fault.message) from None
-    if fault_now := _expiry(clock):
-        return Observation(finished.stdout, finished.stderr, fault=fault_now)
-    return Observation(finished.stdout, finished.stderr, finished.exit_code)
-
-
-def _expiry(clock: Clock) -> Fault | None:
-    try:
-        clock.check()
-    except Fault as fault:
-        return fault
-    return None
+    expiry = clock.expiry()
+    return Observation(finished.stdout, finished.stderr, None if expiry else finished.exit_code, fault=expiry)
 
 
 def send_request(method: str, url: str, headers: Mapping[str, str], body: Any, clock: Clock) -> Observation:

@@ -4,13 +4,15 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from pydantic import ValidationError
 
 from causeval.errors import Fault
-from causeval.providers.base import Meter, Request, ToolCall
+from causeval.providers.base import Meter, Reply, Request, ToolCall
 from causeval.providers.client import Client, Health
+from causeval.providers.history import ChatHistory
 from causeval.redact import excerpt, redact
 from causeval.scenarios.clock import Clock
 from causeval.scenarios.results import StepResult
@@ -57,24 +59,19 @@ class Agent:
         self._session = session
         self._clock = clock
         self._meter = meter
-        self._echoes: dict[int, dict[str, Any]] = {}
 
     def steps(self) -> Iterator[StepResult]:
         """Raises Fault when the model gives no answer or time is up."""
         limit = self._session.scenario.max_steps
-        messages: list[dict[str, Any]] = [
-            {"role": "system", "content": _INSTRUCTIONS},
-            {"role": "user", "content": self._brief()},
-        ]
+        history = ChatHistory([{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": self._task()}])
         used = 0
         try:
             while used < limit:
-                calls, text = self._ask(messages)
-                if not calls:
-                    self.summary = text.strip()
+                reply = self._ask(history.request(_TOOLS))
+                if not reply.tool_calls:
+                    self.summary = reply.text.strip()
                     return
-                messages.append({"role": "assistant", "content": text or None, "tool_calls": list(map(_sent, calls))})
-                for call in calls[: limit - used]:
+                for call_id, call in islice(history.add_calls(reply).items(), limit - used):
                     used += 1
                     try:
                         step = _step(call)
@@ -86,53 +83,38 @@ class Agent:
                         yield result
                         self._clock.check()
                         answer = observed(result) | ({} if result.passed else {"error": redact(result.why_failed)})
-                    content = json.dumps(answer, ensure_ascii=False)
-                    messages.append({"role": "tool", "tool_call_id": call.id, "content": content})
+                    history.add_result(call_id, json.dumps(answer, ensure_ascii=False))
         finally:
             self._client.health.fatal = Fault("interrupted", "the agent has ended")
             self._client.health.stopped.set()
 
-    def _brief(self) -> str:
+    def _task(self) -> str:
         scenario, fill = self._session.scenario, self._session.names.fill_file
         parts = {"Product": scenario.product, "Goal": fill(scenario.goal), "Documentation": fill(scenario.docs)}
         if headers := scenario.auth.inject.headers:
             parts["Headers that are added to requests once you have captured what they name"] = json.dumps(headers)
         return redact("\n\n".join(f"{title}:\n{text}" for title, text in parts.items() if text))
 
-    def _ask(self, messages: list[dict[str, Any]]) -> tuple[list[ToolCall], str]:
+    def _ask(self, request: Request) -> Reply:
         try:
-            reply = self._clock.wait_for(
-                partial(self._client.complete, Request(list(messages), _TOOLS, echoes=dict(self._echoes)), self._meter)
-            )
+            reply = self._clock.wait_for(partial(self._client.complete, request, self._meter))
         except Fault as fault:
             self._clock.check()
             raise Fault("agent-error", f"the agent's model: {fault}", fault.fatal) from None
         if reply.truncated:
             raise Fault("agent-error", "the agent's model: its reply was cut off by the token limit")
-        if reply.echo and reply.tool_calls:
-            self._echoes[len(messages)] = reply.echo
-        ids = (f"call_{len(messages)}_{index}" for index in range(len(reply.tool_calls)))
-        calls = [
-            call.model_copy(update={"id": call.id or spare}) for call, spare in zip(reply.tool_calls, ids, strict=True)
-        ]
-        return calls, reply.text
-
-
-def _sent(call: ToolCall) -> dict[str, Any]:
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        return reply
 
 
 def _step(call: ToolCall) -> Step:
     """Turn a tool call into a step. A bad call raises ValueError, whose message is sent to the model."""
     if call.name not in ("shell", "http"):
         raise ValueError(f'There is no tool "{excerpt(call.name)}". Use shell or http.')
-    try:
-        arguments = json.loads(call.arguments)
-        json.dumps(arguments, ensure_ascii=False).encode()
-    except (ValueError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, dict):
-        raise ValueError("The arguments must be a JSON object.")
+    arguments = call.parsed_arguments()
+    # JSON can carry half of a surrogate pair, which no command or request can. Encoding it raises a ValueError.
+    json.dumps(arguments, ensure_ascii=False).encode()
+    if not arguments:
+        raise ValueError("The arguments must be a JSON object with the tool's parameters, such as command or url.")
     capture = arguments.pop("capture", None) or None
     action = {"run": arguments.get("command") or ""} if call.name == "shell" else {"http": arguments}
     try:

@@ -47,13 +47,17 @@ class Clock:
         unlimited.limit_ms = None
         return unlimited
 
-    def check(self) -> None:
-        if self._parent:
-            self._parent.check()
+    def expiry(self) -> Fault | None:
+        """Why nothing more may be done, once time is up or the run was interrupted."""
+        if self._parent and (fault := self._parent.expiry()):
+            return fault
         if self._stops != _stops:
-            raise Fault("interrupted", "the run was interrupted")
-        if self.seconds_left <= 0:
-            raise Fault("timeout", f"{self._what} timed out after {self.limit_ms}ms")
+            return Fault("interrupted", "the run was interrupted")
+        return Fault("timeout", f"{self._what} timed out after {self.limit_ms}ms") if self.seconds_left <= 0 else None
+
+    def check(self) -> None:
+        if fault := self.expiry():
+            raise fault
 
     def wait_for(self, call: Callable[[], T]) -> T:
         """When time is up, the call is left to end by itself and its result is dropped."""

@@ -16,6 +16,7 @@ from causeval.scenarios.actions import Observation
 from causeval.scenarios.json_path import ValueNotFound, as_text, value_at
 from causeval.scenarios.names import PLACEHOLDER, Names
 from causeval.scenarios.schema import Expectation
+from causeval.text import map_texts
 from causeval.traces.loose_json import is_same
 
 _Finding = tuple[bool, str]
@@ -111,7 +112,7 @@ class Inspector:
         if wanted.exists is False or not compares:
             yield wanted.exists is not False, found
         if "equals" in compares:
-            other = self.names.fill_data(wanted.equals)
+            other = map_texts(wanted.equals, self.names.fill)
             # A capture is text, even when it came from a number.
             is_capture = isinstance(wanted.equals, str) and PLACEHOLDER.fullmatch(wanted.equals)
             same = is_same(as_text(value) if is_capture else value, other)

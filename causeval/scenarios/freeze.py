@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from causeval.project.yaml_output import dump_yaml
@@ -53,7 +54,7 @@ def freeze(scenario: Scenario, asked: Sequence[Step], results: Sequence[StepResu
             frozen["capture"] = {name: step.capture[name] for name in result.captures}
         steps.append(frozen)
         supplied += step.model_dump_json(include={"run", "http"})
-        for key, path, value in _made_up(result.stdout):
+        for key, path, value in _possible_ids(result.stdout):
             if not re.search(_pattern(value), supplied):
                 offered.setdefault(value, (frozen, key, path))
 
@@ -75,7 +76,7 @@ def _each_text(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def _made_up(stdout: str) -> Iterator[tuple[str, str, str]]:
+def _possible_ids(stdout: str) -> Iterator[tuple[str, str, str]]:
     """The key, the JSON path and the text of each value that could be an id or a token."""
 
     def walk(value: Any, key: str, path: str) -> Iterator[tuple[str, str, str]]:
@@ -94,7 +95,5 @@ def _made_up(stdout: str) -> Iterator[tuple[str, str, str]]:
             if text.split() == [text] and (is_distinctive or _ID_KEY.search(key)):
                 yield key, path, text
 
-    try:
+    with suppress(ValueError, RecursionError):
         yield from walk(json.loads(stdout), "value", "$")
-    except (ValueError, RecursionError):
-        return

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 from causeval import redact
-from causeval.errors import UsageCode, UsageError
+from causeval.errors import UsageError
 from causeval.files import shown
 from causeval.model.base import Notice
 from causeval.project.documents import MAX_EVALS, Document, KeyPath, load_document
@@ -28,9 +28,6 @@ class LoadedScenario:
     path: Path
     document: Document
 
-    def error(self, path: KeyPath, message: str, code: UsageCode = "bad-input") -> UsageError:
-        return self.document.error(path, message, code)
-
     @property
     def wants_prompt(self) -> bool:
         text = self.scenario.model_dump_json()
@@ -42,7 +39,7 @@ def require_places(loaded: LoadedScenario, known: set[str]) -> None:
     for key, value in loaded.scenario.model_dump(exclude={"claim", "covers", "rubric"}).items():
         for index, item in enumerate(value if isinstance(value, list) else [value]):
             for name in set(names_in(item)).intersection(PLACES) - known - {"workdir"}:
-                raise loaded.error([key, index], unknown(name))
+                raise loaded.document.error([key, index], unknown(name))
 
 
 def load_scenarios(paths: Sequence[Path], base: Path, notices: list[Notice]) -> list[LoadedScenario]:
@@ -70,11 +67,11 @@ def load_scenarios(paths: Sequence[Path], base: Path, notices: list[Notice]) -> 
                 )
                 notices.append(Notice(code="scenario-file-skipped", message=message))
         elif real not in templates or files.document(path).data.keys() & {"steps", "goal"}:
-            one = _checked(files.merged(layers[real], _id_of(path, base, given)), path, files.document(path))
-            if other := loaded.get(one.scenario.id):
-                message = f'the id "{one.scenario.id}" is also used in {other.document.name}. Rename one.'
-                raise one.error(["id"], message)
-            loaded[one.scenario.id] = one
+            checked = _checked(files.merged(layers[real], _id_of(path, base, given)), path, files.document(path))
+            if other := loaded.get(checked.scenario.id):
+                message = f'the id "{checked.scenario.id}" is also used in {other.document.name}. Rename one.'
+                raise checked.document.error(["id"], message)
+            loaded[checked.scenario.id] = checked
     return list(loaded.values())
 
 

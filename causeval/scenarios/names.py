@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from causeval.errors import Fault
+from causeval.text import compact_json
 
 PLACEHOLDER = re.compile(r"(?P<escaped>\$)?\$\{(?P<name>captures\.[\w-]+|[A-Za-z_]\w*)\}")
 PLACES = ("workdir", "cwd", "target", "promptPath")
@@ -24,11 +25,8 @@ def is_ours(name: str) -> bool:
 
 def names_in(value: Any) -> Iterator[str]:
     """The names of the placeholders in every string of a JSON value."""
-    if isinstance(value, str):
-        yield from (found["name"] for found in PLACEHOLDER.finditer(value) if not found["escaped"])
-    elif isinstance(value, dict | list):
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from names_in(list(item) if isinstance(item, tuple) else item)
+    placeholders = PLACEHOLDER.finditer(compact_json(value))
+    return (found["name"] for found in placeholders if not found["escaped"])
 
 
 def unknown(name: str) -> str:
@@ -63,14 +61,6 @@ class Names:
             return found[0][1:] if found["escaped"] else encode(self.value(found["name"]))
 
         return PLACEHOLDER.sub(replacement, text)
-
-    def fill_data(self, value: Any, fill: Callable[[str], str] | None = None) -> Any:
-        fill = fill or self.fill
-        if isinstance(value, dict):
-            return {fill(key): self.fill_data(item, fill) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.fill_data(item, fill) for item in value]
-        return fill(value) if isinstance(value, str) else value
 
     def fill_file(self, text: str) -> str:
         return self.fill(text, only=lambda name: is_ours(name) or name in self.env)

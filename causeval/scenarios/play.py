@@ -16,7 +16,7 @@ from causeval.scenarios.agent import Agent
 from causeval.scenarios.clock import Clock
 from causeval.scenarios.freeze import freeze
 from causeval.scenarios.judges import judge_scenario
-from causeval.scenarios.panel import ScenarioModels
+from causeval.scenarios.models import ScenarioModels
 from causeval.scenarios.results import Judgement, ScenarioResult, ScenarioStatus, StepResult
 from causeval.scenarios.schema import Scenario, Step
 from causeval.scenarios.session import Session
@@ -30,7 +30,7 @@ _PLACE_VARIABLES = {"target": "VAL_TARGET_DIR", "promptPath": "CAUSEVAL_PROMPT_P
 class PlaySettings:
     """What all scenarios of a run share."""
 
-    panel: ScenarioModels
+    models: ScenarioModels
     places: Mapping[str, str]
     env: Mapping[str, str] = field(default_factory=dict)
     keep_workdir: bool = False
@@ -136,7 +136,7 @@ class Play:
         return None
 
     def _explore(self, session: Session, clock: Clock) -> str | None:
-        self._agent = Agent(self._settings.panel.agent(self._scenario), session, clock, self.meter)
+        self._agent = Agent(self._settings.models.agent(self._scenario), session, clock, self.meter)
         try:
             self._steps.extend(self._agent.steps())
         except Fault:
@@ -144,16 +144,16 @@ class Play:
             raise
         if not self._steps:
             raise Fault("agent-error", "the agent took no step, so the product was not tested")
-        if self._agent.summary is None and self._settings.panel.mode(self._scenario) in ("none", "mock"):
+        if self._agent.summary is None and self._settings.models.mode(self._scenario) in ("none", "mock"):
             raise self._out_of_steps()
         return None
 
     def _judge(self, clock: Clock) -> str | None:
-        panel, scenario = self._settings.panel, self._scenario
-        if (judge := panel.judge(scenario)) is None:
+        models, scenario = self._settings.models, self._scenario
+        if (judge := models.judge(scenario)) is None:
             return None
         steps = transcript(self._steps, self.places)
-        ask = partial(judge_scenario, judge, scenario, steps, panel.threshold(scenario), self.meter)
+        ask = partial(judge_scenario, judge, scenario, steps, models.threshold(scenario), self.meter)
         # The scenario's time limit is for the product, and not for its judge.
         found = self._judgement = clock.without_limit().wait_for(ask)
         if found.passed is None:
@@ -175,10 +175,8 @@ class _Failure(Fault):
 
 
 def _check_time(clock: Clock) -> None:
-    try:
-        clock.check()
-    except Fault as fault:
-        raise _Failure(*fault.args) from None
+    if fault := clock.expiry():
+        raise _Failure(*fault.args)
 
 
 def _command(session: Session, command: str, label: str, clock: Clock) -> StepResult:

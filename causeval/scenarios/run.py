@@ -16,11 +16,12 @@ from causeval.model.base import Notice
 from causeval.project.config import load_config
 from causeval.project.dot_env import remember_secrets
 from causeval.providers.roles import scenario_endpoint
-from causeval.scenarios import ledger, panel
+from causeval.scenarios import ledger
 from causeval.scenarios import markdown as scenario_markdown
 from causeval.scenarios.batch import play_all, tagged
 from causeval.scenarios.clock import Clock
 from causeval.scenarios.loading import LoadedScenario, load_scenarios, require_places
+from causeval.scenarios.models import ScenarioModels, judge_overrides
 from causeval.scenarios.play import PlaySettings
 from causeval.scenarios.results import ScenarioReport, ScenarioResult, totals
 from causeval.scenarios.target import checked_out
@@ -51,8 +52,8 @@ def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> 
     """All that can be wrong with the input is found before the first command runs."""
     remember_secrets()
     started_at, clock, folder = datetime.now(UTC), Clock(), Path(options.report_dir)
-    judges = panel.ScenarioModels(
-        panel.chosen(options.judge, options.judge_model, options.threshold),
+    models = ScenarioModels(
+        judge_overrides(options.judge, options.judge_model, options.threshold),
         scenario_endpoint(options.judge_base_url, options.judge_api_key),
         Path.cwd(),
     )
@@ -61,7 +62,7 @@ def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> 
     places = _places(options, selected)
     for chosen in selected:
         require_places(chosen, {*places, "target"} if options.target_ref else set(places))
-        judges.check(chosen.scenario)
+        models.check(chosen.scenario)
     if options.ledger:
         ledger.check_writable(Path(options.ledger))
     check_writable(folder)
@@ -71,7 +72,7 @@ def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> 
         if options.target_ref:
             target, tree = stack.enter_context(checked_out(options.target_ref, Path.cwd()))
             places["target"] = str(tree)
-        settings = PlaySettings(judges, places, {}, options.keep_workdir, options.keep_ansi, options.freeze)
+        settings = PlaySettings(models, places, {}, options.keep_workdir, options.keep_ansi, options.freeze)
         for result in stack.enter_context(closing(play_all(scenarios, settings, options.parallel, options.bail))):
             show(result)
             results.append(result)

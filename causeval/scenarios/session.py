@@ -15,6 +15,7 @@ from causeval.scenarios.json_path import ValueNotFound
 from causeval.scenarios.names import CAPTURES, Names, names_in
 from causeval.scenarios.results import StepCheck, StepResult
 from causeval.scenarios.schema import HttpRequest, Scenario, Step
+from causeval.text import map_texts
 
 STEP_LIMIT_MS = 120_000
 _CREDENTIAL = re.compile(r"auth|cookie|key|token|secret|password|session", re.IGNORECASE)
@@ -117,7 +118,7 @@ class Session:
         injected = {
             name: value
             for name, value in self.scenario.auth.inject.headers.items()
-            if all(self.names.lookup(name) is not None for name in names_in(value) if name.startswith(CAPTURES))
+            if all(self.names.lookup(used) is not None for used in names_in(value) if used.startswith(CAPTURES))
         }
         return {name.lower(): value for name, value in (*injected.items(), *request.headers.items())}
 
@@ -125,7 +126,7 @@ class Session:
         names = self.names
         headers = {name: names.fill(value).strip(" \t") for name, value in self._headers(request).items()}
         return actions.send_request(
-            request.method, names.fill(request.url), headers, names.fill_data(request.body), clock
+            request.method, names.fill(request.url), headers, map_texts(request.body, names.fill), clock
         )
 
     def _shown(self, request: HttpRequest) -> dict[str, Any]:
@@ -133,5 +134,5 @@ class Session:
             "method": request.method,
             "url": self.names.shown(request.url),
             "headers": list(self._headers(request)),
-            "body": self.names.fill_data(request.body, self.names.shown),
+            "body": map_texts(request.body, self.names.shown),
         }

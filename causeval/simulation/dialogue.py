@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from causeval.checks.conduct import Conduct, ToolEvent, arguments_of, call_line, cut_off
+from causeval.checks.conduct import Conduct, ToolEvent, call_line, cut_off
 from causeval.errors import Fault
 from causeval.model.base import Notice
 from causeval.model.evals import Eval
 from causeval.providers.base import Reply, Request, ToolCall
+from causeval.providers.history import ChatHistory
 from causeval.simulation.toolbox import Toolbox, text_for_model
 
 
@@ -16,9 +17,6 @@ class SimulatedDialogue:
         self._case = case
         self._ask = ask
         self._toolbox = Toolbox(case.simulation.tool_overrides if case.simulation else {})
-        self._messages: list[dict[str, Any]] = []
-        self._echoes: dict[int, dict[str, Any]] = {}
-        self._failed_calls: set[str] = set()
         self._lines: list[str] = []
         self._replies: list[list[Reply]] = []
         """For each point of the script that was reached."""
@@ -26,13 +24,13 @@ class SimulatedDialogue:
         self.events: list[ToolEvent] = []
 
     def play(self, opening: list[dict[str, Any]]) -> None:
-        self._messages = list(opening)
+        history = ChatHistory(opening)
         for turn in self._case.script:
             if turn:
-                self._messages.append({"role": "user", "content": turn.input})
+                history.add_text("user", turn.input)
                 self._lines.append(f"[user] {turn.input}")
             self._replies.append([])
-            self._unfinished = self._ask_until_answered()
+            self._unfinished = self._ask_until_answered(history)
             if self._unfinished:
                 return
 
@@ -83,12 +81,11 @@ class SimulatedDialogue:
             ],
         )
 
-    def _ask_until_answered(self) -> Fault | None:
+    def _ask_until_answered(self, history: ChatHistory) -> Fault | None:
         """Go on until the model has answered the user, or say why it never did."""
         limit = self._case.most_replies
         while sum(map(len, self._replies)) < limit:
-            tools, failed = self._case.tools or None, frozenset(self._failed_calls)
-            reply = self._ask(Request(list(self._messages), tools, failed_calls=failed, echoes=dict(self._echoes)))
+            reply = self._ask(history.request(self._case.tools or None))
             if not reply.text.strip():
                 reply = reply.model_copy(update={"text": ""})
             self._replies[-1].append(reply)
@@ -97,30 +94,17 @@ class SimulatedDialogue:
                 return cut_off()
             if not (reply.text or reply.tool_calls):
                 return Fault("empty-reply", "the reply was empty")
-            if not (reply.tool_calls and tools):
-                self._messages.append({"role": "assistant", "content": reply.text})
+            if not (reply.tool_calls and self._case.tools):
+                history.add_text("assistant", reply.text)
                 return None
-            self._answer_calls(reply)
+            self._answer_calls(reply, history)
         self._lines.append(f"[stopped] max_iterations ({limit})")
         message = f"the run was ended at max_iterations ({limit}), and more turns could change the result. Raise it."
         return Fault("simulation-cap", message)
 
-    def _answer_calls(self, reply: Reply) -> None:
-        # A provider's own ids are random, which no recording could replay. Mistral takes nine letters and digits.
-        calls = {f"call{len(self.events) + number:05}": call for number, call in enumerate(reply.tool_calls, 1)}
-        if reply.echo:
-            self._echoes[len(self._messages)] = reply.echo
-        listed = [{"id": key, "type": "function", "function": _function(call)} for key, call in calls.items()]
-        self._messages.append({"role": "assistant", "content": reply.text, "tool_calls": listed})
-        for key, call in calls.items():
+    def _answer_calls(self, reply: Reply, history: ChatHistory) -> None:
+        for call_id, call in history.add_calls(reply).items():
             event = self._toolbox.answer(call)
             self.events.append(event)
-            self._messages.append({"role": "tool", "tool_call_id": key, "content": text_for_model(event)})
+            history.add_result(call_id, text_for_model(event), event.is_error)
             self._lines.append(f"[tool {'error' if event.is_error else 'result'}] {event.result}")
-            if event.is_error:
-                self._failed_calls.add(key)
-
-
-def _function(call: ToolCall) -> dict[str, str]:
-    """Servers reject a conversation in which a call's arguments are not a JSON object."""
-    return {"name": call.name, "arguments": call.arguments if arguments_of(call) else "{}"}

@@ -1,4 +1,4 @@
-"""Arguments and patterns as JavaScript writes them, so that Vally's patterns and ours are the same."""
+"""Arguments as JavaScript writes them, so that Vally's patterns and ours are the same."""
 
 import json
 import math
@@ -8,7 +8,6 @@ from typing import Any
 
 _INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 _INDEX_LIMIT = 2**32 - 1
-_SPECIAL = re.compile(r"[.*+?^${}()|[\]\\]")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 # Where the decimal point may stand before an exponent is used.
 _PLAIN_POINTS = range(-5, 22)
@@ -24,11 +23,6 @@ def stringify(value: Any) -> str:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _number(float(Decimal(value)))
     return _LONE_SURROGATE.sub(lambda half: f"\\u{ord(half[0]):x}", json.dumps(value, ensure_ascii=False))
-
-
-def anchored(text: str) -> str:
-    """A regex for exactly this text."""
-    return "^" + _SPECIAL.sub(r"\\\g<0>", text) + "$"
 
 
 def _place(key: str) -> int:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from causeval.errors import UsageError
-from causeval.files import MAX_INPUT_BYTES, MEGABYTE, read_text, shown, write_text
+from causeval.files import MAX_INPUT_BYTES, decode, read_text, shown, write_text
 from causeval.project.dot_env import remember_secrets
 from causeval.simulation.recorder import ToolRecorder
 from causeval.traces.conversation import Conversation
@@ -16,7 +16,7 @@ def record(source: str, output: str | None, recorder: ToolRecorder) -> str:
     """Return the overrides as YAML, and write them to `output` if it is given. The recorder keeps the warnings."""
     remember_secrets()
     if source == "-":
-        name, text = "stdin", _read_stdin()
+        name, text = "stdin", decode("stdin", sys.stdin.buffer.read(MAX_INPUT_BYTES + 1))
     else:
         path = Path(source, "results.jsonl") if Path(source).is_dir() else Path(source)
         if output and Path(output).resolve() == path.resolve():
@@ -35,13 +35,3 @@ def read_runs(name: str, text: str) -> list[Conversation]:
     if runs := list(conversations_in(entries)):
         return runs
     raise UsageError(f"{name}: holds no trajectory. {KNOWN_FORMATS}")
-
-
-def _read_stdin() -> str:
-    data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
-    if len(data) > MAX_INPUT_BYTES:
-        raise UsageError(f"stdin: larger than the limit of {MAX_INPUT_BYTES // MEGABYTE} MB. Split it.")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        raise UsageError("stdin: not UTF-8 text. Send it as UTF-8.") from None

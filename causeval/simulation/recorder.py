@@ -1,17 +1,16 @@
 """Turn recorded calls into a `simulation` block."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from causeval.model.simulation import SHELLS
 from causeval.project.yaml_output import dump_yaml
 from causeval.redact import MASK, excerpt, redact, redact_data
-from causeval.simulation.javascript import anchored, stringify
+from causeval.simulation.javascript import stringify
+from causeval.text import escaped
 from causeval.traces.conversation import Conversation, TraceToolCall
-from causeval.traces.loose_json import mapping, mappings
+from causeval.traces.loose_json import json_or_text, mapping, mappings
 
 _Results = list[dict[str, Any]]
 
@@ -36,7 +35,7 @@ class ToolRecorder:
         overrides: dict[str, Any] = {}
         for (tool, arguments), recorded in runs.items():
             # A secret among the arguments is masked, and the mask matches any text.
-            pattern = anchored(arguments).replace(anchored(MASK)[1:-1], ".+")
+            pattern = "^" + escaped(arguments).replace(escaped(MASK), ".+") + "$"
             entry = {"pattern": pattern} | self._response(f"{tool} with {excerpt(arguments, 80)}", recorded)
             overrides.setdefault(redact(tool), {"patterns": []})["patterns"].append(entry)
         if not overrides:
@@ -82,10 +81,7 @@ def _unpaired(conversation: Conversation) -> Iterator[str]:
 
 def _arguments(call: TraceToolCall) -> str:
     """The arguments in the form that patterns are matched against."""
-    value = call.raw_input
-    with suppress(ValueError, RecursionError):
-        value = json.loads(value) if isinstance(value, str) else value
-    return stringify(mapping(value))
+    return stringify(mapping(json_or_text(call.raw_input)))
 
 
 def _output(call: TraceToolCall) -> str:

@@ -3,17 +3,17 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import regex
 
 from causeval.checks import patterns
-from causeval.checks.conduct import ToolEvent, arguments_of
+from causeval.checks.conduct import ToolEvent
 from causeval.errors import Fault
 from causeval.model.simulation import SHELLS, Override, Pattern, Response, Result
 from causeval.providers.base import ToolCall
 from causeval.simulation.javascript import stringify
+from causeval.traces.loose_json import json_or_text
 
 
 class Toolbox:
@@ -27,7 +27,7 @@ class Toolbox:
     def answer(self, call: ToolCall) -> ToolEvent:
         names = (call.name, *SHELLS) if call.name in SHELLS else (call.name,)
         name = next((name for name in names if name in self._overrides), None)
-        found = None if name is None else _response(self._overrides[name], arguments_of(call))
+        found = None if name is None else _response(self._overrides[name], call.parsed_arguments())
         if name is None or found is None:
             self.unmatched.append(call)
             return ToolEvent(call.name, call.arguments, f"{call.name} has no result for this call.", is_error=True)
@@ -78,9 +78,6 @@ def _finds(pattern: str, value: Any, flags: int = 0) -> bool:
 def _text(result: Result) -> str:
     """A chat API's tool result is text, so structured output follows it, unless the text says the same."""
     output = result.output or ""
-    if result.structured_output is None:
+    if result.structured_output is None or json_or_text(output) == result.structured_output:
         return output
-    with suppress(ValueError, RecursionError):
-        if json.loads(output) == result.structured_output:
-            return output
     return "\n".join(filter(None, (output, json.dumps(result.structured_output, ensure_ascii=False))))

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, StrictBool
 
-from causeval.model.base import Record, Unquoted
+from causeval.model.base import FromYaml, Record
 from causeval.project.validation import validate
 from causeval.traces.conversation import Conversation, TraceToolCall, TraceTurn
 from causeval.traces.entries import TraceEntry
@@ -13,31 +13,20 @@ from causeval.traces.loose_json import mapping, text_of
 
 _ATIF_FAILURES = ("failure", "rejected", "denied", "timeout")
 
-
-def _with_numbers(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_numbers(item) for item in value]
-    if isinstance(value, Unquoted):
-        return int(value) if value.lstrip("-").isdigit() and len(value) < len(str(2**64)) else float(value)
-    return value
-
-
-Json = Annotated[Any, BeforeValidator(_with_numbers)]
+_Json = Annotated[Any, FromYaml]
 
 
 class _CallData(Record):
     tool_name: str
     tool_call_id: str
-    arguments: Json = None
+    arguments: _Json = None
 
 
 class _ResultData(Record):
     tool_name: str
     tool_call_id: str
     success: StrictBool
-    result: Json = None
+    result: _Json = None
 
 
 class _Event(Record):
@@ -91,7 +80,7 @@ def read_vally(entry: TraceEntry) -> Iterator[Conversation]:
 class _AtifCall(BaseModel):
     tool_call_id: str
     function_name: str
-    arguments: Json = None
+    arguments: _Json = None
     extra: dict[str, Any] | None = None
 
     @property
@@ -104,7 +93,7 @@ class _AtifCall(BaseModel):
 
 class _AtifResult(BaseModel):
     source_call_id: str | None = None
-    content: Json = None
+    content: _Json = None
 
 
 class _Observation(BaseModel):

@@ -187,6 +187,14 @@ def test_an_agent_is_told_of_a_bad_call_and_stopped_at_max_steps(project, server
     assert "used all its 4 steps" in result["reason"]
 
 
+def test_an_agents_broken_arguments_are_not_sent_back_to_its_server(project, server):
+    broken = chat(None, tool_calls=[{"function": {"name": "shell", "arguments": '{"command": '}}])
+    server.respond = agent(broken, calls("shell", command="true"), "Done.")
+    assert play(project, scenario(mode="agent", goal="Try."), *remote(server))[0].code == 0
+    *_, asked, told = server.calls[1].body["messages"]
+    assert (asked["tool_calls"][0]["function"]["arguments"], "JSON object" in told["content"]) == ("{}", True)
+
+
 @pytest.mark.parametrize("respond", [lambda call: "All good, I am sure.", lambda call: error(400)])
 def test_an_agent_that_does_nothing_proves_nothing(project, server, respond):
     server.respond = respond

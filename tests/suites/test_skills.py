@@ -240,6 +240,17 @@ def test_an_agent_is_graded_on_the_files_that_it_writes(skill, server):
     assert not (skill.folder / "note.md").exists()
 
 
+@pytest.mark.parametrize(
+    ("command", "statuses"),
+    [("mkdir .github; echo OWL > .github/note.md", ["pass", "fail"]), ("echo OWL", ["fail", "pass"])],
+)
+def test_a_check_on_a_file_reads_that_file_and_not_what_the_agent_printed(project, command, statuses):
+    checks = [{"type": kind, "value": "OWL", "file": "./.github/note.md"} for kind in ("contains", "not_contains")]
+    write_skill(project, cases=[CASE | {"assertions": checks}])
+    results = project.cli("run", "notes", "--json", "--agent", command).json["results"]
+    assert [result["status"] for result in results] == statuses
+
+
 @pytest.mark.slow
 def test_an_agent_gets_the_mutated_skill_in_a_fresh_copy(skill, server):
     assert skill.cli("verify", "notes", "--agent", agent_command(skill, server)).code == 0

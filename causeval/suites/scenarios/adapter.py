@@ -11,8 +11,9 @@ from causeval.model.evals import Eval
 from causeval.model.report import Report
 from causeval.model.runner import Runner
 from causeval.project.evals import Suite
-from causeval.scenarios import ledger, panel
+from causeval.scenarios import ledger
 from causeval.scenarios.loading import LoadedScenario, load_scenarios, require_places
+from causeval.scenarios.models import MODE_VARIABLE, ScenarioModels, judge_overrides
 from causeval.scenarios.play import PlaySettings
 from causeval.scenarios.schema import Scenario
 from causeval.suites.base import Judging, PlaceAtCommit, ProjectUnderTest, RunCost, SuiteAdapter
@@ -43,19 +44,19 @@ class ScenariosAdapter(SuiteAdapter):
         scenarios = [file.scenario for file in self._loaded]
         needs_model = any(scenario.rubric or scenario.mode == "agent" for scenario in scenarios)
         remote = judging.choose_model() if needs_model else None
-        judges = panel.ScenarioModels(panel.chosen(), remote, project.root, judging.cache, judging.models.budget)
+        models = ScenarioModels(judge_overrides(), remote, project.root, judging.cache, judging.models.budget)
         places = {"cwd": str(Path.cwd())}
         if target := os.environ.get("VAL_TARGET_DIR"):
             places["target"] = str(Path(target).absolute())
         for file in self._loaded:
             require_places(file, {*places, "promptPath"})
-            _require_evidence(file, judges.mode(file.scenario))
-            judges.check(file.scenario)
+            _require_evidence(file, models.mode(file.scenario))
+            models.check(file.scenario)
         limited = [
             scenario.model_copy(update={"timeout_ms": scenario.timeout_ms or project.timeout_ms})
             for scenario in scenarios
         ]
-        return ScenarioRunner(limited, suite.evals, PlaySettings(judges, places), project, self.options.jobs or 1)
+        return ScenarioRunner(limited, suite.evals, PlaySettings(models, places), project, self.options.jobs or 1)
 
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
         """It assumes the remote judge for every rubric, as no other makes more calls."""
@@ -63,10 +64,6 @@ class ScenariosAdapter(SuiteAdapter):
 
     def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> Path | None:
         return copy if (copy := place(Path(self.options.scenarios or ""))).exists() else None
-
-
-def check_ledger(path: Path) -> None:
-    ledger.check_writable(path)
 
 
 def chain_report(path: Path, report: Report) -> None:
@@ -93,11 +90,12 @@ def _as_eval(scenario: Scenario) -> Eval:
 
 def _require_evidence(loaded: LoadedScenario, judge: str) -> None:
     if judge == "mock":
-        raise loaded.error(
+        raise loaded.document.error(
             ["rubric"],
             "only the mock judge is there to grade this rubric, and its simulated pass is no evidence. "
-            f"Set `judge` in causeval.yaml, or {panel.MODE_VARIABLE}=none to use the expectations alone.",
+            f"Set `judge` in causeval.yaml, or {MODE_VARIABLE}=none to use the expectations alone.",
             code="no-setting",
         )
     if judge == "none" and not loaded.scenario.has_expectations:
-        raise loaded.error(["steps"], "this scenario checks nothing. Add an expectation, or a rubric and a judge.")
+        message = "this scenario checks nothing. Add an expectation, or a rubric and a judge."
+        raise loaded.document.error(["steps"], message)

@@ -49,20 +49,20 @@ class ScenarioRunner(Runner):
         self,
         scenarios: Sequence[Scenario],
         evals: Sequence[Eval],
-        stage: PlaySettings,
+        settings: PlaySettings,
         project: ProjectUnderTest,
         jobs: int,
     ) -> None:
-        verdicts = project.settings.failure_exceptions
-        panel = stage.panel
-        judges = panel.overrides.model_dump(), panel.remote and panel.remote.model_dump()
-        self.identity = digest([scenario.model_dump() for scenario in scenarios], judges, list(verdicts))
+        failure_exceptions = project.settings.failure_exceptions
+        models = settings.models
+        judges = models.overrides.model_dump(), models.remote and models.remote.model_dump()
+        self.identity = digest([scenario.model_dump() for scenario in scenarios], judges, list(failure_exceptions))
         self.evals = evals
         self._scenarios = {scenario.id: scenario for scenario in scenarios}
-        self._stage = stage
+        self._settings = settings
         self._project = project
         self._jobs = jobs
-        self._verdicts = verdicts
+        self._failure_exceptions = failure_exceptions
         """The exceptions that mean a wrong reply, and not a broken program."""
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
@@ -86,7 +86,7 @@ class ScenarioRunner(Runner):
     def most_calls(self, eval_id: str) -> int:
         scenario, watcher = self._scenarios[eval_id], self._project.watcher
         watched = watcher.usual_calls(eval_id) if watcher else 0
-        return most_calls(scenario, self._stage.panel.mode(scenario)) + max(0, watched - _paid_calls(scenario))
+        return most_calls(scenario, self._settings.models.mode(scenario)) + max(0, watched - _paid_calls(scenario))
 
     def stop(self) -> None:
         stop_all()
@@ -126,10 +126,10 @@ class ScenarioRunner(Runner):
         paths = {name: str(scratch / str(n) / PurePosixPath(name).name) for n, name in enumerate(files)}
         for name, text in files.items():
             write_text(Path(paths[name]), text)
-        places = {**self._stage.places, "promptPath": next(iter(paths.values()))}
+        places = {**self._settings.places, "promptPath": next(iter(paths.values()))}
         env = {"CAUSEVAL_DRY_RUN": "1", "CAUSEVAL_PROMPT_PATHS": json.dumps(paths)}
-        stage = replace(self._stage, places=places, env=env, watched=with_hooks, parent_of_workdir=scratch)
-        play = Play(scenario, stage)
+        settings = replace(self._settings, places=places, env=env, watched=with_hooks, parent_of_workdir=scratch)
+        play = Play(scenario, settings)
         result = play.run()
         output = transcript.as_text(result.steps or result.setup, play.places)
         if fault := self._fault(result, play.fatal):
@@ -179,7 +179,7 @@ class ScenarioRunner(Runner):
         if is_abnormal_exit(code):
             return how
         # A pipe or a wrapper can hide a crash behind exit code 0.
-        if (code or has_failed) and tells_of_a_crash(log, self._verdicts):
+        if (code or has_failed) and tells_of_a_crash(log, self._failure_exceptions):
             return how
         # An exit code with words on stderr is an error, unless the step checks the exit code.
         return how if code and step.stderr.strip() and not asks_how_it_ends else None

@@ -16,7 +16,7 @@ from causeval.suites.skills.agent import AgentWorker
 from causeval.suites.skills.cases import read_cases
 from causeval.suites.skills.chat import ChatWorker, Worker, system_message, user_message
 from causeval.suites.skills.finding import EVALS_FILE, evals_file, main_file, skill_folders
-from causeval.suites.skills.material import SkillFiles
+from causeval.suites.skills.input_files import SkillFiles
 from causeval.suites.skills.runner import SkillRunner
 from causeval.suites.skills.skill import (
     Skill,

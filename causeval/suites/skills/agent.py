@@ -21,7 +21,7 @@ from causeval.suites.base import ProjectUnderTest
 from causeval.suites.inventory import Inventory, project_top, take_inventory
 from causeval.suites.project_copy import ProjectCopy
 from causeval.suites.skills.chat import MOST_CHARACTERS_OF_A_FILE, CaseAttempt, has_skill
-from causeval.suites.skills.material import read_input
+from causeval.suites.skills.input_files import read_input
 from causeval.suites.skills.skill import SkillCase
 
 _PLACEHOLDER = re.compile(r"""(["']?)\{(prompt|skill)\}\1""")
@@ -57,16 +57,16 @@ class AgentWorker:
             id(inventory): SimpleQueue() for inventory in self._inventories.values()
         }
         self._copies: list[ProjectCopy] = []
-        self._first_work: dict[str, CaseAttempt] = {}
+        self._first_attempts: dict[str, CaseAttempt] = {}
         """First passes that were made for the fence. They are kept for reuse, since an agent's run is expensive."""
 
     def attempt(self, prompts: PromptTexts, case: SkillCase, repetition: int, meter: Meter) -> CaseAttempt:
         fencing, original = self._project.fencing, self._project.prompts
-        if prompts == original and (work := self._first_work.pop(case.id, None)):
-            return work
+        if prompts == original and (first := self._first_attempts.pop(case.id, None)):
+            return first
         if prompts != original:
             if fencing.lacks_first_pass([case.id]):
-                self._first_work[case.id] = self.attempt(original, case, 1, meter)
+                self._first_attempts[case.id] = self.attempt(original, case, 1, meter)
             if not fencing.fence.first_pass.shows_hooked_agent:
                 fencing.require_consent("The agent's tools run in a program that is neither Python nor Node")
         done = []

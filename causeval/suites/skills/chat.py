@@ -1,6 +1,6 @@
 """Do a case with one chat call, in which the skill is the system message."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from typing import Protocol
 
@@ -10,7 +10,7 @@ from causeval.files import BOM
 from causeval.model.prompt import PromptTexts
 from causeval.providers.base import Meter, Request
 from causeval.providers.client import Client
-from causeval.suites.skills.material import InputFile
+from causeval.suites.skills.input_files import InputFile
 from causeval.suites.skills.skill import SkillCase
 
 _WITH_SKILL = "Follow this skill when you answer. You have no tools here, so put all of your work in your answer."
@@ -23,13 +23,14 @@ class CaseAttempt:
     """What came of one attempt at a case."""
 
     text: str
-    files: dict[str, str] = field(default_factory=dict)
-    """The text of each file that was written."""
+    files: dict[str, str] | None = None
+    """The text of each file that an agent wrote. None for a chat model, which can write none."""
     unfinished: Fault | None = None
 
     @property
     def transcript(self) -> str:
-        return "\n\n".join([self.text, *(f"[file written] {name}\n{text}" for name, text in self.files.items())])
+        written = (f"[file written] {name}\n{text}" for name, text in (self.files or {}).items())
+        return "\n\n".join([self.text, *written])
 
 
 class Worker(Protocol):

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from causeval import redact
-from causeval.files import BOM, digest, shown
+from causeval.files import digest, shown
 from causeval.model.base import Notice
 from causeval.model.evals import SkillEval
 from causeval.prompts.includes import AGENT_FILES
 from causeval.suites.skills.cases import CaseFile
-from causeval.suites.skills.material import InputFile, SkillFiles, read_input
+from causeval.suites.skills.input_files import InputFile, SkillFiles, read_input
 from causeval.suites.skills.statements import SkillStatement
 
 _NAME = re.compile(r"\A\s*---\s*\n(?:(?!---).*\n)*?name:[ \t]*[\"']?([^\s\"'][^\n\"']*?)[\"']?[ \t]*$", re.MULTILINE)
@@ -62,7 +62,7 @@ class SkillCase:
 def skill_names(mains: Sequence[Path], root: Path) -> list[str]:
     """What eval ids start with: the name in the front matter, or the folder where that does not tell skills apart."""
     folders = [Path(os.path.relpath(main.parent, root)).as_posix() for main in mains]
-    found = (_NAME.match((read_input(main.name, main).text or "").removeprefix(BOM)) for main in mains)
+    found = (_NAME.match(read_input(main.name, main).text or "") for main in mains)
     defaults = [Path(folder).name or main.stem.lower() for main, folder in zip(mains, folders, strict=True)]
     names = [name[1] if name else default for name, default in zip(found, defaults, strict=True)]
     uses = Counter(names)

@@ -6,7 +6,6 @@ Answers differ in many ways by chance, so only a difference that the rule speaks
 import re
 from collections.abc import Iterator
 
-from causeval.checks.conduct import arguments_of
 from causeval.extractor.terms import terms
 from causeval.model.evals import Expected
 from causeval.model.rules import Rule
@@ -45,7 +44,7 @@ def _tool_calls(rule: Rule, user_input: str, kept: SeenAnswer, lost: SeenAnswer)
             is_named = not subject.isdisjoint(terms(call.name))
             # An argument counts when its value comes from the rule, or from the user to a tool that the rule names.
             known = subject | terms(user_input) if is_named and key == "mustCall" else subject
-            arguments = arguments_of(call).items()
+            arguments = call.parsed_arguments().items()
             if stated := {name: value for name, value in arguments if (own := terms(str(value))) and own <= known}:
                 with_arguments = Expected.model_validate({key: [{"name": call.name, "args": stated}]})
                 yield f"{verb} {call.name} with {', '.join(map(str, stated.values()))}", with_arguments

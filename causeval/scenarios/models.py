@@ -20,7 +20,7 @@ from causeval.scenarios.schema import DEFAULT_THRESHOLD, JudgeMode, JudgeSetting
 MODE_VARIABLE = "CAUSEVAL_SCENARIO_JUDGE"
 
 
-def chosen(mode: str | None = None, model: str | None = None, threshold: float | None = None) -> JudgeSettings:
+def judge_overrides(mode: str | None = None, model: str | None = None, threshold: float | None = None) -> JudgeSettings:
     mode = mode or variable(MODE_VARIABLE)
     if mode and mode.lower() not in get_args(JudgeMode):
         raise UsageError(f'{MODE_VARIABLE} takes {" or ".join(get_args(JudgeMode))}, not "{mode}".')
