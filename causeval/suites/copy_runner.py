@@ -6,14 +6,13 @@ copy hold the texts to test, and whatever the last run left there is gone. Whate
 """
 
 import os
-import tempfile
 import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 from causeval import process
@@ -24,79 +23,19 @@ from causeval.model.budget import Budget
 from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Pace, Recall, Runner
-from causeval.redact import excerpt, redact
 from causeval.relay.calls import NOT_LIVE, Call
 from causeval.relay.fence import FencedRun
-from causeval.relay.injected import python_hooks
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.companions import Companions
-from causeval.suites.copied_repository import git_variables, origin_of, repository_files
-from causeval.suites.inventory import Inventory, take_inventory
 from causeval.suites.lost_tests import lost_test_notices
-from causeval.suites.project_copy import ProjectCopy
 from causeval.suites.time_limit import TimeLimit
 from causeval.suites.warm.replay import Replay
 from causeval.suites.warm.runs import WarmRuns
-from causeval.suites.warm.starter import Launch, Starter
 from causeval.suites.watching.first_pass import take_first_pass
 from causeval.suites.watching.memory import Memory
 from causeval.suites.watching.timing import Timing, has_timed_out
 from causeval.suites.watching.watcher import WatchedRun
-
-_ENVIRONMENT = {
-    "CAUSEVAL_DRY_RUN": "1",
-    # Bytecode would land in the linked environment, and could outlive a mutant of the same size.
-    "PYTHONDONTWRITEBYTECODE": "1",
-    # `uv run` would point the user's editable install at the copy.
-    "UV_NO_SYNC": "1",
-    "NO_COLOR": "1",
-}
-
-
-@dataclass(frozen=True)
-class Workdir:
-    """A copy of the project that is ready for one run."""
-
-    copy: ProjectCopy
-    """`copy.place(path)` finds a file of the user's in it, and `copy.write(path, text)` replaces one for this run."""
-    folder: Path
-    """Where commands start."""
-    scratch: Path
-    """An empty folder outside the project, for the tool's report. Python can import from it."""
-    env: Mapping[str, str]
-    timeout: float
-    starter: Starter
-    watched: WatchedRun = field(default_factory=WatchedRun)
-    inputs: dict[str, set[str]] = field(default_factory=dict)
-    """By eval id, the user messages by which its calls can be known. Fill it if the hooks cannot name the test."""
-    fenced: FencedRun = field(default_factory=FencedRun)
-    is_warm: bool = False
-
-    @property
-    def tree(self) -> str:
-        """The prefix that turns a path of the user's into its path in the copy."""
-        return str(self.copy.place(Path(os.sep)))
-
-    def call(self, command: str | Sequence[str], env: Mapping[str, str] | None = None) -> process.Finished:
-        """Text goes through the shell, and a list does not. Raises Fault on a timeout."""
-        added = self.watched.environment({**self.env, **(env or {})})
-        added = self.fenced.environment(added, own=self.copy.scratch)
-        return self.starter.run(
-            Launch(command, self.copy, self.folder, self.scratch, added, self.timeout, self.watched.follow),
-            self.is_warm,
-        )
-
-    def readable(self, text: str) -> str:
-        """A tool's words, with the user's paths in place of the copy's, which differ from job to job."""
-        text = text.replace(f"{self.folder}{os.sep}", "").replace(self.tree, "")
-        return text.replace(str(self.scratch), "<scratch>")
-
-    def last_words(self, finished: process.Finished, lines: int = 3, hidden: str = "") -> str:
-        """The end of what it printed. Pass the command as `hidden`: a shell may repeat it, and reports must not."""
-        said = finished.stderr.strip() or finished.stdout
-        said = redact(self.readable(said.replace(hidden, "the command") if hidden else said))
-        return excerpt(" ".join([line.strip() for line in said.splitlines() if line.strip()][-lines:]), 400)
-
+from causeval.suites.workdir import Workdir, Workdirs
 
 Execute = Callable[[Workdir, Sequence[str]], Mapping[str, Outcome]]
 
@@ -131,24 +70,24 @@ class CopyRunner(Runner):
         """Tests that were skipped from the start, and so are no evals."""
         self.time_limit = TimeLimit(project.timeout_ms)
         self.budget = project.watcher.budget if project.watcher else Budget()
-        self._under_way: dict[int, _CallUnderWay] = {}
-        """By thread."""
         self._timing = Timing()
-        self._idle: list[ProjectCopy] = []
-        self._warm = WarmRuns(Starter(self._new_copy, may_fork=not project.starts_cold))
         self._is_stopped = False
         self._names_prompt = True
-        self._lock = threading.Lock()
+        self._prepare_for_runs(may_start_warm=not project.starts_cold)
+
+    def _prepare_for_runs(self, may_start_warm: bool) -> None:
+        self._workdirs = Workdirs(self.folder, self.project.settings.also_copy, may_start_warm)
+        self._warm = WarmRuns(self._workdirs.starter)
+        self._under_way: dict[int, _CallUnderWay] = {}
+        """By thread."""
 
     def __getstate__(self) -> dict[str, object]:
-        """A worker of a cluster gets the runner without these, and makes its own inventory and copies."""
-        left_out = ("_lock", "_inventory", "_idle", "_warm", "_under_way")
-        return {name: value for name, value in vars(self).items() if name not in left_out}
+        """A worker of a cluster gets the runner without these, and makes its own copies of the project."""
+        return {name: value for name, value in vars(self).items() if name not in ("_workdirs", "_warm", "_under_way")}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(
-            state, _lock=threading.Lock(), _idle=[], _under_way={}, _warm=WarmRuns(Starter(self._new_copy, False))
-        )
+        vars(self).update(state)
+        self._prepare_for_runs(may_start_warm=False)
 
     @abstractmethod
     def execute(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
@@ -201,6 +140,7 @@ class CopyRunner(Runner):
 
     def take_sent_prompts(self, prompts: PromptTexts) -> None:
         self.project = replace(self.project, prompts=prompts)
+        # A suite that would read CAUSEVAL_PROMPT_PATH ran without it when it showed its prompts.
         self._names_prompt = False
 
     @property
@@ -332,39 +272,14 @@ class CopyRunner(Runner):
     def prepared(
         self, prompts: PromptTexts, timeout: float, paid_calls: int = 0, memory: Memory | None = None
     ) -> Iterator[Workdir]:
-        """Each job that runs at the same time gets a copy of its own."""
         watcher = self.project.watcher
-        in_files = {} if self.mutates_in_flight else prompts
-        with self._lock:
-            copy = self._idle.pop() if self._idle else self._new_copy()
-        try:
-            copy.reset()
-            paths = [copy.write(self.file_of(name), text) for name, text in in_files.items()]
-            with tempfile.TemporaryDirectory(dir=copy.scratch, ignore_cleanup_errors=True) as scratch:
-                env = _ENVIRONMENT | {
-                    **git_variables(copy.place(self._inventory.top)),
-                    "CAUSEVAL_PROJECT": str(self._inventory.top),
-                    "CAUSEVAL_ORIGIN": origin_of(self._inventory.top),
-                    "CAUSEVAL_COPY": str(copy.place(self._inventory.top)),
-                    "PYTHONPATH": os.pathsep.join(filter(None, (python_hooks(), scratch, os.getenv("PYTHONPATH")))),
-                    "PWD": str(copy.place(self.folder)),
-                }
-                # A suite that would read this variable ran without it when it showed its prompts.
-                if paths and self._names_prompt:
-                    env["CAUSEVAL_PROMPT_PATH"] = str(paths[0])
-                if self._is_stopped:
-                    raise Fault("stopped", "the run was stopped", fatal=True)
-                with (
-                    watcher.watching(Path(scratch), prompts, paid_calls, memory)
-                    if watcher
-                    else nullcontext(WatchedRun()) as run
-                ):
-                    yield Workdir(copy, copy.place(self.folder), Path(scratch), env, timeout, self._warm.starter, run)
-        except OSError as error:
-            message = f"the copy of the project failed: {error.strerror or error}. TMPDIR sets its place"
-            raise Fault("copy-failed", message, fatal=True) from None
-        finally:
-            self._idle.append(copy)
+        texts = {} if self.mutates_in_flight else {self.file_of(name): text for name, text in prompts.items()}
+        with self._workdirs.prepared(texts, timeout, self._names_prompt) as workdir:
+            if self._is_stopped:
+                raise Fault("stopped", "the run was stopped", fatal=True)
+            watching = watcher.watching(workdir.scratch, prompts, paid_calls, memory) if watcher else None
+            with watching or nullcontext(WatchedRun()) as run:
+                yield replace(workdir, watched=run)
 
     def spend_from(self, budget: Budget) -> None:
         self.budget = budget
@@ -376,26 +291,16 @@ class CopyRunner(Runner):
         listed = [Path(use.name) for use in seen.unowned.uses if use.kind == "folder"] if seen else []
         first = {file: Outcome.lost(file, Fault("test-missing", why)) for file, why in self.uncollected.items()}
         first |= {test: Outcome.lost(test, Fault("test-skipped", "")) for test in self.skipped}
-        root = self.project.root.resolve()
-        return lost_test_notices(self._inventory, self.folder, root, first | self._warm.first_results, listed)
+        root, inventory = self.project.root.resolve(), self._workdirs.copies.inventory
+        return lost_test_notices(inventory, self.folder, root, first | self._warm.first_results, listed)
 
     def stop(self) -> None:
         self._is_stopped = True
         process.end_all()
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().remove()
-        self._warm.starter.close()
+        self._workdirs.close()
         self.project.fencing.fence.close()
-
-    def _new_copy(self) -> ProjectCopy:
-        return ProjectCopy(self._inventory)
-
-    @cached_property
-    def _inventory(self) -> Inventory:
-        inventory = take_inventory(self.folder, self.project.settings.also_copy)
-        return replace(inventory, repository=repository_files(inventory.top))
 
     def file_of(self, name: str) -> Path:
         """A name may go on after its file's, as in agent.py::SYSTEM_PROMPT. Its text is the whole file's."""

@@ -10,9 +10,10 @@ from causeval.model.base import Notice
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.suites.base import ProjectUnderTest, RunCost
-from causeval.suites.copy_runner import CopyRunner, Execute, Workdir
+from causeval.suites.copy_runner import CopyRunner, Execute
 from causeval.suites.picking import SESSION, OriginalResults, Picker, Results, Run, notices_of
 from causeval.suites.watching.conversations import continued_tests
+from causeval.suites.workdir import Workdir
 
 # Finding out which tests need each other takes runs of its own. The budget holds them to this many whole suites.
 _SPARE_SUITES = 64

@@ -3,8 +3,8 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -128,6 +128,30 @@ class ProjectCopy:
                 remove_folder(Path(entry.path))
             else:
                 Path(entry.path).unlink()
+
+
+class CopyPool:
+    """Each job that runs at the same time gets a copy of its own, which a later job then reuses."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self._idle: list[ProjectCopy] = []
+
+    @contextmanager
+    def fresh_copy(self) -> Iterator[ProjectCopy]:
+        try:
+            copy = self._idle.pop()
+        except IndexError:
+            copy = ProjectCopy(self.inventory)
+        try:
+            copy.reset()
+            yield copy
+        finally:
+            self._idle.append(copy)
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().remove()
 
 
 def _stamp(status: os.stat_result) -> _Stamp:

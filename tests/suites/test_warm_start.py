@@ -183,4 +183,5 @@ def test_the_first_pass_is_replayed_warm_at_no_cost(project, server, monkeypatch
     assert "tests-run-together" not in project.warnings
     assert f"warm: {is_warm}" in json.dumps(project.result())
     assert f"warm: {not is_warm}" not in json.dumps(project.result())
-    assert f"{len(server.calls)} eval runs, {len(server.calls)} model calls" in finished.text
+    # The one further run checks whether the test reads the prompt, and is answered from memory.
+    assert f"{len(server.calls) + 1} eval runs, {len(server.calls)} model calls" in finished.text

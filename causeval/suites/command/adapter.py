@@ -11,11 +11,11 @@ from causeval.project.evals import Suite
 from causeval.suites.base import ProjectUnderTest, RunCost
 from causeval.suites.command.runner import EXIT_CODE_ID, CommandRunner
 from causeval.suites.command.scores import compile_pattern
-from causeval.suites.copy_runner import Workdir
 from causeval.suites.javascript.arguments import parse
 from causeval.suites.javascript.runner import find_program
 from causeval.suites.junit.runner import quoted
 from causeval.suites.listing import ListingAdapter
+from causeval.suites.workdir import Workdir
 
 log = logging.getLogger("causeval")
 

@@ -23,8 +23,9 @@ from causeval.suites.command.cases import EXCEPTION, ScriptCase, describes_error
 from causeval.suites.command.reading import IN_DOUBT, RunOutput, ScriptResults, choose_reading
 from causeval.suites.command.result_files import read_data, result_files, stamps_of
 from causeval.suites.command.variables import split_variables
-from causeval.suites.copy_runner import CopyRunner, Workdir
+from causeval.suites.copy_runner import CopyRunner
 from causeval.suites.failures import COLOUR, TRACEBACK, is_abnormal_exit, tells_of_a_crash
+from causeval.suites.workdir import Workdir
 from causeval.text import first_few
 
 log = logging.getLogger("causeval")

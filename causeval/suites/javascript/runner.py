@@ -16,7 +16,6 @@ from causeval.model.evals import Outcome
 from causeval.process import LONGEST_FILTER
 from causeval.redact import excerpt
 from causeval.suites.base import ProjectUnderTest
-from causeval.suites.copy_runner import Workdir
 from causeval.suites.failures import COLOUR, is_failed_expectation, is_junit_failure
 from causeval.suites.injected import INJECTED
 from causeval.suites.javascript.arguments import JavaScriptArguments
@@ -24,6 +23,7 @@ from causeval.suites.javascript.titles import ChangingTitles
 from causeval.suites.picking import SESSION
 from causeval.suites.picking_runner import PickingRunner
 from causeval.suites.recorded_scores import recorded_score
+from causeval.suites.workdir import Workdir
 from causeval.text import escaped
 
 Tool = Literal["vitest", "jest"]

@@ -16,9 +16,10 @@ from causeval.model.base import Notice
 from causeval.model.evals import Eval, Outcome
 from causeval.redact import excerpt
 from causeval.suites.base import ProjectUnderTest
-from causeval.suites.copy_runner import CopyRunner, Workdir
+from causeval.suites.copy_runner import CopyRunner
 from causeval.suites.failures import is_junit_failure, is_listed
 from causeval.suites.junit.exit_code import is_unexplained, with_exit_code
+from causeval.suites.workdir import Workdir
 
 _PLACEHOLDER = "{junit}"
 # Surefire keeps a test's further attempts inside its case. A flaky test passed in the end.

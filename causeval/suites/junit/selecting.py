@@ -10,11 +10,11 @@ from causeval.model.base import Notice
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.process import LONGEST_FILTER
-from causeval.suites.copy_runner import Workdir
 from causeval.suites.junit.exit_code import is_unexplained, with_exit_code
 from causeval.suites.junit.runner import JunitRunner, quoted
 from causeval.suites.picking import SESSION
 from causeval.suites.picking_runner import PickingRunner
+from causeval.suites.workdir import Workdir
 from causeval.text import escaped
 
 # ${tests} is a variable of the shell.

@@ -14,7 +14,7 @@ from causeval.model.base import Notice
 from causeval.model.evals import Eval, Outcome
 from causeval.project.documents import Document, load_document
 from causeval.suites.base import ProjectUnderTest
-from causeval.suites.copy_runner import CopyRunner, Workdir
+from causeval.suites.copy_runner import CopyRunner
 from causeval.suites.injected import INJECTED
 from causeval.suites.promptfoo.assertions import AssertionTally
 from causeval.suites.promptfoo.config import PromptfooConfig, PromptOrProvider
@@ -23,6 +23,7 @@ from causeval.suites.promptfoo.results import row_outcome, user_texts
 from causeval.suites.promptfoo.tests import Cases
 from causeval.suites.promptfoo.turns import find_turns
 from causeval.suites.promptfoo.workload import NO_EVAL, Workload
+from causeval.suites.workdir import Workdir
 
 _FLAGS = ("--no-cache", "--no-write", "--no-share", "--no-table", "--no-progress-bar", "--repeat", "1")
 _ENVIRONMENT = {

@@ -19,7 +19,6 @@ from causeval.model.eval_ids import function_of
 from causeval.model.evals import Outcome
 from causeval.redact import excerpt
 from causeval.suites.base import ProjectUnderTest
-from causeval.suites.copy_runner import Workdir
 from causeval.suites.failures import is_python_failure
 from causeval.suites.injected import INJECTED
 from causeval.suites.inventory import project_top
@@ -28,6 +27,7 @@ from causeval.suites.picking_runner import PickingRunner
 from causeval.suites.pytest.sharing import learn_sharing
 from causeval.suites.pytest.source import as_eval
 from causeval.suites.recorded_scores import recorded_score
+from causeval.suites.workdir import Workdir
 
 # They are handed over as files, since the project's environment may lack causeval or hold another version.
 _PLUGINS = {
