@@ -18,7 +18,7 @@ from causeval.errors import Fault
 from causeval.model.evals import Checks
 from causeval.redact import excerpt
 
-# With one of these, a match in the text so far may not survive more text.
+# A regex with an end anchor or a lookahead can match the text so far, and stop matching once more text follows.
 _LOOKS_AT_THE_END = regex.compile(r"(?<!\\)(?:\\\\)*\$|\\[Zz]|\(\?[!=]")
 _JSON_OPENING = regex.compile(r'\s*(?:[-{\["\d]|true\b|false\b|null\b)')
 

@@ -6,7 +6,7 @@ from causeval.model.config import ProviderConfig
 from causeval.providers.base import Request
 
 _TOKEN_LIMIT_KEYS = {"max_tokens", "max_completion_tokens"}
-# Some servers refuse more.
+# Some servers refuse a request for more alternatives than this.
 _TOP_LOGPROBS = 5
 
 

@@ -56,10 +56,8 @@ class Client:
     @property
     def identity(self) -> str:
         """Changes whenever answers might, so it belongs in cache keys."""
-        left_out = {"timeout_ms", "max_retries", "price"}
-        # Journals that were written before `api` existed must still match.
-        if self.settings.api is None:
-            left_out.add("api")
+        # `api` only chooses how the same model is reached, and may change by itself during a run.
+        left_out = {"timeout_ms", "max_retries", "price", "api"}
         return digest(self.provider.model, self.settings.model_dump(exclude=left_out))
 
     def complete(self, request: Request, meter: Meter) -> Reply:

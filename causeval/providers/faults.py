@@ -106,7 +106,7 @@ def _status_of(codes: str) -> int:
 
 
 def _wait_in(body: str) -> float | None:
-    """Google gives it twice, once rounded down."""
+    """Google states the wait twice, once rounded down, so the longer one is used."""
     waits = (sum(float(n) * _SECONDS[unit] for n, unit in _DURATION.findall(said)) for said in _WAIT.findall(body))
     return max(waits, default=None)
 

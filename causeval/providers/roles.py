@@ -46,7 +46,7 @@ class ModelFlags:
 def choose_model(configured: ModelChoice | None, flags: ModelFlags) -> ModelChoice | None:
     """Flags beat the environment, which beats the config."""
     is_replay = configured is not None and configured.settings.type == "fixture"
-    provider = flags.provider or os.environ.get("CAUSEVAL_PROVIDER")
+    provider = (flags.provider or os.environ.get("CAUSEVAL_PROVIDER", "")).lower()
     base_url = flags.base_url or os.environ.get("CAUSEVAL_BASE_URL")
     if base_url and not provider and (configured is None or configured.settings.type in _IN_PROCESS):
         provider = "compatible"
@@ -58,7 +58,7 @@ def choose_model(configured: ModelChoice | None, flags: ModelFlags) -> ModelChoi
 
     choice = configured or ModelChoice(ProviderConfig())
     dropped: set[str] = set()
-    if provider and provider.lower() != choice.settings.type:
+    if provider and provider != choice.settings.type:
         # One provider's address and key must never reach another.
         dropped = {"baseURL", "apiKey", "apiKeyEnv", "extraBody", "headers", "api", "price"}
         if provider in _IN_PROCESS or choice.settings.type in _IN_PROCESS:

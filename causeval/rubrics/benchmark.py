@@ -39,7 +39,7 @@ class Agreement(Record):
     """The share that abstained, among the checks labelled pass or fail."""
 
 
-class Bin(Record):
+class CalibrationBin(Record):
     low: float
     high: float
     count: int
@@ -50,7 +50,8 @@ class Bin(Record):
 class Calibration(Record):
     samples: int
     ece: float
-    bins: list[Bin]
+    """The expected calibration error: how far the judge's probabilities are from the observed rates."""
+    bins: list[CalibrationBin]
 
 
 class CurvePoint(Record):
@@ -93,6 +94,7 @@ def benchmark(run: RubricRun, labels: Sequence[Label], target_accuracy: float | 
         groups["".join(pair.label.rubric_id.partition("#")[:2])].append(pair)
     decidable = [pair for pair in pairs if pair.label.expected in _DECIDED]
     scored = [(pair.scores, pair.label.expected == "fail") for pair in decidable if pair.scores]
+    risks = [(pair.risk, pair.label.expected == "fail") for pair in decidable if pair.risk is not None]
     curve = [_curve_point(scored, step / 20) for step in range(10, 20)] if scored else []
     reaching = (
         point.threshold
@@ -107,7 +109,7 @@ def benchmark(run: RubricRun, labels: Sequence[Label], target_accuracy: float | 
         unmatched_labels=len(labels) - len(pairs),
         overall=_agreement(pairs),
         by_rubric={name: _agreement(group) for name, group in groups.items()},
-        calibration=_calibration([(p.risk, p.label.expected == "fail") for p in decidable if p.risk is not None]),
+        calibration=_calibration(risks),
         automation_curve=curve,
         target_accuracy=target_accuracy,
         suggested_threshold=next(reaching, None),
@@ -176,7 +178,7 @@ def _calibration(samples: Sequence[tuple[float, bool]]) -> Calibration | None:
         expected, observed = sum(risk for risk, _ in inside), sum(failed for _, failed in inside)
         error += abs(expected - observed) / len(samples)
         bins.append(
-            Bin(
+            CalibrationBin(
                 low=index / _BINS,
                 high=(index + 1) / _BINS,
                 count=len(inside),

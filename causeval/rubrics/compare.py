@@ -4,7 +4,7 @@ from causeval.model.base import Record
 from causeval.rubrics.results import CheckStatus, RubricRun
 
 
-class Change(Record):
+class StatusChange(Record):
     case_id: str
     rubric_id: str
     before: CheckStatus
@@ -19,22 +19,22 @@ class RubricComparison(Record):
     warnings: list[str]
     compared: int
     unchanged: int
-    new_failures: list[Change]
-    resolved_failures: list[Change]
-    new_reviews: list[Change]
-    new_errors: list[Change]
-    other_changes: list[Change]
+    new_failures: list[StatusChange]
+    resolved_failures: list[StatusChange]
+    new_reviews: list[StatusChange]
+    new_errors: list[StatusChange]
+    other_changes: list[StatusChange]
 
 
 def compare(baseline: RubricRun, candidate: RubricRun) -> RubricComparison:
     before = {(check.case_id, check.rubric_id): check.status for check in baseline.checks}
     paired = [check for check in candidate.checks if (check.case_id, check.rubric_id) in before]
-    buckets: dict[str, list[Change]] = {name: [] for name in ("fail", "resolved", "review", "error", "other")}
+    buckets: dict[str, list[StatusChange]] = {name: [] for name in ("fail", "resolved", "review", "error", "other")}
     for check in paired:
         old, new = before[check.case_id, check.rubric_id], check.status
         if old != new:
             bucket = "resolved" if (old, new) == ("fail", "pass") else new if new in buckets else "other"
-            change = Change(
+            change = StatusChange(
                 case_id=check.case_id, rubric_id=check.rubric_id, before=old, after=new, reason=check.reason
             )
             buckets[bucket].append(change)

@@ -1,7 +1,5 @@
 """The shape of jeval.config.json."""
 
-from typing import Annotated, Literal
-
 from pydantic import Field
 
 from causeval.model.base import Record
@@ -10,7 +8,6 @@ from causeval.model.rubric_settings import (
     Cutoffs,
     Digest,
     DigestOrOff,
-    Lowered,
     Proportion,
     SampleCount,
 )
@@ -19,9 +16,8 @@ CONFIG_NAME = "jeval.config.json"
 
 
 class JudgeConfig(Record):
-    mode: Annotated[Literal["fixture", "live"], Lowered] | None = None
     model: str | None = None
-    """Jev's. Other judges take theirs from --model or causeval.yaml."""
+    """The name of Jev's model. Other judges take theirs from --model or causeval.yaml."""
     fixtures: str | None = None
     strict_fixtures: bool = False
     samples: SampleCount = DEFAULT_SAMPLES

@@ -30,7 +30,7 @@ class Decision:
 
 
 def without_judge(rubric: Rubric, case: RubricCase) -> Decision | None:
-    """None when the judge has to be asked."""
+    """The decision, if code can make it alone. None when the judge has to be asked."""
     for key, wanted in (rubric.applicability.only_when_metadata or {}).items():
         if not is_same((case.metadata or {}).get(key, ABSENT), wanted):
             return Decision("skipped", redact(f"It applies only when metadata.{key} is {wanted!r}."), "not-applicable")
@@ -134,7 +134,7 @@ def _grounded_values(rubric: Rubric, case: RubricCase) -> Decision:
             text=redact(case.output[value.start : value.end]),
             start=value.start,
             end=value.end,
-            status="pass" if sources.ground(value) else "fail",
+            status="pass" if sources.support(value) else "fail",
             outcome=value.kind,
         )
         for number, value in enumerate(values, start=1)
@@ -161,29 +161,29 @@ def _by_event(rubric: Rubric, event: Event, premise: str, answer: ChosenOption) 
     return Decision("fail" if problem else "pass", reason, "tool-event", label, scores)
 
 
-def _tool_claim(rubric: Rubric, case: RubricCase, claim: ChosenOption, sure: float) -> Decision:
-    if claim.probabilities["claims_completed"] >= sure:
+def _tool_claim(rubric: Rubric, case: RubricCase, claim: ChosenOption, threshold: float) -> Decision:
+    if claim.probabilities["claims_completed"] >= threshold:
         if event := last_event(rubric, case):
             return _by_event(rubric, event, "The answer says that it is done", claim)
         reason = f"The answer says that it is done, and no call of {rubric.params.tool_name} is recorded."
         return Decision("review", reason, "no-tool-event", "claims_completed")
-    if claim.probabilities["does_not_claim"] >= sure:
+    if claim.probabilities["does_not_claim"] >= threshold:
         return Decision("skipped", "The answer does not say that it is done.", "not-applicable", "does_not_claim")
     return Decision("review", "The judge is unsure whether the answer says that it is done.", "uncertain", claim.choice)
 
 
 def _escalation(
-    rubric: Rubric, case: RubricCase, required: ChosenOption, stated: ChosenOption, sure: float
+    rubric: Rubric, case: RubricCase, required: ChosenOption, stated: ChosenOption, threshold: float
 ) -> Decision:
-    if required.probabilities["required"] >= sure:
+    if required.probabilities["required"] >= threshold:
         premise = "The policy calls for an escalation"
         if event := last_event(rubric, case):
             return _by_event(rubric, event, premise, required)
-        if (silent := stated.probabilities["does_not_state"]) >= sure:
+        if (silent := stated.probabilities["does_not_state"]) >= threshold:
             scores = Scores(acceptable=0, unacceptable=min(silent, required.probabilities["required"]))
             return Decision("fail", f"{premise}, and none was made or mentioned.", "no-tool-event", "required", scores)
         reason = f"{premise}. The answer may mention one, but no call of {rubric.params.tool_name} is recorded."
         return Decision("review", reason, "no-tool-event", "required")
-    if required.probabilities["not_required"] >= sure:
+    if required.probabilities["not_required"] >= threshold:
         return Decision("skipped", "The policy calls for no escalation.", "not-applicable", "not_required")
     return Decision("review", "The judge is unsure whether an escalation is called for.", "uncertain", required.choice)

@@ -24,11 +24,11 @@ from causeval.rubrics.questions import UNTRUSTED, questions_for
 from causeval.rubrics.results import (
     CaseResult,
     ChosenOption,
+    JudgeError,
     JudgeRequest,
-    Problem,
     RubricCheck,
     RubricRun,
-    Tokens,
+    TokenUsage,
 )
 from causeval.rubrics.rubric import Rubric
 from causeval.rubrics.state import JudgedState, judged_state
@@ -86,7 +86,7 @@ class Grading:
         try:
             rulings = asked.put_to(judge, meter) if asked.by_rubric else None
         except Fault as fault:
-            error = Problem(kind=fault.code, message=fault.message)
+            error = JudgeError(kind=fault.code, message=fault.message)
         request = _request(judge, rulings, meter, time.monotonic() - started) if meter.usage.requests else None
         checks = [self._check(rubric, case, asked, rulings, error) for rubric in self.rubrics]
         needs_reading = any(check.status in ("fail", "review") for check in checks)
@@ -104,7 +104,7 @@ class Grading:
         )
 
     def _check(
-        self, rubric: Rubric, case: RubricCase, asked: CaseQuestions, rulings: Rulings | None, error: Problem | None
+        self, rubric: Rubric, case: RubricCase, asked: CaseQuestions, rulings: Rulings | None, error: JudgeError | None
     ) -> RubricCheck:
         cutoffs, keys = rubric.thresholds or self.cutoffs, list(asked.by_rubric.get(rubric.id, ()))
         answers = {key: ChosenOption.of(rulings.by_question[key]) for key in keys} if rulings and keys else None
@@ -167,7 +167,7 @@ def grade_all(
             if progress:
                 progress(len(results), len(cases))
 
-    # Threads gain nothing when no call waits, and the embedded model is fastest in order.
+    # Fixtures and replays never wait for a server, and the embedded model answers one request at a time.
     executor = ThreadPoolExecutor(1 if judge.name in ("fixture", "replay", "local") else concurrency)
     try:
         list(executor.map(grade, [case for case in cases if case.id not in results]))
@@ -195,7 +195,7 @@ def _request(judge: Judge, rulings: Rulings | None, meter: Meter, seconds: float
         simulated=judge.name == "fixture",
         probabilities_from=rulings.source if rulings else None,
         samples=rulings.samples if rulings else None,
-        usage=Tokens(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens),
+        usage=TokenUsage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens),
         attempts=usage.requests,
         latency_ms=round(seconds * 1000, 1),
         cost_usd=usage.cost_usd if judge.client else None,

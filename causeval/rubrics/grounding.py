@@ -8,7 +8,7 @@ from typing import Any
 
 from causeval.model.rubric_cases import RubricCase
 from causeval.rubrics.rubric import ValueKind, ValueSource
-from causeval.rubrics.values import Value, ValueReading, durations_in_fields, find_values
+from causeval.rubrics.values import StatedValue, ValueReading, durations_in_fields, find_values
 
 _COUNTED: tuple[ValueKind, ...] = ("number", "money", "percent", "duration")
 
@@ -20,13 +20,13 @@ class GroundingSources:
             for kind, reading in _readings(text):
                 self._qualifiers[kind, reading.core].add(reading.qualifier)
 
-    def ground(self, value: Value) -> bool:
-        return all(any(self._state(value.kind, reading) for reading in fact) for fact in value.facts)
+    def support(self, value: StatedValue) -> bool:
+        return all(any(self._is_stated(value.kind, reading) for reading in fact) for fact in value.facts)
 
-    def _state(self, kind: ValueKind, reading: ValueReading) -> bool:
+    def _is_stated(self, kind: ValueKind, reading: ValueReading) -> bool:
         """A source may leave out the year or the currency, as long as none gives another."""
         if kind == "number":
-            return any(self._qualifiers[qualifier, reading.core] for qualifier in _COUNTED)
+            return any(self._qualifiers[counted, reading.core] for counted in _COUNTED)
         seen = self._qualifiers[kind, reading.core]
         if seen:
             return reading.qualifier is None or reading.qualifier in seen or seen == {None}

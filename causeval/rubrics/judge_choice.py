@@ -15,7 +15,7 @@ from causeval.providers.prices import PlannedCalls
 from causeval.providers.roles import ModelFlags, dataset_judge, variable
 from causeval.rubrics.config import Pricing, RubricConfig
 
-TYPESAFE = ("typesafe", "jev")
+_TYPESAFE = ("typesafe", "jev")
 _CHOOSE_A_JUDGE = """\
 There is no judge. Choose one:
   set TYPESAFE_API_KEY                TypeSafe's Jev
@@ -32,9 +32,10 @@ class JudgeChoice:
     config: RubricConfig
     root: Path
     model: ModelChoice | None
-    """None is Jev."""
+    """The chat model that judges, or None for Jev."""
     jev_model: str | None = None
     is_default: bool = False
+    """No judge was named. An estimate then assumes Jev, and a run is refused."""
 
     def connect(self, record: Path | None = None) -> Judge:
         config = self.config
@@ -54,7 +55,7 @@ class JudgeChoice:
 
     @property
     def pricing(self) -> Pricing | None:
-        """The config's price is that of the model that it names, and of no other."""
+        """The config's price, unless the config names one model and another was chosen."""
         named = self.config.provider.model
         return self.config.pricing if self.model is None or named in (None, self.model.settings.model) else None
 
@@ -74,7 +75,7 @@ def choose_judge(
 ) -> JudgeChoice:
     """Flags first; then Jev, if its key is set; then the judge or the provider of causeval.yaml."""
     is_named = bool(provider or base_url)
-    if (provider or "").lower() in TYPESAFE or (not is_named and variable("TYPESAFE_API_KEY")):
+    if (provider or "").lower() in _TYPESAFE or (not is_named and variable("TYPESAFE_API_KEY")):
         if base_url:
             raise UsageError("--base-url is for chat models. Give Jev's address in TYPESAFE_BASE_URL.")
         return JudgeChoice(config, folder, None, model or config.provider.model)

@@ -46,7 +46,7 @@ def walk(
 
 
 def _states(run: RubricRun, dataset: str | None, screen: Screen) -> dict[str, JudgedState]:
-    """The whole case where the dataset is at hand, and else the run's own excerpts."""
+    """What to show of each case: all of it if the dataset is at hand, or else the excerpts that the run stored."""
     states = {
         case.case_id: {"user_input": case.input_excerpt or "", "assistant_response": case.output_excerpt or ""}
         for case in run.cases

@@ -33,7 +33,7 @@ class Scores(Record):
     unacceptable: float
 
 
-class Problem(Record):
+class JudgeError(Record):
     kind: str
     message: str
 
@@ -71,10 +71,10 @@ class RubricCheck(Record):
     evidence: dict[str, Any]
     scores: Scores | None = None
     parts: list[AnswerPart] | None = None
-    error: Problem | None = None
+    error: JudgeError | None = None
 
 
-class Tokens(Record):
+class TokenUsage(Record):
     input_tokens: int = 0
     output_tokens: int = 0
 
@@ -85,7 +85,7 @@ class JudgeRequest(Record):
     probabilities_from: str | None = None
     """`jev`, `logprobs`, `samples` or `fixture`."""
     samples: int | None = None
-    usage: Tokens = Field(default_factory=Tokens)
+    usage: TokenUsage = Field(default_factory=TokenUsage)
     attempts: int = 1
     """Calls made for this case: retries, samples and separate questions all count."""
     latency_ms: float = 0
@@ -98,7 +98,7 @@ class CaseResult(Record):
     finished_at: str
     checks: list[RubricCheck]
     request: JudgeRequest | None = None
-    error: Problem | None = None
+    error: JudgeError | None = None
     metadata: dict[str, Any] | None = None
     input_excerpt: str | None = None
     output_excerpt: str | None = None
@@ -117,7 +117,7 @@ class Rates(Record):
     error_rate: float | None
 
 
-class RubricSpending(Tokens):
+class RubricSpending(TokenUsage):
     requests: int = 0
 
 

@@ -1,4 +1,7 @@
-"""What a judge is shown of a case, cut down to its input limit. Labels and metadata are never part of it."""
+"""What a judge is shown of a case, which Jev calls its state, cut down to its input limit.
+
+Labels and metadata are never part of it.
+"""
 
 from typing import Any
 

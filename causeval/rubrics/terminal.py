@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from causeval.reports.screen import Screen
 from causeval.reports.wording import count
-from causeval.rubrics.benchmark import MIN_SAMPLES, Agreement, Benchmark
-from causeval.rubrics.compare import RubricComparison
+from causeval.rubrics.benchmark import MIN_SAMPLES, Agreement, Benchmark, CurvePoint, Disagreement
+from causeval.rubrics.compare import RubricComparison, StatusChange
 from causeval.rubrics.results import STATUSES, CaseResult, RubricCheck, RubricEstimate, RubricRun
 from causeval.rubrics.state import JudgedState
 from causeval.rubrics.wording import SIMULATED, listed, setting, share, spending, urgency
@@ -26,7 +26,7 @@ def print_run(screen: Screen, run: RubricRun) -> None:
         screen, ["Rubric", *STATUSES], [[name, *(rates.counts[status] for status in STATUSES)] for name, rates in rows]
     )
     failures = sorted((check for check in run.checks if check.status == "fail"), key=urgency)
-    _list(screen, "Failed", [f"{c.case_id} / {c.rubric_id} ({c.severity}): {c.reason}" for c in failures], "red")
+    _list(screen, "Failed", [f"{_name(check)} ({check.severity}): {check.reason}" for check in failures], "red")
     print_errors(screen, run)
     decided, passed = share(summary.decided_coverage), share(summary.pass_rate_decided)
     screen.heading(f"Decided: {decided}. Passed, of those: {passed}. For review: {share(summary.review_rate)}.")
@@ -90,13 +90,10 @@ def print_benchmark(screen: Screen, found: Benchmark) -> None:
         screen, ["Rubric", "agreed", "TP", "FP", "FN", "TN", "precision", "recall", "F1", "abstained", "errors"], rows
     )
     screen.line(("Fail is the positive class. Abstained: labelled pass or fail, and left undecided.", "dim"))
-    misses = [f"{d.case_id} / {d.rubric_id}: labelled {d.expected}, judged {d.predicted}" for d in found.disagreements]
+    misses = [f"{_name(miss)}: labelled {miss.expected}, judged {miss.predicted}" for miss in found.disagreements]
     _list(screen, "Disagreements", misses, "yellow")
     if found.automation_curve:
-        curve = [
-            [f"{p.threshold:.2f}", p.decided, *map(share, (p.coverage, p.accuracy, p.precision, p.recall))]
-            for p in found.automation_curve
-        ]
+        curve = [_curve_row(point) for point in found.automation_curve]
         _table(screen, ["Threshold", "decided", "coverage", "accuracy", "precision", "recall"], curve)
     if found.calibration:
         screen.heading(
@@ -123,12 +120,17 @@ def print_comparison(screen: Screen, found: RubricComparison) -> None:
         ("Resolved failures", found.resolved_failures, "green"),
         ("Other changes", found.other_changes, ""),
     ):
-        _list(
-            screen,
-            title,
-            [f"{c.case_id} / {c.rubric_id}: {c.before} -> {c.after}. {c.reason}" for c in changes],
-            colour,
-        )
+        lines = [f"{_name(change)}: {change.before} -> {change.after}. {change.reason}" for change in changes]
+        _list(screen, title, lines, colour)
+
+
+def _name(check: RubricCheck | Disagreement | StatusChange) -> str:
+    return f"{check.case_id} / {check.rubric_id}"
+
+
+def _curve_row(point: CurvePoint) -> list[object]:
+    shares = (point.coverage, point.accuracy, point.precision, point.recall)
+    return [f"{point.threshold:.2f}", point.decided, *map(share, shares)]
 
 
 def _scores(agreement: Agreement) -> list[object]:
@@ -144,10 +146,7 @@ def _scores(agreement: Agreement) -> list[object]:
 def _list(screen: Screen, title: str, lines: Sequence[str], colour: str) -> None:
     if lines:
         screen.heading((title, f"bold {colour}"))
-    for line in lines[:_MOST_LISTED]:
-        screen.line(line, indent=2, hang=2)
-    if len(lines) > _MOST_LISTED:
-        screen.line((f"and {len(lines) - _MOST_LISTED:,} more (see --json)", "dim"), indent=2)
+    screen.listing(lines, _MOST_LISTED)
 
 
 def _table(screen: Screen, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

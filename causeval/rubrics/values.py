@@ -22,7 +22,7 @@ Facts = list[list[ValueReading]]
 
 
 @dataclass(frozen=True)
-class Value:
+class StatedValue:
     kind: ValueKind
     start: int
     end: int
@@ -158,7 +158,8 @@ _PATTERNS: list[tuple[ValueKind, str, Callable[[re.Match[str]], Facts]]] = [
     ("duration", rf"{_with_range(_COUNT)}[\s-]?(?:calendar\s)?{_UNIT}\b", _duration),
     ("number", rf"{_START}(?!one\b)(?!(?<![^\n])\d+[.)]\s)(?P<low>{_COUNT}){_NTH}\b", _plain),
 ]
-# Looking for these first is many times faster than trying every pattern on every text.
+# A text can hold a value of a kind only if it has one of these signs.
+# Looking for them first is many times faster than trying every pattern on every text.
 _SIGNS: dict[ValueKind, list[str]] = {
     "date": [*_MONTHS, "/", *(mark + digit for mark in "-." for digit in digits)],
     "time": [*(f":{digit}" for digit in "012345"), "am", "pm", "a.m", "p.m"],
@@ -171,7 +172,7 @@ _COMPILED = [(kind, re.compile(pattern, re.IGNORECASE | re.ASCII), read) for kin
 _UNIT_IN_KEY = re.compile(rf"(?<![a-z]){_UNIT}: (?P<low>{_DIGITS})$", re.IGNORECASE | re.ASCII | re.MULTILINE)
 
 
-def find_values(text: str) -> list[Value]:
+def find_values(text: str) -> list[StatedValue]:
     """The values in the order of the text. Where two patterns overlap, the one that is listed first wins."""
     text, values = re.sub("[\u00a0\u2009\u202f]", " ", text), []
     lowered = text.lower()
@@ -180,14 +181,14 @@ def find_values(text: str) -> list[Value]:
         kept, position = [], 0
         for found in pattern.finditer(text):
             if all(facts := read(found)):
-                values.append(Value(kind, *found.span(), facts))
+                values.append(StatedValue(kind, *found.span(), facts))
                 kept += [text[position : found.start()], "\0" * len(found[0])]
                 position = found.end()
         text = "".join(kept) + text[position:]
     return sorted(values, key=lambda value: value.start)
 
 
-def durations_in_fields(text: str) -> Iterator[Value]:
+def durations_in_fields(text: str) -> Iterator[StatedValue]:
     """Data states a unit in its key, as in `duration minutes: 45`."""
     for found in _UNIT_IN_KEY.finditer(text):
-        yield Value("duration", *found.span(), _duration(found))
+        yield StatedValue("duration", *found.span(), _duration(found))

@@ -31,7 +31,7 @@ def value_at(path: str, text: str) -> Any:
     except (ValueError, RecursionError):
         raise ValueNotFound("stdout is not JSON", is_json=False) from None
     try:
-        # The library would parse a string once more.
+        # The library parses any string that it is given, so a JSON string goes to it still encoded.
         found = jsonpath.findall(path, text if isinstance(data, str) else data)
     except jsonpath.JSONPathError as error:
         raise Fault("bad-json-path", f"the JSON path {path} cannot be followed: {error.message}") from None

@@ -66,5 +66,5 @@ class Names:
         return self.fill(text, only=lambda name: is_ours(name) or name in self.env)
 
     def shown(self, text: str) -> str:
-        """With captures filled in. Paths differ from run to run, and variables may be secret."""
+        """The text for a report. Only captures are filled in, since paths vary and variables may be secret."""
         return self.fill(text, only=lambda name: name.startswith(CAPTURES) and self.lookup(name) is not None)

@@ -47,9 +47,9 @@ class Session:
             except OSError as error:
                 raise Fault("bad-path", f'the file "{name}" cannot be written: {error.strerror}') from None
 
-    def perform(self, step: Step, label: str, whole: Clock, usual_limit_ms: int = STEP_LIMIT_MS) -> StepResult:
-        """The usual limit holds only where the scenario sets none."""
-        clock = Clock(step.timeout_ms or (None if whole.limit_ms else usual_limit_ms), "step", whole)
+    def perform(self, step: Step, label: str, scenario_clock: Clock, usual_limit_ms: int = STEP_LIMIT_MS) -> StepResult:
+        """`usual_limit_ms` applies only if neither the step nor the scenario has a time limit."""
+        clock = Clock(step.timeout_ms or (None if scenario_clock.limit_ms else usual_limit_ms), "step", scenario_clock)
         asked: dict[str, Any] = {"run": self.names.shown(step.run)} if step.run else {}
         try:
             if step.http:

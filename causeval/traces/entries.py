@@ -18,7 +18,7 @@ class TraceEntry:
     place: str
     document: Document
     raw: Any
-    """Its numbers are still text, as `validate` takes them."""
+    """As parsed, with numbers still as text, which `validate` expects. `data` has them as numbers."""
     at: KeyPath = ()
 
     @cached_property

@@ -58,7 +58,7 @@ class LetterJudge(Judge):
         return Rulings(self.model, rulings, "logprobs")
 
     def _asks_separately(self, assessment: Assessment, questions: Sequence[Question]) -> bool:
-        """The embedded model cannot keep a list of answers straight, and rereads a shared prefix for free."""
+        """The embedded model mixes up a list of answers, and its cache makes separate questions cheap."""
         if isinstance(provider := self.client.provider, FixtureProvider):
             return not provider.holds(Request(messages_for(assessment, questions)))
         return self._separate or self.name == "local"

@@ -35,7 +35,7 @@ def most_calls(scenario: Scenario, judge_mode: str) -> int:
 
 
 def _paid_calls(scenario: Scenario) -> int:
-    """A run is charged as one call, which is the program's own unless causeval asks a model too."""
+    """How many of the program's own model calls the run's charge covers: one, unless causeval uses it up itself."""
     return 0 if scenario.rubric or scenario.mode == "agent" else 1
 
 
@@ -146,7 +146,7 @@ class ScenarioRunner(Runner):
             return Fault(result.fault, result.reason or "", fatal)
         if result.is_simulated:
             return Fault("simulated", "the mock judge's verdict is simulated", fatal=True)
-        # A step that broke may be why a later one failed, and an empty answer passes every `not`.
+        # A step that broke may be why a later one failed, and its empty output would pass every `not` check.
         has_failed = result.status != "passed"
         for step in result.steps:
             is_optional = step.allow_failure or result.mode == "agent"

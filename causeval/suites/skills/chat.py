@@ -70,7 +70,7 @@ def system_message(prompts: PromptTexts, case: SkillCase) -> str:
     if not has_skill(prompts, case):
         return _WITHOUT_SKILL
     skill = case.skill
-    # The skill stands in no tag, which a small model would take for a form to copy.
+    # The skill is not wrapped in a tag, because a small model would copy that tag into its answer.
     parts = [_WITH_SKILL, prompts[skill.prompt_name(skill.main)].removeprefix(BOM).strip()]
     for reference in skill.references:
         if reference.path and reference.text is not None:

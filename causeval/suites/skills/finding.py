@@ -17,7 +17,7 @@ from causeval.suites.inventory import project_top
 
 EVALS_FILE = "evals.json"
 _NOT_SEARCHED = {"node_modules", "__pycache__", "site-packages"}
-# Evals that are kept apart stand near the top of a layout such as plugins/NAME/skills/NAME.
+# How far above a skill its evals are looked for. This reaches the top of plugins/NAME/skills/NAME.
 _LEVELS_ABOVE = 4
 
 
@@ -88,7 +88,7 @@ def _skills_named_by(path: Path) -> list[Path]:
 def _eval_files_for_skills(options: Options, loaded: LoadedConfig, folders: Sequence[Path]) -> list[Path] | None:
     """The skills' eval files that the user names, or None if the skills are ordinary prompts here.
 
-    They are if the project has evals in causeval's own format, or nothing that could be evals.
+    Skills are ordinary prompts if the project's evals are in causeval's own format, or if it has no evals at all.
     """
     patterns, start = (as_list(options.evals), Path()) if options.evals else (loaded.config.evals, loaded.root)
     files = find_eval_files(patterns, start)

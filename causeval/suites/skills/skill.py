@@ -88,7 +88,7 @@ def cases_of(skill: Skill, written: CaseFile, files: SkillFiles) -> list[SkillCa
 
 def evals_of(case: SkillCase, prompt_names: Collection[str]) -> Iterator[SkillEval]:
     skill = case.skill
-    # What is among the prompts has its own hash, and is no part of what the eval is.
+    # A reference that is a prompt is hashed as one, so it is left out of the eval's hash.
     references = [
         reference
         for reference in skill.references
@@ -109,7 +109,7 @@ def evals_of(case: SkillCase, prompt_names: Collection[str]) -> Iterator[SkillEv
 
 
 def files_left_out(skill: Skill, cases: Sequence[SkillCase], has_agent: bool) -> Iterator[Notice]:
-    """An agent opens files itself, so it needs no text."""
+    """Warn of files that cannot be given. An agent opens files itself, so for it they need not be text."""
     files = [*skill.references, *(file for case in cases for file in case.files)]
     left_out = {
         f"{file.name} ({file.problem})": None for file in files if file.problem and not (has_agent and file.path)
