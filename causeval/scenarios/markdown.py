@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from causeval.reports.markdown_blocks import document
 from causeval.reports.markdown_text import escape, fenced
 from causeval.scenarios.results import Judgement, ScenarioReport, ScenarioResult, StepResult
 from causeval.scenarios.terminal import score_words, totals_words
@@ -19,7 +20,7 @@ def summary(report: ScenarioReport) -> str:
     ]
     blocks.append(_table(["Scenario", "Result", "Claim", "Detail"], rows))
     blocks += [f"> Warning: {escape(notice.message)}" for notice in report.warnings]
-    return "\n\n".join(blocks) + "\n"
+    return document(blocks)
 
 
 def render(report: ScenarioReport) -> str:

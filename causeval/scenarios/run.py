@@ -91,7 +91,7 @@ def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> 
     )
     # A later scenario may have revealed that something in an earlier one is a secret.
     report = ScenarioReport.model_validate(redact.redact_data(report.model_dump()))
-    write_text(folder / "report.json", report.model_dump_json(indent=2) + "\n")
+    write_text(folder / "report.json", report.to_json())
     write_text(folder / "report.md", scenario_markdown.render(report))
     return report
 
