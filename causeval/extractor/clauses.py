@@ -18,7 +18,7 @@ _MAX_LEAD_IN_LENGTH = 1000
 class Clause:
     span: Span
     text: str
-    """It is on one line and has no emphasis marks, so it cannot serve as a quote."""
+    """Its words on one line, without emphasis marks. For a quote, use `span`."""
     block: TextBlock
     is_example: bool
     is_foreign: bool
@@ -74,6 +74,6 @@ def _introduces(clause: Clause) -> bool:
         return True
     if not clause.block.children or sentences.FINISHED.search(clause.text):
         return False
-    is_label = len(cues.words(clause.text)) <= _MAX_LABEL_WORDS and not cues.instructs(clause.text, surely=True)
+    is_label = len(cues.words(clause.text)) <= _MAX_LABEL_WORDS and not cues.instructs(clause.text, strict=True)
     sets_a_number = bool((label := cues.LABEL.match(clause.text)) and clause.text[label.end()].isdigit())
     return clause.block.kind == "text" or (is_label and not sets_a_number)

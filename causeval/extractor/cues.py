@@ -1,4 +1,4 @@
-"""Words that mark an instruction. A fragment needs one to count as a rule, and a whole sentence does not."""
+"""Words that mark an instruction. A fragment counts as a rule only with such a word. A whole sentence needs none."""
 
 import re
 
@@ -114,11 +114,11 @@ def _strip(pattern: re.Pattern[str], text: str) -> str:
     return text[found.end() :] if found else text
 
 
-def is_imperative(text: str, surely: bool = False) -> bool:
-    """With `surely`, "Issue date" and "Order history page" are read as nouns."""
+def is_imperative(text: str, strict: bool = False) -> bool:
+    """With `strict`, "Issue date" and "Order history page" are read as nouns."""
     first, *rest = words(main_clause(text)[:120]) or [""]
     if first in _VERBS_OR_NOUNS:
-        return bool(rest) and (rest[0] in _OBJECTS or rest[0].endswith("ly") or (not surely and rest[0] != "of"))
+        return bool(rest) and (rest[0] in _OBJECTS or rest[0].endswith("ly") or (not strict and rest[0] != "of"))
     return first in _VERBS
 
 
@@ -134,10 +134,10 @@ def has_verb(text: str) -> bool:
     return bool(_FINITE_VERB.search(text))
 
 
-def instructs(text: str, surely: bool = False) -> bool:
+def instructs(text: str, strict: bool = False) -> bool:
     """Whether plain text tells the model what to do, before or after a label such as "Tone:"."""
     label = LABEL.match(text)
     parts = (label[1], text[label.end() :]) if label else (text,)
-    if has_modal(text) or (not surely and any(map(sets_limit, parts))):
+    if has_modal(text) or (not strict and any(map(sets_limit, parts))):
         return True
-    return is_imperative(parts[-1], surely) or (len(words(parts[0][:45])) > 1 and is_imperative(parts[0], surely=True))
+    return is_imperative(parts[-1], strict) or (len(words(parts[0][:45])) > 1 and is_imperative(parts[0], strict=True))

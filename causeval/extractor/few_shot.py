@@ -132,7 +132,7 @@ def _example_title(block: TextBlock) -> str:
 
 def _is_tagged(block: TextBlock, line: str) -> bool:
     names = [element.name for element in block.elements if _is_title(element.name.replace("_", " "))]
-    is_about_them = names == ["examples"] and "example" in line.lower() and cues.instructs(line, surely=True)
+    is_about_them = names == ["examples"] and "example" in line.lower() and cues.instructs(line, strict=True)
     return bool(names) and not is_about_them
 
 
@@ -140,22 +140,22 @@ def _leaves_examples(block: TextBlock, line: str, just_introduced: bool, is_in_d
     if _ABSOLUTE.match(cues.main_clause(line)):
         return True
     if block.kind != "text":
-        return is_in_doubt and cues.instructs(line, surely=True)
+        return is_in_doubt and cues.instructs(line, strict=True)
     if just_introduced:
         return False
     if sentences.ENDS_IN_COLON.search(line) and len(line) < 40:
-        return bool(_BACK_TO_RULES.search(line)) or (is_in_doubt and cues.instructs(line, surely=True))
+        return bool(_BACK_TO_RULES.search(line)) or (is_in_doubt and cues.instructs(line, strict=True))
     if re.search(r"\b(?:I|I'm|I'll|me|my)\b", line):
         return False
     label = cues.LABEL.match(line)
     if label and not block.opens_paragraph and not cues.RULE_TOPIC.search(label[1]):
         return cues.has_modal(line)
     is_new_thought = is_in_doubt and block.opens_paragraph
-    return is_new_thought or cues.instructs(line, surely=True) or bool(_ABOUT_THE_TASK.search(line))
+    return is_new_thought or cues.instructs(line, strict=True) or bool(_ABOUT_THE_TASK.search(line))
 
 
 def _dialogue_turns(lines: Sequence[str]) -> set[int]:
-    """A question with its answer is an example. One such pair alone may be a specification."""
+    """The lines of each question that has an answer. A single pair is no example if it describes the answer."""
     marks = [_TURN.match(line) for line in lines]
     roles = [mark.lastgroup if mark else None for mark in marks]
     said = [line[mark.end() :].strip() if mark else "" for line, mark in zip(lines, marks, strict=True)]
@@ -171,7 +171,7 @@ def _dialogue_turns(lines: Sequence[str]) -> set[int]:
 
 
 def _describes_an_answer(text: str) -> bool:
-    return text.count(" ") > 1 and (text[0].islower() or cues.is_imperative(text, surely=True))
+    return text.count(" ") > 1 and (text[0].islower() or cues.is_imperative(text, strict=True))
 
 
 def _boundaries(text: str) -> list[int]:

@@ -100,7 +100,7 @@ def _named_cases(clauses: Sequence[Clause]) -> set[Clause]:
         clause
         for before, clause in pairwise(clauses)
         if clause.introduces and _LISTS_CASES.fullmatch(clause.text)
-        if not before.is_example and cues.instructs(before.text, surely=True)
+        if not before.is_example and cues.instructs(before.text, strict=True)
     }
     return {
         clause
@@ -126,7 +126,7 @@ def _in_lists_of_rules(clauses: Sequence[Clause]) -> set[Clause]:
     return {
         clause
         for items in _lists(clauses)
-        if 3 * sum(cues.instructs(item.text, surely=True) for item in items) >= len(items)
+        if 3 * sum(cues.instructs(item.text, strict=True) for item in items) >= len(items)
         for clause in items
     }
 
@@ -140,7 +140,7 @@ def _commands(lead_in: Clause) -> bool:
     names_what_follows = _INVENTORY.search(text) or re.search(r"^the \w+ of\b|examples", text, re.IGNORECASE)
     tops_a_table = lead_in.in_skill and any(child.kind == "row" for child in lead_in.block.children)
     is_sentence = length > _MAX_LABEL_WORDS and not (names_what_follows or tops_a_table)
-    return has_condition or is_sentence or cues.instructs(text, surely=True) or chinese.instructs(text)
+    return has_condition or is_sentence or cues.instructs(text, strict=True) or chinese.instructs(text)
 
 
 def _is_rule(clause: Clause, is_listed_with_rules: bool) -> bool:
@@ -155,12 +155,12 @@ def _is_rule(clause: Clause, is_listed_with_rules: bool) -> bool:
         return _says_more_than_it_introduces(clause) or chinese.says_more_than_it_introduces(text)
     if illustration := _ILLUSTRATES.match(text):
         rest = text[illustration.end() :]
-        return cues.instructs(rest, surely=True) or bool(re.search(r"\bneeds?\b", rest))
+        return cues.instructs(rest, strict=True) or bool(re.search(r"\bneeds?\b", rest))
     if _WHOLLY_QUOTED.fullmatch(text):
         is_under_rules = any(re.search(r"\b(?:rules|instructions)\b", title, re.I) for title in _context(clause)[:1])
         is_absolute = re.match(r".(?:never|always|do not|you are)\b", text, re.IGNORECASE)
         return _is_commanded(clause) or bool(is_absolute) or (is_under_rules and cues.instructs(text[1:-1]))
-    if cues.instructs(text, surely=True) or (chinese.instructs(text) and len(cues.words(text)) > 2):
+    if cues.instructs(text, strict=True) or (chinese.instructs(text) and len(cues.words(text)) > 2):
         return True
     if _POINTS_AT_DATA.match(text):
         return False
@@ -175,7 +175,7 @@ def _is_step(clause: Clause) -> bool:
     text = clause.text
     if not clause.introduces:
         return clause.block.kind == "item" and "`" in text and _is_commanded(clause)
-    if _POINTS_AT_DATA.match(text) or not (cues.is_imperative(text, surely=True) or chinese.instructs(text)):
+    if _POINTS_AT_DATA.match(text) or not (cues.is_imperative(text, strict=True) or chinese.instructs(text)):
         return False
     substance = [word for word in cues.words(text) if word not in _POINTER_WORDS]
     return len(substance) > (1 if clause.block.bullet[:1].isdigit() else 3)
@@ -187,7 +187,7 @@ def _is_prose(text: str) -> bool:
 
 
 def _is_bold_heading(clause: Clause) -> bool:
-    """ "**Step 2: Check the Draft**" names what follows, though it reads as a command."""
+    """A line such as "**Step 2: Check the Draft**" names what follows, though it reads as a command."""
     text, block = clause.text, clause.block
     if not clause.is_bold_line or block.kind != "text" or sentences.FINISHED.search(text):
         return False
@@ -210,14 +210,14 @@ def _is_slot(text: str) -> bool:
         return False
     # "Order number: {id}" names a value. "Check the daemon: `docker info`" says to run a command.
     runs_command = "`" in text and len(cues.words(rest)) > 2 and (cues.is_imperative(rest) or chinese.instructs(rest))
-    return not (runs_command or cues.instructs(rest, surely=True))
+    return not (runs_command or cues.instructs(rest, strict=True))
 
 
 def _is_bracketed_rule(slot: str) -> bool:
-    """ "[Never break character]" is no placeholder."""
+    """A bracket such as "[Never break character]" holds a rule, and is no placeholder."""
     if not re.fullmatch(r"[\[{<][^{%].*[\]}>]", slot) or slot.count(" ") < 2:
         return False
-    return cues.has_modal(slot) or (slot.count(" ") > 2 and cues.instructs(slot[1:-1], surely=True))
+    return cues.has_modal(slot) or (slot.count(" ") > 2 and cues.instructs(slot[1:-1], strict=True))
 
 
 def _is_sentence(text: str) -> bool:
@@ -225,12 +225,12 @@ def _is_sentence(text: str) -> bool:
 
 
 def _says_more_than_it_introduces(clause: Clause) -> bool:
-    """ "Reply in JSON with these keys:" is a rule. "Follow these steps:" and "If they ask:" only lead in."""
+    """The line "Reply in JSON with these keys:" is a rule. "Follow these steps:" only introduces a list."""
     text = clause.text.rstrip(":： ")
     main = cues.main_clause(text)
     if (main == text and _CONDITION.match(text) and "，" not in text) or _POINTS_AT_DATA.match(main):
         return False
-    if not cues.instructs(main, surely=len(cues.words(main)) <= _MAX_NAME_WORDS):
+    if not cues.instructs(main, strict=len(cues.words(main)) <= _MAX_NAME_WORDS):
         return False
     if not any(child.kind == "item" for child in clause.block.children):
         return len(cues.words(main)) > 2
@@ -241,7 +241,7 @@ def _says_more_than_it_introduces(clause: Clause) -> bool:
 def _is_commanded(clause: Clause) -> bool:
     """Whether it completes a lead-in such as "Never discuss:" or "If the user is angry:"."""
     lead_in = clause.lead_ins[0].text if clause.lead_ins else ""
-    return bool(cues.instructs(lead_in, surely=True) or _CONDITION.match(lead_in) or chinese.instructs(lead_in))
+    return bool(cues.instructs(lead_in, strict=True) or _CONDITION.match(lead_in) or chinese.instructs(lead_in))
 
 
 def _fragment_is_rule(clause: Clause) -> bool:

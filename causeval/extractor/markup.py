@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import starmap
 
+from causeval.model.edits import apply
 from causeval.model.prompt import Span
 
 # What masked characters become. None of them is white space to `re` or `str`.
@@ -54,15 +56,15 @@ class Masked:
     """Template blocks and tag pairs inside a sentence. No clause may end within one."""
 
 
-class _Canvas:
+class _Masker:
+    """The text, with more of it masked at each step."""
+
     def __init__(self, text: str) -> None:
         self.text = re.sub(f"[{MASKS}]", " ", text)
 
-    def paint(self, spans: list[tuple[int, int]], mask: str) -> None:
-        characters = list(self.text) if spans else []
-        for start, end in spans:
-            characters[start:end] = re.sub(r"[^\n]", mask, self.text[start:end])
-        self.text = "".join(characters) or self.text
+    def hide(self, spans: Iterable[tuple[int, int]], mask: str) -> None:
+        edits = [(span, re.sub(r"[^\n]", mask, span.of(self.text))) for span in starmap(Span, set(spans))]
+        self.text = apply(self.text, edits)
 
     def starts_sentence(self, offset: int) -> bool:
         before = self.text[max(0, offset - _LOOKBEHIND) : offset]
@@ -73,17 +75,17 @@ class _Canvas:
 
 
 def mask(text: str) -> Masked:
-    canvas = _Canvas(text)
-    if (front_matter := _FRONT_MATTER.match(canvas.text)) and not _is_prose(front_matter[0]):
-        canvas.paint([front_matter.span()], TAG)
-    canvas.paint(list(_fences(canvas.text)), DATA)
-    canvas.paint([found.span() for found in _outside_code(_COMMENT, canvas.text)], STATEMENT)
-    canvas.paint([found.span() for found in _outside_code(_CHAT_TOKEN, canvas.text)], TAG)
-    canvas.paint(list(_unfenced_data(canvas.text)), DATA)
-    elements, tag_unsplittable = _mask_tags(canvas)
-    template_unsplittable = _mask_statements(canvas)
+    masker = _Masker(text)
+    if (front_matter := _FRONT_MATTER.match(masker.text)) and not _is_prose(front_matter[0]):
+        masker.hide([front_matter.span()], TAG)
+    masker.hide(_fences(masker.text), DATA)
+    masker.hide([found.span() for found in _outside_code(_COMMENT, masker.text)], STATEMENT)
+    masker.hide([found.span() for found in _outside_code(_CHAT_TOKEN, masker.text)], TAG)
+    masker.hide(_unfenced_data(masker.text), DATA)
+    elements, tag_unsplittable = _mask_tags(masker)
+    template_unsplittable = _mask_statements(masker)
     return Masked(
-        canvas.text, sorted(elements, key=lambda region: region.span), tag_unsplittable + template_unsplittable
+        masker.text, sorted(elements, key=lambda region: region.span), tag_unsplittable + template_unsplittable
     )
 
 
@@ -141,18 +143,18 @@ def _unfenced_data(text: str) -> Iterator[tuple[int, int]]:
         yield opening.start(), end
 
 
-def _mask_tags(canvas: _Canvas) -> tuple[list[Element], list[Span]]:
+def _mask_tags(masker: _Masker) -> tuple[list[Element], list[Span]]:
     elements, unsplittable, structural = [], [], []
     unclosed: defaultdict[str, list[re.Match[str]]] = defaultdict(list)
     leading: set[int] = set()
     last_leading_end = -1
 
     def is_alone(tag: re.Match[str]) -> bool:
-        return tag.start() in leading and canvas.ends_line(tag.end())
+        return tag.start() in leading and masker.ends_line(tag.end())
 
-    for tag in _outside_code(_XML_TAG, canvas.text):
+    for tag in _outside_code(_XML_TAG, masker.text):
         follows_tag = 0 <= tag.start() - last_leading_end <= 1
-        if follows_tag or canvas.starts_sentence(tag.start()):
+        if follows_tag or masker.starts_sentence(tag.start()):
             leading.add(tag.start())
             last_leading_end = tag.end()
         if is_alone(tag):
@@ -168,24 +170,24 @@ def _mask_tags(canvas: _Canvas) -> tuple[list[Element], list[Span]]:
             continue
         opening = opened.pop()
         span = Span(opening.start(), tag.end())
-        closes_sentence = tag.start() in leading or canvas.ends_line(tag.end())
+        closes_sentence = tag.start() in leading or masker.ends_line(tag.end())
         if is_alone(opening) or (closes_sentence and (opening.start() in leading or is_alone(tag))):
             elements.append(Element(tag[2].lower(), opening[0].strip("<>")[:200], span))
             structural += [opening.span(), tag.span()]
             last_leading_end = tag.end()
-        elif canvas.text.find("\n\n", *span) < 0 and not re.match(
-            r"[ \t]+(?:tags?|and)\b", canvas.text[opening.end() : opening.end() + 8]
+        elif masker.text.find("\n\n", *span) < 0 and not re.match(
+            r"[ \t]+(?:tags?|and)\b", masker.text[opening.end() : opening.end() + 8]
         ):
             unsplittable.append(span)
-    canvas.paint(structural, TAG)
+    masker.hide(structural, TAG)
     return elements, unsplittable
 
 
-def _mask_statements(canvas: _Canvas) -> list[Span]:
+def _mask_statements(masker: _Masker) -> list[Span]:
     """Statements end clauses, unless their block is part of one: "Reply in {% if fr %}French{% endif %}."."""
     groups: list[list[re.Match[str]]] = []
     open_groups: list[list[re.Match[str]]] = []
-    for tag in _STATEMENT.finditer(canvas.text):
+    for tag in _STATEMENT.finditer(masker.text):
         word = tag["jinja"] or tag["other"]
         if word in _OPENERS or word[0] in "#^":
             open_groups.append([tag])
@@ -197,12 +199,12 @@ def _mask_statements(canvas: _Canvas) -> list[Span]:
     unsplittable, statements = [], []
     for group in groups:
         span = Span(group[0].start(), group[-1].end())
-        whole_sentences = canvas.starts_sentence(span.start) and (
-            canvas.starts_sentence(group[-1].start()) or canvas.ends_line(span.end)
+        whole_sentences = masker.starts_sentence(span.start) and (
+            masker.starts_sentence(group[-1].start()) or masker.ends_line(span.end)
         )
-        if whole_sentences or canvas.text.find("\n", *span) >= 0:
+        if whole_sentences or masker.text.find("\n", *span) >= 0:
             statements += [tag.span() for tag in group]
         else:
             unsplittable.append(span)
-    canvas.paint(statements, STATEMENT)
+    masker.hide(statements, STATEMENT)
     return unsplittable

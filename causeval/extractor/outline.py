@@ -223,7 +223,7 @@ def _is_sentence_in_heading(title: str, marks: str, following: str) -> bool:
     """Some authors put `#` before whole instructions, for weight or as a bullet."""
     if len(title) > _MAX_TITLE_LENGTH:
         return True
-    is_one_of_a_list = following.startswith(f"{marks} ") and cues.instructs(title, surely=True)
+    is_one_of_a_list = following.startswith(f"{marks} ") and cues.instructs(title, strict=True)
     return len(cues.words(title)) > 3 and (title.endswith((".", "!", "。", "！")) or is_one_of_a_list)
 
 
@@ -257,4 +257,4 @@ def _heading(line: str, following: str, opens_paragraph: bool, is_foreign: bool)
 def _states_something(title: str) -> bool:
     if re.match(r"(?:what|how|who|when|why)\b[^,]*$", title, re.IGNORECASE):
         return False
-    return cues.instructs(title, surely=True) or cues.sets_limit(title) or cues.has_verb(title)
+    return cues.instructs(title, strict=True) or cues.sets_limit(title) or cues.has_verb(title)

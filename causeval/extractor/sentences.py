@@ -100,7 +100,7 @@ def continues(opening: str, line: str, below: Sequence[str], width: int) -> bool
 
 def opens_sentence(line: str) -> bool:
     """Whether the line starts with a capital that marks a new sentence, and not a name."""
-    return bool(_OPENS_SENTENCE.match(line)) or (line[:1].isupper() and cues.is_imperative(line, surely=True))
+    return bool(_OPENS_SENTENCE.match(line)) or (line[:1].isupper() and cues.is_imperative(line, strict=True))
 
 
 def split(text: str, block: Span, unsplittable: Sequence[Span]) -> Iterator[Span]:

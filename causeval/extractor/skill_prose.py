@@ -53,7 +53,7 @@ def is_background(clause: Clause) -> bool:
         is_commanded = any(
             cues.instructs(lead_in.text) or chinese.instructs(lead_in.text) for lead_in in clause.lead_ins[:1]
         )
-        return not (is_commanded or _ADDRESSES_THE_MODEL.search(about) or cues.instructs(about, surely=True))
+        return not (is_commanded or _ADDRESSES_THE_MODEL.search(about) or cues.instructs(about, strict=True))
     if instructs or _RESTRICTS.search(text) or _ADDRESSES_THE_MODEL.search(text):
         return False
     if _ABOUT_ITSELF.match(text) or any(map(_BACKGROUND_TITLE.fullmatch, titles[-1:])):
@@ -72,7 +72,7 @@ def _is_under_the_title(clause: Clause) -> bool:
 def _commands(clause: Clause) -> bool:
     """In a list of files, "Design notes" is a name. Only a clear command or a condition makes a rule."""
     text = clause.text
-    return cues.instructs(text, surely=True) or chinese.instructs(text) or bool(_ADDRESSES_THE_MODEL.search(text))
+    return cues.instructs(text, strict=True) or chinese.instructs(text) or bool(_ADDRESSES_THE_MODEL.search(text))
 
 
 def _is_sample(clause: Clause) -> bool:

@@ -47,4 +47,4 @@ def _instructs(title: str, cell: str) -> bool:
     if _DESCRIBES.search(title):
         return cues.has_modal(cell)
     is_more_than_a_name = len(cues.words(cell)) > 3
-    return cues.instructs(cell, surely=True) or (is_more_than_a_name and chinese.instructs(cell))
+    return cues.instructs(cell, strict=True) or (is_more_than_a_name and chinese.instructs(cell))

@@ -23,6 +23,14 @@ def apply(text: str, edits: Sequence[Edit]) -> str:
     return "".join([*pieces, text[position:]])
 
 
+def blanked(text: str, spans: Sequence[Span], filler: str) -> str:
+    """With the filler for each character in the spans, so that the others keep their offsets. Spans may overlap."""
+    characters = list(text) if spans else [text]
+    for start, end in spans:
+        characters[start:end] = filler * (end - start)
+    return "".join(characters)
+
+
 class EditedTexts(Mapping[str, str]):
     """A text is built each time that it is read."""
 

@@ -69,7 +69,7 @@ class Variables:
 
     @cached_property
     def _counts(self) -> dict[str, Counter[str]]:
-        """How often each variable stands in a system message or in the user's messages, by the former's text.
+        """For each system message's text, how often each variable stands in it or in the user's messages.
 
         Other system messages do not count, since the same mutant may remove the variable there too.
         """

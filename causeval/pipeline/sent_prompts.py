@@ -16,10 +16,10 @@ from causeval.pipeline.project import Project
 from causeval.pipeline.running_server import check_for_running_server
 from causeval.prompts.gathering import load_prompts
 from causeval.prompts.loading import parse_prompt, reader_for
-from causeval.prompts.sent.call_roles import OtherCallers
 from causeval.prompts.sent.configured_roles import without_other_roles
 from causeval.prompts.sent.finding import SentPrompts
 from causeval.prompts.sent.in_flight import NumberedPrompt, numbered_prompts, with_mutant
+from causeval.prompts.sent.other_callers import OtherCallers
 from causeval.providers.apis.base import ModelRequest
 from causeval.relay.calls import CAUSES, Caller
 from causeval.suites.watching.activity import FirstPass

@@ -5,11 +5,11 @@ its quotes, its operators and whatever it computes.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from causeval.model.edits import Edit, apply, edits_between
+from causeval.model.edits import Edit, blanked, edits_between
 from causeval.model.placeholders import POSSIBLE
 from causeval.model.prompt import Passage, Span
 from causeval.prompts.words import TextWords
@@ -25,15 +25,15 @@ class Anchor(NamedTuple):
     """The index of the same word in the source."""
 
 
-def aligned(text: str, anchors: Sequence[Anchor], source: TextWords, holes: Collection[Span] = ()) -> Passage:
-    """A character that the source lacks takes up no room in it."""
+def aligned(text: str, anchors: Sequence[Anchor], source: TextWords, placeholders: Sequence[Span] = ()) -> Passage:
+    """The text with the place of each character in the source. One that the source lacks gets an empty place."""
     places: dict[int, Span] = {}
     for span, word in anchors:
         start, end = source.spans[word]
         for offset in range(*span):
             inside = start + offset - span.start
             places[offset] = Span(inside, inside + 1) if end - start == span.end - span.start else Span(start, end)
-    masked = apply(text, [(hole, "\0" * (hole.end - hole.start)) for hole in holes])
+    masked = blanked(text, placeholders, "\0")
     for before, after in pairwise([None, *anchors, None]):
         places.update(_gap_places(masked, before, after, source))
     written: list[Span] = []
@@ -65,7 +65,7 @@ def _gap_places(
 
 
 def _spread(ours: Span, theirs: Span, source: str) -> Iterator[tuple[int, Span]]:
-    """The last character takes what is left, such as the indentation of the source's next line."""
+    """Pair the characters one to one. The last also gets any rest, such as the indentation of the next line."""
     position = theirs.start
     for offset in range(*ours):
         end = min(position + 1 + source.startswith("\r\n", position), theirs.end)
@@ -74,7 +74,7 @@ def _spread(ours: Span, theirs: Span, source: str) -> Iterator[tuple[int, Span]]
 
 
 def _same_characters(text: str, offsets: range, source: TextWords, position: int) -> list[tuple[int, Span]]:
-    """As far as text and source agree, going forwards or backwards from a word."""
+    """The places of the characters on which text and source agree, going forwards or backwards from a word."""
     same: list[tuple[int, Span]] = []
     sure = 0
     for offset in offsets:
@@ -93,7 +93,7 @@ def _same_characters(text: str, offsets: range, source: TextWords, position: int
 def edits_in_source(passage: Passage, edits: Sequence[Edit]) -> list[Edit]:
     """The same edits for the source of an aligned passage. Placeholders stay as the source has them."""
     placed: list[Edit] = []
-    for outer, wording in (piece for edit in edits for piece in _between_holes(passage.text, edit)):
+    for outer, wording in (piece for edit in edits for piece in _between_placeholders(passage.text, edit)):
         for inner, new in edits_between(outer.of(passage.text), wording):
             start, end = outer.start + inner.start, outer.start + inner.end
             cuts = _joined(Span(passage.starts[offset], passage.ends[offset]) for offset in range(start, end))
@@ -105,10 +105,10 @@ def edits_in_source(passage: Passage, edits: Sequence[Edit]) -> list[Edit]:
     return placed
 
 
-def _between_holes(text: str, edit: Edit) -> list[Edit]:
+def _between_placeholders(text: str, edit: Edit) -> list[Edit]:
     """The edit in pieces, so that new text stays on its own side of each placeholder."""
     span, new = edit
-    bounds = [span.start, *(at for hole in POSSIBLE.finditer(text, *span) for at in hole.span()), span.end]
+    bounds = [span.start, *(at for found in POSSIBLE.finditer(text, *span) for at in found.span()), span.end]
     pieces = POSSIBLE.split(new)
     if 2 * len(pieces) != len(bounds):
         return [edit]

@@ -12,7 +12,7 @@ from causeval.prompts.includes import find_includes
 
 class Assembly(NamedTuple):
     passages: list[Passage]
-    """The messages. A text that fills a hole in another is not among them, and neither is an included file."""
+    """The messages. A text that fills a placeholder in another is not among them, and neither is an included file."""
     partials: dict[str, str]
     """The text of each included file, by the name that the templates use."""
 
@@ -24,11 +24,11 @@ def assemble(files: Sequence[PromptFile]) -> Assembly:
 
     def filled(file: PromptFile, passage: Passage, outer: tuple[Passage, ...]) -> str:
         content = passage.content
-        for hole, name in passage.parts:
+        for placeholder, name in passage.parts:
             found = _named(name, [file]) or _named(name, files) or _named(name.rpartition(".")[2], files)
             if len(found) == 1 and found[0][1] not in (*outer, passage):
                 used.append(found[0][1])
-                content = content.replace(hole, filled(*found[0], (*outer, passage)))
+                content = content.replace(placeholder, filled(*found[0], (*outer, passage)))
         return content
 
     # Of two texts that lead to each other, the first is the message.

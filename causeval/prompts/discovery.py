@@ -10,7 +10,7 @@ from causeval.prompts.includes import AGENT_FILES
 from causeval.prompts.loading import READERS
 from causeval.text import first_few
 
-_TEXT_SUFFIXES = ".md .mdx .txt .j2 .jinja .jinja2 .njk .hbs .handlebars .mustache .liquid .prompt .tmpl .tpl".split()
+TEXT_SUFFIXES = ".md .mdx .txt .j2 .jinja .jinja2 .njk .hbs .handlebars .mustache .liquid .prompt .tmpl .tpl".split()
 _OTHER_FOLDER = re.compile(
     r"(?:__)?(?:tests?|testing|e2e|mocks?|fixtures?|snapshots?|test_?data|cassettes|evals?|evaluations?|benchmarks?"
     r"|(?:.*[_-])?logs|dist|build|coverage|htmlcov|locales?|i18n|translations|migrations)(?:__)?|.*[_-]tests?",
@@ -29,7 +29,7 @@ def is_dependency(path: PurePath) -> bool:
 
 def _is_searched(path: Path) -> bool:
     suffix = path.suffix.lower()
-    has_reader = suffix in _TEXT_SUFFIXES or any(suffix in suffixes for suffixes in READERS)
+    has_reader = suffix in TEXT_SUFFIXES or any(suffix in suffixes for suffixes in READERS)
     return has_reader and not _OTHER_FILE.search(path.name)
 
 

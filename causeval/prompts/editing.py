@@ -40,7 +40,7 @@ def _from_previous(source: str, passage: Passage, span: Span) -> list[Span]:
 
 
 def _each_character(source: str, passage: Passage, span: Span) -> list[Span]:
-    """Leaves what lies between them, such as the quotes of Python literals of different kinds."""
+    """What lies between the characters stays, such as the quotes of Python literals of different kinds."""
     return [Span(passage.starts[index], passage.ends[index]) for index in range(*span)]
 
 

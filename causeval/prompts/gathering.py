@@ -131,7 +131,7 @@ class Gatherer:
             # The reader still has this file's syntax at hand, so it need not parse the file again later.
             with suppress(UsageError):
                 self._parse(path)
-        followed = [self._follow(path, lead) for lead in dict.fromkeys(chosen.leads)]
+        followed = [self._follow(path, imported) for imported in dict.fromkeys(chosen.imported_names)]
         return bool(chosen.selectors) or any(followed)
 
     def _follow(self, importer: Path, imported: ImportedName) -> bool:

@@ -22,20 +22,23 @@ class ImportedName(NamedTuple):
     module: str
     name: str
     is_sure: bool
-    """It is known to go into instructions, so any prose that it leads to counts."""
+    """It is known to go into a prompt, so any sentence that it leads to counts, and not only one that instructs."""
 
 
 @dataclass
 class Chosen:
+    """The prompts that were found in one file, and the names to follow into others."""
+
     selectors: list[str] = field(default_factory=list)
     """An empty one stands for the whole file."""
-    leads: list[ImportedName] = field(default_factory=list)
+    imported_names: list[ImportedName] = field(default_factory=list)
 
 
 class Reader(ABC):
     """The methods that a format writes are given the file's text without any BOM."""
 
     is_readable = True
+    """If not, only a run of the suite can find the prompts in such a file."""
     selector_hint: str | None = None
     """How to name a prompt inside such a file. None if the format takes no ::selector."""
     escapes: tuple[editing.Escape, ...] = (str,)
@@ -65,8 +68,8 @@ class Reader(ABC):
         """The selector of each text in the file, prompt or not, and roughly what it says."""
         return iter(())
 
-    def follow(self, path: str, text: str, lead: ImportedName) -> Chosen:
-        """The texts of this file that another file's lead stands for."""
+    def follow(self, path: str, text: str, imported: ImportedName) -> Chosen:
+        """The texts of this file that a name stands for, which another file imports from it."""
         return Chosen()
 
     def parse(self, name: str, text: str) -> PromptFile:

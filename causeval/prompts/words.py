@@ -1,4 +1,4 @@
-"""A text as a row of words, which is what a sent sentence and its source share in any language.
+"""A text as a list of words. In any programming language, a sent sentence and its source have the same words.
 
 Quotes, indentation, line breaks and the operators that join literals all fall between the words.
 """
@@ -8,6 +8,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from causeval.model.placeholders import POSSIBLE_FORMS
@@ -27,7 +28,7 @@ _QUOTE = r"""["'`]"""
 _JOIN = r"(?:\+|\.\.|\s\.\s|&|<<|<>|\|\||~)"
 _VALUE = r"[$@]?[^\W\d](?:[\w.]|->|::|\((?:[^()\n]|\([^()\n]*\))*\)|\[[^\[\]\n]*\]){0,200}"
 # What a program may fill in. Any of these may also be plain text, so a match tries both readings.
-_HOLES = [
+_PLACEHOLDERS = [
     re.compile(pattern, re.DOTALL)
     for pattern in (
         *POSSIBLE_FORMS,
@@ -40,10 +41,11 @@ _HOLES = [
 ]
 
 
-class Hole(NamedTuple):
+class Placeholder(NamedTuple):
     span: Span
     """In the decoded text."""
     next_word: int
+    """The index of the first word after it."""
 
 
 class TextWords:
@@ -65,23 +67,24 @@ class TextWords:
         return dict(found)
 
     @cached_property
-    def holes(self) -> dict[int, list[Hole]]:
-        """By the index of the first word that does not lie before the hole. In "{n}th" the hole takes in the "th"."""
+    def placeholders(self) -> dict[int, list[Placeholder]]:
+        """By the index of the first word that does not lie before each. One in "{n}th" may take in the "th"."""
         starts, ends = [span.start for span in self.spans], [span.end for span in self.spans]
-        holes = defaultdict(list)
-        for found in (hole for pattern in _HOLES for hole in pattern.finditer(self.decoded)):
+        placeholders = defaultdict(list)
+        for found in (placeholder for pattern in _PLACEHOLDERS for placeholder in pattern.finditer(self.decoded)):
             first, after = bisect_right(ends, found.start()), bisect_left(starts, found.end())
-            holes[first].append(Hole(Span(*found.span()), after))
+            placeholders[first].append(Placeholder(Span(*found.span()), after))
             if after < len(starts) and starts[after] == found.end():
-                holes[first].append(Hole(Span(found.start(), ends[after]), after + 1))
-        return dict(holes)
+                placeholders[first].append(Placeholder(Span(found.start(), ends[after]), after + 1))
+        return dict(placeholders)
 
     @cached_property
-    def holes_before(self) -> dict[str, list[Hole]]:
-        """By the word that follows the hole."""
+    def placeholders_before(self) -> dict[str, list[Placeholder]]:
+        """By the word that follows the placeholder."""
         found = defaultdict(list)
-        for hole in (hole for holes in self.holes.values() for hole in holes if hole.next_word < len(self.words)):
-            found[self.words[hole.next_word]].append(hole)
+        for placeholder in chain.from_iterable(self.placeholders.values()):
+            if placeholder.next_word < len(self.words):
+                found[self.words[placeholder.next_word]].append(placeholder)
         return dict(found)
 
     def end_of(self, index: int) -> int:
@@ -111,6 +114,10 @@ class TextWords:
 
 def decode(text: str) -> str:
     return _ESCAPE.sub(_unescaped, text)
+
+
+def decoded_words(text: str) -> tuple[str, ...]:
+    return tuple(words_of(decode(text)))
 
 
 def _unescaped(found: re.Match[str]) -> str:

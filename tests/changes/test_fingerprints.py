@@ -152,6 +152,13 @@ def test_code_that_looks_up_names_may_use_any_function(project, monkeypatch, use
     assert before.inputs != after.inputs
 
 
+def test_an_imported_name_with_a_dollar_sign_counts_beside_a_default_import(project, monkeypatch):
+    source = 'import all, { strict as $is } from "chai"\nexport const check = (answer) => $is(answer)\n'
+    monkeypatch.setitem(JAVASCRIPT, "src/checks/index.js", source)
+    before, after = before_and_after(project, "vitest", "src/checks/index.js", "strict as", "loose as")
+    assert before.inputs != after.inputs
+
+
 def test_code_that_loads_modules_by_name_may_use_any_that_the_suite_loaded(project, monkeypatch):
     monkeypatch.setitem(PYTHON, "lazy.py", "import importlib\n\n\ndef send(name):\n    importlib.import_module(name)\n")
     before, after = before_and_after(project, "pytest", "other.py", "1", "2")

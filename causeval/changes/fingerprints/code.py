@@ -8,8 +8,9 @@ from functools import cache, cached_property, lru_cache
 
 from causeval.changes.fingerprints import javascript, python
 from causeval.changes.fingerprints.modules import ModulePart, ModuleParts, loads_any_module, may_use_any_name
-from causeval.changes.fingerprints.tree import ProjectTree, blanked, tidied
+from causeval.changes.fingerprints.tree import BLANK, ProjectTree, tidied
 from causeval.files import BOM, digest
+from causeval.model.edits import blanked
 from causeval.model.eval_ids import file_of, name_of
 from causeval.model.prompt import Span
 from causeval.project.imports import ModuleIndex, imported_modules, module_of
@@ -126,7 +127,8 @@ class ProjectCode:
             first, last = hashed.part.span
             inside = [Span(max(start - first, 0), end - first) for start, end in others if first < end <= last]
             if inside or hashed.part.name == own_name:
-                text = blanked(self._without_prompts(name)[first:last], inside).replace(f"def {own_name}", "def ", 1)
+                text = blanked(self._without_prompts(name)[first:last], inside, BLANK)
+                text = text.replace(f"def {own_name}", "def ", 1)
                 yield _hashed(name, hashed.part, text, self._module_names(name))
             else:
                 yield hashed

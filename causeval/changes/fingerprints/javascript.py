@@ -31,7 +31,7 @@ def read_module(name: str, source: str) -> ModuleParts:
 
 def _parts_of(node: "Node", source: str) -> Iterator[ModulePart]:
     span = span_of(node)
-    if node.type == "import_statement" and (names := list(_imported_names(node, source))):
+    if node.type == "import_statement" and (names := _imported_names(node, source)):
         origin = text_of(node.child_by_field_name("source"), source)
         yield from (ModulePart(span, text.split()[-1], imported=f"{origin} {text}") for text in names)
         return
@@ -45,14 +45,16 @@ def _parts_of(node: "Node", source: str) -> Iterator[ModulePart]:
     yield ModulePart(span, name if is_function and not is_default and re.fullmatch(r"\w+", name) else None)
 
 
-def _imported_names(statement: "Node", source: str) -> Iterator[str]:
-    for clause in (child for child in statement.named_children if child.type == "import_clause"):
-        for child in clause.named_children:
-            bound = child.named_children if child.type == "named_imports" else [child]
-            # A name with a dollar sign is no word, so nothing would be seen to mention it.
-            if any("$" in text_of(node, source) for node in bound):
-                return
-            yield from (text_of(node, source) for node in bound)
+def _imported_names(statement: "Node", source: str) -> list[str]:
+    """There are none if one has a dollar sign. Such a name is no word, so nothing would be seen to mention it."""
+    names = [
+        text_of(name, source)
+        for clause in statement.named_children
+        if clause.type == "import_clause"
+        for child in children_of(clause)
+        for name in (children_of(child) if child.type == "named_imports" else [child])
+    ]
+    return [] if any("$" in name for name in names) else names
 
 
 def _cases(root: "Node", source: str) -> Iterator[Span]:

@@ -10,6 +10,7 @@ from os.path import relpath
 from pathlib import Path
 
 from causeval.files import MEGABYTE
+from causeval.model.edits import blanked
 from causeval.model.prompt import PromptFile, Span
 from causeval.project.tree import checkout_of, own_files
 
@@ -64,9 +65,9 @@ class ProjectTree:
         return (self.root / name).read_bytes().decode(errors="replace") if (self.root / name).is_file() else ""
 
     def without_prompts(self, name: str) -> str:
-        """The source with BLANK for the prompts' text. Their holes stay, since those are code."""
-        source = self.source(name)
-        return blanked(source, [span for prompt in self._prompts.get(name, ()) for span in _text_spans(prompt)])
+        """The source with BLANK for the prompts' text. Their placeholders stay, since those are code."""
+        spans = [span for prompt in self._prompts.get(name, ()) for span in _text_spans(prompt)]
+        return blanked(self.source(name), spans, BLANK)
 
     def hash(self, name: str) -> str:
         """It is empty for a file that is missing, that is only a prompt, or that causeval wrote."""
@@ -99,23 +100,16 @@ class ProjectTree:
 def _text_spans(prompt: PromptFile) -> Iterator[Span]:
     """The characters of the instructions, and the quotes and plus signs that join their pieces."""
     for passage in (passage for passage in prompt.passages if passage.instructs):
-        holes = (found for hole in prompt.code for found in re.finditer(re.escape(hole), passage.text))
-        in_holes = {index for found in holes for index in range(*found.span())}
+        placeholders = (
+            found for placeholder in prompt.code for found in re.finditer(re.escape(placeholder), passage.text)
+        )
+        in_placeholders = {index for found in placeholders for index in range(*found.span())}
         yield from (
             Span(start, end)
             for index, (start, end) in enumerate(zip(passage.starts, passage.ends, strict=True))
-            if index not in in_holes
+            if index not in in_placeholders
         )
         yield from (Span(*found.span()) for found in _JOINS_STRINGS.finditer(prompt.text, *passage.place))
-
-
-def blanked(text: str, spans: Sequence[Span]) -> str:
-    if not spans:
-        return text
-    characters = list(text)
-    for start, end in spans:
-        characters[start:end] = BLANK * (end - start)
-    return "".join(characters)
 
 
 def tidied(text: str) -> str:

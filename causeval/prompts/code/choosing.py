@@ -33,19 +33,19 @@ class Chooser:
             self._follow(name.partition("#")[0], is_sure=True, only=name if "#" in name else None)
         if not self._chosen.selectors:
             self._search(binding for key, binding in outline.bindings.items() if key.startswith(f"{name}."))
-        if not self._chosen.selectors and not self._chosen.leads:
+        if not self._chosen.selectors and not self._chosen.imported_names:
             raise self.not_found(name)
         return self._chosen
 
-    def from_import(self, lead: ImportedName) -> Chosen:
-        self._follow_use(NameUse(lead.name, ()), lead.is_sure)
+    def from_import(self, imported: ImportedName) -> Chosen:
+        self._follow_use(NameUse(imported.name, ()), imported.is_sure)
         return self._chosen
 
     def not_found(self, name: str) -> UsageError:
         if name in self._outline.bindings:
             return UsageError(f"{self._path}: {name} is computed, and leads to no text in the project. {WATCH_INSTEAD}")
         names = dict.fromkeys(
-            binding.name for binding, text in self._outline.texts.values() if signs.is_prose(text.gist)
+            binding.name for binding, text in self._outline.texts.values() if signs.is_prose(text.rough_text)
         )
         known = f"Its strings: {', '.join(list(names)[:_MAX_NAMES_SHOWN])}." if names else "It holds no prose."
         return UsageError(f'{self._path}: no text here is named "{name}". {known}')
@@ -58,14 +58,14 @@ class Chooser:
                 # A user message holds the instructions only where no system message does.
                 is_message = binding.role == "user" or signs.is_prompt_key(_key(binding))
                 if is_message and not any(system.scope == binding.scope for system in systems):
-                    self._take(filter(lambda text: signs.instructs_as_user(text.gist), binding.texts))
+                    self._take(filter(lambda text: signs.instructs_as_user(text.rough_text), binding.texts))
                     self._follow_uses(binding, is_sure=False)
             elif binding in systems:
-                self._take(text for text in binding.texts if signs.is_prose(text.gist) and not text.is_argument)
+                self._take(text for text in binding.texts if signs.is_prose(text.rough_text) and not text.is_argument)
                 self._follow(binding.name, is_sure=True)
             elif not _is_list_of_inputs(binding):
                 keys = binding.name.split(".")
-                texts = [text for text in binding.texts if signs.is_prompt(text.gist, keys, self._path)]
+                texts = [text for text in binding.texts if signs.is_prompt(text.rough_text, keys, self._path)]
                 if texts:
                     self._take(text for text in binding.texts if text in texts or _is_part(text, True))
                 if texts or signs.is_prompt_key(keys[-1]):
@@ -80,7 +80,7 @@ class Chooser:
         self._followed.add((name, is_sure))
         bindings = self._outline.named(name)
         for binding in bindings:
-            self._take(t for t in binding.texts if t.selector == only or (not only and _is_part(t, is_sure)))
+            self._take(text for text in binding.texts if (text.selector == only if only else _is_part(text, is_sure)))
             self._follow_uses(binding, is_sure)
         # An entry that is picked by key goes into the prompt. A whole object may be handed on for any other purpose.
         for entry in self._outline.entries(name) if is_sure and not only else ():
@@ -96,9 +96,9 @@ class Chooser:
         if name := self._outline.resolve(use):
             self._follow(name, is_sure)
         else:
-            self._chosen.leads += self._leads(use.name, is_sure)
+            self._chosen.imported_names += self._imported_names(use.name, is_sure)
 
-    def _leads(self, name: str, is_sure: bool) -> Iterator[ImportedName]:
+    def _imported_names(self, name: str, is_sure: bool) -> Iterator[ImportedName]:
         head, _, rest = name.partition(".")
         module = self._outline.module
         if imported := module.imports.get(head):
@@ -120,5 +120,5 @@ def _is_list_of_inputs(binding: Binding) -> bool:
 def _is_part(text: CodeText, is_sure: bool) -> bool:
     """Whether a text that a name led to belongs to the prompt. It may as well be a path, a query or an input."""
     if not is_sure:
-        return signs.instructs(text.gist)
-    return signs.instructs(text.gist, 2) or (not text.is_argument and signs.is_sentence(text.gist))
+        return signs.instructs(text.rough_text)
+    return signs.instructs(text.rough_text, 2) or (not text.is_argument and signs.is_sentence(text.rough_text))

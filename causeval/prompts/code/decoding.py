@@ -1,4 +1,4 @@
-"""Work out a text's characters and their places. A computed part becomes a hole: a placeholder that no edit touches."""
+"""Work out a text's characters and their places. A computed part becomes a placeholder that no edit touches."""
 
 import os
 import re
@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from causeval.model.prompt import Span
 from causeval.project.parsing import Character
 from causeval.prompts.code import syntax
-from causeval.prompts.code.outline import leaves, operands
+from causeval.prompts.code.outline import leaves
 from causeval.prompts.code.syntax import Expression, Field
 
-# A hole with anything else in it is abridged, so that no sentence ends inside it and no literal's words stand in it.
+# Any other code is shortened to its first name, so that no sentence ends inside its placeholder.
 _SIMPLE = re.compile(r"[\w$.()\[\], ]{1,80}")
 _FIRST_NAME = re.compile(r"""^[^\w"'`]*([\w.]*)""")
 # An item of a list that is not joined on the spot is read as a paragraph of its own.
@@ -18,9 +18,9 @@ _BETWEEN_ITEMS = "\n\n"
 
 
 class Decoder:
-    def __init__(self, source: str, hole_form: str) -> None:
-        self._source, self._hole_form = source, hole_form
-        self.holes: dict[str, Expression] = {}
+    def __init__(self, source: str, placeholder_form: str) -> None:
+        self._source, self._placeholder_form = source, placeholder_form
+        self.placeholders: dict[str, Expression] = {}
         """By the text that stands for each."""
 
     def characters(self, node: Expression) -> list[Character]:
@@ -30,14 +30,12 @@ class Decoder:
                 for unit in node.decode()
                 for character in (self._field(unit) if isinstance(unit, Field) else [unit])
             ]
-        parts = operands(node)
-        if parts is None or not any(isinstance(leaf, syntax.Quoted) for leaf in leaves(node)):
-            return self._hole(node.locate(), node.locate().of(self._source), node)
-        if isinstance(node, syntax.Trimmed):
+        has_literal = any(isinstance(leaf, syntax.Quoted) for leaf in leaves(node))
+        if has_literal and isinstance(node, syntax.Trimmed):
             return _trimmed(self.characters(node.inner), node.how)
-        if isinstance(node, syntax.Items):
-            return self._joined(parts, _BETWEEN_ITEMS if node.separator is None else node.separator)
-        return self._joined(parts, "")
+        if has_literal and isinstance(node, syntax.Items):
+            return self._joined(node.items, _BETWEEN_ITEMS if node.separator is None else node.separator)
+        return self._placeholder(node.locate(), node.locate().of(self._source), node)
 
     def _joined(self, parts: Sequence[Expression], separator: str) -> list[Character]:
         joined: list[Character] = []
@@ -51,15 +49,15 @@ class Decoder:
 
     def _field(self, field: Field) -> list[Character]:
         if not field.text:
-            return self._hole(field.span, field.span.of(self._source).lstrip("$")[1:-1].strip(), field.value)
-        self.holes[field.text] = field.value
+            return self._placeholder(field.span, field.span.of(self._source).lstrip("$")[1:-1].strip(), field.value)
+        self.placeholders[field.text] = field.value
         return [(character, at, at + 1) for at, character in enumerate(field.text, start=field.span.start)]
 
-    def _hole(self, span: Span, code: str, value: Expression) -> list[Character]:
+    def _placeholder(self, span: Span, code: str, value: Expression) -> list[Character]:
         if not _SIMPLE.fullmatch(code):
             code = "".join(_FIRST_NAME.findall(code)[:1]).rstrip(".") + "…"
-        text = self._hole_form % code
-        self.holes[text] = value
+        text = self._placeholder_form % code
+        self.placeholders[text] = value
         return [(character, *span) for character in text]
 
 

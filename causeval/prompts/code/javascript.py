@@ -57,7 +57,7 @@ def _in_template(text: str) -> str:
 class JavaScriptReader(CodeReader):
     selector_hint = "FILE.ts::NAME for JavaScript or TypeScript"
     escapes = (str, in_double_quotes, lambda text: in_double_quotes(text).replace("'", "\\'"), _in_template)
-    hole_form = "${%s}"
+    placeholder_form = "${%s}"
 
     def parse_module(self, path: str, source: str) -> Module:
         return _Translator(source).module(syntax_tree(path, source))
@@ -174,7 +174,7 @@ class _Translator:
             operands.append(last)
         operands = [first, *reversed(operands)]
         if operator(node) == "+":
-            return syntax.Sum(locate, self._all(operands))
+            return syntax.Items(locate, self._all(operands), "")
         if operator(node) in ("&&", "||", "??"):
             return syntax.Alternatives(locate, self._all(operands[-1:] if operator(node) == "&&" else operands))
         return syntax.Block(locate, ())
@@ -226,7 +226,7 @@ class _Translator:
                 return syntax.Trimmed(locate, receiver, _TRIMMERS[method])
             case "filter", _, _:
                 return receiver
-            case "join", syntax.Items(items=items), [syntax.Quoted(values=()) as separator]:
+            case "join", syntax.Items(items=items, separator=None), [syntax.Quoted(values=()) as separator]:
                 return syntax.Items(locate, items, "".join(character[0] for character in separator.decode()))
         return syntax.CallExpression(locate, callee or method, arguments, (), receiver)
 
@@ -248,8 +248,8 @@ class _Translator:
                 units += fields[index : index + 1]
             return units
 
-        gist = "{}".join(stretch.of(self._source) for stretch in stretches).replace("\\n", "\n")
-        return syntax.Quoted(partial(span_of, node), gist, [field.value for field in fields], decode)
+        rough_text = "{}".join(stretch.of(self._source) for stretch in stretches).replace("\\n", "\n")
+        return syntax.Quoted(partial(span_of, node), rough_text, [field.value for field in fields], decode)
 
     def _import(self, node: "Node", module: str) -> None:
         imports = self._module.imports

@@ -37,7 +37,7 @@ class NameUse(NamedTuple):
 @dataclass(eq=False)
 class CodeText:
     value: Expression
-    gist: str
+    rough_text: str
     scope: tuple[str, ...]
     is_argument: bool
     """It is handed to some function, which may or may not give it back."""
@@ -100,7 +100,7 @@ class Outline:
             if id(literal) not in kept:
                 counts[scope] += 1
                 selector = ".".join((*scope, f"string#{counts[scope]}"))
-                found[selector] = CodeText(literal, literal.gist, scope, is_argument=False, selector=selector)
+                found[selector] = CodeText(literal, literal.rough_text, scope, is_argument=False, selector=selector)
         return found
 
     def resolve(self, use: NameUse) -> str | None:
@@ -162,18 +162,18 @@ class Outline:
                 self._walk(node.value, _Context(context.scope, context.scope, context.owner, role, is_kept=True))
             case syntax.Alternatives():
                 self._walk_all(node.options, context)
-            case syntax.Items(items=[syntax.Quoted(gist=word), content]) if word in signs.ROLES:
+            case syntax.Items(items=[syntax.Quoted(rough_text=word), content], separator=None) if word in signs.ROLES:
                 self._message(signs.ROLES[word], [content], context)
             case _:
                 self._text(node, context)
 
     def _text(self, node: Expression, context: _Context) -> None:
         pieces = list(leaves(node))
-        gists = [piece.gist for piece in pieces if isinstance(piece, syntax.Quoted)]
-        if gists and context.is_kept:
+        rough_texts = [piece.rough_text for piece in pieces if isinstance(piece, syntax.Quoted)]
+        if rough_texts and context.is_kept:
             is_listed = isinstance(node, syntax.Items) and node.separator is None
-            gist = ("\n" if is_listed else " ").join(gists)
-            self._binding(context).texts.append(CodeText(node, gist, context.scope, context.is_argument))
+            rough_text = ("\n" if is_listed else " ").join(rough_texts)
+            self._binding(context).texts.append(CodeText(node, rough_text, context.scope, context.is_argument))
         for piece in pieces:
             self._walk_all(piece.values if isinstance(piece, syntax.Quoted) else [piece], context)
 
@@ -220,7 +220,8 @@ class Outline:
             return
         if isinstance(node.receiver, syntax.NameReference) and node.callee.rpartition(".")[2] in _PICKS_FROM_RECEIVER:
             picked = node.arguments[0] if node.arguments else None
-            self._use(f"{node.receiver.name}.{picked.gist if isinstance(picked, syntax.Quoted) else '*'}", context)
+            key = picked.rough_text if isinstance(picked, syntax.Quoted) else "*"
+            self._use(f"{node.receiver.name}.{key}", context)
         elif node.receiver:
             self._walk(node.receiver, context)
         if node.callee:
@@ -272,7 +273,7 @@ def _role_of(node: syntax.CallExpression) -> str | None:
     """The role of a chat message, whether it is written as a dictionary or as a class."""
     for key, value in node.keywords:
         if key == "role" and isinstance(value, syntax.Quoted | syntax.NameReference):
-            word = value.gist if isinstance(value, syntax.Quoted) else value.name.removesuffix(".value")
+            word = value.rough_text if isinstance(value, syntax.Quoted) else value.name.removesuffix(".value")
             if role := signs.ROLES.get(word.rpartition(".")[2].lower()):
                 return role
     return signs.role_of_class(node.callee)
@@ -291,23 +292,15 @@ def _without_parts(content: Expression) -> Iterator[Expression]:
             yield content
 
 
-def operands(node: Expression) -> Sequence[Expression] | None:
-    """The parts of an expression that only joins or trims them. None for a literal, and for what is computed."""
-    match node:
-        case syntax.Sum():
-            return node.terms
-        case syntax.Items(items=[syntax.Quoted(gist=word), _]) if word in signs.ROLES:
-            return None
-        case syntax.Items():
-            return node.items
-        case syntax.Trimmed():
-            return [node.inner]
-    return None
-
-
 def leaves(node: Expression) -> Iterator[Expression]:
-    parts = operands(node)
-    if parts is None:
-        yield node
-    for part in parts or ():
-        yield from leaves(part)
+    """The literals and the computed parts of an expression that only joins or trims them."""
+    match node:
+        case syntax.Items(items=[syntax.Quoted(rough_text=word), _], separator=None) if word in signs.ROLES:
+            # A pair such as ("system", text) is a message, and no text.
+            yield node
+        case syntax.Items():
+            yield from (leaf for item in node.items for leaf in leaves(item))
+        case syntax.Trimmed():
+            yield from leaves(node.inner)
+        case _:
+            yield node

@@ -32,7 +32,7 @@ class PythonReader(CodeReader):
     escapes = (str, in_double_quotes, lambda text: in_double_quotes(text).replace("'", "\\'"))
     # These are the positional fields of str.format and of %, and the names of string.Template.
     placeholders = (r"\{\d*\}|(?<![\d%])%s\b", r"\$[a-z_]\w*")
-    hole_form = "{%s}"
+    placeholder_form = "{%s}"
 
     def parse_module(self, path: str, source: str) -> Module:
         try:
@@ -72,10 +72,12 @@ class _Translator:
                 values = self._all(part.value for part in node.values if isinstance(part, ast.FormattedValue))
                 # The parser gives no sure place to a literal inside a field, so only names are followed from there.
                 values = [_names_only(value) for value in values]
-                gist = "".join(str(part.value) if isinstance(part, ast.Constant) else "{}" for part in node.values)
-                return syntax.Quoted(locate, gist, values, partial(self._decode, node, values))
+                rough_text = "".join(
+                    str(part.value) if isinstance(part, ast.Constant) else "{}" for part in node.values
+                )
+                return syntax.Quoted(locate, rough_text, values, partial(self._decode, node, values))
             case ast.BinOp(op=ast.Add()):
-                return syntax.Sum(locate, self._all(_terms(node)))
+                return syntax.Items(locate, self._all(_terms(node)), "")
             case ast.BinOp(op=ast.Mod()):
                 return syntax.CallExpression(
                     locate, "format", [self._translate(node.right)], (), self._translate(node.left)
@@ -162,8 +164,8 @@ class _Translator:
         if function.attr in _TRIMMERS and not arguments:
             return syntax.Trimmed(locate, receiver, _TRIMMERS[function.attr])
         match function.attr, receiver, arguments:
-            case "join", syntax.Quoted(values=()), [syntax.Items(items=items)]:
-                return syntax.Items(locate, items, receiver.gist)
+            case "join", syntax.Quoted(values=()), [syntax.Items(items=items, separator=None)]:
+                return syntax.Items(locate, items, receiver.rough_text)
             case "join", _, _:
                 return syntax.Alternatives(locate, arguments)
         return syntax.CallExpression(locate, callee or function.attr, arguments, keywords, receiver)
@@ -255,7 +257,7 @@ def _names_only(value: Expression) -> Expression:
             return value
         case syntax.Trimmed():
             return _names_only(value.inner)
-        case syntax.Alternatives(options=parts) | syntax.Sum(terms=parts) | syntax.Items(items=parts):
+        case syntax.Alternatives(options=parts) | syntax.Items(items=parts):
             return syntax.Alternatives(value.locate, [_names_only(part) for part in parts])
         case syntax.CallExpression():
             receiver = _names_only(value.receiver) if value.receiver else None

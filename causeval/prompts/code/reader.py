@@ -9,6 +9,7 @@ from functools import lru_cache
 from causeval.errors import UsageError
 from causeval.files import BOM
 from causeval.model.edits import Edit
+from causeval.model.mutant import Refusal
 from causeval.model.prompt import CHARACTER, SEPARATOR, Passage, PromptFile, Span, split_name
 from causeval.prompts import editing
 from causeval.prompts.code import screening, syntax
@@ -19,7 +20,7 @@ from causeval.prompts.reader import Chosen, ImportedName, Reader
 
 
 class CodeReader(Reader):
-    hole_form: str
+    placeholder_form: str
     """How the language writes a computed part of a text, with %s for the code."""
 
     @abstractmethod
@@ -37,15 +38,15 @@ class CodeReader(Reader):
         chooser = Chooser(path, _outline(self, path, text))
         return [chooser.by_name(name) for name in selector.split(SEPARATOR)][-1]
 
-    def follow(self, path: str, text: str, lead: ImportedName) -> Chosen:
-        if not screening.is_worth_following(lead.name, text):
+    def follow(self, path: str, text: str, imported: ImportedName) -> Chosen:
+        if not screening.is_worth_following(imported.name, text):
             return Chosen()
-        return Chooser(path, _outline(self, path, text)).from_import(lead)
+        return Chooser(path, _outline(self, path, text)).from_import(imported)
 
     def every_text(self, path: str, text: str) -> Iterator[tuple[str, str]]:
         outline = _outline(self, path, text)
         named = ((selector, found) for selector, (_, found) in outline.texts.items())
-        return ((selector, found.gist) for selector, found in (*named, *outline.unnamed.items()))
+        return ((selector, found.rough_text) for selector, found in (*named, *outline.unnamed.items()))
 
     def read(self, name: str, text: str) -> PromptFile:
         path, selector = split_name(name)
@@ -53,12 +54,12 @@ class CodeReader(Reader):
         selectors = selector.split(SEPARATOR) if selector else []
         if not selectors or not all(map(outline.text_named, selectors)):
             selectors = self.choose(path, text, selector).selectors
-        passages, holes = [], set[str]()
+        passages, placeholders = [], set[str]()
         for single in selectors:
-            decoder = Decoder(text, self.hole_form)
+            decoder = Decoder(text, self.placeholder_form)
             passages.append(_passage(outline, single, decoder))
-            holes.update(decoder.holes)
-        return PromptFile(name, text, tuple(passages), frozenset(holes))
+            placeholders.update(decoder.placeholders)
+        return PromptFile(name, text, tuple(passages), frozenset(placeholders))
 
     def file_edits(self, file: PromptFile, edits: editing.PassageEdits) -> list[Edit] | None:
         def count_errors(text: str) -> int:
@@ -70,13 +71,10 @@ class CodeReader(Reader):
             return self.parse(name, text)
 
         errors = count_errors(file.text)
-        try:
-            split = {
-                index: [piece for edit in passage_edits for piece in _around_holes(file, file.passages[index], edit)]
-                for index, passage_edits in edits.items()
-            }
-        except _TouchesHoleError:
-            return None
+        split = {
+            index: [piece for edit in passage_edits for piece in _around_placeholders(file, file.passages[index], edit)]
+            for index, passage_edits in edits.items()
+        }
         return editing.carry_into_file(file, split, parse, self.escapes)
 
 
@@ -103,31 +101,28 @@ def _passage(outline: Outline, selector: str, decoder: Decoder) -> Passage:
     literals = [leaf.locate() for leaf in leaves(text.value) if isinstance(leaf, syntax.Quoted)]
     place = Span(literals[0].start, literals[-1].end)
     parts = []
-    for hole, value in decoder.holes.items():
+    for placeholder, value in decoder.placeholders.items():
         used = value.name if isinstance(value, syntax.NameReference) else getattr(value, "callee", "")
         if used:
             imported = outline.module.imports.get(used)
-            parts.append((hole, outline.resolve(NameUse(used, text.scope)) or (imported.name if imported else used)))
+            name = outline.resolve(NameUse(used, text.scope)) or (imported.name if imported else used)
+            parts.append((placeholder, name))
     return Passage.at("system", content, places, place).named(selector, tuple(parts))
 
 
-class _TouchesHoleError(Exception):
-    pass
-
-
-def _around_holes(file: PromptFile, passage: Passage, edit: Edit) -> Iterator[Edit]:
-    """The same edit in pieces that leave the holes in place, where the new text keeps them in their order."""
+def _around_placeholders(file: PromptFile, passage: Passage, edit: Edit) -> Iterator[Edit]:
+    """The same edit in pieces that leave the placeholders in place, where the new text keeps them in their order."""
     (start, end), new = edit
     pattern = "|".join(map(re.escape, sorted(file.code)))
-    for hole in re.compile(pattern).finditer(passage.text, start, end) if pattern else ():
-        before, is_kept, after = new.partition(hole[0])
-        if not is_kept or (before and hole.start() == start) or (after and hole.end() == end):
+    for placeholder in re.compile(pattern).finditer(passage.text, start, end) if pattern else ():
+        before, is_kept, after = new.partition(placeholder[0])
+        if not is_kept or (before and placeholder.start() == start) or (after and placeholder.end() == end):
             # A field that stands in the source just as it does in the text can move with the words around it.
-            if passage.in_file(Span(*hole.span())).of(file.text) == hole[0]:
+            if passage.in_file(Span(*placeholder.span())).of(file.text) == placeholder[0]:
                 continue
-            raise _TouchesHoleError
-        if hole.start() > start:
-            yield Span(start, hole.start()), before
-        start, new = hole.end(), after
+            raise Refusal(f"the change would move or drop a part of the prompt that {file.path} computes")
+        if placeholder.start() > start:
+            yield Span(start, placeholder.start()), before
+        start, new = placeholder.end(), after
     if end > start:
         yield Span(start, end), new

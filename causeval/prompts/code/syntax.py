@@ -8,104 +8,92 @@ from causeval.model.prompt import Span
 from causeval.project.parsing import Character
 
 Locate = Callable[[], Span]
-"""Places are worked out late, since few of a file's expressions turn out to be prompts."""
+
+
+@dataclass(slots=True)
+class Expression:
+    locate: Locate
+    """Places are worked out late, since few of a file's expressions turn out to be prompts."""
 
 
 class Field(NamedTuple):
     """A computed part of a literal, as in an f-string."""
 
     text: str
+    """The field as it is written, if it can stand in the text like that."""
     span: Span
-    value: "Expression"
+    value: Expression
 
 
 @dataclass(slots=True)
-class Quoted:
+class Quoted(Expression):
     """A string literal, or several that the language joins by itself."""
 
-    locate: Locate
-    gist: str
-    """Roughly its text, which is enough to tell whether it is worth decoding."""
-    values: Sequence["Expression"]
+    rough_text: str
+    """It may keep some escapes, and has {} for each field. That is enough to tell whether it is a prompt."""
+    values: Sequence[Expression]
     """What its fields compute."""
     decode: Callable[[], list[Character | Field]]
 
 
 @dataclass(slots=True)
-class Sum:
-    locate: Locate
-    terms: Sequence["Expression"]
+class Items(Expression):
+    """A list, or texts that are joined."""
 
-
-@dataclass(slots=True)
-class Items:
-    locate: Locate
-    items: Sequence["Expression"]
+    items: Sequence[Expression]
     separator: str | None = None
-    """What they are joined with, if that happens right here."""
+    """What they are joined with, if that happens right here. For a sum, it is empty."""
 
 
 @dataclass(slots=True)
-class Trimmed:
-    locate: Locate
-    inner: "Expression"
+class Trimmed(Expression):
+    inner: Expression
     how: Literal["strip", "lstrip", "rstrip", "dedent", "cleandoc"]
 
 
 @dataclass(slots=True)
-class NameReference:
-    locate: Locate
+class NameReference(Expression):
     name: str
     """With dots, and with * for a key that is computed."""
 
 
 @dataclass(slots=True)
-class CallExpression:
+class CallExpression(Expression):
     """A call, or with no callee a dictionary or an object."""
 
-    locate: Locate
     callee: str
-    arguments: Sequence["Expression"]
-    keywords: Sequence[tuple[str, "Expression"]]
-    receiver: "Expression | None" = None
+    arguments: Sequence[Expression]
+    keywords: Sequence[tuple[str, Expression]]
+    receiver: Expression | None = None
     """The value whose method is called, as in "...".format(x)."""
 
 
 @dataclass(slots=True)
-class Alternatives:
+class Alternatives(Expression):
     """Its value is one of its options."""
 
-    locate: Locate
-    options: Sequence["Expression"]
+    options: Sequence[Expression]
 
 
 @dataclass(slots=True)
-class Block:
+class Block(Expression):
     """Statements, or any expression whose value is not that of its parts."""
 
-    locate: Locate
-    parts: Sequence["Expression"]
+    parts: Sequence[Expression]
 
 
 @dataclass(slots=True)
-class Definition:
-    locate: Locate
+class Definition(Expression):
     name: str
     """It is empty for a function that has none. An attribute of the enclosing class starts with `self.`."""
     kind: Literal["variable", "function", "class"]
-    value: "Expression"
+    value: Expression
     decorators: Sequence[str] = ()
 
 
 @dataclass(slots=True)
-class Return:
-    locate: Locate
-    value: "Expression"
-
-
-Expression = (
-    Quoted | Sum | Items | Trimmed | NameReference | CallExpression | Alternatives | Block | Definition | Return
-)
+class Return(Expression):
+    value: Expression
 
 
 class Import(NamedTuple):

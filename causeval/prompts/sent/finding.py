@@ -8,8 +8,10 @@ from functools import cached_property
 from causeval.model.choices import SeenRole, TextRole
 from causeval.model.prompt import SEPARATOR, PromptFile, split_name
 from causeval.model.report import SentText
-from causeval.prompts.sent.call_roles import CallRoles, OtherCallers, ReadTexts
+from causeval.prompts.sent.agents import Agents, ReadTexts
+from causeval.prompts.sent.call_roles import CallRoles
 from causeval.prompts.sent.configured_roles import keys_for
+from causeval.prompts.sent.other_callers import OtherCallers
 from causeval.prompts.sent.prompt_files import passages_holding, prompt_file, with_continuations
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sources import SourceFile, Sources
@@ -49,7 +51,8 @@ class SentPrompts:
         self.texts: dict[SentCall, ReadTexts] = {
             call: [(kind, readings[0]) for kind, readings in sent] for call, sent in self._readings.items()
         }
-        self._callers = CallRoles(self.texts, sources)
+        self._agents = Agents(self.texts, sources)
+        self._callers = CallRoles(self._agents, sources)
         self._configured = roles
         self._selectors: dict[tuple[str, int], str] = {}
         self.unused_roles = set(roles)
@@ -65,7 +68,7 @@ class SentPrompts:
 
     @cached_property
     def other_callers(self) -> OtherCallers:
-        return self._callers.marks(self.role_of)
+        return OtherCallers.among(self._agents, self.role_of)
 
     @cached_property
     def files(self) -> list[PromptFile]:
@@ -119,7 +122,7 @@ class SentPrompts:
         ]
         taken = {place.key for use in uses for place in use.excerpt.places}
         requests = {call: self._request(call, taken) for call in self.texts if roles.of(call) == "application"}
-        text_roles = TextRoles(list(requests.values()), roles.harness)
+        text_roles = TextRoles(list(requests.values()), self._agents.harness)
         yield from (self._as_configured(use.call, use.excerpt, use.role) for use in uses if _is_a_prompt(use.excerpt))
         for call, request in requests.items():
             for excerpt in request.excerpts:
@@ -138,8 +141,7 @@ class SentPrompts:
             ]
             for reading in (free or readings[:1])[: None if kind == "system" else 1]:
                 excerpts += excerpts_in(kind, reading)
-        frames = self._callers.own_frames(call)
-        return OwnRequest(frames, {frame.file for frame in frames}, call.question, excerpts)
+        return OwnRequest(self._agents.own_frames(call), call.question, excerpts)
 
     def _as_configured(self, call: SentCall, excerpt: Excerpt, role: SeenRole) -> _Use:
         configured = self._configured_role(excerpt)

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 
 from causeval.model.choices import SeenRole
-from causeval.model.edits import apply
+from causeval.model.edits import apply, blanked
 from causeval.model.placeholders import POSSIBLE
 from causeval.model.prompt import SENT_SUFFIX, Passage, PromptFile, PromptTexts, Span
 from causeval.prompts.alignment import Anchor, aligned, edits_in_source
@@ -46,8 +46,8 @@ class NumberedPrompt:
     def as_file(self, number: int) -> PromptFile:
         """It exists only in memory, for the extractor and the mutator to work on."""
         text = "".join(sentence.before + sentence.template for sentence in self.constant).lstrip("\n")
-        holes = frozenset(hole for sentence in self.constant for _, hole in sentence.values)
-        return replace(parse_prompt(f"prompt {number}{SENT_SUFFIX}", f"{text}\n"), code=holes)
+        placeholders = frozenset(placeholder for sentence in self.constant for _, placeholder in sentence.values)
+        return replace(parse_prompt(f"prompt {number}{SENT_SUFFIX}", f"{text}\n"), code=placeholders)
 
 
 def numbered_prompts(sent: SentPrompts) -> list[NumberedPrompt]:
@@ -92,8 +92,8 @@ def with_mutant(request: ModelRequest, files: Sequence[PromptFile], texts: Promp
 @lru_cache(maxsize=256)
 def _found_in(prompt: str, sent: str, is_from_user: bool) -> Passage | None:
     """The prompt, aligned with a text that was built from it."""
-    holes = [Span(*hole.span()) for hole in POSSIBLE.finditer(prompt)]
-    ours, theirs = TextWords(apply(prompt, [(hole, " " * (hole.end - hole.start)) for hole in holes])), TextWords(sent)
+    placeholders = [Span(*placeholder.span()) for placeholder in POSSIBLE.finditer(prompt)]
+    ours, theirs = TextWords(blanked(prompt, placeholders, " ")), TextWords(sent)
     blocks = SequenceMatcher(None, ours.words, theirs.words, autojunk=False).get_matching_blocks()
     shared = sum(block.size for block in blocks if block.size >= min(_SURE_RUN, len(ours.words)))
     # A template may send only some of its branches, but a user who quotes one rule is not giving the prompt.
@@ -104,4 +104,4 @@ def _found_in(prompt: str, sent: str, is_from_user: bool) -> Passage | None:
         for block in blocks
         for step in range(block.size)
     ]
-    return aligned(prompt, anchors, theirs, holes)
+    return aligned(prompt, anchors, theirs, placeholders)

@@ -1,4 +1,4 @@
-"""Find one sent sentence in one file, word by word and across the holes that the program filled in."""
+"""Find one sent sentence in one file, word by word and across the placeholders that the program filled in."""
 
 import re
 from collections.abc import Iterator
@@ -8,29 +8,31 @@ from itertools import count
 from typing import NamedTuple
 
 from causeval.model.prompt import Span
-from causeval.prompts.words import Hole, TextWords
+from causeval.prompts.words import Placeholder, TextWords
 from causeval.text import words_of
 
 # A match shorter than these, in bytes of its words, could be chance.
 _SURE_WHOLE = 12
-_SURE_WITH_HOLES = 16
+_SURE_WITH_PLACEHOLDERS = 16
 # A match with this many bytes of literal text is trusted, however much text its placeholders stand for.
-_SURE_ANYHOW = 32
+_ALWAYS_SURE = 32
 _SYNTAX = re.compile(r"""[\s"'`+\\]""")
 _BOUNDARY = re.compile(r"""[\n\r"'`.!?:;>|<。！？：]""")
-_PLAIN_HOLE = re.compile(r"\$?\{(?!%).*\}|%.*[sdvfr]")
+_PLAIN_PLACEHOLDER = re.compile(r"\$?\{(?!%).*\}|%.*[sdvfr]")
 _KEYWORDS = frozenset(("self", "this", "str", "string", "if", "for"))
 
 
 class _Filled(NamedTuple):
-    """The words of the sentence from `first` up to `after` stand where the file has these holes, side by side."""
+    """The words of the sentence from `first` up to `after` fill these adjacent placeholders of the file."""
 
     first: int
     after: int
-    holes: tuple[Hole, ...]
+    placeholders: tuple[Placeholder, ...]
 
 
 class _Path(NamedTuple):
+    """One way to match the rest of a sentence, up to the word of the file at `next_word`."""
+
     weight: int
     filled: tuple[_Filled, ...]
     next_word: int
@@ -43,11 +45,11 @@ class Match:
     weight: int
     """How much of the sentence stands there letter for letter."""
     values: tuple[tuple[Span, str], ...]
-    """The parts of the sentence that the program filled in, each with the hole that stands for it."""
+    """The parts of the sentence that the program filled in, each with the placeholder that stands for it."""
     words: tuple[tuple[int, int], ...]
     """For each word that stands in both, its index in the sentence and in the file."""
     is_sure: bool
-    """If not, it counts only near a match that is."""
+    """It is too long to be chance. Any other match counts only near a sure one."""
 
 
 def weight_of(words: list[str]) -> int:
@@ -71,10 +73,10 @@ class _Search:
             if match := self._match(start, self._follow(0, start)):
                 yield match
         for index, word in enumerate(sentence.words[1:], start=1):
-            for hole in file.holes_before.get(word, ()):
-                if self._closes(hole, index) and (rest := self._follow(index, hole.next_word)):
-                    path = rest._replace(filled=(_Filled(0, index, (hole,)), *rest.filled))
-                    if match := self._match(hole.next_word, path):
+            for placeholder in file.placeholders_before.get(word, ()):
+                if self._closes(placeholder, index) and (rest := self._follow(index, placeholder.next_word)):
+                    path = rest._replace(filled=(_Filled(0, index, (placeholder,)), *rest.filled))
+                    if match := self._match(placeholder.next_word, path):
                         yield match
 
     def _best_path(self, index: int, position: int) -> _Path | None:
@@ -83,36 +85,38 @@ class _Search:
         first = index
         while index < self._length and position < len(words) and wanted[index] == words[position]:
             index, position = index + 1, position + 1
-            for hole in self._file.holes.get(position, ()) if index < self._length else ():
-                if self._opens(hole, index, position):
+            for placeholder in self._file.placeholders.get(position, ()) if index < self._length else ():
+                if self._opens(placeholder, index, position):
                     weight = weight_of(wanted[first:index])
-                    paths += [path._replace(weight=path.weight + weight) for path in self._across(index, (hole,))]
+                    for path in self._across(index, (placeholder,)):
+                        paths.append(path._replace(weight=path.weight + weight))
         if index == self._length:
             return _Path(weight_of(wanted[first:]), (), position)
         return max(paths, key=lambda path: path.weight, default=None)
 
-    def _across(self, index: int, holes: tuple[Hole, ...]) -> Iterator[_Path]:
-        last, words = holes[-1], self._file.words
+    def _across(self, index: int, placeholders: tuple[Placeholder, ...]) -> Iterator[_Path]:
+        """The ways to go on, if the words from `index` on fill the placeholders."""
+        last, words = placeholders[-1], self._file.words
         following = words[last.next_word] if last.next_word < len(words) else ""
         for after in self._sentence.positions.get(following, ()):
             if after >= index and self._closes(last, after) and (rest := self._follow(after, last.next_word)):
-                yield rest._replace(filled=(_Filled(index, after, holes), *rest.filled))
-        for hole in self._file.holes.get(last.next_word, ()):
-            if hole.span.start >= last.span.end:
-                yield from self._across(index, (*holes, hole))
+                yield rest._replace(filled=(_Filled(index, after, placeholders), *rest.filled))
+        for placeholder in self._file.placeholders.get(last.next_word, ()):
+            if placeholder.span.start >= last.span.end:
+                yield from self._across(index, (*placeholders, placeholder))
                 break
-        yield _Path(0, (_Filled(index, self._length, holes),), last.next_word)
+        yield _Path(0, (_Filled(index, self._length, placeholders),), last.next_word)
 
-    def _opens(self, hole: Hole, index: int, position: int) -> bool:
-        """Whether the sentence has the punctuation that the file has before the hole."""
-        written = self._file.decoded[self._file.end_of(position - 1) : hole.span.start]
+    def _opens(self, placeholder: Placeholder, index: int, position: int) -> bool:
+        """Whether the sentence has the punctuation that the file has before the placeholder."""
+        written = self._file.decoded[self._file.end_of(position - 1) : placeholder.span.start]
         return _SYNTAX.sub("", self._sentence.gap_before(index)).startswith(_SYNTAX.sub("", written))
 
-    def _closes(self, hole: Hole, index: int) -> bool:
-        return _SYNTAX.sub("", self._sentence.gap_before(index)).endswith(_SYNTAX.sub("", self._after(hole)))
+    def _closes(self, placeholder: Placeholder, index: int) -> bool:
+        return _SYNTAX.sub("", self._sentence.gap_before(index)).endswith(_SYNTAX.sub("", self._after(placeholder)))
 
-    def _after(self, hole: Hole) -> str:
-        return self._file.decoded[hole.span.end : self._file.start_of(hole.next_word)]
+    def _after(self, placeholder: Placeholder) -> str:
+        return self._file.decoded[placeholder.span.end : self._file.start_of(placeholder.next_word)]
 
     def _match(self, start: int, path: _Path | None) -> Match | None:
         if path is None:
@@ -122,20 +126,20 @@ class _Search:
         before, after = file.gap_before(start), file.gap_before(path.next_word)
         opens_there, ends_there = start == 0, path.next_word == len(file.words)
         if filled and filled[0].first == 0:
-            first = filled[0].holes[0].span.start
+            first = filled[0].placeholders[0].span.start
             before, opens_there = file.decoded[max(first - 2, 0) : first + 1], first == 0
         if filled and filled[-1].after == self._length:
-            last = filled[-1].holes[-1].span.end
+            last = filled[-1].placeholders[-1].span.end
             after = file.decoded[last - 1 : file.start_of(path.next_word)]
         stands_alone = bool((opens_there or _BOUNDARY.search(before)) and (ends_there or _BOUNDARY.search(after)))
         if filled:
             is_most = 2 * path.weight >= weight_of(self._sentence.words)
-            is_sure = path.weight >= (_SURE_WITH_HOLES if is_most else _SURE_ANYHOW)
+            is_sure = path.weight >= (_SURE_WITH_PLACEHOLDERS if is_most else _ALWAYS_SURE)
         else:
             is_sure = self._length > 1 and (stands_alone or (self._length > 2 and path.weight >= _SURE_WHOLE))
         if not (is_sure or stands_alone):
             return None
-        values = tuple((self._value(value), self._name(value.holes[0])) for value in filled)
+        values = tuple((self._value(value), self._name(value.placeholders[0])) for value in filled)
         span = Span(file.as_written(first), file.as_written(last))
         return Match(span, path.weight, values, tuple(self._pairs(start, path)), is_sure)
 
@@ -143,25 +147,25 @@ class _Search:
         index = 0
         for filled in path.filled:
             yield from zip(range(index, filled.first), count(position), strict=False)
-            index, position = filled.after, filled.holes[-1].next_word
+            index, position = filled.after, filled.placeholders[-1].next_word
         yield from zip(range(index, self._length), count(position), strict=False)
 
     def _value(self, filled: _Filled) -> Span:
         """Punctuation next to the words belongs to the value, unless the file has it too."""
         sentence, (start, end) = self._sentence, (0, len(self._sentence.decoded))
         if filled.first:
-            opening = filled.holes[0].span.start
+            opening = filled.placeholders[0].span.start
             written = self._file.decoded[max(opening - 20, 0) : opening]
             start = sentence.end_of(filled.first - 1)
             start += _shared(sentence.gap_before(filled.first), re.split(r"[^\W_]", written)[-1])
         end = sentence.start_of(filled.after)
-        end -= _shared(sentence.gap_before(filled.after)[::-1], self._after(filled.holes[-1])[::-1])
+        end -= _shared(sentence.gap_before(filled.after)[::-1], self._after(filled.placeholders[-1])[::-1])
         return Span(sentence.as_written(start), sentence.as_written(end))
 
-    def _name(self, hole: Hole) -> str:
-        """A hole keeps its source's spelling where it can, so that its rule has the key that `scan` gives it."""
-        written = hole.span.of(self._file.decoded)
-        if _PLAIN_HOLE.fullmatch(written):
+    def _name(self, placeholder: Placeholder) -> str:
+        """A placeholder keeps its source's spelling where it can, so that its rule has the key that `scan` gives it."""
+        written = placeholder.span.of(self._file.decoded)
+        if _PLAIN_PLACEHOLDER.fullmatch(written):
             return written
         names = re.findall(r"[^\W\d]\w+(?:\.[^\W\d]\w+)*", written)
         name = next((name for name in names if name.lower() not in _KEYWORDS and words_of(name)), "value")

@@ -9,6 +9,7 @@ from causeval.errors import UsageError
 from causeval.files import BOM
 from causeval.model.prompt import SEPARATOR, Passage, PromptFile, Span
 from causeval.prompts.alignment import Anchor, aligned
+from causeval.prompts.discovery import TEXT_SUFFIXES
 from causeval.prompts.loading import parse_prompt, reader_for
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sentences import Sentence
@@ -19,10 +20,7 @@ from causeval.prompts.words import TextWords
 from causeval.text import words_of
 
 # A file of another kind may be code or data, in which only the sent characters are safe to cut.
-_PROSE_SUFFIXES = frozenset(
-    """.md .mdx .markdown .txt .text .rst .j2 .jinja .jinja2 .njk .hbs .handlebars .mustache .liquid .prompt .prompty
-    .tmpl .tpl .template""".split()
-)
+_PROSE_SUFFIXES = (*TEXT_SUFFIXES, ".markdown", ".text", ".rst", ".prompty", ".template")
 
 
 def prompt_file(file: SourceFile, own: Sequence[Excerpt], barred: Sequence[Excerpt]) -> PromptFile:
@@ -79,7 +77,7 @@ def passages_holding(file: SourceFile, places: Sequence[Place]) -> PromptFile | 
             if _hold_all(chat.passages, wanted):
                 return chat
         longest = {max((file.words.words[word] for _, word in place.match.words), key=len) for place in places}
-        likely = [selector for selector, gist in selectors.items() if not longest.isdisjoint(words_of(gist))]
+        likely = [selector for selector, said in selectors.items() if not longest.isdisjoint(words_of(said))]
         starts = set().union(*wanted)
         passages = _read(file, likely).passages if likely else ()
         held = [passage for passage in passages if not starts.isdisjoint(passage.starts)]
@@ -113,9 +111,9 @@ def _is_whole_prompt(file: SourceFile, places: Sequence[Place]) -> bool:
 
 
 def _traced(file: SourceFile, excerpts: Sequence[Excerpt]) -> PromptFile:
-    """One passage for each sent text. A sentence that several share belongs to the fullest."""
+    """One passage for each sent text. A sentence that several share belongs to the longest."""
     own = {place.key for excerpt in excerpts for place in excerpt.places}
-    passages, holes = [], set[str]()
+    passages, placeholders = [], set[str]()
     for reading in sorted(dict.fromkeys(excerpt.reading for excerpt in excerpts), key=len, reverse=True):
         sentences = []
         for sentence in reading:
@@ -124,15 +122,15 @@ def _traced(file: SourceFile, excerpts: Sequence[Excerpt]) -> PromptFile:
                 sentences.append(sentence)
         if sentences:
             passages.append(_passage(sentences, file.words))
-            holes.update(hole for sentence in sentences for _, hole in sentence.values)
+            placeholders.update(placeholder for sentence in sentences for _, placeholder in sentence.values)
     passages.sort(key=lambda passage: passage.place)
     named = [passage.named(f"{TRACED_MARK}{number}") for number, passage in enumerate(passages, start=1)]
     name = SEPARATOR.join([file.name, *(passage.selector for passage in named)])
-    return PromptFile(name, file.words.text, tuple(named), frozenset(holes))
+    return PromptFile(name, file.words.text, tuple(named), frozenset(placeholders))
 
 
 def _passage(sentences: Sequence[Sentence], source: TextWords) -> Passage:
-    text, anchors, holes = "", [], []
+    text, anchors, placeholders = "", [], []
     for sentence in sentences:
         assert sentence.place
         text += sentence.before if sentence.before or not text else "\n\n"
@@ -140,12 +138,13 @@ def _passage(sentences: Sequence[Sentence], source: TextWords) -> Passage:
         for index, word in sentence.place.match.words:
             start, end = (len(text) + _in_template(sentence, sent.as_written(at)) for at in sent.spans[index])
             anchors.append(Anchor(Span(start, end), word))
-        for value, hole in sentence.values:
+        for value, placeholder in sentence.values:
             start = len(text) + _in_template(sentence, value.start)
-            holes.append(Span(start, start + len(hole)))
+            placeholders.append(Span(start, start + len(placeholder)))
         text += sentence.template
-    return aligned(text, anchors, source, holes)
+    return aligned(text, anchors, source, placeholders)
 
 
 def _in_template(sentence: Sentence, offset: int) -> int:
-    return offset + sum(len(hole) - (span.end - span.start) for span, hole in sentence.values if span.end <= offset)
+    """The offset in the sentence's template that stands for this one of its text."""
+    return offset + sum(len(name) - (span.end - span.start) for span, name in sentence.values if span.end <= offset)

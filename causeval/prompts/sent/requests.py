@@ -1,4 +1,4 @@
-"""A model call as the finding of prompts sees it, and the texts in its request that a project may have written."""
+"""A model call that a suite made, and the texts in its request that the project may have written."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from causeval.model.frames import StackFrame
 from causeval.model.prompt import plain_newlines
+from causeval.prompts.words import decoded_words
 from causeval.providers.apis.base import Kind, ModelRequest, strings_in
 from causeval.providers.base import Reply
 
@@ -48,6 +49,10 @@ class SentCall:
         turns = self.request.of_kind("user", "assistant", "tool-result")
         first_answer = next((index for index, turn in enumerate(turns) if turn.kind != "user"), len(turns))
         return tuple(turn.text for turn in turns[:first_answer] or self.request.of_kind("user"))
+
+
+def words_sent(request: ModelRequest) -> set[str]:
+    return {word for text in request.of_kind("system", "user") for word in decoded_words(text.text)}
 
 
 def unwrapped(text: str) -> str:

@@ -29,18 +29,18 @@ class Sentence:
 
     @property
     def values(self) -> Sequence[tuple[Span, str]]:
-        """The parts that the program fills in, each with the hole that stands for it."""
+        """The parts that the program fills in, each with the placeholder that stands for it."""
         return self.place.match.values if self.place else ()
 
     @cached_property
     def template(self) -> str:
-        """Its text with holes in place of what the program filled in, and so the same in every call."""
+        """Its text with placeholders in place of what the program filled in, and so the same in every call."""
         return apply(self.text, self.values)
 
     @cached_property
     def instructs(self) -> bool:
         text = cues.plain(self.template)
-        return cues.instructs(text, surely=True) or text.lower().startswith(("you ", "you'"))
+        return cues.instructs(text, strict=True) or text.lower().startswith(("you ", "you'"))
 
 
 def sentence_spans(text: str) -> Iterator[Span]:

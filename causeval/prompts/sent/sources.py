@@ -57,7 +57,7 @@ class SourceFile:
 
     @cached_property
     def quotes_others(self) -> bool:
-        """Whether it is documentation, a log or a built file."""
+        """Whether it is documentation, a log or a built file, which may hold a copy of a prompt."""
         return bool(_QUOTES_OTHERS.search(self.name))
 
 

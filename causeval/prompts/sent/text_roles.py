@@ -9,6 +9,7 @@ from pathlib import Path
 from causeval.extractor import cues
 from causeval.extractor.markup import has_skill_front_matter
 from causeval.model.choices import SeenRole
+from causeval.model.frames import StackFrame
 from causeval.model.prompt import Span
 from causeval.project.tree import entries
 from causeval.prompts import signs
@@ -58,7 +59,7 @@ class Excerpt:
         return self.instructions > 0 and (self.file.is_code or 3 * self.instructions >= len(self.sentences))
 
     @property
-    def has_holes(self) -> bool:
+    def has_placeholders(self) -> bool:
         return any(sentence.values for sentence in self.sentences)
 
 
@@ -81,10 +82,8 @@ def excerpts_in(kind: Kind, reading: Reading) -> Iterator[Excerpt]:
 class OwnRequest:
     """One request of the application."""
 
-    site: Hashable
-    """The code that made it."""
-    own_files: Collection[str]
-    """The files of that code."""
+    frames: tuple[StackFrame, ...]
+    """The application's code that made it."""
     question: Hashable
     excerpts: Sequence[Excerpt]
 
@@ -103,7 +102,7 @@ class TextRoles:
         self._sent_words: dict[SourceFile, set[int]] = defaultdict(set)
         for request in requests:
             for place in (place for excerpt in request.excerpts for place in excerpt.places):
-                self._questions[request.site, place.key].add(request.question)
+                self._questions[request.frames, place.key].add(request.question)
                 self._sent_words[place.file].update(word for _, word in place.match.words)
         self._varying: dict[Hashable, set[tuple[str, int]]] = defaultdict(set)
         for request in requests:
@@ -126,7 +125,9 @@ class TextRoles:
             is_input = file.is_among_tests or (
                 len(excerpt.reading) == len(excerpt.sentences) and excerpt.instructions < 2
             )
-            return None if is_input else self._apart_from_templates(excerpt, request)
+            if is_input:
+                return None
+            return "unclear" if excerpt.instructs and not self._is_one_of_many(excerpt, request) else "document"
         if signs.opens_as_prompt(excerpt.text) or has_skill_front_matter(file.words.text):
             return "application"
         if self._is_one_of_many(excerpt, request) and not (file.is_code and excerpt.instructs):
@@ -140,21 +141,18 @@ class TextRoles:
             return "unclear" if excerpt.kind == "tool-result" else "application"
         return None if file.is_code and excerpt.kind != "tool-result" else "document"
 
-    def _apart_from_templates(self, excerpt: Excerpt, request: OwnRequest) -> SeenRole:
-        return "unclear" if excerpt.instructs and not self._is_one_of_many(excerpt, request) else "document"
-
     def _is_template(self, excerpt: Excerpt, request: OwnRequest) -> bool:
         """Whether the application puts it around what the user says."""
-        if excerpt.has_holes or len(self._asked_with(excerpt, request)) > 1:
+        if excerpt.has_placeholders or len(self._asked_with(excerpt, request)) > 1:
             return True
-        if str(excerpt.file.path) in request.own_files:
+        if any(frame.file == str(excerpt.file.path) for frame in request.frames):
             return True
         has_input = len(excerpt.reading) > len(excerpt.sentences)
         is_plain = not (excerpt.file.is_among_tests or self._is_one_of_many(excerpt, request))
         return has_input and is_plain and excerpt.instructions >= _FEWEST_RULES_OF_A_TEMPLATE
 
     def _asked_with(self, excerpt: Excerpt, request: OwnRequest) -> set[Hashable]:
-        return self._questions[request.site, excerpt.places[0].key]
+        return self._questions[request.frames, excerpt.places[0].key]
 
     def _beside(self, excerpt: Excerpt, request: OwnRequest) -> list[Excerpt]:
         """The other instructions of the request, to which a document would be an addition."""
@@ -168,33 +166,34 @@ class TextRoles:
         ]
 
     def _varies(self, excerpt: Excerpt, request: OwnRequest) -> bool:
+        """Whether it goes with only some of the questions that the instructions beside it go with."""
         asked = self._asked_with(excerpt, request)
         return any(asked < self._asked_with(other, request) for other in self._beside(excerpt, request))
 
     def _is_one_of_many(self, excerpt: Excerpt, request: OwnRequest) -> bool:
-        """Whether other questions get a like text in its place."""
-        return not excerpt.has_holes and self._varies(excerpt, request) and len(self._varying[_family(excerpt)]) > 1
+        """Whether other questions get a similar text in its place, as they do when documents are retrieved."""
+        return (
+            not excerpt.has_placeholders and self._varies(excerpt, request) and len(self._varying[_family(excerpt)]) > 1
+        )
 
     def _may_be_one_of_many(self, excerpt: Excerpt, request: OwnRequest) -> bool:
-        """With one question, only the like texts that were not sent can show it."""
+        """When only one question was asked, the sign of a retrieved document is that similar texts were not sent."""
         file = excerpt.file
-        if file.is_code or excerpt.has_holes or len(self._asked_with(excerpt, request)) > 1:
+        if file.is_code or excerpt.has_placeholders or len(self._asked_with(excerpt, request)) > 1:
             return False
         earlier = [other for other in self._beside(excerpt, request) if other.instructs]
         earlier = [other for other in earlier if request.excerpts.index(other) < request.excerpts.index(excerpt)]
         if not earlier:
             return False
-        like = {Path(entry) for entry in entries(file.path.parent) if entry.name.endswith(file.path.suffix)}
+        similar = {Path(entry) for entry in entries(file.path.parent) if entry.name.endswith(file.path.suffix)}
         # Instructions that other code sends are another agent's.
-        like -= {sent.path for sent in self._sent_words} if excerpt.instructs else {file.path}
+        similar -= {sent.path for sent in self._sent_words} if excerpt.instructs else {file.path}
         has_own_folder = all(other.file.path.parent != file.path.parent for other in earlier) and "/" in file.name
-        return (has_own_folder and bool(like)) or 2 * len(self._sent_words[file]) < len(file.words.words)
+        return (has_own_folder and bool(similar)) or 2 * len(self._sent_words[file]) < len(file.words.words)
 
 
 def _family(excerpt: Excerpt) -> Hashable:
-    """Like texts stand in one file, or in files of one kind under one top folder."""
+    """Similar texts stand in one file, or in files of one kind under one top folder."""
     file = excerpt.file
-    return excerpt.kind, file.name if file.is_code else (
-        file.name.rpartition("/")[0].partition("/")[0],
-        file.path.suffix,
-    )
+    top_folder = file.name.rpartition("/")[0].partition("/")[0]
+    return (excerpt.kind, file.name) if file.is_code else (excerpt.kind, top_folder, file.path.suffix)

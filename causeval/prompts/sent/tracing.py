@@ -14,7 +14,7 @@ from causeval.prompts.sent.sources import Place, SourceFile, Sources
 from causeval.text import words_of
 
 Reading = tuple[Sentence, ...]
-"""A sent text's sentences, each with its place."""
+"""One way to read a sent text: its sentences, each with the place in the project that it came from."""
 
 # How near a doubtful match must be to a sure one, in characters.
 _NEARBY = 2000
@@ -29,12 +29,12 @@ _QUOTE = re.compile("[\"'`]")
 
 class Tracer:
     def __init__(self, texts: Collection[RequestText], sources: Sources) -> None:
-        self._has_record = sources.saw_all
+        self._saw_all_files = sources.saw_all
         self._spans = {text: list(sentence_spans(text)) for text in {text.text for text in texts}}
         self._places = sources.search(self._pieces(self._spans), sources.loaded)
         # A compiler, a child process or an installed copy can come between a file and the run that we saw.
         unexplained = {
-            text for kind, text in texts if not self._has_record or (kind == "system" and self._is_unplaced(text))
+            text for kind, text in texts if not self._saw_all_files or (kind == "system" and self._is_unplaced(text))
         }
         if unexplained:
             for piece, places in sources.search(self._pieces(unexplained), sources.not_loaded).items():
@@ -76,7 +76,7 @@ class Tracer:
         def is_credible(place: Place) -> bool:
             file, start = place.file, place.match.span.start
             # The run did not load this file, so a few words that it shares with the text are chance.
-            if self._has_record and not file.is_loaded and (file.quotes_others or 2 * share[file] < outside_loaded):
+            if self._saw_all_files and not file.is_loaded and (file.quotes_others or 2 * share[file] < outside_loaded):
                 return False
             return place.match.is_sure or any(abs(start - other) < _NEARBY for other in sure.get(file, ()))
 

@@ -13,7 +13,7 @@ from itertools import takewhile
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Recall
 from causeval.prompts.loading import changed_passages
-from causeval.prompts.sent.call_roles import OtherCallers
+from causeval.prompts.sent.other_callers import OtherCallers
 from causeval.relay.calls import Call, RecordedResponse
 from causeval.suites.watching.activity import FirstPass
 from causeval.suites.watching.rule_texts import RuleTexts

@@ -15,8 +15,8 @@ from causeval.model.eval_ids import file_of
 from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.model.runner import Recall
-from causeval.prompts.sent.call_roles import OtherCallers
 from causeval.prompts.sent.finding import SentPrompts
+from causeval.prompts.sent.other_callers import OtherCallers
 from causeval.prompts.sent.requests import SentCall
 from causeval.prompts.sent.sources import Sources
 from causeval.relay.call_cap import RUNAWAY, CallCap
