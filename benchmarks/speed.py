@@ -4,20 +4,22 @@
 
 LangChain, vitest and clastogen are installed into --tools at the first run. promptfoo must be on PATH.
 `--release` names a checkout of another version, which runs on the same projects. `--check` adds a run with
-`--cold --jobs 1`. The rows that count calls have a model that answers at once.
+`--cold --jobs 1`. The rows that count calls have a model that answers at once. Each estimate stands beside the calls
+and the time that followed it. The CPU time is the whole machine's, so nothing else should run.
 """
 
 import argparse
 import json
 import os
 import re
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from benchmarks import scheduling
 from tests.support import ferry_desk
@@ -52,6 +54,7 @@ class Measure(NamedTuple):
     cpu_seconds: float
     calls: int
     printed: str
+    estimate: str
 
 
 class Bench:
@@ -77,18 +80,24 @@ class Bench:
             command = [sys.executable, "-c", start, *command]
         self.server.calls.clear()
         started, cpu = time.monotonic(), _cpu_seconds()
-        finished = subprocess.run(
+        printed, estimate = "", None
+        with subprocess.Popen(
             command,
             shell=not source,
             cwd=self.folder,
             env=os.environ | variables,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
-            check=False,
-        )
-        printed = finished.stdout + finished.stderr
-        return Measure(time.monotonic() - started, _cpu_seconds() - cpu, len(self.server.calls), printed)
+        ) as process:
+            for line in process.stdout:
+                printed += line
+                if found := re.match(r"Estimate for .*?: (.*?)\.\s", line):
+                    estimate = found[1], time.monotonic(), len(self.server.calls)
+        ended, calls = time.monotonic(), len(self.server.calls)
+        spent = estimate and f"Expected {estimate[0]}; took {calls - estimate[2]} calls, {ended - estimate[1]:.0f} s"
+        return Measure(ended - started, _cpu_seconds() - cpu, calls, printed, spent or "")
 
     def show(self, title, measure, note=""):
         plain = self.plain or measure
@@ -110,19 +119,14 @@ class Bench:
         verdicts = {quotes[result["ruleId"]]: result["classification"] for result in report["causalResults"]}
         covered = {quote for quote, verdict in verdicts.items() if verdict == "causally-covered"}
         right = len(covered.intersection(ferry_desk.PROTECTED))
-        self.show(title, measure, f"{right} of 10 found, {len(covered) - right} falsely. {_estimate_in(measure)}")
+        self.show(title, measure, f"{right} of 10 found, {len(covered) - right} falsely. {measure.estimate}")
         return verdicts
 
 
-def _estimate_in(measure):
-    found = re.search(r"Estimate for .*?: (.*?)\.(?: |$)", measure.printed, re.MULTILINE)
-    return found[1] if found else ""
-
-
 def _cpu_seconds():
-    """A run that was forked from a warm process is no child of ours, and is missed."""
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    """A run that was forked from a warm process is no child of ours, so only the machine's total has it."""
+    times = psutil.cpu_times()
+    return times.user + times.nice + times.system
 
 
 def install(tools):
@@ -198,7 +202,7 @@ def measure_native(bench, arguments):
         if source:
             measure = bench.run(["verify", "--no-cache", "--jobs", str(scheduling.JOBS)], source)
             bench.plain = measure._replace(seconds=measure.calls * scheduling.LATENCY / scheduling.JOBS)
-            bench.show(f"native: {title}", measure, _estimate_in(measure))
+            bench.show(f"native: {title}", measure, measure.estimate)
 
 
 def main():
