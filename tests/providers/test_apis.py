@@ -22,8 +22,8 @@ def request_of(exchange, body=None):
 def test_a_request_gives_its_model_and_texts(exchange):
     request = request_of(exchange)
     assert request.model == "m"
-    found = [(text.kind, text.text, text.tool) for text in request.texts]
-    assert found == [("system", SYSTEM, None), ("user", USER, None), ("tool-description", TOOL, "find")]
+    found = [(text.kind, text.text) for text in request.texts]
+    assert found == [("system", SYSTEM), ("user", USER), ("tool-description", TOOL)]
 
 
 @each_api

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from causeval.providers.base import Reply
+from causeval.providers.base import Reply, ToolCall
+from causeval.providers.endings import is_cut_off, why_withheld
+from causeval.text import text_or_json
 
 Json = dict[str, Any]
 Place = tuple[str | int, ...]
@@ -23,6 +25,12 @@ _KIND_OF_ROLE: dict[str, Kind] = {
     "tool": "tool-result",
     "function": "tool-result",
 }
+# Where the APIs keep their tools, and the schema of the reply.
+_TOOL_KEYS = ("tools", "functions", "toolConfig")
+_SCHEMA_KEYS = (
+    *("response_format", "text", "format", "output_format"),
+    *("output_config", "outputConfig", "generationConfig", "generation_config"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,6 @@ class Text:
     text: str
     place: Place
     """The keys and indexes that lead to it in the body."""
-    tool: str | None = None
-    """The name of the tool that it describes."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Api:
     path: str
     """A pattern for the end of the URL's path, which the hooks use in Python and in JavaScript."""
     texts: Callable[[Json], Iterable[Text]]
+    """Finds the system texts and the conversation."""
     read_reply: Callable[[Any], Reply]
     join_events: Callable[[list[Json]], Json]
     """Turns the events of a stream into the body that the same reply would have had in one piece."""
@@ -57,7 +64,7 @@ class ModelRequest:
     @cached_property
     def texts(self) -> tuple[Text, ...]:
         """The system texts and the conversation in their order, then the descriptions in tools and schemas."""
-        return tuple(self.api.texts(self.body))
+        return (*self.api.texts(self.body), *_descriptions(self.body))
 
     def of_kind(self, *kinds: Kind) -> list[Text]:
         return [text for text in self.texts if text.kind in kinds]
@@ -111,21 +118,43 @@ def content_texts(kind: Kind, content: Any, place: Place) -> Iterator[Text]:
                 yield Text(kind, part["text"], (*place, index, "text"))
 
 
-def description(tool: Json, place: Place) -> Iterator[Text]:
-    if isinstance(tool.get("description"), str):
-        yield Text("tool-description", tool["description"], (*place, "description"), str(tool.get("name") or ""))
-    for key, schema in tool.items():
-        yield from field_descriptions(schema, (*place, key))
+def strings_in(kind: Kind, value: Any, place: Place) -> Iterator[Text]:
+    for key, inner in _children(value):
+        if isinstance(inner, str):
+            yield Text(kind, inner, (*place, key))
+        yield from strings_in(kind, inner, (*place, key))
 
 
-def field_descriptions(schema: Any, place: Place) -> Iterator[Text]:
-    """The descriptions anywhere in the schema of a tool's parameters or of the reply."""
+def _descriptions(body: Json) -> Iterator[Text]:
+    for key in _TOOL_KEYS:
+        yield from _tool_descriptions(body.get(key), (key,))
+    for key in _SCHEMA_KEYS:
+        yield from _field_descriptions(body.get(key), (key,))
+
+
+def _tool_descriptions(value: Any, place: Place) -> Iterator[Text]:
+    """Each API wraps its tools in another way, but a tool is always the outermost object that has a name."""
+    is_tool = isinstance(value, dict) and "name" in value
+    if is_tool and isinstance(value.get("description"), str):
+        yield Text("tool-description", value["description"], (*place, "description"))
+    for key, inner in _children(value):
+        yield from (_field_descriptions if is_tool else _tool_descriptions)(inner, (*place, key))
+
+
+def _field_descriptions(schema: Any, place: Place) -> Iterator[Text]:
     return (text for text in strings_in("field-description", schema, place) if text.place[-1] == "description")
 
 
-def strings_in(kind: Kind, value: Any, place: Place) -> Iterator[Text]:
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            if isinstance(inner, str):
-                yield Text(kind, inner, (*place, key))
-            yield from strings_in(kind, inner, (*place, key))
+def _children(value: Any) -> Iterable[tuple[str | int, Any]]:
+    return value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+
+
+def tool_call(name: str, arguments: Any, call_id: str | None = None) -> ToolCall:
+    """The arguments may be JSON text, or the value itself."""
+    return ToolCall(name=name, arguments=text_or_json(arguments or {}), id=call_id or "")
+
+
+def text_and_ending(text: str, key: str, reason: object, error: object, withheld: str | None = None) -> Json:
+    """Those fields of a `Reply`. `key` is the API's name for the reason, and `withheld` a cause of its own."""
+    withheld = withheld or (f"an error came with it: {error}" if error else why_withheld(key, reason, text))
+    return {"text": text, "ending": str(reason or ""), "truncated": is_cut_off(reason), "withheld": withheld}

@@ -7,21 +7,10 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import (
-    Api,
-    Json,
-    Text,
-    content_texts,
-    description,
-    field_descriptions,
-    kind_of,
-    strings_in,
-)
+from causeval.providers.apis.base import Api, Json, Text, content_texts, kind_of, strings_in, text_and_ending, tool_call
 from causeval.providers.apis.chat import CHAT
 from causeval.providers.apis.messages import MESSAGES
-from causeval.providers.base import Reply, ToolCall
-from causeval.providers.endings import is_cut_off, why_withheld
-from causeval.text import text_or_json
+from causeval.providers.base import Reply
 
 EVENT_STREAM = "application/vnd.amazon.eventstream"
 # A frame starts with its length, that of its headers and a checksum, and ends with another checksum.
@@ -42,22 +31,17 @@ def converse_texts(body: Json) -> Iterator[Text]:
             guarded = (block.get("guardContent") or {}).get("text") or {}
             yield from content_texts("user", guarded.get("text"), (*place, number, "guardContent", "text", "text"))
         yield from content_texts(kind_of(message), message["content"], place)
-    for index, tool in enumerate((body.get("toolConfig") or {}).get("tools") or ()):
-        yield from description(tool.get("toolSpec") or {}, ("toolConfig", "tools", index, "toolSpec"))
-    yield from field_descriptions(body.get("outputConfig"), ("outputConfig",))
 
 
 def read_converse(body: Any) -> Reply:
-    blocks, stop, usage = body["output"]["message"]["content"], body.get("stopReason"), body.get("usage") or {}
+    blocks, usage = body["output"]["message"]["content"], body.get("usage") or {}
     cited = [part for block in blocks for part in (block.get("citationsContent") or {}).get("content") or [block]]
     text = "".join(part.get("text") or "" for part in cited)
     read, written = (usage.get(f"cache{use}InputTokens") or 0 for use in ("Read", "Write"))
-    error = body.get("error")
+    uses = [block["toolUse"] for block in blocks if block.get("toolUse")]
     return Reply(
-        text=text,
-        tool_calls=tuple(_tool_call(block["toolUse"]) for block in blocks if block.get("toolUse")),
-        truncated=is_cut_off(stop),
-        withheld=f"an error came with it: {error}" if error else why_withheld("stopReason", stop, text),
+        **text_and_ending(text, "stopReason", body.get("stopReason"), body.get("error")),
+        tool_calls=tuple(tool_call(use["name"], use.get("input"), use.get("toolUseId")) for use in uses),
         input_tokens=usage.get("inputTokens", 0) + read + written if usage else None,
         output_tokens=usage.get("outputTokens"),
         cached_tokens=read,
@@ -80,11 +64,6 @@ def join_converse(events: list[Json]) -> Json:
     return body | {"output": {"message": {"content": list(blocks.values())}}}
 
 
-def _tool_call(use: Json) -> ToolCall:
-    arguments = text_or_json(use.get("input") or {})
-    return ToolCall(name=use["name"], arguments=arguments, id=use.get("toolUseId") or "")
-
-
 def completion_texts(body: Json) -> Iterator[Text]:
     """Llama, Mistral, DeepSeek, Titan and Command take one text, in which any system prompt is written."""
     yield from content_texts("system", body.get("preamble"), ("preamble",))
@@ -96,11 +75,8 @@ def read_completion(body: Any) -> Reply:
     text, stop = _completed(body)
     if text is None:
         raise ValueError("the reply holds no text")
-    error = body.get("error")
     return Reply(
-        text=text,
-        truncated=is_cut_off(stop),
-        withheld=f"an error came with it: {error}" if error else why_withheld("stop_reason", stop, text),
+        **text_and_ending(text, "stop_reason", stop, body.get("error")),
         input_tokens=body.get("prompt_token_count") or body.get("inputTextTokenCount") or body.get("inputTokenCount"),
         output_tokens=body.get("generation_token_count") or body.get("outputTokenCount"),
     )

@@ -1,12 +1,10 @@
 """OpenAI's chat completions, which Azure, most gateways, Ollama, llama.cpp and the embedded model speak too."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import Api, Json, Text, content_texts, description, field_descriptions, kind_of
+from causeval.providers.apis.base import Api, Json, Text, content_texts, kind_of, text_and_ending, tool_call
 from causeval.providers.base import Reply, Token, ToolCall
-from causeval.providers.endings import is_cut_off, why_withheld
 
 _ECHOED = ("reasoning_content", "reasoning_details", "extra_content")
 
@@ -14,12 +12,6 @@ _ECHOED = ("reasoning_content", "reasoning_details", "extra_content")
 def texts(body: Json) -> Iterator[Text]:
     for index, message in enumerate(body["messages"]):
         yield from content_texts(kind_of(message), message.get("content"), ("messages", index, "content"))
-    for index, tool in enumerate(body.get("tools") or ()):
-        key = tool.get("type", "function")
-        yield from description(tool.get(key) or {}, ("tools", index, key))
-    for index, function in enumerate(body.get("functions") or ()):
-        yield from description(function, ("functions", index))
-    yield from field_descriptions(body.get("response_format"), ("response_format",))
 
 
 def read_reply(body: Any) -> Reply:
@@ -31,16 +23,13 @@ def read_reply(body: Any) -> Reply:
     calls = message.get("tool_calls") or []
     if not calls and message.get("function_call"):
         calls = [{"function": message["function_call"]}]
-    withheld = why_withheld("finish_reason", choice.get("finish_reason"), text)
-    if error := choice.get("error") or body.get("error"):
-        withheld = f"an error came with it: {error}"
+    withheld = f"refusal: {message['refusal']}" if message.get("refusal") else None
     if finish in ("tool_calls", "function_call") and not calls:
-        withheld = f"finish_reason {finish}, but no tool call came with it"
+        withheld = withheld or f"finish_reason {finish}, but no tool call came with it"
+    error = choice.get("error") or body.get("error")
     return Reply(
-        text=text,
+        **text_and_ending(text, "finish_reason", choice.get("finish_reason"), error, withheld),
         tool_calls=tuple(map(_tool_call, calls)),
-        truncated=is_cut_off(finish),
-        withheld=f"refusal: {message['refusal']}" if message.get("refusal") else withheld,
         input_tokens=usage.get("prompt_tokens"),
         output_tokens=_output_tokens(usage),
         # The second name of each is DeepSeek's and LiteLLM's.
@@ -117,9 +106,7 @@ def _tokens(logprobs: Json) -> tuple[Token, ...]:
 
 def _tool_call(call: Json) -> ToolCall:
     function = call.get("function") or call["custom"]
-    arguments = function.get("arguments") or function.get("input") or "{}"
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return ToolCall(name=function["name"], arguments=text, id=call.get("id") or "")
+    return tool_call(function["name"], function.get("arguments") or function.get("input"), call.get("id"))
 
 
 CHAT = Api("chat", "/chat/completions", texts, read_reply, join_events)

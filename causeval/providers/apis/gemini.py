@@ -1,35 +1,17 @@
 """Google's Gemini API, also as Vertex AI serves it. A request may spell its keys in camelCase or in snake_case."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import (
-    Api,
-    Json,
-    Kind,
-    Place,
-    Text,
-    description,
-    field_descriptions,
-    kind_of,
-    strings_in,
-)
-from causeval.providers.base import Reply, ToolCall
-from causeval.providers.endings import is_cut_off, why_withheld
+from causeval.providers.apis.base import Api, Json, Kind, Place, Text, kind_of, strings_in, text_and_ending, tool_call
+from causeval.providers.base import Reply
 
 
 def texts(body: Json) -> Iterator[Text]:
     for key in ("systemInstruction", "system_instruction"):
         yield from _parts("system", body.get(key) or {}, (key,))
-    for content, place in _each(body["contents"], ("contents",)):
+    for content, place in _items(body["contents"], ("contents",)):
         yield from _parts(kind_of(content), content, place)
-    for tool, place in _each(body.get("tools"), ("tools",)):
-        for key in ("functionDeclarations", "function_declarations"):
-            for function, inner in _each(tool.get(key), (*place, key)):
-                yield from description(function, inner)
-    for key in ("generationConfig", "generation_config"):
-        yield from field_descriptions(body.get(key), (key,))
 
 
 def read_reply(body: Any) -> Reply:
@@ -38,16 +20,11 @@ def read_reply(body: Any) -> Reply:
     parts = [part for part in (candidate.get("content") or {}).get("parts") or () if not part.get("thought")]
     text = "".join(part.get("text") or "" for part in parts)
     finish, usage = candidate.get("finishReason"), body.get("usageMetadata") or {}
-    withheld = why_withheld("finishReason", finish, text)
-    if body.get("error"):
-        withheld = f"an error came with it: {body['error']}"
+    calls = [part["functionCall"] for part in parts if part.get("functionCall")]
     thinking = usage.get("thoughtsTokenCount") or 0
     return Reply(
-        text=text,
-        tool_calls=tuple(_tool_call(part["functionCall"]) for part in parts if part.get("functionCall")),
-        truncated=is_cut_off(finish),
-        ending=finish,
-        withheld=f"blockReason {blocked}" if blocked else withheld,
+        **text_and_ending(text, "finishReason", finish, body.get("error"), blocked and f"blockReason {blocked}"),
+        tool_calls=tuple(tool_call(call["name"], call.get("args"), call.get("id")) for call in calls),
         input_tokens=usage.get("promptTokenCount", 0) + usage.get("toolUsePromptTokenCount", 0) if usage else None,
         output_tokens=usage.get("candidatesTokenCount", 0) + thinking if usage else None,
         cached_tokens=usage.get("cachedContentTokenCount") or 0,
@@ -72,7 +49,7 @@ def join_events(events: list[Json]) -> Json:
     }
 
 
-def _each(value: Any, place: Place) -> list[tuple[Json, Place]]:
+def _items(value: Any, place: Place) -> list[tuple[Json, Place]]:
     """Wherever the API takes a list, it takes a single item too."""
     if isinstance(value, dict):
         return [(value, place)]
@@ -80,16 +57,11 @@ def _each(value: Any, place: Place) -> list[tuple[Json, Place]]:
 
 
 def _parts(kind: Kind, content: Json, place: Place) -> Iterator[Text]:
-    for part, inner in _each(content.get("parts"), (*place, "parts")):
+    for part, inner in _items(content.get("parts"), (*place, "parts")):
         if isinstance(part.get("text"), str) and not part.get("thought"):
             yield Text(kind, part["text"], (*inner, "text"))
         for key in ("functionResponse", "function_response"):
             yield from strings_in("tool-result", (part.get(key) or {}).get("response"), (*inner, key, "response"))
-
-
-def _tool_call(call: Json) -> ToolCall:
-    arguments = json.dumps(call.get("args") or {}, ensure_ascii=False)
-    return ToolCall(name=call["name"], arguments=arguments, id=call.get("id") or "")
 
 
 GEMINI = Api("gemini", "(?::|%3[Aa])(?:streamG|g)enerateContent", texts, read_reply, join_events)

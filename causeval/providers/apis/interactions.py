@@ -9,14 +9,12 @@ from causeval.providers.apis.base import (
     Kind,
     Text,
     content_texts,
-    description,
-    field_descriptions,
     kind_of,
     strings_in,
+    text_and_ending,
+    tool_call,
 )
-from causeval.providers.base import Reply, ToolCall
-from causeval.providers.endings import why_withheld
-from causeval.text import text_or_json
+from causeval.providers.base import Reply
 
 _KIND_OF_STEP: dict[str, Kind] = {"system_input": "system", "model_output": "assistant"}
 
@@ -36,9 +34,6 @@ def texts(body: Json) -> Iterator[Text]:
         else:
             kind = _KIND_OF_STEP.get(item.get("type") or "") or kind_of(item)
             yield from content_texts(kind, item.get("content"), (*place, "content"))
-    for index, tool in enumerate(body.get("tools") or ()):
-        yield from description(tool, ("tools", index))
-    yield from field_descriptions(body.get("response_format"), ("response_format",))
 
 
 def read_reply(body: Any) -> Reply:
@@ -49,16 +44,12 @@ def read_reply(body: Any) -> Reply:
     steps = steps[given[-1] + 1 :] if given else steps
     outputs = [step for step in steps if step.get("type") in ("model_output", "text")]
     text = "".join(part.get("text") or "" for step in outputs for part in step.get("content") or [step])
-    withheld = why_withheld("status", status, text)
-    if errors := body.get("errors") or [step["error"] for step in outputs if step.get("error")]:
-        withheld = f"an error came with it: {errors[0]}"
+    errors = body.get("errors") or [step["error"] for step in outputs if step.get("error")]
+    calls = [step for step in steps if step.get("type") == "function_call"]
     thinking = usage.get("total_thought_tokens") or 0
     return Reply(
-        text=text,
-        tool_calls=tuple(_tool_call(step) for step in steps if step.get("type") == "function_call"),
-        truncated=status == "incomplete",
-        ending=status,
-        withheld=None if status == "incomplete" and not errors else withheld,
+        **text_and_ending(text, "status", "max_tokens" if status == "incomplete" else status, errors and errors[0]),
+        tool_calls=tuple(tool_call(call["name"], call.get("arguments"), call.get("id")) for call in calls),
         input_tokens=usage.get("total_input_tokens", 0) + usage.get("total_tool_use_tokens", 0) if usage else None,
         output_tokens=usage.get("total_output_tokens", 0) + thinking if usage else None,
         cached_tokens=usage.get("total_cached_tokens") or 0,
@@ -86,11 +77,6 @@ def join_events(events: list[Json]) -> Json:
             elif delta.get("type") == "function_call":
                 step |= delta
     return body | {"steps": list(steps.values()) or body.get("steps")}
-
-
-def _tool_call(step: Json) -> ToolCall:
-    arguments = text_or_json(step.get("arguments") or {})
-    return ToolCall(name=step["name"], arguments=arguments, id=step.get("id") or "")
 
 
 INTERACTIONS = Api("interactions", "/v1[a-z0-9]*/(?:projects/.+/)?interactions", texts, read_reply, join_events)

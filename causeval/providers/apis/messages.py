@@ -1,12 +1,10 @@
 """Anthropic's Messages API, also as Vertex AI serves it."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import Api, Json, Text, content_texts, description, field_descriptions, kind_of
-from causeval.providers.base import Reply, ToolCall
-from causeval.providers.endings import is_cut_off, why_withheld
+from causeval.providers.apis.base import Api, Json, Text, content_texts, kind_of, text_and_ending, tool_call
+from causeval.providers.base import Reply
 
 _THINKING = ("thinking", "redacted_thinking")
 _INPUTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
@@ -22,22 +20,15 @@ def texts(body: Json) -> Iterator[Text]:
             elif block.get("type") == "document" and block["source"].get("type") == "text":
                 yield Text("tool-result", block["source"]["data"], (*place, number, "source", "data"))
         yield from content_texts(kind_of(message), content, place)
-    for index, tool in enumerate(body.get("tools") or ()):
-        yield from description(tool, ("tools", index))
-    for key in ("output_config", "output_format"):
-        yield from field_descriptions(body.get(key), (key,))
 
 
 def read_reply(body: Any) -> Reply:
-    blocks, stop, usage = body["content"], body.get("stop_reason"), body.get("usage") or {}
+    blocks, usage = body["content"], body.get("usage") or {}
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
-    error = body.get("error")
+    uses = [block for block in blocks if block["type"] == "tool_use"]
     return Reply(
-        text=text,
-        tool_calls=tuple(_tool_call(block) for block in blocks if block["type"] == "tool_use"),
-        truncated=is_cut_off(stop),
-        ending=stop,
-        withheld=f"an error came with it: {error}" if error else why_withheld("stop_reason", stop, text),
+        **text_and_ending(text, "stop_reason", body.get("stop_reason"), body.get("error")),
+        tool_calls=tuple(tool_call(use["name"], use.get("partial_json") or use["input"], use["id"]) for use in uses),
         input_tokens=sum(usage.get(key) or 0 for key in _INPUTS) if usage else None,
         output_tokens=usage.get("output_tokens"),
         cached_tokens=usage.get("cache_read_input_tokens") or 0,
@@ -69,11 +60,6 @@ def join_events(events: list[Json]) -> Json:
             case "error":
                 body["error"] = event.get("error") or event
     return body | {"content": list(blocks.values())}
-
-
-def _tool_call(block: Json) -> ToolCall:
-    arguments = block.get("partial_json") or json.dumps(block["input"], ensure_ascii=False)
-    return ToolCall(name=block["name"], arguments=arguments, id=block["id"])
 
 
 MESSAGES = Api(

@@ -1,13 +1,11 @@
 """Ollama's own API: /api/chat and /api/generate. Both stream unless the request says otherwise."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from causeval.providers.apis import chat
-from causeval.providers.apis.base import Api, Json, Text, content_texts, field_descriptions
-from causeval.providers.base import Reply, ToolCall
-from causeval.providers.endings import is_cut_off, why_withheld
+from causeval.providers.apis.base import Api, Json, Text, content_texts, text_and_ending, tool_call
+from causeval.providers.base import Reply
 
 _OWN_KEYS = frozenset(("stream", "options", "format", "keep_alive", "think"))
 
@@ -23,7 +21,6 @@ def texts(body: Json) -> Iterator[Text]:
     else:
         yield from content_texts("system", body.get("system"), ("system",))
         yield from content_texts("user", body["prompt"], ("prompt",))
-    yield from field_descriptions(body.get("format"), ("format",))
 
 
 def read_reply(body: Any) -> Reply:
@@ -33,13 +30,8 @@ def read_reply(body: Any) -> Reply:
     reason = None if error else body["done"] and (body.get("done_reason") or "stop")
     calls = [call["function"] for call in message.get("tool_calls") or ()]
     return Reply(
-        text=text,
-        tool_calls=tuple(
-            ToolCall(name=call["name"], arguments=json.dumps(call.get("arguments") or {}, ensure_ascii=False))
-            for call in calls
-        ),
-        truncated=is_cut_off(reason),
-        withheld=f"an error came with it: {error}" if error else why_withheld("done_reason", reason, text),
+        **text_and_ending(text, "done_reason", reason, error),
+        tool_calls=tuple(tool_call(call["name"], call.get("arguments")) for call in calls),
         input_tokens=body.get("prompt_eval_count"),
         output_tokens=body.get("eval_count"),
         model=body.get("model"),

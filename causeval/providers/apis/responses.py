@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import Api, Json, Text, content_texts, description, field_descriptions, kind_of
+from causeval.providers.apis.base import Api, Json, Text, content_texts, kind_of, text_and_ending, tool_call
 from causeval.providers.base import Reply, ToolCall
-from causeval.providers.endings import is_cut_off, why_withheld
-from causeval.text import text_or_json
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
@@ -23,9 +21,6 @@ def texts(body: Json) -> Iterator[Text]:
                 yield from content_texts(kind_of(item), item.get("content"), ("input", index, "content"))
             else:
                 yield from content_texts("tool-result", item.get("output"), ("input", index, "output"))
-    for index, tool in enumerate(body.get("tools") or ()):
-        yield from description(tool, ("tools", index))
-    yield from field_descriptions(body.get("text"), ("text",))
 
 
 def read_reply(body: Any) -> Reply:
@@ -34,17 +29,10 @@ def read_reply(body: Any) -> Reply:
     parts = [part for item in items if item["type"] == "message" for part in item["content"]]
     text = "".join(part["text"] for part in parts if part["type"] == "output_text")
     reason = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
-    withheld = why_withheld("status", reason, text)
-    if refusal := "".join(part["refusal"] for part in parts if part["type"] == "refusal"):
-        withheld = f"refusal: {refusal}"
-    if body.get("error"):
-        withheld = f"an error came with it: {body['error']}"
+    refusal = "".join(part["refusal"] for part in parts if part["type"] == "refusal")
     return Reply(
-        text=text,
+        **text_and_ending(text, "status", reason, body.get("error"), refusal and f"refusal: {refusal}"),
         tool_calls=tuple(_tool_call(item) for item in items if item["type"].endswith(("_call", "_approval_request"))),
-        truncated=is_cut_off(reason),
-        ending=reason,
-        withheld=withheld,
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),
         cached_tokens=(usage.get("input_tokens_details") or {}).get("cached_tokens") or 0,
@@ -72,12 +60,8 @@ def join_events(events: list[Json]) -> Json:
 
 def _tool_call(item: Json) -> ToolCall:
     """A built-in tool, such as web search, has a type of its own in place of a name."""
-    arguments = item.get("arguments") or item.get("input") or item.get("action") or "{}"
-    return ToolCall(
-        name=item.get("name") or item["type"].removesuffix("_call"),
-        arguments=text_or_json(arguments),
-        id=item.get("call_id") or "",
-    )
+    arguments = item.get("arguments") or item.get("input") or item.get("action")
+    return tool_call(item.get("name") or item["type"].removesuffix("_call"), arguments, item.get("call_id"))
 
 
 RESPONSES = Api("responses", "/responses", texts, read_reply, join_events)
