@@ -62,6 +62,11 @@ class RunCost:
     request_bytes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     """By eval id, the sizes of the system and the user message, where causeval writes them."""
 
+    @classmethod
+    def of_whole_suite(cls, size: int, note: str) -> "RunCost":
+        """For a tool that cannot be told which tests to run."""
+        return cls(runs=size, calls=size, runs_per_prompt=size, spare_runs=size, note=note)
+
 
 @dataclass(frozen=True)
 class Definitions:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from causeval.process import Finished
 from causeval.providers.error_text import mentions_provider_error
 
 _PYTEST_FAILURES = ("builtins.AssertionError", "Failed")
@@ -32,6 +33,7 @@ _STACK = re.compile(r"^\s+(?:at|❯) ", re.MULTILINE)
 _QUOTED = re.compile(r""""(?:[^"\\\n]|\\.)*"|(?<!\w)'(?:[^'\\\n]|\\.|'(?=\w))*'|<[^<>\n]*>|^[-+] .*""", re.MULTILINE)
 COLOUR = re.compile(r"\x1b?\[[\d;]+m")
 
+_LAST_LINES = 30
 # EX_TEMPFAIL in sysexits.h.
 _TRY_AGAIN_LATER = 75
 # A shell reports a signal, and a command that it cannot run, with a code from here up.
@@ -92,6 +94,12 @@ def is_junit_failure(kind: str, message: str, body: str, listed: Sequence[str]) 
 def is_failed_expectation(message: str) -> bool:
     """For an error that the tool itself marks as a failed expectation. It may still be about an outage."""
     return is_junit_failure("AssertionError", "", message, ())
+
+
+def last_lines(finished: Finished) -> str:
+    """Test tools sum up what went wrong at the end of their output."""
+    streams = (finished.stderr, finished.stdout)
+    return "\n".join(line for text in streams for line in text.strip().splitlines()[-_LAST_LINES:])
 
 
 def is_abnormal_exit(code: int) -> bool:

@@ -1,10 +1,12 @@
 """The base of the adapters whose tool must start to list its tests."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
 from causeval.errors import Fault, UsageError
 from causeval.model.base import Notice
 from causeval.model.budget import unknown_price
+from causeval.model.evals import Eval
 from causeval.model.runner import Runner
 from causeval.project.documents import MAX_EVALS
 from causeval.project.evals import Suite
@@ -58,3 +60,12 @@ class ListingAdapter(SuiteAdapter):
                 "It ran in a copy without the files that git ignores; if it needs one, name it in suite.alsoCopy."
             ) from None
         return Suite([], list(self.runner.evals)), notices
+
+
+def suite_in_lock(evals: Sequence[Eval]) -> tuple[Suite, list[Notice]]:
+    """For a command that may not run the tool, when only a run could list the tests."""
+    message = (
+        "The tests are those that causeval.lock lists, so a new, edited or deleted test goes unseen. "
+        "`causeval verify` brings the list up to date."
+    )
+    return Suite([], list(evals)), [Notice(code="evals-from-lock", message=message)]

@@ -26,12 +26,12 @@ def cost_of_picking(project: ProjectUnderTest, size: int, most_requests: int) ->
     if project.settings.independent_tests:
         return RunCost()
     alone = most_requests + 2 * size
-    note = f"The most allows for tests that need the whole suite. If each can run alone, it is about {alone:,}."
+    note = f"The maximum assumes that each test needs all the others. If each can run alone, it is about {alone:,}."
     return RunCost(size, size, spare_runs=_SPARE_SUITES * size, note=note)
 
 
 class PickingRunner(CopyRunner):
-    """It runs only the tests that are asked for, with the earlier ones that they need."""
+    """It runs only the tests that are asked for, with the earlier ones that they need, unless `picks_tests` is off."""
 
     picks_tests = True
     _reference: OriginalResults | None = None
@@ -43,7 +43,7 @@ class PickingRunner(CopyRunner):
     def take_first_pass(self, eval_ids: Sequence[str]) -> None:
         """Unless the tests are independent, this is also the run of the whole suite that shows what they share."""
         notices: tuple[Notice, ...] = ()
-        if self.project.settings.independent_tests:
+        if self.project.settings.independent_tests or not self.picks_tests:
             found = self._first_pass(eval_ids, self.execute)
         else:
             found = self._first_pass([case.id for case in self.evals], self.execute_finding_sharing)
@@ -59,6 +59,8 @@ class PickingRunner(CopyRunner):
         ]
 
     def outcomes(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> Mapping[str, Outcome]:
+        if not self.picks_tests:
+            return super().outcomes(prompts, eval_ids, repetition)
         prepaid = len(eval_ids)  # The scheduler has charged the budget for these.
 
         def run(texts: PromptTexts, repetition: int, execute: Execute, wanted: Sequence[str]) -> Results:

@@ -147,6 +147,11 @@ def test_files_that_disagree_stop_the_run_until_results_names_one(project):
     assert statuses(project, "--results", "n*.json") == {"leak": "pass", "hello": "pass"}
 
 
+def test_a_case_that_is_named_by_its_absolute_path_has_the_same_name_in_every_copy(project):
+    script(project, f'results = {{os.path.abspath("cases/leak.md"): True}}\n{WRITES % "out.json"}')
+    assert statuses(project) == {"cases/leak.md": "pass"}
+
+
 def test_a_results_file_from_an_earlier_run_is_not_read(project):
     script(project, "")
     project.write("results.json", '[{"id": "old", "passed": true}]')

@@ -251,7 +251,7 @@ def test_files_that_disagree_are_not_guessed_at():
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text):
     (tmp_path / "file").write_bytes(text.encode())
-    assert results(output(results=read_data(tmp_path / "file", LISTED))) == {"price": "pass", "dogs": "fail"}
+    assert results(output(results=read_data(tmp_path / "file"))) == {"price": "pass", "dogs": "fail"}
 
 
 def test_any_output_can_be_read():

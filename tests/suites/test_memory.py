@@ -102,10 +102,11 @@ def test_a_unit_test_is_neither_run_on_mutants_nor_blamed(project, server, monke
     assert "test_wording" in str(project.result())
 
 
-def call_of(question, second):
-    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": question}]})
+def call_of(question, second, system="Be brief.", reply="Yes."):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
+    body = json.dumps({"model": "m", "messages": messages})
     request = read_request("http://127.0.0.1/v1/chat/completions", {}, body.encode())
-    return Call(Caller(), "", request, request, Reply(text="Yes."), None, seconds=0.9, started=second)
+    return Call(Caller(), "", request, request, Reply(text=reply), None, seconds=0.9, started=second)
 
 
 CASES = {name: ScriptCase(name, "pass", f"PASS {name}") for name in "ab"}
@@ -135,6 +136,45 @@ def test_where_cases_cannot_be_told_apart_all_are_live(calls, printed):
 def test_a_call_that_may_prepare_every_case_stays_live():
     calls = [call_of("Plan.", 0), call_of("One?", 1), call_of("Two?", 2)]
     assert calls_by_case(CASES, calls, [0, 0, 7], PRINTED) == {"a": [], "b": calls[2:]}
+
+
+@pytest.mark.parametrize(("second_step", "is_traced"), [("Reply.", True), ("Plan.", False)])
+def test_a_first_case_is_traced_if_another_takes_the_same_steps(second_step, is_traced):
+    cases = CASES | {"c": ScriptCase("c", "pass", "PASS c")}
+    steps = ["Extract.", second_step, "Extract.", "Extract.", "Reply."]
+    calls = [call_of(f"Question {second}", second, system) for second, system in enumerate(steps)]
+    found = calls_by_case(cases, calls, [0, 0, 7, 14, 14], f"{PRINTED}PASS c\n")
+    assert found == {"a": calls[:2] if is_traced else [], "b": calls[2:3], "c": calls[3:]}
+
+
+def test_a_call_belongs_to_the_cases_that_report_its_reply_unless_another_call_gave_it_too():
+    answers = {"a": "Yes.", "b": "No.", "c": "Yes."}
+    cases = {name: ScriptCase(name, "pass", "", output=answer) for name, answer in answers.items()}
+    calls = [call_of(f"Question {second}", second, reply=reply) for second, reply in enumerate([*answers.values()] * 2)]
+    assert calls_by_case(cases, calls[:3], [0] * 3, "") == {"a": calls[:3:2], "b": calls[1:2], "c": calls[:3:2]}
+    assert calls_by_case(cases, calls[:4], [0] * 4, "") == {}
+
+
+REPORTS_ANSWERS = """
+import json
+from app import ask
+
+rows = [(ask(question), words) for question, words in {cases!r}]
+results = [dict(id=f"case-{{n}}", passed=words in said, response=said) for n, (said, words) in enumerate(rows)]
+json.dump(results, open("results.json", "w"))
+"""
+
+
+def test_a_case_that_shares_its_answer_with_the_wanted_one_is_live_and_the_others_are_not(project, server, monkeypatch):
+    def respond(call):
+        return "Noon." if call.user == "When?" else "No." if RULE in call.system or call.user == "Free?" else "4711"
+
+    server.respond = respond
+    files = ferry_desk.script_files([("Free?", "No"), (QUESTION, "No"), ("When?", "Noon")], REPORTS_ANSWERS)
+    verify(project, server, monkeypatch, files, "--command", f"{shlex.quote(sys.executable)} evals.py")
+    assert (project.verdicts, project.result()["killedBy"]) == (["causally-covered"], ["case-1"])
+    asked = [call.user for call in server.calls]
+    assert asked.count("Free?") == asked.count(QUESTION) > 2 * asked.count("When?")
 
 
 ANSWERS_AT_IMPORT = """

@@ -190,3 +190,14 @@ def test_the_exit_code_of_a_junit_command_counts_unless_it_may_be_an_error(proje
     runner.list_evals()
     assert [outcome.status for outcome in runner.run({"prompt.md": MUTANT}, ["a"], 1)] == [status]
     runner.close()
+
+
+def test_a_junit_command_that_ignores_the_names_counts_as_one_that_cannot_pick(project):
+    """Otherwise the tests of one run would be shared out among jobs, each of which runs them all."""
+    project.write("prompt.md", WHOLE)
+    report = """echo "<testsuite><testcase name='$name'/><testcase name='c'/></testsuite>" > {junit}"""
+    command = f"case {{testPattern}} in .) name=a;; *) name=b;; esac; {report}"
+    runner = JunitRunner(command, ProjectUnderTest(project.folder, {"prompt.md": WHOLE}, None, SuiteSettings()))
+    assert [notice.code for notice in runner.list_evals()] == ["tests-not-selected"]
+    assert (runner.picks_tests, runner.executes(["a"])) == (False, ["a", "c"])
+    runner.close()

@@ -9,12 +9,13 @@ from causeval.model.base import Notice
 from causeval.model.evals import Eval
 from causeval.project.evals import Suite
 from causeval.suites.base import ProjectUnderTest, RunCost
-from causeval.suites.command.runner import EXIT_CODE_ID, CommandRunner
+from causeval.suites.command.first_run import EXIT_CODE_ID
+from causeval.suites.command.runner import CommandRunner
 from causeval.suites.command.scores import compile_pattern
 from causeval.suites.javascript.arguments import parse
 from causeval.suites.javascript.runner import find_program
-from causeval.suites.junit.runner import quoted
-from causeval.suites.listing import ListingAdapter
+from causeval.suites.junit.runner import shell_words
+from causeval.suites.listing import ListingAdapter, suite_in_lock
 from causeval.suites.workdir import Workdir
 
 log = logging.getLogger("causeval")
@@ -40,17 +41,13 @@ class CommandAdapter(ListingAdapter):
     def read_source(self, project: ProjectUnderTest) -> tuple[Suite, list[Notice]]:
         self.make_command_runner(project)
         if project.locked_evals and [case.id for case in project.locked_evals] != [EXIT_CODE_ID]:
-            message = (
-                "The cases are those that causeval.lock lists, so a new, edited or deleted case goes unseen. "
-                "`causeval verify` brings the list up to date."
-            )
-            return Suite([], list(project.locked_evals)), [Notice(code="evals-from-lock", message=message)]
+            return suite_in_lock(project.locked_evals)
         return Suite([], [Eval(id=EXIT_CODE_ID)]), []
 
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
         size = len(suite.evals)
         if size > 1:
-            return RunCost(size, size, size, size, f"Each run of the command runs all {size:,} cases.")
+            return RunCost.of_whole_suite(size, f"Each run of the command runs all {size:,} cases.")
         is_known = hasattr(self, "runner") or project.locked_evals
         return RunCost(note=None if is_known else "Only a run can find the command's cases, so it counts as one eval.")
 
@@ -70,7 +67,7 @@ class EvaliteRunner(CommandRunner):
 
     def command_for(self, workdir: Workdir) -> str:
         words = [find_program("evalite", self.folder), *self._arguments.paths, *self._arguments.options]
-        return " ".join(map(quoted, [*words, "--outputPath", str(workdir.scratch / _EVALITE_REPORT)]))
+        return shell_words([*words, "--outputPath", str(workdir.scratch / _EVALITE_REPORT)])
 
     def candidates(self, workdir: Workdir) -> list[Path]:
         return [workdir.scratch / _EVALITE_REPORT]

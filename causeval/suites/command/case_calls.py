@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -25,14 +26,22 @@ def calls_by_case(
     A case with an empty list must always be live. With no case at all, every case must.
     """
     found = _by_printed_lines(cases, calls, printed, stdout) or _by_inputs(cases, calls)
+    # A case with no call of its own judges the others' answers.
+    is_whole = found.keys() == cases.keys()
+    found = found if is_whole else _by_answers(cases, calls)
     by_eval = {name: EvalActivity(own) for name, own in found.items()}
-    # A case with no call of its own judges the others' answers, and so does one that carries on their conversation.
-    are_separate = found.keys() == cases.keys() and not any(continued_tests(RunActivity(by_eval=by_eval)))
-    if not are_separate or len(found) < 2:
+    if len(found) < 2 or any(continued_tests(RunActivity(by_eval=by_eval))):
         return {}
-    # The first case may be blamed for a call that prepares all the others.
-    first, *others = found
-    return found if len(found[first]) <= min(len(found[name]) for name in others) else found | {first: []}
+    return found | {next(iter(found)): []} if is_whole and _may_prepare_others(*found.values()) else found
+
+
+def _may_prepare_others(first: Sequence[Call], *others: Sequence[Call]) -> bool:
+    """The first case is blamed for any call that serves them all. It then sends some prompt more often than they do."""
+
+    def prompts(calls: Sequence[Call]) -> Counter[str]:
+        return Counter("".join(text.text for text in call.request.of_kind("system")) for call in calls)
+
+    return len(first) > min(map(len, others)) and not any(prompts(first) <= prompts(own) for own in others)
 
 
 def _by_printed_lines(
@@ -67,3 +76,13 @@ def _by_inputs(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> CallsB
         if len(owners) == 1:
             found.setdefault(owners[0], []).append(call)
     return found
+
+
+def _by_answers(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> CallsByCase:
+    """The call whose reply a case reports as its answer. Cases with the same answer get all the calls that gave it."""
+    answers = {name: (case.output or "").strip() for name, case in cases.items()}
+    by_reply = defaultdict(list)
+    for call in calls:
+        by_reply[call.reply.text.strip() if call.reply else ""].append(call)
+    is_clear = all(answer and len(by_reply[answer]) == count for answer, count in Counter(answers.values()).items())
+    return {name: by_reply[answer] for name, answer in answers.items()} if is_clear else {}

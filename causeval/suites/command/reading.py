@@ -7,17 +7,21 @@ from functools import cached_property
 from typing import Any, Literal
 
 from causeval.errors import Fault
-from causeval.suites.command.cases import ScriptCase, numbered
+from causeval.suites.command.cases import ScriptCase, describes_error, numbered
 from causeval.suites.command.printed import Printed, line_cases, name_lines, read_output, table_cases
 from causeval.suites.command.records import cases_in
 from causeval.suites.command.result_files import as_lines, parse_json, without_history
 from causeval.suites.command.scores import named_score, scores_in
+from causeval.suites.failures import TRACEBACK
 from causeval.text import first_few
 
 IN_DOUBT = "results-in-doubt"
 # A trace or a cache also has records with a status or a score.
 _NAMED_LIKE_RESULTS = re.compile(r"result|eval|report|score|metric|summary|bench|grade|out", re.IGNORECASE)
 _NAMED_LIKE_A_LOG = re.compile(r"trace|span|cache|audit|usage|event|call|request", re.IGNORECASE)
+# A test tool shows the source around a failed assertion, and that may name any exception.
+_SHOWS_SOURCE = re.compile(r"^[\W\d]*(?:except|raise|throw|catch)\b")
+_CHAINED = re.compile(r"^(?:During handling of the above|The above exception was the direct)", re.MULTILINE)
 
 Source = Literal["files", "json", "lines", "table", "nothing"]
 
@@ -33,10 +37,25 @@ class RunOutput:
     """By name, the data in the files that it wrote."""
     files_before: Mapping[str, Any] = field(default_factory=dict)
     """What those held before the run."""
+    exit_code: int = 0
+    ending: str = ""
+    """The exit code and the last lines, as words for a report."""
+    crash: Fault | None = None
+    """Set when those show that it broke, and not that a check failed."""
 
     @cached_property
     def printed(self) -> Printed:
         return read_output(self.text, self.replies)
+
+    @cached_property
+    def error_lines(self) -> list[str]:
+        lines = [*self.printed.other_lines, *(line.text for line in self.printed.verdicts if line.status != "pass")]
+        lines = [line for line in lines if line != TRACEBACK and not _SHOWS_SOURCE.search(line)]
+        return [line.strip() for line in lines if describes_error(line, self.failure_exceptions)]
+
+    @property
+    def tracebacks(self) -> int:
+        return self.text.count(TRACEBACK) - len(_CHAINED.findall(self.text))
 
     @cached_property
     def cases_by_file(self) -> dict[str, list[ScriptCase]]:
@@ -49,7 +68,9 @@ class RunOutput:
 
 
 @dataclass(frozen=True)
-class ScriptResults:
+class OutputReader:
+    """It reads every run's results from the place where the first run had them."""
+
     source: Source
     """Where the cases are."""
     files: frozenset[str] | None = None
@@ -79,23 +100,23 @@ class ScriptResults:
         return scores_in(output.printed.other_lines) if self.scores else []
 
 
-def choose_reading(output: RunOutput, has_named_results: bool, score: re.Pattern[str] | None) -> ScriptResults:
+def choose_reading(output: RunOutput, has_named_results: bool, score: re.Pattern[str] | None) -> OutputReader:
     if has_named_results:
-        return ScriptResults("files", scores=score or (None if output.cases_by_file else "files"))
+        return OutputReader("files", scores=score or (None if output.cases_by_file else "files"))
     if score:
-        return ScriptResults("nothing", scores=score)
+        return OutputReader("nothing", scores=score)
     by_file = {name: cases for name, cases in output.cases_by_file.items() if not _is_a_log(name, cases)}
     explicit = [name for name in by_file if any(case.is_explicit for case in by_file[name])]
     readings = [
-        ScriptResults("files", frozenset(map(_kind_of, explicit or by_file))),
-        ScriptResults("json"),
-        ScriptResults("lines", line_names=name_lines(output.printed.verdicts)),
-        ScriptResults("table"),
+        OutputReader("files", frozenset(map(_kind_of, explicit or by_file))),
+        OutputReader("json"),
+        OutputReader("lines", line_names=name_lines(output.printed.verdicts)),
+        OutputReader("table"),
     ]
     found = [(reading, cases) for reading in readings if (cases := reading.cases(output))]
     # Prefer a source whose cases say "pass" or "fail" explicitly. A source that shows only errors comes last.
     found.sort(key=lambda pair: (_are_all_errors(pair[1]), not any(case.is_explicit for case in pair[1])))
-    reading, cases = found[0] if found else (ScriptResults("nothing"), [])
+    reading, cases = found[0] if found else (OutputReader("nothing"), [])
     is_graded = any(case.is_explicit or case.score is not None for case in cases)
     if is_graded and reading.source != "lines":
         return reading

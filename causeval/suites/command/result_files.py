@@ -5,7 +5,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -39,15 +39,14 @@ def stamps_of(paths: Iterable[Path]) -> Stamps:
     return stamps
 
 
-def read_data(path: Path, failure_exceptions: Sequence[str]) -> Any:
-    """The file's content as JSON values, or None."""
+def read_data(path: Path, with_user_paths: Callable[[str], str] = str) -> Any:
+    """The file's content as JSON values, or None. The copy's paths differ from job to job, so they are taken out."""
     try:
-        if path.suffix == ".eval":
-            return _inspect_samples(path)
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        content = _inspect_summaries(path) if path.suffix == ".eval" else path.read_bytes()
     except OSError:
         return None
-    return parse_json(text) or _table(text, failure_exceptions)
+    text = with_user_paths(content.decode("utf-8-sig", errors="replace"))
+    return parse_json(text) or _table(text)
 
 
 def parse_json(text: str) -> Any:
@@ -64,18 +63,20 @@ def parse_json(text: str) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _table(text: str, failure_exceptions: Sequence[str]) -> list[dict[str, str]] | None:
+def _table(text: str) -> list[dict[str, str]] | None:
     for separator in ",;\t|":
         with suppress(csv.Error):
-            rows = [row for row in csv.reader(io.StringIO(text), delimiter=separator) if "".join(row).strip()]
+            rows = [
+                row for row in csv.reader(io.StringIO(text, newline=None), delimiter=separator) if "".join(row).strip()
+            ]
             for place, header in enumerate(rows[:_MOST_TITLE_ROWS]):
                 records = [dict(zip(header, row, strict=False)) for row in rows[place + 1 :]]
-                if sum(map(bool, header)) > 1 and cases_in(records[:50], failure_exceptions):
+                if sum(map(bool, header)) > 1 and cases_in(records[:50], failure_exceptions=()):
                     return records
     return None
 
 
-def _inspect_samples(path: Path) -> Any:
+def _inspect_summaries(path: Path) -> bytes:
     """Inspect's log is a zip archive that is compressed with Zstandard."""
     if sys.version_info >= (3, 14):
         import zipfile
@@ -84,8 +85,8 @@ def _inspect_samples(path: Path) -> Any:
 
     with suppress(zipfile.BadZipFile, KeyError, ValueError), zipfile.ZipFile(path) as log:
         if log.getinfo("summaries.json").file_size <= MAX_INPUT_BYTES:
-            return json.loads(log.read("summaries.json"))
-    return None
+            return log.read("summaries.json")
+    return b""
 
 
 def without_history(cases: list[ScriptCase], earlier: list[ScriptCase]) -> list[ScriptCase]:

@@ -1,33 +1,33 @@
 """Run any command that writes a JUnit report. Its test cases are the evals."""
 
 import os
+import re
 import shlex
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
 
 from causeval import process
 from causeval.errors import Fault, UsageError
-from causeval.files import MAX_INPUT_BYTES, MEGABYTE
 from causeval.model.base import Notice
 from causeval.model.evals import Eval, Outcome
-from causeval.redact import excerpt
 from causeval.suites.base import ProjectUnderTest
-from causeval.suites.copy_runner import CopyRunner
-from causeval.suites.failures import is_junit_failure, is_listed
-from causeval.suites.junit.exit_code import is_unexplained, with_exit_code
+from causeval.suites.companions import is_broken
+from causeval.suites.failures import is_junit_failure, last_lines
+from causeval.suites.junit.report import read_report
+from causeval.suites.picking import SESSION
+from causeval.suites.picking_runner import PickingRunner
 from causeval.suites.workdir import Workdir
+from causeval.text import escaped
 
-_PLACEHOLDER = "{junit}"
-# Surefire keeps a test's further attempts inside its case. A flaky test passed in the end.
-_RERUNS = ("rerunFailure", "rerunError")
-_OTHER_ATTEMPTS = (*_RERUNS, "flakyFailure", "flakyError")
+# ${tests} is a variable of the shell.
+_PLACEHOLDER = re.compile(r"""(["']?)(?<!\$)\{(junit|tests|testPattern)\}\1""")
+# A crash nearly always prints one of these words, and a gate on a pass rate seldom does.
+_CRASH = re.compile(r"(?<!Assertion)(?:error|exception)|unhandled|fatal|panic|killed|cannot|could not", re.IGNORECASE)
 
 
-class JunitRunner(CopyRunner):
+class JunitRunner(PickingRunner):
     name = "junit"
     wiring_advice = (
         "Likely causes: the tests load the prompt by an absolute path or from a built bundle, or they replay "
@@ -35,22 +35,44 @@ class JunitRunner(CopyRunner):
     )
 
     def __init__(self, command: str, project: ProjectUnderTest) -> None:
-        check_command(command)
+        placeholders = {name for _, name in _PLACEHOLDER.findall(command)}
+        if "junit" not in placeholders:
+            raise UsageError(
+                "--junit-command needs {junit} where the report's path goes, "
+                'as in "npx vitest run --reporter=junit --outputFile={junit}".'
+            )
         super().__init__(project, project.root, [], command)
         self.name = f"junit {self.identity[:12]}"
-        self.command = command
-        self.always_exits_badly = False
-        self.case_names: dict[str, str] = {}
+        self.picks_tests = len(placeholders) > 1
+        self._command = command
+        self._always_exits_badly = False
+        self._case_names: dict[str, str] = {}
         """By eval id, the test's name without its class."""
 
     def list_evals(self) -> list[Notice]:
         """Only a run can name the tests. Its results serve as the first baseline."""
         self.take_first_pass([])
         self.evals = [Eval(id=outcome.eval_id) for outcome in self.listing_run]
-        return []
+        if not self.picks_tests or self._runs_a_named_test():
+            return []
+        self.picks_tests = False
+        message = (
+            "When --junit-command was given a test's name, it did not run that test, so it ran whole each time. "
+            "{tests} is the test cases' names as separate words, and {testPattern} is one regular expression."
+        )
+        return [Notice(code="tests-not-selected", message=message)]
+
+    def _runs_a_named_test(self) -> bool:
+        """A command that misreads the names would lose every later run."""
+        probe = [outcome.eval_id for outcome in self.listing_run if outcome.status != "no-evidence"][:1]
+        with suppress(Fault):
+            self.charge(len(probe))
+            return not probe or probe[0] in self.run_tool(self.project.prompts, probe, 1, self.execute)
+        return False
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
-        """A command cannot be told which tests to run."""
+        if self.picks_tests:
+            return eval_ids
         return [outcome.eval_id for outcome in self.listing_run for _ in range(outcome.executions)]
 
     def unreached(self, eval_ids: Sequence[str]) -> Mapping[str, str]:
@@ -58,109 +80,59 @@ class JunitRunner(CopyRunner):
         return dict.fromkeys(eval_ids, self.wiring_advice)
 
     def execute(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
-        return self.judge_run(workdir, self.command)
+        picked = eval_ids if self.picks_tests else ()
+        finished, last_words, found = self._run_once(workdir, picked)
+        if picked:
+            # Tools report the tests that a filter left out as skipped.
+            found = {name: found[name] for name in found if name in picked or found[name].fault != "test-skipped"}
+        is_explained = any(outcome.status == "fail" or is_broken(outcome) for outcome in found.values())
+        if not finished.exit_code or is_explained or self._always_exits_badly:
+            return found
+        if not (picked or self.listing_run):
+            self._always_exits_badly = True
+            message = (
+                f"The command exits with code {finished.exit_code} on the original prompt, so only its report counts. "
+                "Mend that failure to have the exit code count too."
+            )
+            notice = Notice(code="suite-verdict-unused", message=message)
+            return {eval_id: replace(outcome, notices=(notice,)) for eval_id, outcome in found.items()}
+        verdict = _verdict_of_exit_code(finished, last_words)
+        passed = [eval_id for eval_id in found if found[eval_id].status == "pass"]
+        if picked and passed and verdict.status == "fail":
+            # A gate on a pass rate means something only over all the tests, which the picker then runs.
+            return found | {SESSION: verdict}
+        # The report does not say which tests caused the exit code, so it counts against all that passed.
+        return found | {eval_id: replace(verdict, eval_id=eval_id) for eval_id in passed}
 
-    def read_run(self, workdir: Workdir, command: str) -> tuple[process.Finished, dict[str, Outcome]]:
+    def _run_once(self, workdir: Workdir, picked: Sequence[str]) -> tuple[process.Finished, str, dict[str, Outcome]]:
+        """Also gives the end of what it printed, and the outcomes in its report."""
         report = workdir.scratch / "junit.xml"
-        for mark in ('"', "'", ""):
-            command = command.replace(mark + _PLACEHOLDER + mark, quoted(str(report)))
+        names = list(dict.fromkeys(self._case_names[eval_id] for eval_id in picked))
+        if len(picked) == len(self.evals) or len(" ".join(names)) > process.LONGEST_FILTER:
+            names = []
+        pattern = f"(?:{'|'.join(map(escaped, names))})$" if names else "."
+        values = {"junit": [str(report)], "tests": names, "testPattern": [pattern]}
+        command = _PLACEHOLDER.sub(lambda found: shell_words(values[found[2]]), self._command)
         finished = workdir.call(command)
+        said = workdir.last_words(finished, hidden=command)
         # Maven and Gradle take a folder.
         files = sorted(report.rglob("*.xml")) if report.is_dir() else [report] if report.is_file() else []
         if not files:
-            said = workdir.last_words(finished, hidden=command)
             message = f"it exited with code {finished.exit_code} and wrote no report" + (f": {said}" if said else "")
             raise Fault("report-missing", message, fatal=finished.exit_code in process.COMMAND_NOT_FOUND)
-        attempts: dict[str, list[Outcome]] = {}
-        for eval_id, cases in (pair for file in files for pair in _cases(file, workdir)):
-            outcome = _outcome(eval_id, cases[-1], workdir, self.project.settings.failure_exceptions)
-            runs = sum(1 + sum(child.tag in _OTHER_ATTEMPTS for child in case) for case in cases)
-            self.case_names.setdefault(eval_id, cases[-1].get("name", "").strip())
-            attempts.setdefault(eval_id, []).append(replace(outcome, executions=runs))
-        return finished, {
-            eval_id: _merge_same_name(outcomes, finished.exit_code) for eval_id, outcomes in attempts.items()
-        }
-
-    def judge_run(self, workdir: Workdir, command: str) -> Mapping[str, Outcome]:
-        """The report of a whole run, together with its exit code."""
-        finished, found = self.read_run(workdir, command)
-        if not is_unexplained(finished, found) or self.always_exits_badly:
-            return found
-        if self.listing_run:
-            return with_exit_code(found, finished, workdir.last_words(finished, hidden=command))
-        self.always_exits_badly = True
-        message = (
-            f"The command exits with code {finished.exit_code} on the original prompt, so only its report counts. "
-            "Mend that failure to have the exit code count too."
-        )
-        notice = Notice(code="suite-verdict-unused", message=message)
-        return {eval_id: replace(outcome, notices=(notice,)) for eval_id, outcome in found.items()}
+        cases = list(read_report(files, finished.exit_code, workdir, self.project.settings.failure_exceptions))
+        self._case_names.update({outcome.eval_id: name for name, outcome in cases})
+        return finished, said, {outcome.eval_id: outcome for _, outcome in cases}
 
 
-def quoted(word: str) -> str:
-    return subprocess.list2cmdline([word]) if os.name == "nt" else shlex.quote(word)
+def shell_words(words: Sequence[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
-def check_command(command: str) -> None:
-    if _PLACEHOLDER not in command:
-        raise UsageError(
-            "--junit-command needs {junit} where the report's path goes, "
-            'as in "npx vitest run --reporter=junit --outputFile={junit}".'
-        )
-
-
-def _cases(file: Path, workdir: Workdir) -> Iterator[tuple[str, list[Element]]]:
-    """Each test with its attempts."""
-    if file.stat().st_size > MAX_INPUT_BYTES:
-        raise Fault("output-too-large", f"its report passed the limit of {MAX_INPUT_BYTES // MEGABYTE} MB")
-    try:
-        root = ElementTree.fromstring(file.read_bytes().lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise Fault("report-broken", f"its report is not XML ({error})") from None
-    suites = {case: suite.get("name", "") for suite in root.iter("testsuite") for case in suite.findall("testcase")}
-    # No two of pytest's tests share a name, so there a repeated name is a rerun.
-    is_pytest = root.get("name") == "pytest tests" or set(suites.values()) == {"pytest"}
-    named: dict[str, list[Element]] = {}
-    for case in root.iter("testcase"):
-        name, group = case.get("name", "").strip(), case.get("classname", "").strip()
-        # node:test gives every case the class "test".
-        group = suites.get(case, "") if group in ("", "test") else group
-        if name:
-            named.setdefault(workdir.readable(name if group in ("", name) else f"{group}::{name}"), []).append(case)
-    for eval_id, cases in named.items():
-        yield from [(eval_id, cases)] if is_pytest else [(eval_id, [case]) for case in cases]
-
-
-def _merge_same_name(outcomes: Sequence[Outcome], exit_code: int) -> Outcome:
-    """Gradle and gotestsum write a case for each attempt. A tool reruns only what did not pass."""
-    *earlier, last = outcomes
-    is_rerun = all(attempt.status != "pass" for attempt in earlier) and (last.status != "pass" or exit_code == 0)
-    if earlier and not is_rerun:
-        last = Outcome.lost(last.eval_id, Fault("test-repeated", "several test cases have this name. Rename one"))
-    return replace(last, executions=sum(outcome.executions for outcome in outcomes))
-
-
-def _outcome(eval_id: str, case: Element, workdir: Workdir, listed: Sequence[str]) -> Outcome:
-    def said(element: Element) -> str:
-        return excerpt(workdir.readable(element.get("message") or element.text or element.get("type") or element.tag))
-
-    # As under --pytest, the last attempt counts.
-    problems = [child for child in case if child.tag in _RERUNS][-1:] or case.findall("error") + case.findall("failure")
-    # Java's tools call every exception an error, a listed one too.
-    failures = [
-        problem
-        for problem in problems
-        if problem.tag.lower().endswith("failure") or is_listed(problem.get("type", ""), listed)
-    ]
-    thrown = [
-        failure
-        for failure in failures
-        if not is_junit_failure(
-            failure.get("type", ""), failure.get("message", ""), "".join(failure.itertext()), listed
-        )
-    ]
-    if errors := [problem for problem in problems if problem not in failures] + thrown:
-        return Outcome.lost(eval_id, Fault("test-error", f"the test broke: {said(errors[0])}"))
-    if case.find("skipped") is not None or case.get("status", "").lower() in ("skipped", "notrun", "disabled"):
-        return Outcome.lost(eval_id, Fault("test-skipped", "the test was skipped"))
-    return Outcome(eval_id, "fail", detail=said(failures[0])) if failures else Outcome(eval_id, "pass")
+def _verdict_of_exit_code(finished: process.Finished, last_words: str) -> Outcome:
+    """For a command that fails though its report shows no failure, as a gate on a pass rate makes it do."""
+    said = f"every test passed, and the command exited with code {finished.exit_code}: {last_words}".rstrip(": ")
+    printed = last_lines(finished)
+    if finished.exit_code == 1 and last_words and not _CRASH.search(printed) and is_junit_failure("", printed, "", ()):
+        return Outcome(SESSION, "fail", detail=said)
+    return Outcome.lost(SESSION, Fault("suite-exit", f"{said}. That cannot be told from an error"))
