@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -23,6 +24,8 @@ _GATE: tuple[Command, ...] = ("scan", "verify", "diff")
 _CALL_MODELS: tuple[Command, ...] = ("scan", "verify", "run", "diff", "generate", *_VERSIONS)
 _ALL_BUT_DIFF: tuple[Command, ...] = ("scan", "verify", "run", "generate", "review", *_VERSIONS)
 _ALL: tuple[Command, ...] = (*_ALL_BUT_DIFF, "diff")
+# These say which project is meant, so every command takes them, and a suggested command repeats them.
+_project_flag = partial(Flag, _ALL, is_carried_over=True)
 
 
 @dataclass(frozen=True)
@@ -45,39 +48,28 @@ class Options:
     )
 
     # Where the evals are.
-    evals: Annotated[
-        str | Sequence[str] | None, Flag(_ALL, "Eval files. Repeatable.", "GLOB", is_carried_over=True)
-    ] = None
-    pytest: Annotated[
-        str | None,
-        Flag(_ALL, 'Use pytest tests as the evals, as in "tests -k support".', "ARGS", is_carried_over=True),
-    ] = None
+    evals: Annotated[str | Sequence[str] | None, _project_flag("Eval files. Repeatable.", "GLOB")] = None
+    pytest: Annotated[str | None, _project_flag('Use pytest tests as the evals, as in "tests -k support".', "ARGS")] = (
+        None
+    )
     vitest: Annotated[
-        str | None,
-        Flag(_ALL, 'Use vitest tests as the evals, as in "." or "src -t refund".', "ARGS", is_carried_over=True),
+        str | None, _project_flag('Use vitest tests as the evals, as in "." or "src -t refund".', "ARGS")
     ] = None
-    jest: Annotated[str | None, Flag(_ALL, "Use jest tests as the evals.", "ARGS", is_carried_over=True)] = None
-    evalite: Annotated[
-        str | None, Flag(_ALL, 'Use evalite\'s cases as the evals, as in ".".', "ARGS", is_carried_over=True)
-    ] = None
-    promptfoo: Annotated[
-        PathName | None,
-        Flag(_ALL, "Use a promptfoo config's tests as the evals.", "CONFIG", is_carried_over=True),
-    ] = None
+    jest: Annotated[str | None, _project_flag("Use jest tests as the evals.", "ARGS")] = None
+    evalite: Annotated[str | None, _project_flag('Use evalite\'s cases as the evals, as in ".".', "ARGS")] = None
+    promptfoo: Annotated[PathName | None, _project_flag("Use a promptfoo config's tests as the evals.", "CONFIG")] = (
+        None
+    )
     promptfoo_prompt: Annotated[
-        str | None, Flag(_ALL, "Which of that config's prompts to test, or all.", "NAME", is_carried_over=True)
+        str | None, _project_flag("Which of that config's prompts to test, or all.", "NAME")
     ] = None
     promptfoo_provider: Annotated[
-        str | None,
-        Flag(_ALL, "Which of that config's providers to test, or all.", "NAME", is_carried_over=True),
+        str | None, _project_flag("Which of that config's providers to test, or all.", "NAME")
     ] = None
     scenarios: Annotated[
-        PathName | None,
-        Flag(_ALL, "Use the scenarios in this file or folder as the evals.", "PATH", is_carried_over=True),
+        PathName | None, _project_flag("Use the scenarios in this file or folder as the evals.", "PATH")
     ] = None
-    references: Annotated[
-        bool, Flag(_ALL, "For a skill: also scan the rules in references/.", is_carried_over=True)
-    ] = False
+    references: Annotated[bool, _project_flag("For a skill: also scan the rules in references/.")] = False
 
     # What runs them.
     provider: Annotated[
@@ -103,24 +95,16 @@ class Options:
     ] = None
     command: Annotated[str | None, Flag(_ALL, "Use the cases, score or exit code of any command.", "CMD")] = None
     results: Annotated[
-        PathName | None,
-        Flag(_ALL, "The file or glob in which --command leaves its results.", "PATH", is_carried_over=True),
+        PathName | None, _project_flag("The file or glob in which --command leaves its results.", "PATH")
     ] = None
-    score: Annotated[
-        str | None, Flag(_ALL, "Where --command prints its score: the first group.", "REGEX", is_carried_over=True)
-    ] = None
+    score: Annotated[str | None, _project_flag("Where --command prints its score: the first group.", "REGEX")] = None
     agent: Annotated[
         str | None, Flag(_ALL, "For a skill, AGENTS.md or CLAUDE.md: the agent that does each case.", "CMD")
     ] = None
-    no_watch: Annotated[bool, Flag(_ALL, "Leave the suite's model calls alone.", is_carried_over=True)] = False
+    no_watch: Annotated[bool, _project_flag("Leave the suite's model calls alone.")] = False
     allow: Annotated[
         str | Sequence[str] | None,
-        Flag(
-            _ALL,
-            "Let a changed prompt reach this host, path or program, or all. Repeatable.",
-            "TARGET",
-            is_carried_over=True,
-        ),
+        _project_flag("Let a changed prompt reach this host, path or program, or all. Repeatable.", "TARGET"),
     ] = None
 
     # What the second side of a comparison gets.

@@ -1,6 +1,7 @@
 """Hash what a test sent to a model. That shows changes that no file does, such as a model named by a variable."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from pathlib import PurePath
 
 from causeval.files import short_digest
@@ -54,7 +55,7 @@ class RequestHasher:
     def __init__(self, rules: Sequence[Rule], shared: Sequence[Call], untracked: Mapping[str, str]) -> None:
         """Any test may depend on the `shared` calls, and on the files whose hashes are in `untracked`."""
         self._quotes = {normalise(rule.quote) for rule in rules} - {""}
-        self._holds_rule: dict[str, bool] = {}
+        self._holds_rule = cache(self._has_a_quote)
         self._shared = {self._settings(call.request) for call in shared}
         self._untracked = untracked
 
@@ -75,9 +76,8 @@ class RequestHasher:
             return {key: self._without_prompts(inner) for key, inner in value.items()}
         if isinstance(value, list):
             return list(map(self._without_prompts, value))
-        if not isinstance(value, str):
-            return value
-        if value not in self._holds_rule:
-            words = normalise(value)
-            self._holds_rule[value] = any(quote in words for quote in self._quotes)
-        return "" if self._holds_rule[value] else value
+        return "" if isinstance(value, str) and self._holds_rule(value) else value
+
+    def _has_a_quote(self, text: str) -> bool:
+        words = normalise(text)
+        return any(quote in words for quote in self._quotes)

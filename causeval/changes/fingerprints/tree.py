@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from os.path import relpath
 from pathlib import Path
 
@@ -34,7 +34,7 @@ class ProjectTree:
         for prompt in prompts:
             self._prompts[prompt.path].append(prompt)
         self._left_out = {self.name_of(path.resolve()) for path in left_out}
-        self._hashes: dict[str, str] = {}
+        self.hash = cache(self._hash)
 
     def name_of(self, path: Path) -> str:
         return Path(relpath(path, self.root)).as_posix()
@@ -42,9 +42,8 @@ class ProjectTree:
     @cached_property
     def names(self) -> frozenset[str]:
         """The files that a commit would hold too."""
-        paths = own_files(checkout_of(self.root))
-        found = (self.name_of(path) for path in paths if not _CAUSEVAL_FILE.fullmatch(path.name))
-        return frozenset(name for name in found if "__pycache__" not in name) - self._left_out
+        found = map(self.name_of, own_files(checkout_of(self.root)))
+        return frozenset(name for name in found if "__pycache__" not in name and not self.is_left_out(name))
 
     def has(self, name: str) -> bool:
         return (self.root / name).exists()
@@ -69,13 +68,8 @@ class ProjectTree:
         spans = [span for prompt in self._prompts.get(name, ()) for span in _text_spans(prompt)]
         return blanked(self.source(name), spans, BLANK)
 
-    def hash(self, name: str) -> str:
-        """It is empty for a file that is missing, that is only a prompt, or that causeval wrote."""
-        if name not in self._hashes:
-            self._hashes[name] = self._hash(name)
-        return self._hashes[name]
-
     def _hash(self, name: str) -> str:
+        """It is empty for a file that is missing, that is only a prompt, or that causeval wrote."""
         path = self.root / name
         if name in self._prompts:
             rest = tidied(self.without_prompts(name))

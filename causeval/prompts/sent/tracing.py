@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cache
 
 from causeval.model.frames import StackFrame
 from causeval.model.prompt import Span
@@ -40,14 +41,11 @@ class Tracer:
             for piece, places in sources.search(self._pieces(unexplained), sources.not_loaded).items():
                 self._places[piece] += places
         self._options = {text: self._sentences_with_places(text) for text in self._spans}
-        self._readings: dict[tuple[str, frozenset[str]], list[Reading]] = {}
+        self._readings = cache(self._read)
 
     def readings(self, text: str, frames: Sequence[StackFrame]) -> list[Reading]:
         """The best reading first. There are more only if the project holds the whole text in several places."""
-        on_stack = frozenset(frame.file for frame in frames)
-        if (text, on_stack) not in self._readings:
-            self._readings[text, on_stack] = self._read(text, on_stack)
-        return self._readings[text, on_stack]
+        return self._readings(text, frozenset(frame.file for frame in frames))
 
     def _pieces(self, texts: Collection[str]) -> set[str]:
         return {part.of(text) for text in texts for span in self._spans[text] for part in (span, *parts_of(text, span))}

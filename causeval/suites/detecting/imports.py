@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from causeval.errors import UsageError
-from causeval.files import MEGABYTE, read_text
+from causeval.files import BOM, MEGABYTE, read_text
 from causeval.project.imports import ModuleIndex, imported_modules
 
 _CALLS_MODEL = re.compile(
@@ -24,18 +25,11 @@ _MOST_FILES_FOLLOWED = 300
 
 class ImportGraph:
     def __init__(self, top: Path, files: Iterable[Path]) -> None:
-        self._texts: dict[Path, str] = {}
-        self._imports: dict[Path, list[Path]] = {}
-        self._is_client: dict[Path, bool] = {}
+        self.text = cache(_text_or_nothing)
+        self._imports = cache(lambda path: dict.fromkeys(self._imported_by(path)))
+        self._is_client = cache(lambda path: bool(_CALLS_MODEL.search(self.text(path))))
         self._top = top
         self._index = ModuleIndex(path.relative_to(top).as_posix() for path in files)
-
-    def text(self, path: Path) -> str:
-        if path not in self._texts:
-            self._texts[path] = ""
-            with suppress(UsageError):
-                self._texts[path] = read_text(path, MEGABYTE).removeprefix("\ufeff")
-        return self._texts[path]
 
     def reached_from(self, start: Path) -> Iterator[Path]:
         """The file itself, then those that it imports, the nearest first."""
@@ -43,17 +37,10 @@ class ImportGraph:
         for path in found:
             yield path
             if len(found) < _MOST_FILES_FOLLOWED:
-                if path not in self._imports:
-                    self._imports[path] = list(self._imported_by(path))
-                found += [imported for imported in dict.fromkeys(self._imports[path]) if imported not in found]
+                found += [imported for imported in self._imports(path) if imported not in found]
 
     def calls_model(self, start: Path) -> bool:
-        for path in self.reached_from(start):
-            if path not in self._is_client:
-                self._is_client[path] = bool(_CALLS_MODEL.search(self.text(path)))
-            if self._is_client[path]:
-                return True
-        return False
+        return any(map(self._is_client, self.reached_from(start)))
 
     def import_root(self, script: Path) -> Path | None:
         """The folder above a Python script's own in which its imports are found, if it needs one."""
@@ -75,3 +62,9 @@ class ImportGraph:
         for module in imported_modules(name, self.text(path)):
             if files := self._index.files(module, name):
                 yield self._top / max(files, key=lambda file: len(os.path.commonpath([file, name])))
+
+
+def _text_or_nothing(path: Path) -> str:
+    with suppress(UsageError):
+        return read_text(path, MEGABYTE).removeprefix(BOM)
+    return ""
