@@ -18,33 +18,33 @@ def share(hits):
     return f"{sum(hits)} of {len(hits)} ({mean(hits):.1%})"
 
 
-def measure_compare(name, shape, seeds):
+def measure_compare(name, shape, seeds, runs):
     """Each change has five edits. Three reword a rule and one removes a rule that no test needs. The fifth varies."""
-    harmless, found, named, halved, halved_closely = [], [], [], [], []
+    harmless, found, named, halved, named_when_halved = [], [], [], [], []
     for seed in seeds:
         world, draws = World(seed, shape), random.Random(seed)
         first, second, *reworded = draws.sample(unneeded_rules(world), 5)
-        harmless.append(compare_edit(world, {first, second}, reworded))
+        harmless.append(compare_edit(world, {first, second}, reworded, runs))
 
         rule, detectors = draws.choice(sorted(world.truth().items()))
-        causes = compare_edit(world, {first, rule}, reworded).causes
+        causes = compare_edit(world, {first, rule}, reworded, runs, detectors).causes
         found += [test in causes for test in detectors]
         named += [causes[test] == {rule} for test in detectors if test in causes]
 
-        if seed % 4:
-            continue
         # The hardest case that the target covers: one test falls from always passing to passing half the time.
         test = draws.choice([key for key, case in world.tests.items() if (case.kind, case.rate) == ("steady", 1)])
         world.tests[test].needs[second] = 0.5
-        halved.append(test in compare_edit(world, {first, second}, reworded).causes)
-        halved_closely.append(test in compare_edit(world, {first, second}, reworded, runs=5).causes)
-    print(f"compare, {name}")
+        causes = compare_edit(world, {first, second}, reworded, runs, [test]).causes
+        halved.append(test in causes)
+        named_when_halved += [cause == {second} for cause in causes.values()]
+    print(f"compare --runs {runs}, {name}")
     print(f"  false regression: {share([bool(run.causes) for run in harmless])}")
     print(f"  the same, by one run a side: {share([run.fails_once for run in harmless])}")
     print(f"  suite runs when nothing regressed: {mean(run.suite_runs for run in harmless):.2f}")
     print(f"  finds a test that lost its rule, and 74 points or more: {share(found)}")
     print(f"  names exactly the right edit: {share(named)}")
-    print(f"  finds a fall of exactly 50 points: {share(halved)}; with --runs 5: {share(halved_closely)}", flush=True)
+    print(f"  finds a fall of exactly 50 points: {share(halved)}")
+    print(f"  and names its edit: {share(named_when_halved)}", flush=True)
 
 
 def measure_prune(seeds):

@@ -44,6 +44,8 @@ class ChangedResult(Record):
     """Where no edit is the cause of a regression, the rules that the test protects."""
     rule: NamedRule | None = None
     """Set if the result is that of a check of this rule on the test's answers."""
+    now_always_fails: bool = False
+    """For noise: it fails on every run of the new text, but unrelated edits make it pass or fail too."""
 
 
 class SuiteUsage(Record):

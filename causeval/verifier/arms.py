@@ -26,6 +26,8 @@ class RuleArms(Arms):
     anchors: Sequence[str]
     """The rules that a remark may follow."""
     is_reversed: bool = False
+    spare_for_two: int = 2 * ENOUGH_SPARE
+    """With this many spare rules, both arms lack two of them in place of one."""
     _suspects: set[str] = field(default_factory=set)
     _drawn: set[frozenset[str]] = field(default_factory=set)
 
@@ -47,7 +49,7 @@ class RuleArms(Arms):
     def _without_spare_rules(self, random: Random, number: int) -> tuple[Variant, Variant] | None:
         """One arm lacks the rule, the other a spare one in its place, and both lack one or two more."""
         lab, size = self.lab, len(self.rule_ids)
-        shared = min(1 + (len(self.spare) >= 2 * ENOUGH_SPARE), lab.most_removed - size)
+        shared = min(1 + (len(self.spare) >= self.spare_for_two), lab.most_removed - size)
         if shared < 1 or len(self.spare) <= shared + size:
             return None
         trusted = [rule_id for rule_id in self.spare if rule_id not in self._suspects]

@@ -84,8 +84,20 @@ def test_a_harmless_edit_takes_three_suite_runs_and_says_what_it_could_miss(repo
     done = repo.cli("compare", "HEAD")
     assert (done.code, len(server.calls)) == (0, 3 * len(EVALS))
     assert done.out.startswith("No regression\n")
-    assert "a fall of under 86 points" in done.out
+    assert "a fall of under 78 points" in done.out
     assert compare(repo, "HEAD", "--runs", "4").json["couldMiss"] < 0.7
+
+
+def test_where_answers_vary_it_finds_a_test_that_passes_twice_and_then_half_the_time(repo, server):
+    def respond(call):
+        asked = sum((earlier.user, earlier.system) == (call.user, call.system) for earlier in server.calls)
+        is_rude = call.user == "Hi" and RULES[2] not in call.system and asked > 2 and asked % 2
+        return "Bye." if is_rude else f"{shop(call)} This is answer {asked}."
+
+    server.respond = respond
+    repo.write("prompt.md", prompt(*RULES[:2], *RULES[3:]))
+    found = compare(repo, "HEAD", "-j", "1").json
+    assert ([test["evalId"] for test in found["regressions"]], found["couldMiss"]) == (["hello"], 0.5)
 
 
 def test_a_test_that_fails_now_and_then_is_noise(repo, server):
@@ -104,6 +116,7 @@ def test_a_test_that_fails_on_one_exact_wording_is_noise(repo, server):
     repo.write("prompt.md", edited)
     found = compare(repo, "HEAD").json
     assert (found["regressions"], found["noise"][0]["after"]["passes"]) == ([], 0)
+    assert "No regression, but 1 touchy test now failing" in (repo.folder / ".causeval/compare.md").read_text()
 
 
 def test_a_test_that_needs_every_rule_still_shows_its_regression(repo, server):

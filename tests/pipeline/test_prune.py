@@ -97,6 +97,14 @@ def test_errors_on_every_cut_give_no_patch(repo, server):
     assert (done.code, done.out.startswith("Incomplete."), patch.exists()) == (2, True, False)
 
 
+def test_a_test_that_has_errors_with_the_whole_prompt_too_is_left_out(repo, server):
+    broken = {"id": "broken", "input": "Hi", "expected": {"mustContain": ["Hello"]}}
+    repo.setup(f"- {PROTECTED}\n- {KNOWN}\n- Never use emojis.\n", [*EVALS, broken], provider=server.provider())
+    server.respond = lambda call: error(400) if call.user == "Hi" else shop(call)
+    found = repo.cli("prune", "--json").json
+    assert (found["exitCode"], found["warnings"][0]["code"], KNOWN in cut_of(found)) == (2, "cut-partly-tried", True)
+
+
 def test_twins_that_only_a_judge_can_read_do_not_both_go(repo, server):
     twins = ["Be polite.", "Stay courteous."]
 

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -22,10 +23,12 @@ from causeval.verifier.versions.criteria import Criterion
 from causeval.verifier.versions.cutting import Cutting
 from causeval.verifier.versions.differences import VersionComparison
 from causeval.verifier.versions.labs import RuleEdit, lab_of, lab_of_mutant, undone
+from causeval.verifier.versions.screening import USUAL_RUNS
 from tests.support.simulation import InOrder, LineMutations, SimulatedRunner, sentence
 from tests.support.world import rules_in
 
 
+@lru_cache(maxsize=8)
 def _snapshot(prompt):
     files = [parse_prompt("prompt.md", prompt)]
     found = extract(files)
@@ -65,7 +68,8 @@ class Compared:
 
 
 @_with_line_mutations
-def compare_edit(world, removed, reworded, runs=1):
+def compare_edit(world, removed, reworded, runs=USUAL_RUNS, tests=None):
+    """Each test is examined by itself, so leaving some out of `tests` changes nothing for the others."""
     edited = "".join(
         f"- {sentence(rule)[:-1]}{' in full' * (rule in reworded)}.\n"
         for rule in range(world.shape.rules)
@@ -76,25 +80,23 @@ def compare_edit(world, removed, reworded, runs=1):
     before, rules = lab_of(old.files, after), comparison.rules
     edits = [RuleEdit(*pair) for pair in rules.changed] + [RuleEdit(rule, None) for rule in rules.removed]
     scheduler = Scheduler(SimulatedRunner(suite, world.seed), InOrder(), 1)
-    suspects = {test for rule in (*removed, *reworded) for test in suite.links.get(rule, ())}
-    [found] = scheduler.run(
-        [VersionComparison(before, after, runs).compare_tests(list(map(Criterion, suite.evals)), suspects)]
-    )
+    tests = tests or list(suite.evals)
+    [found] = scheduler.run([VersionComparison(before, after, runs).compare_tests(list(map(Criterion, tests)))])
     worse = [difference for difference in found if difference.kind == "worse"]
 
-    def undo(chosen):
-        return lab_of_mutant(undone(chosen, old, new, comparison.new_ids), new.files, after)
+    @cache
+    def undo(*places):
+        return lab_of_mutant(undone([edits[place] for place in places], old, new, comparison.new_ids), new.files, after)
 
-    [causes] = scheduler.run([side_by_side([cause_of(difference, edits, undo, after) for difference in worse])])
-    first = [
-        [scheduler.outcomes[Run(lab.baseline, test, 1).key].status for lab in (before, after)] for test in suite.evals
-    ]
+    searches = [cause_of(found, range(len(edits)), lambda places: undo(*sorted(places)), after) for found in worse]
+    [causes] = scheduler.run([side_by_side(searches)])
+    first = [[scheduler.outcomes[Run(lab.baseline, test, 1).key].status for lab in (before, after)] for test in tests]
     return Compared(
         {
-            found.criterion.eval_id: {_number(edit.old) for edit in cause}
+            found.criterion.eval_id: {_number(edits[place].old) for place in cause}
             for found, cause in zip(worse, causes, strict=True)
         },
-        scheduler.executions / len(suite.evals),
+        scheduler.executions / len(tests),
         ["pass", "fail"] in first,
     )
 

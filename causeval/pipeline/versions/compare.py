@@ -25,7 +25,6 @@ from causeval.project.options import Options
 from causeval.suites.copy_runner import CopyRunner
 from causeval.suites.watching.rule_texts import RuleTexts
 from causeval.text import first_few
-from causeval.verifier.counts import Counts
 from causeval.verifier.effects.answers import SeenAnswer
 from causeval.verifier.lab import Lab
 from causeval.verifier.runs import Inquiry, Run, T, side_by_side
@@ -33,6 +32,7 @@ from causeval.verifier.versions.causes import cause_of, protected_by
 from causeval.verifier.versions.criteria import Criterion, rule_criteria
 from causeval.verifier.versions.differences import Difference, VersionComparison
 from causeval.verifier.versions.labs import RuleEdit, lab_of, lab_of_mutant, undone
+from causeval.verifier.versions.screening import USUAL_RUNS, could_miss, runs_needed
 
 # The runs of the first side have this series, which is how each finds its way to that side.
 _BEFORE = "before"
@@ -44,7 +44,7 @@ def compare(ref: str | None, options: Options, user: User) -> CompareReport:
     store = Store(Store.at(options.out, project_root(options.config_path)).folder.absolute())
     with ExitStack() as stack:
         before, after = open_sides(ref, options, store, user, stack)
-        result = _Job(before, after).carry_out(options.runs or 1, user)
+        result = _Job(before, after).carry_out(options.runs, user)
         return publish_result(result, store, _report_of(after, store, options))
 
 
@@ -58,7 +58,7 @@ class _Job:
         self.edits += [RuleEdit(rule, None) for rule in rules.removed]
         self._undone = cache(self._with_undone)
 
-    def carry_out(self, least_runs: int, user: User) -> CompareReport:
+    def carry_out(self, runs: int | None, user: User) -> CompareReport:
         before, after, lab = self.before, self.after, self.after.lab
         shared = [eval_id for eval_id in lab.eval_ids if eval_id in before.lab.eval_ids]
         (old, old_usage), (new, new_usage) = (side.run_suite(side.lab.baseline, shared) for side in (before, after))
@@ -70,10 +70,12 @@ class _Job:
             differing = sum(
                 (one.status, one.score) != (two.status, two.score) for one, two in zip(old, new, strict=True)
             )
-            user.confirm_cost((new_usage.cost_usd or 0) * (least_runs + _RUNS_PER_DIFFERENCE * differing / len(tests)))
+            suite_runs = (runs or USUAL_RUNS) + _RUNS_PER_DIFFERENCE * differing / len(tests)
+            user.confirm_cost((new_usage.cost_usd or 0) * suite_runs)
 
-        comparison = VersionComparison(self.old_lab, lab, least_runs)
-        differences = self._run(comparison.compare_tests(tests, self._linked_to_edits()))
+        runs = runs or self._run(runs_needed(lab, [test.eval_id for test in tests]))
+        comparison = VersionComparison(self.old_lab, lab, runs)
+        differences = self._run(comparison.compare_tests(tests))
         results = self._run(side_by_side([self._explained(found) for found in differences if found.kind != "same"]))
         answers = {outcome.eval_id: answer for outcome in old if (answer := SeenAnswer.of(outcome))}
         kept_rules = [rule for _, rule in self.comparison.rules.unchanged if not rule.ignored]
@@ -94,7 +96,6 @@ class _Job:
         is_incomplete = (
             undecided or stale or any(notice.code in ("run-stopped", IGNORED_FILES_NEEDED) for notice in warnings)
         )
-        runs = min((Counts.of(found.after).runs for found in differences if found.kind != "errors"), default=0)
         return CompareReport(
             before=Version(label=before.label, models=before.model_names),
             after=Version(label=after.label, models=after.model_names),
@@ -108,7 +109,7 @@ class _Job:
             only_before=[eval_id for eval_id in old_ids if eval_id in one_sided],
             only_after=[eval_id for eval_id in new_ids if eval_id in one_sided],
             least_runs=runs,
-            could_miss=comparison.could_miss(runs),
+            could_miss=could_miss(runs),
             usage=UsagePair(before=old_usage, after=new_usage),
             executions=before.scheduler.executions + after.scheduler.executions,
             warnings=warnings,
@@ -137,11 +138,6 @@ class _Job:
                 made.update(zip(own, side.make(list(own.values())), strict=True))
             outcomes = [made[place] for place in range(len(batch))]
         return conclusion
-
-    def _linked_to_edits(self) -> set[str]:
-        linked = [self.before.lab.links.get(edit.old.id, ()) for edit in self.edits if edit.old]
-        linked += [self.after.lab.links.get(edit.new.id, ()) for edit in self.edits if edit.new]
-        return set(itertools.chain(*linked))
 
     def _with_undone(self, *places: int) -> Lab:
         edits, comparison = [self.edits[place] for place in places], self.comparison
@@ -193,7 +189,7 @@ def _lost_runs(differences: Sequence[Difference]) -> Iterator[Notice]:
     if lost := [run for found in compared for run in (*found.before, *found.after) if run.status == "no-evidence"]:
         message = (
             f"{first_few(run.eval_id for run in lost)} had an error once, and ran when tried again: {lost[0].detail}. "
-            "If the change may be the cause, add --runs 5."
+            "If the change may be the cause, add --runs 10."
         )
         yield Notice(code="runs-lost", message=message)
 

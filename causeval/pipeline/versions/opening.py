@@ -14,8 +14,7 @@ from causeval.project.config import LoadedConfig, load_config
 from causeval.project.options import Options, as_list
 from causeval.providers.roles import ModelFlags, choose_model
 from causeval.suites.adapters import runner_flag
-
-_USUAL_SUITE_RUNS = 3
+from causeval.verifier.versions.screening import USUAL_RUNS
 
 
 def open_sides(ref: str | None, options: Options, store: Store, user: User, stack: ExitStack) -> tuple[Side, Side]:
@@ -42,7 +41,7 @@ def open_sides(ref: str | None, options: Options, store: Store, user: User, stac
     def show_progress(*_: int) -> None:
         if user.progress:
             done = before.scheduler.executions + after.scheduler.executions
-            user.progress(done, _USUAL_SUITE_RUNS * len(after.lab.eval_ids))
+            user.progress(done, (1 + (options.runs or USUAL_RUNS)) * len(after.lab.eval_ids))
 
     before.take_first_pass()
     after.take_first_pass()

@@ -24,6 +24,7 @@ from causeval.pipeline.versions.sides import Side, watched_models
 from causeval.pipeline.versions.user import User
 from causeval.project.options import Options
 from causeval.redact import redact
+from causeval.text import first_few
 from causeval.verifier.effects.allowance import Allowance
 from causeval.verifier.effects.answers import SeenAnswer
 from causeval.verifier.effects.by_judge import JudgeReader
@@ -96,13 +97,7 @@ def _try_the_cut(
         write_text(patch_file, "".join(_patch(project, texts)))
     characters = sum(map(len, project.texts.values())) - sum(map(len, texts.values()))
     differences = [found for found in cutting.differences if cutting.cut and not found.criterion.holds]
-    warnings = list(dict.fromkeys([*so_far.warnings, *side.warnings]))
-    if touchy := [found.criterion.eval_id for found in differences if found.now_always_fails]:
-        message = (
-            f"With the patch, these tests fail: {', '.join(touchy)}. Unrelated edits make them pass or fail too, "
-            "so they were not taken to need a rule. Loosen them, or leave the prompt as it is."
-        )
-        warnings.insert(0, Notice(code="cut-upsets-tests", message=message))
+    is_complete = is_settled and not (cutting.left_out or side.scheduler.stopped_by)
     reasons = cutting.kept | {rule_id: _reason_to_cut(results[rule_id]) for rule_id in cutting.cut}
     decisions = [RuleDecision(**dict(named(rule)), reason=reasons[rule.id]) for rule in lab.rules]
     return PruneReport(
@@ -116,9 +111,27 @@ def _try_the_cut(
         noise=[changed_result(found, lab) for found in differences if found.kind == "noise"],
         usage=usage,
         executions=so_far.executions + side.scheduler.executions,
-        warnings=warnings,
-        exit_code=so_far.exit_code if is_settled and not side.scheduler.stopped_by else ExitCode.INCOMPLETE,
+        warnings=list(dict.fromkeys([*_warnings_of(cutting), *so_far.warnings, *side.warnings])),
+        exit_code=so_far.exit_code if is_complete else ExitCode.INCOMPLETE,
     )
+
+
+def _warnings_of(cutting: Cutting) -> Iterator[Notice]:
+    if not cutting.cut:
+        return
+    upset = (found.criterion for found in cutting.differences if found.now_always_fails)
+    if touchy := [test.eval_id for test in upset if not test.holds]:
+        message = (
+            f"With the patch, these tests fail: {', '.join(touchy)}. Unrelated edits make them pass or fail too, "
+            "so they were not taken to need a rule. Loosen them, or leave the prompt as it is."
+        )
+        yield Notice(code="cut-upsets-tests", message=message)
+    if lost := cutting.left_out:
+        message = (
+            f"The cut was not tried on {first_few(run.eval_id for run in lost)}, because of errors even with the whole "
+            f"prompt: {(lost[0].detail or '').rstrip('.')}. Mend that and run prune again, or check the patch by hand."
+        )
+        yield Notice(code="cut-partly-tried", message=message)
 
 
 def _reason_to_cut(result: CausalResult) -> str:

@@ -43,6 +43,7 @@ def changed_result(difference: Difference, lab: Lab) -> ChangedResult:
         after=_side(difference.after, "pass" if is_better else "fail"),
         detail=_TOUCHY if difference.now_always_fails else _shortened(detail),
         rule=named(lab.rule(criterion.rule_id)) if criterion.rule_id else None,
+        now_always_fails=difference.now_always_fails,
     )
 
 

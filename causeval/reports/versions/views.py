@@ -67,11 +67,15 @@ def _of_comparison(result: CompareReport) -> View:
     else:
         headline, tone = "No regression", "pass"
         notes.append(
-            f"It could have missed a fall of under {result.could_miss * 100:.0f} points in a test's pass rate, since "
-            f"a test had as few as {count(result.least_runs, 'run')} after the change. --runs N looks closer."
+            f"With {count(result.least_runs, 'run')} of each test, it could have missed a fall of under "
+            f"{result.could_miss * 100:.0f} points in a pass rate. --runs N looks closer."
         )
-    if result.broken_rules:
-        headline += f", {'and' if result.regressions else 'but'} {count(len(result.broken_rules), 'rule')} now broken"
+    red = [test for test in result.noise if test.now_always_fails]
+    besides = [f"{count(len(result.broken_rules), 'rule')} now broken"] * bool(result.broken_rules)
+    besides += [f"{count(len(red), 'touchy test')} now failing"] * bool(red)
+    if besides:
+        headline += f", {'but' if tone == 'pass' else 'and'} {' and '.join(besides)}"
+        tone = "weak" if tone == "pass" else tone
     for eval_ids, where in ((result.only_before, "first"), (result.only_after, "second")):
         if eval_ids:
             notes.append(f"Not compared, since only the {where} side runs them: {first_few(eval_ids)}.")
@@ -79,8 +83,9 @@ def _of_comparison(result: CompareReport) -> View:
         Group("Regressions", "fail", [_test(test, explains=bool(result.edits)) for test in result.regressions]),
         Group("Not compared because of errors", "no-evidence", list(map(_test, result.undecided))),
         Group("Rules that the answers now break", "fail", list(map(_test, result.broken_rules))),
+        Group("Touchy tests that now fail", "weak", list(map(_test, red))),
         Group("Improvements", "pass", list(map(_test, result.improvements))),
-        Group("Noise", "weak", list(map(_test, result.noise))),
+        Group("Noise", "weak", [_test(test) for test in result.noise if not test.now_always_fails]),
     ]
     return View("compare", headline, tone, notes, _filled(groups), _usage(result.usage), result.warnings)
 

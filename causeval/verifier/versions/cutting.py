@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from causeval.model.evals import Expected
+from causeval.model.evals import Expected, Outcome
 from causeval.model.mutant import Refusal
 from causeval.model.prompt import PromptFile
 from causeval.model.report import CausalResult
@@ -18,6 +18,7 @@ from causeval.verifier.versions.causes import fewest_to_undo
 from causeval.verifier.versions.criteria import Criterion, rule_criteria, usage_criterion
 from causeval.verifier.versions.differences import Difference, VersionComparison
 from causeval.verifier.versions.labs import lab_of_mutant
+from causeval.verifier.versions.screening import Sample
 
 LEAST_RUNS_ON_A_CUT = 3
 _MOST_ROUNDS = 12
@@ -60,6 +61,9 @@ class Cutting:
     """By rule id, the reason."""
     differences: Sequence[Difference] = ()
     """Between the original and the last cut that was tried."""
+    left_out: Sequence[Outcome] = ()
+    """A lost run of each test on which the cut could not be tried."""
+    _versions: dict[tuple[str, ...], Lab] = field(default_factory=dict)
 
     def propose(self) -> None:
         """The longest rules come first, so that of two which stand in for each other the shorter stays."""
@@ -71,18 +75,23 @@ class Cutting:
                 self.cut.append(rule.id)
 
     def version(self, put_back: Sequence[str] = ()) -> Lab:
-        mutant = self.lab.mutations.remove(*(rule_id for rule_id in self.cut if rule_id not in put_back))
-        return lab_of_mutant(mutant, self.files, self.lab)
+        removed = tuple(rule_id for rule_id in self.cut if rule_id not in put_back)
+        if removed not in self._versions:
+            self._versions[removed] = lab_of_mutant(self.lab.mutations.remove(*removed), self.files, self.lab)
+        return self._versions[removed]
 
     def settle(self, tests: Sequence[Criterion], judging: Judging | None = None) -> Inquiry[bool]:
         """Each cut is tried on fresh runs, until one needs nothing put back. False if errors prevented that."""
         checks, has_spared_tests = (yield from self._checks(tests)), False
+        if not (tests := (yield from self._tests_with_evidence(tests))):
+            self._put_back(self.cut, "Errors kept every test from running, even with the whole prompt.")
+            return False
         for _ in range(_MOST_ROUNDS):
             if not self.cut:
                 return True
             comparison = VersionComparison(self.lab, self.version(), LEAST_RUNS_ON_A_CUT)
             self.differences = [
-                *(yield from comparison.look_at(tests, LEAST_RUNS_ON_A_CUT)),
+                *(yield from comparison.compare_tests(tests)),
                 *(yield from comparison.compare_checks(checks)),
             ]
             if failed := [difference for difference in self.differences if difference.kind == "errors"]:
@@ -109,6 +118,16 @@ class Cutting:
         except Refusal as refusal:
             return f"It cannot be cut with the others: {refusal}."
         return None
+
+    def _tests_with_evidence(self, tests: Sequence[Criterion]) -> Inquiry[list[Criterion]]:
+        """A test that has errors even with the whole prompt says nothing against a cut, and nothing for its rules."""
+        samples = [Sample(self.lab, test) for test in tests]
+        yield from side_by_side([sample.add() for sample in samples])
+        self.left_out = [sample.outcomes[-1] for sample in samples if sample.has_errors]
+        for eval_id in (outcome.eval_id for outcome in self.left_out):
+            linked = [rule_id for rule_id in self.cut if eval_id in self.lab.links.get(rule_id, ())]
+            self._put_back(linked, f"{eval_id} may test it, and has errors even with the whole prompt.")
+        return [sample.criterion for sample in samples if not sample.has_errors]
 
     def _checks(self, tests: Sequence[Criterion]) -> Inquiry[list[Criterion]]:
         outcomes = yield [Run(self.lab.baseline, test.eval_id, 1) for test in tests]

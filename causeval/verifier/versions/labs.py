@@ -17,7 +17,7 @@ from causeval.mutator.mutants import Mutator
 from causeval.mutator.removal import removal_edits
 from causeval.mutator.target import Target
 from causeval.prompts.loading import reread
-from causeval.verifier.arms import RuleArms, rule_arms
+from causeval.verifier.arms import ENOUGH_SPARE, RuleArms, rule_arms
 from causeval.verifier.lab import Lab
 from causeval.verifier.runs import Variant
 from causeval.verifier.trial import Arms
@@ -100,10 +100,6 @@ class VersionArms(Arms):
         before, after = (replace(side.draw(Random(seed), number)[0], recall="none") for side in self.sides)
         return before, after
 
-    def note_failed_control(self, variant: Variant) -> None:
-        for side in self.sides:
-            side.note_failed_control(variant)
-
 
 def version_arms(before: Lab, after: Lab, criterion: Criterion) -> VersionArms:
     shared = {rule.id for rule in before.removable} & {rule.id for rule in after.removable}
@@ -111,8 +107,7 @@ def version_arms(before: Lab, after: Lab, criterion: Criterion) -> VersionArms:
     needed |= {rule.id for rule in after.rules if rule.id not in shared or rule.id == criterion.rule_id}
     template = rule_arms(after, [], [criterion.eval_id], needed)
     anchors = [rule_id for rule_id in template.anchors if rule_id in shared]
-    sides = [
-        RuleArms(lab.baseline, lab.baseline, lab, [], lab.mutations.remove(), template.spare, anchors)
-        for lab in (before, after)
-    ]
+    # With few ways to edit the prompt, a touchy test could fail on most of one side's texts by chance. Pairs give more.
+    arms = partial(RuleArms, rule_ids=[], spare=template.spare, anchors=anchors, spare_for_two=ENOUGH_SPARE)
+    sides = [arms(lab.baseline, lab.baseline, lab, mutant=lab.mutations.remove()) for lab in (before, after)]
     return VersionArms(before.baseline, after.baseline, sides)
