@@ -1,7 +1,7 @@
 """The last two stages of a job: assemble its report, then redact and store it."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from causeval.files import digest
 from causeval.model.base import Notice, Usage
@@ -25,24 +25,24 @@ from causeval.version import __version__
 
 @dataclass(frozen=True)
 class Verification:
-    """What `verify` adds to the report of a scan."""
+    """What `verify` adds to the report of a scan. The defaults are those of a scan."""
 
-    results: list[CausalResult]
-    first_pass: FirstPassResults
-    idle_evals: list[str]
-    runner: str
-    model: Client | None
-    usage: Usage
-    is_cost_known: bool
-    executions: int
-    reused: int
-    is_incomplete: bool
-    partial: bool
-    used_lock: bool
-    has_baseline: bool
+    results: list[CausalResult] | None = None
+    first_pass: FirstPassResults | None = None
+    idle_evals: list[str] = field(default_factory=list)
+    runner: str | None = None
+    model: Client | None = None
+    usage: Usage = field(default_factory=Usage)
+    is_cost_known: bool = True
+    executions: int = 0
+    reused: int = 0
+    is_incomplete: bool = False
+    partial: bool = False
+    used_lock: bool = False
+    has_baseline: bool = False
     """The gates of --baseline take the place of the usual ones."""
-    shard: Shard | None
-    warnings: list[Notice]
+    shard: Shard | None = None
+    warnings: list[Notice] = field(default_factory=list)
 
 
 def assemble(
@@ -54,22 +54,23 @@ def assemble(
     changes: Changes | None = None,
 ) -> Report:
     config, analyst = project.config, models.analyst
-    results = verification.results if verification else None
+    verification = verification or Verification()
+    results = verification.results
     run = _run_info(project, analyst, fail_on, verification)
     linked = credible(snapshot.links, config.thresholds.mapping_confidence)
     coverage = Coverage(snapshot.rules, linked, results, unproven_rules(snapshot.links, config.thresholds))
     failed = coverage.failed_gates(config.thresholds, run.partial) if fail_on == "threshold" else []
     incomplete = any(result.undecided for result in results or ()) or bool(analyst and analyst.fatal)
-    incomplete |= bool(verification and verification.is_incomplete)
+    incomplete |= verification.is_incomplete
     if changes and fail_on == "threshold":
-        failed = changes.failed_gates + ([] if verification and verification.has_baseline else failed)
-    usage = (verification.usage if verification else Usage()) + (analyst.meter.usage if analyst else Usage())
+        failed = changes.failed_gates + ([] if verification.has_baseline else failed)
+    usage = verification.usage + (analyst.meter.usage if analyst else Usage())
     warnings = [*project.warnings, *models.notices, *snapshot.warnings]
-    warnings += (verification.warnings if verification else []) + (analyst.notices if analyst else [])
+    warnings += verification.warnings + (analyst.notices if analyst else [])
     return Report(
         run=run,
         summary=coverage.summary(len(project.suite.evals), project.suite.unreviewed),
-        first_pass=verification.first_pass if verification else None,
+        first_pass=verification.first_pass,
         project_folder=folder_in_repository(project.loaded.root),
         prompts=found_prompts(project.files, snapshot.occurrences),
         sent_texts=sent_texts(project),
@@ -78,16 +79,16 @@ def assemble(
         evals=[{"expected": {}} | case.model_dump(exclude_unset=True) for case in project.suite.evals],
         mappings=snapshot.links,
         causal_results=results or [],
-        idle_evals=verification.idle_evals if verification else [],
+        idle_evals=verification.idle_evals,
         changes=changes,
         usage=Spending(
-            reused=verification.reused if verification else 0,
-            executions=verification.executions if verification else 0,
+            reused=verification.reused,
+            executions=verification.executions,
             requests=usage.requests,
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             # What a runner of the user's spends is known only if all its calls were watched.
-            cost_usd=None if verification and not verification.is_cost_known else usage.cost_usd,
+            cost_usd=usage.cost_usd if verification.is_cost_known else None,
             seconds=round(time.monotonic() - project.started, 3),
         ),
         warnings=list(dict.fromkeys(warnings)),
@@ -106,30 +107,29 @@ def publish(project: Project, snapshot: Snapshot, report: Report) -> Report:
     return report
 
 
-def _run_info(
-    project: Project, analyst: Analyst | None, fail_on: FailOn | None, verification: Verification | None
-) -> RunInfo:
+def _run_info(project: Project, analyst: Analyst | None, fail_on: FailOn | None, verification: Verification) -> RunInfo:
     causal = project.config.causal
     analysis = analyst.asker.client if analyst and analyst.answered else None
-    model = verification.model if verification else analysis
+    has_run = verification.results is not None
+    model = verification.model if has_run else analysis
     return RunInfo(
-        mode="verify" if verification else "scan",
+        mode="verify" if has_run else "scan",
         causeval_version=__version__,
         started_at=project.started_at.isoformat(timespec="seconds"),
         prompt_hash=project.prompt_hash,
         eval_suite_hash=digest([case.model_dump(exclude_defaults=True) for case in project.suite.evals]),
         provider=model.settings.type if model else None,
         model=model.provider.model if model else None,
-        runner=verification.runner if verification else None,
-        method=causal.method if verification else None,
-        mutation=causal.mutation_type if verification else None,
+        runner=verification.runner,
+        method=causal.method if has_run else None,
+        mutation=causal.mutation_type if has_run else None,
         thresholds=project.config.thresholds.model_dump() | causal.verdict_thresholds(),
         analysis=analysis.provider.model if analysis else "offline",
         replayed=bool(model and model.settings.type == "fixture"),
-        used_lock=bool(verification and verification.used_lock),
-        partial=bool(verification and verification.partial),
+        used_lock=verification.used_lock,
+        partial=verification.partial,
         fail_on=fail_on,
-        shard=verification.shard if verification else None,
+        shard=verification.shard,
         commands=project.commands,
         commands_in_project=project.commands_in_project,
     )

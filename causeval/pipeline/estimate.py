@@ -1,25 +1,21 @@
 """What a verification will cost: the expected figure, between the least and the most that it can.
 
-It is worked out without a single call, and again from the first pass where a suite is watched. Rules come from
-heuristics here. With an analysis model the links are not known yet, so the least counts only declared ones.
+It is worked out without a single call, so the rules come from heuristics. With an analysis model the links are not
+known yet, and the least counts only declared ones.
 """
 
 import json
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
 
-from causeval.model.base import Usage
-from causeval.model.config import Causal
 from causeval.model.evals import Eval, SkillEval, by_skill, has_skills
 from causeval.model.knowledge import Prior
 from causeval.model.mutant import Refusal
-from causeval.model.report import Bounds, Estimate, Forecast, credible
+from causeval.model.report import Bounds, Estimate, credible
 from causeval.model.rules import Rule
-from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
 from causeval.mutator.inversion import RULES_PER_REQUEST
 from causeval.pipeline.mutations import ProjectMutations
@@ -33,17 +29,11 @@ from causeval.providers.prices import (
 )
 from causeval.providers.roles import Models
 from causeval.suites.base import RunCost
-from causeval.suites.watching.reach import has_seen_all_spending
-from causeval.suites.watching.watcher import Watcher
-from causeval.verifier import narrowing
-from causeval.verifier.beyond_pairs import FAILING_RUNS, MOST_PROBES
 from causeval.verifier.effects.allowance import Depth, added_calls, most_judge_questions, usual_added_calls
-from causeval.verifier.fixed import runs_per_side
-from causeval.verifier.investigation import DECLARING_EVALS, SCORE_RUNS, TRIALS_PER_RULE, pools_guesses
-from causeval.verifier.lab import Lab, Links
-from causeval.verifier.search import LARGEST_SHARE, SPARE_RUNS, most_runs_per_test
+from causeval.verifier.investigation import pools_guesses
+from causeval.verifier.lab import Links
+from causeval.verifier.run_counts import RunEstimate, estimate_runs, tool_starts
 from causeval.verifier.skills import FEWEST_ANSWERS_OF_A_CASE, MOST_SORTING_ANSWERS
-from causeval.verifier.trial import FLAWLESS_RUNS, Standard
 
 # These are guesses at the size of one request, in tokens.
 _JUDGE_INSTRUCTION_TOKENS = 300
@@ -54,23 +44,8 @@ _ANALYSIS_REPLY_TOKENS = 2000
 _FEWEST_CLAUSES_PER_REQUEST = 12
 _USUAL_BYTES_PER_TOKEN = 4
 _USUAL_ANSWER_TOKENS = 200
-# The share of the rules that is taken to turn out covered, as far as there are tests to go round.
-_COVERED_SHARE = 0.4
-# Each randomised run of a trial starts the test tool once, while the runs of a search share their starts.
-_STARTS_PER_RUN = 0.7
-# A search and the trials that it leads to take about this many steps, each of which waits for the one before.
-_ROUNDS = 14
-_SAMPLED_TESTS = 20
 # The statements about one of a skill's answers share it.
 _ANSWERS_PER_RUN = 0.8
-
-
-class RunEstimate(NamedTuple):
-    least: int
-    expected: int
-    most: int
-    screening: int = 0
-    """The part of the expected runs in which many tests share one pool."""
 
 
 class Work(NamedTuple):
@@ -106,7 +81,7 @@ def estimate(
     fewest_runs = max(low, cost.runs_per_prompt * (1 + len(unknown)))
     most_runs, most_calls = (high.runs * per_run + cost.spare_runs for per_run in (cost.runs, cost.calls))
     # The fixed method shares no run between rules, so each of its runs starts the tool.
-    requests = _starts(usual, runs.screening) if cost.runs_per_prompt and settings.method != "fixed" else usual
+    requests = tool_starts(usual, runs.screening) if cost.runs_per_prompt and settings.method != "fixed" else usual
     # The upper bound includes runs of the whole suite, which most suites never need.
     per_request = RunCost() if cost.spare_runs and not cost.runs_per_prompt else cost
     first_pass = len(evals) if project.adapter else 0
@@ -119,101 +94,6 @@ def estimate(
         expected=_bounds(project, min(usual_runs, most_runs), min(usual_calls, most_calls), analyses + expected),
         note=cost.note,
     )
-
-
-def forecast(
-    bounds: Estimate,
-    watcher: Watcher,
-    runner: Runner,
-    lab: Lab,
-    own: Sequence[PlannedCalls],
-    jobs: int | None,
-    depth: Depth,
-) -> Estimate:
-    """The estimate after a watched first pass. `own` is the most that causeval's judge and analysis can be asked."""
-    seen = watcher.first_pass
-    if not (seen and seen.calls and watcher.rules) or watcher.budget.refusal:
-        return bounds
-    rule_ids = [rule.id for rule in lab.removable if rule.id in lab.selected and rule.id not in lab.reach.never_sent]
-    calling = [eval_id for eval_id in seen.outcomes if seen.of(eval_id).calls or seen.shared.calls]
-    passing = [eval_id for eval_id in calling if seen.outcomes[eval_id].status == "pass"]
-    links = {rule_id: [linked for linked in lab.links.get(rule_id, ()) if linked in calling] for rule_id in rule_ids}
-    _, runs, _, screening = estimate_runs(links, passing, lab.declaring, lab.settings, lab.prior)
-    runs += usual_added_calls(runs, len(links), depth) + _ROUNDS // 2 * (len(calling) - len(passing))
-    pace, starts = runner.pace(), _starts(runs, screening)
-    # A test brings along those that it needs, and a tool that cannot pick its tests runs them all.
-    sample = calling[:: len(calling) // _SAMPLED_TESTS + 1]
-    tests_per_start = fmean([len(set(runner.executes(runner.together_with([test])))) for test in sample] or [1])
-    test_runs = max(runs, round(starts * tests_per_start))
-    calls_per_test = (len(seen.calls) - pace.calls_per_start) / max(len(calling), 1)
-    calls = round(starts * pace.calls_per_start + test_runs * calls_per_test * (1 - watcher.recallable_share))
-    waiting = calls * pace.eval_seconds * len(calling) / len(seen.calls)
-    starting, jobs = starts * pace.start_seconds, jobs or pace.jobs
-    steps = min(_ROUNDS, starts) * (pace.start_seconds + pace.eval_seconds * tests_per_start)
-    usage = _times(watcher.spending.usage_of(seen.calls), calls / len(seen.calls))
-    expected = Forecast(
-        executions=test_runs,
-        calls=calls,
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cost_usd=usage.cost_usd if has_seen_all_spending(watcher) else None,
-        seconds=round(max(starting / pace.cores, (starting + waiting) / jobs) + steps * (1 - 1 / jobs) / 2, 1),
-        own_calls=sum(planned.count for planned in own),
-        own_cost_usd=total_cost_usd(own),
-    )
-    # Bounds that are made without a run count one call for each test run.
-    busiest = max((len(activity.calls) for activity in seen.by_eval.values()), default=0) + len(seen.unowned.calls)
-    most = bounds.most.model_copy(update={"calls": bounds.most.calls + bounds.most.executions * max(busiest - 1, 0)})
-    return bounds.model_copy(update={"forecast": expected, "most": most, "note": None})
-
-
-def _starts(runs: int, screening: int) -> int:
-    return math.ceil(_STARTS_PER_RUN * max(runs - screening, 0)) + min(screening, _ROUNDS // 2)
-
-
-def _times(usage: Usage, factor: float) -> Usage:
-    cost_usd = None if usage.cost_usd is None else usage.cost_usd * factor
-    return Usage(0, round(usage.input_tokens * factor), round(usage.output_tokens * factor), cost_usd)
-
-
-def estimate_runs(
-    links: Links, eval_ids: Collection[str], declaring: Collection[str], settings: Causal, prior: Prior
-) -> RunEstimate:
-    """`links` has an entry for each selected rule, and `declaring` holds the evals with declared links."""
-    standard, least_runs, pairs = Standard.of(settings), runs_per_side(settings), sum(map(len, links.values()))
-    longest_trial = 2 * standard.most_runs + 2 * max(standard.most_runs, FLAWLESS_RUNS)
-    if settings.method == "fixed":
-        least = 2 * least_runs * pairs
-        return RunEstimate(least, round(least + _COVERED_SHARE * pairs * FLAWLESS_RUNS), least + pairs * longest_trial)
-
-    known = links.keys() & prior.detectors.keys()
-    fresh = {rule_id: own for rule_id, own in links.items() if rule_id not in known | prior.settled}
-    direct = [
-        [eval_id for eval_id in own if eval_id in declaring or not pools_guesses(settings)] for own in fresh.values()
-    ]
-    direct = [own for own in direct if own]
-    least = least_runs * (len(direct) + bool(direct))
-    trial = FLAWLESS_RUNS + 1 + 2 * least_runs
-    expected = len(known) * trial / 3 + len(known & prior.touched) * trial
-    expected += 2 * least_runs * sum(map(len, direct)) + len(direct) * (FLAWLESS_RUNS + 1) / 2
-    expected += 2 * (sum(map(bool, fresh.values())) - len(direct))
-    # A linked pair, a known detector and a group of tests may each have a trial, and a detection is run respaced.
-    most = (pairs + 2 * len(known) + 2 * sum(len(own) > 1 for own in links.values())) * (longest_trial + 2)
-
-    undeclared = [eval_id for eval_id in eval_ids if eval_id not in declaring]
-    searched = len(undeclared) + min(len(declaring), DECLARING_EVALS)
-    rules, screening = len(links) - len(known), 0
-    if settings.discover and rules and searched:
-        limit = min(settings.max_rules_removed or rules, prior.most_removed or rules, int(LARGEST_SHARE * rules) or 1)
-        screens, new = math.ceil(rules / limit), sum(eval_id not in prior.evals for eval_id in undeclared)
-        # One command can stand for a whole suite, but a test among many seldom protects more than two rules.
-        finds = _COVERED_SHARE * min(len(fresh) - len(direct), 2 * new if len(eval_ids) > 1 else rules * new)
-        screening = (screens + 1) * new + screens * (searched - len(undeclared))
-        expected += screening + finds * (trial + math.log2(rules))
-        beyond_pairs = MOST_PROBES + FAILING_RUNS + narrowing.MOST_RUNS + longest_trial
-        most += searched * (most_runs_per_test(len(links), limit) + SCORE_RUNS + beyond_pairs)
-        most += rules * min(searched, TRIALS_PER_RULE + 1) * (longest_trial + SPARE_RUNS)
-    return RunEstimate(least, min(max(round(expected), least), most), most, screening)
 
 
 def _with_effects(runs: int, rules: int, depth: Depth) -> Work:

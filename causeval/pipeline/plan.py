@@ -10,7 +10,8 @@ from causeval.model.runner import Runner
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline import watching
 from causeval.pipeline.effects import depth_of
-from causeval.pipeline.estimate import estimate, forecast, own_calls
+from causeval.pipeline.estimate import estimate, own_calls
+from causeval.pipeline.forecast import forecast
 from causeval.pipeline.mutations import ProjectMutations
 from causeval.pipeline.past.lock_keeper import LockKeeper
 from causeval.pipeline.past.lock_links import with_locked_links
