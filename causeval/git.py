@@ -23,7 +23,7 @@ class Repository:
         if status:
             raise UsageError(f"{shown(folder)}: git finds no checkout here, so there is no ref to read. {problem}")
         self.top = Path(top).resolve()
-        self._git = Git(self.top)
+        self.git = Git(self.top)
 
     def commit(self, ref: str) -> "Commit":
         """`A...B` is the commit at which B left A."""
@@ -31,15 +31,11 @@ class Repository:
         if not dots:
             return Commit(self, self._sha(ref), ref)
         sides = left or "HEAD", right or "HEAD"
-        status, sha, _ = self._git.merge_base(*map(self._sha, sides), **_UNCHECKED)
+        status, sha, _ = self.git.merge_base(*map(self._sha, sides), **_UNCHECKED)
         if status:
             fix = " This clone is shallow: run `git fetch --unshallow`." if self._is_shallow() else ""
             raise UsageError(f"{sides[0]} and {sides[1]} have no commit in common.{fix}")
         return Commit(self, sha, f"{sides[0]} (merge base)")
-
-    def has_checked_out(self, commit: "Commit") -> bool:
-        """Whether the commit is HEAD or in its history."""
-        return not self._git.merge_base("--is-ancestor", commit.sha, "HEAD", **_UNCHECKED)[0]
 
     def name_of(self, path: Path) -> str | None:
         """The path as git writes it; None if it is outside the repository."""
@@ -48,24 +44,8 @@ class Repository:
         real = absolute.resolve() if absolute.name == ".." else absolute.parent.resolve() / absolute.name
         return real.relative_to(self.top).as_posix() if real.is_relative_to(self.top) else None
 
-    def extract(self, commit: "Commit", folder: Path) -> None:
-        """Write every file of the commit into the folder. A link that leads out of it is left out."""
-        from git import Git, GitError
-
-        with TemporaryDirectory(prefix="causeval-") as scratch:
-            archive = Path(scratch, "commit.tar")
-            # Projects often mark their tests export-ignore. With an empty work tree and index, git sees no such mark.
-            places = {"GIT_DIR": self._git.rev_parse("--absolute-git-dir"), "GIT_WORK_TREE": scratch}
-            places["GIT_INDEX_FILE"] = str(Path(scratch, "index"))
-            try:
-                Git(scratch).archive(commit.sha, output=archive, format="tar", worktree_attributes=True, env=places)
-                with tarfile.open(archive) as files:
-                    files.extractall(folder, filter=_inside_only)
-            except (GitError, tarfile.TarError, OSError) as error:
-                raise UsageError(f"git cannot read {commit.label}. Run `git fetch`, or clone again. {error}") from None
-
     def _sha(self, ref: str) -> str:
-        status, sha, _ = self._git.rev_parse(
+        status, sha, _ = self.git.rev_parse(
             "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}", **_UNCHECKED
         )
         if status:
@@ -75,7 +55,7 @@ class Repository:
     def _how_to_get(self, ref: str) -> str:
         if not self._is_shallow():
             return "Check the name, or run `git fetch`."
-        remotes = self._git.remote().split() or ["origin"]
+        remotes = self.git.remote().split() or ["origin"]
         remote = next((name for name in remotes if ref.startswith(f"{name}/")), None)
         if ref.startswith("-") or any(mark in ref for mark in "~^@"):
             words = ["--unshallow"]
@@ -90,7 +70,7 @@ class Repository:
         )
 
     def _is_shallow(self) -> bool:
-        return bool(self._git.rev_parse("--is-shallow-repository") == "true")
+        return bool(self.git.rev_parse("--is-shallow-repository") == "true")
 
 
 def _inside_only(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
@@ -105,3 +85,24 @@ class Commit:
     repository: Repository
     sha: str
     label: str
+
+    @property
+    def is_checked_out(self) -> bool:
+        """Whether it is HEAD or in its history."""
+        return not self.repository.git.merge_base("--is-ancestor", self.sha, "HEAD", **_UNCHECKED)[0]
+
+    def extract(self, folder: Path) -> None:
+        """Write every file of the commit into the folder. A link that leads out of it is left out."""
+        from git import Git, GitError
+
+        with TemporaryDirectory(prefix="causeval-") as scratch:
+            archive = Path(scratch, "commit.tar")
+            # Projects often mark their tests export-ignore. With an empty work tree and index, git sees no such mark.
+            places = {"GIT_DIR": self.repository.git.rev_parse("--absolute-git-dir"), "GIT_WORK_TREE": scratch}
+            places["GIT_INDEX_FILE"] = str(Path(scratch, "index"))
+            try:
+                Git(scratch).archive(self.sha, output=archive, format="tar", worktree_attributes=True, env=places)
+                with tarfile.open(archive) as files:
+                    files.extractall(folder, filter=_inside_only)
+            except (GitError, tarfile.TarError, OSError) as error:
+                raise UsageError(f"git cannot read {self.label}. Run `git fetch`, or clone again. {error}") from None

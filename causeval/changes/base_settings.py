@@ -54,15 +54,13 @@ class BranchSettings:
 class BaseCommit:
     """The commit that a branch is judged by. Paths are those of the checkout, whichever commit a file is read from."""
 
-    def __init__(self, config: Path | None, export: Export, later: Export | None = None) -> None:
-        self.commit = export.commit
+    def __init__(self, export: Export, later: Export | None = None) -> None:
         self._export = export
-        self._given = config
         self._config: LoadedConfig | None = None
         self._notices: list[Notice] = []
         try:
-            if found := export.config(self._given) or export.moved_config(self._given, later):
-                self._config = replace(load_config(found[0]), root=found[1])
+            if found := export.former_config(later):
+                self._config = replace(load_config(found.path), root=found.root)
         except UsageError as error:
             message = (
                 f"The present config stands in for the old one, so review its changes: {export.with_ref_paths(error)}"
@@ -71,9 +69,9 @@ class BaseCommit:
 
     def judge(self, branch: Export | None = None) -> BranchSettings:
         """The settings that judge `branch`, or else the working tree."""
-        path, root = find_config(self._given), project_root(self._given)
-        if branch and (found := branch.config(self._given)):
-            path = found[0]
+        path, root = find_config(self._export.given_config), project_root(self._export.given_config)
+        if branch and (found := branch.config()):
+            path = found.path
         elif branch and self._config:
             path = None
         # Variables that only the branch names are not read.
@@ -94,7 +92,7 @@ class BaseCommit:
         notices = list(self._notices)
         if refused := models_only_in(own, base):
             changes["analysis"] = "offline"
-            notices.append(refusal(refused, "this branch", self.commit.label))
+            notices.append(refusal(refused, "this branch", self._export.commit.label))
         judged_by = replace(judged_by, config=judged_by.config.model_copy(update=changes))
         return BranchSettings(judged_by, own, base, refused, notices, loosened)
 
@@ -124,7 +122,7 @@ def refusal(sections: Sequence[str], named_by: str, not_by: str) -> Notice:
 
 def settings_from(config: Path | None, ref: str) -> BranchSettings:
     with exported(config, ref) as export:
-        return BaseCommit(config, export).judge()
+        return BaseCommit(export).judge()
 
 
 def _prompts(loaded: LoadedConfig) -> list[Path]:

@@ -4,14 +4,17 @@ import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from causeval.errors import UsageError
 from causeval.files import MEGABYTE, shown
 from causeval.git import Commit, Repository
 from causeval.project.config import CONFIG_NAMES, find_config, project_root
 from causeval.project.evals import find_eval_files
+from causeval.project.lock_file import LOCK_NAME, OpenedLock, open_lock
 from causeval.scratch import ScratchFolder
 
 # The share of pairs of neighbouring words that a file must keep to count as renamed.
@@ -19,24 +22,31 @@ _RENAME_LIKENESS = 0.4
 _MAX_RENAME_CANDIDATES = 500
 
 
-class Export:
-    """Methods take a path in the checkout and return that of its copy. A path outside it stands for itself."""
+class ConfigCopy(NamedTuple):
+    path: Path
+    root: Path
+    """The folder of the checkout that its paths start from."""
 
-    def __init__(self, commit: Commit, folder: Path) -> None:
-        self.commit = commit
-        self.folder = folder
-        self._repository = commit.repository
-        self._repository.extract(commit, folder)
-        # The mark of a checkout's top lets an import or an include reach as far as it does in the working tree.
-        (folder / ".git").mkdir(exist_ok=True)
+
+@dataclass(frozen=True)
+class Export:
+    """Methods take a path in the checkout and return that of its copy. A path outside it stands for itself.
+
+    Where they take a `later` commit, None stands for the working tree.
+    """
+
+    commit: Commit
+    folder: Path
+    given_config: Path | None = None
+    """The value of --config."""
 
     def place(self, path: Path) -> Path:
         """Where the copy is, if the commit has one."""
-        name = self._repository.name_of(path)
+        name = self.commit.repository.name_of(path)
         if name is None:
             return path.absolute()
         # A folder on the way may have become a link since, so the path as it was typed goes first.
-        typed = Path(os.path.relpath(path, self._repository.top))
+        typed = Path(os.path.relpath(path, self.commit.repository.top))
         is_as_typed = ".." not in (*path.parts, *typed.parts) and (self.folder / typed).exists()
         return self.folder / (typed if is_as_typed else name)
 
@@ -56,22 +66,31 @@ class Export:
         fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
         return find_eval_files([str(Path(*parts[len(fixed) :]))], self.place(folder.joinpath(*fixed)))
 
-    def config(self, given: Path | None) -> tuple[Path, Path] | None:
-        """The copy of the config that `--config` leads to, and the folder of the checkout that its paths start from."""
+    def config(self) -> ConfigCopy | None:
+        """The config that --config leads to at this commit."""
+        given = self.given_config
         root, names = (given or Path()).absolute(), list(CONFIG_NAMES)
         if given and not given.is_dir():
             root, names = root.parent, [given.name, *(names if given.name in names else ())]
-        return next(((copy, root) for name in names if (copy := self.file(root / name))), None)
+        return next((ConfigCopy(copy, root) for name in names if (copy := self.file(root / name))), None)
 
-    def moved_config(self, given: Path | None, later: "Export | None") -> tuple[Path, Path] | None:
-        present = find_config(given)
-        former = self.former_path(present, later) if present else None
-        if present and former and former.suffix == present.suffix and (copy := self.file(former)):
-            return copy, former.parent
-        return None
+    def former_config(self, later: "Export | None") -> ConfigCopy | None:
+        """Also finds a config that has been moved since."""
+        if (found := self.config()) or not (present := find_config(self.given_config)):
+            return found
+        former = self.former_path(present, later)
+        copy = self.file(former) if former and former.suffix == present.suffix else None
+        return ConfigCopy(copy, former.parent) if former and copy else None
+
+    def lock(self, later: "Export | None" = None) -> OpenedLock:
+        """A gate starts from this commit's lock, and takes from the later one only what is fresh."""
+        root, config = project_root(self.given_config), self.former_config(later)
+        opened = open_lock(self.file((config.root if config else root) / LOCK_NAME), self.commit.label)
+        own = open_lock(later.file(root / LOCK_NAME) if later else root / LOCK_NAME).content
+        return replace(opened, of_branch=None if own == opened.content else own)
 
     def former_path(self, path: Path, later: "Export | None") -> Path | None:
-        """The file of this commit that is gone from `later`, or else the working tree, and reads most like `path`.
+        """The file of this commit that is gone from `later` and reads most like `path`.
 
         git's own rename detection would miss a file that was moved and not yet added.
         """
@@ -79,7 +98,7 @@ class Export:
         if now is None or not now.is_file():
             return None
 
-        top = self._repository.top
+        top = self.commit.repository.top
         names = (file.relative_to(self.folder) for file in self.folder.rglob("*") if file.is_file())
         gone = [name for name in names if not os.path.lexists((later.folder if later else top) / name)]
         gone.sort(key=lambda name: (name.name != path.name, name.suffix != path.suffix, name))
@@ -99,12 +118,21 @@ class Export:
         return message
 
 
+def export_into(scratch: Path, ref: str, config: Path | None) -> Export:
+    """The ref, from the repository of the project that `config` leads to. A commit is extracted only once."""
+    commit = Repository(project_root(config)).commit(ref)
+    folder = scratch / commit.sha
+    if not folder.exists():
+        commit.extract(folder)
+        # The mark of a checkout's top lets an import or an include reach as far as it does in the working tree.
+        (folder / ".git").mkdir(parents=True, exist_ok=True)
+    return Export(commit, folder, config)
+
+
 @contextmanager
 def exported(config: Path | None, ref: str) -> Iterator[Export]:
-    """A full checkout of the ref, from the repository of the project that `config` leads to."""
-    commit = Repository(project_root(config)).commit(ref)
     with ScratchFolder() as scratch:
-        yield Export(commit, scratch)
+        yield export_into(scratch, ref, config)
 
 
 def file_of(prompt: Path) -> Path:

@@ -14,6 +14,7 @@ from causeval import signals
 from causeval.cli import authoring, diff, merge, project, results, rubric, scenario, simulate, starter, versions
 from causeval.cli.streams import forgiving_streams
 from causeval.errors import ERROR_CODE_VARIABLE, CausevalError, ExitCode, UsageError
+from causeval.reports.screen import harmless
 from causeval.version import __version__
 
 app = typer.Typer(
@@ -94,7 +95,6 @@ def _exit_interrupted() -> NoReturn:
 
 
 def _fail(error: CausevalError) -> NoReturn:
-    from causeval.reports.screen import harmless
 
     print(f"Error: {harmless(str(error))}", file=sys.stderr)
     if isinstance(error, UsageError) and (path := os.environ.get(ERROR_CODE_VARIABLE)):

@@ -1,16 +1,17 @@
 """The generate and review commands."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from causeval.cli.flags import with_options
+from causeval.cli.printing import can_ask, print_data
+from causeval.files import shown
 from causeval.project.options import Options
+from causeval.reports.screen import Screen
 
 if TYPE_CHECKING:
     from causeval.pipeline.drafts.review import Review
-    from causeval.reports.screen import Screen
 
 
 @with_options
@@ -19,16 +20,16 @@ def generate(
 ) -> None:
     """Draft evals for unprotected rules, and prove that they catch the removal."""
     from causeval.authoring.terminal import print_generation
-    from causeval.cli.output import CommandOutput, print_json
+    from causeval.cli.output import Dialogue
     from causeval.pipeline.drafts import generate as job
-    from causeval.reports.screen import Screen
 
+    dialogue = Dialogue(options)
     # A suite runs once, to show its requests.
-    output = CommandOutput(options, may_run=prove and not options.no_watch, announces_first_pass=True)
-    with output.progress() as progress:
-        done = job.generate(output.project, options, prove, progress)
+    project = dialogue.open_project(may_run=prove and not options.no_watch)
+    with dialogue.progress() as progress:
+        done = job.generate(project, options, prove, progress)
     if options.json:
-        print_json(done.model_dump_json(indent=2) + "\n")
+        print_data(done.to_json())
     if not (options.json or options.quiet):
         print_generation(Screen(), done, options.next_command("review"))
     elif done.exit_code:
@@ -49,21 +50,18 @@ def review(
 ) -> None:
     """Accept or reject drafts. In a terminal, with no flag, walk through them."""
     from causeval.authoring.terminal import print_drafts
-    from causeval.cli.output import print_json
-    from causeval.files import shown
     from causeval.pipeline.drafts.review import Review
-    from causeval.reports.screen import Screen
     from causeval.reports.wording import count
 
     job, screen = Review(options), Screen(stderr=options.json)
     accepted, rejected = job.choose(accept or (), reject or ())
     job.decide(accepted, rejected)
     shows_list = listing or not (accept or reject)
-    if not (listing or accept or reject or options.json) and sys.stdin and sys.stdin.isatty() and job.waiting():
+    if not (listing or accept or reject or options.json) and can_ask() and job.waiting():
         accepted, rejected = _walk(job, screen)
         shows_list = False
     if options.json:
-        print_json(job.to_json(accepted, rejected))
+        print_data(job.to_json(accepted, rejected))
         return
     waiting = job.waiting()
     if shows_list and waiting:
@@ -85,7 +83,7 @@ def review(
         screen.line("See what they cover: ", (options.next_command("verify"), "cyan"), indent=2 if waiting else 0)
 
 
-def _walk(job: "Review", screen: "Screen") -> tuple[list[str], list[str]]:
+def _walk(job: "Review", screen: Screen) -> tuple[list[str], list[str]]:
     """Each decision is stored at once, so that Ctrl-C loses none."""
     from causeval.authoring.terminal import print_draft
     from causeval.model.drafts import HEADING

@@ -5,8 +5,10 @@ from typing import Annotated
 import typer
 
 from causeval.cli.flags import with_options
+from causeval.cli.printing import print_data
 from causeval.errors import UsageError
 from causeval.project.options import Options
+from causeval.reports.screen import Screen
 
 
 @with_options
@@ -18,13 +20,11 @@ def diff(
     ] = None,
 ) -> None:
     """Show which rules a change adds, rewords or leaves unprotected. Runs no eval."""
-    from causeval.cli.output import print_json
     from causeval.cli.progress import showing_progress
     from causeval.pipeline.past import diff as job
     from causeval.reports.changes.markdown import changes_markdown
     from causeval.reports.changes.outline import caveats
     from causeval.reports.changes.terminal import print_changes
-    from causeval.reports.screen import Screen
     from causeval.reports.terminal import print_caveats
 
     if options.json and options.format not in (None, "json"):
@@ -32,9 +32,9 @@ def diff(
     with showing_progress(options.quiet):
         changes = job.compare_sides(before, after, options)
     if options.json or options.format == "json":
-        print_json(changes.to_json())
+        print_data(changes.to_json())
     elif options.format == "markdown":
-        typer.echo(changes_markdown(changes).encode(), nl=False)
+        print_data(changes_markdown(changes))
     elif not options.quiet:
         print_changes(Screen(), changes)
         raise typer.Exit(changes.exit_code)

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from causeval.cli import flags
+from causeval.cli.printing import find_store, print_data
+from causeval.project.options import Options
 
 
 def merge(
@@ -22,17 +24,15 @@ def merge(
     as_json: flags.Json = False,
 ) -> None:
     """Join the reports of `verify --shard` into one, and apply the gates to the whole."""
-    from causeval.cli.output import print_json, print_outcome
-    from causeval.cli.results import find_store
+    from causeval.cli.output import print_outcome
     from causeval.pipeline import merge as job
-    from causeval.project.config import find_config
+    from causeval.project.config import project_root
     from causeval.project.lock_file import LOCK_NAME
 
-    store = find_store(config, out)
-    found = find_config(Path(config) if config else None)
-    lock = None if no_lock else (found.parent if found else Path()) / LOCK_NAME
+    options, store = Options(config=config, all=lists_all, quiet=quiet, json=as_json), find_store(config, out)
+    lock = None if no_lock else project_root(options.config_path) / LOCK_NAME
     report = job.merge([Path(name) for name in reports], Path(output) if output else None, store, fail_on, lock)
     if as_json:
-        print_json(report.to_json())
-    print_outcome(report, Path(output) if output else store.html, None, as_json or quiet, lists_all)
+        print_data(report.to_json())
+    print_outcome(report, options, Path(output) if output else store.html, None)
     raise typer.Exit(report.exit_code)

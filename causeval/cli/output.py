@@ -1,28 +1,29 @@
 """What a project command prints: progress on stderr, results on stdout."""
 
 import math
-import sys
 import threading
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import typer
 
+from causeval.cli.printing import can_ask, find_store, print_data
 from causeval.cli.progress import Display, showing_progress
 from causeval.errors import UsageError
 from causeval.files import shown
 from causeval.model.report import SMALL_BILL_USD, Estimate, Report, SuiteRun
 from causeval.pipeline.opening import open_project
+from causeval.pipeline.project import Project
 from causeval.pipeline.versions.user import User
 from causeval.project.options import Options
 from causeval.reports.estimate import print_estimate, summary, where_it_stops
+from causeval.reports.next_step import CommandFor
 from causeval.reports.overview import caveats
 from causeval.reports.screen import Screen
 from causeval.reports.terminal import print_caveats, print_report, print_suite_run
 from causeval.reports.wording import count
 
-Result = Report | Estimate | SuiteRun
+JobResult = Report | Estimate | SuiteRun
 
 
 class Dialogue:
@@ -35,7 +36,7 @@ class Dialogue:
         return showing_progress(self._options.quiet)
 
     def user(self, progress: Display | None) -> User:
-        accepts_risk = _accepts_risk if sys.stdin is not None and sys.stdin.isatty() else None
+        accepts_risk = _accepts_risk if can_ask() else None
         return User(self._announce_first_pass, accepts_risk, self._confirm_cost, progress)
 
     def _announce_first_pass(self, tests: int | None) -> None:
@@ -49,24 +50,20 @@ class Dialogue:
 
     def _asks_about(self, usd: float) -> bool:
         is_dear = min(usd, self._options.max_usd or math.inf) > SMALL_BILL_USD
-        return is_dear and not self._options.yes and sys.stdin is not None and sys.stdin.isatty()
+        return is_dear and not self._options.yes and can_ask()
 
     def _confirm_cost(self, usd: float) -> None:
         if self._asks_about(usd) and not typer.confirm(f"The rest may cost about ${usd:,.2f}. Go on?", err=True):
             raise UsageError("It stopped there. Set a limit with --max-usd, and add --resume to go on.")
 
-
-class CommandOutput(Dialogue):
-    def __init__(
-        self, options: Options, may_run: bool = False, announces_first_pass: bool = False, needs_prompt: bool = True
-    ) -> None:
-        super().__init__(options)
-        announce = self._announce_first_pass if announces_first_pass else None
+    def open_project(self, may_run: bool = False, announces: bool = True, needs_prompt: bool = True) -> Project:
+        announce = self._announce_first_pass if announces else None
         with self.progress():
-            self.project = open_project(options, may_run, announce, needs_prompt)
-        self.project.fencing.ask = self.user(None).accepts_risk
+            project = open_project(self._options, may_run, announce, needs_prompt)
+        project.fencing.ask = self.user(None).accepts_risk
+        return project
 
-    def verify(self, announces: bool = True) -> Report:
+    def verify(self, project: Project, announces: bool = True) -> Report:
         """After a Ctrl-C among the runs, it shows what was found so far and raises KeyboardInterrupt."""
         from causeval.pipeline.verify import Listeners, verify
 
@@ -75,44 +72,27 @@ class CommandOutput(Dialogue):
 
             def announce(estimate: Estimate) -> None:
                 if announces:
-                    self.announce(estimate)
+                    self._announce_estimate(estimate, project.budget.is_limited)
                 if display and estimate.forecast:
                     display.expected_seconds = estimate.forecast.seconds
 
             listeners = Listeners(announce, display, display.show_verdict if display else None, interrupted)
-            report = verify(self.project, self._options, listeners)
+            report = verify(project, self._options, listeners)
         if interrupted.is_set():
-            self.show(report)
+            show(report, self._options)
             raise KeyboardInterrupt
         return report
 
-    def announce(self, estimate: Estimate) -> None:
+    def _announce_estimate(self, estimate: Estimate, is_limited: bool) -> None:
         expected, ceiling = estimate.forecast, estimate.ceiling
         most = min(ceiling.usd, self._options.max_usd or math.inf) if ceiling.usd < math.inf else 0
         asks = self._asks_about(most)
         if asks or not self._options.quiet:
-            stop = "" if self.project.budget.is_limited else where_it_stops(estimate)
+            stop = "" if is_limited else where_it_stops(estimate)
             Screen(stderr=True).line((f"{summary(estimate)} {stop}".strip(), "dim"))
         if asks and not typer.confirm(f"It could cost up to ${most:,.2f}. Go on?", err=True):
             spent = "Only the first pass ran" if expected else "Nothing was spent"
             raise UsageError(f"{spent}. Set a limit with --max-usd, or narrow the run with --rule.")
-
-    def show(self, result: Result, prints_json: bool = True) -> int:
-        """Returns the exit code."""
-        options = self._options
-        if options.json and prints_json:
-            print_json(result.model_dump_json(indent=2) + "\n")
-        if isinstance(result, Report):
-            print_outcome(
-                result, self.project.store.html, options.next_command, options.json or options.quiet, options.all
-            )
-        elif isinstance(result, Estimate):
-            if not options.json:
-                print_estimate(Screen(), result)
-            return 0
-        elif not options.json and (result.exit_code or not options.quiet):
-            print_suite_run(Screen(), result)
-        return result.exit_code
 
 
 def _accepts_risk(risk: str) -> bool:
@@ -120,18 +100,24 @@ def _accepts_risk(risk: str) -> bool:
     return typer.confirm("Go on?", err=True)
 
 
-def print_outcome(
-    report: Report, saved: Path, command: Callable[[str], str] | None, is_terse: bool, lists_all: bool
-) -> None:
-    if is_terse:
+def show(result: JobResult, options: Options, prints_json: bool = True) -> int:
+    """Returns the exit code."""
+    if options.json and prints_json:
+        print_data(result.to_json())
+    if isinstance(result, Report):
+        print_outcome(result, options, find_store(options.config, options.out).html, options.next_command)
+    elif isinstance(result, Estimate):
+        if not options.json:
+            print_estimate(Screen(), result)
+        return 0
+    elif not options.json and (result.exit_code or not options.quiet):
+        print_suite_run(Screen(), result)
+    return result.exit_code
+
+
+def print_outcome(report: Report, options: Options, saved: Path, command: CommandFor | None) -> None:
+    if options.json or options.quiet:
         print_caveats(Screen(stderr=True), [caveat for caveat in caveats(report) if caveat.is_problem])
     else:
-        screen = Screen()
-        print_report(screen, report, command, lists_all)
-        screen.line((f"Report: {shown(saved)}", "dim"))
-
-
-def print_json(text: str) -> None:
-    """JSON is UTF-8 whatever the terminal's encoding."""
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.buffer.flush()
+        print_report(Screen(), report, command, options.all)
+        Screen().line((f"Report: {shown(saved)}", "dim"))

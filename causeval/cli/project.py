@@ -12,14 +12,15 @@ from causeval.project.options import Options
 def scan(options: Options) -> None:
     """Find a prompt's rules and link them to evals. Runs no eval."""
     from causeval.cli.choices import for_each_choice
-    from causeval.cli.output import CommandOutput, Result
+    from causeval.cli.output import Dialogue, JobResult
     from causeval.pipeline.past.defaults import with_defaults
     from causeval.pipeline.scan import scan
 
-    def job(options: Options) -> tuple[CommandOutput, Result]:
-        output = CommandOutput(options, needs_prompt=False)
-        with output.progress():
-            return output, scan(output.project, options)
+    def job(options: Options) -> JobResult:
+        dialogue = Dialogue(options)
+        project = dialogue.open_project(needs_prompt=False)
+        with dialogue.progress():
+            return scan(project, options)
 
     for_each_choice(with_defaults(options), job, runs_tests=False)
 
@@ -31,14 +32,13 @@ def verify(
 ) -> None:
     """Remove each rule, rerun its evals and report which removals were caught."""
     from causeval.cli.choices import for_each_choice
-    from causeval.cli.output import CommandOutput, Result
+    from causeval.cli.output import Dialogue, JobResult
     from causeval.pipeline import verify as main_job
 
-    def job(options: Options) -> tuple[CommandOutput, Result]:
-        output = CommandOutput(options, may_run=not dry_run, announces_first_pass=True)
-        if dry_run:
-            return output, main_job.dry_run(output.project, options)
-        return output, output.verify()
+    def job(options: Options) -> JobResult:
+        dialogue = Dialogue(options)
+        project = dialogue.open_project(may_run=not dry_run)
+        return main_job.dry_run(project, options) if dry_run else dialogue.verify(project)
 
     for_each_choice(options, job)
 
@@ -47,12 +47,13 @@ def verify(
 def run(options: Options) -> None:
     """Run the evals once on the prompt as it is."""
     from causeval.cli.choices import for_each_choice
-    from causeval.cli.output import CommandOutput, Result
+    from causeval.cli.output import Dialogue, JobResult
     from causeval.pipeline.run import run
 
-    def job(options: Options) -> tuple[CommandOutput, Result]:
-        output = CommandOutput(options, may_run=True)
-        with output.progress() as progress:
-            return output, run(output.project, options, progress)
+    def job(options: Options) -> JobResult:
+        dialogue = Dialogue(options)
+        project = dialogue.open_project(may_run=True, announces=False)
+        with dialogue.progress() as progress:
+            return run(project, options, progress)
 
     for_each_choice(options, job)

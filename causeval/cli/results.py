@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from causeval.cli import flags
+from causeval.cli.printing import STDOUT, deliver, find_store, print_data, warn
 from causeval.errors import UsageError
+from causeval.reports.screen import Screen
 
 if TYPE_CHECKING:
     from causeval.model.report import Report
     from causeval.pipeline.store import Store
 
-Format = Literal["html", "markdown", "sarif", "junit"]
+ReportFormat = Literal["html", "markdown", "sarif", "junit"]
 
-_FORMAT_BY_SUFFIX: dict[str, Format] = {".md": "markdown", ".sarif": "sarif", ".json": "sarif", ".xml": "junit"}
-_STDOUT = ("-", "/dev/stdout")
+_FORMAT_BY_SUFFIX: dict[str, ReportFormat] = {".md": "markdown", ".sarif": "sarif", ".json": "sarif", ".xml": "junit"}
 
 
 def show(
@@ -28,13 +29,12 @@ def show(
     from causeval.pipeline.last_report import nearest_tests, rule_evidence
     from causeval.reports.rule_details import details_of
     from causeval.reports.rule_page import print_rule
-    from causeval.reports.screen import Screen
 
     store = find_store(config, out)
     stored, found, result = rule_evidence(store, rule)
     stored = _with_drafts(stored, config, store)
     if as_json:
-        deliver(details_of(stored, found, nearest_tests(stored, found, result)).model_dump_json(indent=2) + "\n", "-")
+        print_data(details_of(stored, found, nearest_tests(stored, found, result)).to_json())
     else:
         print_rule(Screen(), stored, found)
 
@@ -42,7 +42,7 @@ def show(
 def report(
     open_it: Annotated[bool, typer.Option("--open", help="Open the HTML report in a browser.")] = False,
     form: Annotated[
-        Format | None,
+        ReportFormat | None,
         typer.Option("--format", case_sensitive=False, help="Default: by the suffix of --output, else html."),
     ] = None,
     output: Annotated[
@@ -64,7 +64,7 @@ def report(
     from causeval.reports.sarif import render_sarif
 
     form = form or _FORMAT_BY_SUFFIX.get(Path(output or "").suffix.lower(), "html")
-    if open_it and (form != "html" or output in _STDOUT):
+    if open_it and (form != "html" or output in STDOUT):
         raise UsageError("--open needs the html format, written to a file. Drop --open, or --format and --output.")
     store = find_store(config, out)
     render = {"html": render_html, "markdown": render_markdown, "sarif": render_sarif, "junit": render_junit}[form]
@@ -75,7 +75,7 @@ def report(
 
         address = Path(target).resolve().as_uri()
         if not webbrowser.open(address):
-            _warn(f"No browser could be started. Open {address} yourself.")
+            warn(f"No browser could be started. Open {address} yourself.")
 
 
 def badge(
@@ -96,7 +96,7 @@ def badge(
         return deliver(trace_badge(store.latest()), output or str(store.trace_badge))
     verified, warning = report_for_badge(store)
     if warning:
-        _warn(warning)
+        warn(warning)
     return deliver(causal_badge(verified), output or str(store.badge))
 
 
@@ -120,36 +120,8 @@ def _with_drafts(stored: "Report", config: str | None, store: "Store") -> "Repor
     try:
         return with_present_drafts(stored, load_config(Path(config) if config else None), store)
     except UsageError as error:
-        _warn(f"The drafts are shown as they were at the last run: {error}")
+        warn(f"The drafts are shown as they were at the last run: {error}")
         return stored
-
-
-def find_store(config: str | None, out: str | None) -> "Store":
-    from causeval.pipeline.store import Store
-    from causeval.project.config import find_config
-
-    path = find_config(Path(config) if config else None)
-    return Store.at(out, path.parent if path else Path())
-
-
-def deliver(text: str, target: str) -> None:
-    from causeval.files import shown, write_text
-    from causeval.reports.screen import Screen
-
-    path = Path(target)
-    if target in _STDOUT:
-        typer.echo(text.encode(errors="replace"), nl=False)
-    elif path.exists() and not path.is_file():
-        raise UsageError(f"{target}: not a regular file. Give --output a file name, or - for stdout.")
-    else:
-        write_text(path, text)
-        Screen().line(f"Wrote {shown(path)}")
-
-
-def _warn(message: str) -> None:
-    from causeval.reports.screen import Screen
-
-    Screen(stderr=True).line((message, "yellow"))
 
 
 COMMANDS = (show, report, badge, skill)

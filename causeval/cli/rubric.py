@@ -1,17 +1,17 @@
 """causeval rubric: grade recorded answers, and read the results."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from causeval.cli import flags, rubric_data
 from causeval.cli import rubric_flags as own
+from causeval.cli.printing import deliver, print_data
 from causeval.errors import ExitCode, UsageError
-
-if TYPE_CHECKING:
-    from causeval.model.base import Record
+from causeval.files import shown, write_text
+from causeval.reports.screen import Screen
 
 app = typer.Typer(help="Grade recorded answers by rubric, with jeval's files.", rich_markup_mode=None)
 app.command()(rubric_data.init)
@@ -32,12 +32,11 @@ def estimate(
 ) -> None:
     """Count the requests, tokens and cost of a live run. Sends nothing."""
     arguments = {name: value for name, value in locals().items() if name != "as_json"}
-    from causeval.reports.screen import Screen
     from causeval.rubrics.run import RubricJob, RubricRunOptions
     from causeval.rubrics.terminal import print_estimate
 
     found = RubricJob.open(RubricRunOptions(**arguments)).estimate()
-    return _print_json(found) if as_json else print_estimate(Screen(), found)
+    return print_data(found.to_json()) if as_json else print_estimate(Screen(), found)
 
 
 @app.command()
@@ -70,10 +69,7 @@ def run(
 ) -> None:
     """Grade a dataset and write a run file."""
     arguments = {name: value for name, value in locals().items() if name not in _ABOUT_OUTPUT}
-    from causeval.cli.output import print_json
     from causeval.cli.progress import showing_progress
-    from causeval.files import shown
-    from causeval.reports.screen import Screen
     from causeval.rubrics import terminal as rubric_terminal
     from causeval.rubrics.evaluate import was_interrupted
     from causeval.rubrics.gate import gate
@@ -92,7 +88,7 @@ def run(
             rubric_terminal.print_case(screen, result, job.grading.questions(case).state)
     if as_json:
         for piece in run_json(finished):
-            print_json(piece.encode(errors="replace").decode())
+            print_data(piece)
     if as_json or quiet:
         rubric_terminal.print_errors(screen, finished)
     else:
@@ -122,8 +118,6 @@ def benchmark(
     as_json: flags.Json = False,
 ) -> None:
     """Measure a run against labels: precision, recall, abstention and calibration."""
-    from causeval.files import write_text
-    from causeval.reports.screen import Screen
     from causeval.rubrics.benchmark import benchmark as measure
     from causeval.rubrics.stored import load_labels, load_run
     from causeval.rubrics.terminal import print_benchmark
@@ -133,8 +127,8 @@ def benchmark(
     if not found.overall.labelled:
         raise UsageError(f"{labels[0]}: no label matches a check in {run_file}. Compare their case and rubric ids.")
     if out:
-        write_text(Path(out), _json(found))
-    return _print_json(found) if as_json else print_benchmark(Screen(), found)
+        write_text(Path(out), found.to_json())
+    return print_data(found.to_json()) if as_json else print_benchmark(Screen(), found)
 
 
 @app.command()
@@ -143,7 +137,6 @@ def report(
     out: Annotated[str | None, Option("--out", "--output", "-o", metavar="FILE", help="Default: beside RUN.")] = None,
 ) -> None:
     """Render a run as one HTML file with no scripts."""
-    from causeval.cli.results import deliver
     from causeval.rubrics.html import render_run
     from causeval.rubrics.stored import load_run
 
@@ -161,14 +154,13 @@ def compare(
     as_json: flags.Json = False,
 ) -> None:
     """List what changed between two runs. Exit 2 when they cannot be compared."""
-    from causeval.reports.screen import Screen
     from causeval.rubrics.compare import compare as compare_runs
     from causeval.rubrics.stored import load_run
     from causeval.rubrics.terminal import print_comparison
 
     found = compare_runs(load_run(Path(baseline)), load_run(Path(candidate)))
     if as_json:
-        _print_json(found)
+        print_data(found.to_json())
     else:
         print_comparison(Screen(), found)
     if not found.compatible:
@@ -177,13 +169,3 @@ def compare(
 
 
 app.command()(rubric_data.labels)
-
-
-def _json(record: "Record") -> str:
-    return record.model_dump_json(indent=2) + "\n"
-
-
-def _print_json(record: "Record") -> None:
-    from causeval.cli.output import print_json
-
-    print_json(_json(record))

@@ -6,13 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from causeval.cli import rubric_flags as own
+from causeval.cli.printing import deliver, warn
 from causeval.errors import UsageError
+from causeval.files import BOM, read_text, shown, write_text
+from causeval.reports.screen import Screen
 
 
 def init(folder: Annotated[str, Argument(metavar="[DIR]", help="Where to put it.")] = ".") -> None:
     """Write a starter config, rubrics, dataset and fixtures. Files that exist are kept."""
-    from causeval.files import shown, write_text
-    from causeval.reports.screen import Screen
     from causeval.rubrics.starter import starter_files
 
     screen = Screen()
@@ -49,10 +50,7 @@ def capture(
     force: Annotated[bool, Option("--force", help="Replace the output file if it exists.")] = False,
 ) -> None:
     """Turn OpenAI chat, OpenTelemetry, Langfuse, LangWatch or other exports into cases or evals."""
-    from causeval.cli.results import deliver
-    from causeval.files import BOM, read_text
     from causeval.project.dot_env import remember_secrets
-    from causeval.reports.screen import Screen
     from causeval.reports.wording import count
     from causeval.rubrics.capture import CaptureOptions, capture_file, evals_text
     from causeval.rubrics.stored import json_line
@@ -66,7 +64,7 @@ def capture(
     )
     cases, screen = found.cases[:limit], Screen(stderr=out in (None, "-"))
     for problem in found.problems[:20]:
-        Screen(stderr=True).line((problem, "yellow"))
+        warn(problem)
     if not cases:
         raise UsageError(f"{traces}: no record has a user message and an answer, read as {found.form}. Check --format.")
     suffix = Path(out or "").suffix.lower()
@@ -102,7 +100,6 @@ def labels(
     force: Annotated[bool, Option("--force", help="Replace the output file if it exists.")] = False,
 ) -> None:
     """Copy the labels that a dataset carries into a labels file."""
-    from causeval.cli.results import deliver
     from causeval.rubrics.stored import embedded_labels, json_line, load_cases
 
     refuse_to_replace(out, dataset)

@@ -1,5 +1,7 @@
 """The commands `scenario run` and `scenario verify-ledger`."""
 
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -7,7 +9,9 @@ from typer import Argument, Option
 from typer.core import TyperGroup
 
 from causeval.cli import flags
+from causeval.cli.printing import print_data
 from causeval.errors import ExitCode
+from causeval.reports.screen import Screen
 
 DEFAULT_LEDGER = "val-ledger.jsonl"
 
@@ -70,20 +74,16 @@ def run(
 ) -> None:
     """Run scenarios, check their steps and grade their rubrics."""
     given = {name: value for name, value in locals().items() if name != "as_json"}
-    from functools import partial
-    from pathlib import Path
 
-    from causeval.cli.output import print_json
-    from causeval.reports.screen import Screen
     from causeval.scenarios import run as job
     from causeval.scenarios.terminal import print_result, totals_words
 
     screen = Screen(stderr=as_json or freeze)
     report = job.run(job.ScenarioRunOptions(**given), partial(print_result, screen))
     if as_json:
-        print_json(report.model_dump_json(indent=2) + "\n")
+        print_data(report.to_json())
     elif freeze:
-        print_json("---\n".join(result.frozen for result in report.scenarios if result.frozen))
+        print_data("---\n".join(result.frozen for result in report.scenarios if result.frozen))
     screen.warnings(report.warnings)
     screen.heading((totals_words(report.summary), "bold"))
     screen.line((f"Report: {Path(report_dir, 'report.md')}", "dim"))
@@ -101,9 +101,7 @@ def verify_ledger(
     ] = None,
 ) -> None:
     """Check that no record of a ledger was edited, removed or moved."""
-    from pathlib import Path
 
-    from causeval.reports.screen import Screen
     from causeval.scenarios.ledger import BrokenLedger, verify
 
     try:

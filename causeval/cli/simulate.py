@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
+from causeval.cli.printing import print_data
 from causeval.errors import ExitCode, UsageError
+from causeval.reports.screen import harmless
 
 app = typer.Typer(help="Make simulated tools from a real run.", rich_markup_mode=None)
 
@@ -31,7 +33,6 @@ def record(
     ] = False,
 ) -> None:
     """Turn the tool calls of a recorded run into a `simulation` block. Exits 1 on bad input."""
-    from causeval.reports.screen import harmless
     from causeval.simulation import record as job
     from causeval.simulation.recorder import ToolRecorder
 
@@ -46,4 +47,4 @@ def record(
     if output:
         typer.echo(f"Wrote {harmless(output)}. Check it for private data before you commit it.", err=True)
     else:
-        typer.echo(block.encode(), nl=False)
+        print_data(block)

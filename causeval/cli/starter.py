@@ -2,12 +2,15 @@
 
 import os
 import shlex
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from causeval.files import shown
 from causeval.project.options import Options
+from causeval.reports.screen import Screen
 
 
 def demo(
@@ -17,12 +20,9 @@ def demo(
     live: Annotated[bool, typer.Option("--live", help="Run the embedded model instead of its recordings.")] = False,
 ) -> None:
     """Verify a bundled application with a pytest suite, from a real model's recorded answers."""
-    import tempfile
-
-    from causeval.cli.output import CommandOutput
+    from causeval.cli.output import Dialogue, show
     from causeval.pipeline.demo import model_of, with_its_model
     from causeval.project.starter import ensure_demo
-    from causeval.reports.screen import Screen
     from causeval.reports.terminal import print_report
 
     # These name the user's own model and pytest options, which the demo must not take up.
@@ -33,11 +33,12 @@ def demo(
         config = ensure_demo(Path(folder or scratch))
         options = Options(config=config, pytest="tests", provider=provider, jobs=1 if live else None)
         with model_of(config.parent, provider) as model:
-            output = CommandOutput(options, may_run=True)
-            report = with_its_model(output.verify(announces=False), model)
-        output.project.store.save(report)
+            dialogue = Dialogue(options)
+            project = dialogue.open_project(may_run=True, announces=False)
+            report = with_its_model(dialogue.verify(project, announces=False), model)
+        project.store.save(report)
     if folder:
-        raise typer.Exit(output.show(report))
+        raise typer.Exit(show(report, options))
     screen = Screen()
     print_report(screen, report, None)
     screen.line("Keep a copy to read and edit: ", ("causeval demo --dir demo", "cyan"))
@@ -50,10 +51,8 @@ def init(
     prompt_only: Annotated[bool, typer.Option("--prompt-only", help="Write no evals.")] = False,
 ) -> None:
     """Write a config for the prompts in a project, or else a starter on which scan and verify work at once."""
-    from causeval.files import shown
     from causeval.project import starter
     from causeval.prompts.gathering import Gatherer
-    from causeval.reports.screen import Screen
     from causeval.reports.wording import count
     from causeval.suites.detecting.suites import find_suites
 

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from causeval.cli.flags import with_options
+from causeval.cli.printing import find_store, print_data
+from causeval.files import shown
 from causeval.project.options import Options
+from causeval.reports.screen import Screen
 
 if TYPE_CHECKING:
     from causeval.model.versions import CompareReport, PruneReport
@@ -32,31 +35,26 @@ def compare(
 @with_options
 def prune(options: Options) -> None:
     """Propose the rules that can be cut, as a patch. Edits no file of yours."""
-    from causeval.cli.output import CommandOutput
+    from causeval.cli.output import Dialogue
     from causeval.pipeline.versions import prune as job
 
-    output = CommandOutput(job.for_verification(options), may_run=True, announces_first_pass=True)
-    report = output.verify()
-    with output.progress() as progress:
-        result = job.prune(output.project, report, options, output.user(progress))
+    dialogue = Dialogue(job.for_verification(options))
+    project = dialogue.open_project(may_run=True)
+    report = dialogue.verify(project)
+    with dialogue.progress() as progress:
+        result = job.prune(project, report, options, dialogue.user(progress))
     _show(result, options)
 
 
 def _show(result: "CompareReport | PruneReport", options: Options) -> NoReturn:
-    from causeval.cli.output import print_json
-    from causeval.files import shown
-    from causeval.pipeline.store import Store
-    from causeval.project.config import project_root
-    from causeval.reports.screen import Screen
     from causeval.reports.versions.rendering import print_view
     from causeval.reports.versions.views import view_of
 
     if options.json:
-        print_json(result.model_dump_json(indent=2) + "\n")
+        print_data(result.to_json())
     is_terse = options.json or options.quiet
     if result.exit_code or not is_terse:
         screen = Screen(stderr=is_terse)
         print_view(screen, view_of(result))
-        store = Store.at(options.out, project_root(options.config_path))
-        screen.heading((f"Report: {shown(store.html)}", "dim"))
+        screen.heading((f"Report: {shown(find_store(options.config, options.out).html)}", "dim"))
     raise typer.Exit(result.exit_code)

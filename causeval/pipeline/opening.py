@@ -26,13 +26,11 @@ def _open(options: Options, may_run: bool, announce: Announce | None, needs_prom
         loaded = load_config(options.config_path)
         return load_project(as_skills(options, loaded), loaded, may_run, announce=announce, needs_prompt=needs_prompt)
     # It loads git, which other runs have no need of.
-    from causeval.changes.base_settings import settings_from
+    from causeval.changes.base_settings import BaseCommit
     from causeval.changes.export import exported
-    from causeval.changes.lock.at_ref import lock_at
 
-    branch = settings_from(options.config_path, options.settings_from)
     with exported(options.config_path, options.settings_from) as export:
-        lock = lock_at(export, options)
+        branch, lock = BaseCommit(export).judge(), None if options.lock is False else export.lock()
     project = load_project(as_skills(options, branch.judged_by), branch.judged_by, may_run, lock, announce)
     return replace(project, warnings=[*project.warnings, *branch.warnings(project.files)])
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from io import StringIO
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.text import Text
-
-from causeval.model.base import Notice
 from causeval.redact import redact
+
+if TYPE_CHECKING:
+    from causeval.model.base import Notice
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # CI services obey these when they find them in a log.
@@ -27,6 +27,9 @@ def harmless(text: str) -> str:
 
 class Screen:
     def __init__(self, stderr: bool = False) -> None:
+        # Every command imports this file, and --help should not wait for rich.
+        from rich.console import Console
+
         self.console = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
 
     @property
@@ -39,6 +42,8 @@ class Screen:
 
     def lines_taken(self, draw: Callable[["Screen"], None]) -> int:
         """How many lines `draw` would fill here. Nothing is printed."""
+        from rich.console import Console
+
         trial, buffer = Screen(), StringIO()
         trial.console = Console(file=buffer, force_terminal=self.console.is_terminal, width=self.console.width)
         draw(trial)
@@ -46,20 +51,18 @@ class Screen:
 
     def command(self, command: str) -> None:
         """It is never wrapped, so that it can be pasted."""
-        self.console.print(Text(f"  {harmless(command)}", "cyan"), soft_wrap=True)
+        self.console.out(f"  {harmless(command)}", style="cyan")
 
     def line(self, *pieces: Styled, indent: int = 0, hang: int = 0) -> None:
         """Wrapped in a terminal; left whole in a log or a pipe, where people search for it."""
         styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
         if not self.console.is_terminal:
             plain = harmless("".join(content for content, _ in styled)).replace("\n", "\n" + " " * (indent + hang))
-            print(
-                *(line.rstrip() for line in (" " * indent + plain).split("\n")),
-                sep="\n",
-                file=self.console.file,
-                flush=True,
-            )
+            unwrapped = "\n".join(line.rstrip() for line in (" " * indent + plain).split("\n"))
+            print(unwrapped, file=self.console.file, flush=True)
             return
+        from rich.text import Text
+
         text = Text.assemble(*((harmless(content), style) for content, style in styled))
         lines = text.wrap(self.console, max(self.width - indent - hang, 20))
         for number, line in enumerate(lines):
@@ -78,7 +81,7 @@ class Screen:
         if most is not None and len(lines) > most:
             self.line((f"and {len(lines) - most:,} more", "dim"), indent=2)
 
-    def warnings(self, notices: Sequence[Notice]) -> None:
+    def warnings(self, notices: Sequence["Notice"]) -> None:
         if notices:
             self.heading(("Warnings", "bold yellow"))
         for notice in notices:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from causeval.changes.export import exported
-from causeval.changes.lock.at_ref import lock_at
 from causeval.model.lock import Lock
 from causeval.pipeline.past.fingerprints import loadable
 from causeval.pipeline.past.lock_setup import READ_FROM_SOURCE
@@ -41,10 +40,12 @@ def with_default_suite(options: Options, base: str | None) -> Options:
 
 def _lock(options: Options, loaded: LoadedConfig, base: str | None) -> Lock | None:
     """The base's comes first, or a branch could narrow the suite and so hide what it lost."""
+    if options.lock is False:
+        return None
     if base is None:
-        return open_lock(None if options.lock is False else loaded.root / LOCK_NAME).content
+        return open_lock(loaded.root / LOCK_NAME).content
     with exported(options.config_path, base) as export:
-        return next(iter(lock_at(export, options).all), None)
+        return next(iter(export.lock().all), None)
 
 
 def _suite(options: Options, loaded: LoadedConfig, lock: Lock | None) -> dict[str, Any]:

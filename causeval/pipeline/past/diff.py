@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, Protocol, cast
 
 from causeval import redact
 from causeval.changes import loosening
-from causeval.changes.base_settings import refusal
+from causeval.changes.base_settings import BaseCommit, refusal
 from causeval.changes.comparison import Comparison
 from causeval.changes.matching import match_rules
 from causeval.changes.protection import failed_gates, find_changes, rejudge
@@ -21,7 +21,7 @@ from causeval.model.report import Report
 from causeval.model.rules import Rule, RuleFinder
 from causeval.model.snapshot import Snapshot
 from causeval.pipeline.past.defaults import with_default_suite
-from causeval.pipeline.past.history import open_history, with_risks_accepted
+from causeval.pipeline.past.history import History, with_risks_accepted
 from causeval.pipeline.project import open_models
 from causeval.pipeline.store import Store, read_report
 from causeval.project.config import project_root
@@ -31,13 +31,16 @@ from causeval.project.lock_file import LOCK_NAME, open_lock
 from causeval.project.options import Options, PathName
 from causeval.reports.changes.markdown import changes_markdown
 from causeval.reports.coverage import exit_code
+from causeval.scratch import ScratchFolder
 
-Side = Report | PathName
+RefOrReport = Report | PathName
 P = ParamSpec("P")
 
 
 class _Diff(Protocol[P]):
-    def __call__(self, before: Side, after: Side | None = None, *_: P.args, **keywords: P.kwargs) -> Changes: ...
+    def __call__(
+        self, before: RefOrReport, after: RefOrReport | None = None, *_: P.args, **keywords: P.kwargs
+    ) -> Changes: ...
 
 
 def _typed_as_diff(_: Callable[P, Options]) -> Callable[[object], _Diff[P]]:
@@ -47,7 +50,7 @@ def _typed_as_diff(_: Callable[P, Options]) -> Callable[[object], _Diff[P]]:
 
 @_typed_as_diff(Options)
 @explaining_file_errors()
-def diff(before: Side, after: Side | None = None, **arguments: Any) -> Changes:
+def diff(before: RefOrReport, after: RefOrReport | None = None, **arguments: Any) -> Changes:
     """Compare two reports (or their files), two git refs, or a ref and the working tree, as `causeval diff` does.
 
     Prints nothing, and writes files only to `out`. Bad input raises CausevalError; a failed gate shows
@@ -59,7 +62,7 @@ def diff(before: Side, after: Side | None = None, **arguments: Any) -> Changes:
     return compare_sides(before, after, options)
 
 
-def compare_sides(before: Side, after: Side | None, options: Options) -> Changes:
+def compare_sides(before: RefOrReport, after: RefOrReport | None, options: Options) -> Changes:
     remember_secrets()
     if after is not None and _is_report(before) and _is_report(after):
         changes, incomplete = _between_reports(before, after, options)
@@ -80,7 +83,7 @@ def compare_sides(before: Side, after: Side | None, options: Options) -> Changes
     return changes
 
 
-def _is_report(side: Side) -> bool:
+def _is_report(side: RefOrReport) -> bool:
     # A file that shares its name with a branch does not make the branch a report.
     return not isinstance(side, str) or side.lower().endswith(".json") or _starts_like_json(Path(side))
 
@@ -101,7 +104,7 @@ def _refs(before: str, after: str | None) -> tuple[str, str | None]:
     return before if "..." in before else left or "HEAD", right or None
 
 
-def _between_reports(before: Side, after: Side, options: Options) -> tuple[Changes, bool]:
+def _between_reports(before: RefOrReport, after: RefOrReport, options: Options) -> tuple[Changes, bool]:
     (first, old), (second, own) = _stored(before, "before"), _stored(after, "after")
     judged = _with_overrides_of(old, own.rules)
     loosened = [
@@ -135,7 +138,7 @@ def _between_reports(before: Side, after: Side, options: Options) -> tuple[Chang
     return find_changes(Comparison(old, new)).model_copy(update={"warnings": notices, "loosened": loosened}), incomplete
 
 
-def _stored(side: Side, role: str) -> tuple[Report, Snapshot]:
+def _stored(side: RefOrReport, role: str) -> tuple[Report, Snapshot]:
     report, label = (side, role) if isinstance(side, Report) else (read_report(Path(side)), shown(Path(side)))
     return report, snapshot_of_report(report, label)
 
@@ -159,23 +162,24 @@ def _with_overrides_of(old: Snapshot, rules: Sequence[Rule]) -> list[Rule]:
 
 
 def _between_refs(before: str, after: str | None, options: Options) -> tuple[Changes, bool]:
-    with open_history(options) as history:
-        repository = history.repository
-        old_commit, new_commit = repository.commit(before), None if after is None else repository.commit(after)
-        base = history.base(repository.commit(options.settings_from or before), new_commit)
-        history.use_lock_of(base.commit, new_commit)
+    with ScratchFolder() as scratch:
+        history = History(options, scratch)
+        old_export, new_export = history.export(before), None if after is None else history.export(after)
+        base_export = history.export(options.settings_from or before)
+        base = BaseCommit(base_export, new_export)
+        history.use_lock_of(base_export, new_export)
         is_gate = options.fail_on == "threshold" or options.settings_from
         if not (history.lock.content or is_gate or options.lock is False):
             # With no gate to pass, a lock that is newer than the base will do.
             history.lock = open_lock(project_root(options.config_path) / LOCK_NAME)
         # The current evals are the checkout's, unless the new side is a branch that the checkout lacks.
-        evals_commit = new_commit if new_commit and not repository.has_checked_out(new_commit) else None
+        evals_export = new_export if new_export and not new_export.commit.is_checked_out else None
         settings = present = base.judge()
-        checkout = new = history.checkout(present.judged_by, new_commit is None, needs_evals=evals_commit is None)
-        if new_commit:
-            new, settings = history.new_side(new_commit, base, with_evals=evals_commit is not None)
-            new = new if evals_commit else replace(checkout, files=new.files)
-        old = history.old_side(old_commit, new_commit)
+        checkout = new = history.checkout(present.judged_by, new_export is None, needs_evals=evals_export is None)
+        if new_export:
+            new, settings = history.new_side(new_export, base, with_evals=evals_export is not None)
+            new = new if evals_export else replace(checkout, files=new.files)
+        old = history.old_side(old_export, new_export)
 
         has_prompt = history.lock.all or any(file.text for file in (*new.files, *old.project.files))
         if not has_prompt and history.searches(settings.judged_by):
@@ -183,20 +187,20 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
 
         refusals = [*present.notices, *settings.notices]
         # A ref outside the checkout's history may be a stranger's, whose config could send a key elsewhere.
-        is_known = bool(options.settings_from) or repository.has_checked_out(base.commit)
+        is_known = bool(options.settings_from) or base_export.commit.is_checked_out
         unknown = models_only_in(present.base, present.own) if present.base and not is_known else []
         if unknown:
-            refusals.append(refusal(unknown, base.commit.label, "the working tree"))
+            refusals.append(refusal(unknown, base_export.commit.label, "the working tree"))
         models = None if unknown or settings.refused_models else open_models(checkout, options)
         analyst = models.analyst if models else None
         if analyst and not options.no_cache:
             checkout.store.prepare()
 
-        now = history.snapshot(new, analyst, models, new_commit)
-        then = with_risks_accepted(history.snapshot(old.project, analyst, models, old_commit), new.config)
+        now = history.snapshot(new, analyst, models, new_export)
+        then = with_risks_accepted(history.snapshot(old.project, analyst, models, old_export), new.config)
         # The store gives the rules their ids, which must be those of the old side.
         mixed = replace(new, files=old.project.files, store=old.project.store, lock=replace(new.lock, of_branch=None))
-        rejudged = history.snapshot(mixed, analyst, models, old_commit)
+        rejudged = history.snapshot(mixed, analyst, models, old_export)
         loosened = settings.loosened(new.files, analyst, then.rules)
 
     finder = RuleFinder(now.rules)
@@ -211,7 +215,7 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
     ]
     notices += analyst.notices if analyst else []
     details = {
-        "evals_from": evals_commit.label if evals_commit else "working tree",
+        "evals_from": evals_export.commit.label if evals_export else "working tree",
         "loosened": loosened,
         "warnings": list(dict.fromkeys(notices)),
     }

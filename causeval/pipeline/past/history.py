@@ -1,20 +1,17 @@
 """Open a project as it was at a commit, and take its snapshot."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from causeval.changes.base_settings import BaseCommit, BranchSettings
 from causeval.changes.comparison import Comparison
-from causeval.changes.export import Export, file_of
+from causeval.changes.export import Export, export_into, file_of
 from causeval.changes.fingerprints.requests import calls_another_model, models_in
-from causeval.changes.lock.at_ref import lock_at
 from causeval.errors import UsageError
 from causeval.extractor.overrides import apply_overrides
 from causeval.files import shown, write_text
-from causeval.git import Commit, Repository
 from causeval.model.base import Notice
 from causeval.model.config import Config, Overrides
 from causeval.model.snapshot import Snapshot
@@ -37,7 +34,7 @@ from causeval.suites.skills.finding import as_skills
 @dataclass(frozen=True)
 class OldSide:
     project: Project
-    """Its files are copies that last as long as the History. No model may be built from its config."""
+    """Its files are copies that last as long as the scratch folder. No model may be built from its config."""
     notices: list[Notice]
     is_complete: bool
     """False if something could not be read, or the present config had to stand in."""
@@ -66,8 +63,9 @@ def since_commit(
     ref: str, project: Project, snapshot: Snapshot, options: Options, analyst: Analyst | None
 ) -> SinceCommit:
     root = project.loaded.root
-    with open_history(options) as history:
-        commit = history.repository.commit(ref)
+    with ScratchFolder() as scratch:
+        history = History(options, scratch)
+        commit = history.export(ref)
         # The working tree's lock may already have forgotten a detector that was deleted since.
         history.use_lock_of(commit)
         if not history.lock.content and not options.settings_from:
@@ -90,44 +88,38 @@ def with_risks_accepted(old: Snapshot, present: Config) -> Snapshot:
     return replace(old, rules=apply_overrides(old.rules, overrides)[0])
 
 
-@contextmanager
-def open_history(options: Options) -> Iterator["History"]:
-    with ScratchFolder() as scratch:
-        yield History(options, Repository(project_root(options.config_path)), scratch)
-
-
 class History:
-    def __init__(self, options: Options, repository: Repository, scratch: Path) -> None:
-        self.repository = repository
+    """What it opens lasts as long as the scratch folder. In place of a commit, None stands for the working tree."""
+
+    def __init__(self, options: Options, scratch: Path) -> None:
         self._given = options.config_path
         self._config = find_config(self._given)
         self._root = project_root(self._given)
         self._options = as_skills(options, self._present)
         self._adapter = adapter_for(self._options)
         self._scratch = scratch
-        self._exports: dict[str, Export] = {}
         self.lock = OpenedLock()
         """Every project that it opens gets this lock, so that all sides have the same labels and measured links."""
         # A project needs a prompt and an eval pattern, so a commit that has none gets these empty ones.
         self._no_prompt, self._no_evals = scratch / "no-prompt.md", scratch / "no-evals"
         write_text(self._no_prompt, "")
 
-    def use_lock_of(self, commit: Commit, branch: Commit | None = None) -> None:
-        self.lock = lock_at(self._export(commit), self._options, self._export(branch) if branch else None)
+    def export(self, ref: str) -> Export:
+        return export_into(self._scratch, ref, self._given)
+
+    def use_lock_of(self, export: Export, later: Export | None = None) -> None:
+        self.lock = OpenedLock() if self._options.lock is False else export.lock(later)
 
     def snapshot(
-        self, project: Project, analyst: Analyst | None, models: Models | None, commit: Commit | None
+        self, project: Project, analyst: Analyst | None, models: Models | None, export: Export | None
     ) -> Snapshot:
-        """With the lock's rules, links and fingerprints. The prompts are the commit's, or else the working tree's."""
-        root = self._root_in(self._export(commit)) if commit else self._root
+        """With the lock's rules, links and fingerprints. `export` is where its prompts are from."""
+        root = self._root_in(export) if export else self._root
         snapshot = take_snapshot(project, analyst, None if self._options.prompt else root)
         snapshot = with_locked_links(snapshot, project, models)
         if not project.lock.content:
             snapshot = fingerprints_by(None, project, snapshot)
-        return replace(snapshot, label=commit.label, commit=commit.sha) if commit else snapshot
-
-    def base(self, commit: Commit, later: Commit | None) -> BaseCommit:
-        return BaseCommit(self._given, self._export(commit), self._export(later) if later else None)
+        return replace(snapshot, label=export.commit.label, commit=export.commit.sha) if export else snapshot
 
     def checkout(self, settings: LoadedConfig, needs_prompt: bool, needs_evals: bool) -> Project:
         """The working tree. When two commits are compared, it may lack what they have."""
@@ -137,48 +129,47 @@ class History:
         options = options if needs_evals else self._with_evals(options, _Evals())
         return load_project(options, settings, lock=self.lock, is_compared=True)
 
-    def new_side(self, commit: Commit, base: BaseCommit, with_evals: bool) -> tuple[Project, BranchSettings]:
+    def new_side(self, export: Export, base: BaseCommit, with_evals: bool) -> tuple[Project, BranchSettings]:
         """What cannot be read here is an error, as it would be in a checkout of the commit."""
-        export = self._export(commit)
+        label = export.commit.label
         try:
             settings = base.judge(export)
             config = settings.judged_by.config
             prompts = self._prompts(config, self._root)
             if missing := [shown(path) for path in prompts if not export.prompt(path)]:
-                raise UsageError(f"{', '.join(missing)}: not in {commit.label}. Commit it, or name it with --prompt.")
+                raise UsageError(f"{', '.join(missing)}: not in {label}. Commit it, or name it with --prompt.")
             evals = self._evals(export, config, self._root) if with_evals else _Evals()
             if with_evals and evals == _Evals() and self._options.fail_on == "threshold":
-                raise UsageError(f"{commit.label} has no eval file. A gate needs evals: check `evals`, or --evals.")
+                raise UsageError(f"{label} has no eval file. A gate needs evals: check `evals`, or --evals.")
             loaded = replace(settings.judged_by, root=self._root_in(export))
             copies = self._without_empty_folders(filter(None, map(export.prompt, prompts)))
             return self._open(loaded, [*copies, *self._locked_prompts(loaded.root)], evals, self.lock), settings
         except UsageError as error:
             raise UsageError(export.with_ref_paths(error), code=error.code) from None
 
-    def old_side(self, commit: Commit, later: Commit | None = None, searched: Sequence[Path] = ()) -> OldSide:
+    def old_side(self, export: Export, later: Export | None = None, searched: Sequence[Path] = ()) -> OldSide:
         """What cannot be read here is a warning: the change under review may be the one that mends it.
 
         `searched` takes the place of a search of the project's folder.
         """
-        export, notices, lock = self._export(commit), [], replace(self.lock, of_branch=None)
+        notices, lock = [], replace(self.lock, of_branch=None)
 
         def unreadable(consequence: str, error: UsageError) -> None:
             message = f"{consequence}: {export.with_ref_paths(error)} Review this change by hand."
             notices.append(Notice(code="ref-unreadable", message=message))
 
-        newer = self._export(later) if later else None
         try:
-            own = export.config(self._given) or export.moved_config(self._given, newer)
-            config = load_config(own[0]) if own else None
+            own = export.former_config(later)
+            config = load_config(own.path) if own else None
         except UsageError as error:
             unreadable("The present config stands in for the old one", error)
             own, config = None, None
         config = config or replace(self._present, root=self._root_in(export))
-        settings, root = config.config, own[1] if own else self._root
+        settings, root = config.config, own.root if own else self._root
 
         prompts, named = [], self._prompts(settings, root)
         for path in searched if searched and named == [self._root] else named:
-            if (found := self._old_prompt(export, path, newer, notices)) and self._without_empty_folders([found]):
+            if (found := self._old_prompt(export, path, later, notices)) and self._without_empty_folders([found]):
                 try:
                     self._open(config, [found], _Evals(), lock)
                     prompts.append(found)
@@ -197,18 +188,13 @@ class History:
         """Whether the prompts are whatever the project's folder holds."""
         return self._prompts(settings.config, self._root) == [self._root]
 
-    def _export(self, commit: Commit) -> Export:
-        if commit.sha not in self._exports:
-            self._exports[commit.sha] = Export(commit, self._scratch / commit.sha)
-        return self._exports[commit.sha]
-
     @cached_property
     def _present(self) -> LoadedConfig:
         """The checkout's config, to stand in for a commit's. It reads no variable for a model."""
         return load_config(self._config, trusted=no_config())
 
     def _root_in(self, export: Export) -> Path:
-        folder = export.folder / self._root.resolve().relative_to(self.repository.top)
+        folder = export.folder / self._root.resolve().relative_to(export.commit.repository.top)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 

@@ -56,6 +56,7 @@ def checked_out(root: Path, ref: str, also_copy: Sequence[str]) -> Iterator[Chec
     copy = ProjectCopy(replace(inventory, files=files, symlinks=links, shared=shared, repository=repository))
     try:
         copy.reset()
+        commit.extract(copy.place(top))
         checkout = Checkout(Export(commit, copy.place(top)), copy.place(Path.cwd()))
         checkout.folder.mkdir(parents=True, exist_ok=True)
         # A hook such as pre-commit sets variables that would lead git to the user's own index.
