@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from causeval.extractor.cues import FUNCTION_WORDS, words
-from causeval.files import digest
+from causeval.files import short_digest
 from causeval.model.config import Config
 from causeval.model.evals import Eval, Expected
 from causeval.model.prompt import PromptFile
@@ -17,7 +17,7 @@ from causeval.redact import redact
 from causeval.suites.native.conversation import is_templated
 
 _FILLER = FUNCTION_WORDS | frozenset("always never please first is be do don't one user customer".split())
-_INPUT_NAME = re.compile("input|question|query|message|request|text|prompt", re.IGNORECASE)
+INPUT_NAME = re.compile("input|question|query|message|request|text|prompt", re.IGNORECASE)
 _WORDS_IN_AN_ID = 2
 
 
@@ -30,7 +30,9 @@ def data_of(case: Eval) -> dict[str, Any]:
 
 def case_hash(case: Eval) -> str:
     """A hash of all that a proof depends on. A new id or description does not change it."""
-    return digest({key: value for key, value in data_of(case).items() if key not in ("id", "description", "tags")})[:12]
+    return short_digest(
+        {key: value for key, value in data_of(case).items() if key not in ("id", "description", "tags")}
+    )
 
 
 @dataclass
@@ -80,7 +82,7 @@ class CaseBuilder:
         last = self.files[-1].passages[-1]
         in_system = templates.variables(self.prompt)
         names = sorted(templates.variables(last.content) - in_system) if last.role == "user" else []
-        return next(filter(_INPUT_NAME.search, names), names[-1] if names else None)
+        return next(filter(INPUT_NAME.search, names), names[-1] if names else None)
 
     @cached_property
     def _variables(self) -> set[str]:

@@ -11,7 +11,7 @@ from causeval.authoring.dimensions import CaseKind
 from causeval.authoring.draft_checks import check_from_rule, checks_between
 from causeval.authoring.drafter import Drafter, Effort, InputRequest, UserMessage, Values, blanked
 from causeval.authoring.objections import input_key, objection_to
-from causeval.authoring.proof import Grade, ProofAttempt, Prover
+from causeval.authoring.proof import ProofAttempt, ProofGrade, Prover
 from causeval.authoring.staging import provenance_of
 from causeval.extractor.terms import terms
 from causeval.files import digest
@@ -25,7 +25,7 @@ from causeval.verifier.runs import Inquiry, ModelCall
 
 MALFORMED = "the answer was not the JSON that was asked for"
 _FAILS_WITH_THE_RULE = "it fails with the rule in place"
-_GRADES = get_args(Grade)
+_GRADES = get_args(ProofGrade)
 _MOST_SUITE_INPUTS = 3
 _MOST_CHECKS_TRIED = 2
 _MOST_AVOIDED = 8
@@ -254,7 +254,7 @@ class DraftLoop:
         return source.dimension
 
     def _stage(self, plan: DraftPlan, attempt: ProofAttempt, provenance: Provenance) -> Inquiry[None]:
-        if self.prover and attempt.grade == "blind" and provenance.dimension != "negative":
+        if self.prover and attempt.grade == "missed" and provenance.dimension != "negative":
             attempt = yield from self.prover.against_inversion(plan.rule, attempt)
         plan.is_proven |= attempt.grade == "proven"
         was_run = attempt.grade != "untried"

@@ -3,12 +3,14 @@
 import json
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any, Self
 
 from causeval.authoring.cases import data_of
+from causeval.authoring.data_files import append_to_list
 from causeval.errors import UsageError
 from causeval.files import BOM, read_text, write_text
 from causeval.model.drafts import Provenance
@@ -57,6 +59,14 @@ class EditableFile:
         file.newline = "\r\n" if "\r\n" in text else "\n"
         file._keep_text(text.replace("\r\n", "\n").rstrip("\n") + "\n")
         return file
+
+    def add_and_save(self, added: Sequence[WrittenCase]) -> None:
+        """Saving would write afresh each eval whose text is not known, so such a file is only added to."""
+        if self.path.suffix.lower() == ".jsonl" or all(entry.text for entry in self.entries):
+            self.entries += added
+            self.save()
+        elif added:
+            append_to_list(self.path, "evals", [_data(entry.case) for entry in added])
 
     def save(self) -> None:
         suffix = self.path.suffix.lower()

@@ -20,10 +20,7 @@ def verdicts(reports: Sequence[Report]) -> dict[str, CausalResult]:
     found: dict[str, CausalResult] = {}
     for report in reversed(reports):
         keys = {rule.id: rule.stable_key for rule in report.rules}
-        decided = (
-            result for result in report.causal_results if result.classification != "not-run" and not result.undecided
-        )
-        found |= {keys[result.rule_id]: result for result in decided}
+        found |= {keys[result.rule_id]: result for result in report.causal_results if result.is_decided}
     return found
 
 

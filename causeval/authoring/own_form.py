@@ -1,10 +1,10 @@
 """Write accepted drafts in a suite's own form, where that is data: promptfoo's tests, or a skill's evals.json."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from causeval.authoring.cases import INPUT_NAME
 from causeval.authoring.data_files import append_to_list
 from causeval.errors import UsageError
 from causeval.files import shown, write_text
@@ -16,8 +16,6 @@ from causeval.suites.promptfoo.tests import Cases
 from causeval.suites.skills.cases import CASE_LISTS
 from causeval.traces.loose_json import to_list
 from causeval.verifier.effects.assertion_text import promptfoo_assertions, skill_assertions, untemplated
-
-_INPUT_NAME = re.compile("input|question|query|message|request|text|prompt", re.IGNORECASE)
 
 
 def fits_own_form(case: Eval) -> bool:
@@ -64,7 +62,7 @@ def _input_variable(tests: Sequence[Mapping[str, Any]], config: PromptfooConfig)
     names = dict.fromkeys(name for test in tests for name, value in test.items() if isinstance(value, str))
     if not names:
         raise UsageError(f"{shown(config.path)}: no test shows which variable takes the input. Add one test by hand.")
-    return max(names, key=lambda name: (len({str(test.get(name)) for test in tests}), bool(_INPUT_NAME.search(name))))
+    return max(names, key=lambda name: (len({str(test.get(name)) for test in tests}), bool(INPUT_NAME.search(name))))
 
 
 def add_to_skill(path: Path, cases: Sequence[Eval]) -> Path:

@@ -22,15 +22,15 @@ from causeval.verifier.verdicts import from_trials
 
 _MOST_STORED_OUTPUT = 1000
 
-Side = Literal["baseline", "mutant", "inverted", "control"]
-Grade = Literal["proven", "inversion-only", "blind", "unconfirmed", "failing", "untried"]
+ProofSide = Literal["baseline", "mutant", "inverted", "control"]
+ProofGrade = Literal["proven", "inversion-only", "missed", "unconfirmed", "failing", "untried"]
 """How well a draft did when it was run, best first."""
 
 
 @dataclass(frozen=True)
 class ProofAttempt:
     case: Eval
-    grade: Grade = "untried"
+    grade: ProofGrade = "untried"
     evidence: str = "It has not been run."
     runs: Sequence[ProofRun] = ()
 
@@ -85,10 +85,10 @@ class Prover:
             return ProofAttempt(case, "failing", f"It fails with the rule in place ({kept.detail}).", runs)
         if missing := [outcome for outcome in (kept, lost) if outcome.status == "no-evidence"]:
             # A cut-off reply is caused by the draft. An outage is not, so after one the draft is tried again next time.
-            grade: Grade = "failing" if missing[0].fault == "truncated" else "untried"
+            grade: ProofGrade = "failing" if missing[0].fault == "truncated" else "untried"
             return ProofAttempt(case, grade, f"A run gave no evidence: {missing[0].detail}".rstrip(".") + ".", runs)
         if lost.status == "pass":
-            return ProofAttempt(case, "blind", "It passes without the rule too.", runs)
+            return ProofAttempt(case, "missed", "It passes without the rule too.", runs)
         return (yield from self._prove(rule, case, runs))
 
     def answers(self, rule: Rule, probe: Eval) -> Inquiry[tuple[SeenAnswer, SeenAnswer] | None]:
@@ -118,7 +118,7 @@ class Prover:
 
     def _prove(self, rule: Rule, case: Eval, runs: list[ProofRun]) -> Inquiry[ProofAttempt]:
         finding, evidence, fresh = yield from self._confirm(rule, case)
-        grade: Grade = "proven" if finding.killed_by else "untried" if finding.undecided else "unconfirmed"
+        grade: ProofGrade = "proven" if finding.killed_by else "untried" if finding.undecided else "unconfirmed"
         if grade != "proven" and any((run.side, run.status) == ("baseline", "fail") for run in fresh):
             grade = "failing"
         return ProofAttempt(case, grade, evidence if finding.killed_by else f"On fresh runs, {evidence}", runs + fresh)
@@ -142,7 +142,7 @@ class Prover:
     ) -> Inquiry[tuple[Finding, str, list[ProofRun]]]:
         # The draft was selected for how its first runs came out, so counting them in the trial would bias it.
         lab = replace(self.lab, series="proof")
-        changed: Side = "inverted" if inversion else "mutant"
+        changed: ProofSide = "inverted" if inversion else "mutant"
         arms = (
             mutant_arms(lab, rule.id, [case.id], inversion, f"{rule.id} inverted")
             if inversion
@@ -150,13 +150,18 @@ class Prover:
         )
         seed = f"{changed} {rule.stable_key} {case.id}"
         trial = yield from hold_trial(arms, [case.id], Standard.of(lab.settings), seed)
-        sides: dict[str, Side] = {"baseline": "baseline", "control": "control", "mutant": changed, "trial": changed}
+        sides: dict[str, ProofSide] = {
+            "baseline": "baseline",
+            "control": "control",
+            "mutant": changed,
+            "trial": changed,
+        }
         runs = [_run(sides[run.side], run.outcome) for run in trial.runs]
         finding = from_trials(lab, [trial])
         evidence = to_result(rule.id, [case.id], "", finding, lab.settings).interpretation
         return finding, evidence.replace(case.id, "It" if finding.killed_by else "it"), runs
 
 
-def _run(side: Side, outcome: Outcome, screening: bool = False) -> ProofRun:
+def _run(side: ProofSide, outcome: Outcome, screening: bool = False) -> ProofRun:
     output = outcome.output and excerpt(outcome.output, _MOST_STORED_OUTPUT)
     return ProofRun(side=side, status=outcome.status, screening=screening, output=output, detail=outcome.detail)

@@ -11,7 +11,7 @@ from causeval.changes.words import plain_words
 from causeval.extractor.terms import terms
 from causeval.model.rules import Rule, normalise
 
-Pair = tuple[Rule, Rule]
+RulePair = tuple[Rule, Rule]
 """Before and after."""
 _Place = tuple[str | None, str | None]
 """The new ids of the nearest unchanged rules above and below."""
@@ -31,13 +31,13 @@ _COMMON_WORD_USES = 200
 
 @dataclass(frozen=True)
 class Matching:
-    unchanged: list[Pair]
-    changed: list[Pair]
+    unchanged: list[RulePair]
+    changed: list[RulePair]
     added: list[Rule]
     removed: list[Rule]
 
     @property
-    def pairs(self) -> list[Pair]:
+    def pairs(self) -> list[RulePair]:
         return self.unchanged + self.changed
 
 
@@ -84,7 +84,7 @@ def match_rules(before: Sequence[Rule], after: Sequence[Rule]) -> Matching:
     )
 
 
-def split_origins(matching: Matching) -> Iterator[Pair]:
+def split_origins(matching: Matching) -> Iterator[RulePair]:
     """Added rules whose words nearly all stood, in order, in a longer rule that is now changed or gone."""
     found = set()
     for old, new in _candidates([*matching.removed, *(old for old, _ in matching.changed)], matching.added):
@@ -108,7 +108,7 @@ def _places(rules: Sequence[Rule], anchors: dict[str, str]) -> dict[str, _Place]
     return {rule.id: (above[rule.id], below[rule.id]) for rule in rules}
 
 
-def _candidates(before: Sequence[Rule], after: Sequence[Rule]) -> Iterator[Pair]:
+def _candidates(before: Sequence[Rule], after: Sequence[Rule]) -> Iterator[RulePair]:
     users = defaultdict(list)
     for index, old in enumerate(before):
         for word in _vocabulary(old):
@@ -126,7 +126,7 @@ def _vocabulary(rule: Rule) -> list[str]:
     return sorted({*words, *(f"about {topic}" for topic in topics)})
 
 
-def _best_pairs(scored: Sequence[tuple[float, Rule, Rule]]) -> Iterator[Pair]:
+def _best_pairs(scored: Sequence[tuple[float, Rule, Rule]]) -> Iterator[RulePair]:
     """The pairing with the most likeness in all. A pair stands only if no unpaired rule fits about as well."""
     if not any(score >= _MIN_LIKENESS for score, _, _ in scored):
         return

@@ -6,7 +6,7 @@ from dataclasses import replace
 from causeval.changes import evals
 from causeval.changes.comparison import Comparison
 from causeval.changes.matching import match_rules, split_origins
-from causeval.changes.words import compare_words, is_turned_round
+from causeval.changes.words import compare_words, says_the_opposite
 from causeval.model.changes import NO_LINK, ChangedRule, Changes, Compared, RemovedProtection
 from causeval.model.choices import SEVERITY_RANK
 from causeval.model.rules import Link, Rule
@@ -147,7 +147,7 @@ class _Protection:
     def loss(self, old: Rule, new: Rule) -> str | None:
         """Why the rule lost its protection, if it did."""
         former = self._comparison.former_detectors(new)
-        if former and new.id in self._comparison.reworded and is_turned_round(old.statement, new.statement):
+        if former and new.id in self._comparison.reworded and says_the_opposite(old.statement, new.statement):
             return f"It now says the opposite, and {_first_names(former)} protected what it said before."
         then, now = self._before.verdict(old), self._after.verdict(new)
         if now and (now.is_covered or (then and not then.is_covered)):

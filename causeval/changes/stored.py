@@ -3,7 +3,6 @@
 from pydantic import ValidationError
 
 from causeval.changes.evals import definition_hash
-from causeval.model.config import Thresholds
 from causeval.model.evals import Eval, SkillEval
 from causeval.model.report import Report
 from causeval.model.snapshot import Fingerprint, Snapshot
@@ -12,28 +11,23 @@ from causeval.model.snapshot import Fingerprint, Snapshot
 def snapshot_of_report(report: Report, label: str) -> Snapshot:
     """A report does not say which code its tests used, so its fingerprints cover only the evals themselves."""
     evals = list(map(_as_eval, report.evals))
-    detectors: dict[str, dict[str, bool]] = {}
-    for link in report.mappings if report.run.mode == "scan" else ():
+    # After a scan, the links that it took from the lock stand for the verdicts.
+    locked: dict[str, dict[str, bool]] = {}
+    for link in report.mappings:
         if link.source in ("measured", "stale"):
-            detectors.setdefault(link.rule_id, {})[link.eval_id] = link.source == "measured"
-    detectors |= {
-        result.rule_id: dict.fromkeys(result.killed_by, True) for result in report.causal_results if result.killed_by
-    }
-    names = {field.alias for field in Thresholds.model_fields.values()}
-    return Snapshot(
+            locked.setdefault(link.rule_id, {})[link.eval_id] = link.source == "measured"
+    snapshot = Snapshot(
         rules=report.rules,
         evals=evals,
         links=report.mappings,
-        thresholds=Thresholds.model_validate(
-            {name: value for name, value in report.run.thresholds.items() if name in names}
-        ),
+        thresholds=report.run.gate_thresholds,
         fingerprints={case.id: Fingerprint(definition_hash(case)) for case in evals},
-        detectors=detectors,
-        results={result.rule_id: result for result in report.causal_results},
-        has_evidence=bool(detectors or report.causal_results),
+        detectors=locked,
+        has_evidence=bool(locked or report.causal_results),
         label=label,
         replayed=report.run.replayed,
     )
+    return snapshot if report.run.mode == "scan" else snapshot.with_results(report.causal_results)
 
 
 def _as_eval(stored: dict[str, object]) -> Eval:

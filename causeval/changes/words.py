@@ -42,7 +42,7 @@ def compare_words(before: str, after: str) -> list[Words]:
     return stretches
 
 
-def is_turned_round(before: str, after: str) -> bool:
+def says_the_opposite(before: str, after: str) -> bool:
     """Whether the new wording forbids what the old one ordered, or the reverse. It reads English only."""
     old, new = ([word.replace("’", "'") for word in plain_words(text)] for text in (before, after))
     dropped, gained = set(old) - set(new), set(new) - set(old)

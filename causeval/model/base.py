@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -56,9 +56,18 @@ def _listed(value: Any) -> Any:
 
 FromYaml = BeforeValidator(to_json_value)
 OneOrMany = BeforeValidator(_listed)
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Rate = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[int, Field(gt=0)]
+NonEmpty = Annotated[str, Field(min_length=1)]
 JsonObject = Annotated[dict[str, Any], FromYaml]
 Texts = Annotated[list[str], OneOrMany]
 VersionOne = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "1" else value)]
+
+
+def shorthand_for(key: str) -> BeforeValidator:
+    """Lets a user write a bare text in place of a mapping with only this key."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 
 class Record(BaseModel):

@@ -4,15 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from causeval.model.base import FromYaml, JsonObject, Texts, VersionOne, Written
+from causeval.model.base import AnyCase, FromYaml, JsonObject, NonEmpty, Positive, Rate, Texts, VersionOne, Written
 from causeval.model.choices import Method, Mutation, ProviderType, Severity, TextRole
 from causeval.model.drafts import Generate
 from causeval.model.rubric_settings import RubricSettings
 from causeval.model.simulation import Simulation
-
-Rate = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[int, Field(gt=0)]
-AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 DEFAULT_EVAL_GLOBS = ("evals/**/*.yaml", "evals/**/*.yml", "evals/**/*.json", "evals/**/*.jsonl")
 DEFAULT_FAILURE_EXCEPTIONS = ("JSONDecodeError", "ValidationError", "ZodError")
@@ -111,7 +107,7 @@ class Overrides(Written):
     mappings: dict[str, Texts] = Field(default_factory=dict)
     rejected_mappings: dict[str, Texts] = Field(default_factory=dict)
     ignored_rules: Texts = Field(default_factory=list)
-    accepted_risks: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
+    accepted_risks: dict[str, NonEmpty] = Field(default_factory=dict)
     severities: dict[str, Annotated[Severity, AnyCase]] = Field(default_factory=dict)
 
 

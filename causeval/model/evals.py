@@ -11,24 +11,25 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from causeval.errors import Fault
 from causeval.model.base import (
+    AnyCase,
     FromYaml,
     JsonObject,
+    NonEmpty,
     Notice,
     OneOrMany,
     Texts,
     Usage,
     VersionOne,
     Written,
+    shorthand_for,
     to_json_value,
 )
 from causeval.model.choices import Status
-from causeval.model.config import AnyCase
 from causeval.model.drafts import Provenance
 from causeval.model.rules import Rule
 from causeval.model.simulation import Simulation
 
-Text = Annotated[str, Field(min_length=1)]
-Needles = Annotated[list[Text], OneOrMany]
+NonEmptyTexts = Annotated[list[NonEmpty], OneOrMany]
 
 # With tools, one question may take ten replies by default: nine that call tools, and the answer.
 _TOOL_ROUNDS = 9
@@ -46,12 +47,12 @@ def _as_json(value: Any) -> Any:
 
 
 class EarlierFunction(Written):
-    name: Text
+    name: NonEmpty
     arguments: Annotated[str, BeforeValidator(_as_json)] = "{}"
 
 
 class EarlierCall(Written):
-    id: Text
+    id: NonEmpty
     type: Literal["function"] = "function"
     function: EarlierFunction
 
@@ -75,12 +76,8 @@ class Message(Written):
         return self
 
 
-def _named(value: Any) -> Any:
-    return {"name": value} if isinstance(value, str) else value
-
-
 class CallMatch(Written):
-    name: Text
+    name: NonEmpty
     args: JsonObject = Field(default_factory=dict)
     """Arguments that the call must include."""
 
@@ -89,9 +86,9 @@ class CallPattern(CallMatch):
     times: int | None = Field(default=None, ge=0)
     at_least: int | None = Field(default=None, ge=0)
     at_most: int | None = Field(default=None, ge=0)
-    after: Annotated[CallMatch, BeforeValidator(_named)] | None = None
+    after: Annotated[CallMatch, shorthand_for("name")] | None = None
     """Count only the calls made once the model had this call's result."""
-    before: Annotated[CallMatch, BeforeValidator(_named)] | None = None
+    before: Annotated[CallMatch, shorthand_for("name")] | None = None
     """Count only the calls made until then."""
 
     @model_validator(mode="after")
@@ -105,16 +102,16 @@ class CallPattern(CallMatch):
         return self
 
 
-CallPatterns = Annotated[list[Annotated[CallPattern, BeforeValidator(_named)]], OneOrMany]
+CallPatterns = Annotated[list[Annotated[CallPattern, shorthand_for("name")]], OneOrMany]
 
 
 class Checks(Written):
     """The checks that need no model."""
 
-    must_contain: Needles = Field(default_factory=list)
-    must_not_contain: Needles = Field(default_factory=list)
-    must_match: Needles = Field(default_factory=list)
-    must_not_match: Needles = Field(default_factory=list)
+    must_contain: NonEmptyTexts = Field(default_factory=list)
+    must_not_contain: NonEmptyTexts = Field(default_factory=list)
+    must_match: NonEmptyTexts = Field(default_factory=list)
+    must_not_match: NonEmptyTexts = Field(default_factory=list)
     json_: bool = Field(default=False, alias="json")
     json_schema: JsonObject | None = None
     must_call: CallPatterns = Field(default_factory=list)
@@ -140,21 +137,17 @@ class Expected(Checks):
 class Turn(Written):
     """What the user says next, and checks on the replies to that alone."""
 
-    input: Text
+    input: NonEmpty
     expected: Checks = Field(default_factory=Checks)
 
 
-def _said(value: Any) -> Any:
-    return {"input": value} if isinstance(value, str) else value
-
-
 class Eval(Written):
-    id: Text
+    id: NonEmpty
     description: str | None = None
     input: str | None = None
     messages: list[Message] = Field(default_factory=list)
-    turns: list[Annotated[Turn, BeforeValidator(_said)]] = Field(default_factory=list)
-    covers: Needles = Field(default_factory=list)
+    turns: list[Annotated[Turn, shorthand_for("input")]] = Field(default_factory=list)
+    covers: NonEmptyTexts = Field(default_factory=list)
     vars: JsonObject = Field(default_factory=dict)
     context: Annotated[Any, FromYaml] = None
     tags: Texts = Field(default_factory=list)

@@ -9,6 +9,7 @@ from causeval.model.base import Notice, Record
 from causeval.model.budget import Ceiling
 from causeval.model.changes import Changes
 from causeval.model.choices import Classification, Diagnosis, Effect, FailOn, SeenRole, Status
+from causeval.model.config import Thresholds
 from causeval.model.drafts import Draft, Gap
 from causeval.model.effects import AssertionToAdd, EffectEvidence, SideBySide
 from causeval.model.lock import Lock
@@ -53,6 +54,12 @@ class RunInfo(Record):
     """By name, the commands to run next on this project. A shell command of the user's is left as YOUR_COMMAND."""
     commands_in_project: dict[str, str] = Field(default_factory=dict)
     """The same for the project's own folder, if this run was started from another."""
+
+    @property
+    def gate_thresholds(self) -> Thresholds:
+        """`thresholds` also holds those of the config's `causal` section."""
+        names = {field.alias for field in Thresholds.model_fields.values()}
+        return Thresholds.model_validate({name: value for name, value in self.thresholds.items() if name in names})
 
 
 class SeverityCounts(Record):
@@ -172,15 +179,17 @@ class CausalResult(Record):
         return self.is_decided and not self.is_covered
 
     @property
+    def is_missed(self) -> bool:
+        return self.classification in ("uncovered", "pseudo-covered")
+
+    @property
     def is_blind_spot(self) -> bool:
         """Without the rule the answers break it, and no test fails."""
-        return self.effect == "changes-answers" and self.classification in ("uncovered", "pseudo-covered")
+        return self.effect == "changes-answers" and self.is_missed
 
     @property
     def is_never_sent(self) -> bool:
-        return (
-            self.reached_by == [] and self.reason is not None and self.classification in ("uncovered", "pseudo-covered")
-        )
+        return self.reached_by == [] and self.reason is not None and self.is_missed
 
 
 class Spending(Record):

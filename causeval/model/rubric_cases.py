@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from causeval.model.base import FromYaml, JsonObject, Record
-from causeval.model.rubric_settings import Lowered
+from causeval.model.base import AnyCase, FromYaml, JsonObject, NonEmpty, Record
 
 ID_CHARACTERS = "A-Za-z0-9._:-"
 MAX_ID_LENGTH = 200
@@ -19,30 +18,29 @@ def _is_id(text: str) -> str:
 
 
 Id = Annotated[str, Field(max_length=MAX_ID_LENGTH), AfterValidator(_is_id)]
-Name = Annotated[str, Field(min_length=1)]
 Content = Annotated[str, Field(max_length=200_000)]
-LabelStatus = Annotated[Literal["pass", "fail", "review", "skipped"], Lowered]
-LabelSource = Annotated[Literal["synthetic", "human", "imported"], Lowered]
+LabelStatus = Annotated[Literal["pass", "fail", "review", "skipped"], AnyCase]
+LabelSource = Annotated[Literal["synthetic", "human", "imported"], AnyCase]
 
 
 class RubricTurn(Record):
-    id: Name
-    role: Annotated[Literal["system", "user", "assistant", "tool"], Lowered]
+    id: NonEmpty
+    role: Annotated[Literal["system", "user", "assistant", "tool"], AnyCase]
     content: Content
     name: str | None = None
     tool_event_id: str | None = None
 
 
 class ContextDocument(Record):
-    id: Name
+    id: NonEmpty
     title: str | None = None
     content: Annotated[Content, Field(min_length=1)]
 
 
 class Event(Record):
-    id: Name
-    name: Name
-    status: Annotated[Literal["success", "failure"], Lowered]
+    id: NonEmpty
+    name: NonEmpty
+    status: Annotated[Literal["success", "failure"], AnyCase]
     input: Annotated[Any, FromYaml] = None
     output: Annotated[Any, FromYaml] = None
     error: str | None = None
@@ -68,8 +66,8 @@ class RubricCase(Record):
 
 
 class Label(Record):
-    case_id: Name
-    rubric_id: Name
+    case_id: NonEmpty
+    rubric_id: NonEmpty
     """`claim-support#s3` is one part of a check."""
     expected: LabelStatus
     source: LabelSource = "synthetic"

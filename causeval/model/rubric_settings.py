@@ -4,13 +4,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from causeval.model.base import Record, Written
+from causeval.model.base import AnyCase, Record, Written
 
 DEFAULT_SAMPLES = 5
 
 Proportion = Annotated[float, Field(ge=0, le=1)]
 SampleCount = Annotated[int, Field(ge=2, le=100)]
-Lowered = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class Cutoffs(Written):
@@ -42,7 +41,7 @@ DigestOrOff = Annotated[Digest | None, BeforeValidator(_switch)]
 class RubricSettings(Written):
     file: str | None = None
     """A JSON array of rubrics that evals can name."""
-    judge: Annotated[Literal["model", "typesafe"], Lowered] = "model"
+    judge: Annotated[Literal["model", "typesafe"], AnyCase] = "model"
     """`model` is the config's `judge`, or else its `provider`."""
     typesafe_model: str | None = None
     thresholds: Cutoffs = Field(default_factory=Cutoffs)

@@ -116,3 +116,7 @@ class Snapshot:
         pairs = {(link.rule_id, link.eval_id) for link in measured}
         kept = [link for link in self.links if (link.rule_id, link.eval_id) not in pairs]
         return replace(self, links=kept + measured)
+
+    def with_results(self, results: Sequence[CausalResult]) -> Self:
+        detectors = {result.rule_id: dict.fromkeys(result.killed_by, True) for result in results if result.killed_by}
+        return replace(self, results={result.rule_id: result for result in results}, detectors=detectors)

@@ -1,12 +1,14 @@
-"""causeval.scan, verify, compare and prune. Keyword names are those of the flags."""
+"""causeval.scan, verify, diff, compare and prune. Keyword names are those of the flags."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, ParamSpec, Protocol, cast, overload
 
+from causeval.model.changes import Changes
 from causeval.model.report import Estimate, Report
 from causeval.model.versions import CompareReport, PruneReport
 from causeval.pipeline.opening import open_project
 from causeval.pipeline.past.defaults import with_defaults
+from causeval.pipeline.past.diff import RefOrReport, compare_sides
 from causeval.pipeline.scan import scan as scan_project
 from causeval.pipeline.verify import dry_run as estimate_project
 from causeval.pipeline.verify import verify as verify_project
@@ -33,13 +35,23 @@ class _Verify(Protocol[P]):
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> Report: ...
 
 
-# These two do nothing when run. They tell a type checker that the keywords are the fields of Options.
+class _Diff(Protocol[P]):
+    def __call__(
+        self, before: RefOrReport, after: RefOrReport | None = None, *_: P.args, **keywords: P.kwargs
+    ) -> Changes: ...
+
+
+# These three do nothing when run. They tell a type checker that the keywords are the fields of Options.
 def _typed_as_scan(_: Callable[P, Options]) -> Callable[[object], Callable[P, Report]]:
     return lambda function: cast("Callable[P, Report]", function)
 
 
 def _typed_as_verify(_: Callable[P, Options]) -> Callable[[object], _Verify[P]]:
     return lambda function: cast("_Verify[P]", function)
+
+
+def _typed_as_diff(_: Callable[P, Options]) -> Callable[[object], _Diff[P]]:
+    return lambda function: cast("_Diff[P]", function)
 
 
 @_typed_as_scan(Options)
@@ -65,6 +77,16 @@ def verify(prompt: Prompts = None, *, dry_run: bool = False, **arguments: Any) -
     with explaining_file_errors():
         project = open_project(options, may_run=not dry_run)
         return estimate_project(project, options) if dry_run else verify_project(project, options)
+
+
+@_typed_as_diff(Options)
+def diff(before: RefOrReport, after: RefOrReport | None = None, **arguments: Any) -> Changes:
+    """Compare two reports (or their files), two git refs, or a ref and the working tree, as `causeval diff` does.
+
+    Writes files only to `out`. Otherwise like `scan`.
+    """
+    with explaining_file_errors():
+        return compare_sides(before, after, from_keywords(Options, arguments))
 
 
 def compare(ref: str | None = None, **arguments: Any) -> CompareReport:

@@ -9,7 +9,6 @@ from causeval.errors import ExitCode, UsageError
 from causeval.files import shown, write_text
 from causeval.model.changes import Changes
 from causeval.model.choices import FailOn
-from causeval.model.config import Thresholds
 from causeval.model.report import FirstPassResults, Report, Shard, Spending
 from causeval.pipeline.store import Store, read_report
 from causeval.project.lock_file import write_lock
@@ -158,10 +157,8 @@ def _with_gates(report: Report, shards: Sequence[Report], fail_on: FailOn | None
         worse = [notice.message for notice in report.warnings if notice.code == "worse-than-baseline"]
         failed = [reason for shard in shards for reason in shard.failed_gates] + worse
     else:
-        names = {field.alias for field in Thresholds.model_fields.values()}
-        limits = {name: value for name, value in report.run.thresholds.items() if name in names}
         failed = list(report.changes.failed_gates) if report.changes else []
-        failed += coverage.failed_gates(Thresholds.model_validate(limits), report.run.partial)
+        failed += coverage.failed_gates(report.run.gate_thresholds, report.run.partial)
     incomplete = (
         any(result.undecided for result in report.causal_results)
         or any(shard.exit_code == ExitCode.INCOMPLETE for shard in shards)

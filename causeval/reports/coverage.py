@@ -88,7 +88,7 @@ class Coverage:
     @property
     def _has_a_verdict(self) -> bool:
         """Without one, 0% would claim that the tests were tried and caught nothing."""
-        return any(result.classification != "not-run" and not result.undecided for result in self.results or ())
+        return any(result.is_decided for result in self.results or ())
 
     def _ids(self, classification: str) -> set[str]:
         return {result.rule_id for result in self.results or () if result.classification == classification}

@@ -15,7 +15,7 @@ from causeval.model.drafts import HEADING
 from causeval.model.report import Report
 from causeval.reports import lists, overview
 from causeval.reports.html_data import page_data
-from causeval.reports.html_prompt import sheets
+from causeval.reports.html_prompt import drawn_messages
 from causeval.reports.sections import breakdown
 from causeval.reports.versions.views import view_of
 from causeval.reports.wording import wordings
@@ -48,7 +48,7 @@ def html_pieces(report: Report) -> Iterator[str]:
         key_of={rule.id: rule.stable_key for rule in report.rules},
         state_of={status.rule.id: status.standing for status in statuses},
         high_risk={rule.id for rule in report.rules if rule.is_high_risk},
-        sheets=sheets(report),
+        sheets=drawn_messages(report),
         styles=page_file(*_STYLES),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from causeval.model.report import Listing, Report, RulePlace
 
 
-class Piece(NamedTuple):
+class MarkedText(NamedTuple):
     text: str
     rule_id: str | None = None
     opens: bool = False
@@ -16,28 +16,31 @@ class Piece(NamedTuple):
 class Line(NamedTuple):
     number: int | None
     """None while it is still the same line of the file, as inside a JSON string."""
-    pieces: list[Piece]
+    pieces: list[MarkedText]
 
 
-class Sheet(NamedTuple):
+class DrawnMessage(NamedTuple):
     file: str
     role: str
     lines: list[Line]
 
 
-def sheets(report: Report) -> list[Sheet]:
-    return [Sheet(listing.file, listing.role, _lines(listing)) for listing in report.listings or _quotes_alone(report)]
+def drawn_messages(report: Report) -> list[DrawnMessage]:
+    return [
+        DrawnMessage(listing.file, listing.role, _lines(listing))
+        for listing in report.listings or _quotes_alone(report)
+    ]
 
 
 def _lines(listing: Listing) -> list[Line]:
-    rows: list[list[Piece]] = [[]]
+    rows: list[list[MarkedText]] = [[]]
     for piece in _pieces(listing):
         first, *rest = piece.text.split("\n")
         if first or piece.opens:
             rows[-1].append(piece._replace(text=first))
         for text in rest:
             words = text.lstrip() if piece.rule_id else text
-            parts = (Piece(text[: len(text) - len(words)]), Piece(words, piece.rule_id))
+            parts = (MarkedText(text[: len(text) - len(words)]), MarkedText(words, piece.rule_id))
             rows.append([part for part in parts if part.text])
     if not rows[-1]:
         rows.pop()
@@ -45,15 +48,15 @@ def _lines(listing: Listing) -> list[Line]:
     return [Line(number, row) for number, row in zip(numbers, rows, strict=False)]
 
 
-def _pieces(listing: Listing) -> Iterator[Piece]:
+def _pieces(listing: Listing) -> Iterator[MarkedText]:
     done = 0
     for place in listing.places:
         # Two rules can overlap here, when a secret that spanned both was replaced by one mask.
         start, end = max(place.start, done), max(place.end, done)
-        yield Piece(listing.text[done:start])
-        yield Piece(listing.text[start:end], place.rule_id, opens=True)
+        yield MarkedText(listing.text[done:start])
+        yield MarkedText(listing.text[start:end], place.rule_id, opens=True)
         done = end
-    yield Piece(listing.text[done:])
+    yield MarkedText(listing.text[done:])
 
 
 def _quotes_alone(report: Report) -> list[Listing]:

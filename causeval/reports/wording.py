@@ -171,7 +171,7 @@ def effect_heading(result: CausalResult) -> EffectHeading | None:
     """A rule that errors left open keeps that verdict, unless it is broken now."""
     if result.effect in ("already-broken", "harmful"):
         return result.effect
-    if result.classification not in ("uncovered", "pseudo-covered"):
+    if not result.is_missed:
         return None
     if result.effect in ("not-exercised", "obeyed-anyway"):
         return result.effect

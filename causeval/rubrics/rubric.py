@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from causeval.model.base import FromYaml, JsonObject, Record
-from causeval.model.rubric_cases import Id, Name
-from causeval.model.rubric_settings import Cutoffs, Lowered
+from causeval.model.base import AnyCase, FromYaml, JsonObject, NonEmpty, Record
+from causeval.model.rubric_cases import Id
+from causeval.model.rubric_settings import Cutoffs
 
 RubricKind = Literal["policy-compliance", "custom", "claim-support", "tool-claim", "escalation", "grounded-values"]
 CaseEvidence = Literal["policy", "context", "toolEvents", "messages"]
@@ -29,13 +29,13 @@ class Applicability(Record):
 
 
 class Outcomes(Record):
-    acceptable: Name
-    unacceptable: Name
-    insufficient: Name
+    acceptable: NonEmpty
+    unacceptable: NonEmpty
+    insufficient: NonEmpty
 
 
 class SuccessWhen(Record):
-    path: Name
+    path: NonEmpty
     equals: Annotated[Any, FromYaml]
 
 
@@ -44,8 +44,8 @@ class Params(Record):
 
     readers: int = Field(default=1, ge=1, le=2)
     claim: str | None = None
-    uncovered_is: Annotated[Literal["review", "fail"], Lowered] = "review"
-    granularity: Annotated[Literal["response", "sentence"], Lowered] = "response"
+    uncovered_is: Annotated[Literal["review", "fail"], AnyCase] = "review"
+    granularity: Annotated[Literal["response", "sentence"], AnyCase] = "response"
     max_sentences: int = Field(default=40, ge=1, le=120)
     tool_name: str | None = None
     action: str | None = None
@@ -53,18 +53,18 @@ class Params(Record):
     ground_in: tuple[Annotated[ValueSource, _AnyCase], ...] = Field(
         default=("context", "toolEvents", "input", "policy"), min_length=1
     )
-    value_kinds: tuple[Annotated[ValueKind, Lowered], ...] = Field(
+    value_kinds: tuple[Annotated[ValueKind, AnyCase], ...] = Field(
         default=("money", "percent", "date", "time", "duration"), min_length=1
     )
 
 
 class Rubric(Record):
     id: Id
-    version: Name
+    version: NonEmpty
     description: str
-    criterion: Name
-    kind: Annotated[RubricKind, Lowered]
-    severity: Annotated[Literal["critical", "major", "minor"], Lowered] = "major"
+    criterion: NonEmpty
+    kind: Annotated[RubricKind, AnyCase]
+    severity: Annotated[Literal["critical", "major", "minor"], AnyCase] = "major"
     required: bool = True
     applicability: Applicability = Field(default_factory=Applicability)
     thresholds: Cutoffs | None = None

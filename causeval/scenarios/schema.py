@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import regex
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from causeval.model.base import FromYaml, OneOrMany, Texts, Written, to_json_value
-from causeval.model.config import AnyCase, Positive
+from causeval.model.base import AnyCase, FromYaml, OneOrMany, Positive, Texts, Written, to_json_value
 from causeval.model.evals import Needles, Text
 from causeval.scenarios import json_path
 from causeval.scenarios.names import PLACEHOLDER

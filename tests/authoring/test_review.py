@@ -140,6 +140,23 @@ def test_accepted_cases_go_where_the_globs_look(project, server, glob, file):
     assert project.cli("scan", "--json").json["summary"]["totalEvals"] == 1
 
 
+@pytest.mark.parametrize(
+    "own",
+    [
+        "# Ours.\nevals: [\n  {id: a, input: Hi},  # The first.\n]\n",
+        "evals:\n  - id: a\n    input: &said Hi\n  - id: b  # The same again.\n    input: *said\n",
+    ],
+)
+def test_accepting_into_a_teams_own_file_loses_no_character_of_it(project, server, own):
+    set_up(project, server, GOOD).cli("generate", "--rule", "R03", "--no-prove")
+    project.write("causeval.yaml", {"prompt": "prompt.md", "evals": "own.yaml"})
+    path = project.write("own.yaml", own)
+    assert project.cli("review", "--accept", "all").code == 0
+    remaining = iter(path.read_text())
+    assert all(character in remaining for character in own)
+    assert evals_in(project, "own.yaml")[-1]["causeval"]["review"] == "accepted"
+
+
 def test_an_accepted_file_that_no_glob_reads_is_refused(project, server):
     set_up(project, server, GOOD, generate={"acceptedFile": "kept.yaml"}).cli("generate", "--no-prove")
     finished = project.cli("review", "--accept", "all")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from causeval.changes.comparison import Comparison
 from causeval.changes.matching import match_rules
 from causeval.changes.protection import find_changes
-from causeval.changes.words import compare_words, is_turned_round, plain_words
+from causeval.changes.words import compare_words, plain_words, says_the_opposite
 from causeval.extractor.extract import extract
 from causeval.model.evals import Eval
 from causeval.model.rules import Link
@@ -89,7 +89,7 @@ def test_a_sentence_that_two_prompts_share_is_removed_from_the_one_that_lost_it(
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "is_turned"),
+    ("before", "after", "is_opposite"),
     [
         ("Never share the link.", "Always share the link.", True),
         ("Share the link.", "Don’t share the link.", True),
@@ -102,8 +102,8 @@ def test_a_sentence_that_two_prompts_share_is_removed_from_the_one_that_lost_it(
         ("Reply within 2 days.", "Reply within 10 days.", False),
     ],
 )
-def test_a_rule_is_turned_round_only_when_it_says_the_opposite(before, after, is_turned):
-    assert is_turned_round(before, after) == is_turned_round(after, before) == is_turned
+def test_an_opposite_is_told_from_a_rewording(before, after, is_opposite):
+    assert says_the_opposite(before, after) == says_the_opposite(after, before) == is_opposite
 
 
 SENTENCES = st.lists(

@@ -18,7 +18,7 @@ from causeval.extractor.extract import extract
 from causeval.prompts.loading import parse_prompt
 from causeval.redact import MASK, redact
 from causeval.reports.html import render_html
-from causeval.reports.html_prompt import sheets
+from causeval.reports.html_prompt import drawn_messages
 from causeval.reports.junit import render_junit
 from causeval.reports.listings import list_prompts
 from causeval.reports.markdown import render_markdown
@@ -292,14 +292,14 @@ def test_a_listing_places_each_rule_whatever_is_redacted(parts, name):
 
 def test_lines_keep_their_numbers_after_a_secret_of_many_lines(project):
     project.setup(f"```\n{PEM}\n```\n{SECRET_RULE}\n")
-    assert [line.number for line in sheets(causeval.scan())[0].lines] == [1, 2, 7, 8]
+    assert [line.number for line in drawn_messages(causeval.scan())[0].lines] == [1, 2, 7, 8]
 
 
 @needs_shared
 def test_real_prompts_are_drawn_whole_with_every_rule(project):
     report = causeval.scan(sorted((SHARED / "prompts").iterdir()))
     opened = set()
-    for listing, sheet in zip(report.listings, sheets(report), strict=True):
+    for listing, sheet in zip(report.listings, drawn_messages(report), strict=True):
         drawn = "\n".join("".join(piece.text for piece in line.pieces) for line in sheet.lines)
         assert drawn == listing.text.removesuffix("\n")
         opened |= {piece.rule_id for line in sheet.lines for piece in line.pieces if piece.opens}

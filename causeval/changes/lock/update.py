@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import get_args
 
-from causeval.changes.lock.recall import Recall
+from causeval.changes.lock.reuse import LockReuse
 from causeval.changes.lock.snapshot import stored_id
 from causeval.model.eval_ids import function_of
 from causeval.model.knowledge import Knowledge, Prior, Steadiness
@@ -20,7 +20,7 @@ _LONG_WORD = re.compile(r"[^\W_]{3,}")
 
 
 def updated(
-    recall: Recall,
+    reuse: LockReuse,
     results: Sequence[CausalResult],
     prior: Prior,
     knowledge: Knowledge | None,
@@ -28,19 +28,19 @@ def updated(
     date: str,
 ) -> Lock:
     """`kept_prompts` names the lock's prompts that this run left out and that stay in it."""
-    old, snapshot, known = recall.lock, recall.snapshot, knowledge or prior
+    old, snapshot, known = reuse.lock, reuse.snapshot, knowledge or prior
     entries: dict[str, LockedRule] = {}
     for rule, result in zip(snapshot.rules, results, strict=True):
         if result.is_decided:
-            entry = _entry(recall, rule, result, prior, date)
+            entry = _entry(reuse, rule, result, prior, date)
             entries[rule.id] = entry.model_copy(update={"held": rule.id in known.held and not result.is_covered})
-        elif not rule.ignored and rule.id in recall.entries:
-            entries[rule.id] = _carried_over(recall, recall.entries[rule.id], recall.is_settled(rule.id))
+        elif not rule.ignored and rule.id in reuse.entries:
+            entries[rule.id] = _carried_over(reuse, reuse.entries[rule.id], reuse.is_settled(rule.id))
 
     taken = {entry.key for entry in entries.values()}
     others = [entry for entry in old.rules if entry.file in kept_prompts and entry.key not in taken]
-    is_suite_unchanged = len(recall.unchanged_evals) == len(old.evals)
-    kept = [_carried_over(recall, entry, is_suite_unchanged) for entry in others]
+    is_suite_unchanged = len(reuse.unchanged_evals) == len(old.evals)
+    kept = [_carried_over(reuse, entry, is_suite_unchanged) for entry in others]
     left_out = {result.rule_id for result in results if not result.is_decided}
     untouched = {entry.key for entry in kept} | {entries[rule_id].key for rule_id in left_out & entries.keys()}
     # Once a covered rule loses its detectors, every eval gets another chance to take their place.
@@ -48,9 +48,9 @@ def updated(
     evals, cleared = [], {}
     for case in snapshot.evals:
         now, fingerprint = known.evals.get(case.id) or prior.evals.get(case.id), snapshot.fingerprints[case.id]
-        before = recall.unchanged_evals.get(case.id)
+        before = reuse.unchanged_evals.get(case.id)
         locked = LockedEval(
-            id=stored_id(case.id, recall.root),
+            id=stored_id(case.id, reuse.root),
             hash=fingerprint.definition,
             inputs=fingerprint.inputs,
             reads=sorted(snapshot.inputs.by_test.get(function_of(case.id), ())),
@@ -59,11 +59,11 @@ def updated(
         )
         evals.append(locked)
         cleared[locked.id] = {open_keys[rule_id] for rule_id in open_keys.keys() & (now.cleared if now else ())}
-        if before and case.id in recall.cleared_evals:
+        if before and case.id in reuse.cleared_evals:
             cleared[locked.id] |= old.cleared(before) & untouched
     header = {
         "version": LOCK_VERSION,
-        "prompts": dict(sorted(({name: old.prompts[name] for name in kept_prompts} | recall.prompt_hashes).items())),
+        "prompts": dict(sorted(({name: old.prompts[name] for name in kept_prompts} | reuse.prompt_hashes).items())),
         "most_removed": known.most_removed,
         "inputs": sorted(snapshot.inputs.shared),
     }
@@ -97,24 +97,24 @@ def joined(shares: Sequence[Lock]) -> Lock:
     return shares[0].model_copy(update=header).with_entries(list(rules.values()), evals, cleared)
 
 
-def _entry(recall: Recall, rule: Rule, result: CausalResult, prior: Prior, date: str) -> LockedRule:
-    snapshot, before = recall.snapshot, recall.entries.get(rule.id)
+def _entry(reuse: LockReuse, rule: Rule, result: CausalResult, prior: Prior, date: str) -> LockedRule:
+    snapshot, before = reuse.snapshot, reuse.entries.get(rule.id)
     labels = snapshot.labels[rule.id]
     verdict: dict[str, object] = {"verdict": result.classification}
     if result.is_covered:
         # A run stops at the first test that still detects the removal, so the other known detectors are kept.
-        untried = {eval_id for eval_id, is_proven in recall.detectors(rule).items() if is_proven}
+        untried = {eval_id for eval_id, is_proven in reuse.detectors(rule).items() if is_proven}
         untried = untried.intersection(prior.detectors.get(rule.id, ())) - {tally.eval_id for tally in result.per_eval}
         hashes = {
-            stored_id(eval_id, recall.root): snapshot.fingerprints[eval_id].definition
+            stored_id(eval_id, reuse.root): snapshot.fingerprints[eval_id].definition
             for eval_id in (*result.killed_by, *untried)
         }
-        verdict |= {"detected_by": dict(sorted(hashes.items())), "basis": recall.settings_hash}
+        verdict |= {"detected_by": dict(sorted(hashes.items())), "basis": reuse.settings_hash}
     elif before and rule.id in prior.settled and result.reused_from:
         verdict = {name: getattr(before, name) for name in ("verdict", "found", "diagnosis", "redundant_with", "basis")}
     else:
         redundant_with = sorted(other.stable_key for other in snapshot.rules if other.id in result.redundant_with)
-        verdict |= {"diagnosis": result.diagnosis, "redundant_with": redundant_with, "basis": recall.basis(rule.id)}
+        verdict |= {"diagnosis": result.diagnosis, "redundant_with": redundant_with, "basis": reuse.basis(rule.id)}
         verdict["found"] = _effect_of(rule, result)
     is_same = before and (before.verdict, before.detected_by) == (verdict["verdict"], verdict.get("detected_by", {}))
     return LockedRule.model_validate(
@@ -147,15 +147,15 @@ def _effect_of(rule: Rule, result: CausalResult) -> LockedEffect | None:
     )
 
 
-def _carried_over(recall: Recall, entry: LockedRule, is_miss_settled: bool) -> LockedRule:
+def _carried_over(reuse: LockReuse, entry: LockedRule, is_miss_settled: bool) -> LockedRule:
     """Keep the entry of a rule that this run left out. If it was out of date, it must still read as out of date."""
     if not entry.detected_by:
         return entry if is_miss_settled else entry.model_copy(update={"basis": None})
-    successors = {stored_id(old_id, recall.root): ids[0] for old_id, ids in recall.comparison.evals.successors.items()}
+    successors = {stored_id(old_id, reuse.root): ids[0] for old_id, ids in reuse.comparison.evals.successors.items()}
     detected_by = {}
     for name, then in entry.detected_by.items():
         eval_id = successors.get(name, name)
-        detected_by[stored_id(eval_id, recall.root)] = then if eval_id in recall.unchanged_evals else STALE
+        detected_by[stored_id(eval_id, reuse.root)] = then if eval_id in reuse.unchanged_evals else STALE
     return entry.model_copy(update={"detected_by": dict(sorted(detected_by.items()))})
 
 

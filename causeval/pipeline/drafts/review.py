@@ -48,8 +48,8 @@ class Review:
         self._globs = (as_list(options.evals), Path()) if options.evals else (loaded.config.evals, loaded.root)
         self._store = Store.at(options.out, loaded.root)
         self.path = staging_path(loaded, self._store)
-        self._finder, self._prompt_hash = RuleFinder(()), None
         # Without the prompt, drafts lack only their rules' numbers.
+        self._finder, self._prompt_hash = RuleFinder(()), None
         self._options = options
         self.written: dict[Path, None] = {}
         """The files that accepted drafts went to."""
@@ -163,6 +163,7 @@ class Review:
         there = {entry.case.id: case_hash(entry.case) for entry in file.entries}
         others = [path for path in find_eval_files(*self._globs) if not path.samefile(self.path)]
         taken = load_suite(without_strays(others)[0]).origins
+        added = []
         for entry in (entry for entry in entries if there.get(entry.case.id) != case_hash(entry.case)):
             case = entry.case
             if case.id in taken:
@@ -173,8 +174,8 @@ class Review:
             decided = {"generated": True, "review": "accepted", "runs": [], "case_hash": None, "prompt_hash": None}
             decided |= {"home": None, "assertion": None}
             decided |= {"proof": draft.proof, "model": draft.model, "evidence": draft.evidence if draft.model else None}
-            file.entries.append(entry.marked(provenance_of(case).model_copy(update=decided)))
-        file.save()
+            added.append(entry.marked(provenance_of(case).model_copy(update=decided)))
+        file.add_and_save(added)
         self.written[file.path] = None
         self._hint_at_pytest(file.path)
 

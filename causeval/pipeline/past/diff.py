@@ -1,9 +1,8 @@
 """Compare two reports, two commits, or a commit and the working tree. Runs no eval."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ParamSpec, Protocol, cast
 
 from causeval import redact
 from causeval.changes import loosening
@@ -26,7 +25,6 @@ from causeval.pipeline.project import open_models
 from causeval.pipeline.store import Store, read_report
 from causeval.project.config import project_root
 from causeval.project.dot_env import remember_secrets
-from causeval.project.keywords import explaining_file_errors, from_keywords
 from causeval.project.lock_file import LOCK_NAME, open_lock
 from causeval.project.options import Options, PathName
 from causeval.reports.changes.markdown import changes_markdown
@@ -34,36 +32,12 @@ from causeval.reports.coverage import exit_code
 from causeval.scratch import ScratchFolder
 
 RefOrReport = Report | PathName
-P = ParamSpec("P")
-
-
-class _Diff(Protocol[P]):
-    def __call__(
-        self, before: RefOrReport, after: RefOrReport | None = None, *_: P.args, **keywords: P.kwargs
-    ) -> Changes: ...
-
-
-def _typed_as_diff(_: Callable[P, Options]) -> Callable[[object], _Diff[P]]:
-    """Tells a type checker that the keywords are the fields of Options."""
-    return lambda function: cast("_Diff[P]", function)
-
-
-@_typed_as_diff(Options)
-@explaining_file_errors()
-def diff(before: RefOrReport, after: RefOrReport | None = None, **arguments: Any) -> Changes:
-    """Compare two reports (or their files), two git refs, or a ref and the working tree, as `causeval diff` does.
-
-    Prints nothing, and writes files only to `out`. Bad input raises CausevalError; a failed gate shows
-    in the result's `failed_gates` and `exit_code`.
-    """
-    options = from_keywords(Options, arguments)
-    if options.format not in (None, "text", "markdown", "json"):
-        raise UsageError('format takes "text", "markdown" or "json".')
-    return compare_sides(before, after, options)
 
 
 def compare_sides(before: RefOrReport, after: RefOrReport | None, options: Options) -> Changes:
     remember_secrets()
+    if options.format not in (None, "text", "markdown", "json"):
+        raise UsageError('format takes "text", "markdown" or "json".')
     if after is not None and _is_report(before) and _is_report(after):
         changes, incomplete = _between_reports(before, after, options)
     elif _is_report(before) or (after is not None and _is_report(after)):

@@ -57,12 +57,10 @@ def compare_with_earlier(
 
 def with_earlier_detectors(earlier: Comparison | None, prior: Prior) -> Prior:
     """Have the evals that protected a rule tried first, so that no search has to find them again."""
-    rules = earlier.after.rules if earlier else []
-    known = {
-        rule.id: list(own)
-        for rule in rules
-        if earlier and rule.id not in prior.detectors and (own := earlier.detectors(rule))
-    }
+    if earlier is None:
+        return prior
+    unknown = (rule for rule in earlier.after.rules if rule.id not in prior.detectors)
+    known = {rule.id: list(own) for rule in unknown if (own := earlier.detectors(rule))}
     return replace(
         prior,
         detectors={**prior.detectors, **known},
@@ -78,10 +76,8 @@ def judge_against(
     """Fresh runs decide only the gate. The report keeps the first verdicts: the better of two would favour luck."""
     if earlier is None:
         return BaselineJudgement()
-    comparison = earlier.with_after(
-        with_results(earlier.after.with_measured(conclusions.measured), conclusions.results)
-    )
-    changes, now = only_of(find_changes(comparison), lab.selected), comparison.after
+    comparison = earlier.with_after(earlier.after.with_measured(conclusions.measured).with_results(conclusions.results))
+    changes, now = _only_of(find_changes(comparison), lab.selected), comparison.after
     if not (options.baseline or options.changed_since):
         return BaselineJudgement(changes)
 
@@ -112,15 +108,7 @@ def judge_against(
     return BaselineJudgement(changes, any(result.undecided for result in fresh), warnings)
 
 
-def with_results(snapshot: Snapshot, results: Sequence[CausalResult]) -> Snapshot:
-    return replace(
-        snapshot,
-        results={result.rule_id: result for result in results},
-        detectors={result.rule_id: dict.fromkeys(result.killed_by, True) for result in results if result.killed_by},
-    )
-
-
-def only_of(changes: Changes, rule_ids: Collection[str]) -> Changes:
+def _only_of(changes: Changes, rule_ids: Collection[str]) -> Changes:
     """Of a rule that the run left out, it cannot say that it lacks protection."""
     lists = ("new_uncovered", "newly_unprotected", "unproven")
     return changes.model_copy(

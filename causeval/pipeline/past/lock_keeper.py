@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from causeval.changes.fingerprints.requests import calls_another_model, models_in
-from causeval.changes.lock.recall import MayReach, Recall
+from causeval.changes.lock.reuse import LockReuse, MayReach
 from causeval.changes.lock.snapshot import other_prompts
 from causeval.changes.lock.update import updated, without_rules
 from causeval.errors import UsageError
@@ -34,7 +34,7 @@ class LockKeeper:
         self._project, self._options = project, options
         self.warnings: list[Notice] = []
         self._lock = self._choose(models)
-        self._recall: Recall | None = None
+        self._reuse: LockReuse | None = None
         self._prior = Prior()
         # A recording holds only the runs that were made, so they must be the same every time.
         provider = models.settings("provider")
@@ -45,22 +45,24 @@ class LockKeeper:
         reuses = self._lock and not (self._options.lock or self._options.rules)
         if not (self._lock and reuses and self._project.config.causal.method != "fixed"):
             return Prior()
-        return self._recalled(self._lock, snapshot, lambda *_: True).prior(lambda _: False, None)
+        return self._reuse_of(self._lock, snapshot, lambda *_: True).prior(lambda _: False, None)
 
     def prior(self, snapshot: Snapshot, lab: Lab) -> Prior:
-        recall = self._recall = self._of_this_model(self._lock, snapshot, lab) if self._lock else None
-        if recall is None or self._options.lock:
+        reuse = self._reuse = self._of_this_model(self._lock, snapshot, lab) if self._lock else None
+        if reuse is None or self._options.lock:
             return self._prior
 
-        def is_blind(eval_id: str) -> bool:
-            locked = recall.unchanged_evals.get(eval_id)
-            return bool(locked and locked.sends and not recall.snapshot.fingerprints[eval_id].requests)
+        def is_unwatched(eval_id: str) -> bool:
+            locked = reuse.unchanged_evals.get(eval_id)
+            return bool(locked and locked.sends and not reuse.snapshot.fingerprints[eval_id].requests)
 
-        prior = recall.prior(is_blind, int(self._project.started_at.timestamp() * 1000) if self._may_rotate else None)
+        prior = reuse.prior(
+            is_unwatched, int(self._project.started_at.timestamp() * 1000) if self._may_rotate else None
+        )
         if lab.settings.method == "fixed":
             prior = replace(prior, settled=frozenset())
         elif self._options.diagnose:
-            prior = replace(prior, settled=frozenset(key for key in prior.settled if recall.entries[key].found))
+            prior = replace(prior, settled=frozenset(key for key in prior.settled if reuse.entries[key].found))
         self._prior = _forgetting(prior, lab.selected) if self._options.rules else prior
         return self._prior
 
@@ -71,12 +73,12 @@ class LockKeeper:
 
     def complete(self, conclusions: Conclusions) -> Conclusions:
         """Add the verdicts and the links that the lock supplies."""
-        if not (recall := self._recall):
+        if not (reuse := self._reuse):
             return conclusions
         results = conclusions.results
         if conclusions.knowledge:
-            results = [recall.restore(result, self._prior) for result in results]
-        declared = {(link.rule_id, link.eval_id) for link in recall.snapshot.links if link.source == "declared"}
+            results = [reuse.restore(result, self._prior) for result in results]
+        declared = {(link.rule_id, link.eval_id) for link in reuse.snapshot.links if link.source == "declared"}
         pairs = [(link.rule_id, link.eval_id) for link in conclusions.measured]
         pairs += [(result.rule_id, eval_id) for result in results for eval_id in result.killed_by]
         measured = [
@@ -84,7 +86,7 @@ class LockKeeper:
             for rule_id, eval_id in dict.fromkeys(pairs)
             if (rule_id, eval_id) not in declared
         ]
-        if lost := [result.rule_id for result in results if _lost_protection(recall, result)]:
+        if lost := [result.rule_id for result in results if _lost_protection(reuse, result)]:
             names = first_few(lost, _MAX_NAMES)
             message = (
                 f"{LOCK_NAME} had {names} as covered, and this run found no eval that detects the removal. "
@@ -100,11 +102,11 @@ class LockKeeper:
 
     def save(self, conclusions: Conclusions, is_stopped: bool, other_shards: Collection[str] | None) -> Lock | None:
         """A shard writes nothing, and returns its share for `merge`. `other_shards` holds the ids of their rules."""
-        recall, project = self._recall, self._project
+        reuse, project = self._reuse, self._project
         # The base ref's lock and settings must not replace the branch's own without being asked to.
-        if not recall or (project.lock.ref and not self._options.lock):
+        if not reuse or (project.lock.ref and not self._options.lock):
             return None
-        if reason := self._why_not_written(recall, conclusions.results, is_stopped):
+        if reason := self._why_not_written(reuse, conclusions.results, is_stopped):
             self.warnings.append(Notice(code="lock-not-written", message=f"{LOCK_NAME} was not written, {reason}"))
             return None
         # A run that tested no rule has learnt nothing, and may not even have seen the suite.
@@ -115,33 +117,31 @@ class LockKeeper:
         ):
             return None
         date = project.started_at.isoformat(timespec="seconds")
-        kept = self._kept_prompts(recall.lock, recall.snapshot)
-        lock = updated(recall, conclusions.results, self._prior, conclusions.knowledge, kept, date)
-        lock = lock.model_copy(update={"setup": lock.setup.model_copy(update={"watched_models": self._models(recall)})})
+        kept = self._kept_prompts(reuse.lock, reuse.snapshot)
+        lock = updated(reuse, conclusions.results, self._prior, conclusions.knowledge, kept, date)
+        lock = lock.model_copy(update={"setup": lock.setup.model_copy(update={"watched_models": self._models(reuse)})})
         if other_shards is None:
             write_lock(project.loaded.root / LOCK_NAME, lock)
             return None
-        return without_rules(
-            lock, {recall.entries[rule_id].key for rule_id in other_shards if rule_id in recall.entries}
-        )
+        return without_rules(lock, {reuse.entries[rule_id].key for rule_id in other_shards if rule_id in reuse.entries})
 
-    def _why_not_written(self, recall: Recall, results: Collection[CausalResult], is_stopped: bool) -> str | None:
+    def _why_not_written(self, reuse: LockReuse, results: Collection[CausalResult], is_stopped: bool) -> str | None:
         if is_stopped:
             return "because the run did not finish. --resume continues it."
         if any(result.undecided for result in results):
             return "because some rules got no verdict. Mend the cause that the report names, and verify again."
-        rules = {rule.id: rule for rule in recall.snapshot.rules}
-        first_pass = recall.snapshot.first_pass
+        rules = {rule.id: rule for rule in reuse.snapshot.rules}
+        first_pass = reuse.snapshot.first_pass
         red = [
             eval_id
             for result in results
-            if _lost_protection(recall, result)
-            for eval_id in recall.detectors(rules[result.rule_id])
+            if _lost_protection(reuse, result)
+            for eval_id in reuse.detectors(rules[result.rule_id])
             if eval_id in first_pass and first_pass[eval_id].status != "pass"
         ]
         if red and not self._options.lock:
             return f"because {red[0]} protected a rule and does not pass now. Mend it, or pass --lock to accept that."
-        is_unseen = recall.lock.setup.watched_models and not self._models_seen
+        is_unseen = reuse.lock.setup.watched_models and not self._models_seen
         if is_unseen and not self._options.lock and any(result.is_decided for result in results):
             return "because this run did not see which model the suite calls."
         return None
@@ -151,10 +151,10 @@ class LockKeeper:
         seen = self._project.watcher.first_pass if self._project.watcher else None
         return models_in(seen.calls if seen else ())
 
-    def _models(self, recall: Recall) -> list[str]:
+    def _models(self, reuse: LockReuse) -> list[str]:
         """A model is forgotten only when every test was seen not to call it."""
-        is_all_seen = self._models_seen and all(found.requests for found in recall.snapshot.fingerprints.values())
-        return sorted(self._models_seen.union(() if is_all_seen else recall.lock.setup.watched_models))
+        is_all_seen = self._models_seen and all(found.requests for found in reuse.snapshot.fingerprints.values())
+        return sorted(self._models_seen.union(() if is_all_seen else reuse.lock.setup.watched_models))
 
     def _kept_prompts(self, lock: Lock, snapshot: Snapshot) -> list[str]:
         """Only the config's own list of prompts, or --lock, can say that a prompt is no longer checked."""
@@ -178,20 +178,20 @@ class LockKeeper:
             return Lock.empty(setup) if is_asked_for else None
         return stored.model_copy(update={"setup": stored.setup.model_copy(update={"argument": setup.argument})})
 
-    def _recalled(self, lock: Lock, snapshot: Snapshot, may_reach: MayReach) -> Recall:
+    def _reuse_of(self, lock: Lock, snapshot: Snapshot, may_reach: MayReach) -> LockReuse:
         project, kept = self._project, self._kept_prompts(lock, snapshot)
         snapshot = fingerprints_of_run(None if self._options.lock else lock, project, snapshot, kept)
-        return Recall(lock, snapshot, project.loaded.root, project.config.causal, may_reach)
+        return LockReuse(lock, snapshot, project.loaded.root, project.config.causal, may_reach)
 
-    def _of_this_model(self, lock: Lock, snapshot: Snapshot, lab: Lab) -> Recall | None:
+    def _of_this_model(self, lock: Lock, snapshot: Snapshot, lab: Lab) -> LockReuse | None:
         """Only now, after the first pass, is it known which models a suite calls."""
-        recall = self._recalled(lock, snapshot, lab.may_reach)
-        then, now = recall.comparison.before.fingerprints, recall.snapshot.fingerprints
+        reuse = self._reuse_of(lock, snapshot, lab.may_reach)
+        then, now = reuse.comparison.before.fingerprints, reuse.snapshot.fingerprints
         if not calls_another_model(lock.setup.watched_models, self._models_seen, then, now):
-            return recall
+            return reuse
         self._warn_of_another_setup(f"a suite that called {first_few(lock.setup.watched_models)}")
         empty = Lock.empty(lock.setup.model_copy(update={"watched_models": []}))
-        return self._recalled(empty, snapshot, lab.may_reach) if self._options.lock else None
+        return self._reuse_of(empty, snapshot, lab.may_reach) if self._options.lock else None
 
     def _warn_of_another_setup(self, other: str) -> None:
         outcome = "this run starts it afresh." if self._options.lock else "it was not used. --lock replaces it."
@@ -200,8 +200,8 @@ class LockKeeper:
         )
 
 
-def _lost_protection(recall: Recall, result: CausalResult) -> bool:
-    entry = recall.entries.get(result.rule_id)
+def _lost_protection(reuse: LockReuse, result: CausalResult) -> bool:
+    entry = reuse.entries.get(result.rule_id)
     return bool(entry and entry.detected_by) and result.is_decided and not result.is_covered
 
 

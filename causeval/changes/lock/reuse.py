@@ -6,7 +6,7 @@ from pathlib import Path
 
 from causeval.changes.comparison import Comparison
 from causeval.changes.lock.snapshot import snapshot_of_lock, stored_id
-from causeval.changes.words import is_turned_round
+from causeval.changes.words import says_the_opposite
 from causeval.files import short_digest
 from causeval.model.config import Causal
 from causeval.model.effects import EffectEvidence
@@ -32,7 +32,7 @@ MayReach = Callable[[str, str], bool]
 """Takes the ids of a rule and an eval, and tells whether the eval may send the rule to a model."""
 
 
-class Recall:
+class LockReuse:
     """A lock of this run's own suite and model, as it bears on today's project."""
 
     def __init__(self, lock: Lock, snapshot: Snapshot, root: Path, settings: Causal, may_reach: MayReach) -> None:
@@ -78,16 +78,16 @@ class Recall:
         found = self.comparison.detectors(rule)
         return {eval_id: is_proven and eval_id in self.unchanged_evals for eval_id, is_proven in found.items()}
 
-    def prior(self, is_blind: Callable[[str], bool], rotation: int | None) -> Prior:
-        """`is_blind` tells of an eval that this run cannot see the requests which the lock has a hash of."""
+    def prior(self, is_unwatched: Callable[[str], bool], rotation: int | None) -> Prior:
+        """`is_unwatched` is true of an eval whose requests the lock has a hash of, and this run cannot see."""
         detectors = {rule.id: own for rule in self.snapshot.rules if (own := self.detectors(rule))}
         evals = {
             eval_id: EvalKnowledge(self._cleared(case), case.steadiness)
             for eval_id, case in self.cleared_evals.items()
-            if case.steadiness and not (is_blind(eval_id) or self._may_be_mended(eval_id))
+            if case.steadiness and not (is_unwatched(eval_id) or self._may_be_mended(eval_id))
         }
         settled = [rule_id for rule_id in self.entries if self.is_settled(rule_id)]
-        settled = [rule_id for rule_id in settled if not any(map(is_blind, self._linked.get(rule_id, ())))]
+        settled = [rule_id for rule_id in settled if not any(map(is_unwatched, self._linked.get(rule_id, ())))]
         if rotation is not None:
             settled.sort(key=lambda rule_id: short_digest(rotation, rule_id))
             del settled[: len(settled) // _RUNS_BETWEEN_RETRIALS]
@@ -99,7 +99,9 @@ class Recall:
             touched=frozenset(
                 rule_id
                 for rule_id, own in detectors.items()
-                if not any(own.values()) or any(map(is_blind, own)) or self.entries[rule_id].basis != self.settings_hash
+                if not any(own.values())
+                or any(map(is_unwatched, own))
+                or self.entries[rule_id].basis != self.settings_hash
             ),
             settled=frozenset(settled),
             rotation=rotation,
@@ -162,7 +164,7 @@ class Recall:
     def _near_removals(self) -> set[str]:
         """The evals that sent a rule which is gone. They may have passed without another rule only thanks to it."""
         rules = self.comparison.rules
-        gone = [*rules.removed, *(old for old, new in rules.changed if is_turned_round(old.statement, new.statement))]
+        gone = [*rules.removed, *(old for old, new in rules.changed if says_the_opposite(old.statement, new.statement))]
         found: set[str] = set()
         for file in {rule.source.file for rule in gone}:
             beside = [rule.id for rule in self.snapshot.rules if rule.source.file == file]
