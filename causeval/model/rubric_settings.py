@@ -4,19 +4,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from causeval.model.base import AnyCase, Record, Written
+from causeval.model.base import AnyCase, Rate, Record, Written
 
 DEFAULT_SAMPLES = 5
 
-Proportion = Annotated[float, Field(ge=0, le=1)]
 SampleCount = Annotated[int, Field(ge=2, le=100)]
 
 
 class Cutoffs(Written):
     """The probabilities from which a check passes or fails."""
 
-    pass_: Proportion = Field(default=0.75, alias="pass")
-    fail: Proportion = 0.5
+    pass_: Rate = Field(default=0.75, alias="pass")
+    fail: Rate = 0.5
 
     @model_validator(mode="after")
     def _cannot_both_fire(self) -> "Cutoffs":
@@ -27,7 +26,7 @@ class Cutoffs(Written):
 
 class Digest(Record):
     max_chars: int = Field(default=110_000, ge=2000)
-    head_share: Proportion = 0.25
+    head_share: Rate = 0.25
 
 
 def _switch(value: Any) -> Any:

@@ -45,7 +45,7 @@ def test_a_blind_spot_comes_with_its_assertion_which_then_detects(project, serve
     assert effects(project) == ["changes-answers", "not-exercised", "unknown", "unknown"]
     assert result["assertionToAdd"] == {"evalId": "price", "line": 'mustContain: ["$45"]'}
     assert (result["diagnosis"], result["effectEvidence"]["readBy"]) == (declared and "weak-eval", "code")
-    assert printed.index("Blind spot") < printed.index('mustContain: ["$45"]') < printed.index("Not exercised")
+    assert printed.index("Blind spot (") < printed.index('mustContain: ["$45"]') < printed.index("Not exercised")
     shown = project.cli("show", "R01").out
     assert all(part in shown for part in ("How much is a tune-up?", "It costs {+$100 to $300.+}", "mustMatch"))
 
@@ -62,7 +62,7 @@ def test_a_rule_that_is_broken_now_leads_the_queue_with_its_count(project, serve
     evidence = project.result("R02")["effectEvidence"]
     assert effects(project) == ["changes-answers", "already-broken"]
     assert 0 < evidence["broken"] < evidence["applied"]
-    assert printed.index("Broken now") < printed.index("Blind spot")
+    assert printed.index("Broken now") < printed.index("Blind spot (")
 
 
 def test_a_limit_that_holds_only_under_a_condition_is_not_called_broken(project, server):
