@@ -37,8 +37,7 @@ class AsTyped(GenerateJsonSchema):
         whole = super().function_before_schema(schema)
         shorter = {
             "_listed": [whole.get("items")],
-            "_named": [{"type": "string"}],
-            "_said": [{"type": "string"}],
+            "_from_text": [{"type": "string"}],
             "_spelled_out": [{"type": ["string", "number", "boolean", "array"]}],
             "_switch": [{"type": "boolean"}],
             "_as_json": [{"type": "object"}],

@@ -134,7 +134,7 @@ class _Protection:
         comparison, detectors = self._comparison, self._detectors(rule)
         if not detectors or self._after.verdict(rule) or self._proven(rule):
             return None
-        # Of two scans, only the later one's links show that the code behind a test has changed.
+        # A scan's report has no hashes of a test's code. That it has changed shows only as a stale link.
         was_proven = any(comparison.former_detectors(rule).values())
         went_stale = was_proven and "measured" not in {link.source for link in self._links(rule)}
         went_stale = went_stale and any(link.source == "stale" for link in self._links(rule))

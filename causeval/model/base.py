@@ -67,7 +67,11 @@ VersionOne = Annotated[Literal[1], BeforeValidator(lambda value: 1 if value == "
 
 def shorthand_for(key: str) -> BeforeValidator:
     """Lets a user write a bare text in place of a mapping with only this key."""
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+    def _from_text(value: Any) -> Any:
+        return {key: value} if isinstance(value, str) else value
+
+    return BeforeValidator(_from_text)
 
 
 class Record(BaseModel):

@@ -19,7 +19,7 @@ STALE = "stale"
 
 
 class Setup(Record):
-    """What the evidence was gathered on. It says nothing of any other."""
+    """What the evidence was gathered on. The lock is not used for another suite or model."""
 
     suite: str
     """The flag that runs the evals, or `native`."""
@@ -61,6 +61,7 @@ class LockedRule(Record):
     screened: bool = False
     """Most evals were seen to pass without it."""
     held: bool = False
+    """Pooled runs must keep it, although no eval detects its removal."""
     since: str
     """When the verdict was reached."""
 
@@ -68,7 +69,7 @@ class LockedRule(Record):
 class LockedEval(Record):
     id: str
     hash: str
-    """Of the eval itself."""
+    """A hash of the eval's own definition."""
     inputs: str | None = None
     """A hash of the project's code and data that it uses. Version 1 has none."""
     reads: list[str] = Field(default_factory=list)

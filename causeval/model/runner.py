@@ -10,8 +10,8 @@ from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
 
 Recall = Literal["none", "grades", "earlier", "all", "respaced"]
-"""Which requests that equal one of the first pass may get its reply: a grader's, those made before any rule is sent,
-or all. With the last, a request also counts as equal if it has more spaces between its words."""
+"""A request that equals one of the first pass can be given the reply that it got then. This says which ones may be:
+none, a grader's, those that are made before any rule is sent, or all."""
 
 MOST_JOBS = 32
 """The most runs that go side by side unless the user asks for more."""

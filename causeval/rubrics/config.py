@@ -2,13 +2,12 @@
 
 from pydantic import Field
 
-from causeval.model.base import Record
+from causeval.model.base import Rate, Record
 from causeval.model.rubric_settings import (
     DEFAULT_SAMPLES,
     Cutoffs,
     Digest,
     DigestOrOff,
-    Proportion,
     SampleCount,
 )
 
@@ -36,8 +35,8 @@ class Pricing(Record):
 class CiPolicy(Record):
     max_failures: int = Field(default=0, ge=0)
     max_critical_failures: int = Field(default=0, ge=0)
-    max_review_rate: Proportion = 0
-    min_decided_coverage: Proportion = 1
+    max_review_rate: Rate = 0
+    min_decided_coverage: Rate = 1
     allow_errors: bool = False
     allow_skipped_required: bool = False
     allow_empty_dataset: bool = False

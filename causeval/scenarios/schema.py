@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 import regex
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from causeval.model.base import AnyCase, FromYaml, OneOrMany, Positive, Texts, Written, to_json_value
-from causeval.model.evals import Needles, Text
+from causeval.model.base import AnyCase, FromYaml, NonEmpty, OneOrMany, Positive, Texts, Written, to_json_value
+from causeval.model.evals import NonEmptyTexts
 from causeval.scenarios import json_path
 from causeval.scenarios.names import PLACEHOLDER
 
@@ -59,28 +59,28 @@ Milliseconds = Annotated[int, Field(gt=0, lt=2**31)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
 Headers = dict[Annotated[str, _matching(r"[\w!#$%&'*+.^`|~-]+", "not a header's name")], str]
 NoNul = _matching(r"[^\0]*", "holds a NUL character, which no program can be given")
-ShellCommand = Annotated[Text, NoNul]
+ShellCommand = Annotated[NonEmpty, NoNul]
 
 
 class FileContains(Written):
-    path: Text
-    contains: Text
+    path: NonEmpty
+    contains: NonEmpty
 
 
 class Expectation(Written):
     exit_code: int | None = None
     status: int | None = None
-    stdout_contains: Text | None = None
-    stderr_contains: Text | None = None
-    output_contains: Text | None = None
-    output_matches: Annotated[Text, AfterValidator(_check_regex)] | None = None
-    json_path: Annotated[Text, AfterValidator(_check_path)] | None = None
+    stdout_contains: NonEmpty | None = None
+    stderr_contains: NonEmpty | None = None
+    output_contains: NonEmpty | None = None
+    output_matches: Annotated[NonEmpty, AfterValidator(_check_regex)] | None = None
+    json_path: Annotated[NonEmpty, AfterValidator(_check_path)] | None = None
     equals: Annotated[Any, FromYaml] = None
     exists: bool | None = None
     gte: float | None = None
     lte: float | None = None
     max_duration_ms: Milliseconds | None = None
-    file_exists: Text | None = None
+    file_exists: NonEmpty | None = None
     file_contains: FileContains | None = None
     not_: "Expectation | None" = Field(default=None, alias="not")
 
@@ -108,7 +108,7 @@ class Expectation(Written):
 
 class HttpRequest(Written):
     method: Annotated[str, _matching("[A-Za-z]+", "should be a word such as GET"), AfterValidator(str.upper)] = "GET"
-    url: Text
+    url: NonEmpty
     headers: Headers = Field(default_factory=dict)
     body: Annotated[Any, FromYaml] = None
 
@@ -138,15 +138,15 @@ class Step(Written):
 
 
 class ScenarioCriterion(Written):
-    id: Text
-    criterion: Text
+    id: NonEmpty
+    criterion: NonEmpty
     weight: Annotated[float, BeforeValidator(_weight)] = WEIGHTS["medium"]
 
 
 class JudgeSettings(Written):
     threshold: Threshold | None = None
     mode: Annotated[JudgeMode, AnyCase] | None = None
-    model: Text | None = None
+    model: NonEmpty | None = None
 
 
 class Injection(Written):
@@ -163,12 +163,12 @@ class Scenario(Written):
     id: str = ""
     product: str = ""
     claim: str = ""
-    covers: Needles = Field(default_factory=list)
+    covers: NonEmptyTexts = Field(default_factory=list)
     tags: Texts = Field(default_factory=list)
     env: dict[Annotated[str, _matching(r"[^=\0]+", "not a variable's name")], Annotated[str, NoNul]] = Field(
         default_factory=dict
     )
-    files: dict[Text, str] = Field(default_factory=dict)
+    files: dict[NonEmpty, str] = Field(default_factory=dict)
     setup: Annotated[list[ShellCommand], OneOrMany] = Field(default_factory=list)
     teardown: Annotated[list[ShellCommand], OneOrMany] = Field(default_factory=list)
     timeout_ms: Milliseconds | None = None
@@ -180,8 +180,8 @@ class Scenario(Written):
     steps: list[Step] = Field(default_factory=list)
     rubric: list[ScenarioCriterion] = Field(default_factory=list)
     judge: JudgeSettings = Field(default_factory=JudgeSettings)
-    extends: Text | None = None
-    imports: dict[str, Text] = Field(default_factory=dict)
+    extends: NonEmpty | None = None
+    imports: dict[str, NonEmpty] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod

@@ -6,13 +6,18 @@ import shutil
 import pytest
 
 from causeval import Report
+from causeval.model.changes import Changes
+from causeval.model.config import Config
 from causeval.model.lock import Lock
+from causeval.model.versions import CompareReport, PruneReport
+from causeval.pipeline.rule_ids import KnownIds
 from causeval.providers.recordings import load_recordings
 from causeval.suites.watching.earlier_replies import StoredReply
 from causeval.verifier.journal import Header, Journal
 from tests.support.project import REPOSITORY
 
 SAMPLES = REPOSITORY / "fixtures" / "v1"
+NEWER = REPOSITORY / "fixtures" / "v2"
 WITH_METHOD = REPOSITORY / "fixtures" / "v1-with-method"
 
 
@@ -54,13 +59,39 @@ def test_a_lock_opens_whole_and_still_knows_its_detectors(project):
     assert "R05" in project.warnings["lock-detectors-gone"]
 
 
-def test_a_lock_a_journal_and_a_first_pass_with_fingerprints_open_whole():
-    samples = REPOSITORY / "fixtures/v2"
-    for shape, name in ((Lock, "causeval.lock"), (StoredReply, "first-pass.jsonl")):
-        text = (samples / name).read_text(encoding="utf-8")
-        assert keeps(json.loads(text), shape.model_validate_json(text).model_dump(mode="json"))
-    header, *entries = (samples / "journal.jsonl").read_text(encoding="utf-8").splitlines()
-    journal = Journal(samples / "journal.jsonl", Header.model_validate_json(header))
+@pytest.mark.parametrize(
+    ("shape", "name"),
+    [
+        (Lock, "causeval.lock"),
+        (Lock, "with-effects.lock"),
+        (StoredReply, "first-pass.jsonl"),
+        (Report, "report.json"),
+        (Report, "last-verify.json"),
+        (Changes, "diff.json"),
+        (CompareReport, "compare.json"),
+        (PruneReport, "prune.json"),
+        (KnownIds, "rule-ids.json"),
+        (Config, "causeval.json"),
+    ],
+)
+def test_a_record_opens_whole(shape, name):
+    text = (NEWER / name).read_text(encoding="utf-8")
+    assert keeps(json.loads(text), shape.model_validate_json(text).model_dump(mode="json"))
+
+
+def test_a_report_with_effects_renders_with_the_results_of_compare_and_prune(project):
+    report, compare, prune = (
+        json.loads((NEWER / f"{name}.json").read_bytes()) for name in ("report", "compare", "prune")
+    )
+    project.write(".causeval/report.json", json.dumps(report | {"compare": compare, "prune": prune}))
+    assert 'assert "$45" in' in project.cli("show", "R04").out
+    page = project.cli("report", "--output", "-").out
+    assert all(words in page for words in ("Blind spot", "1 confirmed regression", "can be cut"))
+
+
+def test_a_journal_with_fingerprints_opens_whole():
+    header, *entries = (NEWER / "journal.jsonl").read_text(encoding="utf-8").splitlines()
+    journal = Journal(NEWER / "journal.jsonl", Header.model_validate_json(header))
     assert keeps(json.loads(header), journal.load().model_dump(mode="json"))
     assert [outcome.status for outcome in journal.earlier.values()] == [json.loads(line)["status"] for line in entries]
 

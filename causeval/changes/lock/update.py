@@ -136,7 +136,7 @@ def _effect_of(rule: Rule, result: CausalResult) -> LockedEffect | None:
     if result.effect is None or result.effect == "unknown":
         return None
     evidence = result.effect_evidence
-    # A line that was worked out from the answers quotes them, and the lock is committed.
+    # The lock is committed, so it must not keep an assertion that quotes the model's answers.
     check = _ESCAPE_OR_KEY.sub(" ", json.dumps(evidence.check if evidence else None, ensure_ascii=False))
     own_words = _LONG_WORD.findall(redact(rule.statement).casefold())
     quotes_only_the_rule = set(_LONG_WORD.findall(check.casefold())).issubset(own_words)

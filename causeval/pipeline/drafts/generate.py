@@ -25,7 +25,7 @@ from causeval.verifier.scheduler import Progress
 
 def generate(project: Project, options: Options, prove: bool = True, progress: Progress | None = None) -> Generation:
     models = open_models(project, options)
-    # Where the staging file is damaged, that should cost nothing.
+    # Read it now, so that a damaged staging file is reported before anything is spent.
     read_staged(staging_path(project.loaded, project.store))
     project.store.prepare()
     project = _after_first_pass(project, models, options)

@@ -18,7 +18,7 @@ from causeval.suites.detecting.suites import find_suites
 
 
 def with_defaults(options: Options) -> Options:
-    """The lock's suite and prompts. Failing those, a gate takes what it finds, since it cannot do without."""
+    """Take the lock's suite and prompts. A gate needs both, so without a lock it searches for them."""
     options = with_default_suite(options, options.settings_from)
     loaded = load_config(options.config_path, trusted=no_config())
     if options.prompt or loaded.config.prompt or tool_of(options) not in READ_FROM_SOURCE:

@@ -109,7 +109,7 @@ def judge_against(
 
 
 def _only_of(changes: Changes, rule_ids: Collection[str]) -> Changes:
-    """Of a rule that the run left out, it cannot say that it lacks protection."""
+    """A run cannot say that a rule lacks protection if it left that rule out."""
     lists = ("new_uncovered", "newly_unprotected", "unproven")
     return changes.model_copy(
         update={name: [rule for rule in getattr(changes, name) if rule.id in rule_ids] for name in lists}

@@ -35,7 +35,7 @@ def fingerprints_by(lock: Lock | None, project: Project, snapshot: Snapshot) -> 
     snapshot = _fingerprinted(project, snapshot, _tree(project, prompts), inputs)
     if not (lock and project.adapter and not project.adapter.reads_source):
         return snapshot
-    # Of such an eval only the name is known until it runs, and whatever defines it is among its inputs.
+    # Without a run, only the names of this tool's evals are known. The hash of their inputs covers their definitions.
     hashes = {case.id: case.hash for case in lock.evals}
     fingerprints = {
         eval_id: replace(found, definition=hashes.get(eval_id, found.definition))
@@ -52,7 +52,7 @@ def fingerprints_of_run(
     With no record of the files, every file counts, or with `only_code` every file of code.
     """
     root = project.loaded.root
-    # The hashes must be those that `diff` gets, which cannot leave out a prompt that only a run finds.
+    # `diff` must get the same hashes without a run, so only the prompts that it can load are left out of them.
     own = loadable([file.name for file in project.files], root) if project.has_found_prompts else project.files
     tree = _tree(project, [*own, *loadable(other_prompts, root)])
     seen = project.watcher.first_pass if project.watcher else None
