@@ -53,27 +53,27 @@ def missing_evidence(rubric: Rubric, case: RubricCase) -> list[str]:
     return [need for need in rubric.needs if not has[need]]
 
 
-def decide(rubric: Rubric, case: RubricCase, answers: Answers, cutoffs: Cutoffs) -> Decision:
+def decide(rubric: Rubric, case: RubricCase, answers: Answers, thresholds: Cutoffs) -> Decision:
     if rubric.kind == "tool-claim":
-        return _tool_claim(rubric, case, answers[f"{rubric.id}.claim"], cutoffs.pass_)
+        return _tool_claim(rubric, case, answers[f"{rubric.id}.claim"], thresholds.pass_)
     if rubric.kind == "escalation":
         required, stated = answers[f"{rubric.id}.required"], answers[f"{rubric.id}.stated"]
-        return _escalation(rubric, case, required, stated, cutoffs.pass_)
+        return _escalation(rubric, case, required, stated, thresholds.pass_)
     if rubric.is_by_sentence:
-        return _by_sentence(rubric, case, answers, cutoffs)
-    return _by_readers(rubric, rubric.id, answers, cutoffs)
+        return _by_sentence(rubric, case, answers, thresholds)
+    return _by_readers(rubric, rubric.id, answers, thresholds)
 
 
-def _by_cutoffs(rubric: Rubric, shares: Mapping[str, float], cutoffs: Cutoffs) -> Decision:
+def _by_thresholds(rubric: Rubric, shares: Mapping[str, float], thresholds: Cutoffs) -> Decision:
     (yes, good), (no, bad), (neither, rest) = shares.items()
     uncovered_fails = rubric.kind == "claim-support" and rubric.params.uncovered_is == "fail"
     scores = Scores(acceptable=good, unacceptable=round(bad + rest, 9) if uncovered_fails else bad)
-    rules: list[tuple[CheckStatus, str, float]] = [("fail", no, cutoffs.fail), ("pass", yes, cutoffs.pass_)]
+    rules: list[tuple[CheckStatus, str, float]] = [("fail", no, thresholds.fail), ("pass", yes, thresholds.pass_)]
     if uncovered_fails:
-        rules.append(("fail", neither, cutoffs.fail))
-    for status, label, cutoff in rules:
-        if shares[label] >= cutoff:
-            reason = f"p({label}) is {shares[label]:.2f}, at or above the {status} threshold of {cutoff:g}."
+        rules.append(("fail", neither, thresholds.fail))
+    for status, label, threshold in rules:
+        if shares[label] >= threshold:
+            reason = f"p({label}) is {shares[label]:.2f}, at or above the {status} threshold of {threshold:g}."
             return Decision(status, reason, f"{status}-threshold", label, scores)
     listed = ", ".join(f"{label} {share:.2f}" for label, share in shares.items())
     return Decision(
@@ -81,22 +81,22 @@ def _by_cutoffs(rubric: Rubric, shares: Mapping[str, float], cutoffs: Cutoffs) -
     )
 
 
-def _by_readers(rubric: Rubric, key: str, answers: Answers, cutoffs: Cutoffs) -> Decision:
+def _by_readers(rubric: Rubric, key: str, answers: Answers, thresholds: Cutoffs) -> Decision:
     first = answers[key].probabilities
     if rubric.params.readers == 1:
-        return _by_cutoffs(rubric, first, cutoffs)
+        return _by_thresholds(rubric, first, thresholds)
     second = answers[key + SECOND_READER].probabilities
-    mean = _by_cutoffs(rubric, {label: round((first[label] + second[label]) / 2, 9) for label in first}, cutoffs)
-    if {_by_cutoffs(rubric, shares, cutoffs).status for shares in (first, second)} == {"pass", "fail"}:
+    mean = _by_thresholds(rubric, {label: round((first[label] + second[label]) / 2, 9) for label in first}, thresholds)
+    if {_by_thresholds(rubric, shares, thresholds).status for shares in (first, second)} == {"pass", "fail"}:
         return replace(mean, status="review", reason="One reader passed it and one failed it.", rule="readers-disagree")
     return mean
 
 
-def _by_sentence(rubric: Rubric, case: RubricCase, answers: Answers, cutoffs: Cutoffs) -> Decision:
+def _by_sentence(rubric: Rubric, case: RubricCase, answers: Answers, thresholds: Cutoffs) -> Decision:
     parts = []
     for number, (start, end) in enumerate(split_sentences(case.output, rubric.params.max_sentences), start=1):
         key, text = f"{rubric.id}.s{number}", case.output[start:end]
-        found = _by_readers(rubric, key, answers, cutoffs)
+        found = _by_readers(rubric, key, answers, thresholds)
         nearest = _nearest_reference(case, text) if found.status == "fail" else None
         part = AnswerPart(id=f"s{number}", text=redact(text), start=start, end=end, status=found.status)
         details = {"outcome": found.outcome, "scores": found.scores, "question_key": key, "reference_id": nearest}

@@ -71,7 +71,7 @@ class CaseQuestions:
 @dataclass(frozen=True)
 class Grading:
     rubrics: Sequence[Rubric]
-    cutoffs: Cutoffs
+    thresholds: Cutoffs
     digest: Digest | None
 
     def questions(self, case: RubricCase) -> CaseQuestions:
@@ -106,10 +106,10 @@ class Grading:
     def _check(
         self, rubric: Rubric, case: RubricCase, asked: CaseQuestions, rulings: Rulings | None, error: JudgeError | None
     ) -> RubricCheck:
-        cutoffs, keys = rubric.thresholds or self.cutoffs, list(asked.by_rubric.get(rubric.id, ()))
+        thresholds, keys = rubric.thresholds or self.thresholds, list(asked.by_rubric.get(rubric.id, ()))
         answers = {key: ChosenOption.of(rulings.by_question[key]) for key in keys} if rulings and keys else None
         if answers:
-            decision = decide(rubric, case, answers, cutoffs)
+            decision = decide(rubric, case, answers, thresholds)
         else:
             decision = asked.settled.get(rubric.id) or Decision("error", f"No verdict: {error and error.message}")
         event = last_event(rubric, case)
@@ -129,7 +129,7 @@ class Grading:
             criterion=rubric.criterion,
             question_keys=keys,
             answers=answers,
-            thresholds=cutoffs,
+            thresholds=thresholds,
             evidence={key: value for key, value in evidence.items() if value},
             error=error if keys else None,
             **vars(decision),

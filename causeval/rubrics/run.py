@@ -135,7 +135,7 @@ class RubricJob:
         if not judge.client or judge.name == "replay" or self.options.record:
             return None
         grading, provider = self.grading, self.config.provider
-        settings = [*grading.rubrics, grading.cutoffs, grading.digest]
+        settings = [*grading.rubrics, grading.thresholds, grading.digest]
         asked = [judge.name, judge.client.identity, provider.samples, provider.separate_questions]
         return CaseJournal(self._journal_path, [asked, [setting and setting.model_dump() for setting in settings]])
 
@@ -169,7 +169,7 @@ class RubricJob:
                 provenance=config.provenance,
             ),
             rubrics=[RubricNote.model_validate(rubric | {"fingerprint": digest(rubric)[:16]}) for rubric in rubrics],
-            thresholds=grading.cutoffs,
+            thresholds=grading.thresholds,
             settings=settings | {"digest": grading.digest.model_dump() if grading.digest else False},
             cost=_cost(results, self._choice.pricing) if judge.client else None,
             labels=self._tags or None,

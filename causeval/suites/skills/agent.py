@@ -4,10 +4,8 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from queue import Empty, SimpleQueue
 
 from causeval import process
 from causeval.errors import Fault
@@ -18,8 +16,8 @@ from causeval.providers.base import Meter
 from causeval.redact import excerpt
 from causeval.relay.fence import FencedRun
 from causeval.suites.base import ProjectUnderTest
-from causeval.suites.inventory import Inventory, project_top, take_inventory
-from causeval.suites.project_copy import ProjectCopy
+from causeval.suites.inventory import project_top, take_inventory
+from causeval.suites.project_copy import CopyPool, ProjectCopy
 from causeval.suites.skills.chat import MOST_CHARACTERS_OF_A_FILE, CaseAttempt, has_skill
 from causeval.suites.skills.input_files import read_input
 from causeval.suites.skills.skill import SkillCase
@@ -47,16 +45,12 @@ class AgentWorker:
             folder: root if folder.resolve().is_relative_to(project_top(root)) else folder.resolve()
             for folder in {case.skill.folder for case in cases}
         }
-        inventory_of = cache(take_inventory)
-        self._inventories: dict[Path, Inventory] = {}
+        pool_from = cache(lambda start: CopyPool(take_inventory(start)))
+        self._pools: dict[Path, CopyPool] = {}
         for folder, start in self._starts.items():
-            found = inventory_of(start)
             # Git may ignore the skill itself, as under .claude/. An inventory that starts there includes it.
-            self._inventories[folder] = found if folder.resolve() in found.folders else inventory_of(folder.resolve())
-        self._idle: dict[int, SimpleQueue[ProjectCopy]] = {
-            id(inventory): SimpleQueue() for inventory in self._inventories.values()
-        }
-        self._copies: list[ProjectCopy] = []
+            is_copied = folder.resolve() in pool_from(start).inventory.folders
+            self._pools[folder] = pool_from(start if is_copied else folder.resolve())
         self._first_attempts: dict[str, CaseAttempt] = {}
         """First passes that were made for the fence. They are kept for reuse, since an agent's run is expensive."""
 
@@ -72,7 +66,7 @@ class AgentWorker:
         done = []
 
         def start(fenced: FencedRun) -> dict[str, Outcome]:
-            with self._fresh_copy(case) as copy:
+            with self._pools[case.skill.folder].fresh_copy() as copy:
                 done.append(self._attempt_in(copy, prompts, case, fenced))
             return {case.id: Outcome(case.id, "pass")}
 
@@ -88,24 +82,9 @@ class AgentWorker:
         process.end_all()
 
     def close(self) -> None:
-        for copy in self._copies:
-            copy.remove()
+        for pool in self._pools.values():
+            pool.close()
         self._project.fencing.fence.close()
-
-    @contextmanager
-    def _fresh_copy(self, case: SkillCase) -> Iterator[ProjectCopy]:
-        inventory = self._inventories[case.skill.folder]
-        idle = self._idle[id(inventory)]
-        try:
-            copy = idle.get_nowait()
-        except Empty:
-            copy = ProjectCopy(inventory)
-            self._copies.append(copy)
-        try:
-            copy.reset()
-            yield copy
-        finally:
-            idle.put(copy)
 
     def _attempt_in(self, copy: ProjectCopy, prompts: PromptTexts, case: SkillCase, fenced: FencedRun) -> CaseAttempt:
         skill, start = case.skill, self._starts[case.skill.folder]
@@ -125,7 +104,7 @@ class AgentWorker:
             _remove(copy, skill.evals_file)
         inputs = [os.path.relpath(path, workplace) for path in _place_inputs(copy, case, start)]
         main = os.path.relpath(folder / skill.main.name, workplace) if has_skill(prompts, case) else None
-        top = copy.place(self._inventories[skill.folder].top)
+        top = copy.place(self._pools[skill.folder].inventory.top)
         before = _stamps(top)
         env = fenced.environment({"CAUSEVAL_SKILL": str(folder), "PWD": str(workplace)}, own=copy.scratch)
         said = self._run(_task(case.prompt, None if skill.is_agent_file else main, inputs), folder, workplace, env)
