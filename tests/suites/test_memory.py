@@ -116,7 +116,7 @@ PRINTED = "PASS a\nPASS b\n"
 @pytest.mark.parametrize("printed", [[0, 7], [7, 14]], ids=["named after its calls", "named before them"])
 def test_calls_belong_to_the_case_that_is_named_beside_them(printed):
     first, second = call_of("One?", 0), call_of("Two?", 1)
-    assert calls_by_case(CASES, [first, second], printed, PRINTED) == {"a": [first], "b": [second]}
+    assert calls_by_case(CASES, [first, second], printed, PRINTED).by_case == {"a": [first], "b": [second]}
 
 
 @pytest.mark.parametrize(
@@ -126,16 +126,21 @@ def test_calls_belong_to_the_case_that_is_named_beside_them(printed):
         pytest.param([call_of("One?", 0), call_of("Two?", 0.5)], [0, 7], id="at the same time"),
         pytest.param([call_of("?", second) for second in range(3)], [0, 7, 14], id="a call too many"),
         pytest.param([call_of("One?", 0)], [0], id="one case judges the other's answer"),
-        pytest.param([call_of("One?", 0), call_of("One? Yes. Two?", 1)], [0, 7], id="one conversation"),
     ],
 )
 def test_where_cases_cannot_be_told_apart_all_are_live(calls, printed):
-    assert calls_by_case(CASES, calls, printed, PRINTED) == {}
+    assert calls_by_case(CASES, calls, printed, PRINTED).by_case == {}
+
+
+def test_in_one_conversation_a_case_needs_the_earlier_ones():
+    calls = [call_of("One?", 0), call_of("One? Yes. Two?", 1)]
+    found = calls_by_case(CASES, calls, [0, 7], PRINTED)
+    assert (found.apart_from(["a"]), found.apart_from(["b"])) == ({"b": calls[1:]}, {})
 
 
 def test_a_call_that_may_prepare_every_case_stays_live():
     calls = [call_of("Plan.", 0), call_of("One?", 1), call_of("Two?", 2)]
-    assert calls_by_case(CASES, calls, [0, 0, 7], PRINTED) == {"a": [], "b": calls[2:]}
+    assert calls_by_case(CASES, calls, [0, 0, 7], PRINTED).by_case == {"a": [], "b": calls[2:]}
 
 
 @pytest.mark.parametrize(("second_step", "is_traced"), [("Reply.", True), ("Plan.", False)])
@@ -143,7 +148,7 @@ def test_a_first_case_is_traced_if_another_takes_the_same_steps(second_step, is_
     cases = CASES | {"c": ScriptCase("c", "pass", "PASS c")}
     steps = ["Extract.", second_step, "Extract.", "Extract.", "Reply."]
     calls = [call_of(f"Question {second}", second, system) for second, system in enumerate(steps)]
-    found = calls_by_case(cases, calls, [0, 0, 7, 14, 14], f"{PRINTED}PASS c\n")
+    found = calls_by_case(cases, calls, [0, 0, 7, 14, 14], f"{PRINTED}PASS c\n").by_case
     assert found == {"a": calls[:2] if is_traced else [], "b": calls[2:3], "c": calls[3:]}
 
 
@@ -151,8 +156,8 @@ def test_a_call_belongs_to_the_cases_that_report_its_reply_unless_another_call_g
     answers = {"a": "Yes.", "b": "No.", "c": "Yes."}
     cases = {name: ScriptCase(name, "pass", "", output=answer) for name, answer in answers.items()}
     calls = [call_of(f"Question {second}", second, reply=reply) for second, reply in enumerate([*answers.values()] * 2)]
-    assert calls_by_case(cases, calls[:3], [0] * 3, "") == {"a": calls[:3:2], "b": calls[1:2], "c": calls[:3:2]}
-    assert calls_by_case(cases, calls[:4], [0] * 4, "") == {}
+    assert calls_by_case(cases, calls[:3], [0] * 3, "").by_case == {"a": calls[:3:2], "b": calls[1:2], "c": calls[:3:2]}
+    assert calls_by_case(cases, calls[:4], [0] * 4, "").by_case == {}
 
 
 REPORTS_ANSWERS = """
@@ -175,6 +180,36 @@ def test_a_case_that_shares_its_answer_with_the_wanted_one_is_live_and_the_other
     assert (project.verdicts, project.result()["killedBy"]) == (["causally-covered"], ["case-1"])
     asked = [call.user for call in server.calls]
     assert asked.count("Free?") == asked.count(QUESTION) > 2 * asked.count("When?")
+
+
+KEEPS_HISTORY = """
+import json, os, urllib.request
+from client import read
+
+def send(messages):
+    body = json.dumps(dict(model="m", messages=messages)).encode()
+    reply = urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+    return json.load(reply)["choices"][0]["message"]
+
+history = [dict(role="system", content=read("prompt.md"))]
+for number, (question, words) in enumerate({cases!r}):
+    history.append(dict(role="user", content=question))
+    history.append(send(history))
+    send([dict(role="user", content=f"Log case {{number}}.")])
+    print("PASS" if words in history[-1]["content"] else "FAIL", f"case-{{number}}")
+"""
+
+
+def test_with_a_shared_history_earlier_cases_are_live_and_later_ones_are_not(project, server, monkeypatch):
+    def last_question(call):
+        return call.body["messages"][-1]["content"]
+
+    server.respond = lambda call: "4711" if last_question(call) == QUESTION and RULE not in call.system else "No."
+    files = ferry_desk.script_files([("Free?", "No"), (QUESTION, "No"), ("When?", "No")], KEEPS_HISTORY)
+    verify(project, server, monkeypatch, files, "--command", f"{shlex.quote(sys.executable)} evals.py")
+    assert (project.verdicts, project.result()["killedBy"]) == (["causally-covered"], ["case-1"])
+    asked = [last_question(call) for call in server.calls]
+    assert asked.count("Free?") >= asked.count(QUESTION) > 2 * asked.count("When?")
 
 
 ANSWERS_AT_IMPORT = """

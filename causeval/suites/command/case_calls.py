@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from causeval.relay.calls import Call
@@ -12,27 +13,62 @@ from causeval.suites.failures import COLOUR
 from causeval.suites.watching.activity import EvalActivity, RunActivity
 from causeval.suites.watching.conversations import continued_tests
 
-CallsByCase = dict[str, list[Call]]
-
 # The relay notes the end of a call a moment after the script has its reply.
 _CLOCK_SLACK = 0.05
 
 
+@dataclass(frozen=True)
+class CaseCalls:
+    by_case: Mapping[str, Sequence[Call]] = field(default_factory=dict)
+    """In the order in which the cases began. A case with no call must always be live, and with no case, all must."""
+    is_one_conversation: bool = False
+    """Whether requests hold the turns of earlier cases, as they do when an agent keeps its history."""
+
+    def apart_from(self, wanted: Sequence[str]) -> dict[str, Sequence[Call]]:
+        """The cases, with their calls, on whose replies no wanted case depends."""
+        names = list(self.by_case)
+        if not self.by_case.keys() >= set(wanted):
+            return {}
+        if self.is_one_conversation:
+            wanted = names[: max(map(names.index, wanted), default=-1) + 1]
+        # Cases that gave the same answer share their calls.
+        live = {id(call) for name in wanted for call in self.by_case[name]}
+        return {name: calls for name, calls in self.by_case.items() if calls and live.isdisjoint(map(id, calls))}
+
+
 def calls_by_case(
     cases: Mapping[str, ScriptCase], calls: Sequence[Call], printed: Sequence[int], stdout: str
-) -> CallsByCase:
-    """`printed` gives for each call how many bytes of `stdout` had been written when it was made.
-
-    A case with an empty list must always be live. With no case at all, every case must.
-    """
+) -> CaseCalls:
+    """`printed` gives for each call how many bytes of `stdout` had been written when it was made."""
     found = _by_printed_lines(cases, calls, printed, stdout) or _by_inputs(cases, calls)
     # A case with no call of its own judges the others' answers.
     is_whole = found.keys() == cases.keys()
     found = found if is_whole else _by_answers(cases, calls)
-    by_eval = {name: EvalActivity(own) for name, own in found.items()}
-    if len(found) < 2 or any(continued_tests(RunActivity(by_eval=by_eval))):
-        return {}
-    return found | {next(iter(found)): []} if is_whole and _may_prepare_others(*found.values()) else found
+    found = dict(sorted(found.items(), key=lambda pair: pair[1][0].started))
+    is_one_conversation = _is_one_conversation(found)
+    if len(found) < 2 or (is_one_conversation and _overlap([call for own in found.values() for call in own])):
+        return CaseCalls()
+    if is_whole and _may_prepare_others(*found.values()):
+        found[next(iter(found))] = []
+    return CaseCalls(found, is_one_conversation)
+
+
+def _is_one_conversation(found: Mapping[str, list[Call]]) -> bool:
+    """The history may stand in one text, or as turns in the requests of any one of several agents."""
+    earlier: set[tuple[str, str]] = set()
+    for calls in found.values():
+        turns = ([text.text.strip() for text in call.request.of_kind("user", "assistant")] for call in calls)
+        if any(not earlier.isdisjoint(pairwise(texts)) for texts in turns):
+            return True
+        for call in calls:
+            if call.reply and (questions := call.request.of_kind("user")):
+                earlier.add((questions[-1].text.strip(), call.reply.text.strip()))
+    return any(continued_tests(RunActivity(by_eval={name: EvalActivity(calls) for name, calls in found.items()})))
+
+
+def _overlap(calls: Sequence[Call]) -> bool:
+    """Whether any call began before the one in front of it had ended."""
+    return any(later.started < call.started + max(call.seconds - _CLOCK_SLACK, 0) for call, later in pairwise(calls))
 
 
 def _may_prepare_others(first: Sequence[Call], *others: Sequence[Call]) -> bool:
@@ -46,9 +82,9 @@ def _may_prepare_others(first: Sequence[Call], *others: Sequence[Call]) -> bool:
 
 def _by_printed_lines(
     cases: Mapping[str, ScriptCase], calls: Sequence[Call], printed: Sequence[int], stdout: str
-) -> CallsByCase:
+) -> dict[str, list[Call]]:
     """A script that takes one case after another names each just before its calls, or just after them."""
-    if not cases or any(later.started < call.started + call.seconds - _CLOCK_SLACK for call, later in pairwise(calls)):
+    if not cases or _overlap(calls):
         return {}
     names = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, sorted(cases, key=len, reverse=True)))})(?!\w)")
     named_at: dict[str, int] = {}
@@ -65,8 +101,8 @@ def _by_printed_lines(
     return dict(zip(named_at, own, strict=True)) if is_clear else {}
 
 
-def _by_inputs(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> CallsByCase:
-    found: CallsByCase = {}
+def _by_inputs(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> dict[str, list[Call]]:
+    found: dict[str, list[Call]] = {}
     inputs = {name: (case.input or name).strip() for name, case in cases.items()}
     for call in calls:
         asked = [text.text.strip() for text in call.request.of_kind("user")]
@@ -78,7 +114,7 @@ def _by_inputs(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> CallsB
     return found
 
 
-def _by_answers(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> CallsByCase:
+def _by_answers(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> dict[str, list[Call]]:
     """The call whose reply a case reports as its answer. Cases with the same answer get all the calls that gave it."""
     answers = {name: (case.output or "").strip() for name, case in cases.items()}
     by_reply = defaultdict(list)

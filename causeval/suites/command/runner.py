@@ -15,7 +15,7 @@ from causeval.model.prompt import PromptTexts
 from causeval.redact import redact
 from causeval.relay.calls import Call
 from causeval.suites.base import ProjectUnderTest
-from causeval.suites.command.case_calls import CallsByCase, calls_by_case
+from causeval.suites.command.case_calls import CaseCalls, calls_by_case
 from causeval.suites.command.first_run import EXIT_CODE_ID, FirstRun
 from causeval.suites.command.reading import IN_DOUBT, RunOutput
 from causeval.suites.command.result_files import read_data, result_files, stamps_of
@@ -48,7 +48,7 @@ class CommandRunner(CopyRunner):
         self._first_fault: Fault | None = None
         self._first_stdout: tuple[Mapping[int, int], str] | None = None
         """How much the first run had printed at each call, and all that it printed."""
-        self._case_calls: CallsByCase = {}
+        self._case_calls = CaseCalls()
         self._has_failed = False
 
     def list_evals(self) -> list[Notice]:
@@ -90,22 +90,18 @@ class CommandRunner(CopyRunner):
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
         """A command cannot be told which cases to run, but the others cost nothing when memory answers them."""
-        remembered = set(self._remembered_cases(eval_ids))
+        remembered = self._remembered_cases(eval_ids)
         return [outcome.eval_id for outcome in self.listing_run if outcome.eval_id not in remembered]
 
     def calls_of_other_cases(self, eval_ids: Sequence[str]) -> Sequence[Call]:
-        remembered = self._remembered_cases(eval_ids)
-        # Cases that gave the same answer share their calls.
-        return list({id(call): call for name in remembered for call in self._case_calls.get(name, ())}.values())
+        return list({id(call): call for calls in self._remembered_cases(eval_ids).values() for call in calls}.values())
 
-    def _remembered_cases(self, eval_ids: Sequence[str]) -> list[str]:
+    def _remembered_cases(self, eval_ids: Sequence[str]) -> Mapping[str, Sequence[Call]]:
         """The cases whose results are no evidence in a run for these evals. A total needs every case live."""
         first, watcher = self._first, self.project.watcher
-        if not (first and watcher and watcher.rules and self._case_calls.keys() >= set(eval_ids)):
-            return []
-        live = {id(call) for eval_id in eval_ids for call in self._case_calls[eval_id]}
-        others = [name for name, calls in self._case_calls.items() if calls and live.isdisjoint(map(id, calls))]
-        return others and [*others, *first.totals]
+        if first and watcher and watcher.rules and (others := self._case_calls.apart_from(eval_ids)):
+            return others | dict.fromkeys(first.totals, ())
+        return {}
 
     def outcomes(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> Mapping[str, Outcome]:
         found, remembered = super().outcomes(prompts, eval_ids, repetition), self._remembered_cases(eval_ids)

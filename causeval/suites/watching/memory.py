@@ -65,11 +65,13 @@ class Memory:
         return call.caller.test, call.address, re.sub(" +", " ", body) if self._recall == "respaced" else body
 
     def _key_without_prompt(self, call: Call) -> Hashable:
+        """The assistant's turns are left out too: an agent's history holds the new answers of the live cases."""
         texts = (
             tuple(word for word in words_of(text.text) if word not in self._prompt_words)
             if text.kind == "system" or self._rules.copies_in(text.text)
             else text.text
             for text in call.sent.texts
+            if text.kind != "assistant"
         )
         return call.address, call.sent.model, tuple(filter(None, texts))
 
