@@ -11,20 +11,22 @@ DEFAULT_SAMPLES = 5
 SampleCount = Annotated[int, Field(ge=2, le=100)]
 
 
-class Cutoffs(Written):
+class RubricThresholds(Written):
     """The probabilities from which a check passes or fails."""
 
     pass_: Rate = Field(default=0.75, alias="pass")
     fail: Rate = 0.5
 
     @model_validator(mode="after")
-    def _cannot_both_fire(self) -> "Cutoffs":
+    def _cannot_both_fire(self) -> "RubricThresholds":
         if round(self.pass_ + self.fail, 9) <= 1:
             raise ValueError("pass + fail must be above 1, or one answer could both pass and fail. Raise one")
         return self
 
 
-class Digest(Record):
+class DigestSettings(Record):
+    """How a case that is too long for the judge is shortened."""
+
     max_chars: int = Field(default=110_000, ge=2000)
     head_share: Rate = 0.25
 
@@ -34,7 +36,7 @@ def _switch(value: Any) -> Any:
     return {} if word == "true" else None if word == "false" else value
 
 
-DigestOrOff = Annotated[Digest | None, BeforeValidator(_switch)]
+DigestOrOff = Annotated[DigestSettings | None, BeforeValidator(_switch)]
 
 
 class RubricSettings(Written):
@@ -43,8 +45,8 @@ class RubricSettings(Written):
     judge: Annotated[Literal["model", "typesafe"], AnyCase] = "model"
     """`model` is the config's `judge`, or else its `provider`."""
     typesafe_model: str | None = None
-    thresholds: Cutoffs = Field(default_factory=Cutoffs)
+    thresholds: RubricThresholds = Field(default_factory=RubricThresholds)
     samples: SampleCount = DEFAULT_SAMPLES
     """How often to ask a model that gives no logprobs."""
     separate_questions: bool = False
-    digest: DigestOrOff = Field(default_factory=Digest)
+    digest: DigestOrOff = Field(default_factory=DigestSettings)

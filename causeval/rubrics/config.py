@@ -5,9 +5,9 @@ from pydantic import Field
 from causeval.model.base import Rate, Record
 from causeval.model.rubric_settings import (
     DEFAULT_SAMPLES,
-    Cutoffs,
-    Digest,
     DigestOrOff,
+    DigestSettings,
+    RubricThresholds,
     SampleCount,
 )
 
@@ -48,9 +48,9 @@ class RubricConfig(Record):
     rubrics: str = "./rubrics.json"
     output: str = "./runs"
     provider: JudgeConfig = Field(default_factory=JudgeConfig)
-    thresholds: Cutoffs = Field(default_factory=Cutoffs)
+    thresholds: RubricThresholds = Field(default_factory=RubricThresholds)
     provenance: str | None = None
-    digest: DigestOrOff = Field(default_factory=Digest)
+    digest: DigestOrOff = Field(default_factory=DigestSettings)
     concurrency: int = Field(default=4, ge=1, le=64)
     timeout_ms: int = Field(default=30_000, ge=1000)
     max_attempts: int = Field(default=3, ge=1, le=10)

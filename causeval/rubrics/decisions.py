@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from causeval.model.rubric_cases import Event, RubricCase
-from causeval.model.rubric_settings import Cutoffs
+from causeval.model.rubric_settings import RubricThresholds
 from causeval.redact import excerpt, redact
 from causeval.rubrics.grounding import GroundingSources
 from causeval.rubrics.questions import SECOND_READER
@@ -53,7 +53,7 @@ def missing_evidence(rubric: Rubric, case: RubricCase) -> list[str]:
     return [need for need in rubric.needs if not has[need]]
 
 
-def decide(rubric: Rubric, case: RubricCase, answers: Answers, thresholds: Cutoffs) -> Decision:
+def decide(rubric: Rubric, case: RubricCase, answers: Answers, thresholds: RubricThresholds) -> Decision:
     if rubric.kind == "tool-claim":
         return _tool_claim(rubric, case, answers[f"{rubric.id}.claim"], thresholds.pass_)
     if rubric.kind == "escalation":
@@ -64,7 +64,7 @@ def decide(rubric: Rubric, case: RubricCase, answers: Answers, thresholds: Cutof
     return _by_readers(rubric, rubric.id, answers, thresholds)
 
 
-def _by_thresholds(rubric: Rubric, shares: Mapping[str, float], thresholds: Cutoffs) -> Decision:
+def _by_thresholds(rubric: Rubric, shares: Mapping[str, float], thresholds: RubricThresholds) -> Decision:
     (yes, good), (no, bad), (neither, rest) = shares.items()
     uncovered_fails = rubric.kind == "claim-support" and rubric.params.uncovered_is == "fail"
     scores = Scores(acceptable=good, unacceptable=round(bad + rest, 9) if uncovered_fails else bad)
@@ -81,7 +81,7 @@ def _by_thresholds(rubric: Rubric, shares: Mapping[str, float], thresholds: Cuto
     )
 
 
-def _by_readers(rubric: Rubric, key: str, answers: Answers, thresholds: Cutoffs) -> Decision:
+def _by_readers(rubric: Rubric, key: str, answers: Answers, thresholds: RubricThresholds) -> Decision:
     first = answers[key].probabilities
     if rubric.params.readers == 1:
         return _by_thresholds(rubric, first, thresholds)
@@ -92,7 +92,7 @@ def _by_readers(rubric: Rubric, key: str, answers: Answers, thresholds: Cutoffs)
     return mean
 
 
-def _by_sentence(rubric: Rubric, case: RubricCase, answers: Answers, thresholds: Cutoffs) -> Decision:
+def _by_sentence(rubric: Rubric, case: RubricCase, answers: Answers, thresholds: RubricThresholds) -> Decision:
     parts = []
     for number, (start, end) in enumerate(split_sentences(case.output, rubric.params.max_sentences), start=1):
         key, text = f"{rubric.id}.s{number}", case.output[start:end]

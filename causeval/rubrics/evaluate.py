@@ -13,7 +13,7 @@ from typing import Any
 from causeval.errors import Fault
 from causeval.files import digest
 from causeval.model.rubric_cases import RubricCase
-from causeval.model.rubric_settings import Cutoffs, Digest
+from causeval.model.rubric_settings import DigestSettings, RubricThresholds
 from causeval.providers.base import Meter
 from causeval.providers.judges.base import Assessment, Judge, Question, Rulings
 from causeval.redact import excerpt, redact_data
@@ -71,8 +71,8 @@ class CaseQuestions:
 @dataclass(frozen=True)
 class Grading:
     rubrics: Sequence[Rubric]
-    thresholds: Cutoffs
-    digest: Digest | None
+    thresholds: RubricThresholds
+    digest: DigestSettings | None
 
     def questions(self, case: RubricCase) -> CaseQuestions:
         settled = {rubric.id: decision for rubric in self.rubrics if (decision := without_judge(rubric, case))}

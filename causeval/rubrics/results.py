@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from causeval.model.base import Record
-from causeval.model.rubric_settings import Cutoffs
+from causeval.model.rubric_settings import RubricThresholds
 from causeval.providers.judges.base import Ruling
 from causeval.rubrics.config import Pricing
 
@@ -67,7 +67,7 @@ class RubricCheck(Record):
     criterion: str
     question_keys: list[str]
     answers: dict[str, ChosenOption] | None = None
-    thresholds: Cutoffs
+    thresholds: RubricThresholds
     evidence: dict[str, Any]
     scores: Scores | None = None
     parts: list[AnswerPart] | None = None
@@ -163,7 +163,7 @@ class RubricRun(Record):
     provider: JudgeName
     dataset: DatasetNote
     rubrics: list[RubricNote]
-    thresholds: Cutoffs
+    thresholds: RubricThresholds
     settings: dict[str, Any] = Field(default_factory=dict)
     cost: dict[str, Any] | None = None
     labels: dict[str, str] | None = None

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from causeval.model.base import AnyCase, FromYaml, JsonObject, NonEmpty, Record
 from causeval.model.rubric_cases import Id
-from causeval.model.rubric_settings import Cutoffs
+from causeval.model.rubric_settings import RubricThresholds
 
 RubricKind = Literal["policy-compliance", "custom", "claim-support", "tool-claim", "escalation", "grounded-values"]
 CaseEvidence = Literal["policy", "context", "toolEvents", "messages"]
@@ -67,7 +67,7 @@ class Rubric(Record):
     severity: Annotated[Literal["critical", "major", "minor"], AnyCase] = "major"
     required: bool = True
     applicability: Applicability = Field(default_factory=Applicability)
-    thresholds: Cutoffs | None = None
+    thresholds: RubricThresholds | None = None
     outcomes: Outcomes | None = None
     params: Params = Field(default_factory=Params)
 

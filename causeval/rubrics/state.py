@@ -6,7 +6,7 @@ Labels and metadata are never part of it.
 from typing import Any
 
 from causeval.model.rubric_cases import RubricCase
-from causeval.model.rubric_settings import Digest
+from causeval.model.rubric_settings import DigestSettings
 from causeval.text import compact_json
 
 JudgedState = dict[str, Any]
@@ -19,7 +19,7 @@ _MAX_CUTS = 20
 _CUT_ORDER = ("reference_material", "assistant_response", "user_input", "policy", "tool_events", "conversation")
 
 
-def judged_state(case: RubricCase, limit: Digest | None) -> tuple[JudgedState, dict[str, Any] | None]:
+def judged_state(case: RubricCase, limit: DigestSettings | None) -> tuple[JudgedState, dict[str, Any] | None]:
     """The state, and a record of what was left out of it, if anything was."""
     data = case.model_dump(exclude={"metadata", "expected"}, exclude_none=True)
     # What cases share comes first, for servers that cache a prefix.
@@ -39,7 +39,7 @@ def judged_state(case: RubricCase, limit: Digest | None) -> tuple[JudgedState, d
     return state, {"applied": True, **sizes, "omittedMessageIds": omitted, "truncated": truncated}
 
 
-def _drop_middle_turns(state: JudgedState, limit: Digest) -> list[str]:
+def _drop_middle_turns(state: JudgedState, limit: DigestSettings) -> list[str]:
     turns = state.get("conversation", [])
     marker = {"id": "jeval-digest", "role": "system", "content": "[{} messages are left out here]"}
     room = max(_MIN_CONVERSATION, limit.max_chars - len(compact_json(state | {"conversation": [marker]})))

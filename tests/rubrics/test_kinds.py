@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from causeval import CausevalError, evaluate_case
 from causeval.model.rubric_cases import RubricCase
-from causeval.model.rubric_settings import Digest
+from causeval.model.rubric_settings import DigestSettings
 from causeval.rubrics.sentences import split_sentences
 from causeval.rubrics.state import judged_state
 from causeval.rubrics.values import find_values
@@ -196,7 +196,7 @@ def test_spans_never_overlap_and_any_text_grounds_itself(text):
 
 def test_a_long_conversation_keeps_its_opening_and_its_close():
     turns = [{"id": f"m{n}", "role": "user", "content": "word " * 60} for n in range(100)]
-    state, record = judged_state(RubricCase.model_validate(CASE | {"messages": turns}), Digest(max_chars=5000))
+    state, record = judged_state(RubricCase.model_validate(CASE | {"messages": turns}), DigestSettings(max_chars=5000))
     kept = [turn["id"] for turn in state["conversation"]]
     assert (kept[0], kept[3], kept[-1]) == ("m0", "jeval-digest", "m99")
     assert len(kept) - 1 + len(record["omittedMessageIds"]) == 100
@@ -205,7 +205,7 @@ def test_a_long_conversation_keeps_its_opening_and_its_close():
 
 def test_references_are_cut_before_the_answer():
     case = CASE | {"output": "x" * 1000, "context": [{"id": "c", "content": "y" * 9000}]}
-    state, record = judged_state(RubricCase.model_validate(case), Digest(max_chars=3000))
+    state, record = judged_state(RubricCase.model_validate(case), DigestSettings(max_chars=3000))
     assert state["assistant_response"] == case["output"]
     assert [cut["field"] for cut in record["truncated"]] == ["reference_material.0.content"]
     assert record["finalChars"] <= 3000
