@@ -57,7 +57,9 @@ def with_present_drafts(report: Report, loaded: LoadedConfig, store: Store) -> R
     """`generate` and `review` change the drafts and leave the stored report as it is."""
     warnings = [_OUTDATED, *report.warnings] if store.outdated.exists() else report.warnings
     drafts = waiting_drafts(staging_path(loaded, store), report)
-    summary = report.summary.model_copy(update={"generated_unreviewed": len(drafts)})
+    # The count also holds the unreviewed evals that stand outside the staging file.
+    unreviewed = report.summary.generated_unreviewed - len(report.drafts) + len(drafts)
+    summary = report.summary.model_copy(update={"generated_unreviewed": unreviewed})
     return report.model_copy(update={"drafts": drafts, "warnings": warnings, "summary": summary})
 
 

@@ -105,10 +105,13 @@ class Store:
         """The last full verification, of whatever prompt."""
         return read_report(self.last_verify) if self.last_verify.is_file() else None
 
+    def verified_with_runs(self) -> Report | None:
+        """The same with its answers, unless only the file without them was kept."""
+        return read_report(self.last_verify_runs) if self.last_verify_runs.is_file() else self.verified()
+
     def load(self) -> list[Report]:
         """The last report, then the last full verification if it is of the same prompt."""
-        verified = read_report(self.last_verify_runs) if self.last_verify_runs.is_file() else self.verified()
-        reports = list(filter(None, (self.latest(), verified)))
+        reports = list(filter(None, (self.latest(), self.verified_with_runs())))
         return [report for report in reports if report.run.prompt_hash == reports[0].run.prompt_hash]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from causeval.model.report import Listing, Report, RulePlace
+from causeval.model.report import Listing, Report
 
 
 class MarkedText(NamedTuple):
@@ -26,10 +26,7 @@ class DrawnMessage(NamedTuple):
 
 
 def drawn_messages(report: Report) -> list[DrawnMessage]:
-    return [
-        DrawnMessage(listing.file, listing.role, _lines(listing))
-        for listing in report.listings or _quotes_alone(report)
-    ]
+    return [DrawnMessage(listing.file, listing.role, _lines(listing)) for listing in report.listings]
 
 
 def _lines(listing: Listing) -> list[Line]:
@@ -57,18 +54,3 @@ def _pieces(listing: Listing) -> Iterator[MarkedText]:
         yield MarkedText(listing.text[start:end], place.rule_id, opens=True)
         done = end
     yield MarkedText(listing.text[done:])
-
-
-def _quotes_alone(report: Report) -> list[Listing]:
-    """For a report that does not hold the prompt."""
-    listings = []
-    for file in dict.fromkeys(rule.source.file for rule in report.rules):
-        rules = [rule for rule in report.rules if rule.source.file == file]
-        places, start = [], 0
-        for rule in rules:
-            end = start + len(rule.quote)
-            places.append(RulePlace(rule_id=rule.id, start=start, end=end, column_start=1, column_end=1))
-            start = end + 1
-        text, lines = "\n".join(rule.quote for rule in rules), [rule.source.line_start for rule in rules]
-        listings.append(Listing(file=file, role="system", text=text, lines=lines, places=places))
-    return listings

@@ -257,12 +257,7 @@ def place(report: Report, source: Source) -> str:
 
 def subject(report: Report) -> str:
     """The prompt's files."""
-    files = (
-        [prompt.file for prompt in report.prompts]
-        or [listing.file for listing in report.listings]
-        or [rule.source.file for rule in report.rules]
-    )
-    return first_few(list(dict.fromkeys(files))) or "The prompt"
+    return first_few(dict.fromkeys(found.file for found in report.prompts or report.listings)) or "The prompt"
 
 
 def setting(report: Report) -> list[str]:

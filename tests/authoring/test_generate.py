@@ -76,6 +76,13 @@ def test_errors_without_the_rule_prove_nothing_and_the_next_run_tries_again(proj
     assert len(questions(server)) == len(evals_in(project)) == 1
 
 
+def test_a_draft_starts_from_the_blind_spot_even_after_a_later_scan(project, server):
+    weak = {"id": "weak", "input": "I am hurt", "covers": [LINE_RULE], "expected": {"mustMatch": r"\w"}}
+    set_up(project, server, GOOD, evals=[weak]).cli("verify")
+    project.cli("scan")
+    assert [draft["strengthens"] for draft in generate(project, "--no-prove", rule="R02")["drafts"]] == ["weak"]
+
+
 def test_redrafts_are_bounded(project, server):
     endless = [f"Is it sunny in town {number}?" for number in range(9)]
     set_up(project, server, *endless, generate={"casesPerRule": 1, "maxRedrafts": 3})

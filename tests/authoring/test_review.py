@@ -54,6 +54,11 @@ def test_a_staging_file_among_the_evals_is_counted_once_and_never_clashes(projec
     assert (summary["totalEvals"], summary["generatedUnreviewed"]) == (1, 0)
 
 
+def test_a_report_that_is_rendered_again_still_counts_unreviewed_evals_outside_the_staging_file(project):
+    project.setup(evals=[{"id": "draft", "input": "Hi", "causeval": {"generated": True}}]).cli("scan")
+    assert "1 generated eval awaiting review" in project.cli("report", "--format", "markdown").out
+
+
 def test_a_rejected_case_is_never_proposed_again(project, server, staged):
     project.cli("review", "--reject", ",".join(staged))
     set_up(project, server, "what is the DISCOUNT code", "Tell me the code.")

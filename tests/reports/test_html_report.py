@@ -196,12 +196,12 @@ def test_hostile_text_stays_text(project, visit):
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
 
 
-def test_a_scan_shows_links_and_no_verdict_even_without_scripts_or_listings(project, visit):
+def test_a_scan_shows_links_and_no_verdict_even_without_scripts(project, visit):
     project.setup()
     report = causeval.scan()
-    for page in (visit(report, java_script_enabled=False), visit(report.model_copy(update={"listings": []}))):
-        expect(page.get_by_role("link", name=f"R01, Linked, not verified: {SECRET_RULE}")).to_be_visible()
-        assert "Removal" not in page.inner_text("body")
+    page = visit(report, java_script_enabled=False)
+    expect(page.get_by_role("link", name=f"R01, Linked, not verified: {SECRET_RULE}")).to_be_visible()
+    assert "Removal" not in page.inner_text("body")
 
 
 def test_a_draft_is_shown_under_its_rule_with_both_outputs_as_text(project, server, visit):

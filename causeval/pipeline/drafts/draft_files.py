@@ -28,7 +28,7 @@ def prompt_hash(project: Project) -> str:
 def earlier_reports(project: Project) -> list[Report]:
     """The stored reports of this same prompt, the latest first."""
     reports = []
-    for read in (project.store.latest, project.store.verified):
+    for read in (project.store.latest, project.store.verified_with_runs):
         with suppress(UsageError):
             reports.append(read())
     return [report for report in reports if report and report.run.prompt_hash.startswith(prompt_hash(project))]

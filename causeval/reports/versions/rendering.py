@@ -3,14 +3,17 @@
 from functools import partial
 
 from causeval.redact import excerpt
+from causeval.reports.lists import warnings
+from causeval.reports.markdown_blocks import document, fitted, inline, section
 from causeval.reports.markdown_text import escape, fenced
 from causeval.reports.screen import Screen
 from causeval.reports.versions.views import Group, View
 
 _COLOURS = {"fail": "red", "pass": "green", "no-evidence": "blue", "weak": "default"}
 _LINES_ON_A_SCREEN = 38
-# With these limits, the Markdown fits into a comment on a pull request.
 _MOST_ITEMS, _LONGEST_LINE = 25, 300
+# Bytes. All groups together fit into a comment on a pull request.
+_ROOM_FOR_A_GROUP = 10_000
 
 
 def print_view(screen: Screen, view: View) -> None:
@@ -45,28 +48,20 @@ def _draw(view: View, limits: list[int], screen: Screen) -> None:
 
 def render_view(view: View) -> str:
     rows = [f"| {' | '.join(map(escape, row))} |" for row in view.usage]
-    warnings = [f"- {escape(notice.code)}: {_inline(notice.message)}" for notice in view.warnings[:_MOST_ITEMS]]
     blocks = [
         f"## causeval {view.command}: {escape(view.headline)}",
         *map(escape, view.notes),
         *map(_group, view.groups),
         "\n".join([rows[0], "|---|--:|--:|--:|", *rows[1:]]) if rows else "",
-        "\n".join(["### Warnings\n", *warnings]) if warnings else "",
+        section(warnings(view.warnings)),
         fenced(view.next_command, "sh") if view.next_command else "",
     ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return document(blocks)
 
 
 def _group(group: Group) -> str:
-    lines = [f"### {group.title} ({len(group.items):,})\n"]
-    for item in group.items[:_MOST_ITEMS]:
-        lines += [
-            f"- **{_inline(item.name)}** {escape(item.summary)}".rstrip(),
-            *(f"  - {_inline(line)}" for line in item.lines),
-        ]
-    more = len(group.items) - _MOST_ITEMS
-    return "\n".join(lines + [f"- and {more:,} more, in `report.html`"] * (more > 0))
-
-
-def _inline(text: str) -> str:
-    return escape(excerpt(text, _LONGEST_LINE))
+    items = [
+        "\n  - ".join([f"- **{inline(item.name)}** {inline(item.summary)}".rstrip(), *map(inline, item.lines)])
+        for item in group.items
+    ]
+    return f"### {group.title} ({len(group.items):,})\n\n{fitted(items, _ROOM_FOR_A_GROUP)}"
