@@ -92,13 +92,13 @@ class Footprint:
 
     @property
     def shows_hooked_agent(self) -> bool:
-        """A hooked program that calls no model, and starts another, may be only the launcher of the real agent."""
+        """Whether the fence reaches the agent. A program that calls no model and starts another may only launch it."""
         calls_model = self.targets["model-call"] or self._other_requests != self.targets["request"]
         return bool(self.targets["hook"] and (calls_model or not self.targets["program"]))
 
     @property
     def _other_requests(self) -> set[str]:
-        """A hook cannot tell a model's /messages from an application's, so it logs both."""
+        """The requests that are no model calls. A hook logs any /messages, since it may be the application's own."""
         return {target for target in self.targets["request"] if not paths.is_model_path(target.partition(" ")[2])}
 
 

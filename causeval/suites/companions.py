@@ -46,7 +46,7 @@ class Companions:
     def trusted(self, found: Mapping[str, Outcome], excused: Collection[str] = ()) -> dict[str, Outcome]:
         """A test that comes after a broken one lacks what it needs, so its result says nothing of the prompt.
 
-        A broken test that is `excused` spoils only a failure.
+        After a broken test that is `excused`, a pass still counts.
         """
         broken = [test for test in self.with_needs(found) if test not in found or is_broken(found[test])]
         causes = {

@@ -51,16 +51,16 @@ _UNCAUGHT = re.compile(
 _PYTEST_MARGIN = re.compile(r"^E {3,}", re.MULTILINE)
 
 
-def is_listed(name: str, listed: Sequence[str]) -> bool:
-    """`pkg.Name` stands for a class of that name anywhere in the package."""
+def is_listed(name: str, failure_exceptions: Sequence[str]) -> bool:
+    """Whether `suite.failureExceptions` names it. There `pkg.Name` is a class of that name anywhere in the package."""
     module, _, own = name.rpartition(".")
-    wanted = (name.rpartition(".") for name in listed)
+    wanted = (listed.rpartition(".") for listed in failure_exceptions)
     return any(
         own == last and (not (start and module) or f"{module}.".startswith(f"{start}.")) for start, _, last in wanted
     )
 
 
-def is_python_failure(error: Mapping[str, Any], listed: Sequence[str]) -> bool:
+def is_python_failure(error: Mapping[str, Any], failure_exceptions: Sequence[str]) -> bool:
     """`error` is as the recorder wrote it."""
     if _NOT_ABOUT_THE_REPLY.intersection(error["packages"]) or _METRIC_ERROR.search(error["message"]):
         return False
@@ -69,10 +69,10 @@ def is_python_failure(error: Mapping[str, Any], listed: Sequence[str]) -> bool:
     # As in `except ConnectionError: pytest.fail(...)`.
     if any(_OUTAGE_TYPE.search(name) for name in error["causes"]):
         return False
-    return any(is_listed(name, (*_PYTEST_FAILURES, *listed)) for name in error["types"])
+    return any(is_listed(name, (*_PYTEST_FAILURES, *failure_exceptions)) for name in error["types"])
 
 
-def is_junit_failure(kind: str, message: str, body: str, listed: Sequence[str]) -> bool:
+def is_junit_failure(kind: str, message: str, body: str, failure_exceptions: Sequence[str]) -> bool:
     """Many tools report any thrown error as <failure>, so the element alone proves nothing."""
     body = COLOUR.sub("", body)
     said = COLOUR.sub("", message).strip() or _STACK.split(body.strip())[0]
@@ -86,7 +86,7 @@ def is_junit_failure(kind: str, message: str, body: str, listed: Sequence[str]) 
         return False
     if name == "SyntaxError" and "JSON" in said and "undici" not in body:
         name = "JSONDecodeError"
-    if not name or _ASSERTION_TYPE.search(name) or is_listed(name, listed):
+    if not name or _ASSERTION_TYPE.search(name) or is_listed(name, failure_exceptions):
         return True
     return name == "Error" and bool(_EXPECT.match(said))
 
@@ -107,11 +107,13 @@ def is_abnormal_exit(code: int) -> bool:
     return not 0 <= code < _FIRST_SHELL_CODE or code == _TRY_AGAIN_LATER
 
 
-def tells_of_a_crash(log: str, listed: Sequence[str]) -> bool:
+def tells_of_a_crash(log: str, failure_exceptions: Sequence[str]) -> bool:
     """Whether what a program printed shows that it broke, rather than that a check failed."""
     if thrown := _UNCAUGHT.search(_PYTEST_MARGIN.sub("", log)):
-        return not is_junit_failure(thrown["name"], thrown["said"], "", listed)
-    return TRACEBACK in log or bool(_PROVIDER_TROUBLE.search(log)) or not is_junit_failure("", log, "", listed)
+        return not is_junit_failure(thrown["name"], thrown["said"], "", failure_exceptions)
+    return (
+        TRACEBACK in log or bool(_PROVIDER_TROUBLE.search(log)) or not is_junit_failure("", log, "", failure_exceptions)
+    )
 
 
 def _exception_name(kind: str, said: str, body: str) -> str | None:

@@ -81,9 +81,7 @@ class Fencing:
         return found | {eval_ids[0]: replace(first, executions=executions, usage=usage)}
 
     def _run_original(self, eval_ids: Sequence[str], start: Start) -> Mapping[str, Outcome]:
-        """Only what a test does in its first pass becomes allowed, so that one stray action later does not allow it
-        too.
-        """
+        """Only what a test does until it first passes is allowed on variants. A stray action later is not."""
         is_first = not eval_ids or not self._passed.issuperset(eval_ids)
         found: Mapping[str, Outcome] = {}
         with _FIRST_PASS if is_first and not self._tried else nullcontext():

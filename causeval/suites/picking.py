@@ -71,6 +71,7 @@ class Picker:
         return outcome.status == self.reference.results[outcome.eval_id].status
 
     def _is_doubtful(self, outcome: Outcome, group: Sequence[str]) -> bool:
+        """Whether its result differs from the whole suite's, and an earlier test that was left out may be why."""
         if self.reference.experiments_left[outcome.eval_id] <= 0 or self._agrees(outcome):
             return False
         return not set(group).issuperset(self.reference.before(outcome.eval_id))
@@ -106,7 +107,7 @@ class Picker:
                 reference.broken.discard(eval_id)
 
     def _with_session_verdict(self, eval_ids: Sequence[str], found: Results) -> Results:
-        """A suite that fails at its end fails the tests that brought that about."""
+        """When the suite fails only at its end, as on a pass rate, find the tests that caused it and fail those."""
         tests = self.reference.tests
         if not found.keys() >= set(tests):
             # A gate on a pass rate means something only over all the tests.

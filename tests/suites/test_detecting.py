@@ -80,6 +80,13 @@ def test_a_broken_file_declares_nothing(project, name, text):
     assert find_suites(Path()) == []
 
 
+def test_a_secret_in_a_declared_command_is_left_out(project):
+    project.write("evals/run.py", "import openai\nprint(1)")
+    secrets = "DB=postgres://me:fern42leaf@db/x CRM_AUTH=zq81hhx7plk20"
+    project.write("Makefile", f"eval:\n\t{secrets} MODE=live python evals/run.py")
+    assert find_suites(Path())[0].flags.replace("python3", "python") == '--command "MODE=live python evals/run.py"'
+
+
 def test_a_scripts_own_cases_do_not_stop_a_scan(project):
     project.write("app.py", 'import openai\nSYSTEM_PROMPT = "You are a clerk. Never promise a refund."')
     project.write("evals/cases.yaml", [{"id": "a", "input": "Hi", "must_contain": ["Hello"]}])

@@ -138,6 +138,7 @@ def _are_all_errors(cases: Sequence[ScriptCase]) -> bool:
 
 
 def _sums_up(total: ScriptCase, cases: Sequence[ScriptCase]) -> bool:
+    """Whether the score only counts these cases, and so is no eval of its own."""
     passes = [case for case in cases if case.status == "pass"]
     if total.name.endswith(("pass", "passed")) and total.total is None and total.score == len(passes):
         return bool(passes)

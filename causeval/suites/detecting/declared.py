@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from causeval.redact import redact
+from causeval.redact import redact, remember_environment
 
 DECLARING_FILE = re.compile(r"package\.json|pyproject\.toml|(?:GNU)?[Mm]akefile|[Jj]ustfile|Procfile|(?i:readme\.md)")
 
@@ -113,4 +113,9 @@ def commands_in(script: str, name: str, file: Path, folder: Path) -> Iterator[De
 
 
 def _is_secret(word: str) -> bool:
-    return bool(_ASSIGNMENT.match(word) and _SECRET_NAME.search(word.partition("=")[0]))
+    """Whether it sets a variable to a secret. A command is suggested without it, since a mask could not be run."""
+    if not _ASSIGNMENT.match(word):
+        return False
+    name, _, value = word.partition("=")
+    remember_environment({name: value})
+    return bool(_SECRET_NAME.search(name)) or redact(word) != word
