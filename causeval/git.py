@@ -92,7 +92,10 @@ class Commit:
         return not self.repository.git.merge_base("--is-ancestor", self.sha, "HEAD", **_UNCHECKED)[0]
 
     def extract(self, folder: Path) -> None:
-        """Write every file of the commit into the folder. A link that leads out of it is left out."""
+        """Write every file of the commit into the folder. A link that leads out of it is left out.
+
+        Unlike `git checkout`, it runs no filter such as Git LFS, so it is safe on a stranger's commit.
+        """
         from git import Git, GitError
 
         with TemporaryDirectory(prefix="causeval-") as scratch:
