@@ -84,6 +84,7 @@ def test_only_the_needed_tests_run_and_an_error_is_no_failure(web, server, tool,
     web.write("causeval.yaml", {"prompt": "web/prompt.md", "causal": {"controls": False, "discover": False}})
     finished = web.cli("verify", f"--{tool}", f"web {options}")
     assert web.verdicts == ["causally-covered", "indeterminate"], finished.text
+    assert "starts the suite anew" not in finished.text
     assert (web.result()["killedBy"], KEEPS in web.result()["reachedBy"]) == ([KEEPS], True)
     assert "it broke" in web.result("R02")["reason"]
     server.calls.clear()

@@ -36,9 +36,15 @@ class WarmRuns:
             self._has_replayed = True
             if (replay := new_replay()).is_possible:
                 wanted = [eval_id for eval_id in self._first_request if eval_id not in left_out]
+                if self.starter.reuses_node:
+                    # What has to be checked is a run that follows another in the same process.
+                    one_test = [test for test in self.first_results if test not in left_out][:1]
+                    _unless_broken(lambda: run(one_test, new_replay()))
                 found = _unless_broken(lambda: run(wanted, replay))
                 if not (replay.got_the_same_requests and self._agrees(found, self.first_results)):
                     self.starter.go_cold("a warm run of the prompt as it is did not give what the first pass gave")
+            elif self.starter.reuses_node:
+                self.starter.go_cold("a warm run cannot be checked where model calls are not watched")
 
     def run(
         self,
@@ -53,6 +59,7 @@ class WarmRuns:
         Where there was no replay, a test's next run on the prompt as it is serves as its check.
         """
         may_be_warm = bool(tests) and self.starter.can_fork and not self.is_in_first_pass
+        may_be_warm &= self._has_replayed or not self.starter.reuses_node
         if may_be_warm and self._checked.issuperset(tests):
             return start(True)
         if may_be_warm and is_original and self.first_results.keys() >= set(tests):

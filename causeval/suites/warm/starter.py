@@ -21,6 +21,7 @@ from causeval.suites.project_copy import ProjectCopy
 from causeval.suites.warm import caches
 from causeval.suites.warm.command import PythonCommand, parse
 from causeval.suites.warm.fork_server import ForkedProcess, ForkServer
+from causeval.suites.warm.node_processes import NodeProcesses, can_be_reused
 
 log = logging.getLogger("causeval")
 
@@ -56,6 +57,9 @@ class Starter:
         self.may_fork = may_fork and hasattr(os, "fork") and hasattr(socket, "send_fds")
         self.ready_at = 0.0
         """When the libraries had been imported, on the monotonic clock."""
+        self.reuses_node = False
+        """Whether a warm run follows another in one process of Node, which cannot fork."""
+        self._node_processes = NodeProcesses(self.go_cold)
         self._new_copy = new_copy
         self._program: _Program | None = None
         self._listing: _Program | None = None
@@ -67,11 +71,14 @@ class Starter:
 
     @property
     def can_fork(self) -> bool:
-        return self.may_fork and self._program is not None
+        return self.may_fork and (self._program is not None or self.reuses_node)
 
     def run(self, launch: Launch, is_warm: bool) -> process.Finished:
         shutil.copy(INJECTED / "causeval_libraries.py", launch.scratch)
         env = {**self._node_variables(), **launch.env, **caches.cache_variables(launch.scratch)}
+        self.reuses_node = can_be_reused(launch.command)
+        if is_warm and self.may_fork and self.reuses_node:
+            return self._node_processes.run(launch.command, launch.folder, env, launch.timeout)
         command, program, fork = parse(launch.command) if self.may_fork else None, self._program, None
         record = launch.scratch / "causeval-imports.json"
         if command and not program:
@@ -108,6 +115,7 @@ class Starter:
             log.info("Each run starts the suite anew, since %s", why)
 
     def close(self) -> None:
+        self._node_processes.close()
         while self._cleanups:
             self._cleanups.pop()()
         self._server = self._node_cache = None

@@ -5,11 +5,16 @@ const childProcess = require("node:child_process");
 const path = require("node:path");
 const { caller } = require("./running_test.cjs");
 
-const relay = JSON.parse(process.env.CAUSEVAL_RELAY ?? "{}");
-// They are read now, because a test may empty the environment.
-const inherited = JSON.parse(process.env.CAUSEVAL_HOOKS ?? "{}");
-for (const [name, value] of Object.entries(process.env)) {
-  if (/^(CAUSEVAL_(RELAY|FENCE|HOOKS|PROJECT|COPY)|TMPDIR)$/.test(name)) inherited[name] = value;
+let relay;
+let inherited;
+
+// They are read as a run begins, because a test may empty the environment.
+function readVariables() {
+  relay = JSON.parse(process.env.CAUSEVAL_RELAY ?? "{}");
+  inherited = JSON.parse(process.env.CAUSEVAL_HOOKS ?? "{}");
+  for (const [name, value] of Object.entries(process.env)) {
+    if (/^(CAUSEVAL_(RELAY|FENCE|HOOKS|PROJECT|COPY)|TMPDIR)$/.test(name)) inherited[name] = value;
+  }
 }
 
 // A child with an environment of its own, as an MCP server has, would run without the hooks.
@@ -54,6 +59,8 @@ function environmentFor(command, given) {
 }
 
 exports.install = function () {
+  readVariables();
+  process.on("causeval:run", readVariables);
   const { spawn } = childProcess.ChildProcess.prototype;
   childProcess.ChildProcess.prototype.spawn = function (options) {
     if (!Array.isArray(options?.envPairs)) return spawn.call(this, options);

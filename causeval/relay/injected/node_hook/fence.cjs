@@ -7,11 +7,11 @@ const { closeSync, lstatSync, openSync, readFileSync, realpathSync, writeSync } 
 const path = require("node:path");
 const { caller } = require("./running_test.cjs");
 
-const settings = JSON.parse(readFileSync(process.env.CAUSEVAL_FENCE, "utf8"));
-const relayPort = JSON.parse(process.env.CAUSEVAL_RELAY ?? "{}").port;
 const LOOPBACK = "127.0.0.1";
 const WRITING_METHODS = ["POST", "PUT", "PATCH", "DELETE"];
 const noted = new Set();
+let settings;
+let relayPort;
 
 const isWholly = (pattern, text) => new RegExp(`^(?:${settings[pattern]})$`).test(text);
 const hostOf = (name) => (isWholly("loopback", name.toLowerCase()) ? LOOPBACK : name.toLowerCase());
@@ -35,6 +35,13 @@ function note(kind, target) {
   if (noted.has(`${kind} ${target}`)) return;
   noted.add(`${kind} ${target}`);
   write({ kind, target });
+}
+
+function beginRun() {
+  settings = JSON.parse(readFileSync(process.env.CAUSEVAL_FENCE, "utf8"));
+  relayPort = JSON.parse(process.env.CAUSEVAL_RELAY ?? "{}").port;
+  noted.clear();
+  note("hook", "node");
 }
 
 // The targets that any process of the run has noted.
@@ -176,5 +183,5 @@ function refusalOf(checkAction) {
   return undefined;
 }
 
-Object.assign(exports, { note, noteServer, real, refusalOf });
+Object.assign(exports, { beginRun, note, noteServer, real, refusalOf });
 Object.assign(exports, { checkRequest, checkMcpCall, checkConnection, checkUnixSocket, checkWrite, checkNewFolder, checkProgram });

@@ -149,7 +149,8 @@ function hookPrograms() {
 }
 
 exports.install = function () {
-  fence.note("hook", "node");
+  fence.beginRun();
+  process.on("causeval:run", fence.beginRun);
   hookFiles();
   hookSockets();
   hookHttp();

@@ -1,5 +1,6 @@
 // Sends the model calls of a Node process to the relay, and puts the process inside the fence.
 // It is loaded first, so every mock intercepts a call before the hook sees it.
+// A process that starts warm does many runs. It emits "causeval:run" when the variables are those of the next.
 "use strict";
 
 const INSTALLED = Symbol.for("causeval.hook");
@@ -22,6 +23,7 @@ if (!globalThis[INSTALLED]) {
   require("./children.cjs").install();
   if (process.env.CAUSEVAL_RELAY) {
     restoreVariables();
+    process.on("causeval:run", restoreVariables);
     require("./project_use.cjs").install();
     require("./fetch.cjs").install();
     require("./http.cjs").install();

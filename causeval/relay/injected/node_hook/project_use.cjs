@@ -10,12 +10,12 @@ const { fileURLToPath } = require("node:url");
 const { caller } = require("./running_test.cjs");
 
 const { CAUSEVAL_PROJECT: project, CAUSEVAL_COPY: copy } = process.env;
-const { log } = JSON.parse(process.env.CAUSEVAL_RELAY ?? "{}");
 const { appendFileSync, existsSync } = fs;
 const DEPENDENCIES = /[\\/](?:node_modules|\.git)(?:[\\/]|$)/;
 const CODE = /\.[cm]?[jt]sx?$/;
 const MOST_FRAMES = 40;
 
+let log;
 const noted = new Set();
 const framesOfFetch = new AsyncLocalStorage();
 
@@ -83,8 +83,20 @@ function stackFrames() {
 exports.keepingFrames = (startFetch) => framesOfFetch.run(stackFrames(), startFetch);
 exports.frames = () => framesOfFetch.getStore() ?? stackFrames();
 
+function beginRun() {
+  ({ log } = JSON.parse(process.env.CAUSEVAL_RELAY));
+  noted.clear();
+  try {
+    note("hook", "node");
+  } catch {
+    // This process has outlived the run.
+  }
+}
+
 exports.install = function () {
-  if (!log || !copy) return;
+  if (!copy) return;
+  beginRun();
+  process.on("causeval:run", beginRun);
   const read = (name) => notePath(name, false);
   const opened = (name, flags) => (/^[wa]/.test(typeof flags === "string" ? flags : "") ? null : read(name));
   for (const owner of [fs, fs.promises]) {
@@ -97,9 +109,4 @@ exports.install = function () {
   before(childProcess, ["spawnSync", "execFileSync"], started);
   before(childProcess, ["execSync"], () => started("sh"));
   Module.syncBuiltinESMExports();
-  try {
-    note("hook", "node");
-  } catch {
-    // This process has outlived the run.
-  }
 };

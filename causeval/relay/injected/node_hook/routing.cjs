@@ -9,7 +9,7 @@ const { threadId } = require("node:worker_threads");
 const { frames } = require("./project_use.cjs");
 const { caller } = require("./running_test.cjs");
 
-const settings = JSON.parse(process.env.CAUSEVAL_RELAY);
+let settings = JSON.parse(process.env.CAUSEVAL_RELAY);
 const fence = require.cache[require.resolve("./fence.cjs")]?.exports;
 const [READABLE, UNREADABLE, CERTAIN] = ["paths", "otherPaths", "certainPaths"].map((key) => new RegExp(settings[key]));
 const OWN_TLS = ["ca", "cert", "key", "pfx", "secureContext"];
@@ -112,6 +112,13 @@ function orUntouched(url, prepare) {
     return null;
   }
 }
+
+process.on("causeval:run", () => {
+  settings = JSON.parse(process.env.CAUSEVAL_RELAY);
+  exports.port = settings.port;
+  begun.clear();
+  leftAlone.clear();
+});
 
 Object.assign(exports, { HEADER: "x-causeval", port: settings.port, isReadable, isModelPath, isModelCall });
 Object.assign(exports, { note, noteIfUnseen, begin, takeBack, route, orUntouched });
