@@ -143,8 +143,9 @@ class _NodeProcess:
     def close(self) -> None:
         self.kill()
         self.background.close()
-        for resource in (self._channel, *self._outputs):
-            resource.close()
+        self._channel.close()
+        for output in self._outputs:
+            output.close()
 
     def _exit_code(self, timeout: float | None) -> int:
         self._channel.settimeout(timeout)
