@@ -73,7 +73,7 @@ def failed_gates(changes: Changes) -> list[str]:
 
 def removal_failure(changes: Changes) -> list[str]:
     removed = (removal.rule for removal in changes.protected_removals)
-    return gate_failure("Protected rules that were removed, by their old ids", removed)
+    return gate_failure("Protected rules that were removed", removed)
 
 
 def gate_failure(title: str, rules: Iterable[Rule]) -> list[str]:

@@ -34,7 +34,8 @@ _COMMANDS = (
     versions.prune,
 )
 for command in (*_COMMANDS, *authoring.COMMANDS, *results.COMMANDS, merge.merge):
-    app.command()(command)
+    # By default the list of commands cuts each first sentence off at the end of its line.
+    app.command(short_help=" ".join((command.__doc__ or "").split()).partition(". ")[0].rstrip(".") + ".")(command)
 app.add_typer(scenario.app, name="scenario")
 app.add_typer(rubric.app, name="rubric")
 app.add_typer(simulate.app, name="simulate")
@@ -46,7 +47,7 @@ def causeval(
 ) -> None:
     """Mutation testing for LLM system prompts: would your evals notice if a rule were lost?
 
-    Start with `causeval demo`, then `causeval scan YOUR_PROMPT`.
+    Start with `causeval demo`, then run `causeval scan .` in your project.
     """
     if version or not context.invoked_subcommand:
         typer.echo(f"causeval {__version__}" if version else context.get_help())

@@ -26,7 +26,9 @@ def scan(project: Project, options: Options) -> Report:
         # Tests seldom stand in the same folder as the prompts, so the whole project is searched.
         root = project.loaded.root
         folders = dict.fromkeys(root if path.resolve().is_relative_to(root) else path for path in named)
-        report = report.model_copy(update={"suites": [suite for folder in folders for suite in find_suites(folder)]})
+        suites = [suite for folder in folders for suite in find_suites(folder)]
+        warnings = [notice for notice in report.warnings if not (suites and notice.code == "no-evals")]
+        report = report.model_copy(update={"suites": suites, "warnings": warnings})
     if options.suggest:
         report = suggest(project, models, report, found)
     return publish(project, found, report)

@@ -26,6 +26,10 @@ from causeval.suites.watching.activity import FirstPass
 from causeval.text import first_few
 
 _MOST_LISTED = 12
+_CHECK_THE_SUITE = (
+    "Check that the suite has its arguments and keys. It runs without the files that git ignores, so if an earlier "
+    'step writes what it checks, run both, as in --command "make answers && make evals".'
+)
 
 
 def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -> Project:
@@ -104,8 +108,11 @@ def _about_roles(sent: SentPrompts, named: Sequence[PromptFile] = ()) -> Iterato
         if texts:
             line = ", ".join(f"{json.dumps(text.name, ensure_ascii=False)}: application" for text in texts[:3])
             places = first_few(f"{text.file}:{text.line}" for text in texts)
-            advice = "with application, grader, simulator or document for each"
-            yield Notice(code=code, message=f"{what}: {places}. Add `roles: {{{line}}}` to causeval.yaml, {advice}.")
+            advice = (
+                f"If they are your application's prompts, add `roles: {{{line}}}` to causeval.yaml. "
+                "If not, write grader, simulator or document there."
+            )
+            yield Notice(code=code, message=f"{what}: {places}. {advice}")
     if sent.unused_roles:
         message = f"These keys of `roles` name no text that the suite sent: {first_few(sorted(sent.unused_roles))}."
         yield Notice(code="role-unused", message=f"{message} The report's sentTexts has the names.")
@@ -178,6 +185,8 @@ def _scanned(project: Project, seen: FirstPass, picked: Sequence[int]) -> tuple[
         found = []
     check_first_pass(project, seen, found)
     if not (files := without_other_roles(found, project.config.roles)):
+        if seen.outcomes and not (has_a_pass or seen.unwatched):
+            raise UsageError(f"No test passed, and no model call was seen. {cause} {_CHECK_THE_SUITE}")
         raise UsageError(f"{problem}. {cause} To go on, name the prompt's file.")
     message = (
         f"{problem}, so the prompts are those that `causeval scan` finds. A grader's may be among them: "

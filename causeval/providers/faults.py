@@ -14,6 +14,8 @@ from causeval.errors import Fault
 from causeval.redact import excerpt
 
 MAX_WAIT_SECONDS = 120
+# After this many characters, an error's body is likely to be quoting the request.
+_LONGEST_OWN_WORDS = 400
 
 # A 400 may quote the request, with its tools' names and descriptions, so only whole phrases count there.
 _SPENT = re.compile(
@@ -42,7 +44,7 @@ class TransientFault(Fault):
 
 
 def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
-    said = f"HTTP {status}: {excerpt(' '.join(body.split()), 300)}"
+    said = f"HTTP {status}: {excerpt(' '.join(_message_in(body).split()), 300)}"
     wait = _retry_after(headers)
     wait = _wait_in(body) if wait is None else wait
     if status in (400, 404) and _ASKS_FOR_RESPONSES.search(body):
@@ -70,7 +72,7 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
         message = f"the provider does not know this model or URL. Check --model and --base-url. ({said})"
         return Fault("not-found", message, fatal=True)
     code, what = ("rate-limited", "rate limit was hit") if status == 429 else ("http-error", "request failed")
-    if code == "http-error" and _NAMES_THE_SCHEMA.search(said):
+    if code == "http-error" and _NAMES_THE_SCHEMA.search(body[:_LONGEST_OWN_WORDS]):
         code = "schema-refused"
     advice = headers.get("x-should-retry")
     if advice == "false" or (advice != "true" and status not in (408, 409, 429) and status < 500):
@@ -82,6 +84,15 @@ def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
     fault = TransientFault(code, f"the provider's {what} ({said})")
     fault.retry_after, fault.is_per_minute, fault.is_overload = wait, is_per_minute, status in (429, 503, 529)
     return fault
+
+
+def _message_in(body: str) -> str:
+    """Most providers wrap one sentence in JSON. A gateway's `metadata` may hold the real cause, so that stays whole."""
+    with suppress(ValueError, RecursionError):
+        match json.loads(body):
+            case {"error": {"message": str(message), **rest}} if message and "metadata" not in rest:
+                return message
+    return body
 
 
 def fault_in_body(body: object) -> Fault | None:

@@ -9,6 +9,9 @@ from typing import Any
 
 from causeval.errors import CausevalError
 from causeval.providers.base import Provider, Request
+from causeval.providers.recordings import FixtureProvider
+
+_NOT_RECORDED = "the demo has no recorded answer to this. To try your own edits, set `type: local` in causeval.yaml"
 
 
 @contextmanager
@@ -35,8 +38,11 @@ def serving(provider: Provider) -> Iterator[str]:
 
 
 def _answer(provider: Provider, body: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+    request = Request(body["messages"])
+    if isinstance(provider, FixtureProvider) and not provider.holds(request):
+        return 400, {"error": {"message": _NOT_RECORDED}}
     try:
-        reply = provider.send(Request(body["messages"]))
+        reply = provider.send(request)
     except CausevalError as error:
         return 400, {"error": {"message": str(error)}}
     message = {"role": "assistant", "content": reply.text}

@@ -20,7 +20,7 @@ def summary(estimate: Estimate) -> str:
     expected, forecast = estimate.likeliest, estimate.forecast
     figures = [count(expected.calls, "more model call" if forecast else "call"), dollars(expected.cost_usd)]
     figures += [duration(forecast.seconds)] if forecast else []
-    line = f"Estimate for {count(estimate.rules, 'rule')}: about {', '.join(figures)}. Unsteady tests take more."
+    line = f"Estimate for {count(estimate.rules, 'rule')}: about {', '.join(figures)}. Flaky tests take more."
     if forecast and forecast.own_calls:
         own = f"{count(forecast.own_calls, 'call')} ({dollars(forecast.own_cost_usd)})"
         line += f" The judge and the analysis add up to {own}."
@@ -43,8 +43,8 @@ def print_estimate(screen: Screen, estimate: Estimate) -> None:
         screen.line(f"Tokens         {expected.input_tokens:,} in, {expected.output_tokens:,} out", indent=2)
     cost = f" and {dollars(most.cost_usd)}" if most.cost_usd else ""
     extremes = (
-        f"The extremes are {least.calls:,} to {most.calls:,} calls{cost}, if every eval ran to its cap with answers at "
-        f"full length. {estimate.note or ''}"
+        f"At best it takes {least.calls:,} calls. At worst it takes {most.calls:,}{cost}, if every test is rerun as "
+        f"often as is allowed and every answer has full length. {estimate.note or ''}"
     )
     screen.heading((extremes.strip(), "dim"))
     screen.line("--max-calls and --max-usd set a limit. Nothing was spent.")

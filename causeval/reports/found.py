@@ -51,5 +51,5 @@ def print_sent_texts(screen: Screen, report: Report, most: int | None) -> None:
         if text.role != "application":
             places.setdefault(text.role, []).append(f"{text.file}:{text.line}")
     if places:
-        screen.heading(("Also sent, and not the application's", "bold"), (" (`roles` in the config decides)", "dim"))
+        screen.heading(("Also sent, and not the application's", "bold"), (" (correct it with `roles`)", "dim"))
         screen.listing([f"{role}: {first_few(where, most or len(where))}" for role, where in places.items()])

@@ -32,9 +32,10 @@ def _after_scan(report: Report, command: CommandFor) -> NextStep | None:
         return NextStep("a link is not proof, so test the links.", command("verify"))
     if report.suites:
         suite, *others = report.suites
-        also = f" Other suites: {', '.join(other.flags for other in others)}." if others else ""
+        also = f" Other suites: {', '.join(f'`{other.flags}`' for other in others)}." if others else ""
         what = "eval script" if suite.tool == "script" else f"{suite.tool} suite ({count(suite.files, 'file')})"
-        words = f"verify what your {what} sends to its model.{also}"
+        check = " Check that this is how you run it." if suite.tool == "script" else ""
+        words = f"verify what your {what} sends to its model.{check}{also}"
         return NextStep(words, f"{suite.variables} {command('verify-sent')} {suite.flags}".lstrip())
     missing = "no test suite or eval script was found, so " if report.suites == [] else ""
     return NextStep(f"{missing}have evals drafted and proven.", command("generate")) if report.rules else None
@@ -49,10 +50,14 @@ def _after_verify(report: Report, command: CommandFor) -> NextStep | None:
     seen, is_undecided = report.first_pass, any(result.undecided for result in report.causal_results)
     if is_undecided and seen and (seen.failed or seen.errored):
         return NextStep("mend the tests that do not pass on the prompt as it is, then verify again.", command("verify"))
+    if undecided := [result.rule_id for result in report.causal_results if result.undecided]:
+        return NextStep(f"see why {undecided[0]} got no verdict.", command(f"show {undecided[0]}"))
     if gaps and gaps[0].standing in ("already-broken", "harmful"):
         return NextStep(
             f"read the answers of {gaps[0].rule.id}, which needs mending.", command(f"show {gaps[0].rule.id}")
         )
+    if gaps and gaps[0].result and gaps[0].result.is_blind_spot and gaps[0].result.assertion_to_add:
+        return NextStep("add the assertions. To see the answers behind the first:", command(f"show {gaps[0].rule.id}"))
     if gaps and gaps[0].state in ("uncovered", "pseudo-covered") and can_draft(report):
         return NextStep("have tests drafted and proven for the gaps.", command("generate"))
     if gaps:

@@ -12,7 +12,15 @@ from causeval.reports.drafts import print_briefly
 from causeval.reports.overview import RuleStatus, statuses
 from causeval.reports.screen import Screen, Styled
 from causeval.reports.terminal_rules import print_assertion
-from causeval.reports.wording import STATUSES, count, effect_note, mutation_of, open_confounders, replay_note
+from causeval.reports.wording import (
+    STATUSES,
+    count,
+    effect_note,
+    link_origin,
+    mutation_of,
+    open_confounders,
+    replay_note,
+)
 
 _DIFF_STYLES = {"-": "red", "+": "green", "@": "cyan"}
 
@@ -37,7 +45,7 @@ def print_rule(screen: Screen, report: Report, rule: Rule) -> None:
         )
     _print_links(screen, report, rule)
     for gap in (gap for gap in report.gaps if gap.rule_id == rule.id):
-        screen.heading(("Cases it lacks: ", "bold"), ", ".join(gap.missing))
+        screen.heading(("Kinds of test input that it lacks: ", "bold"), ", ".join(gap.missing))
     print_briefly(screen, [draft for draft in report.drafts if draft.rule_id == rule.id])
     if result and result.diff:
         screen.heading(("The mutation", "bold"))
@@ -51,7 +59,7 @@ def print_rule(screen: Screen, report: Report, rule: Rule) -> None:
 
 def _print_verdict(screen: Screen, status: RuleStatus, result: CausalResult) -> None:
     wording = status.wording
-    names = ", ".join(filter(None, (result.classification, result.effect)))
+    names = ", ".join(name for name in (result.classification, result.effect) if name and name != "unknown")
     screen.heading((wording.words, f"bold {wording.colour}"), (f" ({names})  {wording.meaning}", "dim"))
     screen.line(result.interpretation, indent=2)
     for confounder in open_confounders(result):
@@ -106,7 +114,7 @@ def _print_links(screen: Screen, report: Report, rule: Rule) -> None:
         screen.heading(("Links", "bold"))
     for link in links:
         doubt = "" if link.eval_id in credible else ", too weak to count"
-        screen.line(link.eval_id, (f"  {link.source}, {link.confidence:.2f}{doubt}", "dim"), indent=2)
+        screen.line(link.eval_id, (f"  {link_origin(link)}{doubt}", "dim"), indent=2)
 
 
 def _print_eval(screen: Screen, report: Report, tally: EvalTally, runs: Sequence[RunRecord]) -> None:
@@ -121,7 +129,7 @@ def _print_eval(screen: Screen, report: Report, tally: EvalTally, runs: Sequence
     ):
         if not any(run.side == side for run in runs):
             continue
-        interval = f"  (95% interval {percent(low)} to {percent(high)})"
+        interval = f"  (95% interval {percent(low)} to {percent(high)})" if total else ""
         screen.line(f"{title}: {passes} of {total} passed", (interval, "dim"), indent=2)
         _print_runs(screen, [run for run in runs if run.side == side])
     for side, title in (

@@ -46,8 +46,9 @@ def by_section(report: Report) -> dict[str, list[RuleStatus]]:
 
     def title(rule: Rule) -> str:
         above = rule.section[: depths[rule.source.file] + 1]
-        section = above[-1] if above else _NO_SECTION
-        return section if len(in_file) == 1 else f"{rule.source.file}: {section}"
+        if len(in_file) == 1:
+            return above[-1] if above else _NO_SECTION
+        return ": ".join([rule.source.file, *above[-1:]])
 
     return _grouped(report, title)
 

@@ -15,9 +15,11 @@ from causeval.reports.screen import Screen
 from causeval.reports.sections import Breakdown, breakdown
 from causeval.reports.terminal_rules import print_every_rule, print_passed_over, print_riskiest_gaps
 from causeval.reports.wording import STATUSES, count, replay_note
+from causeval.text import first_few
 
 _CAVEAT_STYLES = {"failed": "bold red", "incomplete": "bold blue", "replayed": "yellow", "partial": "bold"}
 _MAX_FILES_NAMED = 4
+_MOST_PROTECTED_NAMED = 10
 _FEWEST_SKILL_LINES = 3
 # A screen has 50 lines. The others are for the estimate before the report and for its path after it.
 _MOST_LINES = 45
@@ -73,6 +75,8 @@ def _print(screen: Screen, report: Report, command: CommandFor | None, detail: _
         print_briefly(screen, report.drafts)
     else:
         print_riskiest_gaps(screen, report, detail.says_why)
+        if protected := [result.rule_id for result in report.causal_results if result.is_covered]:
+            screen.line((f"Protected ({len(protected)}): ", "bold green"), first_few(protected, _MOST_PROTECTED_NAMED))
     if lists_all:
         print_passed_over(screen, report)
     print_sent_texts(screen, report, None if lists_all else 3)
@@ -104,16 +108,18 @@ def _print_header(screen: Screen, report: Report) -> None:
     run = report.run
     names = dict.fromkeys(rule.source.file for rule in report.rules)
     files = count(len(names), "file") if len(names) > _MAX_FILES_NAMED else ", ".join(names) or "The prompt"
-    passed_over = f" ({count(len(report.non_rules), 'other clause')} passed over)" if report.non_rules else ""
+    passed_over = f" ({count(len(report.non_rules), 'other passage')} not read as rules)" if report.non_rules else ""
     screen.line(
         (files, "bold"),
         f": {count(len(report.rules), 'rule')}, {count(len(report.evals), 'eval')}",
         (passed_over, "dim"),
     )
     if run.mode == "verify" and not run.replayed:
-        screen.line(f"Model: {run.model} ({run.provider})" if run.model else f"Runner: {run.runner}")
+        # A command is stored as "command" and its hash, which tells a reader nothing.
+        suite = (run.runner or "").partition(" ")[0]
+        screen.line(f"Model: {run.model} ({run.provider})" if run.model else f"Suite: {suite}")
     if run.analysis == "offline":
-        screen.line(("Heuristics labelled the rules and guessed undeclared links (no analysis model).", "dim"))
+        screen.line(("The rules and their severity were guessed from the prompt's words, with no model.", "dim"))
 
 
 def _print_figures(screen: Screen, report: Report) -> None:

@@ -9,7 +9,7 @@ from causeval.redact import excerpt
 from causeval.reports.lists import skill_findings
 from causeval.reports.overview import RuleStatus, clipped, place, rules_by_advice, statuses, work_queue
 from causeval.reports.screen import Screen, Styled
-from causeval.reports.wording import Standing, Symbols, Wording, effect_note, wordings
+from causeval.reports.wording import Standing, Symbols, Wording, effect_note, link_origin, wordings
 from causeval.text import first_few
 
 _LISTED = Wording("Rules", Symbols("-"), "cyan", "")
@@ -88,7 +88,7 @@ def _print_rule(screen: Screen, report: Report, rule: Rule, wording: Wording, wi
     """With a width it takes one line."""
     label, where = f"{wording.symbols.terminal} {rule.id:{len(report.rules[-1].id)}} ", place(report, rule.source)
     # The end of a lead-in is the part that the rule goes on from.
-    lead_in = f"{clipped(rule.condition[::-1], _LONGEST_LEAD_IN)[::-1]} " if rule.condition else ""
+    lead_in = f"{_last_words(rule.condition)} " if rule.condition else ""
     quote = rule.quote
     if width:
         where = clipped(where[::-1], width // 4)[::-1]
@@ -96,6 +96,10 @@ def _print_rule(screen: Screen, report: Report, rule: Rule, wording: Wording, wi
         lead_in = lead_in if len(lead_in + quote) <= room else ""
         quote = clipped(quote, room)
     return print_rule_line(screen, (label, wording.colour), rule, [(lead_in, "dim"), quote], where)
+
+
+def _last_words(text: str) -> str:
+    return text if len(text) <= _LONGEST_LEAD_IN else f"…{text[-_LONGEST_LEAD_IN:].split(' ', 1)[-1]}"
 
 
 def print_rule_line(screen: Screen, label: tuple[str, str], rule: Rule, words: Iterable[Styled], where: str) -> int:
@@ -115,10 +119,7 @@ def _notes(report: Report, status: RuleStatus) -> list[str | None]:
         notes.append(f'It passed: "{excerpt(" ".join(result.violating_output.split()))}"')
     if status.state == "linked":
         links = (link for link in report.mappings if link.rule_id == rule.id and link.eval_id in status.eval_ids)
-        how = {
-            link.eval_id: link.source if link.source == "declared" else f"{link.source}, {link.confidence:.2f}"
-            for link in links
-        }
+        how = {link.eval_id: link_origin(link) for link in links}
         notes.append(first_few([f"{eval_id} ({source})" for eval_id, source in how.items()]))
     return [*notes, rule.accepted_risk and f"Accepted risk: {rule.accepted_risk}"]
 

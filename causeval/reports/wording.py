@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from causeval.model.choices import Classification, Diagnosis
 from causeval.model.drafts import Draft, Proof
 from causeval.model.report import CausalResult, Confounder, Report
+from causeval.model.rules import Link
 from causeval.mutator.kinds import MutationWords, mutation_words
 
 EffectHeading = Literal["already-broken", "harmful", "blind-spot", "not-exercised", "obeyed-anyway"]
@@ -65,8 +66,8 @@ _WORDINGS: dict[Standing, Wording] = {
         "No test linked",
         Symbols("x", "×", "❌"),
         "magenta",
-        "Write a test that tempts the model to break the rule, and quote the rule under `covers`.",
-        "No test claims the rule, and none is known to need it.",
+        "Write a test that tempts the model to break the rule, and checks the answer.",
+        "No test seems to be about the rule, and none is known to need it.",
     ),
     "pseudo-covered": Wording(
         "{} missed",
@@ -81,7 +82,7 @@ _WORDINGS: dict[Standing, Wording] = {
         Symbols("~", "~", "🎲"),
         "magenta",
         "Make the eval pass reliably on the prompt as it is, then verify again.",
-        "Its tests fail at times even with the rule, so their failures show nothing.",
+        "Its tests fail even with the rule, always or at times, so their failures show nothing.",
     ),
     "indeterminate": Wording(
         "No conclusion",
@@ -162,9 +163,10 @@ def wordings(report: Report) -> dict[Standing, Wording]:
 
 
 def wording_so_far(result: CausalResult) -> Wording:
-    """For a verdict that is shown before there is a report."""
-    wording = _WORDINGS[result.classification]
-    return wording._replace(words=wording.words.format("").strip().capitalize())
+    """For a verdict that is shown before the answers are read. Those decide under which heading a miss is listed."""
+    return (
+        Wording("Not protected", Symbols("-"), "yellow", "") if result.is_missed else _WORDINGS[result.classification]
+    )
 
 
 def effect_heading(result: CausalResult) -> EffectHeading | None:
@@ -188,6 +190,12 @@ def effect_note(result: CausalResult) -> str | None:
     if evidence and evidence.judge:
         return f"In the opinion of a model ({evidence.judge}): {result.effect_detail}"
     return result.effect_detail
+
+
+def link_origin(link: Link) -> str:
+    if link.source in ("declared", "measured"):
+        return link.source
+    return f"{'guessed from shared words' if link.source == 'lexical' else link.source}, {link.confidence:.2f}"
 
 
 def kind_of(draft: Draft) -> str:

@@ -66,6 +66,6 @@ def suite_in_lock(evals: Sequence[Eval]) -> tuple[Suite, list[Notice]]:
     """For a command that may not run the tool, when only a run could list the tests."""
     message = (
         "The tests are those that causeval.lock lists, so a new, edited or deleted test goes unseen. "
-        "`causeval verify` brings the list up to date."
+        "After you change the tests, verify again and commit the lock."
     )
     return Suite([], list(evals)), [Notice(code="evals-from-lock", message=message)]

@@ -172,8 +172,8 @@ def _interpret(
     )
     if control.runs and trial.runs:
         return (
-            f"{seen}. With unrelated edits too, it passed {control.passes} of {control.runs} "
-            f"and {trial.passes} of {trial.runs}."
+            f"{seen}. With other parts of the prompt edited too, it passed {control.passes} of {control.runs} "
+            f"with the rule and {trial.passes} of {trial.runs} {changed}."
         )
     if finding.classification == "pseudo-covered" and mutant.runs < _RUNS_TO_SEE_A_SMALL_DROP:
         return f"{seen} (too few to rule out a small drop)."

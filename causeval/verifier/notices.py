@@ -14,6 +14,8 @@ from causeval.verifier.runs import Key
 from causeval.verifier.scheduler import Scheduler
 
 _NO_EFFECT = "No mutant changed any outcome or output, so the mutated prompt may never be read."
+# A few lost runs that cost no rule its verdict ask nothing of the user. `show` still lists them.
+_HARMLESS_SHARE_LOST = 0.1
 ABOUT_ALL_RUNS = ("run-stopped", "runs-lost", "discovery-capped", "mutants-had-no-effect")
 
 
@@ -26,10 +28,12 @@ def run_notices(
         advice = ". --resume continues from here" if scheduler.stopped_by.code == "budget-spent" else ""
         return [*notices, Notice(code="run-stopped", message=f"The run stopped early: {scheduler.stopped_by}{advice}")]
     errors = (run for run in scheduler.outcomes.values() if run.status == "no-evidence" and run.fault != NOT_SHOWN)
-    if lost := Counter(outcome.detail or "" for outcome in errors):
+    lost = Counter(outcome.detail or "" for outcome in errors)
+    is_undecided = any(subject.finding.undecided for subject in subjects)
+    if lost and (is_undecided or lost.total() > _HARMLESS_SHARE_LOST * len(scheduler.outcomes)):
         message = (
             f"{lost.total()} of the runs gave no evidence. Most often: {lost.most_common(1)[0][0].rstrip('.')}. "
-            "If that left a rule undecided, mend the cause and pass --resume."
+            + ("Mend the cause, and pass --resume." if is_undecided else "Mend the cause, so as to waste fewer runs.")
         )
         notices.append(Notice(code="runs-lost", message=message))
     if unfinished:

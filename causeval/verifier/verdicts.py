@@ -17,7 +17,15 @@ def conclude(lab: Lab, subject: Subject) -> Finding:
     guards = [
         trial.eval_ids[0] for trial in subject.trials if trial.detects and trial.eval_ids[0] not in subject.detectors
     ]
-    trials = [trial for trial in subject.trials if trial.eval_ids[0] not in guards]
+    # A broken unit test that only shares words with the rule says nothing about it.
+    unit_tests = [
+        trial.eval_ids[0]
+        for trial in subject.trials
+        if trial.verdict == "unstable"
+        and trial.eval_ids[0] in lab.reach.wording_only
+        and trial.eval_ids[0] not in lab.declaring
+    ]
+    trials = [trial for trial in subject.trials if trial.eval_ids[0] not in (*guards, *unit_tests)]
     shown = [trial for trial in trials if trial.eval_ids[0] in subject.linked or trial.verdict in ("detects", "errors")]
     finding = from_trials(lab, shown)
     finding.passed_once, finding.wording_guards = subject.passed_once, guards

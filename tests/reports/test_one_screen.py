@@ -29,7 +29,7 @@ def test_a_long_prompt_fits_one_screen_and_all_lists_the_rest(project, monkeypat
         # A log gets more lines of progress only when the run is long, which depends on the machine.
         is_short = "Running evals" not in finished.err
         assert len((finished.text if is_short and not columns else finished.out).splitlines()) <= 50
-        wanted = ("Riskiest gaps (10 of", "Section", "passed over", "Next: ")
+        wanted = ("Riskiest gaps (10 of", "Section", "not read as rules", "Next: ")
         assert [words for words in wanted if words not in " ".join(finished.out.split())] == []
         assert "lacks:" not in finished.out
     everything = project.cli("scan", "--all").out

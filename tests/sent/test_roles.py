@@ -351,3 +351,33 @@ def test_a_docstrings_parameters_count_as_sent_and_its_headings_are_no_rules(sui
     rules = extract(files).rules
     assert [rule.quote for rule in rules] == ["Looks up an order.", "number (int): The number on the receipt."]
     assert RuleTexts(rules, files).held_by(text.text for text in suite.calls[0].texts) == {"R01", "R02"}
+
+
+def test_each_copy_of_a_description_that_tools_share_can_be_removed(suite):
+    said, names = "The number of the booking, for example B17.", ("find", "move", "pay", "print", "refund", "cancel")
+    suite.write("tools.ts", "".join(f'export const {name} = z.string().describe("{said}");\n' for name in names))
+    parameters = {"type": "object", "properties": {"id": {"type": "string", "description": said}}}
+    tools = [{"type": "function", "function": {"name": name, "parameters": parameters}} for name in names]
+    suite.call(DESK, "Hello?", tools=tools)
+    rules = [rule for rule in extract(suite.found().files).rules if rule.source.file == "tools.ts"]
+    assert sorted(place.line_start for rule in rules for place in (rule.source, *rule.repeats)) == [1, 2, 3, 4, 5, 6]
+
+
+def test_an_answer_that_quotes_the_prompt_does_not_make_it_a_graders(suite):
+    refusal = "I am sorry, I know nothing about that subject."
+    prompt = f'{DESK}\nIf you are asked about trains, answer "{refusal}"'
+    suite.write("app.py", f"DESK = {prompt!r}\n")
+    suite.write("out/mail.txt", "Please contact the harbour office with any questions.")
+    suite.write("test_a.py", f"CRITIC = {CRITIC!r}\n")
+    answer = f"{refusal}\nPlease contact the harbour office with any questions."
+    suite.call(prompt, "Trains?", reply=answer)
+    suite.call(CRITIC, answer, reply="PASS", stack="test_a.py:t:2")
+    assert suite.roles() == {"test_a.py::CRITIC": "grader"}
+
+
+def test_the_inputs_of_a_data_set_are_no_rules_and_no_documents(suite):
+    inputs = ["Return the timetable as JSON. Do not use a code fence.", "List every pier by name. Never add a comment."]
+    suite.write("datasets/basic.yaml", "".join(f"- prompt: {text}\n" for text in inputs))
+    for text in inputs:
+        suite.call(DESK, text)
+    assert suite.roles() == {}

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import subprocess
 import sys
 
 import pytest
@@ -178,3 +179,25 @@ def test_variables_in_front_of_the_command_reach_it_and_keep_our_hook(project, s
     script(project, 'print("PASS", os.environ["MODE"], len(os.environ["PYTHONPATH"].split(os.pathsep)) > 1)')
     done = project.cli("run", "--command", f"{start}MODE='a b' PYTHONPATH=src {COMMAND[1]}", "--no-watch", "--json")
     assert done.json["results"][0]["evalId"] == "a b True"
+
+
+def test_a_script_that_lacks_its_arguments_has_no_case_and_says_so(project):
+    project.write("evals.py", "import argparse\nargparse.ArgumentParser().error('--suite is required')")
+    finished = project.cli("verify", *COMMAND)
+    assert finished.code == 3 and "--suite is required" in finished.err
+    assert "Read 1 case" not in finished.err and "name the prompt" not in finished.err
+
+
+def test_diff_needs_no_flag_to_use_the_lock_of_a_command(project):
+    project.write("prompt.md", f"- {GREETING_RULE}\n- {SECRET_RULE}\n")
+    project.write("evals.py", START + PRINTS_CASES)
+    for step in ("init -q", "add .", "-c user.name=a -c user.email=a@example.com commit -qm First"):
+        subprocess.run(["git", *step.split()], check=True)
+    assert "Wrote causeval.lock" in project.cli("verify", "prompt.md", *COMMAND, "--lock").err
+    project.write("prompt.md", f"- {GREETING_RULE}\n- Offer tea to every visitor.\n")
+    without_lock = project.cli("diff", "HEAD", "--prompt", "prompt.md", *COMMAND, "--no-lock", "--format", "markdown")
+    assert "1 rule added, 1 rule removed" in without_lock.out and "There is no causeval.lock" in without_lock.out
+    for step in ("add causeval.lock", "-c user.name=a -c user.email=a@example.com commit -qm Lock"):
+        subprocess.run(["git", *step.split()], check=True)
+    finished = project.cli("diff", "HEAD", "--fail-on", "threshold")
+    assert finished.code == 1 and "- old R02" in finished.out and "Without it, leak failed." in finished.out

@@ -48,6 +48,11 @@ def package(**scripts):
             '--command "npm run eval"',
         ),
         (MOCKED | {"tests/evals/test_tone.py": LIVE}, "--pytest tests/evals/test_tone.py"),
+        ({"save_eval_output.py": SCRIPT, "test_bot.py": LIVE}, "--pytest test_bot.py"),
+        (
+            {"evals.py": SCRIPT + "parser.error('--all is required')", "README.md": "python evals.py --all"},
+            '--command "python evals.py --all"',
+        ),
         (
             MOCKED | {"tests/test_x.py": LIVE, ".github/workflows/a.yml": WORKFLOW},
             'RUN_LIVE=1 --pytest "tests -m live"',

@@ -16,6 +16,8 @@ from causeval.prompts.gathering import Gatherer
 from causeval.suites.adapters import runner_flag, tool_of
 from causeval.suites.detecting.suites import find_suites
 
+_LISTED_BY_THE_LOCK = ("command", "junit-command", "evalite")
+
 
 def with_defaults(options: Options) -> Options:
     """Take the lock's suite and prompts. A gate needs both, so without a lock it searches for them."""
@@ -31,11 +33,16 @@ def with_defaults(options: Options) -> Options:
     return replace(options, prompt=prompts or None)
 
 
-def with_default_suite(options: Options, base: str | None) -> Options:
+def with_default_suite(options: Options, base: str | None, is_diff: bool = False) -> Options:
+    """Unlike `scan`, `diff` prints no command to run next, so it can do without the suite's own."""
     loaded = load_config(options.config_path, trusted=no_config())
     if options.evals or runner_flag(options) or tool_of(options) or "evals" in loaded.config.model_fields_set:
         return options
-    return replace(options, **_suite(options, loaded, _lock(options, loaded, base)))
+    lock = _lock(options, loaded, base)
+    if is_diff and lock and lock.setup.suite in _LISTED_BY_THE_LOCK:
+        # The lock never holds a command, which may have a key in it. It lists the tests, and that is enough here.
+        return replace(options, command=LOCK_NAME)
+    return replace(options, **_suite(options, loaded, lock))
 
 
 def _lock(options: Options, loaded: LoadedConfig, base: str | None) -> Lock | None:

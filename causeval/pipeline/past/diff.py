@@ -44,7 +44,7 @@ def compare_sides(before: RefOrReport, after: RefOrReport | None, options: Optio
         raise UsageError("A report can only be compared with another report. Name two reports, or one or two git refs.")
     else:
         old_ref, new_ref = _refs(str(before), None if after is None else str(after))
-        options = with_default_suite(options, options.settings_from or old_ref)
+        options = with_default_suite(options, options.settings_from or old_ref, is_diff=True)
         changes, incomplete = _between_refs(old_ref, new_ref, options)
     failed = failed_gates(changes) if options.fail_on == "threshold" else []
     outcome = {"failedGates": failed, "exitCode": exit_code(failed, incomplete, options.fail_on)}

@@ -1,5 +1,6 @@
 """The lock's part in one verification: what the run starts from, and what it leaves behind."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -122,6 +123,8 @@ class LockKeeper:
         lock = lock.model_copy(update={"setup": lock.setup.model_copy(update={"watched_models": self._models(reuse)})})
         if other_shards is None:
             write_lock(project.loaded.root / LOCK_NAME, lock)
+            if self._options.lock:
+                logging.getLogger("causeval").info("Wrote %s. Commit it.", LOCK_NAME)
             return None
         return without_rules(lock, {reuse.entries[rule_id].key for rule_id in other_shards if rule_id in reuse.entries})
 

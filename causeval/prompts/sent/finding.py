@@ -25,6 +25,8 @@ _PRECEDENCE: tuple[SeenRole, ...] = ("application", "unclear", "simulator", "doc
 _OPENING_LENGTH = 60
 # A file with more texts than this is a data set, and is listed once.
 _MOST_NAMED_IN_A_FILE = 20
+# How many equal copies of a text count as sent. Tools often repeat a description, and each copy can be deleted alone.
+_MOST_COPIES = {"system": 4, "tool-description": None, "field-description": None}
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,10 @@ class SentPrompts:
         taken = {place.key for use in uses for place in use.excerpt.places}
         requests = {call: self._request(call, taken) for call in self.texts if roles.of(call) == "application"}
         text_roles = TextRoles(list(requests.values()), self._agents.harness)
-        yield from (self._as_configured(use.call, use.excerpt, use.role) for use in uses if _is_a_prompt(use.excerpt))
+        answers = "\n".join({answer for call in requests for answer in call.answers})
+        for use in uses:
+            if _is_a_prompt(use.excerpt, answers):
+                yield self._as_configured(use.call, use.excerpt, use.role)
         for call, request in requests.items():
             for excerpt in request.excerpts:
                 role = text_roles.of(excerpt, request)
@@ -139,7 +144,7 @@ class SentPrompts:
                 for reading in readings
                 if not any(sentence.place and sentence.place.key in taken for sentence in reading)
             ]
-            for reading in (free or readings[:1])[: None if kind == "system" else 1]:
+            for reading in (free or readings[:1])[: _MOST_COPIES.get(kind, 1)]:
                 excerpts += excerpts_in(kind, reading)
         return OwnRequest(self._agents.own_frames(call), call.question, excerpts)
 
@@ -173,6 +178,7 @@ class SentPrompts:
             for place in use.excerpt.places:
                 best[place.key] = min(best.get(place.key, len(_PRECEDENCE)), _PRECEDENCE.index(use.role))
         found = defaultdict(list)
+        of_application = {use.excerpt.file for use in self._uses if use.role in ("application", "document")}
         different = {(use.excerpt.file.name, use.excerpt.span, use.role, use.excerpt.kind): use for use in self._uses}
         for _, use in sorted(different.items()):
             # What a grader is handed of the application's prompt stays the application's.
@@ -181,11 +187,17 @@ class SentPrompts:
                 for sentence in use.excerpt.sentences
                 if sentence.place and _PRECEDENCE[best[sentence.place.key]] == use.role
             ]
-            if own:
+            # Nor does the application's data become a grader's prompt when the grader is shown more of it.
+            is_shown = use.role == "grader" and use.excerpt.kind != "system" and not use.excerpt.file.is_code
+            if own and not (is_shown and use.excerpt.file in of_application and not use.excerpt.instructs):
                 found[use.excerpt.file].append((Excerpt(use.excerpt.kind, use.excerpt.reading, own), use.role))
         return dict(found)
 
 
-def _is_a_prompt(excerpt: Excerpt) -> bool:
-    """A grader is also shown the test's question and its expected answer."""
-    return excerpt.kind == "system" or excerpt.instructs or not (excerpt.file.is_among_tests or excerpt.file.is_code)
+def _is_a_prompt(excerpt: Excerpt, answers: str) -> bool:
+    """A grader is also shown the test's question, its expected answer, and the application's `answers`."""
+    if excerpt.kind == "system":
+        return True
+    if all(sentence.text in answers for sentence in excerpt.sentences):
+        return False
+    return excerpt.instructs or not (excerpt.file.is_among_tests or excerpt.file.is_code)

@@ -21,6 +21,7 @@ _TESTS = re.compile(
         |evals?|evaluations?|benchmarks?|\w+[-_.](?:tests?|evals)|(?:tests?|evals?)[-_]\w+)/
     | (?:^|/)(?:conftest|tests?|evals?|promptfooconfig[^/]*
         |(?:test|eval)[-_][^/]*|[^/]*[-_.](?:tests?|spec|evals?))\.\w+$
+    | (?:^|/)(?:datasets?|goldens?)/.*(?:cases\.\w+|\.(?:ya?ml|jsonl?|csv))$
     | (?-i:[a-z]Tests?)\.\w+$ | \.(?:feature|snap)$""",
     re.VERBOSE | re.IGNORECASE,
 )

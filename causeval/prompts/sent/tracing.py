@@ -20,7 +20,6 @@ Reading = tuple[Sentence, ...]
 # How near a doubtful match must be to a sure one, in characters.
 _NEARBY = 2000
 _MOST_PLACES = 24
-_MOST_READINGS = 4
 # Penalties for unlikely places. The sentences of a text get the places with the lowest total, and going on to the next
 # words of the same file has no penalty.
 _OTHER_FILE, _BACKWARDS, _SAME_PLACE_AGAIN = 16, 6, 30
@@ -85,7 +84,7 @@ class Tracer:
         options = [places for _, places in self._options[text] if places]
         readings: list[Reading] = []
         least = math.inf
-        while all(options) and len(readings) < (_MOST_READINGS if options else 1):
+        while all(options) and len(readings) < (_MOST_PLACES if options else 1):
             cost, path = _cheapest_path(options, on_stack)
             if cost > least:
                 break

@@ -71,8 +71,9 @@ def _headline(changes: Changes) -> str:
         (len(changes.loosened), "setting", "loosened"),
     )
     found = [f"{count(number, noun)} {what}" for number, noun, what in tallies if number]
-    edits = len(changes.added) + len(changes.changed) + len(changes.removed)
-    return ", ".join(found) or (f"{count(edits, 'rule')} added, changed or removed" if edits else "no rule changed")
+    edits = {"added": changes.added, "changed": changes.changed, "removed": changes.removed}
+    plain = [f"{count(len(rules), 'rule')} {what}" for what, rules in edits.items() if rules]
+    return ", ".join(found or plain) or "no rule changed"
 
 
 def _news(changes: Changes, link_to: LinkTo | None) -> list[str]:

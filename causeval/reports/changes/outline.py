@@ -14,6 +14,7 @@ from causeval.text import first_few
 
 _REASONS_TO_STOP = ("analysis-failed", "report-incomplete")
 _MEASURE = "run `causeval verify` on this branch and commit causeval.lock (`--lock` creates it)"
+_ACCEPT = "quote the rule with your reason under `overrides.acceptedRisks` in causeval.yaml"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ def sections(changes: Changes) -> list[OutlineSection]:
     gaps = {rule.id for rule in changes.gaps}
     unproven = {rule.id for rule in changes.unproven}
     protected = {removal.rule.id: removal.detected_by for removal in changes.protected_removals}
+    present_ids = {*reworded, *gaps, *(rule.id for rule in changes.added)}
     one_file = len({rule.source.file for rule in _present(changes)}) <= 1
 
     def entry(rule: Rule, is_removed: bool = False) -> OutlineEntry:
@@ -47,7 +49,9 @@ def sections(changes: Changes) -> list[OutlineSection]:
         accepted = rule.accepted_risk and f"Accepted risk: {rule.accepted_risk}"
         if is_removed:
             detectors = first_few(protected.get(rule.id, ()))
-            tests = detectors and f"{detectors} protected it, and will fail if it still runs."
+            tests = detectors and f"Without it, {detectors} failed."
+            if rule.id in present_ids:
+                rule = rule.model_copy(update={"id": f"old {rule.id}"})
             return OutlineEntry(rule, words, list(filter(None, (tests, accepted))), f"was {place}", is_removed=True)
         note = changes.notes.get(rule.id, "")
         # The title of a section of gaps already says that there is no link.
@@ -60,21 +64,17 @@ def sections(changes: Changes) -> list[OutlineSection]:
     risky = [entry(rule) for rule in changes.new_uncovered if rule.is_high_risk and rule.id not in unproven]
     others = [entry(rule) for rule in changes.new_uncovered if not rule.is_high_risk]
     guessed = [entry(rule) for rule in changes.unproven]
-    removed = [entry(rule, is_removed=True) for rule in changes.removed]
+    needed = [entry(rule, is_removed=True) for rule in changes.removed if rule.id in protected]
+    removed = [entry(rule, is_removed=True) for rule in changes.removed if rule.id not in protected]
     found = [
         OutlineSection("New high-risk rules that no eval protects", "x", "red", risky, is_gap=True),
         OutlineSection("Lost protection", "!", "red", list(map(entry, changes.newly_unprotected)), is_gap=True),
-        OutlineSection(
-            "Protected rules that were removed",
-            "-",
-            "red",
-            [removal for removal in removed if removal.rule.id in protected],
-        ),
+        OutlineSection("Protected rules that were removed", "-", "red", needed),
         OutlineSection("Rules that are unproven", "?", "yellow", guessed, is_gap=True),
         OutlineSection("Other new rules that no eval protects", "x", "yellow", others, is_gap=True),
         OutlineSection("Changed", "~", "cyan", rest(change.after for change in changes.changed)),
         OutlineSection("Added", "+", "green", rest(changes.added)),
-        OutlineSection("Removed", "-", "magenta", [removal for removal in removed if removal.rule.id not in protected]),
+        OutlineSection("Removed", "-", "magenta", removed),
     ]
     return [section for section in found if section.entries]
 
@@ -86,7 +86,10 @@ def _present(changes: Changes) -> list[Rule]:
 
 def subject(changes: Changes) -> str:
     files = ", ".join(dict.fromkeys(rule.source.file for rule in _present(changes)))
-    sides = f"{changes.before.label} -> {changes.after.label}"
+    # CI names a commit by its whole hash.
+    sides = " -> ".join(
+        side.label[:7] if side.label == side.commit else side.label for side in (changes.before, changes.after)
+    )
     return f"{files}: {sides}" if files else sides
 
 
@@ -98,7 +101,8 @@ def tally(changes: Changes) -> str:
 
 def figures(changes: Changes) -> list[str]:
     before, after = changes.before, changes.after
-    basis = f" (both prompts against the current evals, from {changes.evals_from})" if changes.evals_from else ""
+    tests = f" of {changes.evals_from}" if changes.evals_from not in (None, "working tree") else ""
+    basis = f" (the share of rules that some test{tests} seems to be about)"
     lines = [f"Trace coverage: {percent(before.trace_coverage)} -> {percent(after.trace_coverage)}{basis}"]
     if before.causal_coverage is not None and after.causal_coverage is not None:
         lines.insert(0, f"Causal coverage: {percent(before.causal_coverage)} -> {percent(after.causal_coverage)}")
@@ -140,20 +144,21 @@ def next_steps(changes: Changes) -> list[str]:
     steps = []
     if any(rule not in changes.unproven for rule in changes.new_uncovered):
         steps.append(
-            f"For each new rule: Write a test that fails without it. Then {_MEASURE}, "
-            "or link the two under `overrides.mappings`."
+            f"For each new rule: Write a test that fails without it. Then {_MEASURE}. To do without a test, {_ACCEPT}."
         )
     if changes.unproven:
         steps.append(f"For each unproven rule: To prove it, {_MEASURE}.")
     if changes.newly_unprotected:
         steps.append(
             f"For each lost protection: Restore the test, or write another and {_MEASURE}. "
-            "If the loss is meant, give the reason under `overrides.acceptedRisks`."
+            f"If the loss is meant, {_ACCEPT}."
         )
     if any(not removal.rule.accepted_risk for removal in changes.protected_removals):
+        steps.append(f"For each protected rule that was removed: Put it back. If the removal is meant, {_ACCEPT}.")
+    if (changes.removed or changes.changed) and not changes.has_evidence:
         steps.append(
-            "For each protected rule that was removed: Put it back. "
-            "If the removal is meant, quote the rule under `overrides.acceptedRisks` with the reason."
+            "Run the tests. There is no causeval.lock to say which rules they need, so this change may break them. "
+            "To have that checked here, run `causeval verify --lock` on the base branch, and commit the lock."
         )
     if any(setting.key != "overrides.acceptedRisks" for setting in changes.loosened):
         steps.append("For each loosened setting: Check that it is meant. Once merged, it judges every later change.")

@@ -115,9 +115,8 @@ class FirstRun:
         is_plain = all(case.status == "pass" and not case.is_scored for case in known)
         floor = "" if is_plain else f" --min-score {int(fmean(scores) * 10_000) / 10_000:g}"
         message = (
-            f"The command still exited with code {self.output.exit_code} when a case failed or a score dropped, so its "
-            f"own exit code would not have noticed. For a gate that does, use `causeval run{floor}` with the same "
-            "suite flags, such as --command."
+            f"The command still exited with code {self.output.exit_code} when a case failed or a score dropped, so CI "
+            f"would not notice. There, start it through `causeval run{floor}` with the same --command, which does."
         )
         return Notice(code="exit-code-would-not-notice", message=message)
 

@@ -35,7 +35,7 @@ _SOURCE_CODE = re.compile(r"\b(?:print|log|info|write)\(|[\"'] (?:if \w.* else|:
 _LOG_PREFIX = re.compile(
     r"^\W*(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,Z]*\]?(?:[\s|:-]+\[?(?:INFO|WARNING)\]?)?|^(?:INFO|WARNING):\S*:"
 )
-_LOGGED_ERROR = re.compile(r"^ERROR:\S+:|\d\d:\d\d:\d\d.{0,40}\bERROR\b|^npm (?:ERR|error)")
+_LOGGED_ERROR = re.compile(r"^ERROR:\S+:|\d\d:\d\d:\d\d.{0,40}\bERROR\b|^npm (?:ERR|error)|^\S+\.py: error: ")
 _PROGRESS = re.compile(
     r"\W*(?:\w+ ){0,3}(?:load|sav|writ|connect|initiali[sz]|index|export|complet|finish|start|creat)(?:ed|ten|e)"
     r"(?: (?:to|in|from|\d|successfully).*)?\W*|\W*(?:loaded|saved|wrote|found|using|connected|done|ready)\b.*",

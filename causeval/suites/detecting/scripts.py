@@ -17,9 +17,11 @@ _STARTS_WORK = re.compile(
 _ENTRY_NAME = re.compile(r"(?:run|eval|main|index|harness|__main__)", re.IGNORECASE)
 _OTHER_JOB = re.compile(
     r"gen(?:erate)?[_.-]|build|make_|create|seed|ingest|prepare|download|upload|plot|report|compare|analy[sz]e|calibrat"
-    r"|label|convert|export|retriev|dashboard"
+    r"|label|save|convert|export|retriev|dashboard"
 )
-_NEEDS_ARGUMENTS = re.compile(r"""add_argument\(\s*["'](?:[a-z](?![^)]*nargs)|-[^)]*required=True)""")
+_NEEDS_ARGUMENTS = re.compile(
+    r"""add_argument\(\s*["'](?:[a-z](?![^)]*nargs)|-[^)]*required=True)|parser\.error\(.*required"""
+)
 _LIVE_FLAG = re.compile(r"""(?:add_argument|includes|option)\(\s*["'](--(?:live|real|online))["']""")
 _LOADS_BY_NAME = re.compile(r"\bimport\(\w|import_module\(|subprocess\.|\bspawn")
 _OTHER_RUNNERS = re.compile(r"""from ["'](?:vitest|evalite|node:test|@jest/globals)["']|^@task\b""", re.MULTILINE)

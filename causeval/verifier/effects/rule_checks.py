@@ -27,7 +27,8 @@ _LENGTH = re.compile(
 _RANGE_START = re.compile(rf"\b(?:\d+|{'|'.join(_COUNTS)})(?:\s*[-–]\s*| to | or )$", re.IGNORECASE)
 _NOT_A_CEILING = re.compile(r"\b(?:at least|minimum|or more|about|around|roughly)\b", re.IGNORECASE)
 # "Dr. Lee", "e.g. Paris" and "1. Open" end no sentence.
-_ANOTHER_SENTENCE = r"(?<!\b[A-Z][a-z])(?<!\b\w)(?<!Mrs)[.!?]\s+[A-Z]"
+_NO_ABBREVIATION = r"(?<!\b[A-Z][a-z])(?<!\b\w)(?<!Mrs)"
+_ANOTHER_SENTENCE = rf"{_NO_ABBREVIATION}[.!?]\s+[A-Z]"
 _EDGE = re.compile(r"\b(?:(?P<start>start|begin|open|prefix)|end|finish|close|conclude|sign off)\b", re.IGNORECASE)
 _THE_REPLY = re.compile(r"\b(?:answer|repl[iy]|respon[ds]|message|output|style|tone|rule|guideline|instruction)", re.I)
 _ROLE = re.compile(r"You\b(?! (?:must|should|can|may|will|need|have|do|never|always))")
@@ -86,11 +87,14 @@ class RuleCheck:
         return all(results) if results else None
 
     def plainest(self, answers: Sequence[SeenAnswer]) -> Expected | None:
-        """A plain substring reads better than a regex, and will do where it grades these answers the same."""
+        """A substring or a short regex reads better, and will do where it grades these answers the same."""
+        plain = None
         if self.value and not self.value.is_forbidden and self.strength != "binding":
             plain = Expected(must_contain=[self.value.text])
-            if all(bool(answer.passes(plain)) == bool(self.is_kept_by(answer)) for answer in answers):
-                return plain
+        elif self.expected and any(_NO_ABBREVIATION in pattern for pattern in self.expected.must_not_match):
+            plain = Expected(must_not_match=[self.expected.must_not_match[0].replace(_NO_ABBREVIATION, "")])
+        if plain and all(bool(answer.passes(plain)) == bool(self.is_kept_by(answer)) for answer in answers):
+            return plain
         return self.expected
 
     def _is_kept_in(self, reply: SeenReply) -> bool | None:
