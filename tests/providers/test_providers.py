@@ -285,3 +285,8 @@ def test_a_model_that_is_not_set_up_is_an_error_with_the_fix(project, flags, fix
     finished = project.setup().cli("verify", *flags)
     assert finished.code == 3
     assert fix in finished.err
+
+
+def test_an_error_shows_the_providers_sentence_without_the_json_around_it():
+    assert "(HTTP 400: Too long.)" in http_fault(400, {}, '{"error": {"message": "Too long.", "code": 7}}').message
+    assert "upstream" in http_fault(400, {}, '{"error": {"message": "Failed", "metadata": "upstream"}}').message

@@ -113,3 +113,9 @@ def test_the_python_line_grades_any_answer_as_the_check_does(phrase, around, hol
     except AssertionError:
         passes = False
     assert passes == answer(text).passes(expected)
+
+
+def test_the_line_for_one_sentence_allows_for_abbreviations_only_where_the_answers_have_some():
+    [check] = checks_of("Answer in one short sentence.")
+    assert check.plainest([answer("Ask us."), answer("Sure thing. Ask us.")]).must_not_match == [r"[.!?]\s+[A-Z]"]
+    assert check.plainest([answer("Ask Dr. Lee."), answer("Sure thing. Ask us.")]) == check.expected

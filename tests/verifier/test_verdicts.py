@@ -231,3 +231,10 @@ def test_a_section_that_is_needed_only_as_a_whole_is_reported():
     assert (covered(conclusions), conclusions.idle_evals) == ([], ["e1"])
     [message] = warnings(conclusions, "section-needed")
     assert 'e0 fails when the section "Allergens" is lost' in message
+
+
+@pytest.mark.parametrize(("wording_only", "verdict"), [({"e0"}, "uncovered"), ((), "flaky")])
+def test_a_broken_unit_test_that_shares_words_with_a_rule_does_not_make_it_unstable(wording_only, verdict):
+    tests = (lambda _: False, 0), (needing([1]), 1)
+    suite = suite_of(3, *tests, declares=False, reach=Reach(wording_only=wording_only))
+    assert conclusions_of(suite).results[0].classification == verdict
