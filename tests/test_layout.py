@@ -4,6 +4,8 @@ from collections import defaultdict
 
 from tests.support.project import REPOSITORY
 
+PUBLIC_CLASS_OR_ALIAS = re.compile(r"^(?:class |(?=[A-Z]+[a-z]\w* = ))([A-Z]\w*)", re.MULTILINE)
+
 
 def imported_names(file):
     for node in ast.walk(ast.parse(file.read_bytes())):
@@ -27,6 +29,6 @@ def test_tests_share_code_only_through_the_support_package():
 def test_no_two_public_types_share_a_name():
     homes = defaultdict(list)
     for file in (REPOSITORY / "causeval").rglob("*.py"):
-        for name in re.findall(r"^class ([A-Z]\w*)", file.read_text(encoding="utf-8"), re.MULTILINE):
+        for name in PUBLIC_CLASS_OR_ALIAS.findall(file.read_text(encoding="utf-8")):
             homes[name].append(file.relative_to(REPOSITORY).as_posix())
     assert {name: files for name, files in homes.items() if len(files) > 1} == {}

@@ -55,11 +55,11 @@ def _parameter(field: FlaggedField) -> Any:
 
 # Commands that take no `Options` borrow these flags from verify.
 _OF_VERIFY = {field.name: _parameter(field) for field in flagged_fields(Options, "verify")}
-Config = Annotated[str | None, _OF_VERIFY["config"]]
+ConfigFile = Annotated[str | None, _OF_VERIFY["config"]]
 BaseUrl = Annotated[str | None, _OF_VERIFY["base_url"]]
-Record = Annotated[str | None, _OF_VERIFY["record"]]
+RecordingFile = Annotated[str | None, _OF_VERIFY["record"]]
 Gate = Annotated[FailOn | None, _OF_VERIFY["fail_on"]]
 Out = Annotated[str | None, _OF_VERIFY["out"]]
 All = Annotated[bool, _OF_VERIFY["all"]]
 Quiet = Annotated[bool, _OF_VERIFY["quiet"]]
-Json = Annotated[bool, _OF_VERIFY["json"]]
+AsJson = Annotated[bool, _OF_VERIFY["json"]]

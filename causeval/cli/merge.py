@@ -15,13 +15,13 @@ def merge(
     output: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Also write the joined report.json here.")
     ] = None,
-    config: flags.Config = None,
+    config: flags.ConfigFile = None,
     fail_on: flags.Gate = None,
     out: flags.Out = None,
     no_lock: Annotated[bool, typer.Option("--no-lock", help="Do not write causeval.lock.")] = False,
     lists_all: flags.All = False,
     quiet: flags.Quiet = False,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Join the reports of `verify --shard` into one, and apply the gates to the whole."""
     from causeval.cli.output import print_outcome

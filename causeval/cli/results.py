@@ -21,9 +21,9 @@ _FORMAT_BY_SUFFIX: dict[str, ReportFormat] = {".md": "markdown", ".sarif": "sari
 
 def show(
     rule: Annotated[str, typer.Argument(metavar="RULE", help="An id such as R03, a stable key or a quote.")],
-    config: flags.Config = None,
+    config: flags.ConfigFile = None,
     out: flags.Out = None,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Show one rule's diff, runs and outputs, from the last report."""
     from causeval.pipeline.last_report import nearest_tests, rule_evidence
@@ -54,7 +54,7 @@ def report(
             help="Where to write; - is stdout. Default: report.html in the output folder; stdout for other formats.",
         ),
     ] = None,
-    config: flags.Config = None,
+    config: flags.ConfigFile = None,
     out: flags.Out = None,
 ) -> None:
     """Render the last report as HTML, Markdown, SARIF or JUnit XML."""
@@ -84,7 +84,7 @@ def badge(
         str | None,
         typer.Option("--output", "-o", metavar="FILE", help="Where to write; - is stdout. Default: the output folder."),
     ] = None,
-    config: flags.Config = None,
+    config: flags.ConfigFile = None,
     out: flags.Out = None,
 ) -> None:
     """Write an SVG badge of the causal coverage in the last full verification."""

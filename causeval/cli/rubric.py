@@ -20,15 +20,15 @@ app.command()(rubric_data.capture)
 
 @app.command()
 def estimate(
-    config: own.Config = None,
+    config: own.RubricConfigFile = None,
     dataset: own.Dataset = None,
     rubrics: own.Rubrics = None,
     limit: own.Limit = None,
-    provider: own.Judge = None,
+    provider: own.JudgeType = None,
     model: own.Model = None,
     base_url: flags.BaseUrl = None,
     samples: own.Samples = None,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Count the requests, tokens and cost of a live run. Sends nothing."""
     arguments = {name: value for name, value in locals().items() if name != "as_json"}
@@ -42,11 +42,11 @@ def estimate(
 @app.command()
 def run(
     mode: own.Mode = None,
-    config: own.Config = None,
+    config: own.RubricConfigFile = None,
     dataset: own.Dataset = None,
     rubrics: own.Rubrics = None,
     limit: own.Limit = None,
-    provider: own.Judge = None,
+    provider: own.JudgeType = None,
     model: own.Model = None,
     base_url: flags.BaseUrl = None,
     samples: own.Samples = None,
@@ -57,7 +57,7 @@ def run(
     max_attempts: Annotated[int | None, Option(metavar="N", help="For each request. Default: 3.")] = None,
     max_usd: Annotated[float | None, Option(metavar="X", min=0, help="Spend at most this many dollars.")] = None,
     label: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Tag the run. Repeatable.")] = None,
-    record: flags.Record = None,
+    record: flags.RecordingFile = None,
     out: Annotated[
         str | None, Option("--out", "--output", "-o", metavar="PATH", help="A folder or a .json file. Default: runs.")
     ] = None,
@@ -65,7 +65,7 @@ def run(
     html: Annotated[bool, Option("--html", help="Also write the HTML report.")] = False,
     show: Annotated[bool, Option("--show", help="Print what the judge saw beside each verdict.")] = False,
     quiet: flags.Quiet = False,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Grade a dataset and write a run file."""
     arguments = {name: value for name, value in locals().items() if name not in _ABOUT_OUTPUT}
@@ -109,13 +109,13 @@ app.command()(rubric_data.review)
 
 @app.command()
 def benchmark(
-    run_file: own.Run,
+    run_file: own.RunFile,
     labels: Annotated[list[str], Option("--labels", "-l", metavar="FILE", help="Repeatable; later labels win.")],
     target_accuracy: Annotated[
         float | None, Option(metavar="X", min=0, max=1, help="Suggest the lowest threshold that reaches it.")
     ] = None,
     out: Annotated[str | None, Option("--out", "--output", "-o", metavar="FILE", help="Also write it as JSON.")] = None,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Measure a run against labels: precision, recall, abstention and calibration."""
     from causeval.rubrics.benchmark import benchmark as measure
@@ -133,7 +133,7 @@ def benchmark(
 
 @app.command()
 def report(
-    run_file: own.Run,
+    run_file: own.RunFile,
     out: Annotated[str | None, Option("--out", "--output", "-o", metavar="FILE", help="Default: beside RUN.")] = None,
 ) -> None:
     """Render a run as one HTML file with no scripts."""
@@ -151,7 +151,7 @@ def compare(
     baseline: Annotated[str, Argument(metavar="BASELINE", help="The earlier run file.")],
     candidate: Annotated[str, Argument(metavar="CANDIDATE", help="The later one.")],
     fail_on_new: Annotated[bool, Option("--fail-on-new", help="Exit 1 on new failures or errors.")] = False,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """List what changed between two runs. Exit 2 when they cannot be compared."""
     from causeval.rubrics.compare import compare as compare_runs

@@ -79,7 +79,7 @@ def capture(
 
 
 def review(
-    run_file: own.Run,
+    run_file: own.RunFile,
     labels: Annotated[str, Option("--labels", "-l", metavar="FILE", help="The file that your labels are added to.")],
     dataset: own.Dataset = None,
     statuses: Annotated[str, Option(metavar="LIST", help="Which results to walk, as in review,fail.")] = "review",

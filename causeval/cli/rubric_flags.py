@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-Config = Annotated[str | None, Option("-c", "--config", metavar="FILE", help="Default: ./jeval.config.json.")]
+RubricConfigFile = Annotated[str | None, Option("-c", "--config", metavar="FILE", help="Default: ./jeval.config.json.")]
 Dataset = Annotated[str | None, Option("-d", "--dataset", metavar="FILE", help="The cases, as JSON Lines.")]
 Rubrics = Annotated[str | None, Option("-r", "--rubrics", metavar="FILE", help="The rubrics, as a JSON array.")]
 Limit = Annotated[int | None, Option("--limit", metavar="N", min=1, help="Take the first N cases only.")]
@@ -12,7 +12,7 @@ Mode = Annotated[
     Literal["fixture", "live"] | None,
     Option("--mode", "-m", case_sensitive=False, help="fixture: simulated answers. live: a real judge."),
 ]
-Judge = Annotated[
+JudgeType = Annotated[
     Literal["typesafe", "jev", "openai", "anthropic", "ollama", "compatible", "local", "fixture"] | None,
     Option(
         "--provider",
@@ -26,4 +26,4 @@ Model = Annotated[str | None, Option("--model", metavar="NAME", help="The judge'
 Samples = Annotated[
     int | None, Option("--samples", metavar="N", help="How often to ask a model that gives no logprobs. Default: 5.")
 ]
-Run = Annotated[str, Argument(metavar="RUN", help="A run file.")]
+RunFile = Annotated[str, Argument(metavar="RUN", help="A run file.")]

@@ -70,7 +70,7 @@ def run(
     prompt: Annotated[
         str | None, Option(metavar="FILE", help="The file at ${promptPath}. Default: `prompt` in causeval.yaml.")
     ] = None,
-    as_json: flags.Json = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Run scenarios, check their steps and grade their rubrics."""
     given = {name: value for name, value in locals().items() if name != "as_json"}

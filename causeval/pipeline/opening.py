@@ -8,11 +8,11 @@ from causeval.project.config import load_config
 from causeval.project.dot_env import remember_secrets
 from causeval.project.options import Options
 from causeval.suites.skills.finding import as_skills
-from causeval.suites.watching.watcher import Announce
+from causeval.suites.watching.watcher import AnnounceFirstPass
 
 
 def open_project(
-    options: Options, may_run: bool = False, announce: Announce | None = None, needs_prompt: bool = True
+    options: Options, may_run: bool = False, announce: AnnounceFirstPass | None = None, needs_prompt: bool = True
 ) -> Project:
     project = _open(options, may_run, announce, needs_prompt)
     root = project.loaded.root
@@ -20,7 +20,7 @@ def open_project(
     return replace(project, commands=options.stored_commands(), commands_in_project=in_project)
 
 
-def _open(options: Options, may_run: bool, announce: Announce | None, needs_prompt: bool) -> Project:
+def _open(options: Options, may_run: bool, announce: AnnounceFirstPass | None, needs_prompt: bool) -> Project:
     remember_secrets(*_folders_named(options))
     if not options.settings_from:
         loaded = load_config(options.config_path)

@@ -29,7 +29,7 @@ from causeval.suites.base import ProjectUnderTest, SuiteAdapter
 from causeval.suites.detecting.suites import find_suites
 from causeval.suites.fencing import Fencing
 from causeval.suites.watching.earlier_replies import EarlierReplies
-from causeval.suites.watching.watcher import Announce, Watcher
+from causeval.suites.watching.watcher import AnnounceFirstPass, Watcher
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def load_project(
     loaded: LoadedConfig,
     may_run: bool = False,
     lock: OpenedLock | None = None,
-    announce: Announce | None = None,
+    announce: AnnounceFirstPass | None = None,
     is_compared: bool = False,
     budget: Budget | None = None,
     needs_prompt: bool = True,

@@ -26,13 +26,13 @@ from causeval.project.options import Options
 from causeval.verifier.experiment import OnVerdict, conduct
 from causeval.verifier.scheduler import Progress
 
-Announce = Callable[[Estimate], None]
+AnnounceEstimate = Callable[[Estimate], None]
 """It is told the estimate after the first pass and before any mutant runs. It raises an error to call the run off."""
 
 
 @dataclass(frozen=True)
 class Listeners:
-    announce: Announce | None = None
+    announce: AnnounceEstimate | None = None
     progress: Progress | None = None
     on_verdict: OnVerdict | None = None
     interrupted: threading.Event | None = None

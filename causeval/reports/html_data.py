@@ -30,7 +30,7 @@ from causeval.reports.wording import (
 )
 from causeval.text import text_or_json
 
-Json = dict[str, Any]
+_Json = dict[str, Any]
 
 _MAX_INPUT = 2000
 _MAX_CONTEXT = 240
@@ -43,7 +43,7 @@ _ORIGINS = {
 }
 
 
-def page_data(report: Report, statuses: Sequence[RuleStatus], table: Breakdown | None) -> Json:
+def page_data(report: Report, statuses: Sequence[RuleStatus], table: Breakdown | None) -> _Json:
     outputs: dict[str, int] = {}
     links: dict[str, list[Link]] = {}
     for link in sorted(report.mappings, key=lambda link: -link.confidence):
@@ -79,10 +79,10 @@ def page_data(report: Report, statuses: Sequence[RuleStatus], table: Breakdown |
     }
 
 
-def _command(commands: Mapping[str, str], status: RuleStatus, drafts: Sequence[Draft], has_model: bool) -> Json | None:
+def _command(commands: Mapping[str, str], status: RuleStatus, drafts: Sequence[Draft], has_model: bool) -> _Json | None:
     """What to run next for this rule, with words that say what it does."""
 
-    def command(label: str, name: str, words: str) -> Json:
+    def command(label: str, name: str, words: str) -> _Json:
         return {"label": label, "line": f"{commands.get(name, f'causeval {name}')} {words}"}
 
     result, for_rule = status.result, f"--rule {status.rule.stable_key}"
@@ -113,7 +113,7 @@ def _eval_standings(report: Report) -> dict[str, str]:
     return {eval_id: standing for standing, eval_ids in groups.items() for eval_id in eval_ids}
 
 
-def _eval(case: Json) -> Json:
+def _eval(case: _Json) -> _Json:
     lines = [case["input"]] if case.get("input") else []
     lines += [f"{message.get('role')}: {message.get('content', '')}" for message in case.get("messages") or ()]
     lines += [f"user: {turn.get('input')}" for turn in case.get("turns") or ()]
@@ -126,7 +126,7 @@ def _eval(case: Json) -> Json:
     }
 
 
-def _rule(status: RuleStatus, links: Sequence[Link], outputs: dict[str, int]) -> Json:
+def _rule(status: RuleStatus, links: Sequence[Link], outputs: dict[str, int]) -> _Json:
     rule, result = status.rule, status.result
     data = {
         "id": rule.id,
@@ -159,7 +159,7 @@ def _rule(status: RuleStatus, links: Sequence[Link], outputs: dict[str, int]) ->
     }
 
 
-def _side_by_side(pair: SideBySide, outputs: dict[str, int]) -> Json:
+def _side_by_side(pair: SideBySide, outputs: dict[str, int]) -> _Json:
     kept, lost = (
         {"output": outputs.setdefault(text, len(outputs))} if text else None
         for text in (pair.with_rule, pair.without_rule)
@@ -167,7 +167,7 @@ def _side_by_side(pair: SideBySide, outputs: dict[str, int]) -> Json:
     return pair.model_dump() | {"withRule": kept, "withoutRule": lost}
 
 
-def _drafts(drafts: Sequence[Draft], outputs: dict[str, int], review: str) -> Json:
+def _drafts(drafts: Sequence[Draft], outputs: dict[str, int], review: str) -> _Json:
     shown = [
         {
             "id": draft.id,
@@ -185,7 +185,7 @@ def _drafts(drafts: Sequence[Draft], outputs: dict[str, int], review: str) -> Js
     return {"drafts": shown, "draftTally": tally_of(drafts)}
 
 
-def _draft_sides(draft: Draft, outputs: dict[str, int]) -> Iterator[Json]:
+def _draft_sides(draft: Draft, outputs: dict[str, int]) -> Iterator[_Json]:
     for side, title in SIDES.items():
         # The evidence counts neither the runs that chose the draft nor the recheck.
         by_purpose: dict[str, list[RunRecord]] = {"": [], " to recheck": [], " to choose the draft": []}
@@ -203,10 +203,10 @@ def _draft_sides(draft: Draft, outputs: dict[str, int]) -> Iterator[Json]:
             yield {"title": title, "groups": groups}
 
 
-def _links(status: RuleStatus, links: Sequence[Link]) -> list[Json]:
+def _links(status: RuleStatus, links: Sequence[Link]) -> list[_Json]:
     """A rule's row of the matrix."""
     credible = set(status.eval_ids)
-    row: dict[str, Json] = {}
+    row: dict[str, _Json] = {}
     for link in links:
         origin = _ORIGINS[link.source]
         row.setdefault(
@@ -238,7 +238,7 @@ def _cell(result: CausalResult, tally: EvalTally) -> str | None:
     return "pseudo-covered" if is_blind else "indeterminate"
 
 
-def _trials(result: CausalResult, outputs: dict[str, int]) -> list[Json]:
+def _trials(result: CausalResult, outputs: dict[str, int]) -> list[_Json]:
     """Each eval's runs, those that caught the removal first."""
     runs: dict[str, dict[tuple[str, str | None], list[RunRecord]]] = {tally.eval_id: {} for tally in result.per_eval}
     for run in result.evidence.runs:
@@ -248,7 +248,7 @@ def _trials(result: CausalResult, outputs: dict[str, int]) -> list[Json]:
     trials = []
     for eval_id in sorted(runs, key=lambda eval_id: eval_id not in result.killed_by):
         sides = {key: _alike(group, outputs) for key, group in runs[eval_id].items()}
-        trial: Json = {"id": eval_id}
+        trial: _Json = {"id": eval_id}
         if tally := tallies.get(eval_id):
             baseline = _rate(tally.baseline_passes, tally.baseline_runs, tally.baseline_lost, tally.baseline_interval)
             mutant = _rate(tally.mutant_passes, tally.mutant_runs, tally.mutant_lost, tally.mutant_interval)
@@ -261,12 +261,12 @@ def _trials(result: CausalResult, outputs: dict[str, int]) -> list[Json]:
     return trials
 
 
-def _rate(passes: int, runs: int, lost: int, interval: tuple[float, float]) -> Json:
+def _rate(passes: int, runs: int, lost: int, interval: tuple[float, float]) -> _Json:
     low, high = (round(bound, 4) for bound in interval)
     return {"passes": passes, "runs": runs, "lost": lost, "bounds": [low, high], "words": [percent(low), percent(high)]}
 
 
-def _alike(runs: Sequence[RunRecord], outputs: dict[str, int]) -> list[Json]:
+def _alike(runs: Sequence[RunRecord], outputs: dict[str, int]) -> list[_Json]:
     """Runs that ended the same way are shown once. An output is stored once, since rules share baselines."""
     groups: dict[tuple[str, str | None, str | None, float | None], list[int]] = {}
     for run in runs:

@@ -22,7 +22,8 @@ _MOST_EXPERIMENTS = 3
 _MOST_OTHER_SUSPECTS = 8
 
 Results = Mapping[str, Outcome]
-Run = Callable[[Sequence[str]], Results]
+RunTests = Callable[[Sequence[str]], Results]
+"""Runs the evals with these ids, or raises Fault."""
 
 
 @dataclass
@@ -48,10 +49,10 @@ class Picker:
 
     companions: Companions
     reference: OriginalResults
-    run: Run
+    run: RunTests
     """On the prompt under test."""
-    run_original: Run
-    run_finding_sharing: Run
+    run_original: RunTests
+    run_finding_sharing: RunTests
     """On the original prompt. It also tells `companions` what the tests share."""
 
     def results(self, eval_ids: Sequence[str]) -> dict[str, Outcome]:

@@ -11,7 +11,7 @@ from causeval.model.evals import Outcome
 from causeval.model.prompt import PromptTexts
 from causeval.suites.base import ProjectUnderTest, RunCost
 from causeval.suites.copy_runner import CopyRunner, Execute
-from causeval.suites.picking import SESSION, OriginalResults, Picker, Results, Run, notices_of
+from causeval.suites.picking import SESSION, OriginalResults, Picker, Results, RunTests, notices_of
 from causeval.suites.watching.conversations import continued_tests
 from causeval.suites.workdir import Workdir
 
@@ -94,7 +94,7 @@ class PickingRunner(CopyRunner):
         """Which tests must run along is learnt only on the way, so `charge` pays for those as they run."""
         return eval_ids
 
-    def _run_whole_suite(self, finding_sharing: Run) -> OriginalResults:
+    def _run_whole_suite(self, finding_sharing: RunTests) -> OriginalResults:
         try:
             return OriginalResults(dict(finding_sharing([case.id for case in self.evals])))
         except Fault as fault:

@@ -15,13 +15,13 @@ from typing import Literal, NamedTuple
 from causeval.model.evals import Outcome
 from causeval.verifier.runs import Variant
 
-Kind = Literal["steady", "touchy", "brittle", "unstable"]
+EvalKind = Literal["steady", "touchy", "brittle", "unstable"]
 
 
 class Behaviour(NamedTuple):
     """How a test does when it lacks no rule that it needs."""
 
-    kind: Kind
+    kind: EvalKind
     weight: float
     on_original: float
     on_edits: float
@@ -103,7 +103,7 @@ class Belief:
     def baseline(self) -> list[Outcome]:
         return [run.outcome for run in self.runs if not run.variant.removed]
 
-    def probability(self, *kinds: Kind) -> float:
+    def probability(self, *kinds: EvalKind) -> float:
         return sum(
             share for share, behaviour in zip(self.behaviours, BEHAVIOURS, strict=False) if behaviour.kind in kinds
         )

@@ -20,7 +20,7 @@ from causeval.verifier.runs import Inquiry, Run, Variant, is_caused_by_variant
 from causeval.verifier.scores import best_cutoff, judged_by_score
 
 Verdict = Hypothesis | Literal["errors"]
-Side = Literal["baseline", "mutant", "control", "trial"]
+TrialSide = Literal["baseline", "mutant", "control", "trial"]
 """`baseline` and `mutant` are the exact texts before and after the change.
 
 `control` and `trial` are the coin's arms.
@@ -95,7 +95,7 @@ class Standard:
 
 
 class TrialRun(NamedTuple):
-    side: Side
+    side: TrialSide
     variant: Variant
     outcome: Outcome
 
@@ -112,10 +112,10 @@ class TrialResult:
     def detects(self) -> bool:
         return self.verdict == "detects"
 
-    def outcomes(self, *sides: Side) -> list[Outcome]:
+    def outcomes(self, *sides: TrialSide) -> list[Outcome]:
         return [run.outcome for run in self.runs if run.side in sides]
 
-    def counts(self, *sides: Side) -> Counts:
+    def counts(self, *sides: TrialSide) -> Counts:
         return Counts.of(self.outcomes(*sides))
 
 
@@ -162,10 +162,10 @@ class _Trial:
     def __post_init__(self) -> None:
         self._coin, self._draws = Random(f"coin {self.seed}"), Random(f"draws {self.seed}")
 
-    def plan(self, step: _Step) -> tuple[Side, Variant, Run]:
+    def plan(self, step: _Step) -> tuple[TrialSide, Variant, Run]:
         turn, place = divmod(self.asked[step], len(self.eval_ids))
         self.asked[step] += 1
-        side: Side
+        side: TrialSide
         if step == "coin":
             before, after = self.arms.draw(self._draws, self.asked[step])
             # With no bet to keep fair, the run goes to the arm that is still needed.

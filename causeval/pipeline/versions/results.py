@@ -16,7 +16,7 @@ from causeval.verifier.counts import Counts
 from causeval.verifier.lab import Lab
 from causeval.verifier.versions.differences import Difference
 
-Result = TypeVar("Result", CompareReport, PruneReport)
+_Report = TypeVar("_Report", CompareReport, PruneReport)
 
 _LONGEST_TEXT = 600
 _TOUCHY = "It fails on this exact wording, but unrelated edits make it pass or fail too."
@@ -56,7 +56,7 @@ def _shortened(text: str | None) -> str | None:
     return text and excerpt(redact(text), _LONGEST_TEXT)
 
 
-def publish_result(result: Result, store: Store, report: Report) -> Result:
+def publish_result(result: _Report, store: Store, report: Report) -> _Report:
     """It gets a JSON and a Markdown file of its own, and a place in `report`, which is of the present prompts."""
     result = result.model_validate(redact_data(result.model_dump()))
     view = view_of(result)

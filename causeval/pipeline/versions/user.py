@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from causeval.suites.watching.watcher import Announce
+from causeval.suites.watching.watcher import AnnounceFirstPass
 from causeval.verifier.scheduler import Progress
 
 
@@ -11,7 +11,7 @@ from causeval.verifier.scheduler import Progress
 class User:
     """To call the job off, a function raises an error."""
 
-    announce_first_pass: Announce | None = None
+    announce_first_pass: AnnounceFirstPass | None = None
     accepts_risk: Callable[[str], bool] | None = None
     confirm_cost: Callable[[float], None] | None = None
     progress: Progress | None = None

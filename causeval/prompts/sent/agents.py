@@ -13,9 +13,9 @@ from causeval.prompts.sent.sentences import Sentence
 from causeval.prompts.sent.sources import SourceFile, Sources
 from causeval.prompts.sent.tracing import Reading
 from causeval.prompts.words import decoded_words
-from causeval.providers.apis.base import Kind
+from causeval.providers.apis.base import TextKind
 
-ReadTexts = Sequence[tuple[Kind, Reading]]
+ReadTexts = Sequence[tuple[TextKind, Reading]]
 Phrase = tuple[str, ...]
 
 _ASKS_TO_GRADE = re.compile(

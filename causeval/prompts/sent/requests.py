@@ -10,7 +10,7 @@ from typing import NamedTuple
 from causeval.model.frames import StackFrame
 from causeval.model.prompt import plain_newlines
 from causeval.prompts.words import decoded_words
-from causeval.providers.apis.base import Kind, ModelRequest, strings_in
+from causeval.providers.apis.base import ModelRequest, TextKind, strings_in
 from causeval.providers.base import Reply
 
 _JSON_OPENING = re.compile(r'[\[{](?=[\s\[{]*")')
@@ -19,7 +19,7 @@ _LONGEST_TRACED = 300_000
 
 
 class RequestText(NamedTuple):
-    kind: Kind
+    kind: TextKind
     text: str
     """With plain newlines, and with any JSON in it replaced by its strings."""
 

@@ -16,7 +16,7 @@ from causeval.prompts import signs
 from causeval.prompts.sent.sentences import Sentence
 from causeval.prompts.sent.sources import Place, SourceFile
 from causeval.prompts.sent.tracing import Reading
-from causeval.providers.apis.base import Kind
+from causeval.providers.apis.base import TextKind
 
 # Code may put a few words between two sentences of one text, as in `prompt += "..."`.
 _MOST_WORDS_BETWEEN = 2
@@ -28,7 +28,7 @@ _FEWEST_RULES_OF_A_TEMPLATE = 2
 class Excerpt:
     """Sentences that follow each other both in a sent text and in a file."""
 
-    kind: Kind
+    kind: TextKind
     reading: Reading
     """The whole text that it is part of."""
     sentences: Sequence[Sentence]
@@ -63,7 +63,7 @@ class Excerpt:
         return any(sentence.values for sentence in self.sentences)
 
 
-def excerpts_in(kind: Kind, reading: Reading) -> Iterator[Excerpt]:
+def excerpts_in(kind: TextKind, reading: Reading) -> Iterator[Excerpt]:
     sentences: list[Sentence] = []
     last: Place | None = None
     for sentence in reading:

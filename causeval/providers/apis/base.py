@@ -12,12 +12,12 @@ from causeval.providers.endings import is_cut_off, why_withheld
 from causeval.text import text_or_json
 
 Json = dict[str, Any]
-Place = tuple[str | int, ...]
-Kind = Literal["system", "tool-description", "field-description", "user", "assistant", "tool-result"]
+BodyPath = tuple[str | int, ...]
+TextKind = Literal["system", "tool-description", "field-description", "user", "assistant", "tool-result"]
 # What a reader raises when a body is not shaped as its API says.
 MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError)
 
-_KIND_OF_ROLE: dict[str, Kind] = {
+_KIND_OF_ROLE: dict[str, TextKind] = {
     "system": "system",
     "developer": "system",
     "assistant": "assistant",
@@ -37,9 +37,9 @@ _SCHEMA_KEYS = (
 class Text:
     """One piece of text in a request."""
 
-    kind: Kind
+    kind: TextKind
     text: str
-    place: Place
+    place: BodyPath
     """The keys and indexes that lead to it in the body."""
 
 
@@ -66,7 +66,7 @@ class ModelRequest:
         """The system texts and the conversation in their order, then the descriptions in tools and schemas."""
         return (*self.api.texts(self.body), *_descriptions(self.body))
 
-    def of_kind(self, *kinds: Kind) -> list[Text]:
+    def of_kind(self, *kinds: TextKind) -> list[Text]:
         return [text for text in self.texts if text.kind in kinds]
 
     def with_texts(self, replacements: Mapping[Text, str]) -> "ModelRequest":
@@ -85,10 +85,10 @@ class ModelRequest:
         return json.dumps(self.body, separators=(",", ":")).encode()
 
 
-def _put(body: Json, place: Place, text: str) -> None:
+def _put(body: Json, place: BodyPath, text: str) -> None:
     """Anthropic and Gemini refuse a blank part, so it is dropped, and so is a message that has no other."""
 
-    def at(steps: Place) -> Any:
+    def at(steps: BodyPath) -> Any:
         value: Any = body
         for step in steps:
             value = value[step]
@@ -104,11 +104,11 @@ def _put(body: Json, place: Place, text: str) -> None:
     del at(dropped[:-1])[dropped[-1]]
 
 
-def kind_of(message: Json) -> Kind:
+def kind_of(message: Json) -> TextKind:
     return _KIND_OF_ROLE.get(message.get("role") or "", "user")
 
 
-def content_texts(kind: Kind, content: Any, place: Place) -> Iterator[Text]:
+def content_texts(kind: TextKind, content: Any, place: BodyPath) -> Iterator[Text]:
     """Content is a string, or a list of parts of which some hold text."""
     if isinstance(content, str):
         yield Text(kind, content, place)
@@ -118,7 +118,7 @@ def content_texts(kind: Kind, content: Any, place: Place) -> Iterator[Text]:
                 yield Text(kind, part["text"], (*place, index, "text"))
 
 
-def strings_in(kind: Kind, value: Any, place: Place) -> Iterator[Text]:
+def strings_in(kind: TextKind, value: Any, place: BodyPath) -> Iterator[Text]:
     for key, inner in _children(value):
         if isinstance(inner, str):
             yield Text(kind, inner, (*place, key))
@@ -132,7 +132,7 @@ def _descriptions(body: Json) -> Iterator[Text]:
         yield from _field_descriptions(body.get(key), (key,))
 
 
-def _tool_descriptions(value: Any, place: Place) -> Iterator[Text]:
+def _tool_descriptions(value: Any, place: BodyPath) -> Iterator[Text]:
     """Each API wraps its tools in another way, but a tool is always the outermost object that has a name."""
     is_tool = isinstance(value, dict) and "name" in value
     if is_tool and isinstance(value.get("description"), str):
@@ -141,7 +141,7 @@ def _tool_descriptions(value: Any, place: Place) -> Iterator[Text]:
         yield from (_field_descriptions if is_tool else _tool_descriptions)(inner, (*place, key))
 
 
-def _field_descriptions(schema: Any, place: Place) -> Iterator[Text]:
+def _field_descriptions(schema: Any, place: BodyPath) -> Iterator[Text]:
     return (text for text in strings_in("field-description", schema, place) if text.place[-1] == "description")
 
 

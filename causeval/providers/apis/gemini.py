@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from causeval.providers.apis.base import Api, Json, Kind, Place, Text, kind_of, strings_in, text_and_ending, tool_call
+from causeval.providers.apis.base import (
+    Api,
+    BodyPath,
+    Json,
+    Text,
+    TextKind,
+    kind_of,
+    strings_in,
+    text_and_ending,
+    tool_call,
+)
 from causeval.providers.base import Reply
 
 
@@ -49,14 +59,14 @@ def join_events(events: list[Json]) -> Json:
     }
 
 
-def _items(value: Any, place: Place) -> list[tuple[Json, Place]]:
+def _items(value: Any, place: BodyPath) -> list[tuple[Json, BodyPath]]:
     """Wherever the API takes a list, it takes a single item too."""
     if isinstance(value, dict):
         return [(value, place)]
     return [(item, (*place, index)) for index, item in enumerate(value or ())]
 
 
-def _parts(kind: Kind, content: Json, place: Place) -> Iterator[Text]:
+def _parts(kind: TextKind, content: Json, place: BodyPath) -> Iterator[Text]:
     for part, inner in _items(content.get("parts"), (*place, "parts")):
         if isinstance(part.get("text"), str) and not part.get("thought"):
             yield Text(kind, part["text"], (*inner, "text"))

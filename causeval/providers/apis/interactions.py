@@ -6,8 +6,8 @@ from typing import Any
 from causeval.providers.apis.base import (
     Api,
     Json,
-    Kind,
     Text,
+    TextKind,
     content_texts,
     kind_of,
     strings_in,
@@ -16,7 +16,7 @@ from causeval.providers.apis.base import (
 )
 from causeval.providers.base import Reply
 
-_KIND_OF_STEP: dict[str, Kind] = {"system_input": "system", "model_output": "assistant"}
+_KIND_OF_STEP: dict[str, TextKind] = {"system_input": "system", "model_output": "assistant"}
 
 
 def texts(body: Json) -> Iterator[Text]:

@@ -23,7 +23,7 @@ _NAMED_LIKE_A_LOG = re.compile(r"trace|span|cache|audit|usage|event|call|request
 _SHOWS_SOURCE = re.compile(r"^[\W\d]*(?:except|raise|throw|catch)\b")
 _CHAINED = re.compile(r"^(?:During handling of the above|The above exception was the direct)", re.MULTILINE)
 
-Source = Literal["files", "json", "lines", "table", "nothing"]
+CaseSource = Literal["files", "json", "lines", "table", "nothing"]
 
 
 @dataclass
@@ -71,7 +71,7 @@ class RunOutput:
 class OutputReader:
     """It reads every run's results from the place where the first run had them."""
 
-    source: Source
+    source: CaseSource
     """Where the cases are."""
     files: frozenset[str] | None = None
     """The names of the files that count, without the parts that change from run to run. None stands for all."""

@@ -12,7 +12,7 @@ from causeval.model.evals import Eval
 from causeval.project.evals import Suite
 from causeval.suites.base import PlaceAtCommit, ProjectUnderTest, RunCost
 from causeval.suites.javascript.arguments import JavaScriptArguments, parse
-from causeval.suites.javascript.runner import JavaScriptRunner, Tool
+from causeval.suites.javascript.runner import JavaScriptRunner, JavaScriptTool
 from causeval.suites.javascript.source import WrittenTest, as_evals, read_tests, test_files
 from causeval.suites.listing import ListingAdapter
 from causeval.suites.picking_runner import cost_of_picking
@@ -22,7 +22,7 @@ log = logging.getLogger("causeval")
 
 class VitestAdapter(ListingAdapter):
     adds_unforeseen_runs = True
-    tool: Tool = "vitest"
+    tool: JavaScriptTool = "vitest"
 
     def list_by_running(self, project: ProjectUnderTest) -> list[Notice]:
         runner = self.runner = JavaScriptRunner(self.tool, self._arguments(project.root), project)
@@ -61,7 +61,7 @@ class VitestAdapter(ListingAdapter):
 
 
 class JestAdapter(VitestAdapter):
-    tool: Tool = "jest"
+    tool: JavaScriptTool = "jest"
 
 
 def _read(files: Sequence[Path], root: Path, notices: list[Notice]) -> list[WrittenTest]:

@@ -26,10 +26,10 @@ from causeval.suites.recorded_scores import recorded_score
 from causeval.suites.workdir import Workdir
 from causeval.text import escaped
 
-Tool = Literal["vitest", "jest"]
+JavaScriptTool = Literal["vitest", "jest"]
 
 _REPORTER = INJECTED / "vitest_reporter.mjs"
-_FLAGS: dict[Tool, tuple[str, ...]] = {
+_FLAGS: dict[JavaScriptTool, tuple[str, ...]] = {
     # vitest would keep its cache in the user's node_modules.
     "vitest": ("run", f"--reporter={_REPORTER}", "--bail=0", "--no-cache", "--coverage.enabled=false"),
     "jest": ("--json", "--ci", "--bail=0", "--coverage=false", "--watchman=false"),
@@ -43,7 +43,7 @@ class JavaScriptRunner(PickingRunner):
         "model with a mock. Have them import the source, or read the file at CAUSEVAL_PROMPT_PATH."
     )
 
-    def __init__(self, tool: Tool, arguments: JavaScriptArguments, project: ProjectUnderTest) -> None:
+    def __init__(self, tool: JavaScriptTool, arguments: JavaScriptArguments, project: ProjectUnderTest) -> None:
         self.name = self._tool = tool
         super().__init__(project, arguments.folder, [], [arguments.options, arguments.paths, arguments.name_filter])
         self._arguments = arguments

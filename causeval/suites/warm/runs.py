@@ -1,14 +1,14 @@
 """Decide which runs fork from a preloaded process. A mutant's run does so only if that changed no test's result."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from causeval.errors import Fault
 from causeval.model.evals import Outcome
+from causeval.suites.picking import Results
 from causeval.suites.warm.replay import Replay
 from causeval.suites.warm.starter import Starter
 
-Results = Mapping[str, Outcome]
 _FROM_THE_TOOL = (None, "test-error", "test-skipped", "test-missing")
 
 

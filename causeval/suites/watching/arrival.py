@@ -9,7 +9,7 @@ from causeval.errors import Fault
 from causeval.model.prompt import PromptFile, PromptTexts
 from causeval.relay.calls import Call
 from causeval.relay.project_use import ProjectUse, loaded_files
-from causeval.suites.watching.rule_texts import ChangedPassage, RuleTexts, Wording
+from causeval.suites.watching.rule_texts import ChangedPassage, RuleTexts, RuleWords
 
 STILL_SENT = "rule-still-sent"
 NO_CALL = Fault(
@@ -23,10 +23,10 @@ class _Shape(NamedTuple):
     """The rules that a sent text holds. Inputs, dates and documents change the text and leave this alone."""
 
     kind: str
-    copies: frozenset[tuple[Wording, int]]
+    copies: frozenset[tuple[RuleWords, int]]
 
     @property
-    def counts(self) -> Counter[Wording]:
+    def counts(self) -> Counter[RuleWords]:
         return Counter(dict(self.copies))
 
 
@@ -66,7 +66,7 @@ class Arrival:
         if not lost or is_quotation:
             return False
         edited = {id(other.passage): other.after for other in self._changes}
-        left: Counter[Wording] = Counter()
+        left: Counter[RuleWords] = Counter()
         for passage in (passage for file in self._rules.files for passage in file.passages):
             copies = self._rules.copies_in(passage.text)
             if _fit(sent, copies) >= _fit(sent, change.before):
@@ -74,7 +74,7 @@ class Arrival:
         return any(sent[wording] > left[wording] for wording in lost)
 
 
-def _fit(sent: Counter[Wording], passage: Counter[Wording]) -> tuple[int, float]:
+def _fit(sent: Counter[RuleWords], passage: Counter[RuleWords]) -> tuple[int, float]:
     """How likely a passage is to be the source of a sent text: the number and the share of its rules that were sent."""
     shared = len(sent.keys() & passage.keys())
     return shared, shared / max(len(passage), 1)

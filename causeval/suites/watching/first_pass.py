@@ -1,7 +1,7 @@
 """The first watched run of a suite, and the check that watching itself breaks no test."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from causeval.errors import Fault, UsageError
@@ -10,18 +10,16 @@ from causeval.model.evals import Outcome
 from causeval.redact import excerpt
 from causeval.relay.calls import CAUSES, NOT_LIVE
 from causeval.relay.spending import NO_PRICE
+from causeval.suites.picking import RunTests
 from causeval.suites.watching.activity import FirstPass
 from causeval.suites.watching.watcher import Watcher
-
-Run = Callable[[Sequence[str]], Mapping[str, Outcome]]
-"""Runs these evals on the original prompt, or raises Fault."""
 
 # Whether each further run is watched. A test that is merely noisy follows this pattern once in 32 times at most.
 _TURNS = (False, True, False, True, False)
 
 
 def take_first_pass(
-    watcher: Watcher, run: Run, eval_ids: Sequence[str], executes: Callable[[Sequence[str]], Sequence[str]]
+    watcher: Watcher, run: RunTests, eval_ids: Sequence[str], executes: Callable[[Sequence[str]], Sequence[str]]
 ) -> dict[str, Outcome]:
     """`eval_ids` is empty when only a run can name the tests. Raises Fault when the tool gives no results."""
     watcher.has_tried_first_pass = True
@@ -88,7 +86,7 @@ class _Made:
 @dataclass
 class _Runs:
     watcher: Watcher
-    run: Run
+    run: RunTests
     executes: Callable[[Sequence[str]], Sequence[str]]
     executions: int = 0
 

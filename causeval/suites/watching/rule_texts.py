@@ -13,7 +13,7 @@ from causeval.prompts.words import decode
 from causeval.relay.calls import Call
 from causeval.text import words_of
 
-Wording = tuple[str, ...]
+RuleWords = tuple[str, ...]
 """A rule's words between its placeholders. Rules that say the same share one."""
 
 # A tag may be a placeholder too.
@@ -26,8 +26,8 @@ _PARAMETER = re.compile(r"^(?::param )?[a-z_]\w*(?: \([^()]*\))?:(?= \S+ \S)| [a
 class ChangedPassage:
     file: PromptFile
     passage: Passage
-    before: Counter[Wording]
-    after: Counter[Wording]
+    before: Counter[RuleWords]
+    after: Counter[RuleWords]
 
 
 class RuleTexts:
@@ -37,11 +37,11 @@ class RuleTexts:
         self.files = files
         self._rules = [(rule, wording) for rule in rules if (wording := _wording_of(rule))]
         self._wordings = {wording for _, wording in self._rules}
-        self._known: dict[str, Counter[Wording]] = {}
+        self._known: dict[str, Counter[RuleWords]] = {}
         self.findable = self.held_by(passage.text for file in files for passage in file.passages)
         """A rule that is all placeholders cannot be recognised."""
 
-    def copies_in(self, text: str) -> Counter[Wording]:
+    def copies_in(self, text: str) -> Counter[RuleWords]:
         if text not in self._known:
             self._known[text] = self._count(text)
         return self._known[text]
@@ -66,18 +66,18 @@ class RuleTexts:
             if any((source.file, wording) in lost for source in (rule.source, *rule.repeats))
         )
 
-    def _count(self, text: str) -> Counter[Wording]:
+    def _count(self, text: str) -> Counter[RuleWords]:
         words = _words(text)
         return +Counter({wording: _copies(words, wording) for wording in self._wordings})
 
 
-def _wording_of(rule: Rule) -> Wording:
+def _wording_of(rule: Rule) -> RuleWords:
     """A placeholder may be filled in right next to a word, so then a piece need not end where a word does."""
     pieces = [_words(piece) for piece in _HOLE.split(_PARAMETER.sub("", rule.quote))]
     return tuple(piece.strip() if len(pieces) > 1 else piece for piece in pieces if piece.strip())
 
 
-def _copies(words: str, wording: Wording) -> int:
+def _copies(words: str, wording: RuleWords) -> int:
     copies = position = 0
     while True:
         for piece in wording:

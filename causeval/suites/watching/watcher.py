@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 Environment = Callable[[Mapping[str, str]], Mapping[str, str]]
 """Takes the variables that a child process gets on top of ours, and adds those that send its calls to the relay."""
-Announce = Callable[[int | None], None]
+AnnounceFirstPass = Callable[[int | None], None]
 """Is told how many tests the first pass will run, if that is known. It raises an error to call the run off."""
 
 _RUNS_WITH_MEMORY = 0.7
@@ -64,7 +64,7 @@ class WatchedRun:
 
 
 class Watcher:
-    def __init__(self, root: Path, config: Config, budget: Budget, announce: Announce | None = None) -> None:
+    def __init__(self, root: Path, config: Config, budget: Budget, announce: AnnounceFirstPass | None = None) -> None:
         self._config = config
         self.spend_from(budget)
         self.announce = announce

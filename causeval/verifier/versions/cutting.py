@@ -30,7 +30,7 @@ _REASONS = {
     "not-exercised": "It applies to no test's input, so nothing shows that it can go.",
 }
 
-Judging = Callable[[Lab, Sequence[str]], Inquiry[list[str]]]
+JudgeOfCuts = Callable[[Lab, Sequence[str]], Inquiry[list[str]]]
 """Takes the version with the cut and the ids of the cut rules. Gives those that a judge does not find kept."""
 
 
@@ -80,7 +80,7 @@ class Cutting:
             self._versions[removed] = lab_of_mutant(self.lab.mutations.remove(*removed), self.files, self.lab)
         return self._versions[removed]
 
-    def settle(self, tests: Sequence[Criterion], judging: Judging | None = None) -> Inquiry[bool]:
+    def settle(self, tests: Sequence[Criterion], judging: JudgeOfCuts | None = None) -> Inquiry[bool]:
         """Each cut is tried on fresh runs, until one needs nothing put back. False if errors prevented that."""
         checks, has_spared_tests = (yield from self._checks(tests)), False
         if not (tests := (yield from self._tests_with_evidence(tests))):

@@ -17,7 +17,7 @@ from causeval.verifier.versions.criteria import Criterion
 from causeval.verifier.versions.labs import version_arms
 from causeval.verifier.versions.screening import MOST_RUNS, Sample, fails_on_other_wordings, may_have_fallen
 
-Kind = Literal["same", "worse", "better", "noise", "errors"]
+DifferenceKind = Literal["same", "worse", "better", "noise", "errors"]
 
 # Any fall that the bet proves counts. These only decide which trials are worth going on with. Touchy tests are common
 # among those that get as far as a trial.
@@ -29,7 +29,7 @@ _MOST_TESTS_FOR_A_CHECK = 3
 @dataclass(frozen=True)
 class Difference:
     criterion: Criterion
-    kind: Kind
+    kind: DifferenceKind
     before: Sequence[Outcome]
     after: Sequence[Outcome]
     """These are the runs on the two versions as they are written."""
@@ -111,7 +111,7 @@ class VersionComparison:
             tried = (trial.outcomes("baseline"), trial.outcomes("mutant"))[:: 1 if is_worse else -1]
             before, after = max(before, tried[0], key=len), max(after, tried[1], key=len)
         counts = Counts.of([*before, *after])
-        kind: Kind = "same"
+        kind: DifferenceKind = "same"
         if trial and trial.detects:
             kind = "worse" if is_worse else "better"
         elif old.has_errors or new.has_errors or (trial and trial.verdict == "errors"):
