@@ -138,6 +138,41 @@ def test_in_one_conversation_a_case_needs_the_earlier_ones():
     assert (found.apart_from(["a"]), found.apart_from(["b"])) == ({"b": calls[1:]}, {})
 
 
+def test_in_one_conversation_a_case_that_repeats_an_answer_needs_the_cases_in_between():
+    answers = {"a": "Yes.", "b": "No.", "c": "Yes.", "d": "Maybe."}
+    cases = {name: ScriptCase(name, "pass", "", output=answer) for name, answer in answers.items()}
+    history = itertools.accumulate(["One?", " Yes. Two?", " No. Three?", " Yes. Four?"])
+    calls = [call_of(text, second, reply=answers["abcd"[second]]) for second, text in enumerate(history)]
+    assert calls_by_case(cases, calls, [0] * 4, "").apart_from(["c"]).keys() <= {"d"}
+
+
+@pytest.mark.parametrize("reports", ["input", "output"])
+@pytest.mark.parametrize(
+    ("between", "reply", "remembered"),
+    [
+        pytest.param("Rewrite the last question. Is it far? A mile. And by bus?", "And by bus?", [], id="a history"),
+        pytest.param("Grade this answer. Is it far? A mile.", "Good.", ["a"], id="a judge"),
+    ],
+)
+def test_a_history_is_noticed_in_a_call_that_no_case_owns(reports, between, reply, remembered):
+    exchanges = {"a": {"input": "Is it far?", "output": "A mile."}, "b": {"input": "And by bus?", "output": "Less."}}
+    cases = {name: ScriptCase(name, "pass", "", **{reports: said[reports]}) for name, said in exchanges.items()}
+    calls = [
+        call_of("Is it far?", 0, reply="A mile."),
+        call_of(between, 1, reply=reply),
+        call_of("And by bus?", 2, reply="Less."),
+        call_of("Grade this answer. And by bus? Less.", 3, reply="Good."),
+    ]
+    assert list(calls_by_case(cases, calls, [0] * 4, "").apart_from(["b"])) == remembered
+
+
+def test_a_call_whose_reply_other_cases_send_stays_live_though_another_case_makes_as_many_calls():
+    cases = CASES | {"c": ScriptCase("c", "pass", "PASS c")}
+    calls = [call_of("Make a plan.", 0, reply="Sell tickets.")]
+    calls += [call_of(f"Sell tickets. Question {second}", second) for second in range(1, 5)]
+    assert calls_by_case(cases, calls, [0, 0, 7, 14, 14], f"{PRINTED}PASS c\n").apart_from(["b"]) == {"c": calls[3:]}
+
+
 def test_a_call_that_may_prepare_every_case_stays_live():
     calls = [call_of("Plan.", 0), call_of("One?", 1), call_of("Two?", 2)]
     assert calls_by_case(CASES, calls, [0, 0, 7], PRINTED).by_case == {"a": [], "b": calls[2:]}

@@ -20,7 +20,7 @@ _CLOCK_SLACK = 0.05
 @dataclass(frozen=True)
 class CaseCalls:
     by_case: Mapping[str, Sequence[Call]] = field(default_factory=dict)
-    """In the order in which the cases began. A case with no call must always be live, and with no case, all must."""
+    """In the order in which the cases began. A case whose list is empty is always live. With no entries, all are."""
     is_one_conversation: bool = False
     """Whether requests hold the turns of earlier cases, as they do when an agent keeps its history."""
 
@@ -45,7 +45,8 @@ def calls_by_case(
     is_whole = found.keys() == cases.keys()
     found = found if is_whole else _by_answers(cases, calls)
     found = dict(sorted(found.items(), key=lambda pair: pair[1][0].started))
-    is_one_conversation = _is_one_conversation(found)
+    is_one_conversation = _is_one_conversation(found) or _has_history_elsewhere(cases, found, calls)
+    # A conversation can be split only between cases that run strictly one after another.
     if len(found) < 2 or (is_one_conversation and _overlap([call for own in found.values() for call in own])):
         return CaseCalls()
     if is_whole and _may_prepare_others(*found.values()):
@@ -66,18 +67,54 @@ def _is_one_conversation(found: Mapping[str, list[Call]]) -> bool:
     return any(continued_tests(RunActivity(by_eval={name: EvalActivity(calls) for name, calls in found.items()})))
 
 
+def _has_history_elsewhere(
+    cases: Mapping[str, ScriptCase], found: Mapping[str, list[Call]], calls: Sequence[Call]
+) -> bool:
+    """Whether a call that belongs to no case holds one case's question and answer, and another's question.
+
+    An application may show its history only to a router, or to a call that rewrites a follow-up question.
+    """
+    answers = defaultdict(set)
+    for name, own in found.items():
+        for call in own:
+            asked = [text.text for text in call.request.of_kind("user")]
+            if question := (cases[name].input or "".join(asked[-1:])).strip():
+                answers[question].add(_reply_to(call))
+    owned = {id(call) for own in found.values() for call in own}
+    for text in (f"{_text_of(call)}\n{_reply_to(call)}" for call in calls if id(call) not in owned):
+        questions = [question for question in answers if question in text]
+        if len(questions) > 1 and any(answer in text for question in questions for answer in answers[question]):
+            return True
+    return False
+
+
+def _text_of(call: Call) -> str:
+    return "\n".join(text.text for text in call.request.texts)
+
+
+def _reply_to(call: Call) -> str:
+    return call.reply.text.strip() if call.reply else ""
+
+
 def _overlap(calls: Sequence[Call]) -> bool:
     """Whether any call began before the one in front of it had ended."""
     return any(later.started < call.started + max(call.seconds - _CLOCK_SLACK, 0) for call, later in pairwise(calls))
 
 
 def _may_prepare_others(first: Sequence[Call], *others: Sequence[Call]) -> bool:
-    """The first case is blamed for any call that serves them all. It then sends some prompt more often than they do."""
+    """A call that prepares all the cases comes first, so it looks like one more call of the first case.
+
+    It shows when no other case takes the same steps, or when another case sends its reply.
+    """
 
     def prompts(calls: Sequence[Call]) -> Counter[str]:
         return Counter("".join(text.text for text in call.request.of_kind("system")) for call in calls)
 
-    return len(first) > min(map(len, others)) and not any(prompts(first) <= prompts(own) for own in others)
+    if len(first) <= min(map(len, others)):
+        return False
+    replies = list(filter(None, map(_reply_to, first[:-1])))
+    is_reply_sent = any(reply in _text_of(own[0]) for own in others for reply in replies)
+    return is_reply_sent or not any(prompts(first) <= prompts(own) for own in others)
 
 
 def _by_printed_lines(
@@ -119,6 +156,6 @@ def _by_answers(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> dict[
     answers = {name: (case.output or "").strip() for name, case in cases.items()}
     by_reply = defaultdict(list)
     for call in calls:
-        by_reply[call.reply.text.strip() if call.reply else ""].append(call)
+        by_reply[_reply_to(call)].append(call)
     is_clear = all(answer and len(by_reply[answer]) == count for answer, count in Counter(answers.values()).items())
     return {name: by_reply[answer] for name, answer in answers.items()} if is_clear else {}
