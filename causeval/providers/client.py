@@ -56,8 +56,10 @@ class Client:
     @property
     def identity(self) -> str:
         """Changes whenever answers might, so it belongs in cache keys."""
-        # `api` only chooses how the same model is reached, and may change by itself during a run.
-        left_out = {"timeout_ms", "max_retries", "price", "api"}
+        left_out = {"timeout_ms", "max_retries", "price"}
+        # Journals store this hash, and one that does not match cannot be resumed. The first ones had no `api`.
+        if self.settings.api is None:
+            left_out.add("api")
         return digest(self.provider.model, self.settings.model_dump(exclude=left_out))
 
     def complete(self, request: Request, meter: Meter) -> Reply:

@@ -10,7 +10,7 @@ from email.utils import formatdate
 import pytest
 
 from causeval.model.config import ProviderConfig
-from causeval.providers.connect import connect
+from causeval.providers.connect import connect, open_client
 from causeval.providers.faults import http_fault
 from tests.support.model_server import Raw, chat, claude, error, obedient, on_mutant
 from tests.support.project import EVALS, PROMPT
@@ -44,6 +44,12 @@ def test_a_fault_on_the_mutant_is_indeterminate_and_named(project, server, respo
     assert named in project.result()["reason"]
     assert named in finished.out
     assert finished.code == 2
+
+
+@pytest.mark.parametrize(("api", "released"), [(None, "e36f6f73e33f250f"), ("responses", "e57b052ca1b418f7")])
+def test_a_model_has_the_identity_that_released_journals_hold(tmp_path, api, released):
+    settings = ProviderConfig(type="compatible", model="m", base_url="http://127.0.0.1:9/v1", api=api)
+    assert open_client(settings, tmp_path).identity.startswith(released)
 
 
 def test_a_timeout_is_indeterminate(project, server):
