@@ -26,6 +26,14 @@ def test_a_request_gives_its_model_and_texts(exchange):
     assert found == [("system", SYSTEM), ("user", USER), ("tool-description", TOOL)]
 
 
+def test_a_tool_that_has_only_a_type_gives_its_descriptions():
+    parameters = {"properties": {"name": {"description": "What to look for."}}}
+    tool = {"type": "tool_search", "execution": "client", "description": TOOL, "parameters": parameters}
+    request = request_of(EXCHANGES["responses"], {"model": "m", "input": USER, "tools": [tool]})
+    found = [(text.kind, text.text) for text in request.texts]
+    assert found == [("user", USER), ("tool-description", TOOL), ("field-description", "What to look for.")]
+
+
 @each_api
 def test_replacing_a_text_changes_nothing_else(exchange):
     request = request_of(exchange)

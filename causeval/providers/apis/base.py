@@ -133,8 +133,8 @@ def _descriptions(body: Json) -> Iterator[Text]:
 
 
 def _tool_descriptions(value: Any, place: BodyPath) -> Iterator[Text]:
-    """Each API wraps its tools in another way, but a tool is always the outermost object that has a name."""
-    is_tool = isinstance(value, dict) and "name" in value
+    """Each API wraps its tools in another way, but a tool is the outermost object with a name or a description."""
+    is_tool = isinstance(value, dict) and ("name" in value or "description" in value)
     if is_tool and isinstance(value.get("description"), str):
         yield Text("tool-description", value["description"], (*place, "description"))
     for key, inner in _children(value):
@@ -155,6 +155,9 @@ def tool_call(name: str, arguments: Any, call_id: str | None = None) -> ToolCall
 
 
 def text_and_ending(text: str, key: str, reason: object, error: object, withheld: str | None = None) -> Json:
-    """Those fields of a `Reply`. `key` is the API's name for the reason, and `withheld` a cause of its own."""
+    """The fields of a `Reply` that say how it ended, and its text.
+
+    `key` is the API's name for the field that holds `reason`. Pass `withheld` for a cause that only this API has.
+    """
     withheld = withheld or (f"an error came with it: {error}" if error else why_withheld(key, reason, text))
     return {"text": text, "ending": str(reason or ""), "truncated": is_cut_off(reason), "withheld": withheld}
