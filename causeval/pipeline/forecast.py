@@ -6,10 +6,7 @@ from statistics import fmean
 from causeval.model.base import Usage
 from causeval.model.report import Estimate, Forecast
 from causeval.model.runner import Runner
-from causeval.providers.prices import (
-    PlannedCalls,
-    total_cost_usd,
-)
+from causeval.providers.prices import PlannedCalls, total_cost_usd
 from causeval.suites.watching.reach import has_seen_all_spending
 from causeval.suites.watching.watcher import Watcher
 from causeval.verifier.effects.allowance import Depth, usual_added_calls

@@ -106,7 +106,7 @@ class Store:
         return read_report(self.last_verify) if self.last_verify.is_file() else None
 
     def verified_with_runs(self) -> Report | None:
-        """The same with its answers, unless only the file without them was kept."""
+        """The last full verification, with the model's answers if the file that holds them is still there."""
         return read_report(self.last_verify_runs) if self.last_verify_runs.is_file() else self.verified()
 
     def load(self) -> list[Report]:

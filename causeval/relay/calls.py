@@ -47,7 +47,7 @@ class Caller:
 
     @classmethod
     def named_in(cls, note: Mapping[str, Any]) -> Self:
-        """`note` is what a hook wrote."""
+        """The caller in a hook's log entry, or in the header that it added to a request."""
         test, file, phase = (note.get(key) or None for key in ("test", "file", "phase"))
         return cls(test, file, phase, tuple(StackFrame(*frame) for frame in note.get("frames", ())))
 

@@ -20,7 +20,7 @@ _ID_KEY = re.compile(r"(?:^id|_id|Id|ID)$")
 
 
 def freeze(scenario: Scenario, asked: Sequence[Step], results: Sequence[StepResult], names: Names) -> str:
-    """The scenario as YAML. An id or token that one step got and a later one used becomes a capture, as it varies."""
+    """The scenario as YAML. An id or token that a later step reuses becomes a capture, since it changes."""
     steps: list[dict[str, Any]] = []
     offered: dict[str, tuple[dict[str, Any], str, str]] = {}
     taken = {name for step in asked for name in step.capture}

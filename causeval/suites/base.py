@@ -57,7 +57,7 @@ class RunCost:
     runs_per_prompt: int = 0
     """The least that any version of the prompt takes, where the suite always runs whole."""
     spare_runs: int = 0
-    """The most runs that a verification takes beyond those that it asks for."""
+    """The most extra runs that the suite can add to those that the verifier asks for."""
     note: str | None = None
     request_bytes: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     """By eval id, the sizes of the system and the user message, where causeval writes them."""

@@ -63,7 +63,7 @@ class ListingAdapter(SuiteAdapter):
 
 
 def suite_in_lock(evals: Sequence[Eval]) -> tuple[Suite, list[Notice]]:
-    """For a command that may not run the tool, when only a run could list the tests."""
+    """Some suites name their tests only in a run. `scan`, `diff` and a dry run make none, so they use the lock's."""
     message = (
         "The tests are those that causeval.lock lists, so a new, edited or deleted test goes unseen. "
         "After you change the tests, verify again and commit the lock."

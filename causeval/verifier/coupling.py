@@ -9,7 +9,7 @@ from causeval.verifier.runs import Inquiry, Run, Variant, side_by_side
 
 
 def find_tests_of_the_text(lab: Lab, subjects: Sequence[Subject]) -> Inquiry[None]:
-    """Few tests read the prompt, so one run with every protected rule respaced clears most of them."""
+    """Few tests read the prompt's text, so all are first run once with the spaces of every protected rule doubled."""
     protected = [subject for subject in subjects if subject.finding.killed_by]
     suspects = list(dict.fromkeys(eval_id for subject in protected for eval_id in subject.finding.killed_by))
     if len(protected) > 1 and (respaced := _respaced(lab, protected)):

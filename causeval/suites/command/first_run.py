@@ -25,7 +25,7 @@ class FirstRun:
     def __init__(
         self, output: RunOutput, calls: Sequence[Call], results: str | None, score: re.Pattern[str] | None
     ) -> None:
-        """`results` and `score` are the flags of those names. Raises Fault if the command crashed with no result."""
+        """`results` and `score` come from --results and --score. Raises Fault if the command crashed with no result."""
         self.output = output
         self._reading = choose_reading(output, results is not None, score)
         cases = {case.name: case for case in self._reading.cases(output)}
@@ -34,7 +34,7 @@ class FirstRun:
         self.cases = {name: case for name, case in cases.items() if case not in self._answers}
         self.totals = {name: total for name, total in totals.items() if total not in self._answers}
         self.evals = self.cases | self.totals
-        """When it is empty, only the exit code counts."""
+        """The cases and the totals. When there are none, only the exit code counts."""
         if output.crash and all(case.status == "pass" for case in self.cases.values()):
             raise output.crash
         if results is not None and not self.evals:
@@ -89,7 +89,7 @@ class FirstRun:
             # A script that crashes may count the cases that it did not reach as failed.
             return {name: found[name].voided(crash) for name in worse}
         if output.exit_code == first.exit_code:
-            return {name: replace(found[name], notices=(self._unnoticed(),)) for name in worse}
+            return {name: replace(found[name], notices=(self._exit_code_notice(),)) for name in worse}
         if first.exit_code or crash or has_broken:
             return {}
         if missing := [name for name in self.evals if name not in found]:
@@ -107,9 +107,10 @@ class FirstRun:
 
     def _newly_broken(self, found: Mapping[str, Outcome]) -> list[str]:
         """A case that is always skipped or broken explains no new error and no new exit code."""
-        return [name for name in found if found[name].status == "no-evidence" != self.evals[name].status]
+        broken = (name for name, outcome in found.items() if outcome.status == "no-evidence")
+        return [name for name in broken if self.evals[name].status != "no-evidence"]
 
-    def _unnoticed(self) -> Notice:
+    def _exit_code_notice(self) -> Notice:
         known = self.evals.values()
         scores = [0 if case.status != "pass" else (case.score or 0) if case.is_scored else 1 for case in known]
         is_plain = all(case.status == "pass" and not case.is_scored for case in known)
@@ -130,7 +131,7 @@ class FirstRun:
             parts.append(f"{counted} from {place}, such as `{excerpt(cases[0].sample)}`")
         if totals:
             what = "its score" if len(totals) == 1 else f"{len(totals):,} scores, each as an eval,"
-            # Only --score can find a number of which less is better, and it turns the sign.
+            # Only a number from --score can be one where lower is better. It is stored with its sign reversed.
             is_negated = totals[0].status == "pass" and (totals[0].score or 0) <= 0
             parts.append(f"{what} from `{excerpt(totals[0].sample)}`" + ", where lower is better" * is_negated)
         said = "Found no cases and no score in the command's output, so only its exit code counts."

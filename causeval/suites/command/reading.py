@@ -39,9 +39,9 @@ class RunOutput:
     """What those held before the run."""
     exit_code: int = 0
     ending: str = ""
-    """The exit code and the last lines, as words for a report."""
+    """How the command ended, for a report: its exit code and the last lines that it printed."""
     crash: Fault | None = None
-    """Set when those show that it broke, and not that a check failed."""
+    """Set when the command broke. A check that merely failed is no crash."""
 
     @cached_property
     def printed(self) -> Printed:

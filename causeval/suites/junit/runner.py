@@ -105,7 +105,7 @@ class JunitRunner(PickingRunner):
         return found | {eval_id: replace(verdict, eval_id=eval_id) for eval_id in passed}
 
     def _run_once(self, workdir: Workdir, picked: Sequence[str]) -> tuple[process.Finished, str, dict[str, Outcome]]:
-        """Also gives the end of what it printed, and the outcomes in its report."""
+        """Returns the finished process, the last lines that it printed, and the outcomes in its report."""
         report = workdir.scratch / "junit.xml"
         names = list(dict.fromkeys(self._case_names[eval_id] for eval_id in picked))
         if len(picked) == len(self.evals) or len(" ".join(names)) > process.LONGEST_FILTER:
@@ -130,7 +130,7 @@ def shell_words(words: Sequence[str]) -> str:
 
 
 def _verdict_of_exit_code(finished: process.Finished, last_words: str) -> Outcome:
-    """For a command that fails though its report shows no failure, as a gate on a pass rate makes it do."""
+    """The command failed though no test did. A gate on a pass rate counts as a failure, and a crash as an error."""
     said = f"every test passed, and the command exited with code {finished.exit_code}: {last_words}".rstrip(": ")
     printed = last_lines(finished)
     if finished.exit_code == 1 and last_words and not _CRASH.search(printed) and is_junit_failure("", printed, "", ()):

@@ -35,7 +35,7 @@ def most_calls(scenario: Scenario, judge_mode: str) -> int:
 
 
 def _paid_calls(scenario: Scenario) -> int:
-    """How many of the program's own model calls the run's charge covers: one, unless causeval uses it up itself."""
+    """A run is charged as one call. That pays for a call of the program's, unless causeval asks a model itself."""
     return 0 if scenario.rubric or scenario.mode == "agent" else 1
 
 

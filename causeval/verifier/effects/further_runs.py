@@ -58,7 +58,7 @@ class FurtherRuns:
         return bool(planned)
 
     def side_by_side(self, inquiries: Iterable[Inquiry[None]], usual_calls: int) -> Inquiry[None]:
-        """Carry out as many at once as the allowance is likely to see to their end, and earlier ones first."""
+        """Start the inquiries in order, and only as many at once as the allowance is likely to pay for in full."""
         unstarted, under_way = deque(inquiries), 0
         rounds: Rounds[None] = Rounds()
         while unstarted or rounds:

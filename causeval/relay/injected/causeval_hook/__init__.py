@@ -97,7 +97,10 @@ def append_to_log(settings: dict[str, Any], entry: dict[str, Any]) -> None:
 
 
 def redirecting(at_relay: dict[str, str], given: Mapping[str, str], has_proxy: bool) -> dict[str, str]:
-    """The variables that send a child with no hook to the relay, and those by which a hook puts the `given` back."""
+    """The variables that point a child at the relay, with a record of their values in `given`.
+
+    A child that loads a hook does not need them, and uses that record to put the user's values back.
+    """
     ours, exempt = dict(at_relay), given.get("no_proxy") or given.get("NO_PROXY")
     if ours and has_proxy and exempt != "*":
         # Otherwise the proxy would be sent the requests that are meant for the relay, keys and all.

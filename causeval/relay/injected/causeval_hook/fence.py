@@ -14,10 +14,6 @@ from urllib.parse import urlsplit
 
 from . import FENCE, RELAY, append_to_log, running_test, unmocked_open
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    pass
-
 # pathlib is left alone, since every process that the suite starts pays for these imports.
 # ruff: noqa: PTH119, PTH120
 

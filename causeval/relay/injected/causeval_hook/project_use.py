@@ -88,7 +88,7 @@ def _note_start(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _note(kind: str, name: str, outside_copy: bool = False) -> None:
     entry = {"use": kind, "name": name, "outsideCopy": outside_copy, **running_test.caller()}
-    # With no copy, the project's files cannot be told from others, and a partial record would pass for a whole one.
+    # Without a copy, reads of the project's files go unseen. Nothing is logged then, since the log would look complete.
     if RELAY and "CAUSEVAL_COPY" in INHERITED and tuple(entry.values()) not in _noted:
         _noted.add(tuple(entry.values()))
         append_to_log(RELAY, entry)
