@@ -71,6 +71,12 @@ def test_a_python_script_that_is_run_counts_as_loaded(tmp_path, env):
     assert ("", "code", "app.py") in uses_in(run_watched(tmp_path, [sys.executable, "app.py"], env=env))
 
 
+def test_a_python_without_audit_hooks_does_not_claim_to_have_a_record(tmp_path, env):
+    """Otherwise its tests would seem to read no file, and no edit would make their verdicts stale."""
+    as_python_3_7 = "import sys; del sys.addaudithook; import causeval_hook; causeval_hook.install()"
+    assert uses_in(run_watched(tmp_path, [sys.executable, "-S", "-c", as_python_3_7], env=env)) == set()
+
+
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 def test_node_gives_the_same_record(tmp_path, env):
     watch = run_watched(tmp_path, ["node", "check.mjs"], {"app.mjs": NODE_APP, "check.mjs": NODE_CHECK}, env)

@@ -27,7 +27,9 @@ _noted: set[tuple[object, ...]] = set()
 
 def start_run() -> None:
     _noted.clear()
-    _note("hook", "python")
+    # This note says that the record is complete, and Python before 3.8 cannot keep one.
+    if hasattr(sys, "addaudithook"):
+        _note("hook", "python")
 
 
 def hook_audit_events(sys_module: Any) -> None:
