@@ -19,6 +19,16 @@ from causeval.project.yaml_output import dump_yaml
 _NOT_YAML = re.compile(r"[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
+class _AnchorReusingLoader(yaml.SafeLoader):
+    """YAML lets an anchor's name be used again, which PyYAML refuses."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        if not isinstance(event, yaml.AliasEvent):
+            self.anchors.pop(event.anchor, None)
+        return super().compose_node(parent, index)
+
+
 def append_to_list(path: Path, key: str | None, items: Sequence[Any]) -> None:
     """`key` is that of the list in the top mapping, or None if the file is the list. One value becomes a list."""
     original = read_text(path)
@@ -36,7 +46,7 @@ def append_to_list(path: Path, key: str | None, items: Sequence[Any]) -> None:
 
 
 def _appended(text: str, key: str | None, items: Sequence[Any], is_json: bool) -> str:
-    node: Any = yaml.compose(_NOT_YAML.sub(" ", text) if is_json else text, yaml.SafeLoader)
+    node: Any = yaml.compose(_NOT_YAML.sub(" ", text) if is_json else text, _AnchorReusingLoader)
     if key:
         node = next((value for name, value in node.value if name.value == key), None)
         if node is None:

@@ -47,6 +47,9 @@ class EditableFile:
     tail: str = ""
     indent: str = "  "
     newline: str = "\n"
+    has_bom: bool = False
+    has_block_list: bool = True
+    """False if the list of evals is written in brackets or under a quoted key, as in JSON."""
 
     @classmethod
     def open(cls, path: Path, comment: str) -> Self:
@@ -55,14 +58,16 @@ class EditableFile:
         if not path.exists():
             return file
         file.entries = [WrittenCase(case) for case in read_all(path)]
-        text = read_text(path).removeprefix(BOM)
+        original = read_text(path)
+        text, file.has_bom = original.removeprefix(BOM), original.startswith(BOM)
         file.newline = "\r\n" if "\r\n" in text else "\n"
         file._keep_text(text.replace("\r\n", "\n").rstrip("\n") + "\n")
         return file
 
     def add_and_save(self, added: Sequence[WrittenCase]) -> None:
         """Saving would write afresh each eval whose text is not known, so such a file is only added to."""
-        if self.path.suffix.lower() == ".jsonl" or all(entry.text for entry in self.entries):
+        is_text_known = self.has_block_list and all(entry.text for entry in self.entries)
+        if is_text_known or self.path.suffix.lower() == ".jsonl":
             self.entries += added
             self.save()
         elif added:
@@ -80,11 +85,15 @@ class EditableFile:
             spaced = (item if item.endswith("\n\n") else item + "\n" for item in items)
             head = self.head if items else self.head.removesuffix("evals:\n") + "evals: []\n"
             text = (head + textwrap.indent("".join(spaced), self.indent) + self.tail).rstrip("\n") + "\n"
-        write_text(self.path, text.replace("\n", self.newline))
+        write_text(self.path, BOM * self.has_bom + text.replace("\n", self.newline))
 
     def _keep_text(self, text: str) -> None:
         """An item that does not read the same on its own, such as one with an alias, is written afresh."""
         if not (key := _LIST_KEY.search(text)):
+            without_comments = re.sub(r"(?m)^(?:\s*#.*|---)", "", text)
+            self.has_block_list = "evals" not in without_comments
+            if text.strip() and not without_comments.strip():
+                self.head = text + _OPENING
             return
         self.head = text[: key.start()] + (f"{key[1]}\n" if key[1] else "") + "evals:\n"
         body = text[key.end() :]

@@ -150,6 +150,10 @@ def test_accepted_cases_go_where_the_globs_look(project, server, glob, file):
     [
         "# Ours.\nevals: [\n  {id: a, input: Hi},  # The first.\n]\n",
         "evals:\n  - id: a\n    input: &said Hi\n  - id: b  # The same again.\n    input: *said\n",
+        "evals:\n  - {id: a, input: &said Hi}\n  - {id: b, input: *said}\n  - {id: c, input: &said Bye}\n",
+        "# Ours, and none yet.\n{evals: []}\n",
+        "# Ours, and none yet.\n",
+        "\ufeffevals:\n  - id: a\n    input: Hi\n",
     ],
 )
 def test_accepting_into_a_teams_own_file_loses_no_character_of_it(project, server, own):
@@ -159,7 +163,7 @@ def test_accepting_into_a_teams_own_file_loses_no_character_of_it(project, serve
     assert project.cli("review", "--accept", "all").code == 0
     remaining = iter(path.read_text())
     assert all(character in remaining for character in own)
-    assert evals_in(project, "own.yaml")[-1]["causeval"]["review"] == "accepted"
+    assert read_all(path)[-1].causeval.review == "accepted"
 
 
 def test_an_accepted_file_that_no_glob_reads_is_refused(project, server):
