@@ -360,6 +360,17 @@ def test_a_scan_a_partial_run_or_an_outage_loses_no_protection(project):
         assert (finished.code, finished.json["newlyUnprotected"], finished.json["causalDelta"]) == (code, [], None)
 
 
+@pytest.mark.parametrize("form", ["text", "markdown"])
+def test_a_diff_with_an_outage_does_not_say_that_no_protection_was_lost(project, form):
+    project.setup()
+    before = stored(project, "before.json", "verify", "--runner", project.runner())
+    after = stored(project, "after.json", "verify", "--runner", "false")
+    assert "none lost protection" in project.cli("diff", before, before, "--format", form).out
+    printed = project.cli("diff", before, after, "--format", form).out
+    assert "none lost protection" not in printed
+    assert "a loss of protection could go unseen" in printed
+
+
 def test_the_python_function_takes_refs_and_reports(shop):
     before = causeval.scan()
     shop.write("prompt.md", WITH_CARD)

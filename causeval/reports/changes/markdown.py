@@ -71,8 +71,8 @@ def _headline(changes: Changes) -> str:
         (len(changes.loosened), "setting", "loosened"),
     )
     found = [f"{count(number, noun)} {what}" for number, noun, what in tallies if number]
-    edits = {"added": changes.added, "changed": changes.changed, "removed": changes.removed}
-    plain = [f"{count(len(rules), 'rule')} {what}" for what, rules in edits.items() if rules]
+    edits = {"added": len(changes.added), "changed": len(changes.changed), "removed": len(changes.removed)}
+    plain = [f"{count(number, 'rule')} {what}" for what, number in edits.items() if number]
     return ", ".join(found or plain) or "no rule changed"
 
 

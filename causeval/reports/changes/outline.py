@@ -135,6 +135,8 @@ def _what_it_lost(case: WeakenedEval) -> str:
 def nothing_happened(changes: Changes) -> str | None:
     if changes.gaps or changes.added or changes.changed or changes.removed:
         return None
+    if any(notice.code in (*_REASONS_TO_STOP, "ref-unreadable") for notice in changes.warnings):
+        return "No rule changed, but a loss of protection could go unseen. The warnings say why."
     if changes.has_evidence:
         return "No rule changed, and none lost protection."
     return "No rule changed, and none lost its link. Without a lock, a test that became weaker goes unseen."
