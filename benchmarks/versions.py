@@ -7,6 +7,7 @@ import random
 import sys
 from statistics import mean
 
+from causeval.verifier.versions.screening import USUAL_RUNS
 from tests.support.versions import compare_edit, prune_prompt, unneeded_rules
 from tests.support.world import Shape, World
 
@@ -20,7 +21,7 @@ def share(hits):
 
 def measure_compare(name, shape, seeds, runs):
     """Each change has five edits. Three reword a rule and one removes a rule that no test needs. The fifth varies."""
-    harmless, found, named, halved, named_when_halved = [], [], [], [], []
+    harmless, found, named, halved = [], [], [], []
     for seed in seeds:
         world, draws = World(seed, shape), random.Random(seed)
         first, second, *reworded = draws.sample(unneeded_rules(world), 5)
@@ -34,17 +35,17 @@ def measure_compare(name, shape, seeds, runs):
         # The hardest case that the target covers: one test falls from always passing to passing half the time.
         test = draws.choice([key for key, case in world.tests.items() if (case.kind, case.rate) == ("steady", 1)])
         world.tests[test].needs[second] = 0.5
-        causes = compare_edit(world, {first, second}, reworded, runs, [test]).causes
-        halved.append(test in causes)
-        named_when_halved += [cause == {second} for cause in causes.values()]
+        halved.append((compare_edit(world, {first, second}, reworded, runs, [test]), {second}))
     print(f"compare --runs {runs}, {name}")
     print(f"  false regression: {share([bool(run.causes) for run in harmless])}")
     print(f"  the same, by one run a side: {share([run.fails_once for run in harmless])}")
+    print(f"  says that a touchy test now fails: {share([bool(run.touchy) for run in harmless])}")
     print(f"  suite runs when nothing regressed: {mean(run.suite_runs for run in harmless):.2f}")
     print(f"  finds a test that lost its rule, and 74 points or more: {share(found)}")
     print(f"  names exactly the right edit: {share(named)}")
-    print(f"  finds a fall of exactly 50 points: {share(halved)}")
-    print(f"  and names its edit: {share(named_when_halved)}", flush=True)
+    print(f"  confirms a fall of exactly 50 points: {share([bool(run.causes) for run, _ in halved])}")
+    print(f"  confirms it, or says that it now fails: {share([bool(run.causes or run.touchy) for run, _ in halved])}")
+    print(f"  names its edit: {share([cause == edit for run, edit in halved for cause in run.causes.values()])}")
 
 
 def measure_prune(seeds):
@@ -56,9 +57,10 @@ def measure_prune(seeds):
 
 
 if __name__ == "__main__":
-    part, first, count = [*sys.argv[1:], *("all", 1000, 200)[len(sys.argv) - 1 :]]
+    part, first, count = [*sys.argv[1:], *("all", 2000, 200)[len(sys.argv) - 1 :]]
     seeds = range(int(first), int(first) + int(count))
     for name, shape in TEAMS.items() if part != "prune" else ():
-        measure_compare(name, shape, seeds)
+        for runs in (USUAL_RUNS, 2, 1):
+            measure_compare(name, shape, seeds, runs)
     if part != "compare":
         measure_prune(seeds)

@@ -62,6 +62,8 @@ def unneeded_rules(world):
 class Compared:
     causes: dict[str, set[int]]
     """For each regression, the rules whose edits it names."""
+    touchy: set[str]
+    """The tests that are reported as touchy and now failing."""
     suite_runs: float
     fails_once: bool
     """Whether one run of the suite on each side shows a test going from a pass to a failure."""
@@ -96,6 +98,7 @@ def compare_edit(world, removed, reworded, runs=USUAL_RUNS, tests=None):
             found.criterion.eval_id: {_number(edits[place].old) for place in cause}
             for found, cause in zip(worse, causes, strict=True)
         },
+        {difference.criterion.eval_id for difference in found if difference.now_always_fails},
         scheduler.executions / len(tests),
         ["pass", "fail"] in first,
     )

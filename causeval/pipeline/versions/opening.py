@@ -1,5 +1,6 @@
 """Open the two sides of `compare`, and make their first passes."""
 
+import logging
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from causeval.project.options import Options, as_list
 from causeval.providers.roles import ModelFlags, choose_model
 from causeval.suites.adapters import runner_flag
 from causeval.verifier.versions.screening import USUAL_RUNS
+
+log = logging.getLogger("causeval")
 
 
 def open_sides(ref: str | None, options: Options, store: Store, user: User, stack: ExitStack) -> tuple[Side, Side]:
@@ -43,8 +46,9 @@ def open_sides(ref: str | None, options: Options, store: Store, user: User, stac
             done = before.scheduler.executions + after.scheduler.executions
             user.progress(done, (1 + (options.runs or USUAL_RUNS)) * len(after.lab.eval_ids))
 
-    before.take_first_pass()
-    after.take_first_pass()
+    for side in (before, after):
+        log.info("%s: %s", "Before" if side is before else "After", side.label)
+        side.take_first_pass()
     for side, other in ((before, after), (after, before)):
         side.add_unsent_prompts(other)
         side.start(store, show_progress)

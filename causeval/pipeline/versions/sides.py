@@ -81,7 +81,10 @@ class Side:
         except UsageError as error:
             if not checkout:
                 raise
-            message = f"The suite cannot run at {checkout.export.commit.label}. {checkout.export.with_ref_paths(error)}"
+            message = (
+                f"The suite cannot run at {self.label}. {checkout.export.with_ref_paths(error)}\n"
+                "If that commit has no working suite, compare with a later one."
+            )
             raise UsageError(message, code=error.code) from None
 
     def take_first_pass(self) -> None:

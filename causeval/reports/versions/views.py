@@ -96,7 +96,7 @@ def _of_cut(result: PruneReport) -> View:
     headline = f"{len(result.cut):,} of {total} can be cut, which saves {saving}"
     headline = headline if result.cut else f"None of the {total} is shown to be safe to cut"
     models = first_few(result.models) or "the model that the suite calls"
-    notes = [f"This holds only for {models}, and for inputs like those of your tests. Your files are unchanged."]
+    limits = f"This holds only for {models}, and for inputs like those of your tests. Your files are unchanged."
     groups = [
         Group("Cut", "pass", list(map(_decision, result.cut))),
         Group("Kept", "weak", list(map(_decision, result.kept))),
@@ -107,7 +107,7 @@ def _of_cut(result: PruneReport) -> View:
         "prune",
         headline if is_whole else f"Incomplete. {headline}",
         "no-evidence" if not is_whole else "pass" if result.cut else "weak",
-        notes,
+        [limits] if result.cut else [],
         _filled(groups),
         _usage(result.usage) if result.usage else (),
         result.warnings,

@@ -1,6 +1,6 @@
 """Decide a rule's effect with checks that need no model, and say which further run would help."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import comb
@@ -38,6 +38,8 @@ class Contrast:
     rule_id: str
     check: RuleCheck
     test: AnsweredTest
+    twins: Collection[str] = ()
+    """The other rules that supply the check's value."""
 
     @cached_property
     def held(self) -> list[tuple[SeenAnswer, bool]]:
@@ -45,7 +47,9 @@ class Contrast:
 
     @cached_property
     def lacked(self) -> list[tuple[SeenAnswer, bool]]:
-        return self._results(self.test.lacking(self.rule_id))
+        """An answer that lacked every source of a value does not show what this one source does."""
+        answers = self.test.lacking(self.rule_id)
+        return self._results([answer for answer in answers if not (self.twins and answer.removed >= set(self.twins))])
 
     @property
     def original(self) -> list[bool]:
@@ -85,8 +89,10 @@ class Contrast:
 class EffectByCode:
     """Reads one rule's effect off the answers as they are now. Make another after further runs."""
 
-    def __init__(self, rule: Rule, prompt: str, tests: Sequence[AnsweredTest], linked: Sequence[str]) -> None:
-        self.rule, self._prompt, self._linked = rule, prompt, linked
+    def __init__(
+        self, rule: Rule, rules: Sequence[Rule], prompt: str, tests: Sequence[AnsweredTest], linked: Sequence[str]
+    ) -> None:
+        self.rule, self._rules, self._prompt, self._linked = rule, rules, prompt, linked
         self._terms = terms(rule.statement)
         self.tests = sorted((test for test in tests if test.answers), key=self._nearness, reverse=True)
         self._stated = stated_checks(rule, prompt)
@@ -108,11 +114,13 @@ class EffectByCode:
             return None
         return EffectReading("not-exercised", f'No input or answer speaks of its subject, or has "{values[0].text}".')
 
-    def also_stated_by(self, rules: Sequence[Rule]) -> list[str]:
+    def also_stated_by(self) -> list[str]:
         """The other rules that supply a value which the answers kept without this one."""
-        values = [contrast.check.value.text.casefold() for contrast in self._contrasts if contrast.check.value]
-        others = (rule for rule in rules if rule is not self.rule and rule.skill == self.rule.skill)
-        return [rule.id for rule in others if any(value in rule.quote.casefold() for value in values)]
+        return list(dict.fromkeys(twin for contrast in self._contrasts for twin in contrast.twins))
+
+    def _twins(self, check: RuleCheck) -> list[str]:
+        others = (rule for rule in self._rules if rule is not self.rule and rule.skill == self.rule.skill)
+        return [rule.id for rule in others if check.value and check.value.text.casefold() in rule.quote.casefold()]
 
     def wanted_run(self) -> WantedRun | None:
         if not (self.reading and self.reading.effect == "already-broken") and (test := self._to_run_on_the_original()):
@@ -150,7 +158,10 @@ class EffectByCode:
     @cached_property
     def _contrasts(self) -> list[Contrast]:
         """Those whose check the answers keep while the rule is there, the most telling first."""
-        found = [Contrast(self.rule.id, check, test) for check in self._stated for test in self._tests_for(check)]
+        found = []
+        for check in self._stated:
+            twins = self._twins(check)
+            found += [Contrast(self.rule.id, check, test, twins) for test in self._tests_for(check)]
         for test in self.tests[:_MOST_NEAR_TESTS]:
             for kept, lost in zip(test.holding(self.rule.id)[:1], test.lacking(self.rule.id), strict=False):
                 is_on_topic = self.is_on_topic(test)

@@ -43,7 +43,7 @@ class EffectReader:
         if rule.id not in self._code:
             lab, result = self.runs.lab, self.results[rule.id]
             tests = [test for test in self.runs.tests.values() if lab.may_reach(rule.id, test.id) and test.sees(rule)]
-            self._code[rule.id] = EffectByCode(rule, self._prompt, tests, result.mapped_eval_ids)
+            self._code[rule.id] = EffectByCode(rule, lab.rules, self._prompt, tests, result.mapped_eval_ids)
         return self._code[rule.id]
 
     def look_further(self, scheduler: Scheduler) -> None:
@@ -67,7 +67,7 @@ class EffectReader:
             detail = f"Its test passes without it, but fails when {first_few(partners)} goes too."
             return EffectReading("obeyed-anyway", detail, redundant_with=partners, is_shown_by_tests=True)
         if found and found.effect == "obeyed-anyway":
-            return replace(found, redundant_with=code.also_stated_by(self.runs.lab.rules))
+            return replace(found, redundant_with=code.also_stated_by())
         if found:
             return found
         if not code.tests:
