@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from causeval.model.edits import Edit
+from causeval.model.mutant import Refusal
 from causeval.model.prompt import Span
 from causeval.model.rules import Occurrence
 from causeval.mutator.target import Target
@@ -20,6 +21,14 @@ _NEARBY = 400
 def removal_edits(target: Target) -> list[Edit]:
     spans = _removal_spans(target.text, target.places)
     spans = target.variables.outside(target.text, spans)
+    return [(span, "") for span in spans]
+
+
+def whole_removal_edits(target: Target) -> list[Edit]:
+    """For a prompt that the user will keep, where a variable must not be left without its sentence."""
+    spans = _removal_spans(target.text, target.places)
+    if target.variables.outside(target.text, spans) != spans:
+        raise Refusal("it holds a variable, which would be left without its sentence")
     return [(span, "") for span in spans]
 
 

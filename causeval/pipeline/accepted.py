@@ -20,14 +20,16 @@ if TYPE_CHECKING:
     from causeval.suites.watching.replaying import Replays
 
 
-def replays_of(project: Project, models: Models, rules: Sequence[Rule]) -> "Replays | None":
+def replays_of(
+    project: Project, models: Models, rules: Sequence[Rule], only_for_its_model: bool = False
+) -> "Replays | None":
     """None unless a first pass has seen a request that holds a rule."""
     if not (project.watcher and project.watcher.first_pass):
         return None
     from causeval.suites.watching.replaying import Replays
 
     replays = Replays(project.watcher, project.config, models, project.files, rules, project.suite.evals)
-    return replays if replays.openings else None
+    return replays if (replays.calls if only_for_its_model else replays.openings) else None
 
 
 def with_accepted(project: Project, models: Models, runner: Runner) -> tuple[Project, Runner]:

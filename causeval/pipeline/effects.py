@@ -14,6 +14,7 @@ from causeval.providers.judges.base import Judge
 from causeval.providers.judges.chat import ChatJudge
 from causeval.providers.roles import Models
 from causeval.suites.adapters import tool_of
+from causeval.suites.watching.evidence import seen_reply
 from causeval.suites.watching.inputs import own_input
 from causeval.verifier.effects.allowance import Allowance, Depth, added_calls
 from causeval.verifier.effects.answers import AnsweredTest, user_text
@@ -84,7 +85,7 @@ def answered_tests(project: Project, evals: Sequence[Eval]) -> Iterator[Answered
     questions = [question for case in evals if (question := seen.of(case.id).question)]
     for case in evals:
         replies = seen.outcomes[case.id].replies if case.id in seen.outcomes else ()
-        calls = [call for call in seen.of(case.id).calls if call.reply and call.reply.as_seen() in replies]
+        calls = [call for call in seen.of(case.id).calls if seen_reply(call) in replies]
         if not calls:
             yield AnsweredTest(case, user_text(case))
             continue
@@ -98,5 +99,5 @@ def rule_judge(project: Project, models: Models, lab: Lab) -> Judge | None:
     """The config's judge, or else the model that the suite itself calls. A replay must hold the judge's replies too."""
     configured = models.settings("judge")
     is_chosen = project.config.judge or (configured and configured.type in ("fixture", "local"))
-    replays = None if is_chosen else replays_of(project, models, lab.rules)
+    replays = None if is_chosen else replays_of(project, models, lab.rules, only_for_its_model=True)
     return ChatJudge(replays.borrowed_model()) if replays else models.rule_judge

@@ -123,6 +123,13 @@ def test_twins_that_only_a_judge_can_read_do_not_both_go(repo, server):
     assert "the judge did not find" in found["kept"][0]["reason"]
 
 
+def test_a_rule_that_holds_a_variable_is_not_cut_around_it(repo, server):
+    evals = [case | {"vars": {"day": "Monday"}} for case in EVALS]
+    repo.setup(f"- {PROTECTED}\n- {KNOWN[:-1]} on {{{{day}}}}.\n", evals, provider=server.provider())
+    found = repo.cli("prune", "--json").json
+    assert (found["cut"], "holds a variable" in found["kept"][1]["reason"]) == ([], True)
+
+
 def test_a_cut_beside_a_secret_is_left_out_of_the_patch(repo, server, monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", "k3y-0123456789abcdef")
     repo.write("prompt.md", f"- {PROTECTED}\n- {KNOWN}\n<!-- k3y-0123456789abcdef -->\n")

@@ -165,7 +165,7 @@ def prune_prompt(world):
     verdicts = conduct(lab, scheduler).results
     results = with_effects(verdicts, scheduler.runs_made(), project, models, lab, scheduler, "thorough")
     cutting = Cutting(lab, snapshot.files, {result.rule_id: result for result in results})
-    cutting.propose()
+    cutting.propose(lambda rule_ids: None)
     fresh = Scheduler(team, InOrder(), 1)
     fresh.run([cutting.settle(list(map(Criterion, lab.eval_ids)))])
 

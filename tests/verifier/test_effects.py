@@ -4,6 +4,11 @@ import json
 
 import pytest
 
+from causeval.extractor.extract import extract
+from causeval.model.evals import Eval, SeenReply
+from causeval.prompts.loading import parse_prompt
+from causeval.verifier.effects.answers import AnsweredTest, SeenAnswer
+from causeval.verifier.effects.by_code import EffectByCode
 from tests.support.model_server import chat, error
 
 PRICE, LENGTH, PHONE = "A tune-up costs $45.", "Keep replies under 12 words.", "Lost keys are kept at Desk 9."
@@ -100,6 +105,17 @@ def test_rules_that_stand_in_for_each_other_are_named(project, server):
     verify(project, server, rules, evals, "--diagnose", model=lambda c: "Hi." if "staff" in c.system else "SPOKE40")
     result = project.result()
     assert (result["effect"], result["diagnosis"], result["redundantWith"]) == ("obeyed-anyway", "redundant", ["R03"])
+
+
+def test_a_value_that_was_lost_only_with_both_of_its_sources_is_still_obeyed_anyway():
+    prompt = f"- {PRICE}\n- Quote $45 for a tune-up.\n"
+    first, second = rules = extract([parse_prompt("prompt.md", prompt)]).rules
+    tests = [AnsweredTest(Eval(id=name, input="A tune-up?"), "A tune-up?") for name in ("alone", "pooled")]
+    for test, removed, text in zip(tests, ({first.id}, {first.id, second.id}), ("It is $45.", "No idea."), strict=True):
+        test.add(SeenAnswer([SeenReply("It is $45.")]))
+        test.add(SeenAnswer([SeenReply(text)], frozenset(removed)))
+    code = EffectByCode(first, rules, prompt, tests, [])
+    assert (code.reading.effect, code.also_stated_by()) == ("obeyed-anyway", [second.id])
 
 
 def test_a_rule_without_which_a_failing_test_passes_is_harmful(project, server):

@@ -4,7 +4,7 @@ import difflib
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from io import StringIO
@@ -17,6 +17,8 @@ from causeval.model.budget import Ceiling
 from causeval.model.mutant import Refusal
 from causeval.model.report import CausalResult, Report
 from causeval.model.versions import PruneReport, RuleDecision, UsagePair
+from causeval.mutator.mutants import Mutator
+from causeval.mutator.removal import whole_removal_edits
 from causeval.pipeline import effects
 from causeval.pipeline.project import Project
 from causeval.pipeline.versions.results import changed_result, named, publish_result
@@ -83,8 +85,8 @@ def _try_the_cut(
         user.confirm_cost((old_usage.cost_usd or 0) * 2 * (LEAST_RUNS_ON_A_CUT + 1))
     eval_ids = [outcome.eval_id for outcome in first if outcome.fault != "test-skipped"]
     tests = [Criterion(eval_id, side.scheduler.runner.is_scored(eval_id)) for eval_id in eval_ids]
-    cutting = Cutting(lab, project.files, results, kept=dict(_beside_secrets(project, lab, results)))
-    cutting.propose()
+    cutting = Cutting(lab, project.files, results)
+    cutting.propose(partial(_check_patch, project, Mutator(project.files, side.snapshot.occurrences)))
     [is_settled] = side.scheduler.run([cutting.settle(tests, partial(_doubted_by_judge, side, results))])
 
     texts, usage, saved = project.texts, None, 0
@@ -159,13 +161,11 @@ def _doubted_by_judge(
     return doubted
 
 
-def _beside_secrets(project: Project, lab: Lab, results: Mapping[str, CausalResult]) -> Iterator[tuple[str, str]]:
-    """A patch must quote the lines around a cut exactly."""
-    for rule in (rule for rule in lab.rules if not reason_to_keep(rule, results.get(rule.id))):
-        with suppress(Refusal):
-            patch = "".join(_patch(project, lab.mutations.remove(rule.id).texts))
-            if redact(patch) != patch:
-                yield rule.id, "The patch would hold a secret that stands beside it."
+def _check_patch(project: Project, mutator: Mutator, rule_ids: Sequence[str]) -> None:
+    patch = "".join(_patch(project, mutator.apply((rule_ids, whole_removal_edits)).texts))
+    # A patch must quote the lines around a cut exactly.
+    if redact(patch) != patch:
+        raise Refusal("the patch would hold a secret that stands beside it")
 
 
 def _patch(project: Project, texts: Mapping[str, str]) -> Iterator[str]:

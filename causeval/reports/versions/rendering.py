@@ -30,6 +30,8 @@ def _draw(view: View, limits: list[int], screen: Screen) -> None:
         screen.line((note, "dim"))
     for group, limit in zip(view.groups, limits, strict=True):
         screen.heading((f"{group.title} ({len(group.items):,})", f"bold {_COLOURS[group.tone]}"))
+        if group.note:
+            screen.line(excerpt(group.note, _LONGEST_LINE), indent=2)
         for item in group.items[:limit]:
             screen.line((excerpt(item.name), "bold"), f"  {item.summary}", indent=2, hang=2)
             for line in item.lines:
@@ -64,4 +66,5 @@ def _group(group: Group) -> str:
         "\n  - ".join([f"- **{inline(item.name)}** {inline(item.summary)}".rstrip(), *map(inline, item.lines)])
         for item in group.items
     ]
-    return f"### {group.title} ({len(group.items):,})\n\n{fitted(items, _ROOM_FOR_A_GROUP)}"
+    blocks = f"### {group.title} ({len(group.items):,})", inline(group.note), fitted(items, _ROOM_FOR_A_GROUP)
+    return "\n\n".join(filter(None, blocks))

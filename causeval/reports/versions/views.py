@@ -1,7 +1,8 @@
 """What `compare` and `prune` say, in the same words for the terminal, Markdown and HTML."""
 
 import shlex
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,6 +38,7 @@ class Group:
     title: str
     tone: Tone
     items: Sequence[Item]
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def _of_cut(result: PruneReport) -> View:
     limits = f"This holds only for {models}, and for inputs like those of your tests. Your files are unchanged."
     groups = [
         Group("Cut", "pass", list(map(_decision, result.cut))),
-        Group("Kept", "weak", list(map(_decision, result.kept))),
+        *_kept(result.kept),
         Group("Tests that the cut improves", "pass", list(map(_test, result.improvements))),
         Group("Noise", "weak", list(map(_test, result.noise))),
     ]
@@ -113,6 +115,15 @@ def _of_cut(result: PruneReport) -> View:
         result.warnings,
         shlex.join(["git", "apply", result.patch]) if result.patch else None,
     )
+
+
+def _kept(rules: Sequence[RuleDecision]) -> Iterator[Group]:
+    """A reason that many rules share is given once."""
+    shared = [reason for reason, times in Counter(rule.reason for rule in rules).most_common() if times > 2]
+    yield Group("Kept", "weak", [_decision(rule) for rule in rules if rule.reason not in shared])
+    for reason in shared:
+        items = [Item(f"{rule.rule_id} {rule.text}", "") for rule in rules if rule.reason == reason]
+        yield Group("Kept for the same reason", "weak", items, reason)
 
 
 def _filled(groups: Sequence[Group]) -> list[Group]:

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from causeval.errors import Fault
 from causeval.files import digest
-from causeval.model.evals import Outcome
+from causeval.model.evals import Outcome, SeenReply
+from causeval.providers.apis.bedrock import CONVERSE
+from causeval.providers.apis.messages import MESSAGES
 from causeval.providers.endings import PAUSED
 from causeval.redact import excerpt, redact
 from causeval.relay.calls import Call
@@ -78,5 +80,15 @@ def with_answers(outcome: Outcome, calls: Sequence[Call]) -> Outcome:
     for reply in replies:
         parts += [reply.text.strip(), *(f"[calls {call.name}({call.arguments})]" for call in reply.tool_calls)]
     answer = excerpt(redact("\n\n".join(dict.fromkeys(filter(None, parts)))), _MOST_ANSWER_CHARACTERS)
-    seen = tuple(reply.as_seen() for reply in replies)
+    seen = tuple(filter(None, map(seen_reply, calls)))
     return replace(outcome, output=outcome.output or answer or None, replies=seen or outcome.replies)
+
+
+def seen_reply(call: Call) -> SeenReply | None:
+    """An application may write the start of the answer itself, such as "{". The model's reply then goes on from it."""
+    if not call.reply:
+        return None
+    seen, turns = call.reply.as_seen(), call.request.of_kind("user", "assistant", "tool-result")
+    if call.request.api in (MESSAGES, CONVERSE) and turns and turns[-1].kind == "assistant":
+        return seen._replace(text=redact(turns[-1].text) + seen.text)
+    return seen

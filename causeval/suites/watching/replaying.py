@@ -82,6 +82,8 @@ class Replays:
         self._health, self._models = Health(), models
         self._has_ended: dict[str, bool] = {}
         self.openings: list[Opening] = []
+        self.calls: list[Call] = []
+        """All that hold a rule. One that ends in the start of an answer is no opening, but its model can be asked."""
         seen, texts = watcher.first_pass, RuleTexts(rules, files)
         if seen is None:
             return
@@ -91,10 +93,12 @@ class Replays:
         for eval_id, activity in (*seen.by_eval.items(), (None, seen.unowned)):
             for call in watcher.application_calls(activity.calls):
                 turns = call.request.of_kind("user", "assistant", "tool-result")
-                if call.reply and turns and turns[-1].kind == "user" and (held := texts.sent_in([call])):
+                if call.reply and call.request.of_kind("user") and (held := texts.sent_in([call])):
                     if self._has_lost_its_server(call) and (call.request.of_kind("tool-description") or not has_model):
                         continue
-                    whole.append(Opening(call, eval_id, held, turns[-1].text))
+                    self.calls.append(call)
+                    if turns[-1].kind == "user":
+                        whole.append(Opening(call, eval_id, held, turns[-1].text))
         templates = "\n".join(file.text for file in files)
         for opening in whole:
             # Requests that hold the same rules come from the same code, which builds each message in the same way.
@@ -129,7 +133,7 @@ class Replays:
 
     def borrowed_model(self) -> Client:
         """The application's model, for causeval's own questions."""
-        call = self.openings[0].call
+        call = self.openings[0].call if self.openings else self.calls[0]
         if self._has_lost_its_server(call):
             return self._models.under_test
         return self.client(call, partial(asked_of_its_model, call.request))

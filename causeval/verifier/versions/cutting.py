@@ -65,11 +65,14 @@ class Cutting:
     """A lost run of each test on which the cut could not be tried."""
     _versions: dict[tuple[str, ...], Lab] = field(default_factory=dict)
 
-    def propose(self) -> None:
-        """The longest rules come first, so that of two which stand in for each other the shorter stays."""
+    def propose(self, check_patch: Callable[[list[str]], object]) -> None:
+        """`check_patch` raises Refusal for rules that no patch should cut together.
+
+        The longest rules come first, so that of two which stand in for each other the shorter stays.
+        """
         for rule in sorted(self.lab.rules, key=lambda rule: -len(rule.quote)):
-            reason = self.kept.get(rule.id) or reason_to_keep(rule, self.results.get(rule.id))
-            if reason := reason or self._conflict_with_cut(rule.id):
+            reason = reason_to_keep(rule, self.results.get(rule.id))
+            if reason := reason or self._conflict_with_cut(rule.id, check_patch):
                 self.kept[rule.id] = reason
             else:
                 self.cut.append(rule.id)
@@ -109,14 +112,14 @@ class Cutting:
         self._put_back(self.cut, f"None of {_MOST_ROUNDS} cuts that were tried passed every test and check.")
         return True
 
-    def _conflict_with_cut(self, rule_id: str) -> str | None:
+    def _conflict_with_cut(self, rule_id: str, check_patch: Callable[[list[str]], object]) -> str | None:
         for other in self.cut:
             if other in self.results[rule_id].redundant_with or rule_id in self.results[other].redundant_with:
                 return f"It stands in for {other}, so both must not go."
         try:
-            self.lab.mutations.remove(*self.cut, rule_id)
+            check_patch([*self.cut, rule_id])
         except Refusal as refusal:
-            return f"It cannot be cut with the others: {refusal}."
+            return f"It could go, but {refusal}."
         return None
 
     def _tests_with_evidence(self, tests: Sequence[Criterion]) -> Inquiry[list[Criterion]]:
@@ -168,7 +171,7 @@ class Cutting:
                 if Counts.of((yield [Run(variant, eval_id, 1) for eval_id in eval_ids])).passes < len(eval_ids):
                     break
             else:
-                self._put_back([rule_id], f"With it, {first_few(upset)} still passes, which any edit can upset.")
+                self._put_back([rule_id], f"Cutting it too makes a touchy test fail: {first_few(upset)}.")
                 return True
         return False
 

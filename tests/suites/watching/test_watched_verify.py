@@ -308,3 +308,17 @@ def test_promptfoos_calls_are_told_apart_by_their_input(app, server):
     assert app.result()["classification"] == "causally-covered"
     assert app.report["usage"]["requests"] == len(server.calls)
     assert app.report["usage"]["costUsd"] > 0
+
+
+def test_an_answer_that_the_application_starts_itself_is_read_whole_and_can_be_judged(app, server):
+    started = '"content": question}, {"role": "assistant", "content": "{"}]}'
+    source = APP.format(url=server.url, key=KEY).replace('"content": question}]}', started)
+    source = source.replace("chat/completions", "messages").replace(
+        '"choices"][0]["message"]["content"', '"content"][0]["text"'
+    )
+    app.write("app.py", source)
+    app.write("prompt.md", "- Respond only in JSON.\n- Be kind.\n")
+    server.respond = lambda call: '"said": "Hello"}'
+    command(app, SAYS_HELLO, "--diagnose", "--method", "pooled")
+    assert app.result()["effect"] == "obeyed-anyway"
+    assert any(call.is_rule_judge for call in server.calls)
