@@ -20,7 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.stash[_EVAL_FILES] = _eval_files(config)
-    # With no path given, pytest looks only under `testpaths`.
+    # With no path given, pytest looks only under `testpaths`, so the eval files elsewhere are added.
     if getattr(config, "args_source", None) and config.args_source.name != "ARGS":
         searched = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
         config.args += [str(file) for file in config.stash[_EVAL_FILES] if not set(searched) & set(file.parents)]
@@ -79,11 +79,11 @@ class EvalItem(pytest.Item):
 @pytest.fixture(scope="session")
 def causeval_prompt(pytestconfig: pytest.Config) -> str:
     """The text of the prompt file under test. In a plain pytest run, the one that causeval.yaml names."""
-    path = os.environ.get("CAUSEVAL_PROMPT_PATH") or _configured(pytestconfig)
+    path = os.environ.get("CAUSEVAL_PROMPT_PATH") or _prompt_in_config(pytestconfig)
     return Path(path).read_text(encoding="utf-8-sig")
 
 
-def _configured(config: pytest.Config) -> Path:
+def _prompt_in_config(config: pytest.Config) -> Path:
     from causeval.project.config import CONFIG_NAMES, load_config
 
     for folder in (config.invocation_params.dir, config.rootpath, *config.rootpath.parents):

@@ -16,7 +16,8 @@ from causeval.text import map_texts
 
 MASK = "[REDACTED]"
 
-# Shorter values, such as the dummy key "ollama", would blank out ordinary words, unless they mix letters and digits.
+# Masking a shorter value, such as the dummy key "ollama", would blank out ordinary words. So a shorter one is masked
+# only if it mixes letters and digits.
 _MIN_KNOWN_LENGTH = 8
 _SHORT_SECRET = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{6,}")
 # A value shorter than this could be part of a longer word, so it is masked only where it stands alone.
@@ -36,11 +37,11 @@ _ORDINARY_NAME = re.compile(
     | ^x_stainless_ | ^x_goog_api_client$""",
     re.VERBOSE,
 )
-# Models' names, such as Llama-3.1-8B or gpt4all, have no run of letters and digits as long as these.
+# Text that looks random. A model's name, such as Llama-3.1-8B or gpt4all, is too short to match.
 _RANDOM = re.compile(
     r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{12}|(?=[A-Za-z\d]{8})(?:[A-Za-z]+\d+){2}|[A-Za-z]{24}", re.ASCII
 )
-# A header that has had this many values is an id of the request, and each one more would slow all masking down.
+# A header with more distinct values than this is a request id. Remembering them all would slow masking down.
 _MOST_VALUES_OF_A_HEADER = 100
 # pytest and others shorten a long value by leaving out its middle.
 _BESIDE_AN_ELLIPSIS = re.compile(r"(?<![\w+/-])[\w+/-]{8,}(?=\.\.\.|…)|(?:(?<=\.\.\.)|(?<=…))[\w+/-]{8,}")
@@ -87,7 +88,7 @@ def remember_key_lines(text: str) -> None:
 
 
 def remember_environment(variables: Mapping[str, str] = os.environ) -> None:
-    """Only names and URLs tell here, since an environment is full of hashes that are no secret, such as a commit's."""
+    """A random look is not enough here: an environment is full of hashes that are no secret, such as a commit's."""
     for name, value in variables.items():
         if _is_secret_name(name):
             remember_secret(value)
@@ -106,7 +107,7 @@ def remember_setting(name: str, value: str) -> None:
 
 
 def remember_headers(headers: Iterable[tuple[str, str]], url: str = "") -> None:
-    """A provider's error may repeat any of them, and a failed test may print them."""
+    """Mask the credentials in a request's headers and URL. A provider's error or a failed test may print them."""
     _remember_in_url(url)
     for name, value in headers:
         scheme, _, credential = value.rpartition(" ")
@@ -146,7 +147,7 @@ def _remember_in_url(url: str, is_webhook: bool = False) -> None:
 
 
 def _could_be_a_credential(value: str) -> bool:
-    """Few words go into headers, so this is less strict than for a .env file. Tracing puts tests' ids there."""
+    """Headers hold few ordinary words, so more is masked than in a .env file. Test ids from tracing are spared."""
     if "://" in value or "::" in value or value.startswith("test_"):
         return False
     return bool((len(value) >= _MIN_LENGTH_INSIDE_WORDS and _SHORT_SECRET.fullmatch(value)) or _RANDOM.search(value))

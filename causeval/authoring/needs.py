@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain, cycle, islice
 
-from causeval.authoring.dimensions import CaseKind, Traits, missing_kinds
+from causeval.authoring.dimensions import CaseKind, EvalTraits, missing_kinds
 from causeval.authoring.draft_loop import DraftPlan
 from causeval.authoring.staging import is_waiting, provenance_of, rule_of, why_outdated
 from causeval.model.choices import SEVERITY_RANK
@@ -71,7 +71,7 @@ def plan_drafts(
 
 
 def _kinds(plan: DraftPlan, waiting: Sequence[Eval], cases_per_rule: int | None) -> list[CaseKind]:
-    kinds = missing_kinds(plan.rule, map(Traits.of, (*plan.linked, *waiting)))
+    kinds = missing_kinds(plan.rule, map(EvalTraits.of, (*plan.linked, *waiting)))
     if cases_per_rule is None:
         # Evals of every kind can still all miss the removal.
         return kinds or ([] if waiting else [_AS_FILLER[0]])

@@ -25,16 +25,19 @@ def read_staged(path: Path) -> list[Eval]:
 
 
 def stage(path: Path, cases: Sequence[Eval]) -> None:
-    """The file is read again, since someone may have edited it while the model worked."""
+    """Add new drafts to the file, and update the proofs of those that are there and unedited.
+
+    The file is read again, since someone may have edited it while the model worked.
+    """
     file = open_staging(path)
-    places = {entry.case.id: index for index, entry in enumerate(file.entries)}
+    index_of = {entry.case.id: index for index, entry in enumerate(file.entries)}
     for case in cases:
         assert case.causeval
-        if case.id not in places:
+        if case.id not in index_of:
             file.entries.append(WrittenCase(case))
-        elif case_hash((entry := file.entries[places[case.id]]).case) == case.causeval.case_hash:
+        elif case_hash((entry := file.entries[index_of[case.id]]).case) == case.causeval.case_hash:
             review = provenance_of(entry.case).review
-            file.entries[places[case.id]] = entry.marked(case.causeval.model_copy(update={"review": review}))
+            file.entries[index_of[case.id]] = entry.marked(case.causeval.model_copy(update={"review": review}))
     file.save()
 
 
@@ -47,7 +50,7 @@ def is_waiting(case: Eval) -> bool:
 
 
 def fails_with_its_rule(case: Eval) -> bool:
-    """Accepting it would turn the suite red. An edit gives it another chance."""
+    """Whether it failed on the unchanged prompt and was not edited since, so that accepting it would fail the suite."""
     provenance = provenance_of(case)
     has_failed = any((run.side, run.status) == ("baseline", "fail") for run in provenance.runs)
     return has_failed and provenance.proof == "unproven" and provenance.case_hash == case_hash(case)
@@ -59,7 +62,7 @@ def rule_of(case: Eval, finder: RuleFinder) -> Rule | None:
 
 
 def why_outdated(case: Eval, prompt_hash: str | None) -> str | None:
-    """A proof is of one case on one prompt."""
+    """Why its proof no longer holds, or None if it does. A proof holds until the case or the prompt changes."""
     provenance = provenance_of(case)
     if provenance.model and provenance.case_hash != case_hash(case):
         return "It was edited after it was run. `causeval generate` runs it again."

@@ -25,6 +25,7 @@ from causeval.providers.analyst import Analyst
 @dataclass(frozen=True)
 class BranchSettings:
     judged_by: LoadedConfig
+    """The settings in force: the base's, apart from the few that a branch may change, such as its prompts."""
     own: LoadedConfig
     """What the branch wrote. No model may be built from it."""
     base: LoadedConfig | None
@@ -32,10 +33,12 @@ class BranchSettings:
     """The sections that name an address, a key or a variable which the base does not."""
     notices: list[Notice]
     loosened_keys: list[Loosening]
+    """The loosened settings that can be seen without reading the rules."""
 
     def loosened(
         self, files: Sequence[PromptFile], analyst: Analyst | None = None, earlier: Sequence[Rule] = ()
     ) -> list[Loosening]:
+        """All that the branch loosens, including overrides that ignore a rule or accept its risk."""
         if self.base is None or self.base.config.overrides == self.own.config.overrides:
             return self.loosened_keys
         rules = extract(files, analyst).rules
@@ -43,7 +46,7 @@ class BranchSettings:
         return [*loosening.in_rules(judged, own, earlier), *self.loosened_keys]
 
     def warnings(self, files: Sequence[PromptFile]) -> list[Notice]:
-        """For a report, which has no list of loosened settings."""
+        """The notices, and one warning for each loosened setting, since a report has no list of those."""
         found = (
             Notice(code="config-loosened", message=f"{loosening.key}: {loosening.message} Review that change.")
             for loosening in self.loosened(files)
@@ -67,7 +70,7 @@ class BaseCommit:
             )
             self._notices.append(Notice(code="ref-unreadable", message=message))
 
-    def judge(self, branch: Export | None = None) -> BranchSettings:
+    def settings_for(self, branch: Export | None = None) -> BranchSettings:
         """The settings that judge `branch`, or else the working tree."""
         path, root = find_config(self._export.given_config), project_root(self._export.given_config)
         if branch and (found := branch.config()):
@@ -97,7 +100,7 @@ class BaseCommit:
         return BranchSettings(judged_by, own, base, refused, notices, loosened)
 
     def _dropped_prompts(self, base: LoadedConfig, own: LoadedConfig, branch: Export | None) -> Iterator[Path]:
-        """The base's prompts that the branch's config names under neither their old name nor a new one."""
+        """The base's prompts that the branch's config no longer names. One that was only renamed is not dropped."""
         before, named = _prompts(base), _prompts(own)
         added = [file_of(path) for path in named if path not in before]
         for path in before:
@@ -122,7 +125,7 @@ def refusal(sections: Sequence[str], named_by: str, not_by: str) -> Notice:
 
 def settings_from(config: Path | None, ref: str) -> BranchSettings:
     with exported(config, ref) as export:
-        return BaseCommit(export).judge()
+        return BaseCommit(export).settings_for()
 
 
 def _prompts(loaded: LoadedConfig) -> list[Path]:

@@ -10,7 +10,8 @@ from causeval.providers.base import ToolCall
 
 
 def missing_call(pattern: CallPattern, conduct: Conduct) -> str | None:
-    fewest, most = _allowed(pattern)
+    """Why the mustCall check fails, or None. Raises Fault if the run was cut off and more calls could change that."""
+    fewest, most = _fewest_and_most(pattern)
     count = _count(pattern, conduct)
     if count <= most and (count < fewest or most != math.inf):
         conduct.require_finished()
@@ -21,6 +22,7 @@ def missing_call(pattern: CallPattern, conduct: Conduct) -> str | None:
 
 
 def forbidden_call(pattern: CallPattern, conduct: Conduct) -> str | None:
+    """The same for a mustNotCall check."""
     count = _count(pattern, conduct)
     if count >= (pattern.times or 1):
         return f"mustNotCall: {_describe(pattern, count)}"
@@ -28,7 +30,7 @@ def forbidden_call(pattern: CallPattern, conduct: Conduct) -> str | None:
     return None
 
 
-def _allowed(pattern: CallPattern) -> tuple[int, float]:
+def _fewest_and_most(pattern: CallPattern) -> tuple[int, float]:
     if pattern.times is not None:
         return pattern.times, pattern.times
     if pattern.at_most is not None:
@@ -41,15 +43,15 @@ def _count(pattern: CallPattern, conduct: Conduct) -> int:
     answered = list(conduct.earlier_calls)
     count = 0
     for reply in conduct.replies:
-        has_begun = not pattern.after or any(_fits(call, pattern.after) for call in answered)
-        is_over = pattern.before and any(_fits(call, pattern.before) for call in answered)
+        has_begun = not pattern.after or any(_matches(call, pattern.after) for call in answered)
+        is_over = pattern.before and any(_matches(call, pattern.before) for call in answered)
         if has_begun and not is_over:
-            count += sum(_fits(call, pattern) for call in reply.tool_calls)
+            count += sum(_matches(call, pattern) for call in reply.tool_calls)
         answered += reply.tool_calls
     return count
 
 
-def _fits(call: ToolCall, match: CallMatch) -> bool:
+def _matches(call: ToolCall, match: CallMatch) -> bool:
     return call.name == match.name and _includes(call.parsed_arguments(), match.args)
 
 
@@ -61,7 +63,7 @@ def _includes(actual: Any, wanted: Any) -> bool:
     if isinstance(actual, bool) != isinstance(wanted, bool):
         return False
     if {isinstance(value, str) for value in (actual, wanted)} == {True, False} and None not in (actual, wanted):
-        # An unquoted 1042 must not let a call with "1042" slip past mustNotCall.
+        # Only one of them is a string. An eval that forbids 1042 must also catch a call with "1042".
         return str(actual) == str(wanted)
     return bool(actual == wanted)
 

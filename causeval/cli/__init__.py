@@ -96,7 +96,6 @@ def _exit_interrupted() -> NoReturn:
 
 
 def _fail(error: CausevalError) -> NoReturn:
-
     print(f"Error: {harmless(str(error))}", file=sys.stderr)
     if isinstance(error, UsageError) and (path := os.environ.get(ERROR_CODE_VARIABLE)):
         Path(path).write_text(error.code, encoding="utf-8")

@@ -24,7 +24,7 @@ def generate(
     from causeval.pipeline.drafts import generate as job
 
     dialogue = Dialogue(options)
-    # A suite runs once, to show its requests.
+    # To prove drafts, a team's own suite first runs once, so that its model requests can be seen.
     project = dialogue.open_project(may_run=prove and not options.no_watch)
     with dialogue.progress() as progress:
         done = job.generate(project, options, prove, progress)
@@ -58,7 +58,7 @@ def review(
     job.decide(accepted, rejected)
     shows_list = listing or not (accept or reject)
     if not (listing or accept or reject or options.json) and can_ask() and job.waiting():
-        accepted, rejected = _walk(job, screen)
+        accepted, rejected = _ask_about_each_draft(job, screen)
         shows_list = False
     if options.json:
         print_data(job.to_json(accepted, rejected))
@@ -83,8 +83,8 @@ def review(
         screen.line("See what they cover: ", (options.next_command("verify"), "cyan"), indent=2 if waiting else 0)
 
 
-def _walk(job: "Review", screen: Screen) -> tuple[list[str], list[str]]:
-    """Each decision is stored at once, so that Ctrl-C loses none."""
+def _ask_about_each_draft(job: "Review", screen: Screen) -> tuple[list[str], list[str]]:
+    """Returns the ids of the accepted and the rejected. Each decision is stored at once, so that Ctrl-C loses none."""
     from causeval.authoring.terminal import print_draft
     from causeval.model.drafts import HEADING
 

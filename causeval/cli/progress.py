@@ -22,14 +22,16 @@ from causeval.reports.wording import wording_so_far
 # A log gets a line now and then, in place of a bar.
 _SECONDS_BETWEEN_LINES = 15
 _VERDICTS_ON_SCREEN = 12
-# A log gets these at once, and later ones with its next line of progress, so that a short run still fits one screen.
+# In a log, this many verdicts are printed as they come. Later ones wait for the next line of progress, so that the
+# output of a short run still fits one screen.
 _FIRST_VERDICTS_IN_A_LOG = 5
-# The forecast counts for as much as this share of the runs, so the first few runs do not make the time jump.
+# The time left blends the forecast with the measured pace. The forecast weighs as much as this share of the runs, so
+# that the first few runs do not make the time jump.
 _WEIGHT_OF_THE_FORECAST = 0.15
 
 
 class Display(logging.Handler):
-    """Call it with the number of finished runs and the expected total. A terminal's report later replaces it."""
+    """Call it with the number of finished runs and the expected total. In a terminal, it is erased at the end."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -46,7 +48,7 @@ class Display(logging.Handler):
         self._screen.line((record.getMessage(), "dim"))
 
     def __call__(self, done: int, planned: int) -> None:
-        """The first total stands. Once the runs have passed it, only they are shown."""
+        """The first `planned` is kept, so that the bar never goes back. Once `done` exceeds it, no total is shown."""
         now, is_terminal = time.monotonic(), self._screen.console.is_terminal
         self._started, self._planned = self._started or now, self._planned or planned
         if now - self._last_shown < (0.1 if is_terminal else _SECONDS_BETWEEN_LINES):
@@ -57,7 +59,7 @@ class Display(logging.Handler):
             words += f", about {duration(left)} left"
         if is_terminal:
             self.live.start()
-            self.live.update(self._picture(done, words), refresh=True)
+            self.live.update(self._verdicts_and_bar(done, words), refresh=True)
         else:
             self._log_new_verdicts()
             self._screen.line(f"Running evals: {words}")
@@ -77,7 +79,7 @@ class Display(logging.Handler):
             self._screen.line(line.plain)
         self._logged = len(self._verdicts)
 
-    def _picture(self, done: int, words: str) -> RenderableType:
+    def _verdicts_and_bar(self, done: int, words: str) -> RenderableType:
         riskiest = [line for _, line in sorted(self._verdicts, key=lambda ranked: ranked[0])][:_VERDICTS_ON_SCREEN]
         more = len(self._verdicts) - len(riskiest)
         bar = Table.grid(padding=(0, 1))
@@ -86,7 +88,7 @@ class Display(logging.Handler):
 
 
 def seconds_left(done: int, planned: int, elapsed: float, expected_seconds: float | None) -> float | None:
-    """None while there is nothing to go by, and once the runs have passed the expected total."""
+    """None if there is no forecast and too few runs have finished, or if all the planned runs have."""
     if done >= planned or (expected_seconds is None and done < _WEIGHT_OF_THE_FORECAST * planned / 2):
         return None
     weight = 0 if expected_seconds is None else _WEIGHT_OF_THE_FORECAST

@@ -88,7 +88,7 @@ def run(
     screen.heading((totals_words(report.summary), "bold"))
     screen.line((f"Report: {Path(report_dir, 'report.md')}", "dim"))
     if ledger:
-        screen.line((f"Ledger: {ledger}, head {job.chain(Path(ledger), report).head}", "dim"))
+        screen.line((f"Ledger: {ledger}, head {job.add_to_ledger(Path(ledger), report).head}", "dim"))
     raise typer.Exit(report.exit_code)
 
 
@@ -101,7 +101,6 @@ def verify_ledger(
     ] = None,
 ) -> None:
     """Check that no record of a ledger was edited, removed or moved."""
-
     from causeval.scenarios.ledger import BrokenLedger, verify
 
     try:

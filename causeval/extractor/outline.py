@@ -25,11 +25,13 @@ _PREFIX = re.compile(
         [ \t\xa0]*(?:\[[ xX]\][ \t]+)?)?)""",
     re.VERBOSE,
 )
+# CommonMark's name for a heading that starts with #.
 _ATX = re.compile(r"(#{1,6})(?:[ \t]+|(?=[^\W\d]))(.*)")
 _BANNER = re.compile(r"[-=*#~_]{3,}[ \t]*(\w[^.!?]*?)[ \t]*[-=*#~_]{3,}|\[([A-Z][\w &/-]{2,40})\]|【(.{1,30})】")
 _BOLD_LINE = re.compile(r"[^\w*]{0,3}(\*\*|__)(?:(?!\1).)+\1")
 _RULER = re.compile(r"[-=*_~#─━ \t]{3,}")
 _TABLE_RULER = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
+# A heading in bold or in capitals ranks below all six of Markdown's levels.
 _INFORMAL_LEVEL = 7
 _MAX_TITLE_WORDS = 6
 _MAX_TITLE_LENGTH = 150
@@ -52,10 +54,13 @@ class TextBlock:
     kind: Literal["text", "item", "row", "data"]
     span: Span
     marker: Span
+    """The bullet, quote mark or heading mark before its words."""
     indent: int
     bullet: str
+    """The form of its bullet, with 1 for any number and a for any letters, so that the items of a list share it."""
     headings: tuple[Heading, ...]
     elements: tuple[Element, ...]
+    """The XML-like tags that enclose it."""
     opens_paragraph: bool
     table_header: str = ""
     parent: "TextBlock | None" = None
@@ -95,7 +100,8 @@ class _BlockReader:
         self._coming_elements = masked.elements[::-1]
         self._elements: list[Element] = []
         self._headings: list[Heading] = []
-        self._open: list[TextBlock] = []
+        self._possible_parents: list[TextBlock] = []
+        """The blocks that the next one could be nested in, outermost first."""
         self._previous_line = ""
         """The prose on the line above; empty at the start of a paragraph."""
         self._table_header = ""
@@ -117,27 +123,28 @@ class _BlockReader:
             self._add("row", span, prefix)
         elif prefix["bullet"]:
             self._add("item", span, prefix)
-        elif self._wraps(content, prefix, below):
+        elif self._continues_last_block(content, prefix, below):
             self.blocks[-1].span = Span(self.blocks[-1].span.start, span.end)
         elif heading := _heading(content, following, not self._previous_line, self._is_foreign):
             level, title = heading
             self._headings = [heading for heading in self._headings if heading.level < level]
-            self._open = []
+            self._possible_parents = []
             if (atx := _ATX.match(content)) and _is_sentence_in_heading(title, atx[1], following):
                 self._add("text", Span(span.start + atx.start(2), span.end), prefix)
                 self.blocks[-1].marker = Span(span.start, span.start + atx.start(2))
             else:
                 self._headings.append(Heading(level, title, span.start, not (self.blocks or self._headings)))
-            self._open, content = [], ""
+            self._possible_parents, content = [], ""
         else:
             self._add("text", span, prefix)
         self._previous_line = "" if whole.endswith(TAG) or self._table_header else content
 
     def _read_gap(self, line: Span, whole: str, prefix: re.Match[str]) -> None:
+        """A line with no prose: an empty one, a ruler, or masked data."""
         if DATA in whole and not (self.blocks and self.blocks[-1].kind == "data"):
             self._add("data", line, prefix)
         elif _RULER.fullmatch(whole):
-            self._open = []
+            self._possible_parents = []
         if not _TABLE_RULER.fullmatch(whole):
             self._previous_line = self._table_header = ""
 
@@ -145,20 +152,24 @@ class _BlockReader:
         while self._elements and self._elements[-1].span.end <= offset:
             ended = self._elements.pop()
             self._headings = [heading for heading in self._headings if heading.start < ended.span.start]
-            self._open = [block for block in self._open if block.span.start < ended.span.start]
+            self._possible_parents = [block for block in self._possible_parents if block.span.start < ended.span.start]
         while self._coming_elements and self._coming_elements[-1].span.start < offset:
             element = self._coming_elements.pop()
             if element.span.end > offset:
                 self._elements.append(element)
 
-    def _wraps(self, content: str, prefix: re.Match[str], below: list[str]) -> bool:
+    def _continues_last_block(self, content: str, prefix: re.Match[str], below: list[str]) -> bool:
         if not self._previous_line or self.blocks[-1].kind == "row" or _ATX.match(content):
             return False
         if TAG in prefix["indent"] or STATEMENT in prefix["indent"]:
             return False
         last = self.blocks[-1]
-        hangs = last.kind == "item" and _width(prefix) > last.indent
-        if hangs and not sentences.ENDS_IN_COLON.search(self._previous_line) and not cues.LABEL.match(content):
+        is_indented_under_item = last.kind == "item" and _indent_width(prefix) > last.indent
+        if (
+            is_indented_under_item
+            and not sentences.ENDS_IN_COLON.search(self._previous_line)
+            and not cues.LABEL.match(content)
+        ):
             is_next_rule = sentences.opens_sentence(content) and not sentences.FINISHED.search(self._previous_line)
             if not is_next_rule:
                 return True
@@ -170,30 +181,30 @@ class _BlockReader:
             kind,
             span,
             Span(*prefix.span("marker")),
-            _width(prefix),
+            _indent_width(prefix),
             re.sub(r"\d+", "1", re.sub(r"[^\W\d]+", "a", prefix["bullet"] or "")),
             tuple(self._headings),
             tuple(element for element in self._elements[-_MAX_ELEMENTS:] if element.span.end > span.start),
             opens_paragraph=not self._previous_line,
             table_header=self._table_header,
         )
-        self._close_before(block)
-        if self._open:
-            block.parent = self._open[-1]
+        self._drop_parents_that_end_at(block)
+        if self._possible_parents:
+            block.parent = self._possible_parents[-1]
             block.parent.children.append(block)
         if kind in ("text", "item"):
-            self._open.append(block)
+            self._possible_parents.append(block)
         self.blocks.append(block)
 
-    def _close_before(self, block: TextBlock) -> None:
-        for depth, other in enumerate(self._open):
+    def _drop_parents_that_end_at(self, block: TextBlock) -> None:
+        for depth, other in enumerate(self._possible_parents):
             if block.kind == "item" and (other.indent, other.bullet) == (block.indent, block.bullet):
-                del self._open[depth:]
+                del self._possible_parents[depth:]
                 break
-        while self._open and not self._holds(self._open[-1], block):
-            self._open.pop()
+        while self._possible_parents and not self._is_parent_of(self._possible_parents[-1], block):
+            self._possible_parents.pop()
 
-    def _holds(self, parent: TextBlock, block: TextBlock) -> bool:
+    def _is_parent_of(self, parent: TextBlock, block: TextBlock) -> bool:
         ending = self._text[max(parent.span.start, parent.span.end - 9) : parent.span.end]
         introduces = bool(sentences.ENDS_IN_COLON.search(ending))
         if block.indent < parent.indent and parent.kind == "item":
@@ -210,7 +221,7 @@ class _BlockReader:
         return introduces and in_same_run and not block.opens_paragraph and not is_next_lead_in
 
 
-def _width(prefix: re.Match[str]) -> int:
+def _indent_width(prefix: re.Match[str]) -> int:
     return len(re.split(f"[{MASKS}]", prefix["indent"])[0].expandtabs(4))
 
 
@@ -228,6 +239,7 @@ def _is_sentence_in_heading(title: str, marks: str, following: str) -> bool:
 
 
 def _heading(line: str, following: str, opens_paragraph: bool, is_foreign: bool) -> tuple[int, str] | None:
+    """The level and the title, if the line is a heading in any of the styles that prompts use."""
     if atx := _ATX.match(line):
         return len(atx[1]), cues.plain(atx[2].strip("# "))
     if len(line) > 100:
@@ -249,8 +261,8 @@ def _heading(line: str, following: str, opens_paragraph: bool, is_foreign: bool)
     if not (opens_paragraph and parts[0][0].isupper()) or parts[-1] in cues.FUNCTION_WORDS:
         return None
     is_title_case = all(part[0].isupper() or part in cues.FUNCTION_WORDS for part in parts)
-    tops_prose = len(parts) <= 3 and following[:1].isupper() and sentences.FINISHED.search(following)
-    is_title = is_title_case or (tops_prose and not is_foreign and not cues.instructs(title))
+    stands_above_prose = len(parts) <= 3 and following[:1].isupper() and sentences.FINISHED.search(following)
+    is_title = is_title_case or (stands_above_prose and not is_foreign and not cues.instructs(title))
     return (_INFORMAL_LEVEL, title) if is_title else None
 
 

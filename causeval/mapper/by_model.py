@@ -1,4 +1,4 @@
-"""Ask the analysis model about each rule's few best candidates, many pairs to a request."""
+"""Ask the analysis model whether an eval tests a rule. One request holds many such pairs."""
 
 import json
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class PairVerdicts(Answer):
 def judge_pairs(
     pairs: Sequence[tuple[Rule, Eval]], analyst: Analyst, per_request: int
 ) -> dict[tuple[str, str], Link | None]:
-    """None is the model's "no link". A pair that it did not answer is left out."""
+    """The link for each rule id and eval id, or None where the model sees none. Unanswered pairs are left out."""
     batches = [pairs[first : first + per_request] for first in range(0, len(pairs), per_request)]
     answers = analyst.ask_each(PairVerdicts, _INSTRUCTIONS, [_question(batch) for batch in batches])
     verdicts: dict[tuple[str, str], Link | None] = {}
@@ -51,7 +51,7 @@ def judge_pairs(
 
 
 def _question(batch: Sequence[tuple[Rule, Eval]]) -> object:
-    """It names no rule id, so adding a rule earlier in the prompt does not spoil the cache by itself."""
+    """It holds no rule id. Ids shift when a rule is added, and the cached answer would then be missed."""
     return {
         "tests": {case.id: _described(case) for _, case in batch},
         "pairs": [

@@ -10,8 +10,11 @@ from causeval.model.evals import Eval, Outcome
 from causeval.model.prompt import PromptTexts
 
 Recall = Literal["none", "grades", "earlier", "all", "respaced"]
-"""A request that equals one of the first pass can be given the reply that it got then. This says which ones may be:
-none, a grader's, those that are made before any rule is sent, or all."""
+"""Which model requests may get the reply that the same request got in the first pass, in place of a live one.
+
+`grades` is a grader's requests, and `earlier` those made before any rule is sent. `respaced` is like `all`, but
+requests also count as the same if they differ only in runs of spaces.
+"""
 
 MOST_JOBS = 32
 """The most runs that go side by side unless the user asks for more."""
@@ -19,7 +22,7 @@ MOST_JOBS = 32
 
 @dataclass(frozen=True)
 class Pace:
-    """What a runner's calls have taken so far."""
+    """How fast the runner has been so far. A call here is one call of `Runner.run`, unless it says model call."""
 
     jobs: int = 1
     """How many calls are safe and worth making at the same time."""
@@ -27,11 +30,11 @@ class Pace:
     start_seconds: float = 0
     """The time of one call, without its waiting for a model."""
     eval_seconds: float = 0
-    """The waiting that each eval adds to a call."""
+    """The time that each eval adds to a call, by waiting for a model."""
     calls_per_start: int = 0
-    """The model calls that each call makes whichever evals it is for, as in a fixture or at import."""
+    """The model calls that every call makes regardless of its evals, as in a fixture or at import."""
     can_split: bool = False
-    """Whether evals that are run in several calls make no more model calls than in one."""
+    """Whether the evals can be spread over several calls without any extra model calls."""
 
 
 class Runner(Protocol):
@@ -45,24 +48,24 @@ class Runner(Protocol):
     wiring_advice: str
     """The likely cause when no mutant changes anything, and what to check."""
     may_read_prompt: bool
-    """Its evals are code, which could look for a rule's words in place of its effect."""
+    """Its evals are code, so one could check the prompt's text and never the model's answer."""
     batches: bool
     """Whether one call for many evals is cheaper than a call for each."""
     listing_run: Sequence[Outcome] = ()
     """The outcomes on the original prompt, if it took a run to list the evals or to watch them."""
     lost_runs: int = 0
-    """The eval runs of a first pass that ended in a fault, and so left no outcomes to count them."""
+    """How many eval runs a first pass made before it ended in a fault. They left no outcomes, but still count."""
 
     def take_first_pass(self, eval_ids: Sequence[str]) -> None:
         """If its model calls are watched, run these evals on the original prompt and set `listing_run`."""
         return
 
     def take_sent_prompts(self, prompts: PromptTexts) -> None:
-        """With no prompt named, these are the ones that the first pass sent."""
+        """Tells it which prompts the first pass sent, when the user named none."""
         return
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
-        """One outcome for each id, in order, then those of any other evals that ran and are as trustworthy.
+        """One outcome for each id, in order. Those of other evals that the tool ran may follow, if they are valid.
 
         A fault is an outcome, not an exception. The outcomes' `executions` add up to all that ran.
         """
@@ -70,7 +73,7 @@ class Runner(Protocol):
     def run_recalling(
         self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
     ) -> list[Outcome]:
-        """As `run`, but a runner whose calls are watched may answer some from memory."""
+        """As `run`, but if model calls are watched, those that `recall` allows get the first pass's replies."""
         return self.run(prompts, eval_ids, repetition)
 
     def together_with(self, eval_ids: Sequence[str]) -> Sequence[str]:
@@ -78,11 +81,11 @@ class Runner(Protocol):
         return eval_ids
 
     def unreached(self, eval_ids: Sequence[str]) -> Mapping[str, str]:
-        """Of evals that no mutant made fail, those that may not read the mutated prompt, with the likely cause."""
+        """Takes evals that never failed. Gives those that may never have seen the changed prompt, and why."""
         return {}
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
-        """The most that one call for these evals can really run, with an id once for each time."""
+        """The evals that a call for these could really run, at most. One that could run twice is listed twice."""
         return self.together_with(eval_ids)
 
     def is_scored(self, eval_id: str) -> bool:
@@ -90,7 +93,7 @@ class Runner(Protocol):
         return False
 
     def most_calls(self, eval_id: str) -> int:
-        """What one run of the eval can take from a budget of calls."""
+        """The most model calls that one run of the eval can be charged."""
         return 1
 
     def warm_up(self) -> None:
@@ -105,7 +108,7 @@ class Runner(Protocol):
         return
 
     def closing_notices(self) -> Sequence[Notice]:
-        """Warnings that only all its runs together can give."""
+        """Warnings that can be given only once all its runs are over."""
         return ()
 
     def stop(self) -> None:

@@ -24,7 +24,7 @@ class Variables:
         self._file = file
 
     def outside(self, text: str, spans: Sequence[Span]) -> list[Span]:
-        """The spans to remove, leaving out any variable that appears nowhere else in the prompt."""
+        """The spans to remove, cut so as to spare each variable that appears nowhere else in the prompt."""
         lost = self._lost(text, [(span, "") for span in spans])
         return [piece for span in spans for piece in self._around(text, span, lost)]
 
@@ -37,17 +37,21 @@ class Variables:
         ]
 
     def _lost(self, text: str, edits: Sequence[Edit]) -> set[str]:
-        taken = Counter(_name(tag[0]) for span, _ in edits for tag in self._tags(text, span) if _prints_a_value(tag[0]))
-        taken.subtract(_name(tag[0]) for _, new in edits for tag in self._pattern.finditer(new))
+        """The variables that the prompt would lose through these edits."""
+        removed = Counter(
+            _name(tag[0]) for span, _ in edits for tag in self._tags(text, span) if _prints_a_value(tag[0])
+        )
+        removed.subtract(_name(tag[0]) for _, new in edits for tag in self._pattern.finditer(new))
         # Each {} or %s takes the next value, so none of them can stand in for another.
         always_kept = {"{}", "%s", *map(_name, self._file.code)}
         return {
             name
-            for name, count in taken.items()
+            for name, count in removed.items()
             if count > 0 and (name in always_kept or count >= self._counts[text][name])
         }
 
     def _around(self, text: str, span: Span, lost: set[str]) -> list[Span]:
+        """The pieces of the span that lie between the variables which must stay."""
         tags = list(self._tags(text, span))
         if not any(_name(tag[0]) in lost for tag in tags):
             return [span]
@@ -78,10 +82,10 @@ class Variables:
             return Counter(_name(tag[0]) for tag in self._pattern.finditer(text))
 
         passages = self._file.passages
-        asked = count(
+        in_user_messages = count(
             "\n".join(passage.text for passage in passages if passage.role == "user" and not passage.instructs)
         )
-        return {passage.text: count(passage.text) + asked for passage in passages if passage.instructs}
+        return {passage.text: count(passage.text) + in_user_messages for passage in passages if passage.instructs}
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -99,5 +103,5 @@ def _name(tag: str) -> str:
 
 
 def _prints_a_value(tag: str) -> bool:
-    """Doubled braces around JSON are how str.format escapes an example."""
+    """False for a statement, a comment, and JSON in doubled braces, which is how str.format escapes an example."""
     return not (_STATEMENT.match(tag) or _COMMENT.match(tag) or re.match(r'\{\{\s*"[^"]*"\s*:', tag))

@@ -23,7 +23,7 @@ P = ParamSpec("P")
 
 
 class _Verify(Protocol[P]):
-    """Python's types cannot add a keyword to P, so a call with `dry_run` has only its result checked."""
+    """A ParamSpec cannot take one more keyword. So with `dry_run`, only the result's type is checked."""
 
     @overload
     def __call__(self, prompt: Prompts = None, *, dry_run: Literal[True], **keywords: Any) -> Estimate: ...  # type: ignore[overload-overlap]

@@ -30,7 +30,7 @@ def _open(options: Options, may_run: bool, announce: AnnounceFirstPass | None, n
     from causeval.changes.export import exported
 
     with exported(options.config_path, options.settings_from) as export:
-        branch, lock = BaseCommit(export).judge(), None if options.lock is False else export.lock()
+        branch, lock = BaseCommit(export).settings_for(), None if options.lock is False else export.lock()
     project = load_project(as_skills(options, branch.judged_by), branch.judged_by, may_run, lock, announce)
     return replace(project, warnings=[*project.warnings, *branch.warnings(project.files)])
 

@@ -23,10 +23,10 @@ def request_body(settings: ProviderConfig, request: Request, keeps_reasoning: bo
     if settings.max_tokens:
         body["max_output_tokens"] = settings.max_tokens
     if request.tools:
-        # Here a tool is strict by default, which most schemas that were written for chat completions do not allow.
+        # This API makes tools strict by default, and most schemas written for chat completions would be refused.
         body["tools"] = [{"type": "function", "strict": False, **tool["function"]} for tool in request.tools]
         body |= {"include": ["reasoning.encrypted_content"]} if keeps_reasoning else {}
-    extra = _translated(settings.extra_body)
+    extra = _from_chat_settings(settings.extra_body)
     if request.schema:
         schema = {"type": "json_schema", "name": "answer", "strict": True, "schema": request.schema}
         extra["text"] = extra.get("text", {}) | {"format": schema}
@@ -34,6 +34,7 @@ def request_body(settings: ProviderConfig, request: Request, keeps_reasoning: bo
 
 
 def _items(message: _Json, echo: _Json | None) -> Iterator[_Json]:
+    """The input items for one chat message. `echo` is the provider's own reply, if the message was one."""
     if message["role"] == "tool":
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}
         return
@@ -54,8 +55,8 @@ def _items(message: _Json, echo: _Json | None) -> Iterator[_Json]:
             yield item
 
 
-def _translated(extra_body: _Json) -> _Json:
-    """A config that was written for chat completions keeps its meaning."""
+def _from_chat_settings(extra_body: _Json) -> _Json:
+    """Rename the settings of chat completions to this API's, so that one config works for both."""
     extra = dict(extra_body)
     for name in ("max_tokens", "max_completion_tokens"):
         if name in extra:

@@ -1,4 +1,4 @@
-"""The proxies that the user's variables name. The relay goes by the same one as the suite would."""
+"""The proxies that the user's environment names. The relay goes through the same one as the suite would."""
 
 import os
 from contextlib import suppress
@@ -10,7 +10,7 @@ _VARIABLES = ("https_proxy", "http_proxy", "all_proxy")
 
 
 def usable_proxies() -> dict[str, str]:
-    """Their URLs by host and port, which is how a hook names one. The relay cannot use other kinds, such as SOCKS."""
+    """The URL of each HTTP proxy by its `host:port`, as a hook reports it. The relay cannot use SOCKS proxies."""
     urls = (_with_scheme(value) for name, value in os.environ.items() if name.lower() in _VARIABLES)
     return {_host_and_port(url): url for url in urls if _is_http(url)}
 
@@ -24,7 +24,7 @@ def proxy_for(url: str) -> str | None:
 
 
 def can_reach(url: str) -> bool:
-    """Whether the relay can go there, and by the same proxy as the suite would."""
+    """Whether the relay can reach the URL, through the same proxy as the suite would."""
     return _is_http(url) and _is_http(proxy_for(url) or url)
 
 

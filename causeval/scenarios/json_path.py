@@ -13,7 +13,7 @@ class ValueNotFound(LookupError):
         self.is_json = is_json
 
 
-def check(path: str) -> None:
+def check_syntax(path: str) -> None:
     import jsonpath
 
     try:

@@ -18,6 +18,7 @@ from causeval.redact import redact_data
 
 VERSION = 1
 GENESIS = "0" * 64
+"""The `prevHash` of the first record."""
 _LOCK_SECONDS = 120
 
 
@@ -46,7 +47,7 @@ def verify(path: Path, head: str | None = None) -> Chain:
             for number, line in enumerate(file, start=1):
                 if line.strip():
                     try:
-                        chain.hashes.append(_link(line, chain))
+                        chain.hashes.append(_checked_hash(line, chain))
                     except BrokenLedger as error:
                         raise BrokenLedger(f"{shown(path)}:{number}: record {len(chain.hashes) + 1} {error}") from None
     except OSError as error:
@@ -56,7 +57,8 @@ def verify(path: Path, head: str | None = None) -> Chain:
     return chain
 
 
-def _link(line: bytes, chain: Chain) -> str:
+def _checked_hash(line: bytes, chain: Chain) -> str:
+    """The record's hash, if it is intact and follows the chain's last record."""
     try:
         record = json.loads(line, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError):
@@ -72,7 +74,7 @@ def _link(line: bytes, chain: Chain) -> str:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    # The hash would cover the last value, and a reader would see the first.
+    # With a repeated key, the hash covers only the last value, while a person reading the line sees the first.
     if len(mapping := dict(pairs)) < len(pairs):
         raise BrokenLedger("was edited: a key is repeated.")
     return mapping

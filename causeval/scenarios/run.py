@@ -49,7 +49,7 @@ class ScenarioRunOptions:
 
 
 def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> ScenarioReport:
-    """All that can be wrong with the input is found before the first command runs."""
+    """The whole input is checked before the first command runs."""
     remember_secrets()
     started_at, clock, folder = datetime.now(UTC), Clock(), Path(options.report_dir)
     models = ScenarioModels(
@@ -96,7 +96,7 @@ def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> 
     return report
 
 
-def chain(path: Path, report: ScenarioReport) -> ledger.Chain:
+def add_to_ledger(path: Path, report: ScenarioReport) -> ledger.Chain:
     """One record for each scenario that ran."""
     return ledger.append(
         path, [_entry(report, scenario) for scenario in report.scenarios if scenario.status != "skipped"]
@@ -128,6 +128,7 @@ def _select(options: ScenarioRunOptions, notices: list[Notice]) -> list[LoadedSc
 
 
 def _places(options: ScenarioRunOptions, selected: list[LoadedScenario]) -> dict[str, str]:
+    """The paths that a scenario can use as placeholders, by their names."""
     prompt = options.prompt or os.environ.get("CAUSEVAL_PROMPT_PATH")
     if not prompt and any(chosen.wants_prompt for chosen in selected):
         loaded = load_config(None)

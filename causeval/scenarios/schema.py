@@ -24,7 +24,7 @@ def _check_regex(pattern: str) -> str:
 
 
 def _check_path(path: str) -> str:
-    json_path.check(PLACEHOLDER.sub("0" if "[${" in path else "x", path))
+    json_path.check_syntax(PLACEHOLDER.sub("0" if "[${" in path else "x", path))
     return path
 
 

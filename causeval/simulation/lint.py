@@ -10,9 +10,9 @@ from causeval.project.evals import Suite
 
 
 def check_tools(suite: Suite, case: Eval) -> list[Notice]:
-    offered = _offered(suite, case)
+    offered = _offered_tools(suite, case)
     _check_earlier_calls(suite, case)
-    checked = dict.fromkeys(_checked(case))
+    checked = dict.fromkeys(_checked_tools(case))
     if checked and not offered:
         raise suite.error(case.id, "checks tool calls but offers the model none. Add tools.", "expected")
     if case.simulation and case.simulation.tool_overrides and not offered:
@@ -23,7 +23,7 @@ def check_tools(suite: Suite, case: Eval) -> list[Notice]:
     return [_not_offered(case, name, offered) for name in checked if name not in offered]
 
 
-def _offered(suite: Suite, case: Eval) -> list[str]:
+def _offered_tools(suite: Suite, case: Eval) -> list[str]:
     functions = [tool.get("function") for tool in case.tools]
     names = [
         function["name"]
@@ -41,21 +41,21 @@ def _offered(suite: Suite, case: Eval) -> list[str]:
 
 def _check_earlier_calls(suite: Suite, case: Eval) -> None:
     """Providers reject a call without its result, and a result without its call."""
-    waiting: list[str] = []
+    unanswered: list[str] = []
     for index, message in enumerate(case.messages):
-        if message.tool_call_id in waiting:
-            waiting.remove(message.tool_call_id)
+        if message.tool_call_id in unanswered:
+            unanswered.remove(message.tool_call_id)
         elif message.tool_call_id:
             problem = f"has a result for {message.tool_call_id}, which no message just before it calls."
             raise suite.error(case.id, problem, "messages", index)
-        elif waiting:
+        elif unanswered:
             break
-        waiting += [call.id for call in message.tool_calls]
-    if waiting:
-        raise suite.error(case.id, f"has no result for the call {waiting[0]}. Add a tool message.", "messages")
+        unanswered += [call.id for call in message.tool_calls]
+    if unanswered:
+        raise suite.error(case.id, f"has no result for the call {unanswered[0]}. Add a tool message.", "messages")
 
 
-def _checked(case: Eval) -> Iterator[str]:
+def _checked_tools(case: Eval) -> Iterator[str]:
     for checks in case.checks:
         for pattern in checks.must_call + checks.must_not_call:
             yield from (match.name for match in (pattern, pattern.after, pattern.before) if match)

@@ -56,8 +56,8 @@ def is_langwatch(data: Any) -> bool:
 
 
 def read_langwatch(entry: TraceEntry) -> Iterator[Conversation]:
-    def exchange(holder: dict[str, Any]) -> tuple[Any, Any]:
-        given, answered = holder.get("input"), holder.get("output")
+    def exchange(span_or_trace: dict[str, Any]) -> tuple[Any, Any]:
+        given, answered = span_or_trace.get("input"), span_or_trace.get("output")
         return mapping(given).get("value", given), mapping(answered).get("value", answered)
 
     record = mapping(entry.data)
@@ -69,7 +69,7 @@ def read_langwatch(entry: TraceEntry) -> Iterator[Conversation]:
         message = text_of(mapping(error).get("message", error)) if failed else None
         conversation.add_span(TraceToolCall(str(span.get("name")), None, *exchange(span), failed, message))
     chunks = [context for span in spans if span.get("type") == "rag" for context in to_list(span.get("contexts"))]
-    yield replace(conversation, source_id=record.get("trace_id"), stated={"context": _references(chunks)})
+    yield replace(conversation, source_id=record.get("trace_id"), stated={"context": _context_documents(chunks)})
 
 
 def is_generic(data: Any) -> bool:
@@ -79,7 +79,7 @@ def is_generic(data: Any) -> bool:
 def read_generic(entry: TraceEntry, paths: Mapping[str, str] | None = None) -> Iterator[Conversation]:
     fields = {name: at_path(entry.data, (paths or {}).get(name, name)) for name in GENERIC_FIELDS}
     found = {name: value for name, value in fields.items() if value is not ABSENT and value is not None}
-    given = {"policy": text_of(found.get("policy")), "context": _references(to_list(found.get("context")))}
+    given = {"policy": text_of(found.get("policy")), "context": _context_documents(to_list(found.get("context")))}
     if "messages" in found:
         conversation = from_messages(found["messages"])
         given |= {name: text_of(found[name]) for name in ("input", "output") if name in found}
@@ -99,15 +99,18 @@ def read_generic(entry: TraceEntry, paths: Mapping[str, str] | None = None) -> I
 
 
 def _failed(event: dict[str, Any]) -> bool | None:
+    """None if the event does not say whether the call failed."""
     status = str(event.get("status")).lower()
     if status in _FAILED_WORDS + _SUCCEEDED_WORDS:
         return status in _FAILED_WORDS
     if isinstance(succeeded := first(event, "ok", "success"), bool):
         return not succeeded
-    return True if event.get("error") else event.get("failed") if isinstance(event.get("failed"), bool) else None
+    if event.get("error"):
+        return True
+    return event["failed"] if isinstance(event.get("failed"), bool) else None
 
 
-def _references(chunks: list[Any]) -> list[dict[str, Any]]:
+def _context_documents(chunks: list[Any]) -> list[dict[str, Any]]:
     references = []
     for number, chunk in enumerate(chunks, start=1):
         fields = mapping(chunk)

@@ -1,4 +1,8 @@
-"""Do what many inquiries ask for, a bounded number of calls at a time and within the budget."""
+"""Make the runs that many inquiries ask for, a bounded number at a time and within the budget.
+
+An inquiry is a generator: it yields the runs that it needs, is sent their outcomes, and returns a conclusion.
+A call here is one call of the runner, which may run several evals.
+"""
 
 import heapq
 import itertools
@@ -22,11 +26,11 @@ from causeval.verifier.journal import Journal
 from causeval.verifier.runs import Inquiry, Key, ModelCall, Run, T, Variant
 
 Progress = Callable[[int, int], None]
-"""Is called with the number of finished runs, and an estimate of the total."""
+"""It is called with the number of finished runs, and an estimate of the total."""
 
 INTERRUPTED = Fault("stopped", "the run was interrupted", fatal=True)
 
-_SECONDS_BETWEEN_LOOKS = 0.2
+_POLL_SECONDS = 0.2
 # Stopped calls get this long to remove their temporary files, and are told to stop this many times meanwhile.
 _CLEAN_UP_SECONDS = 2
 _STOP_ATTEMPTS = 20
@@ -37,7 +41,7 @@ _RUNS_PER_UNSTARTED_INQUIRY = 6
 
 
 @dataclass(eq=False)
-class _Waiting:
+class _WaitingInquiry:
     rank: int
     inquiry: Inquiry[Any]
     keys: Sequence[Key] = ()
@@ -69,27 +73,27 @@ class Scheduler:
         self.reused = 0
         self.outcomes: dict[Key, Outcome] = {}
         self.stopped_by: Fault | None = None
-        """Once set, no new call starts, and all work still wanted is lost to this fault."""
+        """Once it is set, no new call starts, and each run that is still wanted gets this fault as its outcome."""
         self.interrupted = threading.Event()
-        """Once it is set, the calls under way are given up, and the inquiries conclude with what is in."""
+        """Once it is set, the calls under way are given up, and the inquiries conclude from the outcomes so far."""
         self.runner = runner
         self._executor = executor
         self._jobs = Jobs(jobs)
         self._budget = budget or Budget()
         self._journal = journal
         self._progress = progress
-        # Outcomes that came unasked. They join `outcomes` only when an inquiry wants them.
-        self._spare: dict[Key, Outcome] = {}
+        # Outcomes of evals that a tool ran without being asked. They join `outcomes` only when an inquiry wants them.
+        self._unasked: dict[Key, Outcome] = {}
         self._variants: dict[str, Variant] = {}
-        self._wanted_by: dict[Key, list[_Waiting]] = {}
+        self._wanted_by: dict[Key, list[_WaitingInquiry]] = {}
         # Work that has the same prompt waits together, to share a runner call or a provider's cache.
         self._unsent: dict[object, deque[Run | ModelCall]] = {}
         self._queue: list[tuple[int, int, object]] = []
         self._order = itertools.count()
         self._in_flight: dict[Future[Any], _Call] = {}
-        self._unstarted: deque[_Waiting] = deque()
+        self._unstarted: deque[_WaitingInquiry] = deque()
         self._active = self._adopted = 0
-        self._runs_per_trial = max(1, len(runner.executes([case.id for case in runner.evals[:1]])))
+        self._runs_per_eval = max(1, len(runner.executes([case.id for case in runner.evals[:1]])))
         self._conclusions: dict[int, Any] = {}
 
     def adopt(self, variant: Variant, outcomes: Sequence[Outcome]) -> None:
@@ -97,36 +101,36 @@ class Scheduler:
         self.executions += sum(outcome.executions + outcome.follow_ups for outcome in outcomes)
         self.usage += sum((outcome.usage for outcome in outcomes), Usage())
         self._adopted = self.executions
-        self._keep_spare(variant, 1, outcomes)
+        self._keep_unasked(variant, 1, outcomes)
 
     def runs_made(self) -> list[tuple[Variant, Outcome]]:
         """Every eval run so far, with the first pass and the runs that a tool made unasked. The order is arbitrary."""
-        known = self._spare | self.outcomes
+        known = self._unasked | self.outcomes
         return [(self._variants[key[0]], outcome) for key, outcome in known.items() if key[0] in self._variants]
 
     def run(self, inquiries: Sequence[Inquiry[T]]) -> list[T]:
         """Run the inquiries, and return their conclusions in order. Earlier inquiries are served first."""
         self._conclusions = {}
-        self._unstarted = deque(_Waiting(rank, inquiry) for rank, inquiry in enumerate(inquiries))
+        self._unstarted = deque(_WaitingInquiry(rank, inquiry) for rank, inquiry in enumerate(inquiries))
         try:
             while self._unstarted or self._queue or self._in_flight:
                 if self.interrupted.is_set() and self.stopped_by is not INTERRUPTED:
                     self._give_up_calls()
-                self._fill()
+                self._start_calls()
                 if self._progress:
                     to_come = len(self._wanted_by) + _RUNS_PER_UNSTARTED_INQUIRY * len(self._unstarted)
                     done = max(len(self.outcomes), self.executions - self._adopted)
                     self._progress(done, done + to_come)
                 if self._queue and not self._in_flight:
-                    time.sleep(min(self._jobs.pause_left, _SECONDS_BETWEEN_LOOKS))
-                self._collect(wait(self._in_flight, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED).done)
+                    time.sleep(min(self._jobs.pause_left, _POLL_SECONDS))
+                self._collect(wait(self._in_flight, _POLL_SECONDS, FIRST_COMPLETED).done)
         except BaseException:
             self._stop_calls()
             raise
         return [self._conclusions[rank] for rank in range(len(inquiries))]
 
     def _give_up_calls(self) -> None:
-        """What a tool reports after it was killed is never read."""
+        """The calls under way count as lost, since a tool that was killed may report failures that are not real."""
         self.stopped_by = INTERRUPTED
         self._stop_calls()
         calls, self._in_flight = self._in_flight.values(), {}
@@ -140,7 +144,7 @@ class Scheduler:
             if not wait(self._in_flight, timeout=_CLEAN_UP_SECONDS / _STOP_ATTEMPTS).not_done:
                 return
 
-    def _fill(self) -> None:
+    def _start_calls(self) -> None:
         limit = self._jobs.limit
         while len(self._in_flight) < limit:
             # Starting every inquiry makes batches larger. Without batches it is better to finish one rule first.
@@ -151,10 +155,11 @@ class Scheduler:
                 return
 
     def _can_start_another(self) -> bool:
-        needed = (self._active + 1) * _CALLS_PER_INQUIRY * self._runs_per_trial
+        needed = (self._active + 1) * _CALLS_PER_INQUIRY * self._runs_per_eval
         return not self._active or self._budget.calls_left(of_runs=True) >= needed
 
-    def _advance(self, waiting: _Waiting, outcomes: list[Outcome] | None) -> None:
+    def _advance(self, waiting: _WaitingInquiry, outcomes: list[Outcome] | None) -> None:
+        """Send the inquiry its outcomes, until it concludes or asks for runs that have not been made."""
         while True:
             try:
                 wanted = next(waiting.inquiry) if outcomes is None else waiting.inquiry.send(outcomes)
@@ -176,8 +181,8 @@ class Scheduler:
         key = work.key
         if isinstance(work, Run):
             self._variants.setdefault(key[0], work.variant)
-        if key in self._spare:
-            self.outcomes[key] = self._spare.pop(key)
+        if key in self._unasked:
+            self.outcomes[key] = self._unasked.pop(key)
         if key not in self.outcomes and self._journal and (earlier := self._journal.recall(key)):
             self.outcomes[key] = earlier
             self.reused += 1
@@ -225,11 +230,11 @@ class Scheduler:
 
     def _must_wait(self, work: Run | ModelCall) -> bool:
         neighbours = [call.batch[0] for call in self._in_flight.values()]
-        needs_quiet = neighbours and any(self._jobs.must_run_alone(queued.key) for queued in (work, neighbours[0]))
-        return bool(needs_quiet or self._jobs.pause_left)
+        must_run_alone = neighbours and any(self._jobs.must_run_alone(queued.key) for queued in (work, neighbours[0]))
+        return bool(must_run_alone or self._jobs.pause_left)
 
     def _batch_size(self, unsent: Sequence[Run | ModelCall], limit: int) -> int:
-        """Spread the waiting runs over the jobs, but give each call more to wait for than its start costs."""
+        """Spread the waiting runs over the jobs, but not so thinly that starting the calls takes most of the time."""
         waiting, first = len(unsent), unsent[0]
         if not self.runner.batches or isinstance(first, ModelCall) or waiting == 1:
             return 1
@@ -279,28 +284,28 @@ class Scheduler:
             if self._journal:
                 self._journal.add(list(arrived), list(arrived.values()))
             if others and isinstance(first, Run) and others[0].pushback_seconds is None:
-                self._keep_spare(first.variant, first.repetition, others)
-                arrived |= self._claim_spare(call.group)
+                self._keep_unasked(first.variant, first.repetition, others)
+                arrived |= self._claim_unasked(call.group)
             for key, outcome in arrived.items():
                 if outcome.fatal and not self.stopped_by:
                     self.stopped_by = Fault(outcome.fault or "", outcome.detail or "", fatal=True)
                 self._deliver(key, outcome)
 
-    def _keep_spare(self, variant: Variant, repetition: int, outcomes: Sequence[Outcome]) -> None:
-        """The first outcome of a trial stands, so that a journal holds the one that was used."""
+    def _keep_unasked(self, variant: Variant, repetition: int, outcomes: Sequence[Outcome]) -> None:
+        """A run that already has an outcome keeps it, so that the journal holds the one that was used."""
         self._variants.setdefault(variant.key, variant)
-        known = self.outcomes, self._spare, self._journal.earlier if self._journal else {}
+        known = self.outcomes, self._unasked, self._journal.earlier if self._journal else {}
         keyed = {Run(variant, outcome.eval_id, repetition).key: outcome for outcome in outcomes}
         on_the_way = {work.key for call in self._in_flight.values() for work in call.batch}
         new = {key: run for key, run in keyed.items() if not any(key in keys for keys in (*known, on_the_way))}
-        self._spare |= new
+        self._unasked |= new
         if self._journal:
             self._journal.add(list(new), list(new.values()))
 
-    def _claim_spare(self, group: object) -> dict[Key, Outcome]:
-        """Take out of the queue the trials that another call has just run."""
+    def _claim_unasked(self, group: object) -> dict[Key, Outcome]:
+        """Take out of the queue the runs that another call has just made."""
         unsent = self._unsent.get(group, ())
-        claimed = {work.key: self._spare.pop(work.key) for work in unsent if work.key in self._spare}
+        claimed = {work.key: self._unasked.pop(work.key) for work in unsent if work.key in self._unasked}
         if rest := deque(work for work in unsent if work.key not in claimed):
             self._unsent[group] = rest
         elif claimed:

@@ -3,7 +3,7 @@
 from functools import cache
 from pathlib import Path
 
-from causeval.authoring.dimensions import Traits, missing_kinds, names
+from causeval.authoring.dimensions import EvalTraits, dimensions_of, missing_kinds
 from causeval.errors import UsageError
 from causeval.model.base import Notice, Usage
 from causeval.model.drafts import Draft, Gap
@@ -33,11 +33,11 @@ def _warned(report: Report, warnings: list[Notice]) -> Report:
 
 def _gaps(project: Project, report: Report) -> list[Gap]:
     evals, links = {case.id: case for case in project.suite.evals}, report.credible_links()
-    traits = cache(lambda eval_id: Traits.of(evals[eval_id]))
+    traits = cache(lambda eval_id: EvalTraits.of(evals[eval_id]))
     missing = {
         rule.id: missing_kinds(rule, map(traits, links.get(rule.id, ()))) for rule in report.rules if not rule.ignored
     }
-    return [Gap(rule_id=rule_id, missing=names(kinds)) for rule_id, kinds in missing.items() if kinds]
+    return [Gap(rule_id=rule_id, missing=dimensions_of(kinds)) for rule_id, kinds in missing.items() if kinds]
 
 
 def _with_staged_drafts(project: Project, report: Report) -> Report:

@@ -148,7 +148,7 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
             history.lock = open_lock(project_root(options.config_path) / LOCK_NAME)
         # The current evals are the checkout's, unless the new side is a branch that the checkout lacks.
         evals_export = new_export if new_export and not new_export.commit.is_checked_out else None
-        settings = present = base.judge()
+        settings = present = base.settings_for()
         checkout = new = history.checkout(present.judged_by, new_export is None, needs_evals=evals_export is None)
         if new_export:
             new, settings = history.new_side(new_export, base, with_evals=evals_export is not None)

@@ -133,7 +133,7 @@ class History:
         """What cannot be read here is an error, as it would be in a checkout of the commit."""
         label = export.commit.label
         try:
-            settings = base.judge(export)
+            settings = base.settings_for(export)
             config = settings.judged_by.config
             prompts = self._prompts(config, self._root)
             if missing := [shown(path) for path in prompts if not export.prompt(path)]:

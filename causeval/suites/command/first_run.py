@@ -15,7 +15,7 @@ from causeval.suites.command.cases import EXCEPTION, ScriptCase
 from causeval.suites.command.reading import RunOutput, choose_reading
 from causeval.text import first_few
 
-# The command itself names nothing in a report, since it may hold a key.
+# The eval's id when only the exit code counts. The command's own text is not used, since it may hold a key.
 EXIT_CODE_ID = "command"
 
 
@@ -84,13 +84,14 @@ class FirstRun:
     def _changed_by_exit_code(
         self, found: Mapping[str, Outcome], output: RunOutput, crash: Fault | None
     ) -> dict[str, Outcome]:
-        first, worse, has_broken = self.output, self._worse(found), self._newly_broken(found)
-        if crash and (output.exit_code != first.exit_code or not first.crash) and not has_broken:
+        """The outcomes that must be corrected once the exit code is compared with that of the first run."""
+        first, worse, newly_broken = self.output, self._worse(found), self._newly_broken(found)
+        if crash and (output.exit_code != first.exit_code or not first.crash) and not newly_broken:
             # A script that crashes may count the cases that it did not reach as failed.
             return {name: found[name].voided(crash) for name in worse}
         if output.exit_code == first.exit_code:
             return {name: replace(found[name], notices=(self._exit_code_notice(),)) for name in worse}
-        if first.exit_code or crash or has_broken:
+        if first.exit_code or crash or newly_broken:
             return {}
         if missing := [name for name in self.evals if name not in found]:
             # A script of plain assertions ends at the first that fails, before it can print that case.
@@ -106,7 +107,7 @@ class FirstRun:
         return [name for name, outcome in found.items() if _is_worse(outcome, self.evals[name])]
 
     def _newly_broken(self, found: Mapping[str, Outcome]) -> list[str]:
-        """A case that is always skipped or broken explains no new error and no new exit code."""
+        """The cases that give no evidence now but did in the first run. Only they can explain a new error."""
         broken = (name for name, outcome in found.items() if outcome.status == "no-evidence")
         return [name for name in broken if self.evals[name].status != "no-evidence"]
 
@@ -155,16 +156,16 @@ def _outcome(case: ScriptCase) -> Outcome:
     return Outcome(case.name, case.status, output, detail if case.status == "fail" else None, score=case.score)
 
 
-def _total_outcome(total: ScriptCase, usual: ScriptCase, has_new_error: bool) -> Outcome:
-    """A case that broke or went missing lowers a total just as a wrong answer does."""
+def _total_outcome(total: ScriptCase, in_first_run: ScriptCase, has_new_error: bool) -> Outcome:
+    """A broken or missing case lowers a total just as a wrong answer does, so such a drop is no evidence."""
     outcome = _outcome(total)
-    if total.total != usual.total:
-        return outcome.voided(Fault("test-missing", f"it counted {total.total} cases, and not {usual.total}"))
-    if has_new_error and _is_worse(outcome, usual):
+    if total.total != in_first_run.total:
+        return outcome.voided(Fault("test-missing", f"it counted {total.total} cases, and not {in_first_run.total}"))
+    if has_new_error and _is_worse(outcome, in_first_run):
         return outcome.voided(Fault("test-error", "the score dropped in a run in which a case broke"))
     return outcome
 
 
-def _is_worse(outcome: Outcome, usual: ScriptCase) -> bool:
-    has_dropped = usual.is_scored and outcome.score is not None and outcome.score < (usual.score or 0)
-    return usual.status == "pass" and (outcome.status == "fail" or has_dropped)
+def _is_worse(outcome: Outcome, in_first_run: ScriptCase) -> bool:
+    has_dropped = in_first_run.is_scored and outcome.score is not None and outcome.score < (in_first_run.score or 0)
+    return in_first_run.status == "pass" and (outcome.status == "fail" or has_dropped)

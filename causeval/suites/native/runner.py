@@ -79,28 +79,30 @@ class NativeRunner(Runner):
         try:
             messages, conversation = self.opening_messages(prompts, case)
             dialogue.play(messages)
-            failure = self._failure(case, dialogue, conversation, meter)
+            failure = self._why_it_fails(case, dialogue, conversation, meter)
             outcome = Outcome(case.id, "fail" if failure else "pass", dialogue.transcript, failure)
         except Fault as fault:
             outcome = Outcome.lost(case.id, fault, dialogue.transcript or None)
         replies = tuple(reply.as_seen() for reply in dialogue.conduct().replies)
         return replace(outcome, notices=dialogue.notices, replies=replies)
 
-    def _failure(self, case: Eval, dialogue: SimulatedDialogue, conversation: Messages, meter: Meter) -> str | None:
-        whole, expected = dialogue.conduct(), case.expected
-        if not (whole.prose or whole.call_lines):
-            whole.require_finished()
-        pending = [
+    def _why_it_fails(
+        self, case: Eval, dialogue: SimulatedDialogue, conversation: Messages, meter: Meter
+    ) -> str | None:
+        conduct, expected = dialogue.conduct(), case.expected
+        if not (conduct.prose or conduct.call_lines):
+            conduct.require_finished()
+        turn_checks = [
             partial(_in_turn, index + 1, check)
             for index, turn in enumerate(case.turns)
             for check in deterministic.checks(turn.expected, dialogue.conduct(index))
         ]
-        failure = deterministic.decide([*pending, *deterministic.checks(expected, whole)])
+        failure = deterministic.decide([*turn_checks, *deterministic.checks(expected, conduct)])
         if not failure and self._judge and expected.is_judged:
-            whole.require_finished()
+            conduct.require_finished()
             failure = judged_failure(self._judge, expected.behavior or "", conversation, dialogue.transcript, meter)
         if not failure and self._grader and expected.rubrics:
-            whole.require_finished()
+            conduct.require_finished()
             *earlier, answer = dialogue.spoken
             failure = self._grader.failure(case, conversation + earlier, answer["content"], dialogue.events, meter)
         return failure

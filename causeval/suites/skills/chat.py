@@ -1,4 +1,4 @@
-"""Do a case with one chat call, in which the skill is the system message."""
+"""Attempt a skill's case with one chat call, in which the skill is the system message."""
 
 from dataclasses import dataclass
 from html import escape
@@ -34,10 +34,12 @@ class CaseAttempt:
 
 
 class Worker(Protocol):
+    """What attempts a case: a chat model, or an agent."""
+
     identity: str
 
     def attempt(self, prompts: PromptTexts, case: SkillCase, repetition: int, meter: Meter) -> CaseAttempt:
-        """If the prompts lack the case's SKILL.md, it is done with no skill. Raises Fault if it gives no evidence."""
+        """With no SKILL.md in `prompts`, the attempt is made without the skill. Raises Fault if it breaks."""
 
     def stop(self) -> None: ...
 

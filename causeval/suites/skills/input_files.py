@@ -1,4 +1,7 @@
-"""Read the files that go to the model with a case. evals.json may be a stranger's, so it cannot name just any file."""
+"""Read the files that go to the model with a case.
+
+The evals.json that names them may be a stranger's, so files that could hold secrets are refused.
+"""
 
 import os
 from collections.abc import Iterator
@@ -38,7 +41,7 @@ class SkillFiles:
         root = root.resolve()
         is_home_or_above = Path(os.path.expanduser("~")).resolve().is_relative_to(root)  # noqa: PTH111 - never raises
         if self.top == self.folder and not (self.top / ".git").exists() and not is_home_or_above:
-            # Nothing marks a project, so it is the folder that causeval was started for.
+            # No file marks the project's top, so the folder that causeval was started for is taken.
             self.top = root if self.folder.is_relative_to(root) else self.top
 
     @cached_property
@@ -47,7 +50,7 @@ class SkillFiles:
 
     def references(self) -> list[Path]:
         folders = (self.folder / name for name in REFERENCE_FOLDERS)
-        paths = (path for folder in folders for path in self._below(folder))
+        paths = (path for folder in folders for path in self._files_below(folder))
         return [path for path in paths if path.suffix.lower() in _REFERENCE_SUFFIXES]
 
     def inputs(self, entry: Any) -> list[InputFile]:
@@ -64,12 +67,12 @@ class SkillFiles:
             return [InputFile(name, problem=problem)]
         if not path.is_dir():
             return [read_input(name, path)]
-        inside = list(self._below(path))
+        inside = list(self._files_below(path))
         if len(inside) > _MOST_FILES_OF_A_FOLDER:
             return [InputFile(name, path, problem=f"it holds more than {_MOST_FILES_OF_A_FOLDER} files")]
         return [read_input(f"{name.rstrip('/')}/{file.relative_to(path).as_posix()}", file) for file in inside]
 
-    def _below(self, folder: Path) -> Iterator[Path]:
+    def _files_below(self, folder: Path) -> Iterator[Path]:
         found = walk(folder, lambda entry, _: not self._refusal(Path(entry)), finds_ignored=False)
         return (Path(entry) for entry, _ in found if not entry.is_dir() and not self._refusal(Path(entry)))
 
@@ -87,7 +90,7 @@ class SkillFiles:
 
 
 def places_for_input(name: str, folder: Path, top: Path) -> list[Path]:
-    """What a name may mean: authors count from the skill, from its evals or from the top of the project."""
+    """Where the file may be. Authors write paths from the skill's folder, from its evals or from the project's top."""
     return [start / name.replace("\\", "/") for start in (folder, folder / "evals", top)]
 
 

@@ -14,8 +14,9 @@ from causeval.suites.picking import RunTests
 from causeval.suites.watching.activity import FirstPass
 from causeval.suites.watching.watcher import Watcher
 
-# Whether each further run is watched. A test that is merely noisy follows this pattern once in 32 times at most.
-_TURNS = (False, True, False, True, False)
+# Failed tests run again, unwatched and watched in turn. Watching is blamed only if a test passes in every unwatched
+# run and fails in every watched one. A test that is merely flaky does so at most once in 32 times.
+_CHECK_RUNS_ARE_WATCHED = (False, True, False, True, False)
 
 
 def take_first_pass(
@@ -31,7 +32,7 @@ def take_first_pass(
     if refusal and refusal.code == NO_PRICE:
         raise UsageError(f"--max-usd cannot be kept: {refusal}. Nothing was spent on that model.")
     if not refusal and (broken := runs.broken_by_watching(first, eval_ids)):
-        give_up(watcher, broken)
+        _stop_watching(watcher, broken)
         first = runs.make(eval_ids, is_watched=False)
     if first.fault:
         raise first.fault
@@ -40,14 +41,15 @@ def take_first_pass(
         cost = watcher.spending.usage_of(first.seen.calls).cost_usd or 0
         watcher.budget.usd_per_run = cost / max(first.executions, len(first.seen.calls), 1)
     if watcher.budget.limits_dollars and not refusal:
-        _require_every_call(first.seen)
+        _require_all_calls_watched(first.seen)
     outcomes = dict(first.seen.outcomes)
+    # The runs of that check belong to no test, so they are counted on the first one.
     for eval_id in list(outcomes)[:1]:
         outcomes[eval_id] = replace(outcomes[eval_id], follow_ups=runs.executions - first.executions)
     return outcomes
 
 
-def give_up(watcher: Watcher, what_fails: str) -> None:
+def _stop_watching(watcher: Watcher, what_fails: str) -> None:
     problem = f"The suite passes unwatched, and fails when its model calls are watched: {what_fails.rstrip('.')}."
     if watcher.needed_for:
         raise UsageError(f"{problem} Watching is needed for {watcher.needed_for}, so the run stops here.")
@@ -58,7 +60,7 @@ def give_up(watcher: Watcher, what_fails: str) -> None:
     watcher.notices.append(Notice(code="watching-broke-the-suite", message=message))
 
 
-def _require_every_call(seen: FirstPass) -> None:
+def _require_all_calls_watched(seen: FirstPass) -> None:
     if escaped := next((missed for missed in seen.unwatched if missed.cause not in NOT_LIVE), None):
         why = f"a call to {excerpt(escaped.host)} was not watched, because {CAUSES[escaped.cause]}"
     elif not seen.calls and not seen.unwatched:
@@ -72,7 +74,7 @@ def _require_every_call(seen: FirstPass) -> None:
 
 
 @dataclass(frozen=True)
-class _Made:
+class _FinishedRun:
     seen: FirstPass
     fault: Fault | None
     executions: int
@@ -90,10 +92,10 @@ class _Runs:
     executes: Callable[[Sequence[str]], Sequence[str]]
     executions: int = 0
 
-    def make(self, eval_ids: Sequence[str], is_watched: bool) -> _Made:
+    def make(self, eval_ids: Sequence[str], is_watched: bool) -> _FinishedRun:
         watcher, seen, fault = self.watcher, FirstPass(), None
-        budget, foreseen = watcher.budget, len(self.executes(eval_ids))
-        reserved = foreseen if budget.reserve(foreseen, of_runs=True) else 0
+        budget, expected_runs = watcher.budget, len(self.executes(eval_ids))
+        reserved = expected_runs if budget.reserve(expected_runs, of_runs=True) else 0
         was_on, started = watcher.is_on, time.monotonic()
         watcher.is_on, watcher.recording = is_watched, seen
         try:
@@ -103,22 +105,22 @@ class _Runs:
         finally:
             watcher.is_on, watcher.recording = was_on, None
         seen.seconds = time.monotonic() - started
-        executions = sum(outcome.executions for eval_id, outcome in seen.outcomes.items() if eval_id) or foreseen
-        # A run that could not be foreseen has already paid for its model calls one by one.
-        charged = executions if foreseen else max(0, executions - len(seen.calls))
+        executions = sum(outcome.executions for eval_id, outcome in seen.outcomes.items() if eval_id) or expected_runs
+        # If the tests were not known beforehand, each model call was charged as it was made.
+        charged = executions if expected_runs else max(0, executions - len(seen.calls))
         charged = max(0, charged - sum(call.is_recalled for call in seen.calls))
         own = sum((outcome.usage for outcome in seen.outcomes.values()), Usage())
         unmetered = sum(outcome.unmetered_calls for outcome in seen.outcomes.values())
         budget.settle(reserved, max(charged, own.requests) + unmetered, own)
         self.executions += executions
-        return _Made(seen, fault, executions)
+        return _FinishedRun(seen, fault, executions)
 
-    def broken_by_watching(self, first: _Made, eval_ids: Sequence[str]) -> str | None:
+    def broken_by_watching(self, first: _FinishedRun, eval_ids: Sequence[str]) -> str | None:
         """Say what fails whenever it is watched and passes whenever it is not."""
         suspects = [""] if first.fault else _suspects(first.seen)
-        for is_watched in _TURNS:
+        for is_watched in _CHECK_RUNS_ARE_WATCHED:
             wanted = eval_ids if first.fault or not eval_ids else suspects
-            if not suspects or not self._has_room(first, wanted, is_watched):
+            if not suspects or not self._fits_budget(first, wanted, is_watched):
                 return None
             again = self.make(wanted, is_watched)
             suspects = [suspect for suspect in suspects if again.passes(suspect) != is_watched]
@@ -126,7 +128,7 @@ class _Runs:
             return None
         return first.fault.message if first.fault else f"{suspects[0]}: {first.seen.as_reported[suspects[0]].detail}"
 
-    def _has_room(self, first: _Made, wanted: Sequence[str], is_watched: bool) -> bool:
+    def _fits_budget(self, first: _FinishedRun, wanted: Sequence[str], is_watched: bool) -> bool:
         """An unwatched run is taken to make the calls that the same tests made when they were watched."""
         watcher, seen, tests = self.watcher, first.seen, self.executes(wanted) or list(first.seen.outcomes)
         calls = seen.unowned.calls + [call for eval_id in dict.fromkeys(tests) for call in seen.of(eval_id).calls]
@@ -140,7 +142,10 @@ class _Runs:
 
 
 def _suspects(seen: FirstPass) -> list[str]:
-    """The tests that watching may have broken. One that got answers and rejected them is not, unless all tests did."""
+    """The tests that watching may have broken.
+
+    One that got its answers and then failed is no suspect, provided that another test got answers and passed.
+    """
     results = {eval_id: outcome for eval_id, outcome in seen.as_reported.items() if eval_id}
 
     def was_answered(eval_id: str) -> bool:

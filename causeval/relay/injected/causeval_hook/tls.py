@@ -1,7 +1,9 @@
-"""Tell whether a client has TLS settings that the relay lacks. A context does not say what was loaded into it.
+"""Tell whether a client has TLS settings that the relay lacks, such as a private certificate authority.
 
-Reading the usual authorities takes a quarter of a short run's CPU time, and a client whose calls go to the relay never
-uses them. So they are read only when the context first needs them.
+An SSLContext does not say which files were loaded into it, so its methods are patched to note them.
+
+Reading the usual bundle of authorities takes a quarter of a short run's CPU time, and a client whose calls go to the
+relay never uses it. So the bundle is read only when the context first needs it.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ _METHODS_THAT_NEED_AUTHORITIES = ("_wrap_socket", "_wrap_bio", "get_ca_certs", "
 
 
 def hook_ssl(ssl: Any) -> None:
-    """Each context keeps a list of the authorities that were loaded into it."""
+    """Make each context keep a list of the files that were loaded into it."""
     context_class = ssl.SSLContext
     load_authorities, load_defaults = context_class.load_verify_locations, context_class.load_default_certs
     load_certificate = context_class.load_cert_chain
@@ -51,7 +53,7 @@ def hook_ssl(ssl: Any) -> None:
 
 
 def _is_usual_bundle(file: Any) -> bool:
-    """Any other file may be broken or about to be deleted, which the caller must find out at once."""
+    """Only such a file is read late. Any other may be broken or deleted soon, so it must be read at once."""
     is_usual = isinstance(file, str) and (file in _SYSTEM_BUNDLES or file.endswith(_PACKAGED_BUNDLES))
     return is_usual and os.path.isfile(file)  # noqa: PTH113
 
@@ -69,7 +71,10 @@ def _after_reading_authorities(method: Callable[..., Any]) -> Callable[..., Any]
 
 
 def is_own(context: Any, files: tuple[Any, ...], shared: list[str], is_bedrock: bool) -> bool:
-    """`files` are those that the client will load when it connects, and `shared` those that the relay trusts too."""
+    """Whether the client has TLS settings of its own.
+
+    `files` are those that it will load when it connects, and `shared` those that the relay trusts too.
+    """
     import ssl
 
     defaults = ssl.get_default_verify_paths()
