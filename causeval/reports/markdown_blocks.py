@@ -30,7 +30,7 @@ def fitted(rows: Sequence[str], room: int = ROOM_FOR_A_LIST) -> str:
             break
         kept.append(row)
     if left_out := len(rows) - len(kept):
-        kept += ["", f"And {left_out:,} more. The full report has them all."]
+        kept += ["", f"And {left_out:,} more. The JSON report has them all."]
     return "\n".join(kept)
 
 
