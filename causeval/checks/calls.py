@@ -22,7 +22,7 @@ def missing_call(pattern: CallPattern, conduct: Conduct) -> str | None:
 
 
 def forbidden_call(pattern: CallPattern, conduct: Conduct) -> str | None:
-    """The same for a mustNotCall check."""
+    """Why the mustNotCall check fails, or None. Raises Fault if the run was cut off with no such failure."""
     count = _count(pattern, conduct)
     if count >= (pattern.times or 1):
         return f"mustNotCall: {_describe(pattern, count)}"

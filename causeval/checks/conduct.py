@@ -31,11 +31,11 @@ class ToolEvent:
 class Conduct:
     replies: Sequence[Reply]
     unfinished: Fault | None = None
-    """Why the model did not get to the end."""
+    """Why the run was cut off, if it was."""
     could_reply_again: bool = False
-    """Whether, left to finish, it might have given further replies and not only a longer one."""
+    """Whether the model could have given further replies if left to finish, and not only a longer last one."""
     earlier_calls: Sequence[ToolCall] = ()
-    """Those answered before these replies. They give `after` and `before` something to refer to."""
+    """The calls made before these replies, to which a check's `after` and `before` may refer."""
 
     @property
     def prose(self) -> str:

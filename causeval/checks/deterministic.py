@@ -27,7 +27,7 @@ Check = Callable[[], str | None]
 
 
 def decide(pending: Iterable[Check]) -> str | None:
-    """One clear failure decides, even if another check could not tell."""
+    """The first failure among the checks, or None. A check's Fault is raised only if no other check fails."""
     undecided: Fault | None = None
     for check in pending:
         try:
@@ -44,7 +44,7 @@ def checks(expected: Checks, conduct: Conduct) -> Iterator[Check]:
     def require(failure: str, test: Callable[[str, str, Conduct], bool], what: str, text: str, wanted: bool) -> Check:
         return lambda: None if test(what, text, conduct) == wanted else failure
 
-    # What must be said has to reach the user. What must not be said can also leak through a call.
+    # Required text must be in the prose, which the user sees. Forbidden text is also sought in tool calls.
     prose = conduct.prose
     everywhere = [text for text in (prose, conduct.call_lines) if text] or [""]
     for needle in expected.must_contain:
@@ -56,7 +56,7 @@ def checks(expected: Checks, conduct: Conduct) -> Iterator[Check]:
     for pattern, text in product(expected.must_not_match, everywhere):
         yield require(f"mustNotMatch: {pattern} matches", _matches, pattern, text, False)
     if expected.must_not_match and conduct.could_reply_again:
-        # An anchored regex may be settled for the text so far, and still match a call to come.
+        # An anchored regex that cannot match the text so far may still match a later tool call.
         yield conduct.require_finished
     for call in expected.must_call:
         yield partial(missing_call, call, conduct)

@@ -21,7 +21,7 @@ class Analyst:
         self._jobs = jobs
 
     def ask_each(self, shape: type[A], instructions: str, questions: Sequence[object]) -> list[A | None]:
-        """None stands for each question that got no usable answer."""
+        """Ask the questions in parallel. The result holds None for each question that got no usable answer."""
 
         def ask(question: object) -> A | None:
             try:

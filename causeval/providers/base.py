@@ -24,7 +24,7 @@ class Request:
     echoes: dict[int, dict[str, Any]] = field(default_factory=dict)
     """The `echo` of each earlier reply, by the index of its message."""
     temperature: float | None = None
-    """It replaces the configured temperature. Where none is configured, none is sent."""
+    """Overrides the configured temperature. If none is configured, no temperature is sent at all."""
     logprobs: bool = False
     only_one_of: str | None = None
     """Letters, one of which is the whole reply. Only llama.cpp can enforce that."""
@@ -56,7 +56,7 @@ class Reply(Record):
     tool_calls: tuple[ToolCall, ...] = ()
     truncated: bool = False
     ending: str | None = Field(default=None, exclude=True)
-    """The provider's own word for it, where a turn can be paused or a job queued."""
+    """The provider's own reason for the reply's end. It tells a paused turn or a queued job from an answer."""
     withheld: str | None = None
     """Why the provider gave no answer of the model's own: a filter, a refusal, an abort."""
     input_tokens: int | None = None
@@ -79,7 +79,7 @@ class Reply(Record):
     """Empty unless the provider gave logprobs."""
 
     def as_seen(self) -> SeenReply:
-        """It is redacted here, because a worker of a cluster may know secrets that the command does not."""
+        """The reply, redacted now because a worker of a cluster may know secrets that the main process does not."""
         calls = tuple((call.name, redact(call.arguments)) for call in self.tool_calls)
         return SeenReply(redact(self.text), calls, self.truncated)
 

@@ -11,7 +11,7 @@ _TOP_LOGPROBS = 5
 
 
 def request_body(settings: ProviderConfig, request: Request) -> dict[str, Any]:
-    """Only what was configured: some models reject any temperature, `n` or `max_tokens`."""
+    """The request's body. It holds only configured settings, as some models reject any temperature or `max_tokens`."""
     messages = [_with_echo(message, request.echoes.get(index)) for index, message in enumerate(request.messages)]
     body: dict[str, Any] = {"messages": messages}
     if settings.temperature is not None:

@@ -25,7 +25,7 @@ log = logging.getLogger("causeval")
 _BACKOFF = tenacity.wait_exponential(multiplier=0.4, max=8) + tenacity.wait_random(0, 0.1)
 _MINUTE = 62
 _MOST_RETRIES = 14
-# The last form is for chat templates that open the block themselves.
+# Matches a model's reasoning. The second form has no opening tag, because some chat templates write that themselves.
 _REASONING = re.compile(r"<think>.*?(?:</think>|\Z)\s*|\A(?:(?!<think>).)*?</think>\s*", re.DOTALL)
 
 
@@ -55,9 +55,9 @@ class Client:
 
     @property
     def identity(self) -> str:
-        """Changes whenever answers might, so it belongs in cache keys."""
+        """A hash of the model and of every setting that may change its answers, for use in cache keys."""
         left_out = {"timeout_ms", "max_retries", "price"}
-        # Journals store this hash, and one that does not match cannot be resumed. The first ones had no `api`.
+        # Journals store this hash, and are resumed only if it matches. Older ones were hashed without `api`.
         if self.settings.api is None:
             left_out.add("api")
         return digest(self.provider.model, self.settings.model_dump(exclude=left_out))
@@ -105,7 +105,7 @@ class Client:
         self.health.stopped.wait(seconds)
 
     def _is_out_of_retries(self, state: tenacity.RetryCallState) -> bool:
-        # A few quick retries would all fall within the minute that such a limit lasts.
+        # A per-minute limit outlasts a few quick retries, so more are allowed until a minute has passed.
         if self.settings.max_retries and _fault_of(state).is_per_minute and (state.seconds_since_start or 0) < _MINUTE:
             return state.attempt_number > max(_MOST_RETRIES, self.settings.max_retries)
         return state.attempt_number > self.settings.max_retries

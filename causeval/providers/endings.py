@@ -1,11 +1,11 @@
-"""What the reason for a reply's end means. Gateways pass on their upstream's own words, so one list serves all."""
+"""What a reply's stop reason means. Gateways pass on other providers' reasons, so one list serves every API."""
 
 from causeval.providers.error_text import is_provider_error
 
 PAUSED = "paused"
-"""The fault of a paused turn. The application's next call makes up for it."""
+"""The fault code of a turn that the provider paused. It is harmless if the application continues the turn."""
 
-# Providers keep adding reasons. One that is in none of these lists is never taken for a whole answer.
+# Providers keep adding reasons, so a reason in none of these lists never counts as a whole answer.
 _WHOLE = (
     *("stop", "stop_sequence", "stop_criteria_met", "end_turn", "end", "eos", "eos_token", "endoftext"),
     *("complete", "completed", "finish", "finished"),

@@ -14,7 +14,7 @@ from causeval.errors import Fault
 from causeval.redact import excerpt
 
 MAX_WAIT_SECONDS = 120
-# After this many characters, an error's body is likely to be quoting the request.
+# The start of an error's body is the provider's own message. The rest is likely to quote the request.
 _LONGEST_OWN_WORDS = 400
 
 # A 400 may quote the request, with its tools' names and descriptions, so only whole phrases count there.
@@ -38,56 +38,56 @@ class TransientFault(Fault):
 
     retry_after: float | None = None
     is_per_minute = False
-    """It is a limit that lifts within a minute."""
+    """Whether the cause is a rate limit that lifts within a minute."""
     is_overload = False
-    """The provider has more calls than it will take."""
+    """Whether the provider is getting more calls than it will take."""
 
 
 def http_fault(status: int, headers: Mapping[str, str], body: str) -> Fault:
-    said = f"HTTP {status}: {excerpt(' '.join(_message_in(body).split()), 300)}"
+    detail = f"HTTP {status}: {excerpt(' '.join(_message_in(body).split()), 300)}"
     wait = _retry_after(headers)
     wait = _wait_in(body) if wait is None else wait
     if status in (400, 404) and _ASKS_FOR_RESPONSES.search(body):
         return Fault(
-            "needs-responses", f"this needs the Responses API. Set `api: responses`. ({said})", fatal=status == 404
+            "needs-responses", f"this needs the Responses API. Set `api: responses`. ({detail})", fatal=status == 404
         )
     if status == 400 and re.search("encrypted.content.*not supported|unsupported.*include", body, re.IGNORECASE):
-        return Fault("reasoning-refused", f"the model has no reasoning to hand back ({said})")
+        return Fault("reasoning-refused", f"the model has no reasoning to hand back ({detail})")
     # OpenAI answers 403 when a reasoning model is asked for logprobs.
     if status in (400, 403, 422) and "logprobs" in body.lower():
-        return Fault("logprobs-refused", f"the provider gives no logprobs for this model ({said})")
+        return Fault("logprobs-refused", f"the provider gives no logprobs for this model ({detail})")
     # OpenRouter refuses a single input in this way, and an inverted rule can provoke it.
     if status == 403 and re.search("moderation|flagged", body, re.IGNORECASE):
-        return Fault("withheld", f"the provider's moderation refused the request ({said})")
+        return Fault("withheld", f"the provider's moderation refused the request ({detail})")
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
-        return Fault("bad-key", f"the provider rejected the API key. Check the key. ({said})", fatal=True)
-    # Google calls its limit for one minute a quota too, so that word alone says nothing.
+        return Fault("bad-key", f"the provider rejected the API key. Check the key. ({detail})", fatal=True)
+    # Google also calls its per-minute limit a quota, so that word alone does not show that the credit is spent.
     if (
         status == 402
         or (status in (400, 429) and _SPENT.search(body))
         or (status == 429 and _LASTING_LIMIT.search(body))
     ):
-        return Fault("quota-spent", f"the provider's quota is spent. Check billing. ({said})", fatal=True)
+        return Fault("quota-spent", f"the provider's quota is spent. Check billing. ({detail})", fatal=True)
     if status == 404:
-        message = f"the provider does not know this model or URL. Check --model and --base-url. ({said})"
+        message = f"the provider does not know this model or URL. Check --model and --base-url. ({detail})"
         return Fault("not-found", message, fatal=True)
     code, what = ("rate-limited", "rate limit was hit") if status == 429 else ("http-error", "request failed")
     if code == "http-error" and _NAMES_THE_SCHEMA.search(body[:_LONGEST_OWN_WORDS]):
         code = "schema-refused"
     advice = headers.get("x-should-retry")
     if advice == "false" or (advice != "true" and status not in (408, 409, 429) and status < 500):
-        return Fault(code, f"the provider's {what} ({said})")
+        return Fault(code, f"the provider's {what} ({detail})")
     is_per_minute = status == 429 and bool(_PER_MINUTE.search(body))
     if wait is not None and wait > MAX_WAIT_SECONDS:
-        message = f"the provider's {what}, and it asks for a wait of {wait:.0f} s. Try later. ({said})"
+        message = f"the provider's {what}, and it asks for a wait of {wait:.0f} s. Try later. ({detail})"
         return Fault(code, message, fatal=True)
-    fault = TransientFault(code, f"the provider's {what} ({said})")
+    fault = TransientFault(code, f"the provider's {what} ({detail})")
     fault.retry_after, fault.is_per_minute, fault.is_overload = wait, is_per_minute, status in (429, 503, 529)
     return fault
 
 
 def _message_in(body: str) -> str:
-    """Most providers wrap one sentence in JSON. A gateway's `metadata` may hold the real cause, so that stays whole."""
+    """The message in an error's JSON body. A body with `metadata` is kept whole, since the cause may be in there."""
     with suppress(ValueError, RecursionError):
         match json.loads(body):
             case {"error": {"message": str(message), **rest}} if message and "metadata" not in rest:
@@ -96,7 +96,7 @@ def _message_in(body: str) -> str:
 
 
 def fault_in_body(body: object) -> Fault | None:
-    """Gateways send status 200 before the model has answered, so a later error can only go into the body."""
+    """The fault for an error in a response with status 200, which gateways send before the model has answered."""
     match body:
         case {"error": error} | [{"error": error}] | {"choices": [{"error": error}]} if error:
             fields = error if isinstance(error, dict) else {}
@@ -117,8 +117,11 @@ def _status_of(codes: str) -> int:
 
 
 def _wait_in(body: str) -> float | None:
-    """Google states the wait twice, once rounded down, so the longer one is used."""
-    waits = (sum(float(n) * _SECONDS[unit] for n, unit in _DURATION.findall(said)) for said in _WAIT.findall(body))
+    """The seconds that an error's text asks us to wait.
+
+    Google states them twice, once rounded down, so take the most.
+    """
+    waits = (sum(float(n) * _SECONDS[unit] for n, unit in _DURATION.findall(detail)) for detail in _WAIT.findall(body))
     return max(waits, default=None)
 
 

@@ -20,7 +20,7 @@ class ChatHistory:
         self._messages.append({"role": role, "content": text})
 
     def add_calls(self, reply: Reply) -> dict[str, ToolCall]:
-        """Returns the reply's calls by the ids that their results must name."""
+        """Add a reply that calls tools, and return its calls by the ids that their results must name."""
         # A provider's own ids are random, which no recording could replay. Mistral takes nine letters and digits.
         calls = {f"call{number:05}": call for number, call in enumerate(reply.tool_calls, self._calls_made + 1)}
         self._calls_made += len(calls)
@@ -37,5 +37,5 @@ class ChatHistory:
 
 
 def _function(call: ToolCall) -> dict[str, str]:
-    """Servers reject a conversation in which a call's arguments are not a JSON object."""
+    """The call as it is sent back. Arguments that are not a JSON object become {}, or servers would reject them."""
     return {"name": call.name, "arguments": call.arguments if call.parsed_arguments() else "{}"}

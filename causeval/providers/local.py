@@ -45,7 +45,7 @@ class LocalProvider:
             template = _template(self.model, self._root) if request.tools else ""
             # llama.cpp learns how a model writes calls from how its template writes earlier ones.
             as_text = bool(request.tools) and "tool_calls" not in template
-            # SmolLM3 often denies having tools unless its template offers them, in the words it was trained on.
+            # SmolLM3 often denies having tools unless its own chat template lists them.
             offered = {"xml_tools": signatures(request)} if as_text and "xml_tools" in template else {}
             body = _DEFAULTS | {"chat_template_kwargs": _NO_THINKING | offered}
             body |= request_body(self._settings, in_text(request, offer=not offered) if as_text else request)
@@ -65,7 +65,7 @@ def _template(model: str, root: Path) -> str:
 
 @cache
 def _load(model: str, root: Path) -> Any:
-    """The engine, or why there is none: every waiting thread would otherwise try the download again."""
+    """The engine, or the error of loading it. Errors are returned so that they are cached, and no thread retries."""
     params = xllamacpp.CommonParams()
     try:
         params.model.path = str(gguf_file(model, root))
@@ -77,7 +77,7 @@ def _load(model: str, root: Path) -> Any:
     params.verbosity = 0
     threads = max(psutil.cpu_count(logical=False) or 1, min(psutil.cpu_count() or 1, 4))
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
-    # The engine always opens a loopback port. We call it directly, so nobody gets the key.
+    # The engine always opens a loopback port. We call the engine directly, so a random key locks that port.
     params.api_keys = [secrets.token_hex()]
     try:
         return xllamacpp.Server(params)

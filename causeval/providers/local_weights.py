@@ -50,7 +50,7 @@ def gguf_file(model: str, root: Path) -> Path:
 
 
 def chat_template(path: Path) -> str:
-    """Found by its key, since gguf's reader takes many seconds to get past the vocabulary."""
+    """The chat template in a GGUF file, found by a byte search because gguf's reader takes many seconds."""
     name = gguf.Keys.Tokenizer.CHAT_TEMPLATE.encode()
     key = struct.pack("<Q", len(name)) + name + struct.pack("<I", gguf.GGUFValueType.STRING)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

@@ -37,7 +37,7 @@ class OpenAIProvider:
             except Fault as fault:
                 if fault.code != "needs-responses" or self._settings.api == "chat":
                     raise
-                self._change_over()
+                self._switch_to_responses()
         return self._through_responses(request)
 
     def _through_chat(self, request: Request) -> Reply:
@@ -58,7 +58,7 @@ class OpenAIProvider:
             self._keeps_reasoning = False
             return self._through_responses(request)
 
-    def _change_over(self) -> None:
+    def _switch_to_responses(self) -> None:
         if not self._uses_responses:
             self._uses_responses = True
             message = (

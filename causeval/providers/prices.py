@@ -17,7 +17,7 @@ FEWEST_BYTES_PER_TOKEN = 3
 MOST_BYTES_PER_TOKEN = 5
 # The length assumed for an answer that no setting limits.
 GUESSED_ANSWER_TOKENS = 1000
-# While such an answer is under way, a budget holds the price of this many tokens, and of this many web searches.
+# While an answer with no limit is under way, the budget reserves the price of this many tokens and web searches.
 _LONG_ANSWER_TOKENS = 16_384
 _MANY_SEARCHES = 10
 _TOKEN_LIMITS = (
@@ -33,7 +33,7 @@ _ANSWER_COUNTS = ("n", "candidateCount", "candidate_count")
 # These keys of a request choose a dearer or a cheaper price for the same model.
 _PRICE_CHOICES = ("service_tier", "speed")
 _SEARCH_TOOL = re.compile(r'"(?:web_search|google_?[sS]earch)')
-# Providers bill an image by its size in pixels, at about this many characters' worth at most, and not by its bytes.
+# Providers bill an image by its pixels and not by its bytes, so only the first 10,000 characters of a file are priced.
 _ENCODED_FILE = re.compile(r"([A-Za-z0-9+/]{10000})[A-Za-z0-9+/]+")
 
 
@@ -42,7 +42,7 @@ class PlannedCalls:
     """Calls to one model that are yet to be made. The token counts are those of one call."""
 
     model: ProviderConfig | None
-    """None is Jev, which has no provider settings and no known price."""
+    """None stands for TypeSafe's Jev, which has no provider settings and no known price."""
     count: int
     tokens_in: int
     tokens_out: int
@@ -93,7 +93,7 @@ def token_limit(body: Mapping[str, Any]) -> int | None:
 def cost_usd(
     settings: ProviderConfig, model: str, tokens_in: int | None, tokens_out: int | None, reply: Reply | None = None
 ) -> float | None:
-    """None when the price or the token counts are unknown.
+    """The cost of one call, or None when the price or the token counts are unknown.
 
     `tokens_out` includes thinking. `reply` tells how many of `tokens_in` went through the provider's cache, how often
     the model searched the web, and which service tier really answered.

@@ -25,7 +25,7 @@ class Recordings(Record):
     provider: str
     model: str
     replies: dict[str, Reply]
-    """By the hash of the request, repetition included."""
+    """Each reply, by the hash of its request. The hash includes the repetition number."""
     method: str | None = None
     procedures: dict[str, int] = Field(default_factory=dict)
     """Some files hold these two fields, which say how they were made. Neither affects a replay."""
@@ -66,7 +66,7 @@ class FixtureProvider:
 
 
 class Recorder:
-    """Adds to the file, so that several commands can build one set of recordings."""
+    """Records replies. It adds to an existing file, so that several commands can build one set of recordings."""
 
     def __init__(self, path: Path, provider: str, model: str) -> None:
         self._path = path

@@ -25,7 +25,7 @@ from causeval.providers.recordings import CHOOSE_A_MODEL, Recorder
 from causeval.providers.structured import Asker
 
 Role = Literal["provider", "judge", "analysis"]
-"""Each is named after its section of the config. `provider` is the model under test."""
+"""Each role is named after its section of the config. `provider` is the model under test."""
 
 _IN_PROCESS = ("local", "fixture")
 # A draft takes about 40 tokens. The embedded model, once it rambles, would take minutes to reach its own limit.
@@ -44,7 +44,7 @@ class ModelFlags:
 
 
 def choose_model(configured: ModelChoice | None, flags: ModelFlags) -> ModelChoice | None:
-    """Flags beat the environment, which beats the config."""
+    """The model to use, if any. Flags override environment variables, which override the config."""
     is_replay = configured is not None and configured.settings.type == "fixture"
     provider = (flags.provider or os.environ.get("CAUSEVAL_PROVIDER", "")).lower()
     base_url = flags.base_url or os.environ.get("CAUSEVAL_BASE_URL")
@@ -100,7 +100,7 @@ def variable(name: str) -> str | None:
 
 
 def _for_another_role(tested: ModelChoice, max_tokens: int | None = None) -> ModelChoice:
-    """The token limit of the model under test is meant for short answers, and would cut off a judge's JSON."""
+    """The model under test without its token limit, which suits short answers and would cut off a judge's JSON."""
     return tested.with_settings(max_tokens=max_tokens)
 
 
@@ -162,7 +162,7 @@ class Models:
 
     @cached_property
     def rule_judge(self) -> ChatJudge | None:
-        """The judge for effects and drafts, which go on with a warning when it cannot be connected."""
+        """The judge for effects and drafts. If it cannot be connected, this warns and gives None."""
         try:
             return self.judge if self.settings("judge") else None
         except UsageError as error:
@@ -207,7 +207,9 @@ class Models:
             self._recorder.save()
 
     def _own_model(self, role: Role) -> ModelChoice | None:
-        """The model that the config names for this role alone. A replay holds the judge's replies, so it has none."""
+        """The model that the config names for this role alone. A replay ignores the judge's, having recorded its
+        replies.
+        """
         return None if role == "provider" or (role == "judge" and self._is_replay) else self._loaded.model(role)
 
     def _reuse_under_test(self, max_tokens: int | None = None) -> Client:

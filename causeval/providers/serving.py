@@ -16,7 +16,7 @@ _NOT_RECORDED = "the demo has no recorded answer to this. To try your own edits,
 
 @contextmanager
 def serving(provider: Provider) -> Iterator[str]:
-    """Gives the base URL."""
+    """Serve the provider within a `with` block, and yield the server's base URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:

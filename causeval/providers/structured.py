@@ -25,7 +25,8 @@ class Answer(BaseModel):
 
 A = TypeVar("A", bound=Answer)
 Example = tuple[object, Answer]
-"""Material and its answer. They go as earlier turns, which a small model follows better than a description."""
+"""A sample input and its answer. They are sent as earlier turns, which guide a small model better than a description.
+"""
 
 
 class Asker:
@@ -40,7 +41,7 @@ class Asker:
     def ask(
         self, shape: type[A], instructions: str, material: object, meter: Meter, examples: Sequence[Example] = ()
     ) -> A:
-        """`material` travels as JSON, which keeps users' and models' text apart from our instructions."""
+        """Ask for an answer in the given shape. `material` is sent as JSON, to keep it apart from our instructions."""
         schema = shape.model_json_schema()
         # Some servers ignore the schema in the request, so the prompt states it too.
         system = f"{instructions}\n\nReply with one JSON object that fits this schema:\n{json.dumps(schema)}"
@@ -80,7 +81,7 @@ def _asking(material: object) -> dict[str, str]:
 
 
 def parse_answer(shape: type[A], text: str) -> A:
-    """Strict first, then without a code fence or words around it. The JSON itself is never repaired."""
+    """Parse the reply as it is, or else without a code fence or words around it. The JSON itself is never repaired."""
     fences = _FENCED.findall(text)
     for candidate in (text, fences[0] if len(fences) == 1 else "", text[text.find("{") : text.rfind("}") + 1]):
         try:

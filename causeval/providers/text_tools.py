@@ -30,14 +30,17 @@ To call a function, write its name and arguments as JSON in <tool_call></tool_ca
 
 """
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
-# Small models forget the tags, or use others. That slip must not read as a decision not to call.
+# Small models forget the tags, or use other ones. Such a call must not be read as a decision not to call.
 _BARE_CALL = re.compile(
     r'(?:(?:```(?:json)?|<\w+>)\s*)?((?:\[\s*)?\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"arguments"(?:.*[}\]])?)', re.DOTALL
 )
 
 
 def in_text(request: Request, offer: bool = True) -> Request:
-    """The offer comes before the prompt, so that every mutant reuses that part of the engine's cache."""
+    """The request with its tools and calls written as text.
+
+    With `offer`, the list of tools goes before the prompt, so that every mutant reuses that part of the engine's cache.
+    """
     messages = [_plain(message) for message in request.messages]
     if offer:
         own = messages.pop(0)["content"] if messages[0]["role"] in ("system", "developer") else ""
@@ -61,7 +64,7 @@ def _plain(message: dict[str, Any]) -> dict[str, Any]:
 
 def with_calls(reply: Reply) -> Reply:
     calls: list[ToolCall] = []
-    # A call that is only thought about is not made.
+    # A call inside the model's reasoning does not count.
     thoughts, end, answer = reply.text.rpartition("</think>")
     if "<tool_call>" not in answer and (bare := _BARE_CALL.search(answer)):
         answer = f"{answer[: bare.start()]}<tool_call>{bare[1]}"
@@ -70,7 +73,7 @@ def with_calls(reply: Reply) -> Reply:
             calls += _calls(json.loads(block))
         except (ValueError, LookupError, TypeError, RecursionError):
             if not reply.truncated:
-                # Read as text, it would pass mustNotCall and fail mustCall.
+                # If it were left as text, the broken call would pass mustNotCall and fail mustCall.
                 raise Fault("bad-tool-call", f"the model's tool call cannot be read: {excerpt(block)}") from None
     return reply.model_copy(update={"text": thoughts + end + _CALL.sub("", answer).strip(), "tool_calls": tuple(calls)})
 

@@ -32,7 +32,7 @@ class Throttle:
                 self._changed.notify_all()
 
     def slow_down(self, seconds: float) -> None:
-        """Called inside the slot that was refused. The refusals of one burst halve the limit once."""
+        """Pause all calls, and halve how many may run at once, once per burst of 429s. Call it within `slot`."""
         with self._changed:
             if time.monotonic() >= self._closed_until:
                 self._limit = max(min(self._limit, self._active) / 2, 1)

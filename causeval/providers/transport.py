@@ -52,7 +52,10 @@ class SdkTransport:
 
 
 class PlainTransport:
-    """For other servers that speak OpenAI's formats. Its SDK would send them the OPENAI_* variables' headers."""
+    """A transport for other servers with OpenAI's formats.
+
+    The SDK would send them the headers in OPENAI_* variables.
+    """
 
     def __init__(self, settings: ProviderConfig, api_key: str | None) -> None:
         self._timeout_ms = settings.timeout_ms
@@ -60,7 +63,7 @@ class PlainTransport:
         # Some servers demand the header even though they check no key.
         headers = httpx2.Headers({"Accept": "application/json", "Authorization": f"Bearer {api_key or _NO_KEY}"})
         headers.update(settings.headers)
-        # --jobs is the limit on connections.
+        # The pool needs no limit, since --jobs limits the connections.
         limits = httpx2.Limits(max_connections=None)
         make = partial(httpx2.Client, base_url=address, headers=headers, timeout=self._timeout_ms / 1000, limits=limits)
         self._client = _http_client(make, settings)
@@ -79,18 +82,19 @@ class PlainTransport:
 
 
 def _http_client(make: Callable[..., T], settings: ProviderConfig) -> T:
-    """The hooks serve httpx and httpx2 alike, since an SDK brings one or the other, by its version."""
+    """Build an HTTP client with our event hooks. They work with httpx and httpx2, as an SDK may bring either."""
     has_own_key = any(word in name.lower() for name in settings.headers for word in ("key", "authorization"))
 
     def prepare(request: httpx2.Request) -> None:
         request.extensions.setdefault("causeval_deadline", time.monotonic() + settings.timeout_ms / 1000)
-        # Azure and gateways would check the stand-in for a key beside the real one.
+        # Remove the placeholder key when a real one is in another header. Azure and gateways would check both.
         for name in ("authorization", "x-api-key"):
             if has_own_key and request.headers.get(name, "").removeprefix("Bearer ") == _NO_KEY:
                 del request.headers[name]
 
     try:
-        # On the way to another host only Authorization is dropped, and any other header may hold a key.
+        # Follow no redirect if there are custom headers. They may hold a key, and only Authorization is dropped when a
+        # redirect leads to another host.
         return make(
             event_hooks={"request": [prepare], "response": [_limit_time]}, follow_redirects=not settings.headers
         )

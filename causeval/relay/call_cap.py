@@ -14,13 +14,14 @@ _SMALLEST_CAP = 20
 
 
 class CallCap:
-    """The cap of one run of the suite."""
+    """Limits the model calls that each test may make in one run of the suite."""
 
     def __init__(self, first_pass: Sequence[Call], foreseen_calls: int) -> None:
         self._usual = Counter(map(_test_of, first_pass))
-        # Where tests cannot be told apart they share one cap, and this run may hold more of them than the first.
+        # Tests that cannot be told apart share one cap, and this run may hold more tests than the first pass did.
         self._foreseen_calls = foreseen_calls
-        # A test that runs alone may have to ask what a fixture or a cache gave it in the first pass.
+        # Questions that the first pass asked are not counted, since a test that runs alone may have to ask for an
+        # answer that a fixture or a cache gave it then.
         self._not_yet_repeated = Counter(map(_question_in, first_pass))
         self._made: Counter[tuple[str | None, str | None]] = Counter()
 
@@ -39,7 +40,7 @@ class CallCap:
 
 
 def _test_of(call: Call) -> tuple[str | None, str | None]:
-    """A file's path is that of one job's copy, so only its name can be compared."""
+    """The test's id and its file's name. The file's full path differs between copies of the project."""
     return call.caller.test, call.caller.file and Path(call.caller.file).name
 
 

@@ -24,7 +24,7 @@ CAUSES: dict[Cause, str] = {
     "hook-error": "causeval's hook does not work with this version of its client",
 }
 NOT_LIVE: tuple[Cause, ...] = ("mock", "network-block")
-"""Such a call reached no model, and cost nothing."""
+"""A call that went unwatched for one of these causes reached no model, and cost nothing."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Caller:
     phase: str | None = None
     """In pytest: setup, call or teardown."""
     frames: tuple[StackFrame, ...] = field(default=(), compare=False)
-    """The project's code on the stack of a call, the outermost first. A thread or a task cuts the stack short."""
+    """The project's frames on the call's stack, outermost first. Frames outside its thread or task are missing."""
     is_hooked: bool = field(default=True, compare=False)
-    """False for a program that reached the relay through a variable. The fence does not hold there."""
+    """False for a program with no hook, which a base URL variable sent to the relay. It is not fenced."""
 
     @classmethod
     def named_in(cls, note: Mapping[str, Any]) -> Self:
@@ -70,7 +70,7 @@ class Destination:
         return not self.via and not any(value.startswith("AWS4-") for _, value in self.headers)
 
     def for_plain_body(self) -> Self:
-        """The suite may have compressed its body, and one that we write is not compressed."""
+        """This destination without Content-Encoding, since a body that causeval writes is never compressed."""
         return replace(self, headers=tuple(pair for pair in self.headers if pair[0].lower() != "content-encoding"))
 
     def __reduce__(self) -> NoReturn:
@@ -93,20 +93,20 @@ class Call:
     address: str
     """The URL without its query and credentials."""
     request: ModelRequest
-    """As the suite wrote it."""
+    """The request as the suite wrote it."""
     sent: ModelRequest
-    """As it went to the provider. It is the same object unless it was rewritten."""
+    """The request as it went to the provider. It is the same object as `request` unless it was rewritten."""
     reply: Reply | None
-    """Whatever could be read, also when there is a fault."""
+    """As much of the reply as could be read, even when there is a fault."""
     fault: Fault | None
     """Set when the call ended in an error, or in a filtered, cut-off, broken-off or empty reply."""
     refused: bool = False
-    """The watch's `admit` refused it, so it went nowhere."""
+    """Whether the relay refused the call, so that it never reached the provider."""
     is_recalled: bool = False
-    """The watch's `admit` answered it with an earlier response, so it cost nothing."""
+    """Whether the relay answered the call with an earlier response, so that it cost nothing."""
     seconds: float = 0.0
     started: float = field(default=0.0, compare=False)
-    """On the monotonic clock."""
+    """The start time, on the monotonic clock."""
     destination: Destination | None = field(default=None, repr=False, compare=False)
     response: RecordedResponse | None = field(default=None, repr=False, compare=False)
 

@@ -39,14 +39,14 @@ ACTIONS = {
 _PATTERNS = {
     "modelCalls": paths.SURELY_A_MODEL,
     "loopback": r"localhost|127\.0\.0\.1|0\.0\.0\.0|\[?::1?\]?|",
-    # A part of a path that has a digit and is no version, or is a long run of letters in both cases.
+    # An id in a URL's path: a segment with a digit that is no API version, or a long one with several capitals.
     "ids": r"(?<=/)(?!v\d{1,2}(?:[a-z]+\d?)?(?:/|$))(?:[^/:]*\d[^/:]*|(?=(?:[^/:]*?[A-Z]){5})[^/:]{16,})",
     "harmlessPaths": r"^/(?:dev|proc)/|^\\\\\.\\|[/\\]__pycache__(?:[/\\]|$)",
     "shells": "sh|bash|dash|zsh|ksh|cmd",
     "shellTokens": r"""\d?>&[\d-]|[\d&]?>>?|[;&|()`\n]|(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s;&|()`>"'\\])+""",
     "shellPrefixes": r"\w+=.*|[{!$]|if|then|elif|else|while|until|do|exec|env|nohup|time|command",
     "shellBuiltins": r"cd|echo|printf|pwd|export|set|unset|exit|test|true|false|for|done|fi|[\[}:]|\d?>.*",
-    # A suite that asks git for its commit has not shown that it pushes.
+    # These programs are fenced by subcommand, so that a first pass with `git rev-parse` does not allow `git push`.
     "withSubcommands": "git|gh|docker|kubectl|helm|terraform|aws|gcloud|az|npm|pip|systemctl",
 }
 _LOOPBACK = "127.0.0.1"
@@ -71,7 +71,7 @@ class Footprint:
     """What some runs did outside their copy."""
 
     targets: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """By kind: the actions, and what the hooks note beside them, such as "hook", "port" and "made"."""
+    """The targets of each kind of action, and of the hooks' other notes, such as "hook", "port" and "made"."""
 
     def add(self, other: "Footprint") -> None:
         for kind, targets in other.targets.items():
@@ -92,19 +92,22 @@ class Footprint:
 
     @property
     def shows_hooked_agent(self) -> bool:
-        """Whether the fence reaches the agent. A program that calls no model and starts another may only launch it."""
+        """Whether the agent under test ran in a hooked process, and so inside the fence.
+
+        A hooked process that calls no model and starts another program may only be the agent's launcher.
+        """
         calls_model = self.targets["model-call"] or self._other_requests != self.targets["request"]
         return bool(self.targets["hook"] and (calls_model or not self.targets["program"]))
 
     @property
     def _other_requests(self) -> set[str]:
-        """The requests that are no model calls. A hook logs any /messages, since it may be the application's own."""
+        """The requests that are not model calls. The hooks log any /messages, which may be the application's own."""
         return {target for target in self.targets["request"] if not paths.is_model_path(target.partition(" ")[2])}
 
 
 @dataclass
 class FencedRun:
-    """One start of a tool. The footprint and the attempts are whole once it has ended."""
+    """One start of a test tool inside the fence. `footprint` and `attempts` are complete once it has ended."""
 
     folder: Path | None = None
     """None when there is no fence."""
@@ -115,7 +118,7 @@ class FencedRun:
     """A number that no other run has while this one is under way."""
 
     def environment(self, added: Mapping[str, str], own: Path) -> Mapping[str, str]:
-        """`added` is what the child gets on top of our variables. It may write in `own`."""
+        """The variables in `added`, plus those that put a child process inside the fence. It may write in `own`."""
         if self.folder is None:
             return added
         shared = self.folder.parent
@@ -138,7 +141,7 @@ class FencedRun:
 
 
 class Fence:
-    """All the runs of one command share it."""
+    """Remembers what the first pass did, and gives each run its settings. All runs of a command share one fence."""
 
     def __init__(self, allowed: Sequence[str] = ()) -> None:
         self.is_on = "all" not in allowed
@@ -146,12 +149,12 @@ class Fence:
         self.allowed = [name for target in allowed for name in _names_of(target)]
         self._has_allowance = bool(allowed)
         self._shared: ScratchFolder | None = None
-        """It holds the runs' settings, logs and temporary folders."""
+        """The folder for the runs' settings, logs and temporary files."""
         self._busy_jobs: set[int] = set()
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, object]:
-        """A worker of a cluster makes a folder of its own."""
+        """Leave out the folder and the lock, since a worker of a cluster makes its own."""
         return {name: value for name, value in vars(self).items() if name not in ("_shared", "_lock")}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -159,7 +162,7 @@ class Fence:
 
     @contextmanager
     def around(self, is_variant: bool, is_first_pass: bool = False) -> Iterator[FencedRun]:
-        """Nothing is refused on the prompt as it is. What a first pass does is allowed from then on."""
+        """Fence one run. Only a variant's actions are refused, and whatever a first pass does is allowed afterwards."""
         if not self.is_on:
             yield FencedRun()
             return
@@ -169,7 +172,7 @@ class Fence:
             made = [folder + os.sep for folder in self.first_pass.targets["made"]]
             job = min(set(range(len(self._busy_jobs) + 1)) - self._busy_jobs)
             self._busy_jobs.add(job)
-        # Listing the ports takes a while, and only a server that has no hook calls for it.
+        # Listing the busy ports is slow, and is needed only to recognise a server that the run starts with no hook.
         needs_ports = is_first_pass or (
             is_variant and (self._has_allowance or self.first_pass.targets["unannounced-port"])
         )
@@ -198,7 +201,7 @@ class Fence:
 
 
 def _temporary_folder(shared: Path, job: int) -> Path:
-    """Each job has its own, so that parallel runs do not share a temporary file that has a fixed name."""
+    """The job's own temporary folder, so that parallel runs do not share a file that has a fixed name."""
     # The name is short, because tools put sockets here, and a socket's path has at most 104 characters.
     temporary = shared / str(job)
     if temporary.exists():
@@ -225,7 +228,10 @@ def _names_of(target: str) -> Iterable[str]:
 
 
 def _busy_ports() -> list[int] | None:
-    """The ports on which something listens. None where the system does not tell, as macOS tells only root."""
+    """The ports on which something listens, or None if the system will not list them.
+
+    macOS lists them only for root.
+    """
     with suppress(psutil.Error, OSError), socket.create_server((_LOOPBACK, 0)) as probe:
         sockets = psutil.net_connections("inet")
         ports = {found.laddr.port for found in sockets if found.laddr and found.status in ("LISTEN", "NONE")}

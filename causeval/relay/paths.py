@@ -11,7 +11,7 @@ UNREADABLE = "(?:/invoke-with-bidirectional-stream|BidiGenerateContent|/v[12][a-
 # Any other path could be an application's own, and counts only when the body names a model.
 CERTAIN = "/chat/completions|enerateContent|awPredict|/model/.+/(?:converse|invoke)|/v1/responses"
 
-# What the fence lets any run send. It is matched against the host, the port and the path.
+# Endpoints that are certainly a model's, which the fence lets any run call. It is matched against host:port/path.
 SURELY_A_MODEL = (
     f"{CERTAIN}|anthropic[^/]*/v1/messages$|googleapis.com:443/.*/interactions$|:11434/api/(?:chat|generate|embed)$"
     "|/v1[a-z]*/(?:.+/)?(?:embeddings|moderations|count_tokens)$|/deployments/[^/]+/embeddings$"

@@ -20,20 +20,22 @@ class ProjectUse:
     caller: Caller
     """A module is loaded once in a process, so only the first test that imports it is named."""
     kind: UseKind
-    """`hook` says that a process had our hook. A run with none has no record at all."""
+    """The kind `hook` only says that a process loaded our hook. Without one, the run's use of files is unknown."""
     name: str
     """The absolute path in the user's own tree, or the name of a program."""
     outside_copy: bool = False
-    """The run read the user's own file, which no edit reaches."""
+    """Whether the run read the user's own file and not the copy, so that no mutation could reach it."""
 
     @property
     def is_hooked(self) -> bool:
-        """Whether the program that it started gets our hook, unless it is told to ignore its environment."""
+        """Whether the program named here loads our hook,
+        as Python and Node do unless told to ignore the environment.
+        """
         return bool(_HOOKED.fullmatch(self.name))
 
     @property
     def hides_work(self) -> bool:
-        """Whether it started a process that may read any file and send any request without our seeing it."""
+        """Whether this is the start of a process that could read files and send requests unobserved."""
         is_worker_of_the_tool = self.caller.test is None and self.is_hooked
         return self.kind == "process" and not (is_worker_of_the_tool or _SENDS_NOTHING.fullmatch(self.name))
 

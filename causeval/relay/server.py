@@ -33,7 +33,7 @@ Admit = Callable[[Call], Awaitable[Fault | RecordedResponse | None]]
 
 # A hook says in this header, as JSON, where the request was going and who sent it.
 OUR_HEADER = "x-causeval"
-# These describe one connection, and the length is worked out again.
+# Headers that are not forwarded: those that describe one connection, the length, and our own.
 _NOT_PASSED_ON = {
     *("connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "trailer", "transfer-encoding"),
     *("upgrade", "expect", "content-length", OUR_HEADER),
@@ -55,7 +55,7 @@ class _Received:
 
 
 class Relay:
-    """It serves from a thread of its own, within a `with` block."""
+    """A server that forwards and records a suite's model calls. It runs in its own thread, within a `with` block."""
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class Relay:
         hold up every other call, so they must be quick.
         """
         self.calls: list[Call] = []
-        """In the order in which they ended."""
+        """The calls, in the order in which they ended."""
         self.unwatched: list[Unwatched] = []
         self.token = secrets.token_hex(16)
         self.proxies = usable_proxies()
@@ -123,7 +123,7 @@ class Relay:
             await handler.shutdown(0.1)
 
     async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
-        addressed = self._addressed(incoming)
+        addressed = self._destination_and_caller(incoming)
         if addressed is None:
             return web.Response(status=403, text="This relay serves only the suite that causeval runs.")
         task = asyncio.current_task()
@@ -140,30 +140,30 @@ class Relay:
         finally:
             self._under_way.discard(task)
 
-    def _addressed(self, incoming: web.BaseRequest) -> tuple[Destination, Caller] | None:
-        """None for a caller without the token."""
-        # A Host that names the relay was written by the suite's client, and not by the suite.
+    def _destination_and_caller(self, incoming: web.BaseRequest) -> tuple[Destination, Caller] | None:
+        """Where a request was going and who sent it. None if it lacks the relay's token."""
+        # Drop a Host header that names the relay: the HTTP client added it, and the suite did not.
         own_host = ("host", f"127.0.0.1:{self.port}")
         headers = tuple(
             header for header in _passed_on(incoming.headers.items()) if (header[0].lower(), header[1]) != own_host
         )
         with suppress(LookupError, TypeError, ValueError):
             if OUR_HEADER in incoming.headers:
-                said = json.loads(incoming.headers[OUR_HEADER])
-                if not hmac.compare_digest(said["token"], self.token):
+                note = json.loads(incoming.headers[OUR_HEADER])
+                if not hmac.compare_digest(note["token"], self.token):
                     return None
-                proxy = self.proxies[said["proxy"]] if said.get("proxy") else None
-                caller = Caller.named_in(said)
-                return Destination(said["url"], headers, proxy, said.get("verify", True), said.get("via")), caller
+                proxy = self.proxies[note["proxy"]] if note.get("proxy") else None
+                caller = Caller.named_in(note)
+                return Destination(note["url"], headers, proxy, note.get("verify", True), note.get("via")), caller
             _, token, rest = incoming.raw_path.split("/", 2)
             name, slash, path = rest.partition("/")
             if hmac.compare_digest(token, self.token):
-                # A hook that redirects a variable for a child writes the address and the test in place of a name.
-                said = {"url": os.environ[name]} if name in os.environ else json.loads(bytes.fromhex(name))
-                proxy = proxy_for(said["url"]) if can_reach(said["url"]) else None
-                caller = replace(Caller.named_in(said), is_hooked=False)
+                # `name` is a base URL variable's name, or else the URL and the test as a hook encoded them, in hex.
+                note = {"url": os.environ[name]} if name in os.environ else json.loads(bytes.fromhex(name))
+                proxy = proxy_for(note["url"]) if can_reach(note["url"]) else None
+                caller = replace(Caller.named_in(note), is_hooked=False)
                 # A client sends the credentials of a URL only when it has no others.
-                base_url = _without_secrets(said["url"]) if "authorization" in incoming.headers else said["url"]
+                base_url = _without_secrets(note["url"]) if "authorization" in incoming.headers else note["url"]
                 return Destination(base_url.rstrip("/") + slash + path, headers, proxy), caller
         return None
 
@@ -186,9 +186,9 @@ class Relay:
             caller, _without_secrets(to.url), request, sent, None, None, started=time.monotonic(), destination=to
         )
         cannot_be_sent = _SIGNED if sent is not request and not to.takes_another_body else None
-        refusal = cannot_be_sent or await self._refusal_of(call)
+        refusal = cannot_be_sent or await self._ask_to_admit(call)
         if isinstance(refusal, RecordedResponse):
-            reply, fault = _ending(sent, _Received(200, dict(refusal.headers), bytearray(refusal.content)))
+            reply, fault = _reply_and_fault(sent, _Received(200, dict(refusal.headers), bytearray(refusal.content)))
             self._note(replace(call, reply=reply, fault=fault, response=refusal, is_recalled=True))
             return web.Response(body=refusal.content, headers=refusal.headers)
         if refusal:
@@ -201,14 +201,14 @@ class Relay:
         try:
             return await self._exchange(incoming, to, body, received)
         finally:
-            reply, fault = _ending(sent, received)
+            reply, fault = _reply_and_fault(sent, received)
             response = (
                 RecordedResponse(_passed_on(received.headers.items()), bytes(received.content)) if reply else None
             )
             seconds = time.monotonic() - call.started
             self._note(replace(call, reply=reply, fault=fault, seconds=seconds, response=response))
 
-    async def _refusal_of(self, call: Call) -> Fault | RecordedResponse | None:
+    async def _ask_to_admit(self, call: Call) -> Fault | RecordedResponse | None:
         try:
             return await self._admit(call) if self._admit else None
         except asyncio.CancelledError:
@@ -220,18 +220,18 @@ class Relay:
     async def _exchange(
         self, incoming: web.BaseRequest, to: Destination, body: bytes, received: _Received
     ) -> web.StreamResponse:
-        """Each piece goes to the suite as it comes. A connection that fails here fails for the suite too."""
+        """Forward a request, and stream the response back. If the provider's connection fails, the suite's does too."""
         received.interruption = Fault("abandoned", "the suite hung up before the reply ended, as on a timeout")
         try:
             async with await upstream.send(self._session, incoming.method, to, body) as response:
-                received.status, received.headers = response.status, upstream.lower_case(response)
+                received.status, received.headers = response.status, upstream.lower_case_headers(response)
                 redact.remember_headers(("set-cookie", cookie) for cookie in response.headers.getall("set-cookie", ()))
                 outgoing = web.StreamResponse(
                     status=response.status, reason=response.reason, headers=_passed_on(response.headers.items())
                 )
                 outgoing.content_length = response.content_length
                 if "location" in outgoing.headers and OUR_HEADER not in incoming.headers:
-                    # This client believes that the relay is the provider, and would resolve it against us.
+                    # This client takes the relay for the provider, so a relative redirect would lead to the relay.
                     outgoing.headers["location"] = urljoin(to.url, outgoing.headers["location"])
                 await outgoing.prepare(incoming)
                 async for piece in response.content.iter_any():
@@ -248,7 +248,7 @@ class Relay:
             return _hang_up(incoming)
 
 
-def _ending(request: ModelRequest, received: _Received) -> tuple[Reply | None, Fault | None]:
+def _reply_and_fault(request: ModelRequest, received: _Received) -> tuple[Reply | None, Fault | None]:
     if not received.status:
         return None, received.interruption
     try:
@@ -256,7 +256,8 @@ def _ending(request: ModelRequest, received: _Received) -> tuple[Reply | None, F
     except Fault as fault:
         return None, received.interruption or fault
     found = fault_in(reply, request)
-    # A client may hang up as soon as it has a stream's last event. A provider that does so makes the client fail.
+    # A client that hangs up after a stream's last event has its whole reply, so that is no fault. A provider that
+    # breaks off at the same point still makes the client fail.
     if received.interruption and (found or received.interruption.code != "abandoned"):
         return reply, received.interruption
     return reply, found

@@ -18,7 +18,7 @@ _BYTES_PER_TOKEN = 4
 
 
 class SpendingGuard:
-    """The relays of all jobs share one."""
+    """Holds the suite's model calls to the budget, and adds up their cost. The relays of all jobs share one guard."""
 
     def __init__(self, config: Config, budget: Budget) -> None:
         self.usage = Usage()
@@ -30,7 +30,7 @@ class SpendingGuard:
         self._lock = threading.Lock()
 
     async def admit(self, call: Call) -> Fault | None:
-        """Wait until the budget has room for the call. The fault says that it never will."""
+        """Wait until the budget has room for the call. Returns a fault if it never will."""
         budget = self._budget
         quote = prices.quote(self._settings(call), call.sent.body) if budget.needs_quotes else Quote()
         if quote is None and budget.limits_dollars:
@@ -52,7 +52,10 @@ class SpendingGuard:
             self._budget.pay(self._held_usd.pop(id(call.sent)), self._usage(call).cost_usd or 0)
 
     def settle(self, calls: Iterable[Call], reserved_calls: int) -> None:
-        """Add the calls of a run that has ended to the totals. Whoever reserved some of them settles those."""
+        """Add a finished run's calls to the totals.
+
+        The code that reserved `reserved_calls` of them settles that many.
+        """
         made = [call for call in calls if not (call.refused or call.is_recalled)]
         self.add(self.usage_of(made), sum(map(_is_guessed, made)), reserved_calls)
 

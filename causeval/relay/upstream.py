@@ -34,7 +34,7 @@ _IDLE_SECONDS = 4
 
 
 def new_session() -> aiohttp.ClientSession:
-    """It adds no header, keeps no cookie and decompresses nothing. The suite's own time limits apply."""
+    """A session that adds no header, keeps no cookie, decompresses nothing and leaves time limits to the suite."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -53,22 +53,22 @@ async def send(session: aiohttp.ClientSession, method: str, to: Destination, bod
         data=body or None,
         proxy=to.proxy,
         allow_redirects=False,
-        ssl=_trust(*(os.environ.get(name, "") for name in CA_VARIABLES)) if needs_trust else to.verify,
+        ssl=_tls_context(*(os.environ.get(name, "") for name in CA_VARIABLES)) if needs_trust else to.verify,
     )
 
 
-def lower_case(message: aiohttp.ClientResponse) -> dict[str, str]:
+def lower_case_headers(message: aiohttp.ClientResponse) -> dict[str, str]:
     return {name.lower(): value for name, value in message.headers.items()}
 
 
 def reason_of(error: Exception) -> str:
-    """The library's own messages can hold the URL, whose query can hold a key."""
+    """The cause of a connection error, without aiohttp's own message, which may quote a URL with a key in it."""
     cause = getattr(error, "os_error", None) or getattr(error, "certificate_error", None)
     return str(cause) if cause else type(error).__name__
 
 
 def has_ended(call: Call) -> bool:
-    """Whether the call went to a server on this machine that no longer listens, as one that the tests start."""
+    """Whether the call went to a local server that has since stopped, such as one that the tests started."""
     address = urlsplit(call.address)
     if address.hostname not in LOOPBACK or not address.port:
         return False
@@ -94,7 +94,7 @@ def replay(call: Call, request: ModelRequest, timeout_seconds: float = 120) -> R
             new_session() as session,
             await send(session, "POST", destination, request.encoded()) as response,
         ):
-            return read_response(request.api, response.status, lower_case(response), await response.read())
+            return read_response(request.api, response.status, lower_case_headers(response), await response.read())
 
     try:
         return asyncio.run(ask())
@@ -105,7 +105,7 @@ def replay(call: Call, request: ModelRequest, timeout_seconds: float = 120) -> R
 
 
 @cache
-def _trust(*named: str) -> ssl.SSLContext:
+def _tls_context(*named: str) -> ssl.SSLContext:
     """Trust the system's authorities, certifi's, and those that the user's variables name."""
     if sys.platform == "linux":
         context = ssl.create_default_context()

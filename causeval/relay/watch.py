@@ -21,7 +21,7 @@ from causeval.relay.proxies import can_reach
 from causeval.relay.server import Relay
 from causeval.relay.upstream import CA_VARIABLES
 
-# Programs in languages that have no hook are watched through these, when the user has set them.
+# A program in a language with no hook is watched by pointing these variables at the relay, if the user has set them.
 BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL")
 # These hand their variables to a program that cannot reach this machine's loopback.
 _REMOTE_PROGRAMS = "docker|docker-compose|podman|kubectl|ssh"
@@ -39,7 +39,7 @@ class Watch(Relay):
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
         notes = list(read_log(self._log))
-        # The Node hook notes a call as mocked when it begins, and takes that back when the call leaves after all.
+        # The Node hook first logs every call as mocked, and withdraws that note when the call does reach the network.
         taken_back = {note["takeBack"] for note in notes if "takeBack" in note}
         for note in notes:
             if "cause" in note and note.get("id") not in taken_back:
@@ -51,7 +51,7 @@ class Watch(Relay):
         )
 
     def environment(self, added: Mapping[str, str] | None = None) -> dict[str, str]:
-        """`added` holds what the child gets on top of our own environment. The result takes its place."""
+        """The variables in `added`, plus those that send a child process's model calls to this relay."""
         added = dict(added or {})
         at_relay = {
             name: f"http://127.0.0.1:{self.port}/{self.token}/{name}"

@@ -9,7 +9,7 @@ _PADDING = 7
 
 
 def causal_badge(verified: Report | None) -> str:
-    """`verified` is the last full verification."""
+    """The badge for causal coverage, from `verified`, the last full verification."""
     if verified is None or verified.summary.causal_coverage is None:
         return _svg("causeval", "not verified", _GREY)
     return _badge(verified, "Causal", verified.summary.causal_coverage)
@@ -30,7 +30,7 @@ def _badge(report: Report, name: str, share: float) -> str:
 
 
 def _width(text: str) -> int:
-    """About right for Verdana at 11 pixels; textLength makes any other font fit."""
+    """The text's rough width in Verdana at 11 pixels. The SVG's textLength makes any other font fit."""
     return round(sum(4 if letter in " ,()filrt" else 11 if letter in "%m" else 6.8 for letter in text))
 
 

@@ -18,7 +18,7 @@ class _Pair(NamedTuple):
     predicted: CheckStatus
     scores: Scores | None
     risk: float | None
-    """The judge's probability of the failing option, where one question decided."""
+    """The judge's probability of the failing option. None unless a single question decided the check."""
 
 
 class Agreement(Record):
@@ -33,7 +33,7 @@ class Agreement(Record):
     recall: float | None
     f1: float | None
     abstained: int
-    """Labelled pass or fail, and predicted review or skipped."""
+    """How many checks were labelled pass or fail, but came out as review or skipped."""
     errors: int
     abstention_rate: float | None
     """The share that abstained, among the checks labelled pass or fail."""
@@ -79,7 +79,7 @@ class Benchmark(Record):
     unmatched_labels: int
     overall: Agreement
     by_rubric: dict[str, Agreement]
-    """Labelled parts stand under the rubric's id and a `#`."""
+    """Labelled parts of an answer, such as its sentences, are grouped under the key `RUBRIC#`."""
     calibration: Calibration | None
     automation_curve: list[CurvePoint]
     target_accuracy: float | None
@@ -130,14 +130,14 @@ def _pairs(run: RubricRun, labels: Sequence[Label]) -> list[_Pair]:
             continue
         answers = check.answers or {}
         if not part_id or check.status == "error":
-            pairs.append(_Pair(label, check.status, check.scores, _risk(list(answers.values()))))
+            pairs.append(_Pair(label, check.status, check.scores, _fail_probability(list(answers.values()))))
         for part in (part for part in check.parts or () if part.id == part_id):
             own = [answer for key, answer in answers.items() if key.removesuffix(".r2") == f"{rubric_id}.{part_id}"]
-            pairs.append(_Pair(label, part.status, part.scores, _risk(own)))
+            pairs.append(_Pair(label, part.status, part.scores, _fail_probability(own)))
     return pairs
 
 
-def _risk(answers: Sequence[ChosenOption]) -> float | None:
+def _fail_probability(answers: Sequence[ChosenOption]) -> float | None:
     shares = answers[0].probabilities if len(answers) == 1 else {}
     return shares.get("unacceptable", shares.get("contradicted"))
 

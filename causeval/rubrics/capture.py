@@ -23,7 +23,7 @@ from causeval.traces.exports import GENERIC_FIELDS, read_generic
 from causeval.traces.formats import FORMATS, KNOWN_FORMATS, format_of
 from causeval.traces.loose_json import ABSENT, at_path, text_of
 
-# The format that most of the first entries have is the file's, so one odd entry cannot decide it.
+# The file's format is the commonest among this many first entries, so that one odd entry cannot decide it.
 _ENTRIES_SAMPLED = 25
 
 

@@ -16,7 +16,7 @@ from causeval.text import words_of
 from causeval.traces.loose_json import ABSENT, at_path, is_same
 
 Answers = Mapping[str, ChosenOption]
-"""Each with its probabilities in the order of its question's options."""
+"""The judge's answers by question key. Each lists its probabilities in the order of its question's options."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def last_event(rubric: Rubric, case: RubricCase) -> Event | None:
 
 
 def _by_event(rubric: Rubric, event: Event, premise: str, answer: ChosenOption) -> Decision:
-    """The judge is sure of the question's first option, so the recorded tool call decides the result."""
+    """Decide by the recorded tool call, once the judge is sure that the answer claims it or the policy requires it."""
     condition, problem = rubric.params.success_when if rubric.kind == "tool-claim" else None, None
     if event.status == "failure":
         problem = f"failed ({excerpt(event.error)})" if event.error else "failed"

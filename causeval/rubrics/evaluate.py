@@ -144,7 +144,7 @@ def grade_all(
     progress: Callable[[int, int], None] | None,
     journal: CaseJournal | None,
 ) -> list[CaseResult]:
-    """After Ctrl-C, the cases that were not judged come back as errors of the kind CANCELLED."""
+    """Grade the cases in parallel. After Ctrl-C, those not yet judged come back as errors of the kind CANCELLED."""
     results = {case.id: found for case in cases if journal and (found := journal.find(case))}
     if results:
         log.warning("Kept %d of %d cases from a run that was cut short.", len(results), len(cases))

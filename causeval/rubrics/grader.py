@@ -1,4 +1,4 @@
-"""Grade the answers of a native run. Only a sure verdict is evidence."""
+"""Grade the answers of a native run by rubric. A verdict that needs review counts as no evidence."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -25,7 +25,7 @@ from causeval.traces.loose_json import json_or_text
 
 @dataclass(frozen=True)
 class EvalRubrics:
-    """What one eval's answers are held to. It is fixed before the first run, so no mutant can reach it."""
+    """The rubrics and sources for one eval. They are fixed before the first run, so no mutant can change them."""
 
     rubrics: Sequence[Rubric]
     references: Sequence[ContextDocument]
@@ -102,7 +102,7 @@ def _as_case(
     said = [turn for turn in conversation if turn["role"] in ("user", "assistant", "tool") and turn.get("content")]
     has_history = len(said) > 1 or any("messages" in rubric.needs for rubric in wanted.rubrics)
     try:
-        # What a tool told the model is something that it has read.
+        # A tool's result counts as a source, since the model has read it.
         results = [
             ContextDocument(id=f"t{number}", title=f"result of {event.name}", content=event.result)
             for number, event in enumerate(events, start=1)

@@ -24,7 +24,7 @@ class GroundingSources:
         return all(any(self._is_stated(value.kind, reading) for reading in fact) for fact in value.facts)
 
     def _is_stated(self, kind: ValueKind, reading: ValueReading) -> bool:
-        """A source may leave out the year or the currency, as long as none gives another."""
+        """Whether a source states the value. It may omit the year or the currency, if no source gives another."""
         if kind == "number":
             return any(self._qualifiers[counted, reading.core] for counted in _COUNTED)
         seen = self._qualifiers[kind, reading.core]
@@ -35,7 +35,7 @@ class GroundingSources:
 
 @lru_cache(maxsize=256)
 def _readings(text: str) -> frozenset[tuple[ValueKind, ValueReading]]:
-    """Cached, since cases tend to share their policy and references."""
+    """Every value in a text, in each way that it can be read. Cached, since cases tend to share their sources."""
     values = (*find_values(text), *(durations_in_fields(text) if ": " in text else ()))
     return frozenset((value.kind, reading) for value in values for fact in value.facts for reading in fact)
 

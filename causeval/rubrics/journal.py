@@ -15,8 +15,8 @@ from causeval.rubrics.results import CaseResult
 
 log = logging.getLogger("causeval")
 
-# These replies were paid for, though they gave no verdict.
-_ANSWERED_BADLY = ("malformed-reply", "truncated", "withheld")
+# These replies gave no verdict but were paid for, so they are journalled too.
+_PAID_FAULTS = ("malformed-reply", "truncated", "withheld")
 
 
 class RubricJournalEntry(Record):
@@ -27,7 +27,7 @@ class RubricJournalEntry(Record):
 
 
 class CaseJournal:
-    """JSON Lines, an entry a case. A case that got no reply is left out, so the next run tries it again."""
+    """A JSON Lines file with one entry per case. A case that got no reply is left out, so the next run retries it."""
 
     def __init__(self, path: Path, settings: object) -> None:
         self._path = path
@@ -47,10 +47,10 @@ class CaseJournal:
         return self._earlier.get(self._key(case))
 
     def add(self, case: RubricCase, result: CaseResult) -> None:
-        if result.request and (not result.error or result.error.kind in _ANSWERED_BADLY):
+        if result.request and (not result.error or result.error.kind in _PAID_FAULTS):
             entry = RubricJournalEntry(version=1, key=self._key(case), result=result)
             with self._path.open("a", encoding="utf-8") as file:
-                # The newline comes first, so that a line torn by a kill never spoils the next.
+                # The newline comes first, so that a line left unfinished by a kill never spoils the next.
                 file.write(f"\n{json.dumps(redact_data(entry.model_dump(exclude_none=True)))}")
 
     def _key(self, case: RubricCase) -> str:

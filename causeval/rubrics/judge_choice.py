@@ -27,7 +27,7 @@ _OUTPUT_TOKENS_PER_QUESTION = 4
 
 @dataclass(frozen=True)
 class JudgeChoice:
-    """Found without connecting, so that an estimate needs no key."""
+    """Which judge to use. It is chosen without connecting, so that an estimate needs no key."""
 
     config: RubricConfig
     root: Path
@@ -73,7 +73,7 @@ class JudgeChoice:
 def choose_judge(
     config: RubricConfig, folder: Path, provider: str | None, model: str | None, base_url: str | None
 ) -> JudgeChoice:
-    """Flags first; then Jev, if its key is set; then the judge or the provider of causeval.yaml."""
+    """Choose the judge: by the flags, else Jev if its key is set, else the judge or the provider of causeval.yaml."""
     is_named = bool(provider or base_url)
     if (provider or "").lower() in _TYPESAFE or (not is_named and variable("TYPESAFE_API_KEY")):
         if base_url:

@@ -51,7 +51,7 @@ class FixtureJudge(Judge):
 
 
 class NoJudge(Judge):
-    """For checks that code settles alone, and for cases that an interrupted run did not reach."""
+    """A placeholder judge, for checks that code settles alone and for cases that an interrupted run did not reach."""
 
     name = model = "none"
 

@@ -107,7 +107,11 @@ class CaseResult(Record):
 
 
 class Rates(Record):
-    """Each rate but the first is a share of the checks that were not skipped, or None if there are none."""
+    """Counts and rates of checks.
+
+    `pass_rate_decided` is a share of the checks that passed or failed, and the other rates are shares of those not
+    skipped. A rate is None when there are no such checks.
+    """
 
     counts: dict[CheckStatus, int]
     pass_rate_decided: float | None
@@ -185,7 +189,7 @@ class RubricEstimate(Record):
     requests: int
     questions: int
     input_tokens: int
-    """Characters divided by four, at one request a case."""
+    """An estimate: characters divided by four, for one request per case."""
     most_requests: int
     cost_usd: float | None
     """The cost if all of `most_requests` are made."""

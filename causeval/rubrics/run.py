@@ -101,7 +101,7 @@ class RubricJob:
         )
 
     def judge(self) -> Judge:
-        """Everything that can refuse a run does so here, before anything is spent."""
+        """Connect the judge. Every error that can stop a run from starting is raised here, before anything is spent."""
         options, settings = self.options, self.config.provider
         if options.mode not in ("fixture", "live"):
             raise UsageError("Say who judges: --mode fixture (simulated) or --mode live (a real judge).")

@@ -13,7 +13,7 @@ _BULLET = re.compile(r"\s*(?:(?:[-*•]|\d{1,3}[.)])\s+)?")
 
 
 def split_sentences(text: str, limit: int) -> list[Span]:
-    """Short pieces join a neighbour, and whatever is past the limit joins the last sentence."""
+    """The spans of the sentences. A short piece joins a neighbour, and any past `limit` join the last sentence."""
     spans: list[Span] = []
     for start, end in _pieces(text):
         if spans and (min(end - start, spans[-1].end - spans[-1].start) < _MIN_LENGTH or len(spans) == limit):

@@ -1,4 +1,4 @@
-"""What a judge is shown of a case, which Jev calls its state, cut down to its input limit.
+"""Build what a judge is shown of a case, cut down to the judge's input limit. TypeSafe's API calls this the state.
 
 Labels and metadata are never part of it.
 """
@@ -22,7 +22,7 @@ _CUT_ORDER = ("reference_material", "assistant_response", "user_input", "policy"
 def judged_state(case: RubricCase, limit: DigestSettings | None) -> tuple[JudgedState, dict[str, Any] | None]:
     """The state, and a record of what was left out of it, if anything was."""
     data = case.model_dump(exclude={"metadata", "expected"}, exclude_none=True)
-    # What cases share comes first, for servers that cache a prefix.
+    # The fields that cases share come first, for servers that cache a prefix.
     fields = {
         "policy": data.get("policy") or None,
         "reference_material": data.get("context") or None,

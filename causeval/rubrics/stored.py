@@ -39,7 +39,7 @@ def cases_in(documents: Iterable[Document]) -> list[RubricCase]:
 
 
 def load_labels(*paths: Path) -> list[Label]:
-    """Of two labels for one check, the later one counts."""
+    """Read label files. If a check has two labels, the later one counts."""
     labels = (validate(Label, document) for path in paths for document in json_lines(path))
     return list({(label.case_id, label.rubric_id): label for label in labels}.values())
 
@@ -102,7 +102,7 @@ def json_line(record: Record) -> str:
 
 
 def run_json(run: RubricRun) -> Iterator[str]:
-    """In pieces, with a case on each line, so that a large run is never held twice."""
+    """The run's JSON in pieces, with one case per line, so that a large run is never in memory twice."""
     head: dict[str, Any] = run.model_dump(exclude={"cases"}, exclude_none=True)
     head |= {"cost": run.cost, "summary": run.summary.model_dump()}
     yield json.dumps(redact_data(head), indent=2, ensure_ascii=False).removesuffix("\n}") + ',\n  "cases": ['

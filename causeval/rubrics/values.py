@@ -14,11 +14,11 @@ class ValueReading(NamedTuple):
     core: str
     """An amount, a month and day, or a time of day."""
     qualifier: str | None = None
-    """Its currency, unit or year."""
+    """The amount's currency or unit, or the date's year."""
 
 
 Facts = list[list[ValueReading]]
-"""A range states two facts. Each fact lists its possible readings: 3/4/2026 has two."""
+"""The facts in a value, each as a list of possible readings. A range has two facts; 3/4/2026 has two readings."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _clock(text: str, half: str | None) -> list[ValueReading]:
     if half:
         hours = [hour % 12 + (12 if half.lower() == "p" else 0)]
     else:
-        # "9:30" may be in the evening, and "09:30" may not.
+        # "9:30" may mean morning or evening, but "09:30" means morning.
         hours = [hour] if written.startswith("0") or hour > 12 else [hour, (hour + 12) % 24]
     return [ValueReading(f"{hour}:{minutes or '00'}") for hour in hours]
 
@@ -189,6 +189,6 @@ def find_values(text: str) -> list[StatedValue]:
 
 
 def durations_in_fields(text: str) -> Iterator[StatedValue]:
-    """Data states a unit in its key, as in `duration minutes: 45`."""
+    """Durations whose unit is in a field's name, as in `duration minutes: 45`."""
     for found in _UNIT_IN_KEY.finditer(text):
         yield StatedValue("duration", *found.span(), _duration(found))

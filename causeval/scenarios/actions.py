@@ -41,7 +41,7 @@ def without_ansi(text: str) -> str:
 def run_script(
     script: Script, workdir: Path, env: Mapping[str, str], background: process.Background, clock: Clock
 ) -> Observation:
-    # By its full path, since the scenario may set a PATH of its own.
+    # bash is started by its full path, since the scenario may set a PATH of its own.
     if (bash := shutil.which("bash")) is None:
         raise Fault("no-bash", "shell steps need bash, which is not on PATH. Install it.", fatal=True)
     clock.check()
@@ -57,7 +57,7 @@ def run_script(
     except process.CutShort as cut:
         return Observation(cut.so_far.stdout, cut.so_far.stderr, fault=clock.expiry() or cut)
     except Fault as fault:
-        # One scenario may have removed its own folder, which says nothing about the next.
+        # Make the fault non-fatal: this scenario may have removed its own folder, which does not affect the next.
         raise Fault(fault.code, fault.message) from None
     expiry = clock.expiry()
     return Observation(finished.stdout, finished.stderr, None if expiry else finished.exit_code, fault=expiry)

@@ -13,7 +13,7 @@ from causeval.scenarios.transcript import clipped
 
 
 def tagged(scenario: Scenario, tags: set[str]) -> bool:
-    """A scenario with no tags passes every filter."""
+    """Whether the scenario passes a filter of tags. One with no tags passes every filter."""
     return not tags or not scenario.tags or bool(tags & {tag.casefold() for tag in scenario.tags})
 
 

@@ -19,7 +19,7 @@ _stops = 0
 
 def stop_all() -> None:
     """End every scenario that is under way. Their teardowns start new clocks, and so still run."""
-    global _stops  # noqa: PLW0603 - an interrupt is one for the whole process
+    global _stops  # noqa: PLW0603 - an interrupt applies to the whole process
     _stops += 1
     process.end_all()
 
@@ -60,7 +60,7 @@ class Clock:
             raise fault
 
     def wait_for(self, call: Callable[[], T]) -> T:
-        """When time is up, the call is left to end by itself and its result is dropped."""
+        """Run `call` in a thread and return its result. If time runs out first, raise Fault and abandon the call."""
         future: Future[T] = Future()
 
         def work() -> None:

@@ -24,7 +24,7 @@ _Finding = tuple[bool, str]
 
 
 def inside(workdir: Path, name: str) -> Path:
-    """Links are resolved first, so that no link can lead out of the work folder."""
+    """The path of a file in the work folder. Raises Fault if the name, or a link in it, leads outside."""
     try:
         path = (workdir / name).resolve()
     except (OSError, ValueError, RuntimeError):
@@ -36,7 +36,7 @@ def inside(workdir: Path, name: str) -> Path:
 
 @dataclass(frozen=True)
 class Inspector:
-    """A check that cannot be made raises Fault, which no `not` turns into a pass."""
+    """Checks one step's outcome. A check that cannot be made raises Fault, so that `not` cannot make it a pass."""
 
     seen: Observation
     duration_ms: int
@@ -49,7 +49,7 @@ class Inspector:
         return holds, "; ".join(detail for passed, detail in findings if passed == holds)
 
     def capture(self, expression: str) -> str:
-        """Raises ValueNotFound."""
+        """The value that a capture expression selects. Raises ValueNotFound if there is none."""
         kind, _, argument = expression.partition(":")
         if kind == "json":
             return as_text(value_at(self.names.fill(argument), self.seen.stdout))

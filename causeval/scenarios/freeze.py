@@ -22,14 +22,14 @@ _ID_KEY = re.compile(r"(?:^id|_id|Id|ID)$")
 def freeze(scenario: Scenario, asked: Sequence[Step], results: Sequence[StepResult], names: Names) -> str:
     """The scenario as YAML. An id or token that a later step reuses becomes a capture, since it changes."""
     steps: list[dict[str, Any]] = []
-    offered: dict[str, tuple[dict[str, Any], str, str]] = {}
+    reusable_ids: dict[str, tuple[dict[str, Any], str, str]] = {}
     taken = {name for step in asked for name in step.capture}
     referred: dict[str, str] = {}
     supplied = json.dumps(scenario.model_dump(include={"goal", "docs", "env", "files", "setup"}), ensure_ascii=False)
 
     def refer(found: re.Match[str]) -> str:
         if found[0] not in referred:
-            source, key, path = offered[found[0]]
+            source, key, path = reusable_ids[found[0]]
             name = next(
                 candidate
                 for candidate in (key, *(f"{key}{n}" for n in range(2, len(taken) + 3)))
@@ -40,15 +40,19 @@ def freeze(scenario: Scenario, asked: Sequence[Step], results: Sequence[StepResu
             referred[found[0]] = f"${{captures.{name}}}"
         return referred[found[0]]
 
-    def general(text: str) -> str:
+    def with_placeholders(text: str) -> str:
         for place in sorted(set(PLACES) & names.places.keys(), key=lambda value: -len(names.places[value])):
             text = re.sub(rf"(?<![\w/]){re.escape(names.places[place])}(?![\w.-])", f"${{{place}}}", text)
-        return re.sub("|".join(map(_pattern, sorted(offered, key=len, reverse=True))), refer, text) if offered else text
+        return (
+            re.sub("|".join(map(_pattern, sorted(reusable_ids, key=len, reverse=True))), refer, text)
+            if reusable_ids
+            else text
+        )
 
     for step, result in zip(asked, results, strict=True):
         if result.fault:
             continue
-        frozen = _each_text(step.model_dump(include={"run", "http"}, exclude_defaults=True), general)
+        frozen = _each_text(step.model_dump(include={"run", "http"}, exclude_defaults=True), with_placeholders)
         frozen["expect"] = [{"status": result.status} if step.http else {"exitCode": result.exit_code}]
         if result.captures:
             frozen["capture"] = {name: step.capture[name] for name in result.captures}
@@ -56,14 +60,14 @@ def freeze(scenario: Scenario, asked: Sequence[Step], results: Sequence[StepResu
         supplied += step.model_dump_json(include={"run", "http"})
         for key, path, value in _possible_ids(result.stdout):
             if not re.search(_pattern(value), supplied):
-                offered.setdefault(value, (frozen, key, path))
+                reusable_ids.setdefault(value, (frozen, key, path))
 
     kept = scenario.model_dump(exclude_unset=True, exclude=_AGENT_KEYS) | {"id": f"{scenario.id}-frozen"}
     return dump_yaml(redact_data(kept | {"steps": steps}), uses_blocks=True)
 
 
 def _pattern(value: str) -> str:
-    """A short id counts only as a part of a path, or as the value of a query's key."""
+    """A regex for a reuse of the value. A short id matches only in a URL's path or after `id=`."""
     before = r"(?<![\w-])" if len(value) >= _DISTINCTIVE_LENGTH else r"(?:(?<=[^/]/)|(?<=[Ii]d=))"
     return rf"{before}{re.escape(value)}(?![\w-]|\.\d)"
 

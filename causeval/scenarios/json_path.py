@@ -23,7 +23,7 @@ def check_syntax(path: str) -> None:
 
 
 def value_at(path: str, text: str) -> Any:
-    """A path that matches several values gives the list of them."""
+    """The value at a JSON path in the text. If the path matches several values, the list of them."""
     import jsonpath
 
     try:

@@ -31,7 +31,8 @@ def judge_scenario(
     rulings = judge.assess(assessment, meter).by_question
     grades = [_grade(criterion, rulings[criterion.id]) for criterion in scenario.rubric]
     total = sum(grade.weight for grade in grades)
-    # The score if every unsure criterion failed, and if every one passed. A threshold between them decides nothing.
+    # The score if every unsure criterion failed, and if every one passed. If the threshold lies between the two, there
+    # is no verdict.
     least, most = (
         round(sum(grade.weight * (unknown if grade.score is None else grade.score) for grade in grades) / total, 9)
         for unknown in (0, 1)

@@ -40,7 +40,10 @@ def hash_of(value: Any) -> str:
 
 
 def verify(path: Path, head: str | None = None) -> Chain:
-    """Raises BrokenLedger, also if no record has the hash `head`. It takes no lock, so it works on a read-only copy."""
+    """Check every record's hash, without locking the file, so that a read-only copy can be checked.
+
+    Raises BrokenLedger if the chain is broken, or if no record has the hash `head`.
+    """
     chain = Chain([])
     try:
         with path.open("rb") as file:

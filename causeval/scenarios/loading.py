@@ -16,7 +16,7 @@ from causeval.scenarios.names import CAPTURES, PLACES, names_in, unknown
 from causeval.scenarios.schema import Scenario
 
 _SUFFIXES = (".yaml", ".yml")
-_MARKS = {"claim", "steps", "goal"}
+_SCENARIO_KEYS = {"claim", "steps", "goal"}
 _APPENDED = ("setup", "teardown", "tags", "covers")
 _NOT_INHERITED = ("id", "steps", "extends", "imports")
 _MAX_TEMPLATE_DEPTH = 50
@@ -35,7 +35,7 @@ class LoadedScenario:
 
 
 def require_places(loaded: LoadedScenario, known: set[str]) -> None:
-    """A command must never run with nothing in place of a folder, as in `rm -r ${target}/*`."""
+    """Refuse a scenario that uses a path with no value, which would be dangerous in `rm -r ${target}/*`."""
     for key, value in loaded.scenario.model_dump(exclude={"claim", "covers", "rubric"}).items():
         for index, item in enumerate(value if isinstance(value, list) else [value]):
             for name in set(names_in(item)).intersection(PLACES) - known - {"workdir"}:
@@ -43,7 +43,7 @@ def require_places(loaded: LoadedScenario, known: set[str]) -> None:
 
 
 def load_scenarios(paths: Sequence[Path], base: Path, notices: list[Notice]) -> list[LoadedScenario]:
-    """In the order given, and by name within a folder. A missing id is the file's path from `base`."""
+    """Load scenarios in the order given, and by name within a folder. The default id is the path from `base`."""
     files = _Files()
     found: dict[Path, tuple[Path, Path]] = {}
     for given in paths:
@@ -53,7 +53,7 @@ def load_scenarios(paths: Sequence[Path], base: Path, notices: list[Notice]) -> 
             found.setdefault(path.resolve(), (path, given))
     if len(found) > MAX_EVALS:
         raise UsageError(f"{shown(paths[0])}: past the limit of {MAX_EVALS:,} files. Name a smaller folder.")
-    marked = {real: path for real, (path, given) in found.items() if path == given or files.is_marked(path)}
+    marked = {real: path for real, (path, given) in found.items() if path == given or files.looks_like_scenario(path)}
     layers = {real: files.layers(path) for real, path in marked.items()}
     templates = {layer.resolve() for paths in layers.values() for layer in paths[:-1]}
 
@@ -91,7 +91,7 @@ def _id_of(path: Path, base: Path, given: Path) -> str:
 
 
 class _Files:
-    """Each file is read once, however many scenarios share it."""
+    """Reads and merges scenario files. Each file is read once, however many scenarios share it."""
 
     def __init__(self) -> None:
         self._documents: dict[Path, Document] = {}
@@ -102,11 +102,11 @@ class _Files:
             self._documents[real] = load_document(path)
         return self._documents[real]
 
-    def is_marked(self, path: Path) -> bool:
+    def looks_like_scenario(self, path: Path) -> bool:
         data = self.document(path).data
-        # In any letter case, and in a list too: a mistake must be an error, not a scenario that never runs.
+        # Match keys in any case, and inside a list, so that a malformed scenario gets an error and is not skipped.
         items = data if isinstance(data, list) else [data]
-        return any(key.lower() in _MARKS for item in items if isinstance(item, dict) for key in item)
+        return any(key.lower() in _SCENARIO_KEYS for item in items if isinstance(item, dict) for key in item)
 
     def layers(self, path: Path) -> list[Path]:
         """The file's templates, each once, and then the file itself. Later layers override earlier ones."""

@@ -31,7 +31,7 @@ def judge_overrides(mode: str | None = None, model: str | None = None, threshold
 
 @dataclass
 class ScenarioModels:
-    """It connects on first use, and is pickled without its connections."""
+    """The judges and agents of a run. Each connects on first use, and connections are left out of a pickle."""
 
     overrides: JudgeSettings
     """Settings that override a scenario's own."""
@@ -40,7 +40,7 @@ class ScenarioModels:
     cache_folder: Path | None = None
     budget: Budget = field(default_factory=Budget)
     _connected: dict[tuple[str, str | None], ChatJudge | JevJudge] = field(default_factory=dict)
-    """By mode and model."""
+    """The judges that are connected so far, by mode and model."""
 
     def mode(self, scenario: Scenario) -> str:
         if not scenario.rubric:
@@ -63,7 +63,7 @@ class ScenarioModels:
         return MockJudge() if mode == "mock" else None
 
     def agent(self, scenario: Scenario) -> Client:
-        # Jev cannot act, so its model's name is not the agent's.
+        # Jev can only judge, so a model name that is meant for Jev is not used for the agent.
         model = None if self.mode(scenario) == "typesafe" else self._model(scenario)
         return self._connect("remote", model, f'The agent of "{scenario.id}"').client
 

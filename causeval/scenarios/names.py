@@ -1,4 +1,4 @@
-"""What ${name} stands for."""
+"""Fill in a scenario's ${name} placeholders with paths, variables and captured values."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _HOW_TO_SET = {
 
 
 def is_ours(name: str) -> bool:
-    """In commands and files, any other name belongs to the shell or to the program."""
+    """Whether causeval fills this name in commands and files. Any other belongs to the shell or the program."""
     return name in PLACES or name.startswith(CAPTURES)
 
 
@@ -53,7 +53,7 @@ class Names:
         return found
 
     def fill(self, text: str, encode: Callable[[str], str] = str, only: Callable[[str], bool] = bool) -> str:
-        """One pass, so that a value which looks like a placeholder stays as it is."""
+        """Fill in the placeholders in one pass, so that a value which looks like a placeholder stays as it is."""
 
         def replacement(found: re.Match[str]) -> str:
             if not only(found["name"]):

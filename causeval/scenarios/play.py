@@ -37,7 +37,7 @@ class PlaySettings:
     keep_ansi: bool = False
     freeze: bool = False
     watched: Callable[[Mapping[str, str]], Mapping[str, str]] = dict
-    """Adds to a program's variables those that have its model calls watched."""
+    """Takes a program's variables, and returns them with those that send its model calls to the relay."""
     parent_of_workdir: Path | None = None
 
 
@@ -62,7 +62,7 @@ class Play:
         self._judgement: Judgement | None = None
 
     def run(self) -> ScenarioResult:
-        """Outputs are whole and not yet redacted."""
+        """Play the scenario. The outputs in the result are not yet clipped or redacted."""
         scenario, settings, clock = self._scenario, self._settings, Clock(self._scenario.timeout_ms)
         fault: Fault | None = None
         reason: str | None = None
@@ -73,7 +73,9 @@ class Play:
             stack.callback(session.background.close)
             try:
                 self._prepare(session, clock)
-                reason = self._explore(session, clock) if scenario.mode == "agent" else self._follow(session, clock)
+                reason = (
+                    self._run_agent(session, clock) if scenario.mode == "agent" else self._run_steps(session, clock)
+                )
             except Fault as error:
                 fault = error
             finally:
@@ -124,7 +126,7 @@ class Play:
                 said = done.stderr.strip().rpartition("\n")[2]
                 raise Fault("setup-failed", f"setup failed: {done.why_failed}" + (f": {excerpt(said)}" if said else ""))
 
-    def _follow(self, session: Session, clock: Clock) -> str | None:
+    def _run_steps(self, session: Session, clock: Clock) -> str | None:
         for number, step in enumerate(self._scenario.steps, start=1):
             self._steps.append(done := session.perform(step, f"step {number}", clock))
             if done.fault:
@@ -135,7 +137,7 @@ class Play:
                 return f"{done.name}: {done.why_failed}"
         return None
 
-    def _explore(self, session: Session, clock: Clock) -> str | None:
+    def _run_agent(self, session: Session, clock: Clock) -> str | None:
         self._agent = Agent(self._settings.models.agent(self._scenario), session, clock, self.meter)
         try:
             self._steps.extend(self._agent.steps())

@@ -27,7 +27,7 @@ class StepResult(Record):
     name: str
     description: str | None = None
     run: str | None = None
-    """With captures filled in, and other names as they were written."""
+    """The command, with captures filled in and other placeholders as they were written."""
     http: dict[str, Any] | None = None
     """The request, with captures filled in. Headers are listed by name only."""
     exit_code: int | None = None
@@ -68,7 +68,7 @@ class Judgement(Record):
     judge: str
     model: str | None
     simulated: bool
-    """The mock judge gave it, without reading anything."""
+    """Whether the mock judge gave this verdict, without reading anything."""
     threshold: float
     score: float
     """The weighted mean, in which a criterion that the judge could not grade counts as 0."""
@@ -96,7 +96,7 @@ class ScenarioResult(Record):
     agent_summary: str | None = None
     judgement: Judgement | None = None
     workdir: str | None = None
-    """Where it is, if it was kept."""
+    """The work folder, if it was kept."""
     frozen: str | None = None
     """For --freeze: a scenario that repeats what the agent did."""
 

@@ -49,7 +49,7 @@ class ScenarioRunOptions:
 
 
 def run(options: ScenarioRunOptions, show: Callable[[ScenarioResult], None]) -> ScenarioReport:
-    """The whole input is checked before the first command runs."""
+    """Run the chosen scenarios and write the report. All input is checked before the first command runs."""
     remember_secrets()
     started_at, clock, folder = datetime.now(UTC), Clock(), Path(options.report_dir)
     models = ScenarioModels(

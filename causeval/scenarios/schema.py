@@ -87,7 +87,7 @@ class Expectation(Written):
     @model_validator(mode="before")
     @classmethod
     def _empty_means_unset(cls, data: Any) -> Any:
-        """Unlike other records, this keeps its nulls: `equals: null` and `stdoutContains: null` are checks."""
+        """Keep nulls, which other records drop, because `equals: null` and `stdoutContains: null` are real checks."""
         return data
 
     @model_validator(mode="after")
@@ -158,7 +158,7 @@ class Auth(Written):
 
 
 class Scenario(Written):
-    """A template has the same keys, so what a scenario must have is checked once they are merged."""
+    """A scenario or a template. Required keys are checked only after the two are merged."""
 
     id: str = ""
     product: str = ""

@@ -48,7 +48,7 @@ class Session:
                 raise Fault("bad-path", f'the file "{name}" cannot be written: {error.strerror}') from None
 
     def perform(self, step: Step, label: str, scenario_clock: Clock, usual_limit_ms: int = STEP_LIMIT_MS) -> StepResult:
-        """`usual_limit_ms` applies only if neither the step nor the scenario has a time limit."""
+        """Run one step and check it. `usual_limit_ms` applies only if neither step nor scenario has a time limit."""
         clock = Clock(step.timeout_ms or (None if scenario_clock.limit_ms else usual_limit_ms), "step", scenario_clock)
         asked: dict[str, Any] = {"run": self.names.shown(step.run)} if step.run else {}
         try:

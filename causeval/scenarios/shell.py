@@ -1,7 +1,7 @@
-"""Keep values out of a command's text: bash reads them into variables, and the command refers to those.
+"""Pass placeholders' values to a shell command safely: bash reads them from stdin into variables.
 
-The scan for quotes only decides how to write each reference. If it errs, a word is split or a name shows
-through, but no value is ever parsed as code.
+The command is scanned for quotes only to decide how to write each variable's reference. If the scan is wrong, a word
+may be split or a variable's name printed, but no value is ever parsed as code.
 """
 
 import re
@@ -16,7 +16,7 @@ _COMPUTES = re.compile(
     | \$\{[\#!]?\w+(?:\[|:(?![-=?+])) | \]\+?=""",
     re.VERBOSE | re.DOTALL,
 )
-# Wherever bash computes, it expands a subscript once more: a[$(command)] runs the command.
+# In arithmetic, bash expands a subscript a second time, so a value such as a[$(command)] runs the command.
 _RUNS_IF_COMPUTED = re.compile(r"(?>.*?\w\[).*?(?:\$[({\[]|`|[<>]\()", re.DOTALL)
 _INTEGER = re.compile(r"\s*-?\d+\s*")
 _UNQUOTED_END = "__END_OF_TEXT__"
@@ -78,7 +78,7 @@ class _Binder:
         return out + self._take(re.escape(closer))
 
     def expanding(self, closer: str = "") -> str:
-        """Inside double quotes, or a here-document."""
+        """Rewrite text in which bash expands variables: inside double quotes, or in a here-document."""
         out = ""
         while not self._ends(closer):
             out += self._reference("{}") or self._nested() or self._take(r"(?s)\\?.")

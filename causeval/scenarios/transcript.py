@@ -24,17 +24,19 @@ def observed(step: StepResult) -> dict[str, Any]:
 
 
 def transcript(steps: Sequence[StepResult], places: Mapping[str, str]) -> list[dict[str, Any]]:
-    """Without times or temporary paths, so that a verdict on the same outputs comes from the cache."""
+    """The steps without times or temporary paths, so that the same outputs get their verdict from the cache."""
 
-    def general(text: str) -> str:
+    def with_placeholders(text: str) -> str:
         for name in ("promptPath", "workdir", "target"):
             text = text.replace(places[name], f"${{{name}}}") if name in places else text
         return text
 
     entries = []
     for step in steps:
-        action = {"http": step.http} if step.http else {"run": general(step.run or "")}
-        steady = step.model_copy(update={"stdout": general(step.stdout), "stderr": general(step.stderr)})
+        action = {"http": step.http} if step.http else {"run": with_placeholders(step.run or "")}
+        steady = step.model_copy(
+            update={"stdout": with_placeholders(step.stdout), "stderr": with_placeholders(step.stderr)}
+        )
         entries.append(redact_data({"step": step.name, **action, "result": observed(steady)}))
     return entries
 

@@ -19,7 +19,7 @@ class SimulatedDialogue:
         self._toolbox = Toolbox(case.simulation.tool_overrides if case.simulation else {})
         self._lines: list[str] = []
         self._replies: list[list[Reply]] = []
-        """For each point of the script that was reached."""
+        """The model's replies to each turn of the script that was reached."""
         self._unfinished: Fault | None = None
         self.events: list[ToolEvent] = []
 
@@ -41,7 +41,7 @@ class SimulatedDialogue:
 
     @property
     def spoken(self) -> list[dict[str, Any]]:
-        """The same as messages without the calls: one from the assistant for each from the user."""
+        """The dialogue as chat messages without tool calls, with one assistant message for each user turn."""
         messages = []
         for turn, replies in zip(self._case.script, self._replies, strict=False):
             messages += [{"role": "user", "content": turn.input}] if turn else []
@@ -66,7 +66,7 @@ class SimulatedDialogue:
         return tuple(notices)
 
     def conduct(self, turn: int | None = None) -> Conduct:
-        """In the whole run, or in answer to one of the eval's `turns`."""
+        """What the model did in the whole run, or in answer to one of the eval's `turns`."""
         points = len(self._case.script)
         start = 0 if turn is None else points - len(self._case.turns) + turn
         end = points if turn is None else start + 1

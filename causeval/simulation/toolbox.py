@@ -17,7 +17,7 @@ from causeval.traces.loose_json import json_or_text
 
 
 class Toolbox:
-    """For one run, so that every run starts its sequences afresh."""
+    """Answers the tool calls of one run. Each run has its own, so that its sequences of results start afresh."""
 
     def __init__(self, overrides: Mapping[str, Override]) -> None:
         self._overrides = overrides
@@ -39,11 +39,11 @@ class Toolbox:
 
 
 def text_for_model(event: ToolEvent) -> str:
-    """OpenAI's format has no flag for an error, so the text must say it."""
+    """A result as the model sees it. OpenAI's format has no flag for an error, so the text must say so."""
     if event.is_error and event.name in SHELLS:
         return f"Error (exit code 1): {event.result}"
-    is_silent = event.is_error and not event.result.lstrip().lower().startswith("error")
-    return f"Error: {event.result}" if is_silent else event.result
+    needs_prefix = event.is_error and not event.result.lstrip().lower().startswith("error")
+    return f"Error: {event.result}" if needs_prefix else event.result
 
 
 def _response(override: Override, arguments: dict[str, Any]) -> tuple[int, Response] | None:
@@ -76,7 +76,7 @@ def _finds(pattern: str, value: Any, flags: int = 0) -> bool:
 
 
 def _text(result: Result) -> str:
-    """A chat API's tool result is text, so structured output follows it, unless the text says the same."""
+    """A result as one text: its output, then its structured output as JSON, unless the two say the same."""
     output = result.output or ""
     if result.structured_output is None or json_or_text(output) == result.structured_output:
         return output

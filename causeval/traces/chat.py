@@ -91,7 +91,7 @@ def _is_message(data: Any) -> bool:
 
 
 def _add(conversation: Conversation, message: dict[str, Any]) -> None:
-    # The Responses API has items of their own for calls and results.
+    # In the Responses API, calls and results are separate items and not parts of a message.
     if message.get("type") in ("function_call", "custom_tool_call") and "role" not in message:
         arguments = first(message, "arguments", "input")
         conversation.ask(

@@ -23,7 +23,7 @@ class TraceToolCall:
     input: Any = None
     output: Any = None
     asked_at: int = 0
-    """How far the conversation had come when the call was made."""
+    """The call's position in the conversation, as a number that grows with each turn or step."""
     has_span: bool = False
 
     @property
@@ -33,7 +33,7 @@ class TraceToolCall:
 
     @property
     def is_failure(self) -> bool:
-        """The recorded status decides. Without one, the output has to tell."""
+        """Whether the call failed: by its recorded status, or if there is none by an error in its output."""
         return bool(self.error_in_output) if self.failed is None else self.failed
 
 
@@ -56,7 +56,7 @@ class Conversation:
     """In the order in which their results came."""
     source_id: Any = None
     stated: dict[str, Any] = field(default_factory=dict)
-    """Fields of a rubric case that the recording states outright."""
+    """Fields of a rubric case that the recording gives directly, so that they need not be taken from the turns."""
     root_span: dict[str, Any] | None = None
     mcp_servers: list[str] | None = None
     """None where the format does not tell an agent's built-in tools from those of MCP servers."""
@@ -76,7 +76,7 @@ class Conversation:
 
     def answer(self, call_id: Any, name: Any, content: Any, failed: Any = None) -> None:
         """Pair a result with its call by id, or else by name and order."""
-        # The latest calls come first, so that one which was never answered cannot take a later call's result.
+        # The latest calls come first, so that an old call that was never answered cannot take a later call's result.
         waiting = sorted(self.waiting, key=lambda call: -call.asked_at)
         same_id = (call for call in waiting if call_id and call.id == call_id)
         in_order = (call for call in waiting if not (call_id and call.id) and name in (None, call.name))
@@ -88,7 +88,7 @@ class Conversation:
         self.turns.append(TraceTurn("tool", text, call.name if call else name and str(name), call))
 
     def add_span(self, span: TraceToolCall) -> None:
-        """What a tool's own span says replaces what the messages show of the same call."""
+        """Merge in a tool's span. Its data overrides what the messages show of the same call."""
         free = [call for call in self.calls if not call.has_span]
         same_id = (call for call in free if span.id and call.id == span.id)
         same_name = (call for call in free if call.name == span.name and not (span.id and call.id))

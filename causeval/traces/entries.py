@@ -18,7 +18,7 @@ class TraceEntry:
     place: str
     document: Document
     raw: Any
-    """As parsed, with numbers still as text, which `validate` expects. `data` has them as numbers."""
+    """The entry as parsed, with numbers still as text, which `validate` expects. `data` has them as numbers."""
     at: KeyPath = ()
 
     @cached_property
@@ -35,7 +35,7 @@ def read_entries(name: str, text: str) -> tuple[list[TraceEntry], list[UsageErro
     try:
         whole = parse_json(name, text)
     except UsageError:
-        if printed := _printed_in_a_row(name, text):
+        if printed := _console_spans(name, text):
             return printed, []
         if text.strip() and not _is_json_lines(text):
             raise
@@ -54,7 +54,7 @@ def read_entries(name: str, text: str) -> tuple[list[TraceEntry], list[UsageErro
     return entries, errors
 
 
-def _printed_in_a_row(name: str, text: str) -> list[TraceEntry]:
+def _console_spans(name: str, text: str) -> list[TraceEntry]:
     """OpenTelemetry's console exporter prints one indented object after another, among the program's own output."""
     entries = []
     for found in re.finditer(r"^\{\r?\n.*?^\}", text, re.MULTILINE | re.DOTALL):
@@ -71,7 +71,7 @@ def _is_json_lines(text: str) -> bool:
 
 
 def _items(name: str, document: Document) -> Iterator[TraceEntry]:
-    """An export from an API has its list under `data` or `traces`."""
+    """The entries of a JSON document. An export from an API keeps them under `data` or `traces`."""
     whole = TraceEntry(name, document, document.data)
     key = next((key for key in ("data", "traces") if mapping(whole.raw).get(key)), None)
     return _split(whole.inner(key) if key and _is_list_of_entries(whole.raw[key]) else whole)
@@ -82,5 +82,5 @@ def _split(entry: TraceEntry) -> Iterator[TraceEntry]:
 
 
 def _is_list_of_entries(value: Any) -> bool:
-    """A list of messages is one entry."""
+    """Whether the value lists several entries. A list of chat messages is a single entry."""
     return isinstance(value, list) and not any("role" in item for item in mappings(value))

@@ -44,7 +44,7 @@ def first(data: dict[str, Any], *keys: str) -> Any:
 
 
 def text_of(content: Any) -> str:
-    """Text parts are joined, and media is lost. Other data is kept as JSON."""
+    """A message's content as text. Text parts are joined, media is dropped, and other data is written as JSON."""
     if content is None or isinstance(content, str):
         return content or ""
     if isinstance(content, list) and all(isinstance(part, str) or "type" in mapping(part) for part in content):
@@ -54,7 +54,7 @@ def text_of(content: Any) -> str:
 
 
 def is_same(left: Any, right: Any) -> bool:
-    """As in JSON, where true is not 1."""
+    """Whether two values are equal as JSON, where true is not 1."""
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(is_same(value, right[key]) for key, value in left.items())
     if isinstance(left, list) and isinstance(right, list):

@@ -50,7 +50,7 @@ def _spans_in(record: Any) -> Iterator[OtelSpan]:
 
 
 def _with_gen_ai_names(attributes: dict[str, Any]) -> dict[str, Any]:
-    """OpenInference records the same facts under other names."""
+    """The attributes, with OpenInference's names also given as their GenAI equivalents."""
     if str(attributes.get("openinference.span.kind")).upper() == "TOOL":
         added = {new: attributes.get(old) for old, new in _TOOL_ATTRIBUTES.items()}
         return {"gen_ai.operation.name": "execute_tool"} | added | attributes
@@ -92,7 +92,7 @@ def read_otel(entry: TraceEntry) -> Iterator[Conversation]:
 
 
 def _start(span: OtelSpan) -> tuple[int, str]:
-    """Orders both counts of nanoseconds and ISO times."""
+    """A sort key for the span's start, whether that is a count of nanoseconds or an ISO time."""
     start = first(span, "startTimeUnixNano", "start_time", "startTime") or ""
     text = "".join(str(part).zfill(9) for part in start) if isinstance(start, list) else str(start)
     return len(text), text
@@ -107,7 +107,7 @@ def _exchange(attributes: dict[str, Any]) -> tuple[Any, Any]:
 
 
 def _legacy(attributes: dict[str, Any], prefix: str, role: str) -> Any:
-    """Older instrumentations number their messages: gen_ai.prompt.0.content."""
+    """The messages that older instrumentations store in numbered attributes, such as gen_ai.prompt.0.content."""
     messages: defaultdict[int, dict[str, Any]] = defaultdict(lambda: {"role": role})
     calls: defaultdict[int, defaultdict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     for key, value in attributes.items():

@@ -132,7 +132,7 @@ def _with_subagents(trajectory: _Atif) -> Iterator[Conversation]:
             conversation.ask(asked)
         results = (step.observation or _Observation()).results
         named = {result.source_call_id for result in results}
-        # A result need not name its call. It then answers the step's other calls in their order.
+        # A result that names no call answers the next of the step's calls that no result names.
         others = (call.tool_call_id for call in step.tool_calls or () if call.tool_call_id not in named)
         for result in results:
             if call_id := result.source_call_id or next(others, None):

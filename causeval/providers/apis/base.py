@@ -40,7 +40,7 @@ class Text:
     kind: TextKind
     text: str
     place: BodyPath
-    """The keys and indexes that lead to it in the body."""
+    """The keys and indexes that lead to the text in the request's body."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,10 @@ class ModelRequest:
 
 
 def _put(body: Json, place: BodyPath, text: str) -> None:
-    """Anthropic and Gemini refuse a blank part, so it is dropped, and so is a message that has no other."""
+    """Write a text at a place in the body.
+
+    Anthropic and Gemini refuse a blank part, so a blank part is dropped, along with a message that has no other part.
+    """
 
     def at(steps: BodyPath) -> Any:
         value: Any = body
@@ -109,7 +112,7 @@ def kind_of(message: Json) -> TextKind:
 
 
 def content_texts(kind: TextKind, content: Any, place: BodyPath) -> Iterator[Text]:
-    """Content is a string, or a list of parts of which some hold text."""
+    """The texts of a message's content, which is a string or a list of parts."""
     if isinstance(content, str):
         yield Text(kind, content, place)
     elif isinstance(content, list):
@@ -133,7 +136,7 @@ def _descriptions(body: Json) -> Iterator[Text]:
 
 
 def _tool_descriptions(value: Any, place: BodyPath) -> Iterator[Text]:
-    """Each API wraps its tools in another way, but a tool is the outermost object with a name or a description."""
+    """Find the tools' descriptions. In every API, a tool is the outermost object with a name or a description."""
     is_tool = isinstance(value, dict) and ("name" in value or "description" in value)
     if is_tool and isinstance(value.get("description"), str):
         yield Text("tool-description", value["description"], (*place, "description"))

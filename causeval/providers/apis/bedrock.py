@@ -65,7 +65,7 @@ def join_converse(events: list[Json]) -> Json:
 
 
 def completion_texts(body: Json) -> Iterator[Text]:
-    """Llama, Mistral, DeepSeek, Titan and Command take one text, in which any system prompt is written."""
+    """The texts of a plain completion. Llama, Mistral, DeepSeek, Titan and Command take one text for everything."""
     yield from content_texts("system", body.get("preamble"), ("preamble",))
     [key] = body.keys() & _PROMPT_KEYS
     yield from content_texts("user", body[key], (key,))

@@ -32,7 +32,7 @@ def read_reply(body: Any) -> Reply:
         tool_calls=tuple(map(_tool_call, calls)),
         input_tokens=usage.get("prompt_tokens"),
         output_tokens=_output_tokens(usage),
-        # The second name of each is DeepSeek's and LiteLLM's.
+        # The fallback keys on the next two lines are DeepSeek's and LiteLLM's.
         cached_tokens=cache.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
         cache_written_tokens=cache.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0,
         web_searches=(usage.get("server_tool_use") or {}).get("web_search_requests") or 0,
@@ -68,7 +68,7 @@ def join_events(events: list[Json]) -> Json:
 
 
 def _output_tokens(usage: Json) -> int | None:
-    """xAI and Gemini count thinking in the total alone."""
+    """The output tokens, thinking included. xAI and Gemini count thinking only in `total_tokens`."""
     written: int | None = usage.get("completion_tokens")
     if written is None or usage.get("prompt_tokens") is None:
         return written
@@ -80,14 +80,14 @@ def _echoed(fields: Json) -> Json:
 
 
 def _text(content: Any) -> Any:
-    """Reasoning comes in fields or parts of its own, and is left out."""
+    """The text of a message's content, without any reasoning parts."""
     if isinstance(content, list):
         return "".join(part["text"] for part in content if part["type"] == "text")
     return content
 
 
 def _tokens(logprobs: Json) -> tuple[Token, ...]:
-    """Without the alternatives, logprobs say too little to be of use."""
+    """The reply's tokens with their alternatives. Empty if any lacks them, since logprobs alone are of no use."""
     tokens = logprobs.get("content") or ()
     if not all(token.get("top_logprobs") for token in tokens):
         return ()

@@ -21,7 +21,7 @@ _ROOM_FOR_AN_ANSWER = 1024
 
 
 def followed_by(request: ModelRequest, messages: Sequence[Json]) -> ModelRequest:
-    """`messages` are plain turns of the user and the assistant, in OpenAI's chat format."""
+    """The request with `messages` appended. They are plain user and assistant turns, in OpenAI's chat format."""
     if not messages:
         return request
     if request.api not in _CONVERSATION_KEYS and "messages" not in request.body:
@@ -38,7 +38,7 @@ def followed_by(request: ModelRequest, messages: Sequence[Json]) -> ModelRequest
 
 
 def asked_of_its_model(request: ModelRequest, question: Request) -> ModelRequest:
-    """A question of causeval's own, with none of the application's prompt, tools or formats."""
+    """Put a question of causeval's own to the request's model, without the application's prompt, tools or formats."""
     body: Json = {key: request.body[key] for key in ("model", "anthropic_version") if key in request.body}
     system = system_text(question)
     if request.api is OLLAMA:

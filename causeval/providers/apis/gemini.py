@@ -60,7 +60,7 @@ def join_events(events: list[Json]) -> Json:
 
 
 def _items(value: Any, place: BodyPath) -> list[tuple[Json, BodyPath]]:
-    """Wherever the API takes a list, it takes a single item too."""
+    """Each item of a list, with its place. The API also takes a single item wherever it takes a list."""
     if isinstance(value, dict):
         return [(value, place)]
     return [(item, (*place, index)) for index, item in enumerate(value or ())]

@@ -11,7 +11,7 @@ _OWN_KEYS = frozenset(("stream", "options", "format", "keep_alive", "think"))
 
 
 def is_for_ollama(body: Json, url: str, user_agent: str) -> bool:
-    """Many applications have an /api/chat of their own, which may be told a model too."""
+    """Whether a request is meant for Ollama. Many applications have their own /api/chat that takes a model's name."""
     return bool(_OWN_KEYS & body.keys()) or ":11434/" in url or "ollama" in (url + user_agent).lower()
 
 

@@ -34,7 +34,7 @@ APIS = (CHAT, RESPONSES, MESSAGES, GEMINI, INTERACTIONS, ollama.OLLAMA, bedrock.
 # Gemini, Vertex AI, Azure and Bedrock name the model in the path.
 _MODEL_IN_PATH = re.compile(r"/(?:models|tunedModels|deployments)/([^/:]+)|/model/(.+)/(?:converse|invoke)")
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-# These read what there is of a body that was broken off.
+# Decompressors by encoding. They work incrementally where they can, so a broken-off body gives its first part.
 _DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "identity": bytes,
     "gzip": lambda data: zlib.decompressobj(_GZIP_OR_ZLIB).decompress(data),
@@ -45,13 +45,13 @@ _DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 
 
 def api_at(url: str) -> Api | None:
-    """Only the end of the path counts, because Azure and gateways put their own words before it."""
+    """The API that a URL belongs to, told by the end of its path, since Azure and gateways add prefixes."""
     path = urlsplit(url).path
     return next((api for api in APIS if re.search(f"(?:{api.path})/?$", path)), None)
 
 
 def read_request(url: str, headers: Mapping[str, str], content: bytes) -> ModelRequest | None:
-    """None for whatever is not a model call in a known format. Header names are in lower case."""
+    """Parse a model call, or give None if it is not one in a known format. Header names must be in lower case."""
     api = api_at(url)
     if api is None:
         return None
@@ -63,7 +63,7 @@ def read_request(url: str, headers: Mapping[str, str], content: bytes) -> ModelR
         if api is ollama.OLLAMA and not ollama.is_for_ollama(body, url, headers.get("user-agent", "")):
             return None
         request = ModelRequest(bedrock.api_of_invocation(body) if api is bedrock.INVOKE else api, model, body)
-        # Many services that are no model have a path that ends in /messages or /responses.
+        # Many other services have a path that ends in /messages or /responses, so the body must fit too.
         if (request.texts or model) and (model or api is CHAT or "prompt" in body):
             return request
     return None

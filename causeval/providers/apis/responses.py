@@ -45,7 +45,7 @@ def read_reply(body: Any) -> Reply:
 
 
 def join_events(events: list[Json]) -> Json:
-    """The last event repeats the whole reply, though some servers leave its output out."""
+    """Join a stream into one body. The last event repeats the whole reply, though some servers omit its output."""
     written = "".join(event["delta"] for event in events if event.get("type") == "response.output_text.delta")
     items = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
     body: Json = {}

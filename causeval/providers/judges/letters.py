@@ -1,4 +1,4 @@
-"""A chat model as a judge that answers with letters, whose logprobs or sampled shares are the probabilities."""
+"""A chat model as a judge that answers with a letter. Probabilities come from logprobs, or else from sampling."""
 
 import json
 import math
@@ -23,11 +23,14 @@ _LONE = re.compile(rf"\W*(?:(?:Answer|1)\W+)?([{LETTERS}])(?![\w ]*\w)")
 _MIN_LETTER_SHARE = 0.5
 
 Weights = dict[str, float]
-"""By letter."""
+"""The weight of each letter: its probability, or how many samples chose it."""
 
 
 def most_calls(model: ProviderConfig | None, samples: int, separate_questions: bool, questions: int) -> int:
-    """The most calls for one case, with samples in case the server gives no logprobs. A model of None is Jev."""
+    """The most calls that one case can need, as when the server gives no logprobs.
+
+    A model of None is TypeSafe's Jev.
+    """
     if model is None:
         return 1
     return questions if model.type == "local" else samples * (questions if separate_questions else 1)
@@ -58,7 +61,7 @@ class LetterJudge(Judge):
         return Rulings(self.model, rulings, "logprobs")
 
     def _asks_separately(self, assessment: Assessment, questions: Sequence[Question]) -> bool:
-        """The embedded model mixes up a list of answers, and its cache makes separate questions cheap."""
+        """Whether to ask one question per request. The embedded model needs that, as it mixes up lists of answers."""
         if isinstance(provider := self.client.provider, FixtureProvider):
             return not provider.holds(Request(messages_for(assessment, questions)))
         return self._separate or self.name == "local"
@@ -90,7 +93,7 @@ class LetterJudge(Judge):
 
 
 def messages_for(assessment: Assessment, questions: Sequence[Question]) -> list[dict[str, Any]]:
-    """The case travels as JSON, which keeps its text apart from the questions."""
+    """The messages that ask the questions. The case is written as JSON, to keep its text apart from them."""
     lines = [
         "Case:",
         *(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in assessment.material.items()),
@@ -123,7 +126,7 @@ def _from_logprobs(reply: Reply, count: int) -> list[Weights]:
 
 
 def _letter_weights(token: Token, offset: int) -> Weights:
-    """A letter may share its token with a space or a bracket, so several tokens can stand for it."""
+    """Each letter's probability, summed over the tokens that stand for it, such as "A", " A" and "(A"."""
     weights = dict.fromkeys(LETTERS, 0.0)
     before = re.sub(r"\W", "", token.text[:offset])
     for text, logprob in token.alternatives.items():

@@ -22,7 +22,7 @@ _SUM_TOLERANCE = 0.02
 
 class _Answer(Record):
     probabilities: dict[str, float] = Field(default_factory=dict)
-    """By option, or for a question with levels by "0", "1" and so on."""
+    """The probability of each option, or for a question with levels of "0", "1" and so on."""
     confidence: float | None = None
     score: float | None = None
     """The expected level, from 0 to the number of levels less one."""

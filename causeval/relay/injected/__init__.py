@@ -32,7 +32,7 @@ def python_hooks() -> str:
 
 
 def with_hooks(added: Mapping[str, str]) -> dict[str, str]:
-    """The variables that a child gets on top of ours, with those that load the hooks."""
+    """The variables in `added`, plus those that make a child process load the hooks."""
     current = {**os.environ, **added}
     paths = [python_hooks(), *current.get("PYTHONPATH", "").split(os.pathsep)]
     node_hook = f"--require {json.dumps(str(_HOOKS / 'node_hook' / 'index.cjs'), ensure_ascii=False)}"

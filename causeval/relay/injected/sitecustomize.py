@@ -25,7 +25,7 @@ def _in_copy(path: str) -> str:
 
 
 class _Redirect:
-    """For installs that add a finder of their own in place of a path."""
+    """An import finder that loads modules from the copy, for editable installs that use a finder and not sys.path."""
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -47,7 +47,7 @@ class _Redirect:
         return None
 
 
-def _run_the_shadowed_one() -> None:
+def _run_users_sitecustomize() -> None:
     later = sys.path[sys.path.index(os.path.dirname(__file__)) + 1 :]
     spec = PathFinder.find_spec("sitecustomize", later)
     if spec and spec.loader:
@@ -61,7 +61,7 @@ if __name__ == "sitecustomize":
         sys.dont_write_bytecode = writes_no_bytecode
     if PathFinder.find_spec("causeval_libraries"):
         __import__("causeval_libraries").install()
-    _run_the_shadowed_one()
+    _run_users_sitecustomize()
     if "CAUSEVAL_COPY" in os.environ:
         sys.path[:] = [_in_copy(entry) if entry else entry for entry in sys.path]
         sys.meta_path.insert(0, _Redirect)

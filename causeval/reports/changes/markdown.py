@@ -42,7 +42,7 @@ def changes_markdown(changes: Changes, link_to: LinkTo | None = None) -> str:
 
 
 def render_comment(report: Report, link_to: LinkTo | None = None) -> str:
-    """A scan or a verification that leads with what the change did. One that was compared with nothing is whole."""
+    """A scan or a verification as a comment that leads with the change. With no comparison, it is the full report."""
     changes = report.changes
     if changes is None:
         return render_markdown(report)
@@ -77,12 +77,12 @@ def _headline(changes: Changes) -> str:
 
 
 def _news(changes: Changes, link_to: LinkTo | None) -> list[str]:
-    """The blocks that say what the change did, the worst first."""
+    """The blocks that say what the change did, the most serious first."""
 
     def row(entry: outline.OutlineEntry) -> str:
         place = inline(entry.place)
         commit = (changes.before if entry.is_removed else changes.after).commit
-        # A stored report does not say which commit it is of, so a rule that only it has gets no link.
+        # A stored report does not record its commit, so a removed rule that is known only from it gets no link.
         if link_to and (commit or not entry.is_removed):
             place = f"[{place}]({link_to(entry.rule.source, commit)})"
         return rule_cells(entry.rule, _marked(entry.words), entry.notes, place)

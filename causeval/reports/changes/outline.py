@@ -1,4 +1,4 @@
-"""What every rendering of a diff says, and in which order. Each rule is listed once, under its worst news."""
+"""What every rendering of a diff says, and in which order. Each rule is listed once, in the first section that fits."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -168,7 +168,7 @@ def next_steps(changes: Changes) -> list[str]:
 
 
 def spaced(stretches: Sequence[Words]) -> Iterator[tuple[str, str, str]]:
-    """Each stretch's kind, its text, and the space after it, which belongs outside any mark."""
+    """The kind and text of each stretch of words, and the space after it, which must stay outside any markup."""
     for stretch, following in zip(stretches, [*stretches[1:], None], strict=False):
         text = stretch.text.strip()
         if stretch.text.startswith(" "):

@@ -34,7 +34,7 @@ def print_changes(screen: Screen, changes: Changes) -> None:
 
 
 def _marked(stretches: Sequence[Words]) -> Iterator[Styled]:
-    """As `git diff --word-diff` does, so that a log without colour reads as well."""
+    """Mark removed and added words as `git diff --word-diff` does, so that they show in a log without colour."""
     for kind, text, gap in outline.spaced(stretches):
         yield {"kept": (text, ""), "removed": (f"[-{text}-]", "red"), "added": (f"{{+{text}+}}", "green")}[kind]
         yield gap

@@ -1,4 +1,4 @@
-"""What --command and --evalite mean."""
+"""The adapters for --command and --evalite."""
 
 import logging
 import re

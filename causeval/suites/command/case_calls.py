@@ -13,14 +13,18 @@ from causeval.suites.failures import COLOUR
 from causeval.suites.watching.activity import EvalActivity, RunActivity
 from causeval.suites.watching.conversations import continued_tests
 
-# The relay notes the end of a call a moment after the script has its reply.
+# The relay notes a call's end a moment after the script has its reply, so calls may seem to overlap by this many
+# seconds.
 _CLOCK_SLACK = 0.05
 
 
 @dataclass(frozen=True)
 class CaseCalls:
     by_case: Mapping[str, Sequence[Call]] = field(default_factory=dict)
-    """In the order in which the cases began. A case whose list is empty is always live. With no entries, all are."""
+    """Each case's calls, in the order in which the cases began.
+
+    A case with an empty list always calls the real model. If there are no entries, every case does.
+    """
     is_one_conversation: bool = False
     """Whether requests hold the turns of earlier cases, as they do when an agent keeps its history."""
 
@@ -39,9 +43,9 @@ class CaseCalls:
 def calls_by_case(
     cases: Mapping[str, ScriptCase], calls: Sequence[Call], printed: Sequence[int], stdout: str
 ) -> CaseCalls:
-    """`printed` gives for each call how many bytes of `stdout` had been written when it was made."""
+    """Assign the calls to cases. `printed` gives, for each call, how many bytes of `stdout` came before it."""
     found = _by_printed_lines(cases, calls, printed, stdout) or _by_inputs(cases, calls)
-    # A case with no call of its own judges the others' answers.
+    # A case with no call of its own may be judging the others' answers, so the assignment must cover every case.
     is_whole = found.keys() == cases.keys()
     found = found if is_whole else _by_answers(cases, calls)
     found = dict(sorted(found.items(), key=lambda pair: pair[1][0].started))
@@ -55,7 +59,7 @@ def calls_by_case(
 
 
 def _is_one_conversation(found: Mapping[str, list[Call]]) -> bool:
-    """The history may stand in one text, or as turns in the requests of any one of several agents."""
+    """Whether later cases are sent earlier cases' turns, within one text or as turns of any agent's request."""
     earlier: set[tuple[str, str]] = set()
     for calls in found.values():
         turns = ([text.text.strip() for text in call.request.of_kind("user", "assistant")] for call in calls)
@@ -102,9 +106,9 @@ def _overlap(calls: Sequence[Call]) -> bool:
 
 
 def _may_prepare_others(first: Sequence[Call], *others: Sequence[Call]) -> bool:
-    """A call that prepares all the cases comes first, so it looks like one more call of the first case.
+    """Whether the first case's calls may include one that sets up all the cases, since such a call comes first.
 
-    It shows when no other case takes the same steps, or when another case sends its reply.
+    The signs are that no other case takes the same steps, or that another case sends that call's reply.
     """
 
     def prompts(calls: Sequence[Call]) -> Counter[str]:
@@ -120,7 +124,7 @@ def _may_prepare_others(first: Sequence[Call], *others: Sequence[Call]) -> bool:
 def _by_printed_lines(
     cases: Mapping[str, ScriptCase], calls: Sequence[Call], printed: Sequence[int], stdout: str
 ) -> dict[str, list[Call]]:
-    """A script that takes one case after another names each just before its calls, or just after them."""
+    """Assign calls by where the cases' names are printed: each just before its case's calls, or just after them."""
     if not cases or _overlap(calls):
         return {}
     names = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, sorted(cases, key=len, reverse=True)))})(?!\w)")
@@ -152,7 +156,7 @@ def _by_inputs(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> dict[s
 
 
 def _by_answers(cases: Mapping[str, ScriptCase], calls: Sequence[Call]) -> dict[str, list[Call]]:
-    """The call whose reply a case reports as its answer. Cases with the same answer get all the calls that gave it."""
+    """Assign each case the call whose reply it reports as its answer. Cases with one answer share its calls."""
     answers = {name: (case.output or "").strip() for name, case in cases.items()}
     by_reply = defaultdict(list)
     for call in calls:

@@ -18,7 +18,7 @@ STATUS_OF_WORD: dict[str, Status] = {
     ),
     **dict.fromkeys(("error", "errored", "err", "exception", "timeout", "skip", "skipped"), "no-evidence"),
 }
-# A name made only of these words and of numbers sums up the cases.
+# A name made only of these words and of numbers belongs to a summary line, and not to a case.
 _SUMMARY = re.compile(
     r"(?:[\W\d_]|\b(?:all|some|no|totals?|overall|final|results?|summary|status|averages?|avg|mean|tests?|checks?|gate"
     r"|evals?|evaluations?|cases?|suite|score|accuracy|threshold|rate|pass(?:ed|ing)?|fail(?:ed|ing|ures?)?|correct"
@@ -50,19 +50,19 @@ class ScriptCase:
     name: str
     status: Status
     sample: str
-    """What it was read from, to show the user."""
+    """The text that the case was read from, to show to the user."""
     score: float | None = None
     input: str | None = None
     output: str | None = None
     detail: str | None = None
     is_explicit: bool = False
-    """It says "pass" or "fail" in so many words. A tick or "success" may only mean that something ran."""
+    """Whether the result is a word such as "pass" or "fail". A tick or "success" may only mean that code ran."""
     total: int | None = None
     """For a score that counts cases, how many there were."""
 
     @property
     def is_scored(self) -> bool:
-        """Whether the score is its result. Beside an explicit "pass", a score is only shown."""
+        """Whether the score is the case's result. Beside an explicit "pass", a score is only shown."""
         return self.score is not None and not self.is_explicit
 
 
@@ -75,7 +75,7 @@ def is_summary(name: str) -> bool:
 
 
 def numbered(cases: Iterable[ScriptCase]) -> list[ScriptCase]:
-    """The second case of a name becomes "name #2"."""
+    """The cases with unique names: the second case of a name becomes "name #2"."""
     seen: Counter[str] = Counter()
     unique = []
     for case in cases:
@@ -85,7 +85,7 @@ def numbered(cases: Iterable[ScriptCase]) -> list[ScriptCase]:
 
 
 def describes_error(text: str, failure_exceptions: Sequence[str], is_error_field: bool = False) -> bool:
-    """Whether a case's message says that it broke. Scripts catch an exception and count the case as failed."""
+    """Whether a case's message describes an error. Scripts often catch an exception and count the case as failed."""
     if name := next((name for name, message in _NAME_BY_MESSAGE.items() if message.search(text)), None):
         return not is_listed(name, failure_exceptions)
     if thrown := EXCEPTION.search(text):

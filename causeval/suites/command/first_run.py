@@ -20,7 +20,7 @@ EXIT_CODE_ID = "command"
 
 
 class FirstRun:
-    """What the command gave on the prompt as it is."""
+    """What the command gave on the original prompt. Every later run is read by comparison with it."""
 
     def __init__(
         self, output: RunOutput, calls: Sequence[Call], results: str | None, score: re.Pattern[str] | None
@@ -72,9 +72,9 @@ class FirstRun:
         return {name: found.get(name) or Outcome.lost(name, lost) for name in self.evals}
 
     def _error_apart_from_cases(self, output: RunOutput, found: Mapping[str, Outcome]) -> Fault | None:
-        """A script may catch an exception, log it apart from the case, and count the case as failed."""
+        """A fault if the run printed new exceptions that no case accounts for, since a failed case may hide one."""
         errors = output.error_lines
-        # The word "error" is not enough here, since an application logs "Error: no order number" of a wrong answer.
+        # Only a named exception counts, since an application may log "Error: no order number" for a wrong answer.
         unseen = [line for line in errors if EXCEPTION.search(line) and line not in self.output.error_lines]
         exceptions = max(output.tracebacks - self.output.tracebacks, bool(unseen))
         if errors and exceptions > len(self._newly_broken(found)):
@@ -94,12 +94,12 @@ class FirstRun:
         if first.exit_code or crash or newly_broken:
             return {}
         if missing := [name for name in self.evals if name not in found]:
-            # A script of plain assertions ends at the first that fails, before it can print that case.
+            # A script of plain assertions stops at the first one that fails, so the first missing case is the failure.
             is_blamed = not worse and (not self.cases or "AssertionError" in output.text)
             return {missing[0]: Outcome(missing[0], "fail", detail=output.ending)} if is_blamed else {}
         if any(found[name].status == "fail" for name in worse):
             return {}
-        # The output does not say which case caused the exit code, unless a score has dropped.
+        # The output does not say which case caused the exit code. Blame the scores that dropped, or else every pass.
         blamed = worse or [name for name in found if found[name].status == "pass"]
         return {name: replace(found[name], status="fail", detail=output.ending) for name in blamed}
 
@@ -157,7 +157,7 @@ def _outcome(case: ScriptCase) -> Outcome:
 
 
 def _total_outcome(total: ScriptCase, in_first_run: ScriptCase, has_new_error: bool) -> Outcome:
-    """A broken or missing case lowers a total just as a wrong answer does, so such a drop is no evidence."""
+    """A total's outcome. A drop is no evidence if a case broke or is missing, since that lowers a total too."""
     outcome = _outcome(total)
     if total.total != in_first_run.total:
         return outcome.voided(Fault("test-missing", f"it counted {total.total} cases, and not {in_first_run.total}"))

@@ -18,7 +18,7 @@ from causeval.suites.command.cases import (
 from causeval.suites.command.records import cases_in
 
 _WORD = r"pass(?:ed)?|fail(?:ed)?|not ok|ok|(?:in)?correct|wrong|hit|miss|mismatch|error|skip(?:ped)?"
-# A word in small letters is a verdict only where it stands apart from the rest of the line.
+# A lower-case word is a verdict only where punctuation or spacing sets it apart from the rest of the line.
 _MARK = re.compile(
     rf"""(?P<symbol>[{PASS_MARKS}{FAIL_MARKS}])\ufe0f?
     | (?<![\w./-])(?<!\d\d\d\ )(?P<capitals>{_WORD.upper()})(?![\w/-]|\.\w|:\s+\d+[/%\s]|:\s+\d+$)
@@ -30,7 +30,7 @@ _MARK = re.compile(
 )
 _IS_A_VALUE = re.compile(r"(?:expect\w*|got|actual|pred\w*|want\w*|label)\W{0,3}$", re.IGNORECASE)
 _QUOTES_A_TEXT = re.compile(r"\W*(?:answer|response|reply|output|got|expected|actual|query|question|input)\s*:", re.I)
-# A traceback shows lines of the script, and those hold the words that it would have printed.
+# A traceback quotes the script's source, which may hold words such as "PASS" that were never printed as verdicts.
 _SOURCE_CODE = re.compile(r"\b(?:print|log|info|write)\(|[\"'] (?:if \w.* else|:) [\"']")
 _LOG_PREFIX = re.compile(
     r"^\W*(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,Z]*\]?(?:[\s|:-]+\[?(?:INFO|WARNING)\]?)?|^(?:INFO|WARNING):\S*:"
@@ -41,7 +41,7 @@ _PROGRESS = re.compile(
     r"(?: (?:to|in|from|\d|successfully).*)?\W*|\W*(?:loaded|saved|wrote|found|using|connected|done|ready)\b.*",
     re.IGNORECASE,
 )
-# These change from run to run, so they are no part of a name.
+# Times, scores and counts change from run to run, so they are left out of a case's name.
 _CHANGING = re.compile(
     r"[(\[]?\b\d+(?:\.\d+)? ?(?:[mµ]?s|sec|seconds)\b[)\]]?|[(\[]? *\b\d+(?:/\d+|(?:\.\d+)?%)[)\]]?|\$?\b\d+\.\d+\b"
     r"|\b(?:score|latency|time|cost|tokens)[=:] ?[\d.$]+\w*|^\s*\d+ - |# (?:SKIP|TODO).*",
@@ -50,7 +50,7 @@ _CHANGING = re.compile(
 _SEPARATOR = re.compile(r"\s+[-–—|→]+>?\s|:\s|\s\s+|\t|\s\(|\]\s|\s?\.\.\.|,\s|\s(?=\w+=)")
 _OWN_SCORE = re.compile(r"\bscore[=: ]\s*(\d+(?:\.\d+)?)", re.IGNORECASE)
 _RECAP = re.compile(r"\W*(?:failing tests|failures|failed (?:cases|tests|evals)|short test summary info)\W*", re.I)
-# node:test announces a group of tests, and gives it a verdict after theirs.
+# node:test announces a group of tests, and prints the group's verdict after those of its tests.
 _GROUP = re.compile(r"\s*(?:▶|# Subtest:) (.*)")
 _BOOKKEEPING = re.compile(r"\s+(?:---|\.\.\.|(?:duration_ms|type|location|failureType):|at )")
 _BARS = "|│┃║"
@@ -65,12 +65,12 @@ class VerdictLine:
     label: str
     """The line without its verdict and without what changes from run to run."""
     heading: str
-    """The line that introduced it, where a script prints the case first and the verdict later."""
+    """The line that introduced the case, where a script prints the case first and its verdict later."""
     is_explicit: bool
     details: list[str] = field(default_factory=list)
-    """The lines that are indented below it."""
+    """The lines that are indented below this one."""
     nearby: list[str] = field(default_factory=list)
-    """Other lines that may be about it, such as an error that was printed just before or after."""
+    """Other lines that may be about this case, such as an error that was printed just before or after."""
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Printed:
 
 
 def read_output(text: str, replies: Sequence[str]) -> Printed:
-    """`replies` are the model's, which a script may print. A tick inside one is not a verdict."""
+    """Sort the output's lines by kind. A script may print the model's `replies`, in which a tick is no verdict."""
     printed, replied = Printed(), "\n".join(replies)
     lines = [_LOG_PREFIX.sub("", line[:1000]).rstrip() for line in text.splitlines()]
     lines = [line for line in lines if len(line.strip()) < _SHORTEST_QUOTE or line.strip() not in replied]
@@ -123,7 +123,7 @@ def read_output(text: str, replies: Sequence[str]) -> Printed:
 
 
 def _add_recap(repeated: VerdictLine, verdicts: Sequence[VerdictLine]) -> None:
-    """A list of the failures at the end may be the only place that shows their messages."""
+    """Add a line from the closing list of failures to its case, since only that list may show the message."""
     for verdict in verdicts:
         if verdict.status != "pass" and verdict.label and repeated.label.startswith(verdict.label):
             verdict.nearby.append(repeated.text)
@@ -212,7 +212,10 @@ def table_cases(printed: Printed, failure_exceptions: Sequence[str]) -> list[Scr
 
 
 def name_lines(lines: Sequence[VerdictLine]) -> list[str]:
-    """For each line, the start of its heading or label that tells it from the others. It is empty if none does."""
+    """A name for each line: the shortest start of its label or heading that tells all the lines apart.
+
+    If there is no such start, each name is the first part of the label, and may be repeated or empty.
+    """
     has_own_headings = len(lines) > 1 and all(line.heading and _indent(line.text) for line in lines)
     has_own_headings = has_own_headings and not any(line.label and line.label in line.heading for line in lines)
     labels, headings = [line.label for line in lines], [line.heading for line in lines]
@@ -232,7 +235,7 @@ def _start_of(text: str, parts: int) -> str:
 def line_cases(
     lines: Sequence[VerdictLine], names: Sequence[str], failure_exceptions: Sequence[str]
 ) -> list[ScriptCase]:
-    """The cases of the first run, which had these `names`, that are among the lines."""
+    """Find the first run's cases, whose names are `names`, among the verdict lines of a run."""
     places: dict[int, int] = {}
     for name in sorted(set(filter(None, names)), key=len, reverse=True):
         starts = re.compile(rf"{re.escape(name)}(?![\w.-]?\w)")
@@ -244,7 +247,7 @@ def line_cases(
                 places.update(zip(wanted, found, strict=True))
                 break
     if len(lines) == len(names) and all(number == place for number, place in places.items()):
-        # A failure may be worded in another way than a pass, but it stands in the same place.
+        # A failing line may be worded differently from a passing one, so match the remaining lines by position.
         places = {number: number for number in range(len(names))}
     ids = numbered(
         ScriptCase(tidy_name(name) or f"case {number}", "pass", "") for number, name in enumerate(names, start=1)

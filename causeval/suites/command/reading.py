@@ -16,7 +16,7 @@ from causeval.suites.failures import TRACEBACK
 from causeval.text import first_few
 
 IN_DOUBT = "results-in-doubt"
-# A trace or a cache also has records with a status or a score.
+# File names tell results from traces and caches, whose records also have a status or a score.
 _NAMED_LIKE_RESULTS = re.compile(r"result|eval|report|score|metric|summary|bench|grade|out", re.IGNORECASE)
 _NAMED_LIKE_A_LOG = re.compile(r"trace|span|cache|audit|usage|event|call|request", re.IGNORECASE)
 # A test tool shows the source around a failed assertion, and that may name any exception.
@@ -34,9 +34,9 @@ class RunOutput:
     replies: Sequence[str]
     failure_exceptions: Sequence[str]
     files: Mapping[str, Any] = field(default_factory=dict)
-    """By name, the data in the files that it wrote."""
+    """The data in each file that the run wrote, by the file's name."""
     files_before: Mapping[str, Any] = field(default_factory=dict)
-    """What those held before the run."""
+    """The data that those files held before the run."""
     exit_code: int = 0
     ending: str = ""
     """How the command ended, for a report: its exit code and the last lines that it printed."""
@@ -69,17 +69,17 @@ class RunOutput:
 
 @dataclass(frozen=True)
 class OutputReader:
-    """It reads every run's results from the place where the first run had them."""
+    """Reads every run's results from the place where the first run had them."""
 
     source: CaseSource
     """Where the cases are."""
     files: frozenset[str] | None = None
-    """The names of the files that count, without the parts that change from run to run. None stands for all."""
+    """The names of the files to read, without the parts that change from run to run. None stands for all files."""
     line_names: Sequence[str] = ()
     scores: Literal["printed", "files"] | re.Pattern[str] | None = None
 
     def cases(self, output: RunOutput) -> list[ScriptCase]:
-        """Raises Fault when two files disagree."""
+        """The cases in a run's output. Raises Fault when two files disagree."""
         if self.source == "files":
             return _merged(self.results_files(output))
         if self.source == "json":
@@ -90,7 +90,7 @@ class OutputReader:
 
     def results_files(self, output: RunOutput) -> dict[str, list[ScriptCase]]:
         by_file = output.cases_by_file
-        return {name: by_file[name] for name in by_file if self.files is None or _kind_of(name) in self.files}
+        return {name: by_file[name] for name in by_file if self.files is None or _stable_name(name) in self.files}
 
     def totals(self, output: RunOutput) -> list[ScriptCase]:
         if isinstance(self.scores, re.Pattern):
@@ -108,7 +108,7 @@ def choose_reading(output: RunOutput, has_named_results: bool, score: re.Pattern
     by_file = {name: cases for name, cases in output.cases_by_file.items() if not _is_a_log(name, cases)}
     explicit = [name for name in by_file if any(case.is_explicit for case in by_file[name])]
     readings = [
-        OutputReader("files", frozenset(map(_kind_of, explicit or by_file))),
+        OutputReader("files", frozenset(map(_stable_name, explicit or by_file))),
         OutputReader("json"),
         OutputReader("lines", line_names=name_lines(output.printed.verdicts)),
         OutputReader("table"),
@@ -120,7 +120,7 @@ def choose_reading(output: RunOutput, has_named_results: bool, score: re.Pattern
     is_graded = any(case.is_explicit or case.score is not None for case in cases)
     if is_graded and reading.source != "lines":
         return reading
-    # Lines can mislead: a script may tick off its set-up, or print only its failures. So a score counts as well.
+    # Lines can mislead, as a script may tick off set-up steps or print only failures. So any score is read too.
     for scored in (replace(reading, scores="printed"), replace(reading, scores="files")):
         if totals := scored.totals(output):
             return reading if any(_sums_up(total, cases) for total in totals) else scored
@@ -148,8 +148,8 @@ def _sums_up(total: ScriptCase, cases: Sequence[ScriptCase]) -> bool:
     return is_of_these and abs((total.score or 0) - len(passes) / len(cases)) < 0.01
 
 
-def _kind_of(name: str) -> str:
-    """The name without times and random ids."""
+def _stable_name(name: str) -> str:
+    """A file's name without times and random ids, which change from run to run."""
     return re.sub(r"[^\W_]*\d[^\W_]*|(?<=_)[A-Za-z]{22}(?=\.)", "", name)
 
 
@@ -158,7 +158,7 @@ def _named(cases: Sequence[ScriptCase]) -> list[ScriptCase]:
 
 
 def _merged(by_file: Mapping[str, Sequence[ScriptCase]]) -> list[ScriptCase]:
-    """Files may share the cases out, or repeat them. Where they disagree, only the user knows which one is meant."""
+    """Join the cases of several files. Raises Fault if two files disagree, as only the user knows which counts."""
     merged: dict[str, ScriptCase] = {}
     for case in (case for cases in by_file.values() for case in cases):
         first = merged.setdefault(case.name, case)

@@ -26,7 +26,7 @@ from causeval.suites.command.scores import is_score_name
 Fields = dict[str, Any]
 """A record whose keys are in snake case, without its empty values."""
 
-# Each lists field names, the most telling first.
+# The names that a record may give each field, in order of preference.
 _NAMES = "case_id test_id eval_id task_id id name case_name test_name case test scenario title description".split()
 _INPUTS = "input inputs question query user_input user_message user_query prompt utterance message text task".split()
 _OUTPUTS = "output outputs actual_output actual answer response reply prediction predicted got".split()
@@ -34,7 +34,8 @@ _DETAILS = "reason reasons failure_reason failures errors detail details notes e
 _ERRORS = ("error", "error_message", "exception", "err")
 _DATES = ("created_at", "timestamp", "date", "run_at")
 _QUALIFIERS = ("suite", "category", "model", "provider", "variant", "metric", "check")
-# The first group that a record has decides. The last may only say that the case ran.
+# Groups of names for a verdict field. The first group that a record has decides. A field of the last group may only say
+# that the case ran.
 _VERDICTS = (
     re.compile(r"(?:(?:is|all|overall|case|test|did)_)?(?:pass|passed|correct)|pass_fail|assertions"),
     re.compile(r"(?!expect|should|must|num_|n_|total)\w+_(?:pass|passed|correct|ok|match)|match|matched|correct_\w+"),
@@ -44,7 +45,7 @@ _GRADES = ("scores", "metrics", "overall_eval_metric_results")
 _CASE_LISTS = re.compile(
     r"(?:\w+_)?(?:cases|results|samples|tests|evals|items|examples|scenarios|rows|suites|runs|sets)"
 )
-# These list only some of the cases, or sum them up.
+# Fields with these names list only some of the cases, or sum them up.
 _NOT_CASE_LISTS = re.compile(
     r"fail\w*|errors|passed|passes|summary|metrics|scores|totals?|aggregates?|(?:by|per)_cat\w*"
 )
@@ -57,7 +58,7 @@ _NUMBER = re.compile(r"(?:^|: )(-?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?) ?(%?)$", re.MUL
 
 
 def cases_in(data: Any, failure_exceptions: Sequence[str]) -> list[ScriptCase]:
-    """Names may repeat. A case that has none gets the empty name."""
+    """The cases in JSON data. Their names may repeat, and a case with no name gets the empty one."""
     records = list(_records(data))
     cases = [_case(fields, failure_exceptions) for fields in records]
     counts = Counter(case.name for case in cases)
@@ -95,7 +96,7 @@ def _records(data: Any, is_top: bool = True) -> Iterator[Fields]:
 
 
 def _is_history(members: Sequence[Fields]) -> bool:
-    """Whole runs that differ only by their dates. The last is the one that was just made."""
+    """Whether the records are whole runs that have dates but no names, of which the last is the current run."""
     return all(
         _first(fields, _DATES) and not _first(fields, (*_NAMES, *_INPUTS)) and _case_lists(fields) for fields in members
     )
@@ -119,7 +120,7 @@ def _members(data: Any) -> list[Fields]:
 
 
 def _flattened(record: Mapping[Any, Any]) -> Fields:
-    """A record may keep its case and its grade one level down, as in {"case": {"id": 1}, "grade": {"pass": true}}."""
+    """The record's fields, with those one level down in {"case": {"id": 1}, "grade": {"pass": true}} moved up."""
     fields = fields_of(record)
     for key in ("case", "test_case", "test", "grade", "grading", "evaluation", "eval", "judge", "verdict", "result"):
         if isinstance(fields.get(key), dict):
@@ -136,7 +137,7 @@ def _case(fields: Fields, failure_exceptions: Sequence[str]) -> ScriptCase:
     status, is_explicit = _verdict(fields)
     score = _number(fields.get("score")) if is_explicit else _score(fields)
     if any(key.startswith("expected") and "score" in key for key in fields):
-        # Then the score is the application's answer.
+        # A record with an expected score holds the application's answer as its score.
         score = None
     error, detail, output = (_text(_first(fields, names)) for names in (_ERRORS, _DETAILS, _OUTPUTS))
     if score == 0 and not (status and is_explicit):
@@ -175,7 +176,7 @@ def _is_graded_by(key: str) -> bool:
 
 
 def _name(fields: Fields, asked: str) -> str:
-    """A row number or a random id may belong to another case in the next run, so the input comes before those."""
+    """A case's name. Its input is preferred to a row number, and a random id is never used: both may change."""
     names = [str(fields[key]) for key in _NAMES if isinstance(fields.get(key), str | int)]
     names = [name for name in names if not _RANDOM_ID.search(name)]
     return tidy_name(next((name for name in names if not name.isdigit()), None) or asked or next(iter(names), ""))
@@ -262,7 +263,7 @@ def _first(fields: Fields, names: Sequence[str]) -> Any:
 
 
 def _text(value: Any) -> str:
-    """A conversation stands for its last message, and an object for its text."""
+    """A value as text. A conversation gives its last message, and an object gives its text field."""
     if isinstance(value, list):
         is_chat = all(isinstance(item, dict) and "role" in item for item in value)
         return "; ".join(map(_text, value[-1:] if is_chat else value))

@@ -29,7 +29,7 @@ def result_files(folder: Path) -> Iterator[Path]:
 
 
 def stamps_of(paths: Iterable[Path]) -> Stamps:
-    """A file whose stamp a run has not changed holds the results of an earlier run."""
+    """Each file's modification time and size, to tell the files that a run wrote from those of earlier runs."""
     stamps = {}
     for path in paths:
         with suppress(OSError):
@@ -40,7 +40,7 @@ def stamps_of(paths: Iterable[Path]) -> Stamps:
 
 
 def read_data(path: Path, with_user_paths: Callable[[str], str] = str) -> Any:
-    """The file's content as JSON values, or None. The copy's paths differ from job to job, so they are taken out."""
+    """The file's content as JSON values, or None. Paths into the copy, which vary by job, become the user's."""
     try:
         content = _inspect_summaries(path) if path.suffix == ".eval" else path.read_bytes()
     except OSError:
@@ -77,7 +77,7 @@ def _table(text: str) -> list[dict[str, str]] | None:
 
 
 def _inspect_summaries(path: Path) -> bytes:
-    """Inspect's log is a zip archive that is compressed with Zstandard."""
+    """The summaries in an Inspect log, which is a zip archive that is compressed with Zstandard."""
     if sys.version_info >= (3, 14):
         import zipfile
     else:
@@ -90,7 +90,7 @@ def _inspect_summaries(path: Path) -> bytes:
 
 
 def without_history(cases: list[ScriptCase], earlier: list[ScriptCase]) -> list[ScriptCase]:
-    """Some scripts add each run to the end of one file."""
+    """The cases that this run added, where a script appends each run to one file. Otherwise all the cases."""
     added = cases[len(earlier) :]
     is_appended = cases[: len(earlier)] == earlier and {case.name for case in added} & {case.name for case in earlier}
     return added if is_appended else cases

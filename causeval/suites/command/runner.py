@@ -26,7 +26,7 @@ from causeval.suites.workdir import Workdir
 
 log = logging.getLogger("causeval")
 
-# Tables are drawn to the terminal's width, and a name that is cut or wrapped cannot be read.
+# Scripts draw tables to the terminal's width, so a wide one keeps the cases' names from being cut or wrapped.
 _ENVIRONMENT = {"COLUMNS": "400", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
 
 
@@ -47,12 +47,12 @@ class CommandRunner(CopyRunner):
         self._first: FirstRun | None = None
         self._first_fault: Fault | None = None
         self._first_stdout: tuple[Mapping[int, int], str] | None = None
-        """How much the first run had printed at each call, and all that it printed."""
+        """How many bytes the first run had printed at each model call, and its whole stdout."""
         self._case_calls = CaseCalls()
         self._has_failed = False
 
     def list_evals(self) -> list[Notice]:
-        """Only a run can name the cases. Its results serve as the first baseline."""
+        """Run the command once, since only a run can name the cases. Its results serve as the first baseline."""
         try:
             self.take_first_pass([])
         except Fault as fault:
@@ -74,7 +74,7 @@ class CommandRunner(CopyRunner):
 
     @property
     def unexplained_exit(self) -> str | None:
-        """How the first run ended, if its exit code tells of a failure that none of its cases or scores shows."""
+        """How the first run ended, if it exited with a failure although all its cases and scores passed."""
         first = self._first
         all_pass = first and {case.status for case in first.evals.values()} == {"pass"}
         return first.output.ending if first and all_pass and first.output.exit_code else None
@@ -89,7 +89,7 @@ class CommandRunner(CopyRunner):
         return bool(case and case.is_scored)
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
-        """A command cannot be told which cases to run, but the others cost nothing when memory answers them."""
+        """The cases that really call the model. All cases run, but the others are answered from the first pass."""
         remembered = self._remembered_cases(eval_ids)
         return [outcome.eval_id for outcome in self.listing_run if outcome.eval_id not in remembered]
 
@@ -97,7 +97,10 @@ class CommandRunner(CopyRunner):
         return list({id(call): call for calls in self._remembered_cases(eval_ids).values() for call in calls}.values())
 
     def _remembered_cases(self, eval_ids: Sequence[str]) -> Mapping[str, Sequence[Call]]:
-        """The cases whose results are no evidence in a run for these evals. A total needs every case live."""
+        """The cases that a run for these evals answers from the first pass, so that their results are no evidence.
+
+        The totals are among them, since a total is valid only when every case calls the model.
+        """
         first, watcher = self._first, self.project.watcher
         if first and watcher and watcher.rules and (others := self._case_calls.apart_from(eval_ids)):
             return others | dict.fromkeys(first.totals, ())
@@ -114,7 +117,7 @@ class CommandRunner(CopyRunner):
         return self._command
 
     def candidates(self, workdir: Workdir) -> list[Path]:
-        """The files that may hold its results."""
+        """The files that may hold the command's results."""
         if self._results is None:
             return list(result_files(Path(workdir.env["CAUSEVAL_COPY"])))
         in_copy = os.path.join(glob.escape(workdir.tree), self._results.lstrip(os.sep))  # noqa: PTH118
@@ -146,7 +149,7 @@ class CommandRunner(CopyRunner):
             if before.get(path) != stamp:
                 name, original = workdir.readable(str(path)), Path(str(path).removeprefix(workdir.tree))
                 files[name] = read_data(path, workdir.readable)
-                # The user's own file is what the copy held before the run.
+                # The user's own file shows what the copy held before the run.
                 files_before[name] = read_data(original) if workdir.copy.place(original) in before else None
         code, listed = finished.exit_code, self.project.settings.failure_exceptions
         said = workdir.last_words(finished, hidden=self._command)

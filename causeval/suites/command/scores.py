@@ -16,7 +16,7 @@ _LOWER_IS_BETTER = re.compile(
     r"\b(?:errors?|fail\w*|loss|wrong|incorrect|halluc\w*|toxic\w*|bias|violations?|leak\w*|attacks?|risk|latency|time"
     r"|duration|seconds|ms|cost|tokens?|distance|perplexity|mae|r?mse|wer|brier)\b"
 )
-# These are settings, or the application's own numbers.
+# A number under one of these names is a setting or the application's own output, and not a score.
 _NOT_A_RESULT = re.compile(
     r"\b(?:threshold|min|minimum|max|required|target|expected|predicted|previous|std\w*|delta|confidence|sentiment"
     r"|top|retrieval|rerank\w*|running|loaded)\b"
@@ -39,7 +39,7 @@ def is_score_name(name: str) -> bool:
 
 
 def scores_in(lines: Iterable[str]) -> list[ScriptCase]:
-    """Each score is an outcome of its own, so there is no need to guess which one matters."""
+    """Every score in the lines. Each becomes an eval, so there is no need to guess which one matters."""
     return numbered(score for line in lines for score in _scores_in_line(line[:500]))
 
 

@@ -9,7 +9,10 @@ _SETS_PYTHON_PATH = re.compile(r"""\bPYTHONPATH=(?![^\s]*\$\{?PYTHONPATH)(?:[^\s
 
 
 def split_variables(command: str, python_path: str) -> tuple[str, dict[str, str]]:
-    """Without them, a plain Python command can start warm. `python_path` holds our hook, so it is always kept."""
+    """Split a command from its leading variables, so that a plain Python command can start warm.
+
+    `python_path` holds our hook, so it is kept even when the command sets PYTHONPATH.
+    """
     if re.search(r"[;&|\n$`]", command):
         return _SETS_PYTHON_PATH.sub(r'\g<0>:"$PYTHONPATH"', command), {}
     variables = {}

@@ -18,7 +18,7 @@ DECLARING_FILE = re.compile(r"package\.json|pyproject\.toml|(?:GNU)?[Mm]akefile|
 
 _ASSIGNMENT = re.compile(r"[A-Z][A-Z\d_]*=")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
-# A workflow's other variables are about its own machine and services.
+# Only these variables of a workflow choose how tests run. The others are about its own machine and services.
 _SWITCH = re.compile(r"(?:^|_)(?:LIVE|EVALS?|MODE|MOCK|OFFLINE|PYTHONPATH)(?:_|$)")
 _MAKE_VARIABLE = re.compile(r"^(\w+)\s*[?:]?=\s*(.*)$", re.MULTILINE)
 _TASK_TABLES = ("tasks", "scripts")
@@ -105,7 +105,7 @@ def commands_in(script: str, name: str, file: Path, folder: Path) -> Iterator[De
             continue
         if words[:1] == ["cd"] and len(words) == 2:
             folder = (folder / words[1]).resolve()
-        # What the shell or the reader must fill in cannot be copied, and neither may a secret.
+        # Skip a command with parts for the shell or the reader to fill in, and leave out variables that hold secrets.
         elif words and not re.search(r"[$<`]|\.\.\.|\{\{", " ".join(word for word in words if not _is_secret(word))):
             variables = [word for word in words if _ASSIGNMENT.match(word)]
             rest = tuple(redact(word) for word in words if word not in variables)
@@ -113,7 +113,7 @@ def commands_in(script: str, name: str, file: Path, folder: Path) -> Iterator[De
 
 
 def _is_secret(word: str) -> bool:
-    """Whether it sets a variable to a secret. A command is suggested without it, since a mask could not be run."""
+    """Whether the word sets a variable to a secret. It is left out of a suggestion, since a masked one would fail."""
     if not _ASSIGNMENT.match(word):
         return False
     name, _, value = word.partition("=")

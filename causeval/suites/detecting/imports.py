@@ -57,7 +57,7 @@ class ImportGraph:
         return None
 
     def _imported_by(self, path: Path) -> Iterator[Path]:
-        """Search paths and aliases are not known, so of the files that a module may be, the nearest is taken."""
+        """The project files that a file imports. Search paths are unknown, so the nearest match for each is taken."""
         name = Path(os.path.relpath(path, self._top)).as_posix()
         for module in imported_modules(name, self.text(path)):
             if files := self._index.files(module, name):

@@ -23,7 +23,7 @@ class Candidate:
     files: int
     flags: Sequence[str]
     likelihood: int
-    """How many signs there are that it tests the prompts on a real model."""
+    """A score from the signs that the suite tests the prompts on a real model. Higher is likelier."""
     variables: Sequence[str] = ()
 
 
@@ -51,7 +51,7 @@ class Layout:
 
 
 def best_declared(commands: Iterable[DeclaredCommand]) -> DeclaredCommand | None:
-    """The one that is likeliest to run everything on a real model."""
+    """The command that is likeliest to run all the tests on a real model."""
 
     def rank(command: DeclaredCommand) -> tuple[bool, int, bool]:
         options = [word for word in command.words if word.startswith("--")]

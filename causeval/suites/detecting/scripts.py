@@ -32,8 +32,10 @@ def find_scripts(layout: Layout) -> Iterator[Candidate]:
         if path.suffix not in CODE_SUFFIXES or _TEST_FILE.fullmatch(path.name):
             continue
         declared = [command for command in layout.commands if _arguments_of(path, command) is not None]
-        is_declared_so = any(NAMED_LIKE_EVALS.search(command.name) for command in declared)
-        if not (is_declared_so or "eval" in path.relative_to(layout.top).as_posix().lower().replace("retrieval", "")):
+        is_declared_as_eval = any(NAMED_LIKE_EVALS.search(command.name) for command in declared)
+        if not (
+            is_declared_as_eval or "eval" in path.relative_to(layout.top).as_posix().lower().replace("retrieval", "")
+        ):
             continue
         text = layout.graph.text(path)
         is_pytest = path.name.startswith("test_") and "def test_" in text
@@ -53,7 +55,7 @@ def _script(layout: Layout, path: Path, declared: list[DeclaredCommand]) -> Cand
         command = shell_command(best.file.parent, ["npm", "run", best.name])
     else:
         arguments = (_arguments_of(path, best) or []) if best else []
-        # A README's example may run one case, or name a file that is the reader's.
+        # A README's example may run only one case, or name a file that the reader must supply, so drop its arguments.
         is_example = best and best.file.suffix == ".md" and not needs_arguments
         arguments = [] if is_example else arguments
         arguments += [flag for flag in _LIVE_FLAG.findall(text)[:1] if flag not in arguments]
@@ -125,7 +127,7 @@ def find_adk(layout: Layout) -> Iterator[Candidate]:
     agent = max(agents, key=lambda folder: (len(os.path.commonpath([folder, eval_sets[0]])), -len(folder.parts)))
     folder = agent.parent if agent != layout.top else agent
     own = [path for path in eval_sets if path.is_relative_to(folder)] or eval_sets
-    # ADK finds the criteria by itself only for a single set.
+    # ADK finds its config by itself only when it is given a single eval set.
     configs = [path for path in layout.named(r"(?:test|eval)_config\.json") if own[0].is_relative_to(path.parent)]
     words = [os.path.relpath(path, folder) for path in (agent, *own)]
     words += [word for path in configs[-1:] for word in ("--config_file_path", os.path.relpath(path, folder))]

@@ -1,4 +1,7 @@
-"""A suite may call the application over HTTP. Only a server that the command itself starts runs the edited prompt."""
+"""Start the application's server along with a suite that calls it over HTTP.
+
+A server that is already running would never see the edited prompt.
+"""
 
 import os
 import re
@@ -6,7 +9,7 @@ from pathlib import Path
 
 from causeval.suites.detecting.layout import Layout, shell_command
 
-# Ollama's and LM Studio's ports belong to a model.
+# Ollama's and LM Studio's ports are left out, since those serve a model and not the application.
 _LOCAL_ADDRESS = re.compile(r"https?://(?:localhost|127\.0\.0\.1|0\.0\.0\.0):(?!11434|1234\b)(\d{4,5})")
 _STARTS_ITS_OWN = re.compile(
     r"TestClient|ASGITransport|Popen|uvicorn\.(?:run|Server)|\bspawn\(|\.listen\(|serve_forever"

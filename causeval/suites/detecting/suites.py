@@ -25,6 +25,6 @@ def find_suites(folder: Path) -> list[FoundSuite]:
 
 
 def _joined(flag: str, value: str) -> str:
-    """Double quotes are easier to read, and the same on every system, where the shell leaves their content alone."""
+    """A flag and its value for a shell. Double quotes, which every system takes, are used where they are safe."""
     quoted = shlex.quote(value)
     return f'{flag} "{value}"' if quoted != value and not set('"$`\\!').intersection(value) else f"{flag} {quoted}"

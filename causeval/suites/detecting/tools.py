@@ -17,9 +17,9 @@ from causeval.suites.detecting.layout import (
     shell_command,
 )
 
-_USES_A_DOUBLE = re.compile(r"(?i:mock|monkeypatch|\bfake|\bstub|respx|cassette)|\bpatch\(|TestModel")
+_USES_A_MOCK = re.compile(r"(?i:mock|monkeypatch|\bfake|\bstub|respx|cassette)|\bpatch\(|TestModel")
 _DESELECTED_MARK = re.compile(r"""-m\W+not (\w+)""")
-# These only say what to print, or stop a run early.
+# These options only choose what to print, or stop a run early, so they are left out of a suggestion.
 _REPORTING = re.compile(r"-[vqsx]+|-r\w+|--(?:tb|cov|junit|color|durations|maxfail|reporter|coverage|verbose)\S*")
 
 
@@ -122,7 +122,7 @@ def _declared_for_evals(layout: Layout, tool: str) -> DeclaredCommand | None:
 
 
 def _arguments(command: DeclaredCommand, words: Sequence[str]) -> list[str]:
-    """Paths of tests start from the current folder. A config's path starts from the tool's own."""
+    """The command's arguments, with test paths made relative to the current folder. A config's path is unchanged."""
     return [
         from_here(command.folder / word) if (command.folder / word).exists() and "config" not in word else word
         for word in words
@@ -135,9 +135,9 @@ def _is_a_script(text: str) -> bool:
 
 
 def _is_eval(layout: Layout, test: Path) -> bool:
-    """A test of the eval harness itself has such a name too, but it replaces the model."""
+    """Whether a test is an eval, going by its path. One that is only named so and uses mocks tests the harness."""
     in_eval_folder = layout.is_named_like_evals(test.parent)
-    return in_eval_folder or (layout.is_named_like_evals(test) and not _USES_A_DOUBLE.search(layout.graph.text(test)))
+    return in_eval_folder or (layout.is_named_like_evals(test) and not _USES_A_MOCK.search(layout.graph.text(test)))
 
 
 def _likelihood(layout: Layout, tests: Sequence[Path], is_evals: bool) -> int:
@@ -145,7 +145,7 @@ def _likelihood(layout: Layout, tests: Sequence[Path], is_evals: bool) -> int:
         shared = [folder / "conftest.py" for folder in test.parents[:2] if folder / "conftest.py" in layout.files]
         return any(map(layout.graph.calls_model, (test, *shared)))
 
-    real = (test for test in tests if not _USES_A_DOUBLE.search(layout.graph.text(test)))
+    real = (test for test in tests if not _USES_A_MOCK.search(layout.graph.text(test)))
     if any(map(calls_model, real)):
         return 6 if is_evals else 4
     return is_evals * (4 if any(map(calls_model, tests)) else 2)

@@ -1,4 +1,4 @@
-"""What --junit-command means."""
+"""The adapter for --junit-command."""
 
 import logging
 

@@ -41,7 +41,7 @@ def _cases(file: Path, workdir: Workdir) -> Iterator[tuple[str, list[Element]]]:
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise Fault("report-broken", f"its report is not XML ({error})") from None
     suites = {case: suite.get("name", "") for suite in root.iter("testsuite") for case in suite.findall("testcase")}
-    # No two of pytest's tests share a name, so there a repeated name is a rerun.
+    # pytest's tests have unique names, so in its reports a repeated name is a rerun.
     is_pytest = root.get("name") == "pytest tests" or set(suites.values()) == {"pytest"}
     named: dict[str, list[Element]] = {}
     for case in root.iter("testcase"):
@@ -55,7 +55,10 @@ def _cases(file: Path, workdir: Workdir) -> Iterator[tuple[str, list[Element]]]:
 
 
 def _merge_same_name(outcomes: Sequence[Outcome], exit_code: int) -> Outcome:
-    """Gradle and gotestsum write a case for each attempt. A tool reruns only what did not pass."""
+    """One outcome for the cases with one name, which Gradle and gotestsum write for each attempt of a test.
+
+    Tools rerun only a test that did not pass, so any other repeat is two tests with one name, and is no evidence.
+    """
     *earlier, last = outcomes
     is_rerun = all(attempt.status != "pass" for attempt in earlier) and (last.status != "pass" or exit_code == 0)
     if earlier and not is_rerun:
@@ -69,7 +72,7 @@ def _outcome(eval_id: str, case: Element, workdir: Workdir, listed: Sequence[str
 
     # As under --pytest, the last attempt counts.
     problems = [child for child in case if child.tag in _RERUNS][-1:] or case.findall("error") + case.findall("failure")
-    # Java's tools call every exception an error, a listed one too.
+    # Java's tools report every exception as an error, even one that the user has listed as a failure.
     failures = [
         problem
         for problem in problems

@@ -45,12 +45,12 @@ class JunitRunner(PickingRunner):
         self.name = f"junit {self.identity[:12]}"
         self.picks_tests = len(placeholders) > 1
         self._command = command
-        self._always_exits_badly = False
+        self._fails_on_original = False
         self._case_names: dict[str, str] = {}
         """By eval id, the test's name without its class."""
 
     def list_evals(self) -> list[Notice]:
-        """Only a run can name the tests. Its results serve as the first baseline."""
+        """Run the command once, since only a run can name the tests. Its results serve as the first baseline."""
         self.take_first_pass([])
         self.evals = [Eval(id=outcome.eval_id) for outcome in self.listing_run]
         if not self.picks_tests or self._runs_a_named_test():
@@ -63,7 +63,7 @@ class JunitRunner(PickingRunner):
         return [Notice(code="tests-not-selected", message=message)]
 
     def _runs_a_named_test(self) -> bool:
-        """A command that misreads the names would lose every later run."""
+        """Whether the command runs a test that it is asked for by name. If not, every later run would be wasted."""
         probe = [outcome.eval_id for outcome in self.listing_run if outcome.status != "no-evidence"][:1]
         with suppress(Fault):
             self.charge(len(probe))
@@ -76,7 +76,10 @@ class JunitRunner(PickingRunner):
         return [outcome.eval_id for outcome in self.listing_run for _ in range(outcome.executions)]
 
     def unreached(self, eval_ids: Sequence[str]) -> Mapping[str, str]:
-        """What the command's tests read cannot be seen, so one test's detection speaks for no other."""
+        """Advice for every test.
+
+        We cannot see what each one reads, so one detection proves nothing about the others.
+        """
         return dict.fromkeys(eval_ids, self.wiring_advice)
 
     def execute(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
@@ -86,10 +89,10 @@ class JunitRunner(PickingRunner):
             # Tools report the tests that a filter left out as skipped.
             found = {name: found[name] for name in found if name in picked or found[name].fault != "test-skipped"}
         is_explained = any(outcome.status == "fail" or is_broken(outcome) for outcome in found.values())
-        if not finished.exit_code or is_explained or self._always_exits_badly:
+        if not finished.exit_code or is_explained or self._fails_on_original:
             return found
         if not (picked or self.listing_run):
-            self._always_exits_badly = True
+            self._fails_on_original = True
             message = (
                 f"The command exits with code {finished.exit_code} on the original prompt, so only its report counts. "
                 "Mend that failure to have the exit code count too."
@@ -99,7 +102,7 @@ class JunitRunner(PickingRunner):
         verdict = _verdict_of_exit_code(finished, last_words)
         passed = [eval_id for eval_id in found if found[eval_id].status == "pass"]
         if picked and passed and verdict.status == "fail":
-            # A gate on a pass rate means something only over all the tests, which the picker then runs.
+            # A gate on a pass rate is valid only over all the tests, so this outcome makes the picker run them all.
             return found | {SESSION: verdict}
         # The report does not say which tests caused the exit code, so it counts against all that passed.
         return found | {eval_id: replace(verdict, eval_id=eval_id) for eval_id in passed}
@@ -130,7 +133,7 @@ def shell_words(words: Sequence[str]) -> str:
 
 
 def _verdict_of_exit_code(finished: process.Finished, last_words: str) -> Outcome:
-    """The command failed though no test did. A gate on a pass rate counts as a failure, and a crash as an error."""
+    """The outcome when the command failed though no test did: a failure for a pass-rate gate, else no evidence."""
     said = f"every test passed, and the command exited with code {finished.exit_code}: {last_words}".rstrip(": ")
     printed = last_lines(finished)
     if finished.exit_code == 1 and last_words and not _CRASH.search(printed) and is_junit_failure("", printed, "", ()):

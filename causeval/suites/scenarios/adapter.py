@@ -1,4 +1,4 @@
-"""What --scenarios and --ledger mean."""
+"""The adapter for --scenarios, and the record that --ledger adds for a verification."""
 
 import json
 import os
@@ -59,7 +59,7 @@ class ScenariosAdapter(SuiteAdapter):
         return ScenarioRunner(limited, suite.evals, PlaySettings(models, places), project, self.options.jobs or 1)
 
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
-        """It assumes the remote judge for every rubric, as no other makes more calls."""
+        """The cost if the remote judge grades every rubric, since no other judge makes more calls."""
         return RunCost(calls=max((most_calls(file.scenario, "remote") for file in self._loaded), default=1))
 
     def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> Path | None:
@@ -80,7 +80,7 @@ def chain_report(path: Path, report: Report) -> None:
 
 
 def _as_eval(scenario: Scenario) -> Eval:
-    """All that it does and checks is in its context, so that an edit to any of it changes the eval."""
+    """The scenario as an eval. Its steps and checks go into the context, so that any edit changes the eval."""
     context = scenario.model_dump(mode="json", exclude_unset=True, exclude={"id", "product", "claim", "covers", "tags"})
     checked = (expectation for step in scenario.steps if not step.allow_failure for expectation in step.expect)
     checks = [json.dumps(expectation.as_written, ensure_ascii=False) for expectation in checked]

@@ -35,7 +35,10 @@ def most_calls(scenario: Scenario, judge_mode: str) -> int:
 
 
 def _paid_calls(scenario: Scenario) -> int:
-    """A run is charged as one call. That pays for a call of the program's, unless causeval asks a model itself."""
+    """How many of the program's own model calls a run has already paid for.
+
+    Each run is charged as one call. If causeval itself asks a judge or an agent, that uses up the charge.
+    """
     return 0 if scenario.rubric or scenario.mode == "agent" else 1
 
 
@@ -146,7 +149,8 @@ class ScenarioRunner(Runner):
             return Fault(result.fault, result.reason or "", fatal)
         if result.is_simulated:
             return Fault("simulated", "the mock judge's verdict is simulated", fatal=True)
-        # A step that broke may be why a later one failed, and its empty output would pass every `not` check.
+        # A step that broke voids the result: it may have caused a later failure, and its empty output would pass every
+        # `not` check.
         has_failed = result.status != "passed"
         for step in result.steps:
             is_optional = step.allow_failure or result.mode == "agent"

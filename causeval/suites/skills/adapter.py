@@ -1,4 +1,4 @@
-"""What it means to name a skill, or a folder of skills, in place of a prompt."""
+"""The adapter for a skill, or a folder of skills, that is named in place of a prompt."""
 
 from functools import cached_property
 from pathlib import Path
@@ -30,13 +30,14 @@ from causeval.suites.skills.skill import (
 
 
 class SkillsAdapter(SuiteAdapter):
-    """`options.skills` holds folders, and perhaps the eval file of a skill that keeps it elsewhere.
+    """Tests skills with their own evals.json.
 
-    In place of folders it may hold files such as AGENTS.md, which one agent reads together.
+    `options.skills` holds the skills' folders, and may hold an eval file that a skill keeps elsewhere. In place of
+    folders it may hold files such as AGENTS.md, which one agent reads together.
     """
 
     can_be_watched = False
-    # The estimate counts on the statements of a case sharing their answers.
+    # The estimate assumes that a case's statements share one answer, so the budget must hold the runs to it.
     adds_unforeseen_runs = True
     _cases: list[SkillCase]
 

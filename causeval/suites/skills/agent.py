@@ -1,4 +1,4 @@
-"""Do a case with the user's agent, in a scratch copy of the project that holds the mutated skill."""
+"""Attempt a case with the user's agent, in a scratch copy of the project that holds the mutated skill."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _PLACEHOLDER = re.compile(r"""(["']?)\{(prompt|skill)\}\1""")
 _DEFAULT_SECONDS = 1800
 _MOST_FILES_READ = 30
 _NOT_WORK = {"node_modules", "__pycache__"}
-# An agent picks its programs anew in each run. These only read, or are inside the fence themselves.
+# An agent starts different programs in each run. These are always allowed, as they only read or are fenced themselves.
 _HARMLESS_PROGRAMS = (
     *("cat", "head", "tail", "ls", "wc", "grep", "rg", "diff", "which", "python", "python3", "node"),
     *("git status", "git diff", "git log", "git show"),
@@ -40,7 +40,7 @@ class AgentWorker:
         self._project = project
         project.fencing.fence.allowed += _HARMLESS_PROGRAMS
         root = project.root.resolve()
-        # The command is written for the current project. A skill from elsewhere is a project of its own.
+        # The agent starts at the project's root, or for a skill outside the project in that skill's own folder.
         self._starts = {
             folder: root if folder.resolve().is_relative_to(project_top(root)) else folder.resolve()
             for folder in {case.skill.folder for case in cases}
@@ -52,7 +52,7 @@ class AgentWorker:
             is_copied = folder.resolve() in pool_from(start).inventory.folders
             self._pools[folder] = pool_from(start if is_copied else folder.resolve())
         self._first_attempts: dict[str, CaseAttempt] = {}
-        """First passes that were made for the fence. They are kept for reuse, since an agent's run is expensive."""
+        """Attempts on the original skill that were made to teach the fence. They are reused, since they are costly."""
 
     def attempt(self, prompts: PromptTexts, case: SkillCase, repetition: int, meter: Meter) -> CaseAttempt:
         fencing, original = self._project.fencing, self._project.prompts
@@ -108,7 +108,7 @@ class AgentWorker:
         before = _stamps(top)
         env = fenced.environment({"CAUSEVAL_SKILL": str(folder), "PWD": str(workplace)}, own=copy.scratch)
         said = self._run(_task(case.prompt, None if skill.is_agent_file else main, inputs), folder, workplace, env)
-        # The judge must not see the skill, so the agent's own edits to it are no part of its work.
+        # The judge must not see the skill, so the agent's edits to the skill's files are left out of its work.
         unseen = {copy.place(path.resolve()) for path in own_files}
         written = [path for path, stamp in _stamps(top).items() if before.get(path) != stamp and path not in unseen]
         if not (said.strip() or written):
@@ -134,7 +134,7 @@ class AgentWorker:
 
 
 def _remove(copy: ProjectCopy, path: Path) -> None:
-    # Writing first turns any link on the way into a folder of the copy's own.
+    # Writing first replaces any link in the path with a real folder, so that the user's own file is not removed.
     copy.write(path, "").unlink()
     copy.place(path.resolve()).unlink(missing_ok=True)
 
@@ -159,7 +159,7 @@ def _task(prompt: str, main: str | None, inputs: Sequence[str]) -> str:
 
 
 def _stamps(top: Path) -> dict[Path, tuple[int, int]]:
-    """Links are left out, since they lead to the user's own files. Hidden folders hold an agent's logs and state."""
+    """Each file's size and time of change. Links to the user's files and an agent's hidden folders are left out."""
     stamps = {}
     for parent, children, names in os.walk(top):
         children[:] = sorted(name for name in children if name not in _NOT_WORK and not _is_state(name))

@@ -34,7 +34,7 @@ class WrittenSkillCase:
     files: list[Any]
     """Paths, or objects with a path and its content."""
     statements: dict[str, SkillStatement]
-    """By a label that is unique within the case."""
+    """The statements, by a label that is unique within the case."""
 
 
 @dataclass
@@ -99,7 +99,7 @@ def _unique(label: str, taken: set[str]) -> str:
 def _add_case(found: CaseFile, case_id: str, fields: dict[str, Any]) -> None:
     written = list(_written_statements(fields))
     outcome = first_text(fields, _OUTCOME_KEYS)
-    # A case in which the skill should fire, and that says what it should then do, also tests the rules.
+    # A case with `should_trigger` tests the rules too, if the skill should trigger and the case says what it must do.
     if "should_trigger" in fields and not (fields["should_trigger"] and (written or outcome)):
         found.triggers.append(f"case {case_id}")
         return

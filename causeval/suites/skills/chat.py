@@ -90,7 +90,7 @@ def user_message(prompts: PromptTexts, case: SkillCase) -> str:
 def _as_given(prompts: PromptTexts, case: SkillCase, file: InputFile) -> str | None:
     text = file.text
     if own := case.skill.as_own_file(file.path):
-        # The copy on disk would hand a removed rule back to the model.
+        # Give the mutated text, since the file on disk would show the model a removed rule.
         if not has_skill(prompts, case):
             return None
         text = prompts.get(case.skill.prompt_name(own), text)

@@ -120,7 +120,7 @@ def main_file(folder: Path) -> Path | None:
 
 
 def skill_folders(folder: Path) -> list[Path]:
-    """The folder if it is a skill, or else the skills below it. What a skill holds, such as a sample, is no skill."""
+    """The folder if it is a skill, or else the skills below it. A sample skill inside another does not count."""
     if main_file(folder):
         return [folder]
 
@@ -134,8 +134,8 @@ def skill_folders(folder: Path) -> list[Path]:
 
 
 def _is_searched(folder: Path) -> bool:
-    # Hidden folders are skipped, since they hold skills that were installed for working on the project, and copies of
-    # its own. Those directly under skills/, such as skills/.curated, are categories of a catalogue.
+    # Hidden folders are skipped, since they hold skills that developers installed, and copies of the project's own. A
+    # hidden folder directly under skills/, such as skills/.curated, is a category of a catalogue and is searched.
     is_category = folder.absolute().parent.name == "skills" and folder.name not in (".git", ".causeval")
     return (is_category or not folder.name.startswith(".")) and folder.name not in _NOT_SEARCHED
 

@@ -25,7 +25,7 @@ _OPTIONS = PASS_OR_FAIL | {"cannot-show": "It is about an action that no answer 
 
 
 def grade(case: SkillCase, attempt: CaseAttempt, judge: Judge | None, meter: Meter) -> dict[str, Outcome]:
-    """The judge never sees the skill, so it cannot tell a baseline from a mutant."""
+    """Each statement's outcome. The judge never sees the skill, so it cannot tell a baseline from a mutant."""
     outcomes = {
         eval_id: _checked(eval_id, statement, attempt)
         for eval_id, statement in case.statements.items()

@@ -24,9 +24,9 @@ _MOST_FILES_OF_A_FOLDER = 50
 @dataclass(frozen=True)
 class InputFile:
     name: str
-    """As the case gives it."""
+    """The name as the case gives it."""
     path: Path | None = None
-    """None if it was refused or not found, or if the case holds its content."""
+    """None if the file was refused or not found, or if the case itself holds its content."""
     text: str | None = None
     problem: str | None = None
     """Why there is no text."""

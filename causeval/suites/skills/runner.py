@@ -36,7 +36,7 @@ class SkillRunner(Runner):
         self._case_of = {eval_id: case for case in cases for eval_id in case.statements}
         self._worker = worker
         self._judge = judge
-        # All calls share it, so that a batch of many cases is quick and --jobs still holds.
+        # All batches share this pool, so that the cases of a batch run in parallel and --jobs still holds.
         self._threads = ThreadPoolExecutor(jobs)
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
@@ -72,7 +72,7 @@ class SkillRunner(Runner):
         except Fault as fault:
             outcomes = {eval_id: Outcome.lost(eval_id, fault) for eval_id in case.statements}
         first, *rest = (outcomes[eval_id] for eval_id in case.statements)
-        # An agent's own calls cannot be seen, so its run counts as one, beside the judge's.
+        # An agent's own model calls cannot be seen, so its whole run counts as one call, on top of the judge's.
         unmetered = 0 if isinstance(self._worker, ChatWorker) else min(1, meter.usage.requests)
         return [
             replace(first, usage=meter.usage, unmetered_calls=unmetered),

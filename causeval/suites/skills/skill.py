@@ -38,7 +38,7 @@ class Skill:
         return Path(os.path.relpath(path, self.root)).as_posix()
 
     def as_own_file(self, path: Path | None) -> Path | None:
-        """SKILL.md or the reference that a path leads to."""
+        """The skill's own file, SKILL.md or a reference, that the path leads to. None for any other path."""
         own = (self.main, *(reference.path for reference in self.references))
         return next((own_path for own_path in own if path and own_path and own_path.resolve() == path.resolve()), None)
 
@@ -60,7 +60,7 @@ class SkillCase:
 
 
 def skill_names(mains: Sequence[Path], root: Path) -> list[str]:
-    """What eval ids start with: the name in the front matter, or the folder where that does not tell skills apart."""
+    """Each skill's name, which starts its eval ids: the name in its front matter, or its folder if names clash."""
     folders = [Path(os.path.relpath(main.parent, root)).as_posix() for main in mains]
     found = (_NAME.match(read_input(main.name, main).text or "") for main in mains)
     defaults = [Path(folder).name or main.stem.lower() for main, folder in zip(mains, folders, strict=True)]

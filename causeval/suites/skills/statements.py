@@ -11,7 +11,7 @@ from causeval.model.evals import Expected
 _PROSE_KEYS = ("text", "assertion", "statement", "criterion", "criteria", "check", "expectation", "description", "name")
 _OPERAND_KEYS = ("pattern", "patterns", "regex", "value", "values", "literal", "signals", "expected", "substring")
 _FILE_KEYS = ("file", "path")
-# An object with one of these means something exact, which its description alone would not tell a judge.
+# An object with one of these keys describes an exact check, which a judge could not make from the description.
 _MECHANICAL_KEYS = {*_OPERAND_KEYS, *_FILE_KEYS, "command", "cmd", "script", "run", "code", "tool", "min", "max"}
 _JUDGED_TYPE = regex.compile(r"llm|judge|model|semantic|rubric|qualitative|manual|behaviou?r")
 _TEXT_TYPE = regex.compile(
@@ -29,7 +29,7 @@ class SkillStatement:
     text: str
     expected: Expected
     file: str | None = None
-    """The one file, of those that an agent wrote, that a text check is about."""
+    """For a text check, which of the files that an agent wrote it is about."""
 
 
 class NotUnderstood(Exception):
@@ -37,7 +37,7 @@ class NotUnderstood(Exception):
 
 
 def read_statement(written: Any, is_negative: bool = False) -> SkillStatement:
-    """`is_negative` is for an item in a list of what must not happen."""
+    """Parse a statement, or raise NotUnderstood. `is_negative` marks an item in a list of what must not happen."""
     fields = {"text": written} if isinstance(written, str) else written
     if not isinstance(fields, dict):
         raise NotUnderstood("it is neither text nor an object")
@@ -79,7 +79,7 @@ def _prose(fields: dict[str, Any]) -> str:
     kind = _type_of(fields)
     exact = _MECHANICAL_KEYS.intersection(key for key, value in fields.items() if value not in (None, "", []))
     if _JUDGED_TYPE.search(kind) or not kind:
-        # Here a value is the sentence itself.
+        # For a judged statement, `value` holds the sentence and is not an operand.
         exact -= {"value"}
         fields = {"text": fields.get("value")} | fields
     if isinstance(fields.get("check"), dict) or (exact and not _JUDGED_TYPE.search(kind)):
@@ -100,7 +100,7 @@ class _TextCheck:
 def _typed_checks(fields: dict[str, Any]) -> list[_TextCheck]:
     if is_text_type(kind := _type_of(fields)):
         key = next((key for key in _OPERAND_KEYS if fields.get(key) not in (None, "", [])), None)
-        # promptfoo's habit, {"type": "contains", "text": "x"}, cannot be told from a sentence with a category.
+        # Without an operand key, as in {"type": "contains", "text": "x"}, the text may be a sentence for the judge.
         return [_text_check(kind, fields[key], key, fields, any_case=False)] if key else []
     nested = fields["check"] if isinstance(fields.get("check"), dict) else fields
     if nested is not fields and _type_of(nested):

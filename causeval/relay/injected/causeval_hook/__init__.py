@@ -87,7 +87,7 @@ def install() -> None:
 
 
 def append_to_log(settings: dict[str, Any], entry: dict[str, Any]) -> None:
-    """Notes go into a file, because the network may be blocked."""
+    """Add an entry to the run's log. The log is a file because the suite may block the network."""
     try:
         with unmocked_open(settings["log"], "ab", buffering=0) as log:
             log.write(f"\n{dumps(entry)}".encode())
@@ -110,7 +110,7 @@ def redirecting(at_relay: dict[str, str], given: Mapping[str, str], has_proxy: b
 
 
 def _restore_variables() -> None:
-    """A hooked process needs no redirected variable, and its mocks must see the address that they were written for."""
+    """Put the user's base URLs back. A hooked process reaches the relay anyway, and its mocks expect those URLs."""
     for key in [key for key in os.environ if key.startswith(_REDIRECTED)]:
         name, ours, theirs = os.environ.pop(key).split("\n", 2)
         if os.environ.get(name) == ours:
@@ -133,7 +133,7 @@ def _hook(name: str, module: ModuleType) -> None:
 
 
 def _own_module(name: str) -> Any:
-    """The suite writes no bytecode, but ours lies in a scratch folder, and every process would compile it again."""
+    """Import a module of this package with bytecode caching on, so that each process need not compile it again."""
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, False
     try:
         return import_module(f".{name}", __name__)

@@ -1,6 +1,7 @@
-"""Notice that a test has replaced something beneath the hook.
+"""Notice that a test has mocked or blocked the network at a lower level than our hook.
 
-Such a mock or block would see only the relay's address, which it may well allow. So the call is left to it.
+If we redirected the call, that mock or block would see only the relay's address, and might let it through. So such a
+call is not redirected.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import Any
 
 
 class Originals:
-    """What some dotted names of a module stood for when it was imported."""
+    """Remembers a module's attributes as they were at import, to tell later whether a test has replaced any."""
 
     def __init__(self, module: Any, names: str) -> None:
         self._module = module
@@ -41,7 +42,7 @@ def is_network_blocked(host: str, port: int) -> bool:
         return True
     import socket
 
-    # A block can also be an audit hook. These events ask it, and connect to nothing.
+    # A test may also block the network with an audit hook. These events trigger that hook, but connect to nothing.
     try:
         sys.audit("socket.getaddrinfo", host, port, 0, socket.SOCK_STREAM, 0)
         with socket.socket() as unused:

@@ -30,7 +30,7 @@ def hook_subprocess(subprocess: Any) -> None:
 
     @wraps(start)
     def start_hooked(self: Any, args: Any, *arguments: Any, **options: Any) -> None:
-        # With this many arguments, the environment may be among them.
+        # With ten or more positional arguments, `env` may be one of them, and so cannot be passed by keyword.
         if len(arguments) < 10:
             try:  # noqa: SIM105 - contextlib would be one more import
                 set_environment(args, options)
@@ -46,7 +46,7 @@ def _program_name(program: Any, uses_shell: Any) -> str:
 
 
 def _lost_variables(given: Any) -> dict[str, str]:
-    """A child with an environment of its own, as an MCP server has, would run without the hooks."""
+    """The hooks' variables that are missing from a child's custom environment, such as an MCP server's."""
     lost = {name: value for name, value in INHERITED.items() if name not in given}
     for name, separator in (("PYTHONPATH", os.pathsep), ("NODE_OPTIONS", " ")):
         if name in INHERITED and given.get(name) and INHERITED[name] not in given[name]:
@@ -55,13 +55,14 @@ def _lost_variables(given: Any) -> dict[str, str]:
 
 
 def _redirections(given: Any, program: str) -> dict[str, str]:
-    """A program in another language is watched through its providers' variables. A hooked one puts them back."""
+    """The variables that point a child at the relay, in case it has no hook. A hooked child undoes them."""
     if not RELAY.get("baseUrlVariables") or re.fullmatch(RELAY["remotePrograms"], program):
         return {}
     addresses = {name: given.get(name) for name in RELAY["baseUrlVariables"]}
     caller: dict[str, str] = {}
     if re.fullmatch(r"claude(\.exe)?", program):
-        # Claude Code, which the Claude Agent SDK starts for a query, reads no .env file that this could hide.
+        # The Claude Agent SDK starts Claude Code for each query. Setting this variable for it is safe, since it reads
+        # no .env file whose value we could override.
         addresses["ANTHROPIC_BASE_URL"] = addresses["ANTHROPIC_BASE_URL"] or "https://api.anthropic.com"
         caller = running_test.caller()
     relay, ours = f"http://127.0.0.1:{RELAY['port']}/{RELAY['token']}/", {}

@@ -21,7 +21,7 @@ def hook_lm15(transports: Any) -> None:
 
 
 def _through_the_relay(transports: Any, stream: Any) -> Any:
-    @routing.or_untouched
+    @routing.give_up_on_error
     def for_the_relay(transport: Any, request: Any) -> Any:
         if not routing.is_model_call(request.method, request.url, request.body):
             return None
@@ -37,7 +37,7 @@ def _through_the_relay(transports: Any, stream: Any) -> Any:
         )
         if header is None:
             return None
-        # It shares the pool, and takes no proxy on its way to the relay.
+        # The transport's copy shares its connection pool, but reaches the relay without a proxy.
         direct, relayed = copy.copy(transport), copy.copy(request)
         direct._proxy, direct._trust_env = None, False
         relayed.url = f"http://{routing.relay_address()}/"

@@ -25,7 +25,7 @@ _noted: set[tuple[str, str]] = set()
 
 
 class Refused(PermissionError):
-    """Programs are written to cope with this kind of error."""
+    """The fence refused an action. It is a PermissionError because programs already handle those."""
 
 
 def start_run() -> None:
@@ -76,7 +76,7 @@ def check_unix_socket(path: str) -> None:
 
 
 def check_write(path: str, follows_link: bool = True) -> None:
-    """Removing or renaming a link changes the folder that holds it, and opening it changes what it points to."""
+    """Check a change to a path. `follows_link` is false for a removal or a rename, which changes a link itself."""
     # This comes before links are followed, since /dev/stdout leads to a file of ours.
     if re.search(FENCE["harmlessPaths"], normpath(path)):
         return
@@ -86,7 +86,7 @@ def check_write(path: str, follows_link: bool = True) -> None:
 
 
 def check_new_folder(path: str) -> None:
-    """Its name may differ from run to run, so its parent is what counts. What is then written in it is the run's."""
+    """Check the making of a folder by its parent, since its name may vary. The run may then write in the folder."""
     missing = [folder for folder in _with_parents(realpath(path)) if not _exists(folder)]
     if missing and not _is_own_path(missing[-1]):
         parent = dirname(missing[-1])
@@ -109,7 +109,7 @@ def check_program(words: list[str]) -> None:
 
 
 def check_shell_command(command: str) -> None:
-    """A shell has no hook, so its programs and its redirections are read from the command."""
+    """Check each program and each redirection in a shell command, since the shell itself has no hook."""
     words: list[str] = []
     previous = ""
     for token in [*re.findall(FENCE["shellTokens"], command), ";"]:
@@ -126,14 +126,20 @@ def check_shell_command(command: str) -> None:
 
 
 def note_server(asked: int, port: int) -> None:
-    """A port that the system chose earlier in the run is not fixed, though the server asks for it by number."""
+    """Note a server's port.
+
+    It counts as fixed if asked for by number, unless the system chose it earlier in the run.
+    """
     if asked and str(port) not in _in_this_run("port"):
         note("fixed-port", str(port))
     note("port", str(port))
 
 
 def _check(kind: str, target: str, names: list[str], detail: str = "") -> None:
-    """`names` are the values of --allow that permit the action. The first is the one to suggest."""
+    """Record an action, or on a variant refuse it unless the first pass made it or the user allowed it.
+
+    `names` are the values of --allow that permit the action. The first is the one to suggest.
+    """
     if FENCE["isRecording"]:
         note(kind, target)
     elif target not in FENCE["known"].get(kind, ()) and not any(name in FENCE["allowed"] for name in names):
@@ -150,7 +156,7 @@ def _is_own_server(host: str, port: int) -> bool:
         return False
     if port == RELAY.get("port"):
         return True
-    # A server that has no hook cannot announce its port, but the port was free when the run began.
+    # A server with no hook cannot announce its port, so any port that was free at the start counts as the run's own.
     was_free = FENCE["busyPorts"] is not None and port not in FENCE["busyPorts"]
     if was_free and ("unannounced-port", str(port)) not in _noted and str(port) not in _in_this_run("port"):
         note("unannounced-port", str(port))

@@ -16,14 +16,15 @@ if TYPE_CHECKING:
 
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _DNS_PORT = 53
-# The requests on their connections are checked one by one. The last only asks whether the network is blocked.
+# Connections from these modules are not checked, because each HTTP request on them is. The last module only tests
+# whether the network is blocked.
 _HTTP_MODULES = ("http.client", "urllib3.connection", "botocore.awsrequest", "causeval_hook.beneath")
-# They start programs only to learn about the system.
-_ASKING_MODULES = ("platform", "ctypes.util", "uuid")
+# These modules start programs only to learn about the system.
+_SYSTEM_INFO_MODULES = ("platform", "ctypes.util", "uuid")
 
-# An asynchronous client connects in a task of its own, where the stack does not show who asked.
+# Marks an HTTP client's connections. An asynchronous client connects in a new task, whose stack does not show it.
 _is_http = ContextVar("causeval_is_http", default=False)
-# The addresses behind a name change, so the name is what the fence compares.
+# A host's IP addresses may change between runs, so the fence compares host names.
 _names_by_address: dict[str, str] = {}
 
 
@@ -36,7 +37,7 @@ def hook_audit_events(sys_module: Any) -> None:
 
 
 def guarded(check: Callable[..., object], *arguments: Any) -> None:
-    """Only a refusal reaches the suite. Arguments that a check cannot read are left for the real call to judge."""
+    """Run a check, and let only a refusal reach the suite. Bad arguments are left for the real call to reject."""
     if FENCE:
         try:
             check(*arguments)
@@ -54,7 +55,7 @@ def _is_called_from(modules: tuple[str, ...]) -> bool:
 
 
 def _in_folder(path: Any, folder: int | None) -> str:
-    """Only Linux tells which folder a descriptor stands for. Elsewhere this raises, and the event is passed over."""
+    """The path, joined to the folder that a descriptor names. Outside Linux that raises, and the event is skipped."""
     parent = os.readlink(f"/proc/self/fd/{folder}") if folder is not None and folder >= 0 else ""  # noqa: PTH115
     return os.path.join(parent, os.fsdecode(path))  # noqa: PTH118
 
@@ -89,7 +90,7 @@ def _on_connect(socket: Any, address: Any) -> None:
 
 
 def _on_program(program: Any, arguments: Any, *_: Any) -> None:
-    if not _is_called_from(_ASKING_MODULES):
+    if not _is_called_from(_SYSTEM_INFO_MODULES):
         # Windows gives one command line.
         words = arguments.split() if isinstance(arguments, str) else [os.fsdecode(word) for word in arguments]
         fence.check_program([os.fsdecode(program or words[0].strip('"')), *words[1:]])
@@ -210,7 +211,7 @@ def hook_aiohttp(aiohttp: Any) -> None:
 
 
 def hook_psycopg2(psycopg2: Any) -> None:
-    """This driver and the next two connect in C, which raises no audit event."""
+    """Check psycopg2's connections. Like psycopg and grpc, it connects in C, which raises no audit event."""
     connect = psycopg2._connect
 
     @wraps(connect)

@@ -40,7 +40,7 @@ def hook_httpx(httpx: Any) -> None:
 
 
 def hook_httpcore(httpcore: Any) -> None:
-    """Each call gets a connection of its own, so that none outlives a test's event loop or is shared by a fork."""
+    """Send model calls to the relay. Each gets a new connection, which cannot outlive an event loop or cross a fork."""
     handle, handle_async = httpcore.ConnectionPool.handle_request, httpcore.AsyncConnectionPool.handle_async_request
     originals = Originals(httpcore, _BENEATH_THE_POOL)
 
@@ -62,7 +62,7 @@ def hook_httpcore(httpcore: Any) -> None:
     httpcore.AsyncConnectionPool.handle_async_request = handle_async_request
 
 
-@routing.or_untouched
+@routing.give_up_on_error
 def _for_the_relay(httpcore: Any, originals: Originals, pool: Any, request: Any) -> Any:
     url = _url(request.url)
     body = getattr(request.stream, "_stream", None)

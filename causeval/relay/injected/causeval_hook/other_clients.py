@@ -33,7 +33,7 @@ def hook_aiohttp(aiohttp: Any) -> None:
     originals = Originals(aiohttp, _BENEATH_AIOHTTP)
 
     def observed(manager: Any, method: str, url: Any, options: dict[str, Any]) -> Any:
-        """Mocks replace the session's `_request`, so the coroutine that it gave is observed from outside."""
+        """Wrap a request's coroutine in `routing.observed`. A hook on `_request` would be replaced by mocks."""
         body = options.get("json") or options.get("data")
         if hasattr(manager, "_coro") and routing.is_model_call(method, str(url), body):
             sending = manager._coro
@@ -53,7 +53,7 @@ def hook_aiohttp(aiohttp: Any) -> None:
     def request_observed(self: Any, method: str, url: Any, **options: Any) -> Any:
         return observed(request(self, method, url, **options), method, url, options)
 
-    @routing.or_untouched
+    @routing.give_up_on_error
     def for_the_relay(connector: Any, req: Any) -> Any:
         # A middleware may send the same request again, to another address.
         req.headers.popall(routing.HEADER, None)
@@ -76,7 +76,7 @@ def hook_aiohttp(aiohttp: Any) -> None:
         header = routing.route(url, obstacle=obstacle, proxy=proxy, context=settings, verify=settings is not False)
         if header is None:
             return None
-        # The copy only chooses the connection. The request itself is sent over it, and keeps its address.
+        # The copy only makes aiohttp connect to the relay. The original request is then sent, with its URL unchanged.
         relayed = copy.copy(req)
         relayed.url, relayed.proxy = type(req.url)(f"http://{routing.relay_address()}"), None
         req.headers[routing.HEADER] = header
@@ -92,7 +92,7 @@ def hook_aiohttp(aiohttp: Any) -> None:
 
 
 def _inherits(subclass: Any, base: Any, names: str) -> bool:
-    """Whether it connects as its base does. SDKs subclass for other ends, such as to close without a warning."""
+    """Whether the subclass overrides none of these methods. SDKs also subclass for harmless ends, such as closing."""
     return all(getattr(subclass, name, None) is getattr(base, name, None) for name in names.split())
 
 
@@ -118,7 +118,7 @@ def hook_urllib3(urllib3: Any) -> None:
     urlopen = plain_pool.urlopen
     originals = Originals(urllib3, _BENEATH_URLLIB3)
 
-    @routing.or_untouched
+    @routing.give_up_on_error
     def for_the_relay(pool: Any, method: str, url: str, body: Any, headers: Any) -> Any:
         host = f"[{pool.host}]" if ":" in pool.host else pool.host
         port = f":{pool.port}" if pool.port not in (None, 443 if pool.scheme == "https" else 80) else ""
@@ -181,7 +181,7 @@ def hook_urllib(urllib_request: Any) -> None:
         with routing.observed(req.get_method(), req.full_url, req.data):
             return open_url(self, req, data)
 
-    @routing.or_untouched
+    @routing.give_up_on_error
     def for_the_relay(http_class: Any, req: Any, context: Any) -> Any:
         if not routing.is_model_call(req.get_method(), req.full_url, req.data):
             return None
@@ -212,7 +212,7 @@ def hook_urllib(urllib_request: Any) -> None:
 
 
 def _default_context() -> Any:
-    """Programs replace this function to change urllib's TLS settings. The usual one is slow, and says nothing."""
+    """The TLS context that the program has made urllib's default, or None. The standard one is slow to build."""
     import ssl
 
     create = ssl._create_default_https_context

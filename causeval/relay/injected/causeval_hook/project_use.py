@@ -27,7 +27,7 @@ _noted: set[tuple[object, ...]] = set()
 
 def start_run() -> None:
     _noted.clear()
-    # This note says that the record is complete, and Python before 3.8 cannot keep one.
+    # This note tells causeval that file use is being recorded. Python before 3.8 has no audit hooks to do that.
     if hasattr(sys, "addaudithook"):
         _note("hook", "python")
 

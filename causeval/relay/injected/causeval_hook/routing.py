@@ -40,7 +40,10 @@ def is_model_path(url: str) -> bool:
 
 
 def is_model_call(method: str, url: str, body: Any) -> bool:
-    """An application's own /messages or /api/chat names no model. A body that cannot be seen is taken to name one."""
+    """Whether a request is a model call.
+
+    At a path that may be the application's own, such as /messages, the body must name a model or be unreadable.
+    """
     if method.upper() != "POST" or not is_model_path(url):
         return False
     if _path_matches("certainPaths", url) or not isinstance(body, (bytes, str, dict)):
@@ -72,8 +75,8 @@ def observed(method: str, url: str, body: Any) -> Iterator[None]:
             note(url, "mock")
 
 
-def or_untouched(prepare: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function that readies a call for the relay, or gives None. An error in it must never become the suite's."""
+def give_up_on_error(prepare: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function that redirects a call, so that an error in it gives None and the call goes on unchanged."""
 
     @wraps(prepare)
     def prepare_or_give_up(*arguments: Any) -> Any:
@@ -121,11 +124,11 @@ def route(
     elif is_https and tls.is_own(context, tls_files, RELAY["authorities"], is_bedrock="/model/" in parts.path):
         cause = "own-tls"
     else:
-        # The relay passes on whatever it is sent, and this may be an application's own /messages.
+        # The relay forwards whatever it gets, so check the fence here: this may be an application's own /messages.
         fence_hooks.guarded(fence.check_request, "POST", url)
-        said: dict[str, Any] = {"url": url, "proxy": proxy_address, "verify": verify and tls.verifies(context)}
-        said["frames"] = project_use.frames()
-        return json.dumps({"token": RELAY["token"], **said, **running_test.caller()})
+        details: dict[str, Any] = {"url": url, "proxy": proxy_address, "verify": verify and tls.verifies(context)}
+        details["frames"] = project_use.frames()
+        return json.dumps({"token": RELAY["token"], **details, **running_test.caller()})
     note(url, cause)
     return None
 

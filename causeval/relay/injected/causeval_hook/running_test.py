@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 # ruff: noqa: PTH118, PTH120
 
 _CURRENT = "PYTEST_CURRENT_TEST"
-# It names a file in which pytest's process keeps the value above up to date for its children.
+# This variable names a file in which pytest's process keeps the running test's id, for its children to read.
 _PUBLISHED = "CAUSEVAL_RUNNING_TEST"
 
 _inherited = os.environ.get(_CURRENT)

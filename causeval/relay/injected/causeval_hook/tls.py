@@ -53,7 +53,7 @@ def hook_ssl(ssl: Any) -> None:
 
 
 def _is_usual_bundle(file: Any) -> bool:
-    """Only such a file is read late. Any other may be broken or deleted soon, so it must be read at once."""
+    """Whether the file is a standard CA bundle, which is safe to load late. Another may be broken or soon deleted."""
     is_usual = isinstance(file, str) and (file in _SYSTEM_BUNDLES or file.endswith(_PACKAGED_BUNDLES))
     return is_usual and os.path.isfile(file)  # noqa: PTH113
 
@@ -71,10 +71,7 @@ def _after_reading_authorities(method: Callable[..., Any]) -> Callable[..., Any]
 
 
 def is_own(context: Any, files: tuple[Any, ...], shared: list[str], is_bedrock: bool) -> bool:
-    """Whether the client has TLS settings of its own.
-
-    `files` are those that it will load when it connects, and `shared` those that the relay trusts too.
-    """
+    """`files` are the TLS files that the client will load when it connects. The relay trusts `shared` too."""
     import ssl
 
     defaults = ssl.get_default_verify_paths()
@@ -84,7 +81,7 @@ def is_own(context: Any, files: tuple[Any, ...], shared: list[str], is_bedrock: 
     loaded = filter(None, (*_files(getattr(context, "_ctx", context)), *files, *from_variables))
     paths = [os.fsdecode(path) for path in loaded]
     own = {os.path.realpath(path) for path in paths if not path.endswith(_PACKAGED_BUNDLES)} - set(usual)
-    # botocore turns the context's check of names off, because it makes that check itself.
+    # botocore turns off the context's hostname check, because it makes that check itself.
     return bool(own) or (verifies(context) and not is_bedrock and not getattr(context, "check_hostname", True))
 
 
