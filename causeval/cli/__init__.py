@@ -34,7 +34,7 @@ _COMMANDS = (
     versions.prune,
 )
 for command in (*_COMMANDS, *authoring.COMMANDS, *results.COMMANDS, merge.merge):
-    # By default the list of commands cuts each first sentence off at the end of its line.
+    # By default, typer's list of commands would cut each first sentence off at the end of the line.
     app.command(short_help=" ".join((command.__doc__ or "").split()).partition(". ")[0].rstrip(".") + ".")(command)
 app.add_typer(scenario.app, name="scenario")
 app.add_typer(rubric.app, name="rubric")
@@ -55,7 +55,8 @@ def causeval(
 
 
 def main() -> NoReturn:
-    # Imports and reports make many objects and little garbage, so the default spends a tenth of a run collecting.
+    # Collect garbage less often. Imports and reports make many objects but little garbage, so by default a tenth of a
+    # run goes to collecting.
     gc.set_threshold(100_000)
     signals.treat_as_interrupts()
     with forgiving_streams():

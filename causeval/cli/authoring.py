@@ -84,7 +84,7 @@ def review(
 
 
 def _ask_about_each_draft(job: "Review", screen: Screen) -> tuple[list[str], list[str]]:
-    """Returns the ids of the accepted and the rejected. Each decision is stored at once, so that Ctrl-C loses none."""
+    """Ask about each draft, and return the accepted and the rejected ids. Each decision is stored at once."""
     from causeval.authoring.terminal import print_draft
     from causeval.model.drafts import HEADING
 

@@ -12,7 +12,7 @@ from causeval.project.options import Options
 
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags that name it in `Options`. They arrive together as its first parameter."""
+    """Give a command every flag in `Options` that lists it. The command receives them as its first parameter."""
     fields = list(flagged_fields(Options, command.__name__))
     _, *parameters = inspect.signature(command).parameters.values()
     for field in fields:
@@ -32,7 +32,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _parsed_type(field: FlaggedField) -> Any:
-    """Where Python callers may pass a path or a sequence, a command line has text, once or repeated."""
+    """The type that typer parses for a field. A Python caller's path becomes text, and a sequence a repeated flag."""
     members = get_args(field.type)
     if field.flag.choices:
         return field.flag.choices | None
@@ -47,7 +47,7 @@ def _parameter(field: FlaggedField) -> Any:
     if flag.is_argument:
         return Argument(**shown)
     name = field.long_name
-    # A switch that is not simply off by default can be set either way.
+    # A switch whose default is not False gets a --no- form too.
     if bool in (field.type, *get_args(field.type)) and field.default is not False:
         name += f"/--no-{name.removeprefix('--')}"
     return Option(*filter(None, (flag.short, name)), case_sensitive=not flag.choices, **shown)

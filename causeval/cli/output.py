@@ -49,8 +49,8 @@ class Dialogue:
             raise UsageError("Nothing was spent. Set a limit with --max-usd, or narrow the suite.")
 
     def _asks_about(self, usd: float) -> bool:
-        is_dear = min(usd, self._options.max_usd or math.inf) > SMALL_BILL_USD
-        return is_dear and not self._options.yes and can_ask()
+        is_expensive = min(usd, self._options.max_usd or math.inf) > SMALL_BILL_USD
+        return is_expensive and not self._options.yes and can_ask()
 
     def _confirm_cost(self, usd: float) -> None:
         if self._asks_about(usd) and not typer.confirm(f"The rest may cost about ${usd:,.2f}. Go on?", err=True):
@@ -64,7 +64,10 @@ class Dialogue:
         return project
 
     def verify(self, project: Project, announces: bool = True) -> Report:
-        """After a Ctrl-C among the runs, it shows what was found so far and raises KeyboardInterrupt."""
+        """Run the verification.
+
+        After Ctrl-C during the runs, show what was found so far and raise KeyboardInterrupt.
+        """
         from causeval.pipeline.verify import Listeners, verify
 
         interrupted = threading.Event()
@@ -101,7 +104,7 @@ def _accepts_risk(risk: str) -> bool:
 
 
 def show(result: JobResult, options: Options, prints_json: bool = True) -> int:
-    """Returns the exit code."""
+    """Print a job's result, and return its exit code."""
     if options.json and prints_json:
         print_data(result.to_json())
     if isinstance(result, Report):

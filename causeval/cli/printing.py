@@ -18,7 +18,7 @@ STDOUT = ("-", "/dev/stdout")
 
 
 def print_data(text: str) -> None:
-    """For programs to read, so it is UTF-8 whatever the terminal's encoding."""
+    """Print output that is meant for programs, in UTF-8 whatever the terminal's encoding."""
     typer.echo(text.encode(errors="replace"), nl=False)
 
 

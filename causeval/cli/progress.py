@@ -31,7 +31,7 @@ _WEIGHT_OF_THE_FORECAST = 0.15
 
 
 class Display(logging.Handler):
-    """Call it with the number of finished runs and the expected total. In a terminal, it is erased at the end."""
+    """Shows progress when called with the number of finished runs and the total. A terminal erases it at the end."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,7 +48,7 @@ class Display(logging.Handler):
         self._screen.line((record.getMessage(), "dim"))
 
     def __call__(self, done: int, planned: int) -> None:
-        """The first `planned` is kept, so that the bar never goes back. Once `done` exceeds it, no total is shown."""
+        """Update the bar. The first `planned` is kept so that the bar never goes back, and is hidden once exceeded."""
         now, is_terminal = time.monotonic(), self._screen.console.is_terminal
         self._started, self._planned = self._started or now, self._planned or planned
         if now - self._last_shown < (0.1 if is_terminal else _SECONDS_BETWEEN_LINES):
@@ -88,7 +88,7 @@ class Display(logging.Handler):
 
 
 def seconds_left(done: int, planned: int, elapsed: float, expected_seconds: float | None) -> float | None:
-    """None if there is no forecast and too few runs have finished, or if all the planned runs have."""
+    """The estimated time left. None if all planned runs are done, or if too few are and there is no forecast."""
     if done >= planned or (expected_seconds is None and done < _WEIGHT_OF_THE_FORECAST * planned / 2):
         return None
     weight = 0 if expected_seconds is None else _WEIGHT_OF_THE_FORECAST

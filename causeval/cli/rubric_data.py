@@ -69,7 +69,7 @@ def capture(
         raise UsageError(f"{traces}: no record has a user message and an answer, read as {found.form}. Check --format.")
     suffix = Path(out or "").suffix.lower()
     text = evals_text(cases, suffix) if evals or suffix in (".yaml", ".yml") else "".join(map(json_line, cases))
-    _keep_other_content(out, text, force)
+    _refuse_to_overwrite(out, text, force)
     with_tools = sum(bool(case.tool_events) for case in cases)
     screen.line(
         f"Captured {count(len(cases), 'case')} from {count(found.records, f'{found.form} record')} "
@@ -104,7 +104,7 @@ def labels(
 
     refuse_to_replace(out, dataset)
     text = "".join(map(json_line, embedded_labels(load_cases(Path(dataset)))))
-    _keep_other_content(out, text, force)
+    _refuse_to_overwrite(out, text, force)
     deliver(text, out or "-")
 
 
@@ -113,7 +113,7 @@ def refuse_to_replace(out: str | None, *inputs: str) -> None:
         raise UsageError(f"{out} is an input of this command. Write to another file.")
 
 
-def _keep_other_content(out: str | None, text: str, force: bool) -> None:
-    """Datasets and labels hold people's work, which nothing could bring back."""
+def _refuse_to_overwrite(out: str | None, text: str, force: bool) -> None:
+    """Refuse to overwrite a file that holds something else, since datasets and labels are people's own work."""
     if out and not force and Path(out).is_file() and Path(out).read_bytes() not in (b"", text.encode(errors="replace")):
         raise UsageError(f"{out} exists and holds something else. Write to another file, or add --force.")

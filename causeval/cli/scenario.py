@@ -17,7 +17,7 @@ DEFAULT_LEDGER = "val-ledger.jsonl"
 
 
 class _Shorthands(TyperGroup):
-    """`run` may be left out, and so may the value of --ledger."""
+    """A command group in which `run` may be left out, and so may the value of --ledger."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args and args[0] not in (*self.commands, *ctx.help_option_names):

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 
 class _Pipe(io.FileIO):
-    """When the reader leaves, as `head` does, the run still finishes and keeps its own exit code."""
+    """A stream that discards output once its reader has left, as `head` does, so that the run still finishes."""
 
     _has_failed = False
 

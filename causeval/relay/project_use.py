@@ -28,9 +28,7 @@ class ProjectUse:
 
     @property
     def is_hooked(self) -> bool:
-        """Whether the program named here loads our hook,
-        as Python and Node do unless told to ignore the environment.
-        """
+        """Whether the program that was started loads our hook. Python and Node do, unless told not to."""
         return bool(_HOOKED.fullmatch(self.name))
 
     @property

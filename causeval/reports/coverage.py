@@ -12,7 +12,7 @@ from causeval.model.rules import Link, Rule
 
 
 def percent(share: float) -> str:
-    """Never 0% for something, or 100% for less than everything."""
+    """A share as a percentage. Only exactly 0 is shown as 0%, and only exactly 1 as 100%."""
     rounded = round(share * 100)
     return f"{min(max(rounded, 1), 99) if 0 < share < 1 else rounded}%"
 
@@ -30,7 +30,7 @@ class Coverage:
     rules: Sequence[Rule]
     linked: Collection[str]
     results: Sequence[CausalResult] | None
-    """None after a scan."""
+    """The verdicts, or None after a scan."""
     unproven: Collection[str] = ()
     """The rules whose links are too weak to satisfy the high-risk gate. This matters only in a scan."""
 
@@ -58,13 +58,13 @@ class Coverage:
             flaky=classes["flaky"],
             indeterminate=classes["indeterminate"],
             not_run=len(self.rules) - len(counted),
-            high_risk_unprotected=len(self._exposed(protected)),
+            high_risk_unprotected=len(self._high_risk_unprotected(protected)),
             generated_unreviewed=unreviewed,
             severity=SeverityCounts(**{severity: severities[severity] for severity in SEVERITY_RANK}),
         )
 
     def failed_gates(self, thresholds: Thresholds, partial: bool) -> list[str]:
-        """Only failures that stand even if every undecided rule turns out to be covered."""
+        """A message for each gate that fails, and would fail even if every undecided rule turned out to be covered."""
         undecided = {result.rule_id for result in self.results or () if result.undecided}
         protected = self.linked if self.results is None else self._ids("causally-covered") | undecided
         floors = [("Trace", {*self.linked, *undecided}, thresholds.minimum_trace_coverage)]
@@ -76,7 +76,7 @@ class Coverage:
             for name, ids, floor in floors
             if not partial and self._share(ids) < floor
         ]
-        if len(exposed := self._exposed(protected)) > thresholds.maximum_high_risk_uncovered:
+        if len(exposed := self._high_risk_unprotected(protected)) > thresholds.maximum_high_risk_uncovered:
             failed.append(
                 f"Unprotected high-risk rules: {len(exposed)} ({', '.join(rule.id for rule in exposed)}), "
                 f"over maximumHighRiskUncovered ({thresholds.maximum_high_risk_uncovered})."
@@ -87,7 +87,7 @@ class Coverage:
 
     @property
     def _has_a_verdict(self) -> bool:
-        """Without one, 0% would claim that the tests were tried and caught nothing."""
+        """Whether any rule was decided. If none was, a coverage of 0% would claim that the tests caught nothing."""
         return any(result.is_decided for result in self.results or ())
 
     def _ids(self, classification: str) -> set[str]:
@@ -97,7 +97,7 @@ class Coverage:
         counted = self.counted
         return sum(rule.id in ids for rule in counted) / len(counted) if counted else 0.0
 
-    def _exposed(self, protected: Collection[str]) -> list[Rule]:
+    def _high_risk_unprotected(self, protected: Collection[str]) -> list[Rule]:
         if self.results is None:
             protected = set(protected).difference(self.unproven)
         return [

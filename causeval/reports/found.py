@@ -33,7 +33,7 @@ def found_prompts(files: Sequence[PromptFile], occurrences: Mapping[str, Sequenc
 
 
 def print_prompts(screen: Screen, report: Report, most: int | None) -> bool:
-    """After a scan that found several prompts, or that searched a folder. Returns whether it printed them."""
+    """List the prompts, after a scan that found several or searched a folder. Returns whether it listed them."""
     prompts = [prompt for prompt in report.prompts if prompt.rules]
     is_of_skills = any(rule.skill is not None for rule in report.rules)
     if report.run.mode != "scan" or is_of_skills or (len(prompts) < 2 and report.suites is None):
@@ -45,7 +45,7 @@ def print_prompts(screen: Screen, report: Report, most: int | None) -> bool:
 
 
 def print_sent_texts(screen: Screen, report: Report, most: int | None) -> None:
-    """The application's texts are shown by their rules. This names the others, so that none is dropped in silence."""
+    """List the sent texts that are not the application's. Their rules are not shown, so they would go unnoticed."""
     places: dict[str, list[str]] = {}
     for text in report.sent_texts:
         if text.role != "application":

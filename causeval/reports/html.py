@@ -24,7 +24,7 @@ _FOLDER = Path(__file__).parent / "page"
 _STYLES = ("base.css", "prompt.css", "detail.css", "tables.css")
 _SCRIPTS = ("parts.js", "differences.js", "search.js", "detail.js", "drafts.js", "tables.js", "main.js")
 # A browser would hide these characters, or obey them and reverse the direction of the text.
-_UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def render_html(report: Report) -> str:
@@ -52,14 +52,14 @@ def html_pieces(report: Report) -> Iterator[str]:
         styles=page_file(*_STYLES),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        # With no "<" in it, nothing can end its script element.
+        # Escape every "<", so that no text in the data can close the script element that holds it.
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
     return map(visible, page)
 
 
 def visible(page: str) -> str:
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], page)
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], page)
 
 
 def page_file(*names: str, folder: Path = _FOLDER) -> str:

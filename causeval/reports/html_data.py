@@ -1,6 +1,6 @@
-"""What the HTML report's script draws on demand: a rule's evidence, the matrix and the evals.
+"""The data from which the HTML report's script draws a rule's evidence, the matrix and the evals.
 
-It grows with the links and the distinct outputs, never with rules times evals.
+Its size grows with the links and the distinct outputs, never with rules times evals.
 """
 
 import shlex
@@ -101,7 +101,7 @@ def _command(commands: Mapping[str, str], status: RuleStatus, drafts: Sequence[D
 
 
 def _eval_standings(report: Report) -> dict[str, str]:
-    """Each eval is counted once. Where several of these hold, the last one wins."""
+    """The group in which each eval is counted. If an eval fits several groups, the last one wins."""
     linked = {eval_id for eval_ids in report.credible_links().values() for eval_id in eval_ids}
     seen = report.first_pass
     groups = {
@@ -197,7 +197,7 @@ def _draft_sides(draft: Draft, outputs: dict[str, int]) -> Iterator[_Json]:
         groups = [
             group | {"label": count(len(group["runs"]), "run") + purpose}
             for purpose, runs in by_purpose.items()
-            for group in _alike(runs, outputs)
+            for group in _grouped_runs(runs, outputs)
         ]
         if groups:
             yield {"title": title, "groups": groups}
@@ -221,7 +221,7 @@ def _links(status: RuleStatus, links: Sequence[Link]) -> list[_Json]:
 
 
 def _cell(result: CausalResult, tally: EvalTally) -> str | None:
-    """Only the verifier credits a detection: a drop that it did not credit is no conclusion."""
+    """The state of one cell of the matrix. A drop in passes shows as a detection only if the verifier credited it."""
     if result.classification == "causally-covered" and tally.eval_id in result.killed_by:
         return "causally-covered"
     limits = result.evidence.thresholds
@@ -239,7 +239,7 @@ def _cell(result: CausalResult, tally: EvalTally) -> str | None:
 
 
 def _trials(result: CausalResult, outputs: dict[str, int]) -> list[_Json]:
-    """Each eval's runs, those that caught the removal first."""
+    """Each eval's runs, starting with the evals that caught the removal."""
     runs: dict[str, dict[tuple[str, str | None], list[RunRecord]]] = {tally.eval_id: {} for tally in result.per_eval}
     for run in result.evidence.runs:
         variant = None if run.side in ("baseline", "mutant") else run.variant
@@ -247,7 +247,7 @@ def _trials(result: CausalResult, outputs: dict[str, int]) -> list[_Json]:
     tallies = {tally.eval_id: tally for tally in result.per_eval}
     trials = []
     for eval_id in sorted(runs, key=lambda eval_id: eval_id not in result.killed_by):
-        sides = {key: _alike(group, outputs) for key, group in runs[eval_id].items()}
+        sides = {key: _grouped_runs(group, outputs) for key, group in runs[eval_id].items()}
         trial: _Json = {"id": eval_id}
         if tally := tallies.get(eval_id):
             baseline = _rate(tally.baseline_passes, tally.baseline_runs, tally.baseline_lost, tally.baseline_interval)
@@ -266,8 +266,8 @@ def _rate(passes: int, runs: int, lost: int, interval: tuple[float, float]) -> _
     return {"passes": passes, "runs": runs, "lost": lost, "bounds": [low, high], "words": [percent(low), percent(high)]}
 
 
-def _alike(runs: Sequence[RunRecord], outputs: dict[str, int]) -> list[_Json]:
-    """Runs that ended the same way are shown once. An output is stored once, since rules share baselines."""
+def _grouped_runs(runs: Sequence[RunRecord], outputs: dict[str, int]) -> list[_Json]:
+    """Group the runs that ended the same way. Each distinct output is stored once, in `outputs`, for all rules."""
     groups: dict[tuple[str, str | None, str | None, float | None], list[int]] = {}
     for run in runs:
         groups.setdefault((run.status, run.detail, run.output, run.score), []).append(run.repetition)
@@ -284,7 +284,10 @@ def _alike(runs: Sequence[RunRecord], outputs: dict[str, int]) -> list[_Json]:
 
 
 def _diff_rows(diff: str) -> Iterator[list[str]]:
-    """A sign, then the text before the change, the change, and the text after it."""
+    """The rows of a diff.
+
+    Each is a sign and a text, which for an edited line is split into before, change and after.
+    """
     lines = diff.removesuffix("\n").split("\n") if diff else []
     headers = {
         number + step
@@ -304,7 +307,7 @@ def _diff_rows(diff: str) -> Iterator[list[str]]:
 
 
 def _narrowed(old: str, new: str) -> Iterator[list[str]]:
-    """A rule is often a small part of a long line."""
+    """The two rows of an edited line, with the change set apart, since a rule is often a small part of a line."""
     head = commonprefix([old, new])  # noqa: RUF071 - these are not paths
     tail = commonprefix([old[len(head) :][::-1], new[len(head) :][::-1]])[::-1]  # noqa: RUF071
     before, after = clipped(head[::-1], _MAX_CONTEXT)[::-1], clipped(tail, _MAX_CONTEXT)

@@ -10,12 +10,12 @@ class MarkedText(NamedTuple):
     text: str
     rule_id: str | None = None
     opens: bool = False
-    """It starts the rule's quote, which may run on over several lines."""
+    """Whether this piece starts the rule's quote, which may run on over several lines."""
 
 
 class Line(NamedTuple):
     number: int | None
-    """None while it is still the same line of the file, as inside a JSON string."""
+    """The line number in the file. None if it is the same as the previous line's, as inside a JSON string."""
     pieces: list[MarkedText]
 
 

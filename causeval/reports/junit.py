@@ -36,7 +36,7 @@ def render_junit(report: Report) -> str:
 
 def _case(file: str, status: RuleStatus) -> Element:
     rule, result = status.rule, status.result
-    # CI services follow a test by its name, and ids shift whenever a rule is added.
+    # CI services track a test by its name, so the name holds the stable key. Ids shift whenever a rule is added.
     name = _plain(f"{clipped(rule.statement, _MAX_NAME)} [{rule.stable_key}]")
     case = Element("testcase", name=name, classname=file, file=file, line=str(rule.source.line_start))
     message = f"{status.wording.words}: {rule.id} ({rule.severity}). {status.why}"
@@ -65,5 +65,6 @@ def _lines(lines: Sequence[str]) -> str:
 
 
 def _plain(text: str) -> str:
-    # XML cannot hold these two characters. Jenkins and GitLab would publish the file that an attachment names.
+    # XML cannot hold U+FFFE or U+FFFF. And Jenkins and GitLab would publish any file that an [[ATTACHMENT| marker
+    # names.
     return re.sub("[\ufffe\uffff]", "\ufffd", harmless(text)).replace("[[ATTACHMENT|", "[ [ATTACHMENT|")

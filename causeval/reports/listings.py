@@ -60,7 +60,10 @@ def _listing(name: str, passage: Passage, line_starts: Sequence[int], quotes: Se
 
 
 class _Redacted:
-    """A text is redacted whole, since a secret may straddle two rules. Offsets then follow the pieces that stay."""
+    """A redacted text, with a map between its offsets and the original's.
+
+    The text is redacted as a whole, since a secret may straddle two rules.
+    """
 
     def __init__(self, original: str) -> None:
         self.text = redact(original)
@@ -75,7 +78,7 @@ class _Redacted:
             self._new.append(self._new[-1] + self._lengths[number - 1] + len(MASK))
 
     def span(self, span: Span) -> Span:
-        """A span that touches a secret takes in its whole mask."""
+        """The span's place in the redacted text. If it starts or ends inside a secret, it covers the whole mask."""
         return Span(self._moved(span.start, 0), self._moved(span.end, len(MASK)))
 
     def origin(self, offset: int) -> int:

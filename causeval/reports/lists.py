@@ -10,7 +10,7 @@ from causeval.reports.wording import count
 
 
 class TitledList(NamedTuple):
-    """One with no lines is not shown."""
+    """A list with a title. It is not shown if it has no lines."""
 
     title: str
     lines: Sequence[str]
@@ -31,7 +31,7 @@ def sent_texts(report: Report) -> TitledList:
 
 
 def tests_not_passing(report: Report) -> TitledList:
-    """Every rendering opens with these. Each line has the test's own message, and failures come first."""
+    """The tests that did not pass in the first pass, failures first, each with its own message."""
     seen = report.first_pass
     if seen is None:
         return TitledList("", [])

@@ -6,8 +6,8 @@ from causeval.reports.screen import harmless
 
 _SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|^\d+[.)]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-# GitHub finds mentions, references, addresses and emoji after it has undone escapes, so a backslash
-# does not stop them. An unseen character in their middle does.
+# GitHub finds mentions, references, addresses and emoji after it has undone escapes, so a backslash does not stop them.
+# An invisible word joiner inside them does.
 _LINKABLE = re.compile(r"@(?=\S)|#(?=\w)|\bGH-(?=\d)|:(?=//|[\w+-]+:)|www(?=\.)", re.IGNORECASE)
 _WORD_JOINER = "\u2060"
 

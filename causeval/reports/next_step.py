@@ -23,7 +23,7 @@ def next_step(report: Report, command: CommandFor) -> NextStep | None:
 
 
 def can_draft(report: Report) -> bool:
-    """Drafts need a model: the one under test, or that of the suite's watched requests."""
+    """Whether there is a model to draft with: the one under test, or the one that the watched suite calls."""
     return bool(report.run.model) or any(result.reached_by for result in report.causal_results)
 
 

@@ -42,7 +42,7 @@ class RuleStatus:
     wording: Wording
     result: CausalResult | None
     eval_ids: list[str]
-    """Its credible links."""
+    """The evals that have a credible link to the rule."""
 
     @property
     def is_gap(self) -> bool:
@@ -50,7 +50,7 @@ class RuleStatus:
 
     @property
     def needs_work(self) -> bool:
-        """A rule can be protected and still be broken."""
+        """Whether the rule is a gap, or is broken or harmful, which even a protected rule can be."""
         return self.is_gap or self.standing in ("already-broken", "harmful")
 
     @property
@@ -111,7 +111,7 @@ class Caveat(NamedTuple):
 
     @property
     def is_problem(self) -> bool:
-        """It says why the exit code is not 0."""
+        """Whether the caveat explains an exit code other than 0."""
         return self.kind in ("failed", "incomplete")
 
 
@@ -125,7 +125,7 @@ class Figure(NamedTuple):
 
 
 def statuses(report: Report) -> list[RuleStatus]:
-    """In the order of the prompt."""
+    """Each rule's status, in the order of the prompt."""
     results = {result.rule_id: result for result in report.causal_results}
     links, words = report.credible_links(), wordings(report)
 
@@ -225,7 +225,7 @@ def headline(report: Report) -> str:
 
 
 def trace_note(report: Report) -> str | None:
-    """After a verification, a high trace coverage says nothing about protection, so it is not a headline figure."""
+    """A line on trace coverage after a verification. It is no headline figure, as it says nothing of protection."""
     summary = report.summary
     if report.run.mode == "scan" or report.run.partial or summary.causal_coverage is None:
         return None

@@ -23,7 +23,7 @@ class RuleDetails(Record):
     schema_version: Literal[1] = 1
     rule: Rule
     state: str
-    """Its verdict. After a scan, `linked` or `uncovered`."""
+    """The rule's verdict. After a scan, `linked` or `uncovered`."""
     why: str
     advice: str
     notes: list[str]
@@ -36,7 +36,7 @@ class RuleDetails(Record):
 
 
 def details_of(report: Report, rule: Rule, nearest: Sequence[tuple[str, str]]) -> RuleDetails:
-    """`nearest` has each test's id, with the reason why it is near."""
+    """Gather a rule's details. `nearest` holds the id of each related test, and why it is related."""
     status = next(status for status in statuses(report) if status.rule.id == rule.id)
     runs, evals = status.result.evidence.runs if status.result else [], {case["id"]: case for case in report.evals}
 

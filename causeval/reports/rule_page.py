@@ -93,7 +93,7 @@ def _print_side_by_side(screen: Screen, report: Report, pair: SideBySide) -> Non
 
 
 def _with_differences(screen: Screen, text: str, other: str) -> list[Styled]:
-    """The words that `other` lacks are marked: by colour, or where there is none as `git diff --word-diff` does."""
+    """The text with the words that `other` lacks marked: in colour, or else as `git diff --word-diff` does."""
     own, theirs = (re.findall(r"\S+\s*", answer) for answer in (text, other))
     matcher = SequenceMatcher(None, [word.strip() for word in theirs], [word.strip() for word in own], autojunk=False)
     pieces: list[Styled] = []

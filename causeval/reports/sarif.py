@@ -50,7 +50,7 @@ def render_sarif(report: Report) -> str:
 
 
 def path_in_repository(report: Report, file: str) -> str:
-    """GitHub counts paths from the top of the repository; a report, from its config."""
+    """A file's path from the top of the repository, as GitHub wants it. A report's paths start from its config."""
     return posixpath.normpath(posixpath.join(report.project_folder, file))
 
 
@@ -80,7 +80,7 @@ def _result(report: Report, status: RuleStatus, places: list[RulePlace]) -> dict
         _location(report, source, places[index] if index < len(places) else None)
         for index, source in enumerate((rule.source, *rule.repeats))
     )
-    # An outage says nothing against the rule.
+    # An undecided rule is only a note, since an outage says nothing against the rule.
     is_excused = status.result and status.result.undecided
     result = {
         "ruleId": status.state,
@@ -105,6 +105,6 @@ def _location(report: Report, source: Source, place: RulePlace | None) -> dict[s
 
 
 def _message(text: str) -> dict[str, str]:
-    """Even in SARIF's plain text, brackets make a link and braces a placeholder."""
+    """A SARIF message, escaped because even in SARIF's plain text brackets make a link and braces a placeholder."""
     forms = {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", harmless(" ".join(text.split()))), "markdown": escape(text)}
     return {form: re.sub("[{}]", r"\g<0>\g<0>", content) for form, content in forms.items()}

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from causeval.model.base import Notice
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-# CI services obey these when they find them in a log.
+# CI services obey commands such as ::error:: and ##vso[ when they find them in a log.
 _LOG_COMMAND = re.compile(r"(?<!\S)::(?=[\w-]+(?: .*)?::)|##(?=(?:vso|teamcity)?\[)")
 
 _WIDEST = 120
@@ -50,11 +50,11 @@ class Screen:
         return buffer.getvalue().count("\n")
 
     def command(self, command: str) -> None:
-        """It is never wrapped, so that it can be pasted."""
+        """Print a command without wrapping it, so that it can be pasted."""
         self.console.out(f"  {harmless(command)}", style="cyan")
 
     def line(self, *pieces: Styled, indent: int = 0, hang: int = 0) -> None:
-        """Wrapped in a terminal; left whole in a log or a pipe, where people search for it."""
+        """Print a line. It is wrapped in a terminal, but left whole in a log or a pipe so that searches find it."""
         styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
         if not self.console.is_terminal:
             plain = harmless("".join(content for content, _ in styled)).replace("\n", "\n" + " " * (indent + hang))

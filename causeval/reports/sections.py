@@ -14,9 +14,9 @@ class SectionRow(NamedTuple):
     title: str
     rule_ids: list[str]
     counted: int
-    """Rules that were not run count in no figure."""
+    """How many of the rules count in the figures. Rules that were not run do not."""
     protected: int
-    """Those that are covered or, after a scan, linked."""
+    """How many of the rules are covered or, after a scan, linked."""
     high_risk_gaps: int
 
 
@@ -38,7 +38,7 @@ class Breakdown(NamedTuple):
 
 
 def by_section(report: Report) -> dict[str, list[RuleStatus]]:
-    """In the order of the prompt. A section is the outermost heading that tells a file's rules apart."""
+    """The rules by section, in the prompt's order. Sections are the outermost headings that differ within a file."""
     in_file: dict[str, list[Rule]] = {}
     for rule in report.rules:
         in_file.setdefault(rule.source.file, []).append(rule)

@@ -21,13 +21,13 @@ _CAVEAT_STYLES = {"failed": "bold red", "incomplete": "bold blue", "replayed": "
 _MAX_FILES_NAMED = 4
 _MOST_PROTECTED_NAMED = 10
 _FEWEST_SKILL_LINES = 3
-# A screen has 50 lines. The others are for the estimate before the report and for its path after it.
+# The report's share of a 50-line screen. The rest is for the estimate before it and its path after it.
 _MOST_LINES = 45
 
 
 @dataclass(frozen=True)
 class _Detail:
-    """How much is shown. None stands for all."""
+    """How many rows and warnings a report shows. None stands for all."""
 
     rows: int | None = None
     warnings: int | None = None
@@ -98,7 +98,7 @@ def print_caveats(screen: Screen, caveats: Iterable[Caveat], longest: int | None
 
 
 def print_list(screen: Screen, listed: TitledList, style: str, most: int | None = None) -> None:
-    """Where only `most` lines are shown, each is cut to the width of the screen."""
+    """Print a titled list. If `most` limits the number of lines, each is also cut to the screen's width."""
     if listed.lines:
         screen.heading((listed.title, style), (f"  {listed.meaning}", "dim"))
         screen.listing([clipped(line, screen.width - 4) if most else line for line in listed.lines], most)
@@ -140,7 +140,7 @@ def _print_figures(screen: Screen, report: Report) -> None:
 
 
 def _print_breakdown(screen: Screen, table: Breakdown, most_rows: int | None, has_evals: bool) -> None:
-    """The name comes last, where a long or wide one moves no column."""
+    """Print the table of sections. Names are in the last column, so that a long one cannot shift the numbers."""
     name, *titles = table.columns if has_evals else (table.columns[0], "Rules", "High-risk")
     rows = table.rows if most_rows is None else table.riskiest(most_rows)
     screen.heading(("  ".join([*titles, name]), "bold"), indent=2)

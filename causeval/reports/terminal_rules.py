@@ -14,8 +14,8 @@ from causeval.text import first_few
 
 _LISTED = Wording("Rules", Symbols("-"), "cyan", "")
 _RISKIEST = 10
-# However short the space, this many gaps show the line to add.
-_WITH_LINES = 3
+# Even when space is short, this many gaps show the assertion to add.
+_FEWEST_ASSERTIONS_SHOWN = 3
 _LONGEST_LEAD_IN = 40
 _MAX_IDLE_EVALS = 20
 _SEVERITY_WIDTH = 9
@@ -54,7 +54,7 @@ def print_passed_over(screen: Screen, report: Report) -> None:
 
 
 def print_riskiest_gaps(screen: Screen, report: Report, says_why: bool) -> None:
-    """Each takes one line, and one more for the reason."""
+    """Print the riskiest gaps, each on one line. With `says_why`, a second line gives the reason."""
     gaps, words = work_queue(statuses(report)), _wordings(report)
     if not gaps:
         return
@@ -69,7 +69,11 @@ def print_riskiest_gaps(screen: Screen, report: Report, says_why: bool) -> None:
         indent = _print_rule(screen, report, status.rule, words[status.standing], screen.width)
         if says_why and status.result and (why := _why(status.result)):
             screen.line((clipped(" ".join(why[-1].split()), screen.width - indent), "dim"), indent=indent)
-        if status.result and (added := status.result.assertion_to_add) and (says_why or status in shown[:_WITH_LINES]):
+        if (
+            status.result
+            and (added := status.result.assertion_to_add)
+            and (says_why or status in shown[:_FEWEST_ASSERTIONS_SHOWN])
+        ):
             screen.line((f"Add to {added.eval_id}: ", "dim"), (added.line, "cyan"), indent=indent)
 
 
@@ -85,9 +89,9 @@ def print_assertion(screen: Screen, result: CausalResult | None, indent: int) ->
 
 
 def _print_rule(screen: Screen, report: Report, rule: Rule, wording: Wording, width: int | None) -> int:
-    """With a width it takes one line."""
+    """Print a rule, cut to one line if `width` is given. Returns the column where its words start."""
     label, where = f"{wording.symbols.terminal} {rule.id:{len(report.rules[-1].id)}} ", place(report, rule.source)
-    # The end of a lead-in is the part that the rule goes on from.
+    # Show the end of the rule's lead-in, since the rule continues from there.
     lead_in = f"{_last_words(rule.condition)} " if rule.condition else ""
     quote = rule.quote
     if width:
@@ -103,7 +107,7 @@ def _last_words(text: str) -> str:
 
 
 def print_rule_line(screen: Screen, label: tuple[str, str], rule: Rule, words: Iterable[Styled], where: str) -> int:
-    """Returns the column where its words start."""
+    """Print a rule's label, severity, words and place. Returns the column where the words start."""
     severity = f"{rule.severity:{_SEVERITY_WIDTH}}", "bold" if rule.is_high_risk else "dim"
     hang = len(label[0]) + _SEVERITY_WIDTH
     screen.line(label, severity, *words, (f"  ({where})", "dim"), indent=2, hang=hang)
@@ -125,7 +129,7 @@ def _notes(report: Report, status: RuleStatus) -> list[str | None]:
 
 
 def _why(result: CausalResult) -> list[str]:
-    """The most telling comes last."""
+    """The lines that explain a verdict, with the most informative one last."""
     if result.classification == "uncovered" and not result.is_never_sent:
         return [note] if (note := effect_note(result)) and result.effect != "unknown" else []
     lines = [result.interpretation]

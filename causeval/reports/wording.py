@@ -13,7 +13,7 @@ from causeval.mutator.kinds import MutationWords, mutation_words
 EffectHeading = Literal["already-broken", "harmful", "blind-spot", "not-exercised", "obeyed-anyway"]
 """What the answers showed, where that says more than the verdict."""
 RuleState = Classification | Literal["linked"]
-"""A verdict; or, after a scan, `linked`, which must never look like one."""
+"""A verdict, or after a scan `linked`, which must never look like a verdict."""
 Standing = RuleState | EffectHeading
 """The heading under which a rule is listed."""
 
@@ -32,7 +32,7 @@ class Wording(NamedTuple):
     meaning: str = ""
 
 
-# In the order of the work queue. `wordings` puts in the name of the mutation.
+# These are in the order of the work queue. `wordings` replaces {} with the name of the mutation.
 _WORDINGS: dict[Standing, Wording] = {
     "already-broken": Wording(
         "Broken now",
@@ -151,7 +151,7 @@ def mutation_of(report: Report) -> MutationWords:
 
 
 def wordings(report: Report) -> dict[Standing, Wording]:
-    """Worst first."""
+    """The wording of each standing for this report's mutation, the worst standing first."""
     mutation = mutation_of(report)
     noun, changed = mutation.noun.capitalize(), mutation.condition()
     return {
@@ -163,14 +163,14 @@ def wordings(report: Report) -> dict[Standing, Wording]:
 
 
 def wording_so_far(result: CausalResult) -> Wording:
-    """For a verdict that is shown before the answers are read. Those decide under which heading a miss is listed."""
+    """The wording of a verdict that is shown before the answers are read, when a miss has no final heading yet."""
     return (
         Wording("Not protected", Symbols("-"), "yellow", "") if result.is_missed else _WORDINGS[result.classification]
     )
 
 
 def effect_heading(result: CausalResult) -> EffectHeading | None:
-    """A rule that errors left open keeps that verdict, unless it is broken now."""
+    """The heading that the answers give a rule, if any. Unless it is broken or harmful, only a miss gets one."""
     if result.effect in ("already-broken", "harmful"):
         return result.effect
     if not result.is_missed:
@@ -208,7 +208,7 @@ def tally_of(drafts: Sequence[Draft]) -> str:
 
 
 def open_confounders(result: CausalResult) -> list[Confounder]:
-    """Once the answers have shown the cause of a miss, the usual guesses at it are left out."""
+    """The confounders to show. Once the cause of a miss is known, the usual guesses at it are left out."""
     is_explained = effect_heading(result) or result.diagnosis not in (None, "unknown")
     guesses = ("model-prior", "possible-redundancy") if is_explained else ()
     return [confounder for confounder in result.confounders if confounder.kind not in guesses]

@@ -32,7 +32,7 @@ def changes_markdown(changes: Changes, link_to: LinkTo | None = None) -> str:
         [
             f"## causeval: {_headline(changes)}",
             quoted(outline.caveats(changes)),
-            *_news(changes, link_to),
+            *_change_blocks(changes, link_to),
             outline.nothing_happened(changes),
             bullets([outline.subject(changes), outline.tally(changes), *outline.figures(changes)]),
             _next_steps(changes),
@@ -52,7 +52,7 @@ def render_comment(report: Report, link_to: LinkTo | None = None) -> str:
         [
             f"## causeval: {_headline(changes)}{trouble}",
             quoted(overview.caveats(report)),
-            *_news(changes, link_to),
+            *_change_blocks(changes, link_to),
             _old_gaps(report, changes),
             bullets([f"Compared with {changes.before.label}", *overview.figures(report)]),
             _next_steps(changes),
@@ -76,7 +76,7 @@ def _headline(changes: Changes) -> str:
     return ", ".join(found or plain) or "no rule changed"
 
 
-def _news(changes: Changes, link_to: LinkTo | None) -> list[str]:
+def _change_blocks(changes: Changes, link_to: LinkTo | None) -> list[str]:
     """The blocks that say what the change did, the most serious first."""
 
     def row(entry: outline.OutlineEntry) -> str:
