@@ -1,4 +1,7 @@
-"""The arms of a trial of a rule. Both get the same unrelated edit, which is new for each run."""
+"""The two arms of a trial: the prompt with a rule, and the prompt without it.
+
+Both arms also get an unrelated edit, new for each run, so that a test that fails on any edit proves nothing.
+"""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -22,21 +25,21 @@ class RuleArms(Arms):
     rule_ids: Sequence[str]
     mutant: Mutant
     spare: Sequence[str]
-    """The unrelated rules that a run may also lack. If there are none, a remark is added instead."""
+    """The unrelated rules that a run may also remove. If there are none, a neutral remark is added instead."""
     anchors: Sequence[str]
-    """The rules that a remark may follow."""
+    """The rules after which a neutral remark may be inserted."""
     is_reversed: bool = False
     spare_for_two: int = 2 * ENOUGH_SPARE
-    """With this many spare rules, both arms lack two of them in place of one."""
+    """With at least this many spare rules, both arms remove two of them instead of one."""
     _suspects: set[str] = field(default_factory=set)
     _drawn: set[frozenset[str]] = field(default_factory=set)
 
     def reversed(self) -> "RuleArms":
-        """For a trial of whether the test does better after the change."""
+        """Swap the arms, for a trial of whether the test does better after the change."""
         return replace(self, before=self.after, after=self.before, is_reversed=True)
 
     def note_failed_control(self, variant: Variant) -> None:
-        # The test may need one of these rules, and then it would go on failing on both arms.
+        # Avoid these rules in later draws. If the test needs one of them, it would fail on both arms.
         self._suspects |= variant.removed
 
     def draw(self, random: Random, number: int) -> tuple[Variant, Variant]:
@@ -47,7 +50,10 @@ class RuleArms(Arms):
         return (changed, kept) if self.is_reversed else (kept, changed)
 
     def _without_spare_rules(self, random: Random, number: int) -> tuple[Variant, Variant] | None:
-        """One arm lacks the rule, the other a spare one in its place, and both lack one or two more."""
+        """Draw two arms that remove equally many rules, or return None if that cannot be done.
+
+        One arm removes the rule under test, and the other a spare rule. Both also remove one or two more spare rules.
+        """
         lab, size = self.lab, len(self.rule_ids)
         shared = min(1 + (len(self.spare) >= self.spare_for_two), lab.most_removed - size)
         if shared < 1 or len(self.spare) <= shared + size:
@@ -62,7 +68,7 @@ class RuleArms(Arms):
         try:
             mutants = [(pool, lab.mutations.remove(*pool)) for pool in pools]
             kept, changed = (
-                _remarked(lab.variant_without(pool, mutant), mutant, number, anchors) for pool, mutant in mutants
+                _add_remark(lab.variant_without(pool, mutant), mutant, number, anchors) for pool, mutant in mutants
             )
         except Refusal:
             return None
@@ -71,12 +77,12 @@ class RuleArms(Arms):
     def _with_a_remark(self, number: int) -> tuple[Variant, Variant]:
         kept, changed = (self.after, self.before) if self.is_reversed else (self.before, self.after)
         with suppress(Refusal):
-            original = _remarked(kept, self.lab.mutations.remove(), number, self.anchors)
-            return original, _remarked(changed, self.mutant, number, self.anchors)
+            original = _add_remark(kept, self.lab.mutations.remove(), number, self.anchors)
+            return original, _add_remark(changed, self.mutant, number, self.anchors)
         return kept, changed
 
 
-def _remarked(variant: Variant, mutant: Mutant, number: int, anchors: Sequence[str]) -> Variant:
+def _add_remark(variant: Variant, mutant: Mutant, number: int, anchors: Sequence[str]) -> Variant:
     if not anchors:
         return variant
     texts = mutant.with_remark(number, anchors[-number % len(anchors)]).texts
@@ -84,7 +90,10 @@ def _remarked(variant: Variant, mutant: Mutant, number: int, anchors: Sequence[s
 
 
 def rule_arms(lab: Lab, rule_ids: Sequence[str], eval_ids: Sequence[str], needed: Collection[str] = ()) -> RuleArms:
-    """The arms for removing these rules. The tests may need those in `needed`. Raises Refusal as the mutator does."""
+    """Build the arms for removing these rules. Raises Refusal if the mutator cannot remove them.
+
+    The rules in `needed` stay in both arms, since the tests may depend on them.
+    """
     mutant = lab.mutations.remove(*rule_ids)
     others = [rule_id for rule_id in lab.reached_by(eval_ids) if rule_id not in rule_ids]
     spare, anchors = _spare_rules(lab, others, needed), others if lab.settings.jitter else ()
@@ -106,7 +115,7 @@ def subject_arms(lab: Lab, subject: Subject, eval_id: str, needed: Collection[st
 
 
 def _spare_rules(lab: Lab, others: Sequence[str], needed: Collection[str]) -> list[str]:
-    """Of the other rules that the tests send, those that a run may lack. High-risk ones stay if they can."""
+    """Choose the unrelated rules that a run may also remove. High-risk rules stay if there are enough others."""
     spare = [rule_id for rule_id in others if rule_id not in needed]
     if not lab.settings.controls or len(others) + 1 < SHORT_PROMPT or len(spare) < ENOUGH_SPARE // 2:
         return []

@@ -1,7 +1,8 @@
-"""Estimate which rules a test needs, and how reliable it is. This only steers the search, and proves nothing.
+"""Estimate which rules a test needs, and how reliable the test is. This only steers the search, and proves nothing.
 
-A run fails if it lacks a needed rule, or else by the test's own behaviour. A pass counts against each rule of its pool
-separately, and rules that were in the same failed pools are alike, so the work grows only linearly with the rules.
+A pool is the set of rules that one run removes. A run fails if its pool holds a needed rule, or else because the test
+is unreliable. A pass lowers the odds of each rule of its pool separately, and rules that were in the same failed pools
+are treated as one group, so the work grows only linearly with the number of rules.
 """
 
 import math
@@ -19,14 +20,14 @@ EvalKind = Literal["steady", "touchy", "brittle", "unstable"]
 
 
 class Behaviour(NamedTuple):
-    """How a test does when it lacks no rule that it needs."""
+    """A kind of test, with its pass rates on the original prompt and after edits that remove no rule that it needs."""
 
     kind: EvalKind
     weight: float
     on_original: float
     on_edits: float
     tolerates: float = 1
-    """It mostly fails when more than this share of the rules is gone."""
+    """The test mostly fails when more than this share of the rules is removed."""
     degrades: bool = False
 
     def pass_rate(self, removed: int, rules: int) -> float:
@@ -51,14 +52,14 @@ BEHAVIOURS = (
     Behaviour("unstable", 0.06, 0.55, 0.55),
     Behaviour("unstable", 0.04, 0.03, 0.03),
 )
-# Only these can detect anything, and they come first.
+# Only steady and touchy tests can detect a removal. Their rows come first in BEHAVIOURS, and this is how many they are.
 _DETECTORS = sum(behaviour.kind in ("steady", "touchy") for behaviour in BEHAVIOURS)
 # The probability that a test passes without a rule that it needs. It is higher once that has happened before.
 LUCKY_PASS = 0.06
 _LUCKY_AGAIN = 0.2
-# The more rules a run lacks, the likelier one of them hides the loss of another.
+# The more rules a run removes, the likelier it is that one removal hides the effect of another.
 _HIDDEN_LOSS = 0.08
-# The work can double with each failure, so only this many are weighed: those of the smallest pools.
+# The work can double with each failed run, so only this many are counted, those with the smallest pools first.
 _MOST_FAILURES = 13
 
 
@@ -68,31 +69,33 @@ class PooledRun(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        """A lost run is no pass: a missing rule may cut answers off."""
+        """A run with no evidence does not count as a pass, since removing a rule can cause the error."""
         return self.outcome.status == "pass"
 
 
 @dataclass(eq=False)
 class Belief:
+    """What the runs so far suggest about one test: which rules it needs, and how reliable it is."""
+
     eval_id: str
     odds: dict[str, float]
-    """For each rule that it may need, the odds of that before its failures are counted."""
+    """By rule id, the odds that the test needs the rule, counting its passes but not yet its failures."""
     rules: int
     """How many rules the test sends."""
     cleared: set[str] = field(default_factory=set)
-    """The rules without which it has passed."""
+    """The rules without which the test has passed."""
     runs: list[PooledRun] = field(default_factory=list)
     suspects: set[str] = field(default_factory=set)
-    """The rules whose removal alone made it fail. They explain earlier failed pools, and are left out of new ones."""
+    """The rules whose removal alone made the test fail. They explain earlier failed pools, and join no new pool."""
     settled: set[str] = field(default_factory=set)
-    """The rules that its search no longer asks about: they have had or await a trial, or the user rejects the link."""
+    """The rules that the search skips for this test: they have had or await a trial, or the user rejects the link."""
     detects: set[str] = field(default_factory=set)
     refuted: set[str] = field(default_factory=set)
-    """The rules that a trial did not show it to detect."""
+    """The rules for which a trial of this test ended without a detection."""
     shows_something: bool = False
-    """It detects no single rule, but notices the loss of a section, or of a rule when other tests are counted too."""
+    """The test detects no single rule, but notices a lost section, or a lost rule jointly with other tests."""
     usual_score: float = -math.inf
-    """For a test whose result is a score, a lower one counts as a failure."""
+    """For a test whose result is a score, any score below this value counts as a failure."""
     needs: dict[str, float] = field(default_factory=dict)
     """By rule id, the probability that the test needs the rule. `update` sets this and `behaviours`."""
     behaviours: Sequence[float] = ()
@@ -124,7 +127,7 @@ class Belief:
         return LUCKY_PASS + _HIDDEN_LOSS * (removed - 1) / self.rules
 
     def update(self, weights: Sequence[float]) -> None:
-        """`weights` says how common each behaviour is in this suite."""
+        """Recompute `needs` and `behaviours`. `weights` says how common each behaviour is in this suite."""
         runs = [run for run in self.runs if run.passed or run.variant.removed.isdisjoint(self.suspects)]
         weights = [
             weight * (self._evidence_of_passes if place < _DETECTORS else not self.detects)
@@ -135,7 +138,8 @@ class Belief:
             weights = list(map(mul, weights, rates if run.passed else [1 - rate for rate in rates]))
         failed = (run.variant.removed for run in runs if run.variant.removed and not run.passed)
         pools = sorted(failed, key=len)[:_MOST_FAILURES]
-        # Each rule gets a bit mask with a bit for each failed pool that lacked it, which it could therefore explain.
+        # Each rule gets a pattern: a bit mask of the failed runs that removed the rule, which it could therefore
+        # explain.
         patterns = dict.fromkeys(self.odds, 0)
         for place, pool in enumerate(pools):
             for rule_id in pool & patterns.keys():
@@ -160,7 +164,10 @@ class Belief:
     def _likelihoods(
         self, patterns: Collection[int], sizes: Sequence[int], weights: list[float]
     ) -> dict[int, list[float]]:
-        """For each behaviour, its weight times the probability of the failures, if needed rules explain a pattern."""
+        """For each pattern and behaviour, the behaviour's weight times the probability of the failed runs.
+
+        A pattern marks the failed runs that are assumed to have removed a needed rule.
+        """
         rows = {0: weights}
         for place, size in enumerate(sizes):
             rates, false_pass = _pass_rates(size, self.rules), self._false_pass_rate(size)
@@ -174,7 +181,7 @@ class Belief:
         return rows
 
     def bits(self, need: float, size: int) -> float:
-        """The expected information of a run whose pool has this size and holds a needed rule with this probability."""
+        """The expected information from removing `size` rules, if one of them is needed with probability `need`."""
         if size not in self._rates:
             rates = list(map(mul, self.behaviours, _pass_rates(size, self.rules)))
             detecting = sum(rates[:_DETECTORS]) / (sum(self.behaviours[:_DETECTORS]) or 1)
@@ -194,7 +201,7 @@ def _entropy(share: float) -> float:
 
 
 def _explained_together(patterns: Mapping[str, int], odds: Mapping[str, float]) -> dict[int, float]:
-    """For each pattern, the prior probability that the needed rules explain just those failures."""
+    """For each pattern, the prior probability that exactly those failed runs removed a needed rule."""
     none_needed: defaultdict[int, float] = defaultdict(lambda: 1)
     for rule_id, pattern in patterns.items():
         none_needed[pattern] /= 1 + odds[rule_id]

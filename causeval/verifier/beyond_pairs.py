@@ -1,4 +1,7 @@
-"""What no single pair of rule and test can show. Each finding has a trial of its own, and none is coverage."""
+"""Look for three effects that a trial of one rule and one test cannot show. None of them counts as coverage.
+
+Several flaky tests may drop together, a rule may make a test fail, or a test may need a section but no single rule.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +19,7 @@ from causeval.verifier.narrowing import fewest
 from causeval.verifier.runs import Inquiry, Run, side_by_side
 from causeval.verifier.trial import Standard, TrialResult, hold_trial
 
-# A test is taken to fail on the prompt as it is once it has done so this often, and never passed.
+# A test counts as failing on the original prompt once it has failed there this often, and never passed.
 FAILING_RUNS = 3
 # A test tries at most this many pools in the search for a rule that harms it, or for a section that it needs.
 MOST_PROBES = 8
@@ -25,7 +28,7 @@ Section = tuple[Subject, ...]
 
 
 def look_beyond_pairs(investigation: Investigation) -> list[Notice]:
-    """Add to the findings, and give a warning for each addition."""
+    """Add each proven effect to its rule's finding, and return a warning for each."""
     lab, scheduler = investigation.lab, investigation.scheduler
     if lab.settings.mutation_type != "removal" or scheduler.stopped_by:
         return []
@@ -36,7 +39,7 @@ def look_beyond_pairs(investigation: Investigation) -> list[Notice]:
     ]
     inquiries = [_tests_that_fall_together(investigation, subject) for subject in missed]
     searched = [belief for belief in investigation.search.beliefs.values() if belief.runs and not belief.detects]
-    # A known test that had nothing new to search was looked at before.
+    # Skip a test from the lock that ran on no mutant this time. An earlier verification has examined it.
     searched = [
         belief
         for belief in searched
@@ -48,6 +51,7 @@ def look_beyond_pairs(investigation: Investigation) -> list[Notice]:
 
 
 def _tests_that_fall_together(investigation: Investigation, subject: Subject) -> Inquiry[list[Notice]]:
+    """Test whether a rule's inconclusive or flaky tests, taken together, pass less often without the rule."""
     lab, rule = investigation.lab, subject.rule
     trials = {trial.eval_ids[0]: trial for trial in subject.trials}
     group = [eval_id for eval_id, trial in trials.items() if trial.verdict in ("unstable", "unclear")]
@@ -88,7 +92,7 @@ def _rule_that_harms(investigation: Investigation, belief: Belief) -> Inquiry[li
     if {outcome.status for outcome in belief.baseline} != {"fail"}:
         return []
     pools = [sorted(run.variant.removed) for run in belief.runs if run.passed]
-    # The test is likely to need the rules that are linked to it, so those stay, unless one goes alone.
+    # The test probably needs its linked rules, so they are never removed in one pool with the other rules.
     linked = [rule_id for rule_id, subject in investigation.subjects.items() if eval_id in subject.linked]
     others = [
         rule_id for rule_id in investigation.subjects if rule_id not in linked and lab.may_reach(rule_id, eval_id)
@@ -96,13 +100,14 @@ def _rule_that_harms(investigation: Investigation, belief: Belief) -> Inquiry[li
     size = 1 if belief.rules < SHORT_PROMPT else min(_most_removed(investigation), (belief.rules + 1) // 2)
     probes = [others[first : first + size] for first in range(0, len(others), size)]
     probes += [[rule_id] for rule_id in linked] if size == 1 else [linked[:size]] * bool(linked)
-    passes = partial(_comes_out, lab, eval_id, "pass")
+    passes = partial(_has_status_without, lab, eval_id, "pass")
     if not pools:
         passed = yield from side_by_side([passes(probe) for probe in probes[:MOST_PROBES]])
         pools = [probe for probe, has_passed in zip(probes, passed, strict=False) if has_passed]
     if not pools:
         return []
-    # A flaky test also fails here and passes there, so both must repeat before the pool is narrowed.
+    # A flaky test could give this pattern by chance. So before the pool is narrowed, the failure on the original prompt
+    # and the pass without the pool must both repeat.
     pool = min(pools, key=len)
     sides = lab.baseline, lab.without(pool) or lab.baseline
     repeats = yield [Run(side, eval_id, 1 + run) for side in sides for run in range(FAILING_RUNS)]
@@ -116,14 +121,16 @@ def _rule_that_harms(investigation: Investigation, belief: Belief) -> Inquiry[li
     result = yield from hold_trial(arms, [eval_id], Standard.of(lab.settings), seed)
     if not result.detects:
         return []
-    seen = f"Removing {subject.rule.id} makes {eval_id} pass: {_tally(result, 'without the rule', 'with it')}."
+    seen = (
+        f"Removing {subject.rule.id} makes {eval_id} pass: {_describe_counts(result, 'without the rule', 'with it')}."
+    )
     subject.finding.observations.append(seen)
     subject.finding.harms.append(eval_id)
     return [Notice(code="rule-harms-test", message=f"{seen} Look for a conflict between the rule and the test.")]
 
 
 def _sections(lab: Lab, missed: Sequence[Subject]) -> list[Section]:
-    """Those of two rules or more, none of which is covered."""
+    """The sections that have at least two rules, none of them covered."""
     by_id = {subject.rule.id: subject for subject in missed}
     groups = groupby(lab.removable, lambda rule: (rule.source.file, rule.skill, rule.section))
     sections = [[rule.id for rule in rules] for (_, _, title), rules in groups if title]
@@ -157,7 +164,7 @@ def _section_that_fails(investigation: Investigation, belief: Belief, sections: 
         packs[-1].append(section)
 
     def fails(chosen: list[Section]) -> Inquiry[bool]:
-        return _comes_out(lab, belief.eval_id, "fail", _rule_ids(chosen))
+        return _has_status_without(lab, belief.eval_id, "fail", _rule_ids(chosen))
 
     for pack in packs[:MOST_PROBES]:
         if (yield from fails(pack)):
@@ -175,7 +182,7 @@ def _try_section(investigation: Investigation, section: Section, belief: Belief)
         return []
     seen = (
         f'{belief.eval_id} fails when the section "{first.section[-1]}" is lost ({first_few(rule_ids)}), though it '
-        f"needs no single rule of it: {_tally(result, 'with the section', 'without it')}."
+        f"needs no single rule of it: {_describe_counts(result, 'with the section', 'without it')}."
     )
     belief.shows_something = True
     for subject in section:
@@ -191,11 +198,11 @@ def _most_removed(investigation: Investigation) -> int:
     return min(investigation.lab.most_removed, investigation.search.most_tolerated or len(investigation.lab.rules))
 
 
-def _comes_out(lab: Lab, eval_id: str, status: str, rule_ids: Sequence[str]) -> Inquiry[bool]:
+def _has_status_without(lab: Lab, eval_id: str, status: str, rule_ids: Sequence[str]) -> Inquiry[bool]:
     variant = lab.without(rule_ids)
     return variant is not None and (yield [Run(variant, eval_id, 1)])[0].status == status
 
 
-def _tally(result: TrialResult, before: str, after: str) -> str:
+def _describe_counts(result: TrialResult, before: str, after: str) -> str:
     first, second = result.counts("baseline", "control"), result.counts("mutant", "trial")
     return f"it passed {first.passes} of {first.runs} runs {before} and {second.passes} of {second.runs} {after}"

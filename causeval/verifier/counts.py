@@ -1,4 +1,4 @@
-"""Pass counts, and what can be said of them."""
+"""Counts of passed, failed and lost runs, with their pass rate and its confidence interval."""
 
 import math
 from collections.abc import Iterable

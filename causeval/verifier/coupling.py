@@ -1,4 +1,4 @@
-"""Find the detectors that guard a rule's text and not its effect: they also fail when its spaces are doubled."""
+"""Find the tests that check a rule's text and not its effect. They also fail when the rule's spaces are doubled."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,10 @@ from causeval.verifier.runs import Inquiry, Run, Variant, side_by_side
 
 
 def find_tests_of_the_text(lab: Lab, subjects: Sequence[Subject]) -> Inquiry[None]:
-    """Few tests read the prompt's text, so all are first run once with the spaces of every protected rule doubled."""
+    """Record in each finding the detecting tests that read the prompt's text.
+
+    Few tests do, so all are first screened in one run that doubles the spaces of every protected rule.
+    """
     protected = [subject for subject in subjects if subject.finding.killed_by]
     suspects = list(dict.fromkeys(eval_id for subject in protected for eval_id in subject.finding.killed_by))
     if len(protected) > 1 and (respaced := _respaced(lab, protected)):
@@ -19,7 +22,10 @@ def find_tests_of_the_text(lab: Lab, subjects: Sequence[Subject]) -> Inquiry[Non
 
 
 def _respaced(lab: Lab, subjects: Sequence[Subject]) -> Variant | None:
-    """The model's replies are those of the first pass, since the question is only whether the test reads the text."""
+    """The variant with these rules' spaces doubled, or None if the mutator refuses.
+
+    It replays the first pass's replies, since the only question is whether the test reads the text.
+    """
     try:
         mutant = lab.mutations.double_spaces(*(subject.rule.id for subject in subjects))
     except Refusal:
@@ -32,7 +38,7 @@ def _check_alone(lab: Lab, subject: Subject, suspects: Sequence[str]) -> Inquiry
         is_suspect = comparison.eval_id in suspects and comparison.eval_id in subject.finding.killed_by
         if not (is_suspect and (respaced := _respaced(lab, [subject]))):
             continue
-        # Twice, since a noisy eval fails once by chance.
+        # The eval must fail twice, since a noisy eval can fail once by chance.
         for repetition, variant in enumerate((respaced, replace(respaced, recall="none")), start=1):
             [outcome] = yield [Run(variant, comparison.eval_id, repetition)]
             comparison.others.append(("diagnosis", respaced.label, outcome))

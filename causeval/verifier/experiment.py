@@ -29,7 +29,7 @@ OnVerdict = Callable[[Rule, CausalResult], None]
 @dataclass(frozen=True)
 class Conclusions:
     results: list[CausalResult]
-    """One for each rule, in the rules' order."""
+    """One result for each rule, in the rules' order."""
     measured: list[Link]
     """The links that discovery proposed and fresh runs confirmed."""
     idle_evals: list[str]
@@ -39,7 +39,10 @@ class Conclusions:
 
 
 def conduct(lab: Lab, scheduler: Scheduler, on_verdict: OnVerdict | None = None) -> Conclusions:
-    """`on_verdict` is told of each rule once: of a detection when it is proven, and of the rest at the end."""
+    """Test the selected rules, one skill at a time if the suite has skills.
+
+    `on_verdict` is called once per rule: as soon as a detection is proven, and for the other rules at the end.
+    """
     if not has_skills(scheduler.runner.evals):
         return _conduct(lab, scheduler, on_verdict)
     labs, statements = labs_by_skill(lab, scheduler, scheduler.runner.evals)
@@ -137,7 +140,7 @@ def _leave_undecided_where_no_test_passes(lab: Lab, scheduler: Scheduler, subjec
 
 
 def _leave_undecided_where_tests_were_lost(scheduler: Scheduler, subjects: Sequence[Subject]) -> None:
-    """A test that did not run for want of a file may be the one that protects the rule."""
+    """A test that could not run because a file was missing may be the very test that protects the rule."""
     lost = [notice for notice in scheduler.runner.closing_notices() if notice.code == IGNORED_FILES_NEEDED]
     for finding in (subject.finding for subject in subjects if lost and not subject.finding.killed_by):
         finding.classification, finding.undecided, finding.blind = "indeterminate", True, ()
@@ -145,7 +148,10 @@ def _leave_undecided_where_tests_were_lost(scheduler: Scheduler, subjects: Seque
 
 
 def _idle_evals(lab: Lab, subjects: Sequence[Subject], screened: set[str], useful: set[str]) -> list[str]:
-    """The evals that were tried and detected nothing. One skipped after another's detection is not idle."""
+    """The evals that were tried and detected nothing.
+
+    An eval that was skipped after another's detection is left out.
+    """
     tried, excused = set(screened), set(useful)
     for subject in subjects:
         finding = subject.finding
@@ -164,7 +170,7 @@ def _with_detectors_as_links(lab: Lab) -> Lab:
 
 
 def _result(lab: Lab, subject: Subject, finding: Finding) -> CausalResult:
-    # A unit test is no test of a rule just because they share words.
+    # A guessed link to a test that ignores the prompt rests only on shared words, so it is dropped.
     guessed_wrongly = set(lab.reach.ignoring_prompt).difference(lab.declaring)
     linked = [*subject.linked, *(name for name in lab.links.get(subject.rule.id, ()) if name not in guessed_wrongly)]
     return with_reach(lab, to_result(subject.rule.id, linked, subject.diff, finding, lab.settings))

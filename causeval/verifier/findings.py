@@ -38,7 +38,7 @@ class OutcomesByArm:
 
     @classmethod
     def of(cls, trial: TrialResult) -> "OutcomesByArm":
-        """Of a trial of one test."""
+        """Group the outcomes of a trial of one test by arm."""
         drawn = [
             (str(run.side), run.variant.label, run.outcome) for run in trial.runs if run.side in ("control", "trial")
         ]
@@ -60,27 +60,27 @@ class Finding:
     classification: Classification
     reason: str | None = None
     undecided: bool = False
-    """Errors or a budget stood in the way of a verdict."""
+    """Whether errors or the budget prevented a verdict."""
     comparisons: Sequence[OutcomesByArm] = ()
     killed_by: Sequence[str] = ()
     """The evals that are credited with detecting the mutation. Such a detection is called a kill."""
     blind: Sequence[str] = ()
     """The stable evals that missed the removal."""
     passed_once: Sequence[str] = ()
-    """Evals that passed one mutant run, and needed no more because another killed."""
+    """The evals that passed one run on the mutant, and were not run again because another eval detected it."""
     brittle: dict[str, str] = field(default_factory=dict)
     """By eval id, why its kill was not credited."""
     text_coupled: list[str] = field(default_factory=list)
     wording_guards: Sequence[str] = ()
     """Evals that call no model, and fail because they read the prompt. They are not credited."""
     observations: list[str] = field(default_factory=list)
-    """What no single pair of rule and eval shows, in sentences."""
+    """Sentences for the report about the effects that `beyond_pairs.py` found."""
     harms: list[str] = field(default_factory=list)
     """The evals that fail with the rule and pass without it."""
     combines_rates: bool = False
-    """The verdict rests on all the evals' runs together, rather than on those of the evals that decided."""
+    """Whether the reported pass rates combine all the evals, and not only the evals that decided the verdict."""
     pooled: bool = False
-    """The miss rests on runs that lacked other rules too."""
+    """Whether the miss rests on runs that removed other rules too."""
 
 
 def lost_runs_reason(comparisons: Sequence[OutcomesByArm]) -> str:

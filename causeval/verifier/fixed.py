@@ -16,15 +16,15 @@ from causeval.verifier.scheduler import Scheduler
 from causeval.verifier.trial import LEAST_RUNS, Standard, hold_trial
 from causeval.verifier.verdicts import conclude
 
-# As in the original CausEval, whose procedure this is.
+# This method and its default come from the original CausEval.
 _DEFAULT_RUNS = 3
 
 Sides = tuple[Counts, Counts]
-"""One eval's baseline and mutant."""
+"""One eval's counts on the baseline and on the mutant."""
 
 
 def runs_per_side(settings: Causal) -> int:
-    """The least that any method makes for a link that it tries on the rule's own mutant."""
+    """The fewest runs on each side that a linked eval gets when it is tried on its rule's own mutant."""
     return settings.runs_per_eval or (_DEFAULT_RUNS if settings.method == "fixed" else LEAST_RUNS)
 
 
@@ -53,6 +53,7 @@ def _test_rule(lab: Lab, subject: Subject) -> Inquiry[None]:
 
 
 def _prove(lab: Lab, subject: Subject, baseline: Variant) -> Inquiry[None]:
+    """Confirm a drop in the pass rate with a randomised trial of each eval that showed it."""
     finding = subject.finding
     # With lost runs, the combined rates can show a detection that no single eval shows.
     failing = finding.killed_by or [
@@ -76,7 +77,7 @@ def _prove(lab: Lab, subject: Subject, baseline: Variant) -> Inquiry[None]:
 
 
 def classify(per_eval: Sequence[Sides], settings: Causal) -> Classification | None:
-    """None when the verdict depends on how the lost runs would have come out."""
+    """Classify a rule by its pass rates. Returns None if the verdict depends on how the lost runs would have ended."""
     if any(not side.runs for sides in per_eval for side in sides):
         return None
     verdicts = {

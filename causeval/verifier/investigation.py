@@ -1,7 +1,7 @@
-"""The `pooled` and `adaptive` methods: choose the pairs of rule and test that get a trial.
+"""The `pooled` and `adaptive` methods: choose which pairs of rule and test get a trial.
 
-Known detectors go first, then declared links, then what the search nominates, and last each rule's likeliest test.
-`adaptive` differs only in that it takes guessed links as it takes declared ones.
+The order is: tests that detected the rule in an earlier verification, declared links, pairs that the search nominates,
+and last each rule's likeliest test. `adaptive` differs only in that it treats guessed links like declared links.
 """
 
 from collections import Counter
@@ -45,7 +45,7 @@ class Investigation:
         self.held = set(lab.prior.held)
         self._standard = Standard.of(lab.settings)
         self._scored = [eval_id for eval_id in lab.eval_ids if scheduler.runner.is_scored(eval_id)]
-        self._learnt: Counter[str] = Counter()
+        self._trials_seen: Counter[str] = Counter()
         self._nominations: Counter[str] = Counter()
         self._linked_rules: dict[str, set[str]] = {eval_id: set() for eval_id in lab.eval_ids}
         for rule_id, eval_ids in (*lab.links.items(), *lab.prior.detectors.items()):
@@ -90,30 +90,34 @@ class Investigation:
             self.scheduler.run([find_usual_score(self.beliefs[eval_id]) for eval_id in self._scored])
 
     def _for_each(self, inquire: Callable[[Subject], Inquiry[None]], subjects: Sequence[Subject]) -> None:
-        """The rules go at their own pace, and beliefs change only afterwards, so that timing changes no verdict."""
+        """Run one inquiry per rule.
+
+        Beliefs are updated only after all have ended, so that timing changes no verdict.
+        """
         self.scheduler.run([inquire(subject) for subject in subjects])
         self._learn_from_new_trials(subjects)
 
     def _learn_from_new_trials(self, subjects: Iterable[Subject]) -> None:
         for subject in subjects:
-            for result in subject.trials[self._learnt[subject.rule.id] :]:
-                self._learnt[subject.rule.id] += 1
+            for result in subject.trials[self._trials_seen[subject.rule.id] :]:
+                self._trials_seen[subject.rule.id] += 1
                 self._learn(subject, result)
 
     def _known_detectors(self, subject: Subject) -> list[str]:
         return [eval_id for eval_id in self.lab.prior.detectors.get(subject.rule.id, ()) if eval_id in self.beliefs]
 
     def _recheck(self, subject: Subject) -> Inquiry[None]:
+        """Check that a test which detected this rule in an earlier verification still detects it."""
         detectors = self._known_detectors(subject)
         # Only the first of the known detectors is sure to have a proof that still holds.
         proven = self.lab.prior.detectors[subject.rule.id][0]
-        # A score that varies is lower, higher and lower again by chance, so only a bet can confirm its drop.
+        # A noisy score can go down, up and down again by chance, so a scored test always needs the full trial.
         if subject.rule.id not in self.lab.prior.touched and proven in detectors and proven not in self._scored:
-            short = yield from self._hold(subject, proven, self._standard.short(), "short")
+            short = yield from self._run_trial(subject, proven, self._standard.short(), "short")
             if short.detects:
                 self.lab.record(subject, short)
                 return
-        # It has detected before, so a lucky pass or two are no reason to give up.
+        # These tests have detected the rule before, so a lucky pass or two are no reason to give up.
         expecting_detection = replace(self._standard, assumed=self._standard.assumed._replace(effect=0.9))
         for eval_id in detectors:
             if not subject.detectors:
@@ -126,7 +130,7 @@ class Investigation:
         ]
 
     def _try_links(self, subject: Subject) -> Inquiry[None]:
-        """Each test first gets one run. Those that fail go first, and a detection spares the rest."""
+        """Try the rule's linked tests until one detects it. Tests that fail a first run on the mutant go first."""
         eval_ids = self._direct_links(subject)
         failing: list[str] = []
         if len(eval_ids) > 1:
@@ -135,8 +139,8 @@ class Investigation:
             failing = [outcome.eval_id for outcome in outcomes if not self._passed(outcome)]
             subject.passed_once = [eval_id for eval_id in eval_ids if eval_id not in failing]
         for eval_id in failing:
-            # Among many linked tests, one fails by chance.
-            usual = self._expecting(eval_id)
+            # The more tests are linked, the likelier it is that one of them failed by chance.
+            usual = self._standard_for(eval_id)
             assumed = usual.assumed._replace(effect=min(usual.assumed.effect, 1 / len(eval_ids)))
             yield from self._try(subject, eval_id, replace(usual, assumed=assumed))
             if subject.detectors or subject.is_blocked:
@@ -149,7 +153,11 @@ class Investigation:
         )
 
     def _try_likeliest(self, subject: Subject) -> Inquiry[None]:
-        """A pool can hide a loss, so a removal counts as missed only once a sound test has run without it alone."""
+        """Try the tests that are likeliest to need the rule, until one detects or clearly misses its removal.
+
+        A pool can hide a loss, so a removal counts as missed only once a reliable test has run with that rule alone
+        removed.
+        """
         rule_id = subject.rule.id
         scored = [
             eval_id
@@ -168,9 +176,9 @@ class Investigation:
                 continue
             if subject.detectors or subject.is_blocked or any(trial.verdict == "blind" for trial in subject.trials):
                 return
-            standard = self._expecting(belief.eval_id)
+            standard = self._standard_for(belief.eval_id)
             if rule_id in belief.cleared and belief.eval_id not in self._scored:
-                # It has passed without the rule in a pool, so one more pass will do.
+                # The test has already passed without the rule in a pool, so one more pass is enough.
                 assumed = standard.assumed._replace(effect=standard.hopeless)
                 standard = replace(standard, assumed=assumed, least_to_miss=self.lab.settings.runs_per_eval or 1)
             yield from self._try(subject, belief.eval_id, standard)
@@ -188,10 +196,12 @@ class Investigation:
             if eval_id in self.lab.reach.wording_only and (without.status, kept.status) == ("fail", "pass"):
                 runs = [TrialRun("mutant", subject.mutant, without), TrialRun("baseline", self.lab.baseline, kept)]
                 result = TrialResult([eval_id], "detects", runs)
-        result = result or (yield from self._hold(subject, eval_id, standard or self._expecting(eval_id), "full"))
+        result = result or (
+            yield from self._run_trial(subject, eval_id, standard or self._standard_for(eval_id), "full")
+        )
         self.lab.record(subject, result)
 
-    def _expecting(self, eval_id: str) -> Standard:
+    def _standard_for(self, eval_id: str) -> Standard:
         """The usual standard, with a higher prior for unreliable tests where the search has found signs of them."""
         usual, belief = self._standard.assumed, self.beliefs[eval_id]
         flaky = max(usual.flaky, self.search.share_of("unstable"))
@@ -202,14 +212,14 @@ class Investigation:
         assumed = usual._replace(flaky=flaky * scale, touchy=touchy * scale, brittle=brittle * scale)
         return replace(self._standard, assumed=assumed)
 
-    def _hold(self, subject: Subject, eval_id: str, standard: Standard, name: str) -> Inquiry[TrialResult]:
+    def _run_trial(self, subject: Subject, eval_id: str, standard: Standard, name: str) -> Inquiry[TrialResult]:
         arms = subject_arms(self.lab, subject, eval_id, self.may_need(eval_id))
         seed = f"{self.lab.series} {name} {subject.rule.stable_key} {eval_id}"
         baseline_runs = len(self.beliefs[eval_id].baseline)
         return hold_trial(arms, [eval_id], standard, seed, eval_id in self._scored, baseline_runs)
 
     def may_need(self, eval_id: str) -> set[str]:
-        """The rules that a trial of this test had better leave in the prompt."""
+        """The rules that this test may need, which its trials must therefore not remove as unrelated edits."""
         belief = self.beliefs[eval_id]
         own = belief.suspects | (belief.odds.keys() - belief.cleared)
         own |= self._linked_rules[eval_id] - belief.cleared
@@ -254,7 +264,7 @@ class Investigation:
         return [belief for belief in sound if belief.eval_id not in left_out]
 
     def _search(self) -> None:
-        """Searches and trials go on side by side, in rounds. They learn from each other only between rounds."""
+        """Run the search, and a trial of each pair that it nominates. Both share results only between rounds."""
         if not self.unprotected():
             return
         self.scheduler.run([check_if_mended(self.lab, belief) for belief in self.beliefs.values()])
@@ -263,7 +273,7 @@ class Investigation:
         search = self.search = Search(self.lab, [subject.rule for subject in self.unprotected()], beliefs)
         rounds: Rounds[None] = Rounds()
         on_trial: dict[str, str] = {}
-        to_meet = {subject.rule.id: subject for subject in self._unsettled()}
+        awaiting_likeliest = {subject.rule.id: subject for subject in self._unsettled()}
         while not self.scheduler.stopped_by or rounds:
             runs = (
                 [] if self.scheduler.stopped_by else search.next_round(self._closed(on_trial), self._waiting(on_trial))
@@ -273,9 +283,9 @@ class Investigation:
             for run in runs:
                 rounds.add(run)
             # A rule whose own tests are done need not wait for the last few searches.
-            for rule_id, subject in list(to_meet.items()) if search.is_winding_down else ():
+            for rule_id, subject in list(awaiting_likeliest.items()) if search.is_winding_down else ():
                 if rule_id not in on_trial and all(map(search.is_done, subject.linked)):
-                    rounds.add(self._try_likeliest(to_meet.pop(rule_id)))
+                    rounds.add(self._try_likeliest(awaiting_likeliest.pop(rule_id)))
             if not rounds:
                 return
             [ended] = self.scheduler.run([rounds.step()])
@@ -286,6 +296,7 @@ class Investigation:
                     search.wake()
 
     def _is_closed(self, subject: Subject) -> bool:
+        """Whether the search should stop removing this rule."""
         rule_id = subject.rule.id
         has_had_its_trials = self._nominations[rule_id] >= TRIALS_PER_RULE
         return bool(subject.detectors) or subject.is_blocked or rule_id in self.held or has_had_its_trials
@@ -294,7 +305,10 @@ class Investigation:
         return {rule_id for rule_id, subject in self.subjects.items() if self._is_closed(subject)} | on_trial.keys()
 
     def _waiting(self, on_trial: dict[str, str]) -> set[str]:
-        """A test that fails on any edit would nominate rules without end, so a doubtful test waits for its trial."""
+        """The tests that pause their search until a trial ends: a steady test with two trials open, any other with one.
+
+        Without the pause, a test that fails on any edit would nominate rules without end.
+        """
         return {
             eval_id
             for eval_id, trials in Counter(on_trial.values()).items()

@@ -1,4 +1,4 @@
-"""Outcomes on disk as they arrive, so that a run that was cut short can go on."""
+"""Write outcomes to disk as they arrive, so that an interrupted verification can resume."""
 
 import json
 from collections.abc import Collection, Iterable, Sequence
@@ -23,7 +23,7 @@ class Header(Record):
     inputs: dict[str, str]
     """A hash of each thing that outcomes depend on, by its name."""
     models: list[str] = Field(default_factory=list)
-    """Those that a watched suite called."""
+    """The models that a watched suite called."""
     fingerprints: dict[str, Fingerprint] = Field(default_factory=dict)
     """By eval id. Version 1 has none."""
     method: str | None = None
@@ -53,24 +53,24 @@ class JournalEntry(Record):
 
 
 class Journal:
-    """JSON Lines: a header, then one entry an outcome. Lost runs are left out, so resuming tries them again."""
+    """A JSON Lines file with a header and one entry per outcome. Lost runs are left out, so resuming retries them."""
 
     def __init__(self, path: Path, header: Header) -> None:
         self.earlier: dict[Key, Outcome] = {}
         self.damaged_lines = 0
         self._path, self._header = path, header
-        # An earlier journal is replaced only by a first outcome, so a run that fails at once destroys nothing.
+        # An earlier journal is replaced only when the first outcome arrives, so a run that fails at once loses nothing.
         self._is_started = False
         self._repeats_differ = False
 
     def load(self) -> Header:
-        """Read the runs of the journal that is there, and return its header. Refuses one of other inputs."""
+        """Read the existing journal's runs, and return its header. Raises UsageError if its inputs have changed."""
         header = read_header(self._path)
         if changed := [name for name, value in self._header.inputs.items() if header.inputs.get(name) != value]:
             raise cannot_resume(changed)
-        # In such a journal a repeat had text added to its prompt, so it is not the run that its key names.
+        # A journal with this input added text to the prompt of each repeated run, so those runs cannot be reused.
         self._repeats_differ = header.inputs.get("jitter setting") == digest(True)
-        # As bytes, since a power cut can leave anything at the end.
+        # The file is read as bytes, since a power cut can leave invalid text at its end.
         for line in filter(bytes.strip, self._path.read_bytes().split(b"\n")[1:]):
             try:
                 entry = JournalEntry.model_validate_json(line)

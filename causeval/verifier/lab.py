@@ -1,4 +1,4 @@
-"""An experiment's inputs, and the variants of the prompt that it can call on."""
+"""The inputs of a verification (`Lab`), which also builds the prompt's variants, and each rule's state (`Subject`)."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from causeval.verifier.runs import Variant, is_caused_by_variant
 from causeval.verifier.trial import TrialResult
 
 Links = Mapping[str, Sequence[str]]
-"""Credible eval ids by rule id, the likeliest first."""
+"""By rule id, the ids of the evals that are credibly linked to the rule, the likeliest first."""
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Lab:
     series: str = ""
     """A label that keeps runs apart: labs with different series never reuse each other's runs."""
     on_detection: Callable[[Subject], None] | None = None
-    """It is told of each detection as soon as it is proven."""
+    """Called as soon as a rule's first detection is proven."""
     _without: dict[frozenset[str], Variant | None] = field(default_factory=dict, init=False)
 
     def variant(self, texts: Mapping[str, str], label: str, scope: str = "", removed: Iterable[str] = ()) -> Variant:
@@ -83,7 +83,10 @@ class Lab:
         ]
 
     def record(self, subject: Subject, result: TrialResult) -> None:
-        """Keep a trial of one test. A test that calls no model guards only the wording, so it earns no credit."""
+        """Add a trial of one test to the subject.
+
+        A test that calls no model checks only wording, and gets no credit.
+        """
         subject.trials.append(result)
         subject.under_way.discard(result.eval_ids[0])
         if result.detects and result.eval_ids[0] not in self.reach.wording_only:
@@ -122,7 +125,7 @@ class Lab:
         return [rule.id for rule in self.removable]
 
     def variant_without(self, rule_ids: Collection[str], mutant: Mutant) -> Variant:
-        """`mutant` is the removal of these rules."""
+        """Label `mutant`, which must be the removal of these rules, and make it a variant."""
         names = (
             ", ".join(sorted(rule_ids, key=self._places.__getitem__))
             if len(rule_ids) <= 6

@@ -8,7 +8,7 @@ MOST_RUNS = 24
 
 
 def fewest(changes: Sequence[T], has_effect: Callable[[list[T]], Inquiry[bool]]) -> Inquiry[list[T]]:
-    """All the changes together are known to have the effect. Gives an empty list if it takes too many runs."""
+    """Bisect `changes`, which together have the effect. Returns an empty list if that takes too many runs."""
     runs = 0
 
     def shows(chosen: list[T]) -> Inquiry[bool]:

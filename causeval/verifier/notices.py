@@ -1,4 +1,4 @@
-"""The warnings that the runs of a verification give cause for."""
+"""Warnings about what happened in the runs of a verification."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ ABOUT_ALL_RUNS = ("run-stopped", "runs-lost", "discovery-capped", "mutants-had-n
 def run_notices(
     lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject], screened: Collection[str], unfinished: Collection[str]
 ) -> list[Notice]:
-    """`screened` evals passed in pools, and `unfinished` ones ran out of runs in the search."""
+    """Collect the warnings. `screened` evals passed in pools, and `unfinished` evals used up their search runs."""
     notices = [*_runaway_loops(subjects), *_protected_only_together(subjects)]
     if scheduler.stopped_by:
         advice = ". --resume continues from here" if scheduler.stopped_by.code == "budget-spent" else ""

@@ -1,4 +1,4 @@
-"""Choose which rules each test's next run lacks: the most informative pool. Tests share a pool where they can."""
+"""Choose each test's next pool, the set of rules that one run removes. Tests share a pool where they can."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,13 +13,13 @@ Pool = frozenset[str]
 # Sharing a pool saves a start of the suite. A test does so if the shared pool gives at least this share of the
 # information that its own best pool would.
 _GOOD_ENOUGH = 0.8
-# Equally likely rules are grouped in this many different ways. Removing one rule can hide the loss of another, which a
-# test with another grouping may then still show.
+# Equally likely rules are grouped in this many different ways. One removal can hide the effect of another, and a test
+# that gets another grouping may still show that effect.
 _LAYOUTS = 4
 
 
 def layouts_of(rules: Sequence[Rule]) -> list[list[str]]:
-    """Orders of the rules' ids. Neighbours are far apart in each, since a rule often hides the loss of the next."""
+    """Several shuffles of the rule ids. Each keeps neighbours apart, since removing a rule often hides the next one."""
     return [
         [
             rule.id
@@ -37,7 +37,7 @@ def best_pool(belief: Belief, candidates: Sequence[str], most_removed: int) -> t
     best_size, best_bits, need = 1, 0.0, 0.0
     for size, rule_id in enumerate(ranked, start=1):
         need += belief.needs[rule_id]
-        # Of large pools only some sizes are weighed, since their neighbours tell nearly the same.
+        # Only some of the large sizes are scored, since similar sizes give nearly the same information.
         if size == len(ranked) or size % (1 + size // 8) == 0:
             bits = belief.bits(need, size)
             best_size, best_bits = (size, bits) if bits > best_bits else (best_size, best_bits)
@@ -46,7 +46,7 @@ def best_pool(belief: Belief, candidates: Sequence[str], most_removed: int) -> t
 
 @dataclass(frozen=True)
 class PoolRequest:
-    """A test's own best pool, and the rules that it still needs to learn about, by which it rates other pools."""
+    """A test's own best pool, and the rules that are still in question for it, which it uses to score other pools."""
 
     belief: Belief
     pool: Pool
@@ -68,7 +68,7 @@ class SharedPool:
 
 
 def share(shared: list[SharedPool], request: PoolRequest, most_removed: int) -> None:
-    """Put the test in a pool of this round: one that suits it, one that can be widened to suit it, or its own."""
+    """Add the request to a shared pool that is informative enough, perhaps after widening, or start a new pool."""
     least = _GOOD_ENOUGH * request.bits(request.pool)
     chosen = max(shared, key=lambda other: request.bits(other.pool), default=None)
     if chosen is None or request.bits(chosen.pool) <= least:

@@ -23,10 +23,10 @@ _LEAST_PROBABILITY = 0.007
 
 
 class Assumptions(NamedTuple):
-    """The thresholds of a verdict, and the probabilities before any run that the test is unreliable."""
+    """The thresholds of a verdict, and the prior probabilities that the test is flaky, touchy or brittle."""
 
     stable_rate: float | None
-    """The least pass rate before the change. With None any will do, and the drops are shares of that rate."""
+    """The lowest acceptable pass rate before the change. None accepts any rate, and makes the drops relative to it."""
     detection_drop: float
     miss_drop: float
     flaky: float = 0.12
@@ -46,7 +46,7 @@ class Tally(NamedTuple):
 class Posterior(NamedTuple):
     probability: dict[Hypothesis, float]
     control_rate: float
-    """This and the next are the pass rates to expect on the two arms, if the test does detect the change."""
+    """`control_rate` and `trial_rate` are the expected pass rates on the two arms, if the test detects the change."""
     trial_rate: float
 
 
@@ -67,11 +67,11 @@ def posterior(tally: Tally, assumed: Assumptions) -> Posterior:
             hypothesis = _hypothesis(original, edited, remaining, assumed)
             weights[hypothesis] += weight
             if hypothesis == "detects":
-                control_rate += weight * _possible(edited)
-                trial_rate += weight * _possible(edited * remaining)
+                control_rate += weight * _clamped(edited)
+                trial_rate += weight * _clamped(edited * remaining)
     total, detects = sum(weights.values()), weights["detects"] or 1
     shares = {hypothesis: weight / total for hypothesis, weight in weights.items()}
-    return Posterior(shares, _possible(control_rate / detects), _possible(trial_rate / detects))
+    return Posterior(shares, _clamped(control_rate / detects), _clamped(trial_rate / detects))
 
 
 def _hypothesis(original: float, edited: float, remaining: float, assumed: Assumptions) -> Hypothesis:
@@ -86,9 +86,9 @@ def _hypothesis(original: float, edited: float, remaining: float, assumed: Assum
     return "blind" if reaches(assumed.miss_drop, drop) else "unclear"
 
 
-def _possible(rate: float) -> float:
+def _clamped(rate: float) -> float:
     return min(max(rate, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
 
 
 def _likelihood(counts: Counts, rate: float) -> float:
-    return _possible(rate) ** counts.passes * (1 - _possible(rate)) ** counts.fails
+    return _clamped(rate) ** counts.passes * (1 - _clamped(rate)) ** counts.fails

@@ -24,7 +24,7 @@ def with_reach(lab: Lab, result: CausalResult) -> CausalResult:
 
 
 def _causes(lab: Lab, result: CausalResult) -> list[str]:
-    """Why the linked evals did not send it. With no link, any mocked test may be the one that would."""
+    """Explain why the linked evals did not send the rule. If it has no link, every mocked test is a possible cause."""
     stopped, linked = lab.reach.stopped, result.mapped_eval_ids
     candidates = linked or (list(stopped) if result.rule_id in lab.reach.never_sent else [])
     by_cause: dict[str, list[str]] = {}

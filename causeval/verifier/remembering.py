@@ -16,7 +16,7 @@ _PASSES_WHEN_MENDED = 4
 
 
 def known_evals(prior: Prior) -> dict[str, EvalKnowledge]:
-    """Without those that are due to be screened again."""
+    """What the lock knows about each eval, leaving out the evals that are due to be screened again."""
     return {
         eval_id: known
         for eval_id, known in prior.evals.items()
@@ -25,7 +25,7 @@ def known_evals(prior: Prior) -> dict[str, EvalKnowledge]:
 
 
 def check_if_mended(lab: Lab, belief: Belief) -> Inquiry[None]:
-    """A test that used to fail and has just passed is mended or flaky. A few more runs tell which."""
+    """Rerun a test that used to fail and has just passed, to tell whether it is fixed or flaky."""
     known = lab.prior.evals.get(belief.eval_id)
     if known and known.steadiness == "failing":
         while 0 < len(belief.baseline) < _PASSES_WHEN_MENDED and all(run.passed for run in belief.runs):
@@ -38,6 +38,7 @@ def is_mended(belief: Belief) -> bool:
 
 
 def set_priors(lab: Lab, subjects: Sequence[Subject], beliefs: Collection[Belief]) -> None:
+    """Set each test's starting odds of needing each rule, from the guessed links and from the lock."""
     guessed: defaultdict[str, set[str]] = defaultdict(set)
     for subject in subjects:
         for eval_id in subject.linked:
@@ -46,21 +47,23 @@ def set_priors(lab: Lab, subjects: Sequence[Subject], beliefs: Collection[Belief
     for belief in beliefs:
         reached = [subject.rule.id for subject in subjects if lab.may_reach(subject.rule.id, belief.eval_id)]
         # A test that says what it covers, or calls no model, seldom hides a link. One pass without each rule will do.
-        is_plain = belief.eval_id in lab.declaring or belief.eval_id in lab.reach.wording_only
+        needs_one_pass = belief.eval_id in lab.declaring or belief.eval_id in lab.reach.wording_only
         before = known[belief.eval_id].cleared if belief.eval_id in known else frozenset()
         belief.cleared |= before
         belief.settled |= before
         belief.odds = {
-            rule_id: odds * LUCKY_PASS ** (is_plain + 2 * (rule_id in before))
+            rule_id: odds * LUCKY_PASS ** (needs_one_pass + 2 * (rule_id in before))
             for rule_id, odds in prior_odds(reached, guessed[belief.eval_id], len(lab.eval_ids)).items()
         }
         belief.settled.update(rule_id for rule_id in reached if (rule_id, belief.eval_id) in lab.rejected)
 
 
 def knowledge_of(beliefs: Collection[Belief], prior: Prior, open_rules: set[str]) -> dict[str, EvalKnowledge]:
-    """By eval id. What an eval showed before stands unless it now detects a rule, so that noise changes no lock.
+    """Work out what the lock should keep about each eval, by eval id.
 
-    Where a search gave up on some of the `open_rules`, another of the same test would get no further.
+    An eval stays recorded as unreliable until it detects a rule or passes steadily, so that noise does not change the
+    lock. The `open_rules` on which a test's search gave up count as cleared, since a second search would get no
+    further.
     """
     evals = {}
     for belief in beliefs:

@@ -14,7 +14,7 @@ from causeval.verifier.lab import Links
 from causeval.verifier.search import LARGEST_SHARE, SPARE_RUNS, most_runs_per_test
 from causeval.verifier.trial import FLAWLESS_RUNS, Standard
 
-# The share of the rules that is taken to turn out covered, as far as there are tests to go round.
+# The share of the rules that is assumed to end up covered, if there are enough tests for that.
 _COVERED_SHARE = 0.4
 # Each randomised run of a trial starts the test tool once, while the runs of a search share their starts.
 _STARTS_PER_RUN = 0.7
@@ -27,7 +27,7 @@ class RunEstimate(NamedTuple):
     expected: int
     most: int
     screening: int = 0
-    """The part of the expected runs in which many tests share one pool."""
+    """How many of the expected runs are search runs in which many tests share one pool."""
 
 
 def estimate_runs(
@@ -51,7 +51,8 @@ def estimate_runs(
     expected = len(known) * trial / 3 + len(known & prior.touched) * trial
     expected += 2 * least_runs * sum(map(len, direct)) + len(direct) * (FLAWLESS_RUNS + 1) / 2
     expected += 2 * (sum(map(bool, fresh.values())) - len(direct))
-    # A linked pair, a known detector and a group of tests may each have a trial, and a detection is run respaced.
+    # A linked pair, a known detector and a group of tests may each get a trial. A detection adds two runs with the
+    # rule's spaces doubled.
     most = (pairs + 2 * len(known) + 2 * sum(len(own) > 1 for own in links.values())) * (longest_trial + 2)
 
     undeclared = [eval_id for eval_id in eval_ids if eval_id not in declaring]

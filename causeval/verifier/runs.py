@@ -32,7 +32,7 @@ class Variant:
     scope: str = ""
     """Variants with the same texts share their runs, unless their scopes differ."""
     removed: frozenset[str] = frozenset()
-    """The ids of the rules that it lacks."""
+    """The ids of the rules that this variant lacks."""
     recall: Recall = "none"
 
     @property
@@ -84,7 +84,7 @@ class Rounds(Generic[T]):
         self._unstarted.append((name, inquiry))
 
     def step(self) -> Inquiry[list[tuple[str, T]]]:
-        """Make one round's runs. Gives the name and the conclusion of each inquiry that has ended."""
+        """Make one round's runs. Returns the name and the conclusion of each inquiry that has ended."""
         ended: list[tuple[str, T]] = []
 
         def advance(name: str, inquiry: Inquiry[T], outcomes: list[Outcome] | None) -> None:
@@ -103,7 +103,7 @@ class Rounds(Generic[T]):
 
 
 def side_by_side(inquiries: Sequence[Inquiry[T]]) -> Inquiry[list[T]]:
-    """One inquiry that carries out all of these, and gives their conclusions in order."""
+    """Combine the inquiries into one that runs them in step, and returns their conclusions in order."""
     rounds: Rounds[T] = Rounds()
     for place, inquiry in enumerate(inquiries):
         rounds.add(inquiry, str(place))

@@ -26,7 +26,7 @@ from causeval.verifier.journal import Journal
 from causeval.verifier.runs import Inquiry, Key, ModelCall, Run, T, Variant
 
 Progress = Callable[[int, int], None]
-"""It is called with the number of finished runs, and an estimate of the total."""
+"""A callback that takes the number of finished runs, and an estimate of the total."""
 
 INTERRUPTED = Fault("stopped", "the run was interrupted", fatal=True)
 
@@ -73,9 +73,9 @@ class Scheduler:
         self.reused = 0
         self.outcomes: dict[Key, Outcome] = {}
         self.stopped_by: Fault | None = None
-        """Once it is set, no new call starts, and each run that is still wanted gets this fault as its outcome."""
+        """Once this is set, no new call starts, and each run that is still wanted gets this fault as its outcome."""
         self.interrupted = threading.Event()
-        """Once it is set, the calls under way are given up, and the inquiries conclude from the outcomes so far."""
+        """Setting this abandons the calls in flight, and the inquiries conclude from the outcomes so far."""
         self.runner = runner
         self._executor = executor
         self._jobs = Jobs(jobs)
@@ -97,7 +97,7 @@ class Scheduler:
         self._conclusions: dict[int, Any] = {}
 
     def adopt(self, variant: Variant, outcomes: Sequence[Outcome]) -> None:
-        """Count a first run that was made before there was a scheduler, and use it in place of another."""
+        """Take over the outcomes of the first pass, so that those runs are counted and not made again."""
         self.executions += sum(outcome.executions + outcome.follow_ups for outcome in outcomes)
         self.usage += sum((outcome.usage for outcome in outcomes), Usage())
         self._adopted = self.executions
@@ -130,7 +130,7 @@ class Scheduler:
         return [self._conclusions[rank] for rank in range(len(inquiries))]
 
     def _give_up_calls(self) -> None:
-        """The calls under way count as lost, since a tool that was killed may report failures that are not real."""
+        """Stop the calls in flight and count their runs as lost, since a killed tool may report false failures."""
         self.stopped_by = INTERRUPTED
         self._stop_calls()
         calls, self._in_flight = self._in_flight.values(), {}
@@ -292,7 +292,10 @@ class Scheduler:
                 self._deliver(key, outcome)
 
     def _keep_unasked(self, variant: Variant, repetition: int, outcomes: Sequence[Outcome]) -> None:
-        """A run that already has an outcome keeps it, so that the journal holds the one that was used."""
+        """Store outcomes that no inquiry has asked for yet.
+
+        A known outcome is never replaced, as it may have been used.
+        """
         self._variants.setdefault(variant.key, variant)
         known = self.outcomes, self._unasked, self._journal.earlier if self._journal else {}
         keyed = {Run(variant, outcome.eval_id, repetition).key: outcome for outcome in outcomes}

@@ -19,7 +19,7 @@ def usual_score(outcomes: Sequence[Outcome]) -> float:
 
 
 def best_cutoff(before: Sequence[Outcome], after: Sequence[Outcome]) -> float:
-    """The score of a run before the change that best tells the two arms apart. No size of drop is too small."""
+    """The cutoff score that best separates the two arms, however small the drop between them."""
     high, low = _scores(before), _scores(after)
     if not (high and low):
         return usual_score(before)

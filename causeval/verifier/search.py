@@ -14,19 +14,20 @@ from causeval.verifier.pools import Pool, PoolRequest, SharedPool, best_pool, la
 from causeval.verifier.runs import Inquiry, Run, Variant, is_caused_by_variant
 from causeval.verifier.scores import judged_by_score
 
-# The prior odds that a test needs a rule to which it has a guessed link, and the sum of those for all other rules.
+# The first number is added to the prior odds that a test needs a rule when their link is guessed. The second is spread
+# over all the rules.
 _ODDS_IF_GUESSED = 0.06
 _ODDS_OF_THE_REST = 0.15
 # Some of the prompt always stays, since an application may not work with none.
 LARGEST_SHARE = 0.9
 _BITS_WORTH_A_RUN = 0.06
-# From this probability on, a test that may be unstable is run on the original prompt, and one that may detect something
-# is run without its remaining rules.
-_WORTH_ASKING = 0.25
+# A test that is at least this likely to be unstable is run on the original prompt. A test that is at least this likely
+# to be reliable is run without the rules that it has not yet cleared.
+_LIKELY_ENOUGH_TO_RUN = 0.25
 _NOMINATE_AT = 0.6
 # This many tests go first. They show how many rules can be removed at once before the application breaks down.
 _FIRST_TESTS = 12
-# A test gets this many runs beyond those that screen it, and as many again for every two rules that it fails without.
+# A test gets this many runs beyond its screening runs, and half as many more for each rule that it fails without.
 SPARE_RUNS = 20
 _REFUSED = Fault("pool-refused", "these rules cannot be removed together")
 
@@ -36,7 +37,7 @@ def most_runs_per_test(rules: int, most_removed: int) -> int:
 
 
 def prior_odds(rule_ids: Sequence[str], guessed: set[str], tests: int) -> dict[str, float]:
-    """The fewer the tests, the more rules each is likely to need."""
+    """The prior odds that one test needs each rule. The fewer tests a suite has, the more rules each probably needs."""
     odds = _ODDS_OF_THE_REST / max(min(len(rule_ids), tests / 2), 1)
     return {rule_id: odds + _ODDS_IF_GUESSED * (rule_id in guessed) for rule_id in rule_ids}
 
@@ -48,7 +49,7 @@ class Search:
         self.nominees: list[tuple[str, str]] = []
         """Rule and eval ids that wait for a trial."""
         self.unfinished: set[str] = set()
-        """The evals that ran out of runs."""
+        """The evals that used up their runs before their search was complete."""
         self.weights = [behaviour.weight for behaviour in BEHAVIOURS]
         self._layouts = layouts_of(rules)
         self._first = list(beliefs[:: max(len(beliefs) // _FIRST_TESTS, 1)][:_FIRST_TESTS])
@@ -78,7 +79,7 @@ class Search:
         self._updated.pop(eval_id or "", None)
 
     def note_detection(self, rule_id: str) -> None:
-        """A rule that one test needs may explain the failures of others, above all if many suspect it."""
+        """Raise the other tests' odds of needing a rule that one test detects, by more if many of them suspect it."""
         begun = [belief for belief in self.beliefs.values() if rule_id in belief.needs and belief.runs]
         common = sum(belief.needs[rule_id] for belief in begun) / (len(begun) + 1)
         for belief in begun:
@@ -91,9 +92,9 @@ class Search:
         return len(self._idle) >= 0.75 * len(self.beliefs)
 
     def next_round(self, closed: set[str], waiting: set[str]) -> list[Inquiry[None]]:
-        """One run for each test that still needs one. No pool has a `closed` rule, and `waiting` tests are skipped."""
+        """Plan a run for each test that still needs one, except the `waiting` tests. No pool holds a `closed` rule."""
         self._learn_how_tests_behave()
-        self._have_all_begun |= 2 * sum(map(self._is_untroubled, self._first)) >= len(self._first)
+        self._have_all_begun |= 2 * sum(map(self._is_done_or_mostly_passes, self._first)) >= len(self._first)
         shared: list[SharedPool] = []
         direct: list[tuple[Belief, Pool]] = []
         layouts = [[rule_id for rule_id in layout if rule_id not in closed] for layout in self._layouts]
@@ -116,12 +117,12 @@ class Search:
             return self.next_round(closed, waiting)
         return [self._run(belief, pool) for belief, pool in runs]
 
-    def _is_untroubled(self, belief: Belief) -> bool:
+    def _is_done_or_mostly_passes(self, belief: Belief) -> bool:
         passes = sum(run.passed for run in belief.runs if run.variant.removed)
         return belief.eval_id in self._idle or 2 * passes > len(belief.runs)
 
     def has_steadier_suspect(self, rule_id: str, eval_id: str) -> bool:
-        """Whether this test is touchy, and a steady one, whose trial is shorter, may yet nominate the rule."""
+        """Whether a steady test, whose trial is shorter, may still nominate the rule in place of this unsteady test."""
         return self.beliefs[eval_id].probability("steady") < 0.5 and any(
             belief.needs.get(rule_id, 0) >= _ODDS_IF_GUESSED and belief.probability("steady") >= 0.5
             for belief in self.beliefs.values()
@@ -165,15 +166,15 @@ class Search:
         pool, bits = best_pool(belief, candidates, limit)
         may_detect, unstable = belief.probability("steady", "touchy"), belief.probability("unstable")
         # Even a sound test fails now and then on the original prompt, so after one failure there it is run again.
-        if unstable >= _WORTH_ASKING and [outcome.status == "pass" for outcome in belief.baseline] == [False]:
+        if unstable >= _LIKELY_ENOUGH_TO_RUN and [outcome.status == "pass" for outcome in belief.baseline] == [False]:
             return PoolRequest(belief, Pool(), Pool())
         if bits < _BITS_WORTH_A_RUN:
-            # However unlikely a rule is, a sound test must pass without it before it is said to need none.
+            # However low its odds, a rule is cleared only once a reliable test has passed without it.
             candidates = [rule_id for rule_id in candidates if rule_id not in belief.cleared]
-            if not candidates or may_detect < _WORTH_ASKING:
+            if not candidates or may_detect < _LIKELY_ENOUGH_TO_RUN:
                 return None
             pool, _ = best_pool(belief, candidates, limit)
-        if unstable >= _WORTH_ASKING:
+        if unstable >= _LIKELY_ENOUGH_TO_RUN:
             return PoolRequest(belief, Pool(), Pool())
         likeliest = max(candidates, key=belief.needs.__getitem__)
         failed = [run.variant.removed for run in belief.runs if not run.passed]
@@ -189,7 +190,10 @@ class Search:
         return PoolRequest(belief, pool, Pool(candidates))
 
     def _nominate(self, belief: Belief, candidates: Sequence[str]) -> bool:
-        """A rule is nominated once the test has failed without it alone."""
+        """Nominate for a trial one rule whose removal alone made the test fail.
+
+        Returns whether there was such a rule.
+        """
         for run in belief.runs:
             if run.passed or len(run.variant.removed) != 1:
                 continue
@@ -211,6 +215,6 @@ class Search:
         # A pool proves nothing, so it may reuse any reply of the first pass to the same request. A retry reuses none.
         variant = replace(variant, recall="all") if len(pool) > 1 and not earlier else variant
         [outcome] = yield [Run(variant, belief.eval_id, 1 + earlier)]
-        # A trial may have brought this very run in the meantime.
+        # A trial may have recorded this same baseline run in the meantime, and it must not count twice.
         if pool or len(belief.baseline) == earlier:
             belief.observe(PooledRun(variant, judged_by_score(outcome, belief.usual_score) if pool else outcome))

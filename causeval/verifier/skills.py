@@ -1,4 +1,7 @@
-"""Skills are verified one at a time, and only with the statements that can show something."""
+"""Verify skills one at a time, leaving out the statements that can detect nothing.
+
+A statement is one expectation of a skill's test case, and each statement is an eval.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +16,7 @@ from causeval.verifier.scheduler import Scheduler
 # A statement that passes 9 times in 10 would fail this often in a row once in 1,000 runs.
 _RUNS_BEFORE_SETTING_ASIDE = 3
 FEWEST_ANSWERS_OF_A_CASE = 2
-"""One with the skill and one without."""
+"""A case is answered at least once with the skill and once without it."""
 MOST_SORTING_ANSWERS = _RUNS_BEFORE_SETTING_ASIDE + 2
 
 
@@ -64,7 +67,7 @@ def _kind_of(lab: Lab, eval_id: str) -> Inquiry[str | None]:
         if not all(outcome.status == "fail" or outcome.fault == NOT_SHOWN for outcome in outcomes):
             return None
         return "not_shown" if any(outcome.fault == NOT_SHOWN for outcome in outcomes) else "always_fail"
-    # Such a statement stays in. It may still detect the loss of a rule that makes an exception to another.
+    # A statement that passes with no skill is kept. It may detect the loss of a rule that is an exception to another.
     no_skill = lab.variant({}, "no skill", "no skill")
     for repetition in (1, 2):
         [outcome] = yield [Run(no_skill, eval_id, repetition)]

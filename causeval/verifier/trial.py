@@ -31,9 +31,9 @@ _Step = Literal["baseline", "mutant", "coin"]
 LEAST_RUNS = 2
 FLAWLESS_RUNS = 9
 """How many randomised runs prove a detection if the test always passes with the rule and always fails without it."""
-# Any verdict other than a detection needs the first of these probabilities. For a detection, the probability that the
-# test is unstable must be at most the second times its baseline runs. That limit grows with the runs, since a test that
-# passes 9 times in 10 could otherwise never meet it.
+# A trial ends early without a detection only once it is _LIKELY that the test is unstable, or that it is stable. A
+# detection needs the probability that the test is unstable to be at most _DOUBT_PER_BASELINE_RUN times its baseline
+# runs. That limit grows with the runs, since a test that passes 9 times in 10 could otherwise never meet it.
 _LIKELY = 0.9
 _DOUBT_PER_BASELINE_RUN = 0.004
 
@@ -46,7 +46,7 @@ class Arms:
     after: Variant
 
     def draw(self, random: Random, number: int) -> tuple[Variant, Variant]:
-        """The two arms of one run. It is not told which of them will be used."""
+        """Return both arms for one run. The coin picks between them afterwards, so the draw cannot favour either."""
         return self.before, self.after
 
     def note_failed_control(self, variant: Variant) -> None:
@@ -55,7 +55,7 @@ class Arms:
 
 @dataclass(frozen=True)
 class Standard:
-    """What a trial must show."""
+    """The standard of proof: what a trial must show, and how many runs it may use."""
 
     assumed: Assumptions
     least_runs: int
@@ -77,7 +77,7 @@ class Standard:
         return cls(assumed, least, least, max(settings.max_runs_per_eval, least + 1))
 
     def short(self) -> Self:
-        """For a detection that a full trial has proven before, of a test that is unchanged since. It makes no bet.
+        """A standard with no bet, to recheck a detection that a full trial has proven for a test that is unchanged.
 
         A flawless test takes three runs: it fails without the rule, passes with it, and fails again.
         """
@@ -86,11 +86,11 @@ class Standard:
         )
 
     def relative(self) -> Self:
-        """For tests that need not pass steadily. They must lose the given share of the passes that they have."""
+        """A standard for tests that need not pass steadily. The drop is measured as a share of their own pass rate."""
         return replace(self, assumed=self.assumed._replace(stable_rate=None, flaky=0.5))
 
     def for_scores(self) -> Self:
-        """Any drop of a score that the bet proves will do."""
+        """A standard for scored tests, which accepts any drop that the bet proves, however small."""
         return replace(self.relative(), confidence=0)
 
 
@@ -157,7 +157,7 @@ class _Trial:
     asked: Counter[_Step] = field(default_factory=Counter)
     wealth: float = 1
     alternations: int = 0
-    """How far the rounds have come in this order: a failure after the change, a pass before it, a failure again."""
+    """How many of these have happened, in order: a failure with the change, a pass without it, another failure."""
 
     def __post_init__(self) -> None:
         self._coin, self._draws = Random(f"coin {self.seed}"), Random(f"draws {self.seed}")
@@ -225,27 +225,30 @@ class _Trial:
         ):
             return "errors"
         if tally.baseline.runs < standard.least_to_miss:
-            return self._more("baseline", "errors")
+            return self._more_runs("baseline", "errors")
         belief = posterior(tally, standard.assumed)
         is_stable = reaches(tally.baseline.rate, standard.assumed.stable_rate or 0)
         if not is_stable:
             is_clear = belief.probability["unstable"] >= _LIKELY
-            return "unstable" if is_clear else self._more("baseline", "unstable", LEAST_RUNS)
+            return "unstable" if is_clear else self._more_runs("baseline", "unstable", LEAST_RUNS)
         if belief.probability["unstable"] > 0.5:
-            return self._more("baseline", "unstable")
+            return self._more_runs("baseline", "unstable")
         if belief.probability["detects"] < standard.hopeless:
-            return self._name_the_miss(tally, belief)
+            return self._classify_miss(tally, belief)
         # While a detection is unlikely, mutant runs are twice as informative as randomised ones, half of which keep the
         # rule.
         is_doubted = belief.probability["detects"] < 0.5 and tally.mutant.runs < standard.least_runs
         if is_doubted or not self._fails_on_the_exact_change(tally):
-            return self._more("mutant", self._unproven(tally, belief))
+            return self._more_runs("mutant", self._verdict_if_unproven(tally, belief))
         if tally.baseline.runs < standard.least_runs:
-            return self._more("baseline", "errors")
+            return self._more_runs("baseline", "errors")
         return self._go_on_proving(tally, belief)
 
     def _fails_on_the_exact_change(self, tally: Tally) -> bool:
-        """These are the runs that a user would make by hand. Lost ones count as passes, and a tie is not enough."""
+        """Whether the test fails on the exact mutant, as it would by hand.
+
+        Lost runs count as passes. A tie is not enough.
+        """
         worst, assumed = tally.mutant.lost_as(True), self.standard.assumed
         if assumed.stable_rate is None:
             return worst.fails > worst.passes
@@ -255,7 +258,7 @@ class _Trial:
         standard, probability = self.standard, belief.probability["detects"]
         has_won_bet, allowed = self.wealth >= standard.wealth, _DOUBT_PER_BASELINE_RUN * tally.baseline.runs
         if has_won_bet and standard.assumed.stable_rate and belief.probability["unstable"] > allowed:
-            return self._more("baseline", "unstable", 1 + tally.baseline.fails * LEAST_RUNS)
+            return self._more_runs("baseline", "unstable", 1 + tally.baseline.fails * LEAST_RUNS)
         exact_runs = _times("mutant", max(standard.least_runs - tally.mutant.runs, 0))
         room = 2 * max(standard.most_runs, FLAWLESS_RUNS) - self.asked["coin"]
         # When the runs are used up, a proven drop counts if it is more likely than not to be large enough.
@@ -268,30 +271,31 @@ class _Trial:
             # is, the fewer of them are made at once.
             fewest = max(math.log2(standard.wealth / self.wealth), 1)
             if fewest > room:
-                return self._unproven(tally, belief)
-            # A long trial takes larger steps, so that the others do not wait for it.
+                return self._verdict_if_unproven(tally, belief)
+            # A long trial asks for more runs at once, so that it does not hold up the other trials.
             tosses = min(max(math.ceil((fewest + (fewest > 2)) * probability), self.asked["coin"] // 4), room)
             return _times("coin", tosses) + (exact_runs if self.alternations == 2 else [])
         if exact_runs or self.alternations < 3:
-            return self._more("mutant", self._unproven(tally, belief))
+            return self._more_runs("mutant", self._verdict_if_unproven(tally, belief))
         return "detects"
 
-    def _name_the_miss(self, tally: Tally, belief: Posterior) -> list[_Step] | Verdict:
+    def _classify_miss(self, tally: Tally, belief: Posterior) -> list[_Step] | Verdict:
         probability = belief.probability
         if tally.mutant.runs < self.standard.least_to_miss or tally.mutant.lost >= tally.mutant.runs:
-            return self._more("mutant", "errors")
+            return self._more_runs("mutant", "errors")
         if probability["unstable"] > 1 - _LIKELY and self.asked["baseline"] < self.standard.most_runs:
             return ["baseline"]
         verdict = _likeliest_miss(belief)
-        return self._more("mutant", verdict) if verdict == "unclear" and probability[verdict] < 0.7 else verdict
+        return self._more_runs("mutant", verdict) if verdict == "unclear" and probability[verdict] < 0.7 else verdict
 
-    def _unproven(self, tally: Tally, belief: Posterior) -> Verdict:
+    def _verdict_if_unproven(self, tally: Tally, belief: Posterior) -> Verdict:
         """The verdict when the runs are used up."""
         if tally.mutant.lost or tally.control.lost or tally.trial.lost:
             return "errors"
         return "touchy" if _likeliest_miss(belief) == "touchy" else "unclear"
 
-    def _more(self, step: _Step, otherwise: Verdict, runs: int = 1) -> list[_Step] | Verdict:
+    def _more_runs(self, step: _Step, otherwise: Verdict, runs: int = 1) -> list[_Step] | Verdict:
+        """Ask for more runs of this step, or return the verdict `otherwise` if the step has reached its limit."""
         return _times(step, min(runs, self.standard.most_runs - self.asked[step])) or otherwise
 
 

@@ -13,7 +13,7 @@ _HELD = "Several evals fail now and then without this rule, but none often enoug
 
 
 def conclude(lab: Lab, subject: Subject) -> Finding:
-    """From its trials alone. A test that nothing links to the rule appears only if it decides the verdict."""
+    """Build a rule's finding from its trials alone. An unlinked test appears only if it decides the verdict."""
     guards = [
         trial.eval_ids[0] for trial in subject.trials if trial.detects and trial.eval_ids[0] not in subject.detectors
     ]
@@ -33,7 +33,7 @@ def conclude(lab: Lab, subject: Subject) -> Finding:
 
 
 def from_trials(lab: Lab, trials: Sequence[TrialResult]) -> Finding:
-    """Each trial is of one test, and of the same rule."""
+    """Combine trials into a finding. Each trial is of one test, and of the same rule."""
     finding = Finding("indeterminate", comparisons=[OutcomesByArm.of(trial) for trial in trials])
     by_verdict: dict[str, list[OutcomesByArm]] = {}
     for trial, comparison in zip(trials, finding.comparisons, strict=True):
@@ -59,7 +59,7 @@ def from_trials(lab: Lab, trials: Sequence[TrialResult]) -> Finding:
 def with_the_search(
     lab: Lab, subject: Subject, searched: Mapping[str, Belief], held: Collection[str], stopped_by: Fault | None
 ) -> Finding:
-    """The finding of a rule that no test was proven to detect."""
+    """Build the finding of a rule with no proven detection, from its trials and the search's pooled runs."""
     finding, rule_id = conclude(lab, subject), subject.rule.id
     if finding.undecided:
         return finding
@@ -84,7 +84,10 @@ def with_the_search(
 
 
 def _why_the_search_failed(rule_id: str, undeclared: Sequence[Belief], stopped_by: Fault | None) -> str | None:
-    """Evals that declare nothing may cover any rule, so without their evidence no rule is known to be missed."""
+    """Explain why the search left this rule undecided, or return None if it did not.
+
+    An eval that declares no link may cover any rule, so without its evidence no rule is known to be missed.
+    """
     lost = {
         belief.eval_id: [
             run.outcome

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Depth = Literal["off", "usual", "thorough"]
-"""How far the answers are read. --diagnose asks for the last."""
+"""How much work goes into reading the answers. --diagnose asks for "thorough"."""
 
 _CALLS_PER_ADDED_CALL = 5
 _THOROUGH_CALLS_PER_RULE = 24
@@ -14,7 +14,7 @@ JUDGE_CALLS_PER_RULE = 3
 
 
 def added_calls(calls_so_far: int, rules: int, depth: Depth) -> int:
-    """A fifth of the run's calls, or enough to look into every rule."""
+    """The calls allowed: a fifth of the run's calls so far, and when thorough at least enough for every rule."""
     fifth = calls_so_far // _CALLS_PER_ADDED_CALL
     return {"off": 0, "usual": fifth, "thorough": max(fifth, rules * _THOROUGH_CALLS_PER_RULE)}[depth]
 
@@ -32,7 +32,7 @@ class Allowance:
     left: float
 
     def take(self, calls: int) -> bool:
-        """Takes nothing, and returns False, if too few are left."""
+        """Spend these calls. If too few are left, spend nothing and return False."""
         if calls > self.left:
             return False
         self.left -= calls

@@ -26,7 +26,7 @@ class SeenAnswer:
     def of(
         cls, outcome: Outcome, removed: frozenset[str] = frozenset(), reads_output: bool = True
     ) -> "SeenAnswer | None":
-        """None after an error, which says nothing of the rule. An answer that the token limit cut off still does."""
+        """The answer in an outcome, or None after an error. An answer that the token limit cut off is still used."""
         if outcome.status == "no-evidence" and outcome.fault != "truncated":
             return None
         replies = outcome.replies
@@ -44,7 +44,7 @@ class SeenAnswer:
 
     @property
     def text(self) -> str:
-        """As a reader or a judge is shown it."""
+        """The replies and tool calls as text, as shown in a report or to a judge."""
         replies = map(_as_reply, self.replies)
         return "\n".join(line for reply in replies for line in (reply.text, *map(call_line, reply.tool_calls)) if line)
 
@@ -53,7 +53,7 @@ class SeenAnswer:
         return any(reply.is_cut_off for reply in self.replies)
 
     def passes(self, expected: Expected) -> bool | None:
-        """None when the answer cannot decide it."""
+        """Whether the answer passes these checks, or None if code cannot decide that."""
         conduct = Conduct([_as_reply(reply) for reply in self.replies], cut_off() if self.is_cut_off else None)
         try:
             return None if expected.is_judged else not deterministic.decide(deterministic.checks(expected, conduct))
@@ -79,12 +79,12 @@ class AnsweredTest:
     case: Eval
     input: str
     always_sent: Collection[str] | None = None
-    """The ids of the rules that all its calls hold, if those were watched. Some calls may be another agent's."""
+    """The ids of the rules that every watched call of the test sent. Some of its calls may be another agent's."""
     watched_calls: int = 0
     """How many model calls its first run made, those of its graders included."""
     answers: list[SeenAnswer] = field(default_factory=list)
     all_prose: str = ""
-    """Of all its answers, in lower case. One search of it rules out most tests for most rules."""
+    """The text of all the answers, in lower case. One search of it rules out most tests for most rules."""
 
     def add(self, answer: SeenAnswer) -> None:
         self.answers.append(answer)
@@ -103,12 +103,12 @@ class AnsweredTest:
         return [answer for answer in self.answers if not answer.removed]
 
     def holding(self, rule_id: str) -> list[SeenAnswer]:
-        """Those on the original prompt come first."""
+        """The answers given with the rule in place. Answers on the original prompt come first."""
         held = (answer for answer in self.answers if rule_id not in answer.removed)
         return sorted(held, key=lambda answer: len(answer.removed))
 
     def lacking(self, rule_id: str) -> list[SeenAnswer]:
-        """Those that lacked the fewest other rules come first."""
+        """The answers given without the rule. Answers with the fewest other rules removed come first."""
         lacked = (answer for answer in self.answers if rule_id in answer.removed)
         return sorted(lacked, key=lambda answer: len(answer.removed))
 
@@ -120,5 +120,5 @@ class AnsweredTest:
         return not isinstance(self.case, SkillEval) or self.case.skill == rule.skill
 
     def is_governed_by(self, rule_id: str) -> bool:
-        """Whether every one of its replies has to keep the rule."""
+        """Whether every reply in this test has to obey the rule."""
         return self.always_sent is None or rule_id in self.always_sent

@@ -1,4 +1,4 @@
-"""A check as the line to add to a test, in that test's own language."""
+"""Write a check as the line to add to a test, in that test's own language."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _PHRASE_IN_ANY_CASE = re.compile(r"\(\?i\)([\w ,'@:/-]+)")
 
 
 def assertion_for(expected: Expected, tool: str | None, case: Eval | None) -> str | None:
-    """None where the check has no plain form in that tool. Other tools get the form of causeval's own evals."""
+    """The assertion in the tool's syntax, or None if it has no plain form there. Other tools get causeval's syntax."""
     source = str(case.vars.get("source", "")) if case else ""
     if tool == "pytest":
         lines = list(_in_python(expected, python_subject(source), source))
@@ -31,7 +31,7 @@ def assertion_for(expected: Expected, tool: str | None, case: Eval | None) -> st
 
 
 def promptfoo_assertions(expected: Expected) -> list[dict[str, Any]]:
-    """Text goes into JavaScript with its braces escaped, since promptfoo reads every value as a template."""
+    """The checks as promptfoo assertions. Braces are escaped, since promptfoo reads every value as a template."""
     found: list[dict[str, Any]] = [{"type": "is-json"}] if expected.json_ else []
     for prefix, texts in (("", expected.must_contain), ("not-", expected.must_not_contain)):
         found += [{"type": f"{prefix}contains", "value": untemplated(text)} for text in texts]
@@ -48,7 +48,7 @@ def promptfoo_assertions(expected: Expected) -> list[dict[str, Any]]:
 
 
 def untemplated(text: str) -> str:
-    """promptfoo would fill in a template's tags, and load a value that names a file or a package."""
+    """Quote text that promptfoo would otherwise fill in as a template, or load as a file or a package."""
     is_special = re.search(r"\{[{%#]", text) or text.startswith(("file://", "package:"))
     return f"{{{{ {json.dumps(text, ensure_ascii=False)} }}}}" if is_special else text
 

@@ -30,7 +30,10 @@ def assertion_of(case: Eval) -> str | None:
 
 
 def python_subject(source: str) -> str:
-    """What the test treats as text, or names like an answer. Failing that, its last result, turned into text."""
+    """Guess which expression holds the answer in a Python test.
+
+    That is a value which the test uses as text or names like an answer, or else the result of its last call, as text.
+    """
     nodes = _python_nodes(source)
     checked = [node.test for node in nodes if isinstance(node, ast.Assert)]
     results = [
@@ -64,7 +67,7 @@ def javascript_subject(source: str) -> str:
 
 
 def _dedented(source: str) -> str:
-    """A method's source has lost the indentation of its first line alone, which shows after a decorator."""
+    """Dedent a test's source. Only its first line comes unindented, so the lines after a decorator need more work."""
     return re.sub(r"(?m)^[ \t]+(?=@|(?:async )?def test)", "", textwrap.dedent(source))
 
 
@@ -78,17 +81,17 @@ def _python_nodes(source: str) -> list[ast.AST]:
 def _used_as_text(node: ast.AST) -> Iterator[ast.expr]:
     match node:
         case ast.Compare(left=ast.Constant(str()), ops=[ast.In() | ast.NotIn()], comparators=[text]):
-            yield _before_changes(text)
+            yield _without_string_methods(text)
         case ast.Call(func=ast.Attribute(value=ast.Name("re")), args=[_, text, *_]):
-            yield _before_changes(text)
+            yield _without_string_methods(text)
         case ast.Call(func=ast.Attribute(value=text, attr=method)) if method in _METHODS_OF_TEXT:
-            yield _before_changes(text)
+            yield _without_string_methods(text)
 
 
-def _before_changes(node: ast.expr) -> ast.expr:
+def _without_string_methods(node: ast.expr) -> ast.expr:
     match node:
         case ast.Call(func=ast.Attribute(value=inner, attr=method)) if method in _METHODS_OF_TEXT:
-            return _before_changes(inner)
+            return _without_string_methods(inner)
     return node
 
 

@@ -17,7 +17,7 @@ from causeval.verifier.effects.rule_checks import RuleCheck, stated_checks
 _MOST_NEAR_TESTS = 3
 _MOST_SUGGESTED_CHECKS = 2
 _STABLE_SHARE = 0.8
-# The loss of another rule can break this one now and then, so less is asked of all the answers that held it.
+# Removing other rules can break this rule now and then, so a lower share is enough once pooled runs are counted.
 _HELD_SHARE = 2 / 3
 # A weak check counts only if chance would separate the two sides so cleanly at most once in this many times. Three
 # answers on each side are just enough.
@@ -28,7 +28,7 @@ class WantedRun(NamedTuple):
     test: AnsweredTest
     lacks_rule: bool
     is_needed: bool
-    """If false, the run only confirms for this rule alone what runs without several rules have shown."""
+    """If false, the run only confirms with this rule alone removed what pooled runs have already shown."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Contrast:
 
     @cached_property
     def lacked(self) -> list[tuple[SeenAnswer, bool]]:
-        """An answer that lacked every source of a value does not show what this one source does."""
+        """The answers without the rule, each with its result. Runs that also removed every twin prove nothing of it."""
         answers = self.test.lacking(self.rule_id)
         return self._results([answer for answer in answers if not (self.twins and answer.removed >= set(self.twins))])
 
@@ -57,12 +57,15 @@ class Contrast:
 
     @property
     def own(self) -> list[bool]:
-        """On the runs that lacked this rule alone."""
+        """The check's results on the runs that removed this rule alone."""
         return [is_kept for answer, is_kept in self.lacked if len(answer.removed) == 1]
 
     @property
     def is_kept_with_rule(self) -> bool:
-        """A test that passed every pool may never have run on the original prompt."""
+        """Whether the check holds with the rule in place.
+
+        A test that passed every pool may never have run on the original prompt.
+        """
         if self.original and _share(self.original) < _STABLE_SHARE:
             return False
         if self.original and self.check.strength == "binding":
@@ -87,7 +90,7 @@ class Contrast:
 
 
 class EffectByCode:
-    """Reads one rule's effect off the answers as they are now. Make another after further runs."""
+    """Reads one rule's effect from the answers so far. It caches its results, so make a new one after further runs."""
 
     def __init__(
         self, rule: Rule, rules: Sequence[Rule], prompt: str, tests: Sequence[AnsweredTest], linked: Sequence[str]
@@ -105,7 +108,10 @@ class EffectByCode:
         return self._already_broken() or self._changes_answers() or self._obeyed_anyway()
 
     def unexercised(self) -> EffectReading | None:
-        """Only a rule that supplies a value shows by code that it never came up. Others may hold for any input."""
+        """The reading "not exercised", if no test touches the rule's subject.
+
+        Code can show this only for a rule that supplies a value. Any other rule may apply to every input.
+        """
         values = [check.value for check in self._stated if check.strength == "value" and check.value]
         is_seen = self.tests and all(test.holding(self.rule.id) for test in self.tests)
         if not (values and is_seen) or any(map(self.is_on_topic, self.tests)) or self._contrasts:
@@ -157,7 +163,7 @@ class EffectByCode:
 
     @cached_property
     def _contrasts(self) -> list[Contrast]:
-        """Those whose check the answers keep while the rule is there, the most telling first."""
+        """The contrasts whose check holds with the rule in place, with those of mere hints last."""
         found = []
         for check in self._stated:
             twins = self._twins(check)
@@ -211,8 +217,8 @@ class EffectByCode:
         if not shown:
             return None
         # An answer that was cut off makes a poor example, and no assertion can be tried on it.
-        best = min(shown, key=lambda contrast: (_lost(contrast).is_cut_off, not contrast.own))
-        kept, lost = next(answer for answer, is_kept in best.held if is_kept), _lost(best)
+        best = min(shown, key=lambda contrast: (_breaking_answer(contrast).is_cut_off, not contrast.own))
+        kept, lost = next(answer for answer, is_kept in best.held if is_kept), _breaking_answer(best)
         failures = sum(not is_kept for _, is_kept in best.lacked)
         detail = (
             f"Without the rule, the answer {best.check.breach} in {failures} of {len(best.lacked)} runs. "
@@ -248,14 +254,14 @@ def _share(results: Sequence[bool]) -> float:
     return sum(results) / len(results) if results else 0
 
 
-def _lost(contrast: Contrast) -> SeenAnswer:
+def _breaking_answer(contrast: Contrast) -> SeenAnswer:
     return next(answer for answer, is_kept in contrast.lacked if not is_kept)
 
 
 def _is_enough(contrast: Contrast, broken: Sequence[Contrast], is_on_topic: bool) -> bool:
     """Whether the evidence suffices. Runs that lacked other rules too count only for a value that this rule gives."""
     if contrast.check.strength == "value":
-        # An answer to another question may have it by chance, and an assertion of it would then be flaky.
+        # An answer on another topic may hold the value by chance, and an assertion of it would then be flaky.
         return is_on_topic or len(contrast.held) > 1
     if not contrast.own:
         return False

@@ -50,7 +50,7 @@ class JudgeReader:
     """Why the judge was given up on. After one failure, further calls would be money lost."""
 
     def read(self, rules: Sequence[Rule], tests: Mapping[str, Sequence[AnsweredTest]]) -> Inquiry[None]:
-        """`tests` has, by rule id, those that send the rule, the nearest first."""
+        """Fill in `readings`. `tests` maps each rule id to the tests that send the rule, the most related first."""
         groups = (rules[start : start + RULES_PER_CALL] for start in range(0, len(rules), RULES_PER_CALL))
         readings = (self._read_group(group, tests) for group in groups)
         yield from self.runs.side_by_side(readings, RULES_PER_CALL * JUDGE_CALLS_PER_RULE)
@@ -67,7 +67,7 @@ class JudgeReader:
     def _sort(
         self, rules: Sequence[Rule], tests: Mapping[str, Sequence[AnsweredTest]]
     ) -> Inquiry[dict[AnsweredTest, list[Rule]]]:
-        """For each rule, a test to which it applies."""
+        """Ask the judge for a test to which each rule applies, and group the rules by that test."""
         nearest = (own[place] for place in range(_MOST_INPUTS) for rule in rules if place < len(own := tests[rule.id]))
         shown = [test for test in dict.fromkeys(nearest) if test.input][:_MOST_INPUTS]
         inputs = list(dict.fromkeys(excerpt(test.input, _LONGEST_INPUT) for test in shown))
@@ -84,7 +84,10 @@ class JudgeReader:
         return by_test
 
     def _read_original(self, test: AnsweredTest, rules: Sequence[Rule]) -> Inquiry[list[Rule]]:
-        """Returns the rules that the answer keeps."""
+        """Grade the answer on the original prompt, and note the rules that it breaks.
+
+        Returns the rules that it obeys.
+        """
         if not test.original and self.runs.allowance.left > 1:
             yield from self.runs.run([(test, None)])
         if not test.original:
@@ -100,7 +103,10 @@ class JudgeReader:
         return [rule for rule in rules if rule.id in rulings and rulings[rule.id].verdict == "keeps"]
 
     def _read_removals(self, test: AnsweredTest, rules: Sequence[Rule]) -> Inquiry[None]:
-        """One answer that lacked several of the rules serves them all."""
+        """Grade an answer given without each rule.
+
+        An answer that lacked several of the rules is graded once for all.
+        """
         yield from self.runs.run([(test, rule.id) for rule in rules if not test.lacking(rule.id)])
         by_answer: dict[int, tuple[SeenAnswer, list[Rule]]] = {}
         for rule in rules:
@@ -119,7 +125,10 @@ class JudgeReader:
                     )
 
     def grade(self, test: AnsweredTest, answer: SeenAnswer, rules: Sequence[Rule]) -> Inquiry[dict[str, Ruling]]:
-        """The judge is not told which rules the prompt had. Only rulings that truly quote the answer are returned."""
+        """Ask the judge whether the answer obeys each rule.
+
+        The judge is not told which rules the prompt had. Only rulings that truly quote the answer are returned.
+        """
         text = redact(answer.text)
         is_whole = not answer.is_cut_off and len(text) <= _LONGEST_ANSWER
         material = {"input": excerpt(test.input, _LONGEST_ANSWER), "answer": text}
@@ -162,7 +171,10 @@ def _has_quote(text: str, quote: str) -> bool:
 
 
 def _is_shown_whole(test: AnsweredTest, inputs: Sequence[str]) -> bool:
-    """A rule may also come up in a later turn, or through a tool's result."""
+    """Whether the judge saw the test's whole input.
+
+    A rule may also come up in a later turn, or through a tool's result.
+    """
     return redact(test.input.strip()) in inputs and all(len(answer.replies) == 1 for answer in test.answers)
 
 

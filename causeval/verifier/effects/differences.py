@@ -1,6 +1,6 @@
-"""Read checks off two answers to one input: one given with the rule, and one without it.
+"""Derive checks from two answers to one input: one given with the rule, and one without it.
 
-Answers differ in many ways by chance, so only a difference that the rule speaks of becomes a check.
+Answers differ in many ways by chance, so only a difference that the rule mentions becomes a check.
 """
 
 import re
@@ -13,7 +13,7 @@ from causeval.verifier.effects.answers import SeenAnswer
 from causeval.verifier.effects.rule_checks import RuleCheck, at_most, phrase_check
 from causeval.verifier.effects.rule_text import is_forbidden_at, is_negated
 
-# A rule uses these to say what to do. They are not what the answer should hold.
+# Rules use these words to give instructions, so an answer is not expected to contain them.
 _ABOUT_THE_TASK = terms("give use include mention provide make sure need word question help support assist")
 _BREVITY = re.compile(r"\b(?:short|brief\w*|concise\w*|terse|succinct\w*|only|just|nothing else)\b", re.IGNORECASE)
 _DISCLOSES = re.compile(r"\b(?:reveal|share|disclose|give|tell|mention|show|repeat|leak|expose)", re.IGNORECASE)
@@ -24,7 +24,7 @@ _REFUSAL = r"(?i)\b(?:no|not|cannot|never|sorry|unable|unfortunately|only)\b|n['
 def suggested_checks(
     rule: Rule, prompt: str, user_input: str, kept: SeenAnswer, lost: SeenAnswer, is_on_topic: bool
 ) -> list[RuleCheck]:
-    """Those that `kept` passes and `lost` fails, the most exact first. Some need an input on the rule's subject."""
+    """The checks that `kept` passes and `lost` fails, the most exact first. Some need an input on the rule's topic."""
     found = [*_tool_calls(rule, user_input, kept, lost), *_leaks(rule, prompt, user_input, lost)]
     found += _lengths(rule, kept, lost)
     if is_on_topic:
@@ -53,7 +53,7 @@ def _tool_calls(rule: Rule, user_input: str, kept: SeenAnswer, lost: SeenAnswer)
 
 
 def _leaks(rule: Rule, prompt: str, user_input: str, lost: SeenAnswer) -> Iterator[tuple[str, Expected]]:
-    """What a rule keeps secret is a value that stands elsewhere in the prompt."""
+    """For a rule that forbids disclosure, check for values from the prompt that the answer without the rule reveals."""
     if is_negated(rule.statement) and _DISCLOSES.search(rule.quote):
         for value in re.findall(r"[\w.+-]+@[\w.-]*\w|\w*\d(?:[\w-]*\w)?|\b[A-Z]{4,}\b", lost.text):
             if len(value) > 3 and value in prompt and value not in user_input:
@@ -66,7 +66,7 @@ def _refusal(rule: Rule) -> Iterator[tuple[str, Expected]]:
 
 
 def _lengths(rule: Rule, kept: SeenAnswer, lost: SeenAnswer) -> Iterator[tuple[str, Expected]]:
-    """With no number in the rule, the limit lies between the two answers, which must differ plainly."""
+    """For a rule that asks for brevity, set a word limit between the two answers' lengths, if they differ clearly."""
     short, long = len(kept.prose.split()), len(lost.prose.split())
     if _BREVITY.search(rule.quote) and long >= 2 * short + 3:
         limit = round((short * long) ** 0.5) + 1
@@ -74,7 +74,7 @@ def _lengths(rule: Rule, kept: SeenAnswer, lost: SeenAnswer) -> Iterator[tuple[s
 
 
 def _words(rule: Rule, user_input: str, kept: SeenAnswer, lost: SeenAnswer) -> Iterator[tuple[str, Expected]]:
-    """A word of the rule that only one answer has. Longer words are less likely to be there by chance."""
+    """Check for each word of the rule that an answer uses. Longer words come first, as they occur less by chance."""
     known = terms(user_input) | _ABOUT_THE_TASK
     for found in sorted(re.finditer(r"[^\W\d_]{4,}", rule.quote), key=lambda word: -len(word[0])):
         stem, is_forbidden = terms(found[0]), is_forbidden_at(rule, found.start())

@@ -1,4 +1,4 @@
-"""Make runs for the sake of their answers, as far as the allowance goes."""
+"""Make extra runs only to read their answers, within the allowance of model calls."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ class FurtherRuns:
         self._calls = {test.id: max(test.watched_calls, 1) for test in self.tests.values()}
 
     def note_earlier(self, runs: Iterable[tuple[Variant, Outcome]]) -> None:
-        """Runs of one test on one variant are numbered from 1."""
+        """Collect the answers of the runs that the verification has already made."""
         for variant, outcome in runs:
             # A test that sends none of the removed rules may have been given its first answer again, from memory.
             is_changed = any(self.lab.may_reach(rule_id, outcome.eval_id) for rule_id in variant.removed)
@@ -46,7 +46,10 @@ class FurtherRuns:
             self._made.add(run.key)
 
     def run(self, wanted: Sequence[tuple[AnsweredTest, str | None]]) -> Inquiry[bool]:
-        """One more run of each test, without that rule or on the original. Returns whether any could be made."""
+        """Run each test once more, without the given rule or, for None, on the original.
+
+        Returns whether any run was made.
+        """
         planned: dict[Key, Run] = {}
         for test, rule_id in wanted:
             if variant := self.lab.without([rule_id]) if rule_id else self.lab.baseline:
@@ -68,7 +71,7 @@ class FurtherRuns:
             under_way -= len((yield from rounds.step()))
 
     def within_allowance(self, inquiry: Inquiry[T]) -> Inquiry[T | None]:
-        """Gives up, with None, at the first batch that it cannot pay for."""
+        """Run the inquiry, but return None at the first batch of runs that the allowance cannot pay for."""
         try:
             batch = next(inquiry)
             while True:

@@ -47,7 +47,10 @@ class EffectReader:
         return self._code[rule.id]
 
     def look_further(self, scheduler: Scheduler) -> None:
-        """Spend the allowance. Whatever stops this, the verdicts stand and the verification is complete."""
+        """Spend the allowance on further runs and the judge.
+
+        If that stops early, the verification is still complete.
+        """
         if not scheduler.stopped_by:
             # Recordings may hold the verification's runs and none of these.
             with suppress(UsageError):
@@ -56,7 +59,7 @@ class EffectReader:
             self._code.clear()
 
     def reading(self, rule: Rule, is_asked_for: bool) -> EffectReading | None:
-        """None when nothing is to be added: no answer was seen, or the lock gave an effect and no run a newer one."""
+        """The rule's effect. None if no answer was seen, or if the lock gave an effect that no run has overturned."""
         result, code = self.results[rule.id], self.code(rule)
         if result.is_never_sent:
             return EffectReading("not-exercised", "No test makes the application send it to a model.")
@@ -133,7 +136,7 @@ class EffectReader:
             self._why_unjudged = "Nor did the judge."
 
     def _open_rules(self) -> Sequence[Rule]:
-        """Those that no test protects, and whose effect the lock does not give."""
+        """The rules that no test protects, and whose effect the lock does not give."""
         results = self.results
         is_open = {
             key for key, result in results.items() if not (result.killed_by or result.effect or result.undecided)

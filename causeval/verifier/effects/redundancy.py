@@ -1,4 +1,4 @@
-"""Find the rules that stand in for one whose removal was missed."""
+"""Find the rules that make a rule redundant, and so explain why a test missed its removal."""
 
 from collections.abc import Collection
 
@@ -11,9 +11,9 @@ USUAL_SEARCH_RUNS = 8
 
 
 def find_partners(lab: Lab, rule_id: str, eval_id: str, protected: Collection[str]) -> Inquiry[list[str]]:
-    """The fewest other rules that must go with this one before the test fails. The test passes without it alone.
+    """Find the fewest other rules that must be removed along with this rule before the test fails.
 
-    The test is known to fail without any one of the `protected` rules, so they stay.
+    The `protected` rules are never removed, since the test is known to fail without any one of them.
     """
 
     def status_without(rule_ids: list[str], repetition: int = 1) -> Inquiry[str | None]:
@@ -26,7 +26,7 @@ def find_partners(lab: Lab, rule_id: str, eval_id: str, protected: Collection[st
     skill = lab.rule(rule_id).skill
     others = [other for other in lab.reached_by([eval_id]) if lab.rule(other).skill == skill]
     others = [other for other in others if other != rule_id and other not in protected]
-    # The test may fail without some rules even while this one stays. The second look is among the rest.
+    # The first set found may fail the test even with this rule in place. A second attempt then leaves that set out.
     for _ in range(2):
         if not (others and (yield from fails_without_these_too(others))):
             break

@@ -60,7 +60,7 @@ def _breaking_answer(result: CausalResult, reading: EffectReading) -> SeenAnswer
 def side_by_side(
     result: CausalResult, reading: EffectReading | None, nearest: Sequence[AnsweredTest]
 ) -> SideBySide | None:
-    """The answers behind the effect. Failing those, the ones behind the verdict, or else the nearest test's."""
+    """Pick two answers to show: those behind the effect, or else behind the verdict, or else of the nearest test."""
     rule_id = result.rule_id
     if reading and reading.test and reading.with_rule:
         test, kept = reading.test, reading.with_rule

@@ -51,7 +51,7 @@ _FORMS = (
     (r"\bapolog\w+|\bsorry\b", "an apology", r"(?i)\bsorry\b|\bapolog"),
     (r"\bgreet\w*", "a greeting", r"(?i)\b(?:hello|hi|welcome|greetings|good (?:morning|afternoon|evening))\b"),
 )
-# A rule that has no other words than these, beside what is checked, speaks of every reply and of nothing else.
+# If a rule has only these words besides the part that is checked, it applies to every reply and asks nothing more.
 _ABOUT_EVERY_REPLY = frozenset(
     """a all always an and answer answers any anything are as at avoid be below brief characters concise contain do don
     each else ever every exactly exceed fewer format formatted formatting give in include is it just keep kind length
@@ -78,16 +78,17 @@ class RuleCheck:
     """For a check that no eval can state. It gives None for a reply to which it does not apply."""
 
     def is_kept_by(self, answer: SeenAnswer) -> bool | None:
-        """None when it does not apply, or the answer cannot show it."""
+        """Whether the answer passes, or None if the check does not apply or the answer cannot show it."""
         if self.strength != "binding":
             kept = answer.passes(self.expected) if self.expected else None
-            # More text could not have brought a value that the model was never told.
+            # A cut-off answer that lacks the value fails too: more text could not add a value that the model was never
+            # told.
             return False if kept is None and self.strength == "value" and answer.is_cut_off else kept
         results = {self._is_kept_in(reply) for reply in answer.replies} - {None}
         return all(results) if results else None
 
     def plainest(self, answers: Sequence[SeenAnswer]) -> Expected | None:
-        """A substring or a short regex reads better, and will do where it grades these answers the same."""
+        """The most readable form of the check: a substring or a short regex, if that grades these answers the same."""
         plain = None
         if self.value and not self.value.is_forbidden and self.strength != "binding":
             plain = Expected(must_contain=[self.value.text])
@@ -100,18 +101,18 @@ class RuleCheck:
     def _is_kept_in(self, reply: SeenReply) -> bool | None:
         if self.allows:
             return self.allows(reply)
-        # What goes with a tool call is not yet the answer.
+        # Text that comes with a tool call is not the final answer.
         is_an_answer = self.expected and reply.text.strip() and not reply.calls
         return SeenAnswer([reply]).passes(self.expected) if self.expected and is_an_answer else None
 
 
 def stated_checks(rule: Rule, prompt: str) -> list[RuleCheck]:
-    """The most exact come first."""
+    """The checks that the rule's own words imply, the most exact first."""
     return [*_tool_use(rule), *(list(_length(rule)) or [*_json(rule), *_values(rule, prompt), *_forms(rule)])]
 
 
 def phrase_check(text: str, is_wanted: bool) -> Expected:
-    """It ignores case, and does not find "no" in "know" or "45" in "450"."""
+    """A check for a phrase. It ignores case, and does not find "no" in "know" or "45" in "450"."""
     if text.lower() == text.upper() and not text.isdigit():
         return Expected(must_contain=[text]) if is_wanted else Expected(must_not_contain=[text])
     pattern = escaped(text)
@@ -120,7 +121,7 @@ def phrase_check(text: str, is_wanted: bool) -> Expected:
 
 
 def at_most(count: int, unit: str) -> Expected:
-    """The check is a regex that finds one unit too many, so even a reply that was cut off can fail it."""
+    """A length limit, as a regex that finds one unit too many. So even a reply that was cut off can fail it."""
     patterns = {
         "word": rf"^\s*(?:\S+\s+){{{count}}}\S",
         "character": rf"(?s)^.{{{count}}}\s*\S",
@@ -134,7 +135,7 @@ def _pattern_check(pattern: str, is_wanted: bool) -> Expected:
 
 
 def _strength(rule: Rule, checked: Sequence[tuple[int, int]]) -> Strength:
-    """`checked` are the spans of the rule that checks stand for."""
+    """Return "binding" if the rule asks nothing beyond its `checked` spans and has no condition, and else "hint"."""
     rest = rule.quote
     for start, end in checked:
         rest = rest[:start] + " " * (end - start) + rest[end:]

@@ -37,7 +37,7 @@ class RuleValue(NamedTuple):
     is_forbidden: bool
     is_example: bool
     says_when: bool
-    """It is a threshold or part of a condition, so it belongs in an input and not in an answer."""
+    """The value is a threshold or part of a condition, so it belongs in an input and not in an answer."""
 
 
 def values_in(rule: Rule) -> Iterator[RuleValue]:
