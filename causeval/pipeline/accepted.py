@@ -1,4 +1,4 @@
-"""Find a model for the evals that count beside a team's suite."""
+"""Run the evals in causeval's own files, such as accepted drafts, along with a team's test suite."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def replays_of(
     project: Project, models: Models, rules: Sequence[Rule], only_for_its_model: bool = False
 ) -> "Replays | None":
-    """None unless a first pass has seen a request that holds a rule."""
+    """The first pass's requests, ready to be sent again. None unless one of them holds a rule."""
     if not (project.watcher and project.watcher.first_pass):
         return None
     from causeval.suites.watching.replaying import Replays
@@ -33,7 +33,11 @@ def replays_of(
 
 
 def with_accepted(project: Project, models: Models, runner: Runner) -> tuple[Project, Runner]:
-    """They run on the suite's own watched requests, or else on the config's model. With neither, they are left out."""
+    """Extend the runner with the accepted evals.
+
+    They run on the suite's watched requests, or else on the config's model. With neither, they are left out with a
+    warning.
+    """
     accepted = project.suite.accepted
     if not accepted:
         return project, runner
@@ -47,7 +51,7 @@ def with_accepted(project: Project, models: Models, runner: Runner) -> tuple[Pro
 
 def _runner_for_accepted(project: Project, models: Models) -> Runner:
     accepted = project.suite.accepted
-    # A request of the application's has its own tools and variables, and no grader for rubrics.
+    # A replayed request brings its own tools and variables, and has no rubric grader, so only plain evals can use it.
     are_plain = not any(case.tools or case.expected.rubrics or (case.vars and not case.causeval) for case in accepted)
     if are_plain and (replays := replays_of(project, models, extract(project.files).rules)):
         from causeval.suites.watching.replaying import ReplayRunner

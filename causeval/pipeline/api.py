@@ -23,7 +23,7 @@ P = ParamSpec("P")
 
 
 class _Verify(Protocol[P]):
-    """A ParamSpec cannot take one more keyword. So with `dry_run`, only the result's type is checked."""
+    """The type of `verify`. A ParamSpec cannot be extended, so with `dry_run` only the result is type-checked."""
 
     @overload
     def __call__(self, prompt: Prompts = None, *, dry_run: Literal[True], **keywords: Any) -> Estimate: ...  # type: ignore[overload-overlap]
@@ -41,7 +41,7 @@ class _Diff(Protocol[P]):
     ) -> Changes: ...
 
 
-# These three do nothing when run. They tell a type checker that the keywords are the fields of Options.
+# These three decorators do nothing at run time. They tell a type checker that the keywords are the fields of Options.
 def _typed_as_scan(_: Callable[P, Options]) -> Callable[[object], Callable[P, Report]]:
     return lambda function: cast("Callable[P, Report]", function)
 

@@ -40,7 +40,7 @@ class Verification:
     partial: bool = False
     used_lock: bool = False
     has_baseline: bool = False
-    """The gates of --baseline take the place of the usual ones."""
+    """Whether --baseline was given. Its gates replace the usual gates."""
     shard: Shard | None = None
     warnings: list[Notice] = field(default_factory=list)
 
@@ -87,7 +87,7 @@ def assemble(
             requests=usage.requests,
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
-            # What a runner of the user's spends is known only if all its calls were watched.
+            # The cost of a user's runner is known only if all its calls were watched.
             cost_usd=usage.cost_usd if verification.is_cost_known else None,
             seconds=round(time.monotonic() - project.started, 3),
         ),

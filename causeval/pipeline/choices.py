@@ -14,9 +14,10 @@ from causeval.suites.promptfoo.config import EVERY_CHOICE, PromptfooConfig, Prom
 
 
 def each_choice(options: Options, runs_tests: bool) -> dict[str, Options]:
-    """By title. Each has an output folder of its own, inside the usual one. Empty when the command is one job.
+    """The options of each job, by its title. The result is empty when the command is a single job.
 
-    A command that runs the tests takes all prompts and providers, unless it is told which.
+    Each job gets its own output folder inside the usual one. A command that runs the tests takes all prompts and
+    providers, unless a flag picks one.
     """
     config = PromptfooConfig(Path(options.promptfoo or ""))
     prompt, provider = options.promptfoo_prompt, options.promptfoo_provider

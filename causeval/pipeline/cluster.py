@@ -38,7 +38,7 @@ _LOCK_TYPE = type(threading.Lock())
 
 @dataclass(frozen=True)
 class RemoteSuite:
-    """What a worker gets. It is pickled as one, so the runner that it builds has this watcher and this fencing."""
+    """What a worker gets. The fields are pickled together, so the built runner shares this watcher and fencing."""
 
     build: Callable[[], Runner]
     watcher: Watcher | None
@@ -46,7 +46,7 @@ class RemoteSuite:
 
 
 @dataclass
-class _Ran:
+class _WorkerResult:
     """What a worker sends back: the outcomes, and what its fence and its watcher saw."""
 
     outcomes: list[Outcome] = field(default_factory=list)
@@ -69,7 +69,7 @@ class _Ran:
 
 
 class ClusterExecutor(ThreadPoolExecutor):
-    """A thread here waits for each run there. Other work, such as a judge's questions, is done here."""
+    """Sends each run to a worker, while a local thread waits for it. Other work, such as judging, stays local."""
 
     def __init__(self, address: str, runner: Runner, suite: RemoteSuite, jobs: int | None) -> None:
         self.local_evals: set[str] = set()
@@ -93,7 +93,7 @@ class ClusterExecutor(ThreadPoolExecutor):
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
         return super().submit(
-            self._run_there if function == self._runner.run_recalling else function, *arguments, **keywords
+            self._run_on_cluster if function == self._runner.run_recalling else function, *arguments, **keywords
         )
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -106,21 +106,22 @@ class ClusterExecutor(ThreadPoolExecutor):
         with suppress(Exception):
             self._client.close(timeout=_CONNECT_SECONDS)
 
-    def _run_there(
+    def _run_on_cluster(
         self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
     ) -> list[Outcome]:
         if not self.local_evals.isdisjoint(eval_ids):
             return self._runner.run_recalling(prompts, eval_ids, repetition, recall)
-        if not self._is_short_of_money and (outcomes := self._try_there(prompts, eval_ids, repetition, recall)):
+        if not self._is_short_of_money and (outcomes := self._try_on_worker(prompts, eval_ids, repetition, recall)):
             return outcomes
-        # A worker gets only a part of what is left. So the last runs are made here, once every part is back.
+        # A worker is lent only a share of the remaining budget. So the last runs are made locally, once all loans are
+        # repaid.
         self._is_short_of_money = True
         with self._loan_repaid:
             self._loan_repaid.wait_for(lambda: not self._loans)
         return self._runner.run_recalling(prompts, eval_ids, repetition, recall)
 
-    def _run_on_a_loan(self, *work: object) -> _Ran:
-        watcher, ran = self._suite.watcher, _Ran()
+    def _run_on_a_loan(self, *work: object) -> _WorkerResult:
+        watcher, ran = self._suite.watcher, _WorkerResult()
         with self._loan_repaid:
             loan = watcher.budget.lend(1 / (2 * self.jobs)) if watcher else None
             self._loans += 1
@@ -135,8 +136,8 @@ class ClusterExecutor(ThreadPoolExecutor):
                 self._loans -= 1
                 self._loan_repaid.notify_all()
 
-    def _try_there(self, prompts: PromptTexts, eval_ids: Sequence[str], *rest: object) -> list[Outcome]:
-        """Gives no outcomes if the worker's part of the budget was too small."""
+    def _try_on_worker(self, prompts: PromptTexts, eval_ids: Sequence[str], *rest: object) -> list[Outcome]:
+        """Run the evals on a worker. Returns no outcomes if the worker's share of the budget was too small."""
         try:
             return self._run_on_a_loan(prompts, eval_ids, *rest).outcomes
         except Fault as error:
@@ -150,12 +151,12 @@ class ClusterExecutor(ThreadPoolExecutor):
             fault = Fault("worker-error", f"a Dask worker cannot run the evals: {redact.excerpt(said, 400)}", True)
         return [Outcome.lost(eval_id, fault) for eval_id in eval_ids]
 
-    def _result(self, task: Any) -> _Ran:
-        """Dask gives a dead worker's task to another, and would wait for ever if there is none."""
+    def _result(self, task: Any) -> _WorkerResult:
+        """Wait for the task. Give up if no worker is left for it, since Dask itself would wait for ever."""
         last_seen_worker = time.monotonic()
         while not self._is_closed:
             with suppress(TimeoutError):
-                return cast(_Ran, task.result(timeout=_POLL_SECONDS))
+                return cast(_WorkerResult, task.result(timeout=_POLL_SECONDS))
             if self._client.status != "running":
                 raise CancelledError
             if self._client.nthreads():
@@ -228,7 +229,7 @@ class _RunnerPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
 
 def _run(
     name: str, loan: Loan | None, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int, recall: Recall
-) -> _Ran:
+) -> _WorkerResult:
     """This runs on a worker. It redacts there, because only the worker knows its own keys."""
     suite, runner = distributed.get_worker().plugins[name].own_runner()
     watcher = suite.watcher
@@ -248,7 +249,7 @@ def _run(
     ]
     refused, suite.fencing.refused = suite.fencing.refused, {}
     if not watcher:
-        return _Ran(outcomes, refused)
+        return _WorkerResult(outcomes, refused)
     is_short = watcher.budget.refusal or any(outcome.fault == "budget-spent" for outcome in outcomes)
     spending, seen = watcher.spending, (watcher.unwatched, watcher.may_call_model, watcher.ran_without_model)
-    return _Ran([] if is_short else outcomes, refused, spending.usage, spending.guessed_calls, *seen)
+    return _WorkerResult([] if is_short else outcomes, refused, spending.usage, spending.guessed_calls, *seen)

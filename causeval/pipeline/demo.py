@@ -16,7 +16,7 @@ _URL_VARIABLE = "LARKSPUR_MODEL_URL"
 
 @contextmanager
 def model_of(folder: Path, provider: str | None = None) -> Iterator[Client]:
-    """While it is open, the application's calls go to the model that its config names."""
+    """Serve the model that the application's config names, and point the application at it."""
     model = Models(load_config(folder), ModelFlags(provider)).under_test
     with serving(model.provider) as url:
         os.environ[_URL_VARIABLE] = url
@@ -27,7 +27,7 @@ def model_of(folder: Path, provider: str | None = None) -> Iterator[Client]:
 
 
 def with_its_model(report: Report, model: Client) -> Report:
-    """To the relay, the model was like any other. The report must still say whether it was replayed."""
+    """Name the demo's model in the report, and say whether it was replayed, which the relay cannot know."""
     facts = {
         "provider": model.settings.type,
         "model": model.provider.model,

@@ -43,10 +43,10 @@ def with_effects(
     scheduler: Scheduler,
     depth: Depth,
 ) -> list[CausalResult]:
-    """Each result gets its answers side by side, and unless the depth is "off", its effect."""
+    """Add to each result a pair of answers to show, and the rule's effect unless the depth is "off"."""
     tests = {test.id: test for test in answered_tests(project, scheduler.runner.evals)}
     checked = {result.rule_id: result for result in results if result.classification != "not-run"}
-    # Where no call can be counted, a run stands for one.
+    # If the calls could not be counted, each run counts as one call.
     calls = (scheduler.usage + watching.usage_of(project)).requests or scheduler.executions
     allowance = Allowance(min(added_calls(calls, len(checked), depth), project.budget.calls_unreserved(of_runs=True)))
     # A scenario's output is the transcript of a whole program.
@@ -76,7 +76,7 @@ def suite_tool(project: Project) -> str | None:
 
 
 def answered_tests(project: Project, evals: Sequence[Eval]) -> Iterator[AnsweredTest]:
-    """Where the calls were watched, they show what a test asks better than its source does."""
+    """Each test with its input, taken from its watched calls if there are any, and else from its definition."""
     watcher = project.watcher
     if not (watcher and watcher.first_pass and watcher.rules):
         yield from (AnsweredTest(case, user_text(case)) for case in evals)
@@ -96,7 +96,7 @@ def answered_tests(project: Project, evals: Sequence[Eval]) -> Iterator[Answered
 
 
 def rule_judge(project: Project, models: Models, lab: Lab) -> Judge | None:
-    """The config's judge, or else the model that the suite itself calls. A replay must hold the judge's replies too."""
+    """The config's judge, or else the model that the suite calls. A fixture or local judge is always used."""
     configured = models.settings("judge")
     is_chosen = project.config.judge or (configured and configured.type in ("fixture", "local"))
     replays = None if is_chosen else replays_of(project, models, lab.rules, only_for_its_model=True)

@@ -1,7 +1,7 @@
-"""What a verification will cost: the expected figure, between the least and the most that it can.
+"""Estimate what a verification will cost: the expected figure, a lower bound and an upper bound.
 
-It is worked out without a single call, so the rules come from heuristics. With an analysis model the links are not
-known yet, and the least counts only declared ones.
+No model is called, so the rules come from heuristics. With an analysis model the links are not known yet, and the lower
+bound counts only declared links.
 """
 
 import json
@@ -44,7 +44,7 @@ _ANALYSIS_REPLY_TOKENS = 2000
 _FEWEST_CLAUSES_PER_REQUEST = 12
 _USUAL_BYTES_PER_TOKEN = 4
 _USUAL_ANSWER_TOKENS = 200
-# The statements about one of a skill's answers share it.
+# Several statements of a skill's case are graded on the same answer, so a run needs less than one answer on average.
 _ANSWERS_PER_RUN = 0.8
 
 
@@ -97,13 +97,13 @@ def estimate(
 
 
 def _with_effects(runs: int, rules: int, depth: Depth) -> Work:
-    """The calls that effects add may go to runs or to the judge, so the most counts them as both."""
+    """Add the calls for reading effects. Each may go to a run or to the judge, so the upper bound counts both."""
     added = added_calls(runs, rules, depth)
     return Work(runs + added, min(added, most_judge_questions(rules, depth)))
 
 
 def own_calls(project: Project, models: Models, offline: Snapshot, selected: int, depth: Depth) -> list[PlannedCalls]:
-    """The most that causeval itself asks of models while a team's suite is verified."""
+    """An upper bound on causeval's own model calls while it verifies a team's suite."""
     planned = _analysis_calls(project, models, offline, selected)
     if judge := models.settings("judge"):
         tokens_in = _JUDGE_INSTRUCTION_TOKENS + 2 * GUESSED_ANSWER_TOKENS
@@ -121,7 +121,7 @@ def _estimate_skills(
     has_baseline: bool,
     prior: Prior,
 ) -> Estimate:
-    """Runs are answers here, so the method is asked what it takes with one eval for each case."""
+    """The estimate for skills. The cost is per answer, so the bounds treat each case as a single eval."""
     assert project.adapter
     sizes = project.adapter.run_cost(project.for_adapter, project.suite, 0).request_bytes
     tested, judge = models.settings("provider"), models.settings("judge")
@@ -143,7 +143,7 @@ def _estimate_skills(
         requests = [sum(sizes[eval_id]) for eval_id in eval_ids]
         if project.calls_model:
             shortest = min(sizes[eval_id][1] for eval_id in eval_ids)
-            # Half of the fewest answers may be those with no skill.
+            # In the cheapest case, half of the answers are given without the skill.
             least.append(PlannedCalls(tested, low, (min(requests) + shortest) // 2 // MOST_BYTES_PER_TOKEN, 1))
             expected.append(PlannedCalls(tested, usual, round(fmean(requests) / _USUAL_BYTES_PER_TOKEN), usual_answer))
             most.append(PlannedCalls(tested, high, max(requests) // FEWEST_BYTES_PER_TOKEN, answer))
@@ -163,7 +163,7 @@ def _estimate_skills(
 
 
 def _model_calls(project: Project, models: Models, low: int, usual: int, high: Work) -> list[list[PlannedCalls]]:
-    """The least, the expected and the most that is asked of the model under test and of the judges."""
+    """The lowest, expected and highest numbers of calls to the model under test and to the judges."""
     evals, tested, judge = project.suite.evals, models.settings("provider"), models.settings("judge")
     answer = (tested and tested.max_tokens) or GUESSED_ANSWER_TOKENS
     usual_answer = min(answer, _USUAL_ANSWER_TOKENS)
@@ -245,7 +245,7 @@ def _analysis_calls(project: Project, models: Models, offline: Snapshot, selecte
 
 
 def _bounds(project: Project, runs: int, runner_calls: int, calls: list[PlannedCalls]) -> Bounds:
-    """A native run's calls are among `calls`, so `runner_calls` count only for another runner."""
+    """Total the planned calls. `runner_calls` are added only for a runner whose calls are not in `calls`."""
     calls = [planned for planned in calls if planned.count]
     return Bounds(
         executions=runs,

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def check_runner(project: Project, models: Models) -> list[Notice]:
-    """Check all that needs no API key, so that a dry run checks it too. Returns the warnings."""
+    """Make every check that needs no API key, so that a dry run makes them too. Returns the warnings."""
     if project.is_native:
         warnings = check_suite(project.suite, project.texts)
         models.require_choice()
@@ -65,7 +65,7 @@ def _uses_rubrics(project: Project) -> bool:
 
 
 def _grader(project: Project, models: Models) -> tuple["RubricGrader", list[Notice]]:
-    """Policies come from the original prompt, so the judge is told the same on both sides."""
+    """Build the rubric grader. Policies come from the original prompt, so the judge is told the same on both sides."""
     from causeval.pipeline.rubric_backend import make_grader
 
     found = take_snapshot(project, None)
@@ -78,7 +78,7 @@ def _grader(project: Project, models: Models) -> tuple["RubricGrader", list[Noti
 
 
 def fixed_jobs(project: Project, models: Models) -> int | None:
-    """None for a team's suite with no --jobs. Its first pass shows whether it can run side by side."""
+    """The number of jobs, or None for a team's suite without --jobs, whose first pass decides it."""
     settings = models.settings("provider")
     # The embedded model answers one request at a time, and fastest in the order that keeps its cache warm.
     if project.calls_model and settings is not None and settings.type == "local":
@@ -96,7 +96,7 @@ def scheduling(
     journal: Journal | None = None,
     cluster: str | None = None,
 ) -> Iterator[Scheduler]:
-    """`cluster` is the address of a Dask scheduler. The runner is closed at the end."""
+    """Provide a scheduler, and close the runner afterwards. `cluster` is the address of a Dask scheduler."""
     jobs = fixed_jobs(project, models)
     if cluster:
         executor, jobs = _on_cluster(cluster, project, models.flags, runner)
@@ -127,7 +127,7 @@ def _on_cluster(address: str, project: Project, flags: ModelFlags, runner: Runne
     own = runner.suite if isinstance(runner, WithAccepted) else runner
     build = partial(_runner_of, project, flags) if connects else partial(copy, own)
     executor = ClusterExecutor(address, runner, RemoteSuite(build, project.watcher, project.fencing), flags.jobs)
-    # These are sent with the key of the suite's first pass, which never leaves this process.
+    # Accepted evals need the API key from the suite's first pass, which never leaves this process, so they run locally.
     executor.local_evals = set() if connects else {case.id for case in runner.evals} - {case.id for case in own.evals}
     return executor, executor.jobs
 

@@ -21,7 +21,7 @@ _LONGEST_MESSAGE = 600
 
 
 def with_first_pass(project: Project, options: Options, runner: Runner, plan: Plan | None = None) -> Project:
-    """The project with its prompts, which the pass finds if none is named. A plan can narrow the pass."""
+    """Take the first pass, and return the project with any prompts that it found. A plan can narrow the pass."""
     if not project.watcher:
         return project
     if not project.files:
@@ -42,7 +42,7 @@ def with_first_pass(project: Project, options: Options, runner: Runner, plan: Pl
 
 
 def first_pass_results(project: Project, watched: Mapping[str, Outcome], scheduler: Scheduler) -> FirstPassResults:
-    """A suite that is not watched has no pass of its own, so there each test's first run on the original counts."""
+    """Sum up the first pass. An unwatched suite has none, so each test's first run on the original is used."""
     first, original = dict(watched), Variant(project.texts, "the original").key
     for (variant, eval_id, _), outcome in scheduler.outcomes.items():
         if variant == original:

@@ -25,7 +25,7 @@ def forecast(
     jobs: int | None,
     depth: Depth,
 ) -> Estimate:
-    """The estimate after a watched first pass. `own` is the most that causeval's judge and analysis can be asked."""
+    """Refine the estimate with a watched first pass. `own` is the upper bound on causeval's own model calls."""
     seen = watcher.first_pass
     if not (seen and seen.calls and watcher.rules) or watcher.budget.refusal:
         return bounds
@@ -36,7 +36,7 @@ def forecast(
     _, runs, _, screening = estimate_runs(links, passing, lab.declaring, lab.settings, lab.prior)
     runs += usual_added_calls(runs, len(links), depth) + ROUNDS // 2 * (len(calling) - len(passing))
     pace, starts = runner.pace(), tool_starts(runs, screening)
-    # A test brings along those that it needs, and a tool that cannot pick its tests runs them all.
+    # A test runs with the tests that it depends on, and a tool that cannot select tests runs them all.
     sample = calling[:: len(calling) // _SAMPLED_TESTS + 1]
     tests_per_start = fmean([len(set(runner.executes(runner.together_with([test])))) for test in sample] or [1])
     test_runs = max(runs, round(starts * tests_per_start))
@@ -56,7 +56,7 @@ def forecast(
         own_calls=sum(planned.count for planned in own),
         own_cost_usd=total_cost_usd(own),
     )
-    # Bounds that are made without a run count one call for each test run.
+    # The bounds were computed before any run, and assume one call per test run. Raise them to the most calls seen.
     busiest = max((len(activity.calls) for activity in seen.by_eval.values()), default=0) + len(seen.unowned.calls)
     most = bounds.most.model_copy(update={"calls": bounds.most.calls + bounds.most.executions * max(busiest - 1, 0)})
     return bounds.model_copy(update={"forecast": expected, "most": most, "note": None})

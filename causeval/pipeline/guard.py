@@ -13,7 +13,10 @@ from causeval.redact import excerpt, redact
 
 
 def failure_of(case: Eval, file: Path, root: Path) -> str | None:
-    """None if it passes. Raises UsageError when it cannot be run, and Fault when the run gives no evidence."""
+    """Run one eval, and return its failure message, or None if it passes.
+
+    Raises UsageError when the eval cannot be run, and Fault when the run gives no evidence.
+    """
     folders = (root, *file.parents)
     config = next(
         (candidate for candidate in folders if any((candidate / name).is_file() for name in CONFIG_NAMES)), None

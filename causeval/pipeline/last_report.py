@@ -23,7 +23,7 @@ _KEYS = ("id", "description", "input", "covers", "vars", "tags")
 
 
 def rule_evidence(store: Store, name: str) -> tuple[Report, Rule, CausalResult | None]:
-    """After a scan or a partial run, the last full verification may still have this rule's runs."""
+    """Find the named rule and its runs. After a scan or a partial run, they come from the last full verification."""
     reports = store.load()
     wanted = RuleFinder(reports[0].rules).require(name)
     for report in reports:
@@ -39,7 +39,7 @@ def rule_evidence(store: Store, name: str) -> tuple[Report, Rule, CausalResult |
 
 
 def nearest_tests(report: Report, rule: Rule, result: CausalResult | None) -> list[tuple[str, str]]:
-    """Each test's id, with the reason why it is near."""
+    """The ids of the tests that are most related to the rule, each with the reason."""
     evals = [Eval.model_validate({key: value for key, value in case.items() if key in _KEYS}) for case in report.evals]
     alike = [eval_id for eval_id, _ in rank([rule], evals, _MOST_NEAR).get(rule.id, ())] if evals else []
     found: dict[str, str] = {}
@@ -54,7 +54,7 @@ def nearest_tests(report: Report, rule: Rule, result: CausalResult | None) -> li
 
 
 def with_present_drafts(report: Report, loaded: LoadedConfig, store: Store) -> Report:
-    """`generate` and `review` change the drafts and leave the stored report as it is."""
+    """The report with the current drafts, since `generate` and `review` change them without updating the report."""
     warnings = [_OUTDATED, *report.warnings] if store.outdated.exists() else report.warnings
     drafts = waiting_drafts(staging_path(loaded, store), report)
     # The count also holds the unreviewed evals that stand outside the staging file.
@@ -64,7 +64,7 @@ def with_present_drafts(report: Report, loaded: LoadedConfig, store: Store) -> R
 
 
 def refresh_pages(loaded: LoadedConfig, store: Store, has_new_tests: bool = False) -> None:
-    """Show the drafts as they are now. A report that is missing or damaged is for `verify` to replace."""
+    """Render the pages again with the current drafts. A missing or damaged report is left for `verify` to replace."""
     with suppress(UsageError):
         report = store.latest()
         if has_new_tests:

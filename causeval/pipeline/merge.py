@@ -25,7 +25,7 @@ _MUST_AGREE: dict[str, Callable[[Report], object]] = {
 def merge(
     paths: Sequence[Path], output: Path | None, store: Store, fail_on: FailOn | None, lock: Path | None
 ) -> Report:
-    """`lock` is where the shards' shares of causeval.lock go, if they have any."""
+    """Merge the shards' reports and store the result. If they hold parts of a lock, those are joined into `lock`."""
     shards = _read_shards(paths)
     report = _with_gates(_joined(shards), shards, fail_on or shards[0].run.fail_on)
     if output:
@@ -75,7 +75,7 @@ def _read_shards(paths: Sequence[Path]) -> list[Report]:
 
 
 def _joined(shards: Sequence[Report]) -> Report:
-    """All that is said of a rule comes from the shard that verified it."""
+    """Join the reports, taking everything about a rule from the shard that verified it."""
     first = shards[0]
     verifiers = [
         next((shard for shard in shards if shard.causal_results[index].classification != "not-run"), first)
@@ -110,7 +110,7 @@ def _joined(shards: Sequence[Report]) -> Report:
         "warnings": list(dict.fromkeys(notice for shard in shards for notice in shard.warnings)),
     }
     report = first.model_copy(update=fields)
-    # One shard's few mutants may well change nothing. That points at the wiring only if none is caught anywhere.
+    # One shard's few mutants may well change nothing. That suggests a broken setup only if no shard detected a mutant.
     if any(result.killed_by for result in results):
         warnings = [notice for notice in report.warnings if notice.code != "mutants-had-no-effect"]
         report = report.model_copy(update={"warnings": warnings})
@@ -118,7 +118,7 @@ def _joined(shards: Sequence[Report]) -> Report:
 
 
 def _changes(shares: Sequence[Changes]) -> Changes | None:
-    """Each shard lists the gaps among its own rules, and so has the notes on them."""
+    """Join the shards' changes. Each shard has the gaps, and the notes on them, for its own rules only."""
     if not shares:
         return None
     lists = ("new_uncovered", "newly_unprotected", "unproven")

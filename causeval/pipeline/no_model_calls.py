@@ -14,7 +14,11 @@ from causeval.suites.watching.activity import FirstPass
 
 
 def check_first_pass(project: Project, seen: FirstPass, prompts: Sequence[PromptFile]) -> None:
-    """A cache of answers needs the prompt for its key, so a suite that loads no prompt has no cache either."""
+    """Raise an error if the first pass shows that no test calls a model.
+
+    A cache of answers could hide the calls, but it needs the prompt for its key. So a suite that loads no prompt has no
+    such cache.
+    """
     loaded = {path.resolve() for path in loaded_files(seen.uses)}
     loads_a_prompt = any((project.loaded.root / file.path).resolve() in loaded for file in prompts)
     has_run = any(outcome.status == "pass" for outcome in seen.outcomes.values())
@@ -28,7 +32,11 @@ def check_first_pass(project: Project, seen: FirstPass, prompts: Sequence[Prompt
 
 
 def check_results(project: Project, results: Sequence[CausalResult]) -> None:
-    """A cache would have missed on a mutant. A model inside the suite's process would have shown in a detection."""
+    """Raise an error if no run called a model and no test detected anything.
+
+    That rules out a cache, which would have missed on a mutant, and an in-process model, which would have led to a
+    detection.
+    """
     watcher = project.watcher
     if not (watcher and watcher.first_pass and project.has_found_prompts) or watcher.spending.usage.requests:
         return

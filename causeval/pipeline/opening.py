@@ -25,7 +25,7 @@ def _open(options: Options, may_run: bool, announce: AnnounceFirstPass | None, n
     if not options.settings_from:
         loaded = load_config(options.config_path)
         return load_project(as_skills(options, loaded), loaded, may_run, announce=announce, needs_prompt=needs_prompt)
-    # It loads git, which other runs have no need of.
+    # These modules load git, which other runs do not need.
     from causeval.changes.base_settings import BaseCommit
     from causeval.changes.export import exported
 

@@ -49,7 +49,7 @@ class Plan:
 
     @cached_property
     def bounds(self) -> Estimate:
-        """The least and the most that it can cost. Raises UsageError if --max-usd could not be kept."""
+        """The lower and upper bounds of the cost. Raises UsageError if --max-usd cannot be enforced."""
         project, options, rules = self.project, self.options, self.selection.rules
         linked = with_locked_links(self.snapshot, project, None)
         prior = self.keeper.forecast(self.snapshot)
@@ -64,7 +64,7 @@ class Plan:
         return own_calls(self.project, self.models, self.snapshot, len(self.selection.rules), self.depth)
 
     def estimate(self, runner: Runner) -> Estimate:
-        """The bounds, and for a watched suite what it is likely to take, going by its first pass."""
+        """The bounds, with a forecast from the first pass if the suite is watched."""
         if not self.project.watcher:
             return self.bounds
         lab = self.lab(self.snapshot, self.selection, runner)
@@ -73,7 +73,7 @@ class Plan:
         return forecast(self.bounds, self.project.watcher, runner, lab, self.own_calls, self.options.jobs, self.depth)
 
     def budget(self, runner: Runner, expected: Estimate) -> Budget:
-        """The command's budget, told what to expect. With no limit from the user, the estimate's ceiling is one."""
+        """Prepare the command's budget. If the user set no limit, the estimate's ceiling becomes the limit."""
         most, adapter, budget = expected.most, self.project.adapter, self.project.budget
         ceiling = Ceiling() if budget.is_limited else expected.ceiling
         listed = sum(outcome.executions for outcome in runner.listing_run)

@@ -34,31 +34,31 @@ from causeval.suites.watching.watcher import AnnounceFirstPass, Watcher
 
 @dataclass(frozen=True)
 class Project:
-    """What the options and the config led to. The options themselves stay with the job."""
+    """The config, the prompt files and the suite that a job works on. The options are not kept here."""
 
     loaded: LoadedConfig
     config: Config
-    """With the flags applied."""
+    """The config with the flags applied."""
     files: list[PromptFile]
     suite: Suite
     store: Store
     warnings: Sequence[Notice]
-    """What loading it found to warn of."""
+    """The warnings from loading the project."""
     adapter: SuiteAdapter | None = None
-    """It stands for the team's own test tool, where that tool's tests are the evals."""
+    """The adapter for the team's own test tool, if that tool's tests are the evals."""
     runner_command: str | None = None
     """The value of --runner."""
     lock: OpenedLock = field(default_factory=OpenedLock)
     watcher: Watcher | None = None
-    """It sees the model calls of a suite that is going to run."""
+    """Records the suite's model calls. It is set only if the suite is going to run and can be watched."""
     budget: Budget = field(default_factory=Budget)
     fencing: Fencing = field(default_factory=Fencing)
     is_shard: bool = False
     """Shards number their rules in source order, so that they agree whatever their output folders remember."""
     has_found_prompts: bool = False
-    """No prompt was named, and a first pass showed them."""
+    """Whether a first pass found prompts that were not named."""
     commands: dict[str, str] = field(default_factory=dict)
-    """What its reports offer to run next."""
+    """The commands that the reports suggest running next."""
     commands_in_project: dict[str, str] = field(default_factory=dict)
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     started: float = field(default_factory=time.monotonic)
@@ -101,9 +101,9 @@ def load_project(
     budget: Budget | None = None,
     needs_prompt: bool = True,
 ) -> Project:
-    """None of the user's code runs unless `may_run`, and then only to list a suite's tests.
+    """Load the prompts, the suite and the lock. User code runs only with `may_run`, and then only to list tests.
 
-    `lock` takes the place of the one beside the config. `announce` comes before the first watched run of a suite.
+    `lock` replaces the lock beside the config. `announce` is called before the suite's first watched run.
     """
     _check_flags(options)
     store = Store.at(options.out, loaded.root)
@@ -174,7 +174,7 @@ def _load_prompts(
     is_gate: bool,
     needs_prompt: bool,
 ) -> list[PromptFile]:
-    """There are none when they are to be taken from the suite's requests."""
+    """Load the prompt files. The list is empty when the prompts will be taken from the suite's requests."""
     if options.sent is not None:
         if options.prompt or not may_take_sent:
             raise UsageError("--sent picks among the prompts that a watched suite sends. Name a suite, and no prompt.")
@@ -202,7 +202,7 @@ def _load_prompts(
         files = load_prompts(paths, loaded.root, searches_agent_files=not is_gate)
     except UsageError as error:
         if not (adapter or is_gate) and any(map(Path.is_dir, paths)) and (suites := find_suites(loaded.root)):
-            # A scan goes on, since the suite that it names will show the prompts.
+            # A scan continues without prompts, and suggests a suite whose run will reveal them.
             if not needs_prompt and len(paths) == 1:
                 return []
             command = f"{suites[0].variables} causeval verify {suites[0].flags}".lstrip()
@@ -219,7 +219,7 @@ def _load_prompts(
 
 
 def patterns_beside(adapter: SuiteAdapter, options: Options, config: Config, root: Path) -> tuple[list[str], Path]:
-    """Where the eval files are that count beside a team's suite: patterns, and the folder that they start from."""
+    """The patterns of the eval files that run along with a team's suite, and the folder that they are relative to."""
     if options.evals:
         return as_list(options.evals), Path()
     return [config.generate.accepted_file, *adapter.eval_patterns(root)], root

@@ -60,7 +60,7 @@ def check_rubrics(project: Project) -> None:
 
 
 def most_judge_calls(project: Project, judge: ProviderConfig | None) -> int:
-    """The calls for one run of the eval that asks the most. A judge of None is Jev."""
+    """The most judge calls that one run of any eval can need. A `judge` of None stands for Jev, TypeSafe's judge."""
     settings = project.config.rubrics
     asked = (sum(rubric.most_questions for rubric in wanted.rubrics) for wanted in _rubrics_by_eval(project).values())
     questions = max(asked, default=0)
@@ -78,7 +78,7 @@ def make_grader(project: Project, models: Models, policies: Mapping[str, str]) -
             warnings.append(Notice(code="rubric-without-policy", message=message))
         by_eval[case.id] = wanted
     asks = any(rubric.most_questions for wanted in by_eval.values() for rubric in wanted.rubrics)
-    # A recording has to hold every request, so it cannot rest on an earlier run's cache.
+    # A recording must hold every request, so the cache of earlier runs is not used while recording.
     verdicts = Cache(None if models.flags.record else models.cache_folder)
     judge = _judge(project, models) if asks else NoJudge()
     return RubricGrader(by_eval, judge, project.config.rubrics, verdicts), warnings
@@ -105,7 +105,7 @@ def _rubrics_by_eval(project: Project) -> dict[str, EvalRubrics]:
 
 
 def _file_rubrics(project: Project, eval_folder: Path) -> list[Rubric]:
-    """From `rubrics.file`, or else from the jeval project that the evals or the config are in."""
+    """Load the rubrics from `rubrics.file`, or else from the jeval project that holds the evals or the config."""
     root = project.loaded.root
     if named := project.config.rubrics.file:
         return load_rubrics(root / named)
@@ -145,7 +145,7 @@ def _rubrics(suite: Suite, case: Eval, from_file: list[Rubric]) -> list[Rubric]:
 
 
 def _resolve(suite: Suite, case: Eval, index: int, known: Mapping[str, dict[str, Any]]) -> Rubric:
-    """An entry names a rubric, changes some keys of one, or is a whole one."""
+    """Build a rubric from an entry, which names a known rubric, overrides some of its keys, or defines a new one."""
     entry, keys = case.expected.rubrics[index], ("expected", "rubrics", index)
     data = entry if isinstance(entry, dict) else {"id": entry}
     name = str(data.get("id", ""))

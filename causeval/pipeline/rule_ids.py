@@ -25,7 +25,7 @@ class KnownIds(Record):
     files: dict[str, str] = Field(default_factory=dict)
     """By path, a hash of the file's text when its rules were numbered."""
     ids: dict[str, str] = Field(default_factory=dict)
-    """By a hash of the rule's place and words."""
+    """Each rule's id, by a hash of its place and its words."""
     keys: dict[str, str] = Field(default_factory=dict)
     """By id, the rule's stable key."""
 
@@ -76,7 +76,7 @@ def _read(path: Path) -> KnownIds:
 
 
 def _still_valid(known: KnownIds, rules: Sequence[Rule], files: Sequence[PromptFile]) -> KnownIds:
-    """Numbering starts again after an edit, and for prompts that have nothing in common with the last ones."""
+    """The known ids, or none if a prompt was edited or no rule is among the known ones."""
     is_unedited = all(known.files.get(path, text_hash) == text_hash for path, text_hash in _hashes(files).items())
     return known if is_unedited and not known.ids.keys().isdisjoint(_places(rules)) else KnownIds()
 

@@ -1,4 +1,4 @@
-"""Decide whether `causeval run` passes. A score fails when it is lower than it was."""
+"""Decide whether `causeval run` passes. A scored test fails if it scores lower than in the last verification."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -37,7 +37,8 @@ def _check_each(outcomes: Sequence[Outcome], runner: Runner, store: Store) -> Ru
     scored = [outcome.eval_id for outcome in outcomes if runner.is_scored(outcome.eval_id)]
     floors |= _lowest_verified_scores(store, runner) if scored else {}
     checked = [
-        _held_to(floors.get(outcome.eval_id), outcome) if outcome.eval_id in scored else outcome for outcome in outcomes
+        _checked_against(floors.get(outcome.eval_id), outcome) if outcome.eval_id in scored else outcome
+        for outcome in outcomes
     ]
     warnings = []
     if unchecked := [eval_id for eval_id in scored if eval_id not in floors]:
@@ -55,7 +56,7 @@ def _check_each(outcomes: Sequence[Outcome], runner: Runner, store: Store) -> Ru
     )
 
 
-def _held_to(floor: float | None, outcome: Outcome) -> Outcome:
+def _checked_against(floor: float | None, outcome: Outcome) -> Outcome:
     if outcome.status != "pass" or outcome.score is None:
         return outcome
     if floor is not None and outcome.score < floor - _TOLERANCE:

@@ -1,4 +1,4 @@
-"""Stop a verification whose suite calls the application in a server that no edit of ours can reach."""
+"""Stop a verification whose suite calls a separately started server, which would never see an edited prompt."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +16,7 @@ from causeval.suites.detecting.servers import server_command, with_server
 
 
 def check_for_running_server(project: Project) -> None:
-    """It applies once the first pass has sent none of the application's prompts to a model itself."""
+    """Raise an error if the first pass sent no application prompt to a model, and called a local server instead."""
     watcher = project.watcher
     if not (watcher and project.fencing and project.adapter) or (watcher.sent and watcher.sent.files):
         return
@@ -24,7 +24,7 @@ def check_for_running_server(project: Project) -> None:
     footprint = project.fencing.fence.first_pass
     for port in sorted(footprint.running_servers):
         is_listening, server = _server_on(port, top)
-        # A database or a cache is no application: it was not started in the project, and gets no HTTP request.
+        # Ignore a database or a cache, which was not started in the project and gets no HTTP request.
         if not server and any(f":{port}" in request for request in footprint.targets["request"]):
             server = server_command(Layout(top), port) or "YOUR_SERVER"
         if server:

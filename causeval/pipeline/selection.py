@@ -28,9 +28,9 @@ _SHARDS_MAY_DIFFER = (
 @dataclass(frozen=True)
 class Selection:
     rules: list[Rule]
-    """Those that this run tests."""
+    """The rules that this run tests."""
     all_shards: list[Rule]
-    """Those that all the shards test together."""
+    """The rules that all the shards test together."""
     share: Share | None
     warnings: list[Notice]
 

@@ -33,7 +33,10 @@ _CHECK_THE_SUITE = (
 
 
 def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -> Project:
-    """It runs the suite once, unless listing the tests has done so. `picked` are the numbers of --sent."""
+    """Take the project's prompts from the suite's requests. `picked` holds the numbers given with --sent.
+
+    This runs the suite once, unless listing its tests has already done so.
+    """
     watcher = project.watcher
     assert watcher
     if not watcher.has_tried_first_pass:
@@ -55,7 +58,7 @@ def with_sent_prompts(project: Project, runner: Runner, picked: Sequence[int]) -
 
 
 def with_variables(project: Project, runner: Runner) -> Project:
-    """promptfoo names a template, and a variable such as `file://system.txt` may bring in the rest of the prompt."""
+    """Add the prompts that a promptfoo template takes from its variables, such as `file://system.txt`."""
     sent = project.watcher.sent if project.watcher else None
     return with_more_prompts(project, runner, sent.files, list(_about_roles(sent, project.files))) if sent else project
 
@@ -173,7 +176,7 @@ def _listed(prompts: Sequence[NumberedPrompt]) -> str:
 
 
 def _scanned(project: Project, seen: FirstPass, picked: Sequence[int]) -> tuple[list[PromptFile], list[Notice]]:
-    """A warm cache answers the prompt as it is, and may still miss on a mutant."""
+    """Search the source for prompts, since no model call was seen. A cache may have answered, and miss on a mutant."""
     problem = "No prompt is named, and no model call of the suite could be seen"
     if refusal := project.budget.refusal:
         raise UsageError(f"{problem}: {refusal}.")

@@ -23,7 +23,10 @@ class Share(NamedTuple):
         return cls(int(found[1]), int(found[2]))
 
     def take(self, selected: Sequence[Rule]) -> list[Rule]:
-        """Rules are divided by their keys alone, since an analysis model may label a rule differently in each job."""
+        """This shard's rules.
+
+        Only their keys decide, since an analysis model may label a rule differently in each job.
+        """
         own = set(sorted(rule.stable_key for rule in selected)[self.number - 1 :: self.of])
         return [rule for rule in selected if rule.stable_key in own]
 

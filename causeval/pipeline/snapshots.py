@@ -27,7 +27,7 @@ _RULES_WORTH_A_WARNING = 2
 
 
 def take_snapshot(project: Project, analyst: Analyst | None, lock_root: Path | None = None) -> Snapshot:
-    """With `lock_root`, the rules that only the lock knows of are looked for in the files there."""
+    """Extract and link the rules. With `lock_root`, also look in that folder for rules that only the lock knows."""
     if analyst:
         log.info("Reading the rules with %s", analyst.asker.client.provider.model)
     extraction = extract(project.files, analyst)
@@ -67,7 +67,7 @@ def take_snapshot(project: Project, analyst: Analyst | None, lock_root: Path | N
 
 
 def _labels(rules: Sequence[Rule], lock: Lock | None, by_model: bool) -> dict[str, RuleLabels]:
-    """The labels that a model gave a locked rule stand, so that a job with no key agrees with one that has a key."""
+    """Each rule's type and severity. A model's labels in the lock win, so jobs with and without an API key agree."""
     entries = (entry for entry in (lock.rules if lock else ()) if entry.labelled_by_model)
     locked = {entry.key: RuleLabels(entry.type, entry.severity, True) for entry in entries}
     return {rule.id: locked.get(rule.stable_key) or RuleLabels(rule.type, rule.severity, by_model) for rule in rules}

@@ -25,7 +25,7 @@ class Store:
         self.folder = folder
         self.report = folder / "report.json"
         self.last_verify = folder / "last-verify.json"
-        """People commit it as a baseline, so it holds no answers. The next file has those."""
+        """People commit this file as a baseline, so it holds no model answers. Those are in `last_verify_runs`."""
         self.last_verify_runs = folder / "last-verify-runs.json"
         self.html = folder / "report.html"
         self.summary = folder / "summary.md"
@@ -33,7 +33,7 @@ class Store:
         self.trace_badge = folder / "badge-trace.svg"
         self.journal = folder / "journal.jsonl"
         self.rule_ids = folder / "rule-ids.json"
-        # It exists once drafts have been accepted that the last report does not count.
+        # This marker exists once drafts have been accepted that the last report does not count.
         self.outdated = folder / ".outdated"
         self.first_pass = folder / "first-pass.jsonl"
         self.cache = folder / "cache"
@@ -43,7 +43,10 @@ class Store:
         return cls(Path(out) if out else root / FOLDER_NAME)
 
     def prepare(self) -> None:
-        """Called before anything is spent, so that a folder that cannot be written costs nothing."""
+        """Create the folder's .gitignore.
+
+        Call this before any model call, so that an unwritable folder costs nothing.
+        """
         # --out may name a folder of the user's, whose other files must stay visible to git.
         is_ours = self.folder.name == FOLDER_NAME or not self.folder.is_dir() or not any(self.folder.iterdir())
         ignore = (self.folder if is_ours else self.cache) / ".gitignore"
@@ -52,7 +55,7 @@ class Store:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """Two verifications would mix their journals. The system frees the lock when a process dies."""
+        """Lock the folder, since two verifications would mix their journals. The lock is freed if the process dies."""
         from filelock import FileLock, Timeout
 
         self.prepare()
@@ -102,7 +105,7 @@ class Store:
         return read_report(self.report)
 
     def verified(self) -> Report | None:
-        """The last full verification, of whatever prompt."""
+        """The last full verification, even if it was of another prompt."""
         return read_report(self.last_verify) if self.last_verify.is_file() else None
 
     def verified_with_runs(self) -> Report | None:

@@ -27,7 +27,7 @@ from causeval.verifier.experiment import OnVerdict, conduct
 from causeval.verifier.scheduler import Progress
 
 AnnounceEstimate = Callable[[Estimate], None]
-"""It is told the estimate after the first pass and before any mutant runs. It raises an error to call the run off."""
+"""A callback that gets the estimate after the first pass, before any mutant runs. It can raise to cancel the run."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Listeners:
     progress: Progress | None = None
     on_verdict: OnVerdict | None = None
     interrupted: threading.Event | None = None
-    """With one, a first Ctrl-C among the runs sets it, and the job still ends with a report."""
+    """If given, the first Ctrl-C during the runs sets this event, and the job still ends with a report."""
 
 
 def dry_run(project: Project, options: Options) -> Estimate:

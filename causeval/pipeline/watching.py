@@ -1,4 +1,4 @@
-"""Take a suite's first watched pass, and hand on what watching adds to a job."""
+"""Take a watched suite's first pass, and give the job what watching shows: reach, cost and warnings."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +13,8 @@ from causeval.pipeline.project import Project
 from causeval.suites.watching import reach
 from causeval.suites.watching.rule_texts import RuleTexts
 
-# A budget that the first pass would mostly use up is better spent on verdicts, which --resume can build on.
+# An optional first pass is skipped if it would use over half of the budget. That money is better spent on verdicts,
+# which --resume can build on.
 _PASSES_IN_A_BUDGET = 2
 
 
@@ -36,7 +37,7 @@ def take_first_pass(project: Project, runner: Runner, eval_ids: Sequence[str]) -
 def evals_to_watch(
     project: Project, runner: Runner, rules: Sequence[Rule], links: Mapping[str, Sequence[str]]
 ) -> list[str]:
-    """A method that looks for no new links runs only the linked evals, and so does its first pass."""
+    """The evals of the first pass: all of them, or only the linked evals if the method looks for no new links."""
     causal = project.config.causal
     linked = {eval_id for rule in rules for eval_id in links.get(rule.id, ())}
     # An accepted eval runs on the request of some other test, which need not be linked to its rule.
@@ -45,7 +46,7 @@ def evals_to_watch(
 
 
 def follow_rules(project: Project, runner: Runner, rules: Sequence[Rule]) -> Reach:
-    """From now on, each run is checked for the rules that its mutant lacks."""
+    """Have later runs checked for the rules that their mutants lack, and return which evals send each rule."""
     project.fencing.follow(rules, project.files)
     if not project.watcher:
         return Reach()
@@ -56,9 +57,10 @@ def follow_rules(project: Project, runner: Runner, rules: Sequence[Rule]) -> Rea
 def prepare_runs(project: Project, runner: Runner, mutations: Mutations, rules: Sequence[Rule]) -> None:
     """Warm the suite up, and set aside the tests that the prompt cannot affect. No model is called.
 
-    A test with no model call may still check the prompt's wording, or have its answer from a cache that a mutant would
-    miss. One run without any rule tells those from a unit test. A test that shares state with others may instead check
-    their answers. They get their old replies in this run, so if it fails, it has read the prompt.
+    A test with no model call may still check the prompt's wording, or get its answer from a cache that a mutant would
+    miss. One run without any rule tells such a test from a unit test. A test that shares state with other tests may
+    instead check their answers. Those tests get their old replies in this run, so a test that fails here has read the
+    prompt.
     """
     watcher = project.watcher
     if not watcher or watcher.budget.refusal:
@@ -75,14 +77,15 @@ def prepare_runs(project: Project, runner: Runner, mutations: Mutations, rules: 
         alone = [test for test in tests if silent >= set(runner.together_with([test]))]
         watcher.ignoring_prompt.update(passed.intersection(alone, watcher.tests_without_calls))
         watcher.reading_prompt.update(outcome.eval_id for outcome in outcomes if outcome.status == "fail")
-    # Those that stay in were left out of the warm-up. Until they have passed warm, any run with one would start cold.
+    # The tests that are kept were not in the warm-up. Until they have passed warm, any run with one of them starts
+    # cold.
     if kept := [eval_id for eval_id in tests if eval_id not in watcher.ignoring_prompt]:
         runner.run(project.texts, kept, 1)
     watcher.refuses_calls = False
 
 
 def refusal_of(project: Project) -> Fault | None:
-    """Set once the budget has had no room for one of the suite's calls."""
+    """The fault from the first of the suite's calls that the budget refused, if any."""
     return project.watcher.budget.refusal if project.watcher else None
 
 

@@ -13,7 +13,7 @@ SHORT_HASH = 12
 
 
 def staging_path(loaded: LoadedConfig, store: Store) -> Path:
-    """Unless the config names a place, it follows --out."""
+    """The file of staged drafts. It is in the output folder, unless the config names another place."""
     settings = loaded.config.generate
     if "staging_file" in settings.model_fields_set:
         return loaded.root / settings.staging_file

@@ -52,7 +52,7 @@ _SECONDS_BETWEEN_SAVES = 5
 
 @dataclass
 class DraftingJob:
-    """It keeps no journal and saves no report, so the results of `verify` stay as they are."""
+    """Drafts and proves evals. It keeps no journal and saves no report, so the results of `verify` are untouched."""
 
     project: Project
     models: Models
@@ -84,11 +84,11 @@ class DraftingJob:
     def drafter(self) -> Drafter:
         project, client = self.project, self._environment.drafting_model()
         prompt = CaseBuilder(project.files, (), (), project.config).prompt
-        # Not cached: whoever asks again wants another draft.
+        # The replies are not cached, since a user who asks again wants a different draft.
         return Drafter(Asker(client, Cache(), "the drafter"), prompt)
 
     def budget(self) -> Budget:
-        """The command's budget, told what a call is likely to cost."""
+        """The command's budget, with the expected price of a call set."""
         client, budget = self.drafter.client, self.project.budget
         roles: list[ProviderConfig | None] = [client.settings]
         roles += [self.models.settings("provider"), self.models.settings("judge")] if self.prove else []
@@ -161,14 +161,14 @@ class DraftingJob:
         self._explain(scheduler, bool(staged))
 
     def _lab(self, found: Snapshot) -> Lab:
-        """Whatever method the project verifies by, a proof takes controls."""
+        """The lab for proving drafts. It always uses control runs, whatever method the project verifies by."""
         rules, causal = found.rules, self.project.config.causal
         settings = causal.model_copy(update={"method": "adaptive", "mutation_type": "removal", "controls": True})
         mutations = ProjectMutations(self.project, found, rules)
         return Lab(rules, (), (), {}, mutations, settings)
 
     def _check_untried(self) -> None:
-        """Someone may have edited them."""
+        """Validate the staged drafts that still need a proof, since someone may have edited them."""
         if cases := [with_defaults(case, self.project.config) for plan in self.plans for case in plan.untried]:
             check_suite(replace(load_suite([self.path]), evals=cases), self.project.texts)
 

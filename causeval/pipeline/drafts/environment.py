@@ -32,7 +32,10 @@ _KEYS_THAT_SEND = ("input", "messages", "turns", "vars", "tools", "simulation")
 
 @dataclass
 class _ReplayWithGaps:
-    """Recordings end where someone edits or rejects a draft. That should cost a draft, not the run."""
+    """A replayed model for which a missing recording loses one draft and not the whole run.
+
+    Recordings run out as soon as someone edits or rejects a draft.
+    """
 
     replay: Provider
     model: str
@@ -47,7 +50,7 @@ class _ReplayWithGaps:
 
 
 class _OneSkillRunner(NativeRunner):
-    """A skill's cases never see another skill."""
+    """Runs evals with one skill's files only, since a skill's cases never see another skill."""
 
     skill: str | None = None
 
@@ -88,7 +91,7 @@ class DraftEnvironment:
         )
 
     def can_run(self, rule: Rule) -> bool:
-        """With no model of its own, only a rule that some test sends can be tried."""
+        """Whether a draft for this rule can be run. With no configured model, some test must send the rule."""
         return bool(self.models.settings("provider") or (self.replays and self.replays.holding(rule.id)))
 
     def inputs_for(self, rule: Rule) -> list[DraftInput]:
@@ -137,7 +140,7 @@ class DraftEnvironment:
         if not (project.adapter and case.causeval):
             return case
         home = project.adapter.home_for_drafts(rule.skill)
-        # Only these prompts can be loaded without running the suite. Where a first pass found the prompts, each belongs
+        # Keep the prompts that can be loaded without running the suite. If a first pass found the prompts, each belongs
         # to a different agent, so only the rule's own file is kept.
         named = [file for file in project.files if reader_for(file.name).is_readable and SENT_SUFFIX not in file.name]
         if project.has_found_prompts:

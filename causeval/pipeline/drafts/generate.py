@@ -70,7 +70,7 @@ def generate(project: Project, options: Options, prove: bool = True, progress: P
 
 
 def _after_first_pass(project: Project, models: Models, options: Options) -> Project:
-    """A watched suite runs once, to show its inputs and the requests on which drafts are then proven."""
+    """Run a watched suite once, to learn its inputs and the requests on which drafts will be proven."""
     if not project.watcher:
         return project
     with closing(choose_runner(project, models)[0]) as runner:

@@ -48,7 +48,7 @@ class Review:
         self._globs = (as_list(options.evals), Path()) if options.evals else (loaded.config.evals, loaded.root)
         self._store = Store.at(options.out, loaded.root)
         self.path = staging_path(loaded, self._store)
-        # Without the prompt, drafts lack only their rules' numbers.
+        # Review also works without the prompt. The drafts then only lack their rules' ids.
         self._finder, self._prompt_hash = RuleFinder(()), None
         self._options = options
         self.written: dict[Path, None] = {}
@@ -59,7 +59,7 @@ class Review:
             reports = earlier_reports(project)
             self._finder = RuleFinder(reports[0].rules if reports else take_snapshot(project, None).rules)
             self._prompt_hash = prompt_hash(project)
-            # A prompt as it is sent has another hash than its source. That must not make a proof look out of date.
+            # A prompt as sent has a different hash from its source file. That must not make a proof look out of date.
             if any(provenance_of(case).prompt for case in read_staged(self.path)) and not reports:
                 self._prompt_hash = None
 
@@ -86,7 +86,7 @@ class Review:
         return path
 
     def choose(self, accept: Sequence[str], reject: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Ids from the flags. An id beats `proven` and `unproven`, which beat `all`."""
+        """The ids to accept and to reject. A named id overrides `proven` and `unproven`, which override `all`."""
         waiting, known = self.waiting(), [case.id for case in read_staged(self.path)]
         proven = [draft.id for draft in waiting if draft.proof == "proven"]
         groups = {
@@ -128,7 +128,10 @@ class Review:
             refresh_pages(self._loaded, self._store, has_new_tests=bool(moving))
 
     def _add_in_own_form(self, entries: Sequence[WrittenCase]) -> list[WrittenCase]:
-        """Returns those that have no place in a suite's own files."""
+        """Add drafts to a skill's or promptfoo's own files, in their format.
+
+        Returns the drafts that do not fit there.
+        """
         by_home: dict[Path, list[Eval]] = {}
         others = []
         for entry in entries:

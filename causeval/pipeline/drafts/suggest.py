@@ -17,7 +17,7 @@ from causeval.providers.roles import Models
 
 
 def annotate(project: Project, report: Report) -> Report:
-    """Add the gaps and the staged drafts. No metric or verdict changes, and trouble with drafts is only a warning."""
+    """Add the gaps and the staged drafts. No metric or verdict changes, and unreadable drafts are only a warning."""
     report = report.model_copy(update={"gaps": _gaps(project, report)})
     try:
         return _with_staged_drafts(project, report)
@@ -49,7 +49,7 @@ def _with_staged_drafts(project: Project, report: Report) -> Report:
 
 
 def waiting_drafts(path: Path, report: Report) -> list[Draft]:
-    """Those in the staging file, as they bear on the report's rules."""
+    """The drafts in the staging file that await review, matched to the report's rules."""
     if not path.is_file():
         return []
     from causeval.authoring.staging import is_waiting, read_staged, to_draft
@@ -67,7 +67,7 @@ def suggest(project: Project, models: Models, report: Report, snapshot: Snapshot
     try:
         if report.was_stopped:
             raise UsageError("the run stopped early.")
-        # A scan runs no eval, and a runner of the user's cannot be handed one unless its requests were watched.
+        # Drafts can be proven only on watched requests or by the native runner. A scan runs no eval at all.
         replays = replays_of(project, models, report.rules)
         job = DraftingJob(project, models, bool(replays) or report.run.runner == "native", replays)
         job.left_out = {result.rule_id for result in report.causal_results if result.classification == "not-run"}

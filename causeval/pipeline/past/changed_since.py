@@ -15,7 +15,8 @@ from causeval.pipeline.project import Project
 from causeval.project.lock_file import LOCK_NAME
 from causeval.text import first_few
 
-# The effect of these settings shows in single rules. Any other, a future one included, can change every verdict.
+# A change to these settings affects at most single rules. Any other setting, even a future one, can change every
+# verdict.
 _HARMLESS = set(
     """version prompt evals overrides analysis mapping generate output redundancy max_prompt_chars
     runner_timeout_ms""".split()
@@ -27,7 +28,7 @@ def changed_since(since: SinceCommit, project: Project) -> tuple[set[str], list[
     comparison, notices = since.comparison, list(since.old.notices)
     then, now = comparison.before, comparison.after
     linked = {link.eval_id for side in (then, now) for rule in side.rules for link in side.credible_links(rule)}
-    # A new eval cannot take protection away. An old one may have protected any rule that the lock does not know.
+    # A new eval cannot take protection away. An edited or deleted eval may have protected any rule that the lock lacks.
     edited = sorted(then.fingerprints.keys() - comparison.evals.unchanged.values())
     doubtful = [eval_id for eval_id in edited if eval_id not in linked]
     if reason := next(_reasons_for_all(since, project, doubtful), None):
@@ -92,7 +93,7 @@ def _is_untouched(comparison: Comparison, rule: Rule) -> bool:
     """Whether nothing that the rule's verdict is known to rest on has changed."""
     then, now, unchanged = comparison.before, comparison.after, comparison.evals.unchanged
     old = comparison.earlier.get(rule.id)
-    if old is None or rule.id in comparison.reworded or _standing(then, old) != _standing(now, rule):
+    if old is None or rule.id in comparison.reworded or _gate_facts(then, old) != _gate_facts(now, rule):
         return False
     old_ids = {link.eval_id for link in then.credible_links(old)}.union(comparison.former_detectors(rule))
     new_ids = {link.eval_id for link in now.credible_links(rule)}
@@ -102,7 +103,7 @@ def _is_untouched(comparison: Comparison, rule: Rule) -> bool:
     return all(successors) and new_ids <= unchanged.keys() and not is_stale
 
 
-def _standing(side: Snapshot, rule: Rule) -> tuple[object, ...]:
-    """The rule's place in the gate. Guessed links are left out, since every new rule or eval shifts their weights."""
+def _gate_facts(side: Snapshot, rule: Rule) -> tuple[object, ...]:
+    """What the gate knows of a rule. Guessed links are left out, since every new rule or eval shifts their weights."""
     declared = {function_of(link.eval_id) for link in side.credible_links(rule) if link.source == "declared"}
     return rule.is_high_risk, rule.ignored, bool(rule.accepted_risk), declared

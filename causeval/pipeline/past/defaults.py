@@ -20,7 +20,7 @@ _LISTED_BY_THE_LOCK = ("command", "junit-command", "evalite")
 
 
 def with_defaults(options: Options) -> Options:
-    """Take the lock's suite and prompts. A gate needs both, so without a lock it searches for them."""
+    """Fill in the suite and the prompts from the lock. A gate needs both, so without a lock they are searched for."""
     options = with_default_suite(options, options.settings_from)
     loaded = load_config(options.config_path, trusted=no_config())
     if options.prompt or loaded.config.prompt or tool_of(options) not in READ_FROM_SOURCE:
@@ -34,7 +34,7 @@ def with_defaults(options: Options) -> Options:
 
 
 def with_default_suite(options: Options, base: str | None, is_diff: bool = False) -> Options:
-    """Unlike `scan`, `diff` prints no command to run next, so it can do without the suite's own."""
+    """Fill in the suite if none is named. `diff` suggests no next command, so it can do without the suite's command."""
     loaded = load_config(options.config_path, trusted=no_config())
     if options.evals or runner_flag(options) or tool_of(options) or "evals" in loaded.config.model_fields_set:
         return options
@@ -46,7 +46,7 @@ def with_default_suite(options: Options, base: str | None, is_diff: bool = False
 
 
 def _lock(options: Options, loaded: LoadedConfig, base: str | None) -> Lock | None:
-    """The base's comes first, or a branch could narrow the suite and so hide what it lost."""
+    """The lock to read. The base's lock comes first, or a branch could narrow the suite and so hide what it lost."""
     if options.lock is False:
         return None
     if base is None:

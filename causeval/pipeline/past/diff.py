@@ -71,7 +71,7 @@ def _starts_like_json(path: Path) -> bool:
 
 
 def _refs(before: str, after: str | None) -> tuple[str, str | None]:
-    """Also reads git's own `A..B` and `A...B`."""
+    """The old ref and the new ref. `before` may also be a git range, `A..B` or `A...B`."""
     if after is not None or ".." not in before:
         return before, after
     left, _, right = before.partition("..." if "..." in before else "..")
@@ -107,7 +107,7 @@ def _between_reports(before: RefOrReport, after: RefOrReport, options: Options) 
         for side in (old, new)
         if side.results and not side.is_fully_verified
     ]
-    # A gate must not pass on the strength of an outage.
+    # A gate must not pass just because an outage left rules undecided.
     incomplete = options.fail_on == "threshold" and any(result.undecided for result in new.results.values())
     return find_changes(Comparison(old, new)).model_copy(update={"warnings": notices, "loosened": loosened}), incomplete
 
@@ -118,7 +118,7 @@ def _stored(side: RefOrReport, role: str) -> tuple[Report, Snapshot]:
 
 
 def _with_overrides_of(old: Snapshot, rules: Sequence[Rule]) -> list[Rule]:
-    """A report holds no config, so what the old one did shows only in the rules that both reports have."""
+    """Apply the old report's overrides to the new rules. A report has no config, so they are read off its rules."""
     matching = match_rules(old.rules, rules)
     origins = {new.id: earlier for earlier, new in matching.pairs}
     unchanged = {new.id for _, new in matching.unchanged}
@@ -144,7 +144,7 @@ def _between_refs(before: str, after: str | None, options: Options) -> tuple[Cha
         history.use_lock_of(base_export, new_export)
         is_gate = options.fail_on == "threshold" or options.settings_from
         if not (history.lock.content or is_gate or options.lock is False):
-            # With no gate to pass, a lock that is newer than the base will do.
+            # With no gate to pass, the working tree's lock may stand in when the base has none.
             history.lock = open_lock(project_root(options.config_path) / LOCK_NAME)
         # The current evals are the checkout's, unless the new side is a branch that the checkout lacks.
         evals_export = new_export if new_export and not new_export.commit.is_checked_out else None

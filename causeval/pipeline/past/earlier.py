@@ -28,13 +28,13 @@ from causeval.verifier.scheduler import Scheduler
 @dataclass(frozen=True)
 class BaselineJudgement:
     changes: Changes | None = None
-    """Its `failed_gates` hold whether or not a gate was asked for."""
+    """The changes. Their `failed_gates` are filled in even if no gate was asked for."""
     undecided: bool = False
     warnings: list[Notice] = field(default_factory=list)
 
 
 def read_baseline(options: Options) -> Report | None:
-    """With --settings-from it is that ref's copy, so that a branch cannot write its own gaps into it."""
+    """Read --baseline. With --settings-from, that ref's copy is read, so that a branch cannot edit its own baseline."""
     if not options.baseline:
         return None
     path = Path(options.baseline)
@@ -56,7 +56,7 @@ def compare_with_earlier(
 
 
 def with_earlier_detectors(earlier: Comparison | None, prior: Prior) -> Prior:
-    """Have the evals that protected a rule tried first, so that no search has to find them again."""
+    """Add the evals that used to protect each rule to the prior, so that they are tried first and need no search."""
     if earlier is None:
         return prior
     unknown = (rule for rule in earlier.after.rules if rule.id not in prior.detectors)
@@ -73,7 +73,10 @@ def with_earlier_detectors(earlier: Comparison | None, prior: Prior) -> Prior:
 def judge_against(
     earlier: Comparison | None, conclusions: Conclusions, lab: Lab, scheduler: Scheduler, options: Options
 ) -> BaselineJudgement:
-    """Fresh runs decide only the gate. The report keeps the first verdicts: the better of two would favour luck."""
+    """Find what got worse, and confirm each loss of protection with fresh runs.
+
+    The fresh runs decide only the gate. The report keeps the first verdicts, since the better of two would favour luck.
+    """
     if earlier is None:
         return BaselineJudgement()
     comparison = earlier.with_after(earlier.after.with_measured(conclusions.measured).with_results(conclusions.results))
@@ -109,7 +112,7 @@ def judge_against(
 
 
 def _only_of(changes: Changes, rule_ids: Collection[str]) -> Changes:
-    """A run cannot say that a rule lacks protection if it left that rule out."""
+    """Keep only the gaps among these rules, since a run knows nothing of the rules that it left out."""
     lists = ("new_uncovered", "newly_unprotected", "unproven")
     return changes.model_copy(
         update={name: [rule for rule in getattr(changes, name) if rule.id in rule_ids] for name in lists}
@@ -124,7 +127,7 @@ def _tried_again(suspects: Sequence[Rule], lab: Lab, scheduler: Scheduler) -> li
     prior = Prior(lab.prior.detectors, held=lab.prior.held, most_removed=lab.prior.most_removed, touched=ids)
     lab = replace(lab, selected=ids, prior=prior, series="again")
     results = conduct(lab, scheduler).results
-    # A second search is a second chance to credit a brittle test, so a test that only it found is tried once more.
+    # A second search is a second chance to credit a brittle test, so a newly found test is tried a third time.
     newcomers = {
         result.rule_id: result.killed_by
         for result in results

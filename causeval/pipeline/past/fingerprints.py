@@ -24,7 +24,7 @@ from causeval.project.tree import checkout_of
 from causeval.prompts.gathering import load_prompts
 from causeval.suites.base import Definitions
 
-# Any other command, such as make or a shell script, reads files that no hook sees.
+# The commands whose file reads our hooks see. Any other command, such as make or a shell script, reads files unseen.
 _HOOKED_COMMAND = re.compile(r"(?:\w+=\S*\s+)*(?:\S*/)?(?:python[\d.]*|pytest|node)\s[^;&|<`$]*")
 
 
@@ -47,7 +47,7 @@ def fingerprints_by(lock: Lock | None, project: Project, snapshot: Snapshot) -> 
 def fingerprints_of_run(
     lock: Lock | None, project: Project, snapshot: Snapshot, other_prompts: Sequence[str] = (), only_code: bool = False
 ) -> Snapshot:
-    """Hash what the first pass used, and what the lock has seen in earlier runs.
+    """Fingerprint the tests by the files that the first pass used, and those that the lock lists from earlier runs.
 
     With no record of the files, every file counts, or with `only_code` every file of code.
     """
@@ -75,7 +75,10 @@ def fingerprints_of_run(
 
 
 def loadable(names: Sequence[str], root: Path) -> list[PromptFile]:
-    """Those of a lock's prompts that can be read without a run. A lock under review chooses these names."""
+    """Load the lock's prompts that can be read without a run.
+
+    The names may come from a branch under review, so hidden files and files outside the checkout are skipped.
+    """
     files = []
     for name in names:
         path = (root / split_name(name)[0]).resolve()
@@ -117,7 +120,7 @@ def _definitions(project: Project) -> Definitions:
 
 
 def _unknown_inputs(project: Project) -> SuiteInputs:
-    """Where causeval itself sends the evals to the model, no file of the project has a part in a run."""
+    """The inputs to assume with no record: every file, or no file if causeval itself sends the evals to the model."""
     return SuiteInputs(frozenset() if project.calls_model else frozenset({EVERY_FILE}))
 
 

@@ -34,7 +34,7 @@ from causeval.suites.skills.finding import as_skills
 @dataclass(frozen=True)
 class OldSide:
     project: Project
-    """Its files are copies that last as long as the scratch folder. No model may be built from its config."""
+    """The project's files are copies in the scratch folder. No model may be built from its config."""
     notices: list[Notice]
     is_complete: bool
     """False if something could not be read, or the present config had to stand in."""
@@ -83,13 +83,13 @@ def since_commit(
 
 
 def with_risks_accepted(old: Snapshot, present: Config) -> Snapshot:
-    """The way to remove a protected rule on purpose is to accept its risk, though the new prompt lacks it."""
+    """Apply the present accepted risks to the old rules, since that is how a protected rule is removed on purpose."""
     overrides = Overrides(accepted_risks=present.overrides.accepted_risks)
     return replace(old, rules=apply_overrides(old.rules, overrides)[0])
 
 
 class History:
-    """What it opens lasts as long as the scratch folder. In place of a commit, None stands for the working tree."""
+    """Opens a project at any commit, in a scratch folder. Where an export is None, it stands for the working tree."""
 
     def __init__(self, options: Options, scratch: Path) -> None:
         self._given = options.config_path
@@ -99,7 +99,7 @@ class History:
         self._adapter = adapter_for(self._options)
         self._scratch = scratch
         self.lock = OpenedLock()
-        """Every project that it opens gets this lock, so that all sides have the same labels and measured links."""
+        """Every opened project gets this lock, so that all sides have the same labels and measured links."""
         # A project needs a prompt and an eval pattern, so a commit that has none gets these empty ones.
         self._no_prompt, self._no_evals = scratch / "no-prompt.md", scratch / "no-evals"
         write_text(self._no_prompt, "")
@@ -113,7 +113,7 @@ class History:
     def snapshot(
         self, project: Project, analyst: Analyst | None, models: Models | None, export: Export | None
     ) -> Snapshot:
-        """With the lock's rules, links and fingerprints. `export` is where its prompts are from."""
+        """Take a snapshot with the lock's rules, links and fingerprints. `export` is where the prompts come from."""
         root = self._root_in(export) if export else self._root
         snapshot = take_snapshot(project, analyst, None if self._options.prompt else root)
         snapshot = with_locked_links(snapshot, project, models)
@@ -122,7 +122,7 @@ class History:
         return replace(snapshot, label=export.commit.label, commit=export.commit.sha) if export else snapshot
 
     def checkout(self, settings: LoadedConfig, needs_prompt: bool, needs_evals: bool) -> Project:
-        """The working tree. When two commits are compared, it may lack what they have."""
+        """Open the working tree. When two commits are compared, it may lack their prompts or evals."""
         named = self._without_empty_folders(self._prompts(settings.config, self._root))
         prompts = [*named, *self._locked_prompts(self._root)] if needs_prompt else []
         options = replace(self._options, prompt=prompts or [self._no_prompt])
@@ -130,7 +130,7 @@ class History:
         return load_project(options, settings, lock=self.lock, is_compared=True)
 
     def new_side(self, export: Export, base: BaseCommit, with_evals: bool) -> tuple[Project, BranchSettings]:
-        """What cannot be read here is an error, as it would be in a checkout of the commit."""
+        """Open the newer commit. An unreadable file is an error, as it would be in a checkout of that commit."""
         label = export.commit.label
         try:
             settings = base.settings_for(export)
@@ -148,9 +148,9 @@ class History:
             raise UsageError(export.with_ref_paths(error), code=error.code) from None
 
     def old_side(self, export: Export, later: Export | None = None, searched: Sequence[Path] = ()) -> OldSide:
-        """What cannot be read here is a warning: the change under review may be the one that mends it.
+        """Open the older commit. An unreadable file is only a warning, since the change under review may be its fix.
 
-        `searched` takes the place of a search of the project's folder.
+        `searched` holds the prompts to use in place of a search of the project's folder.
         """
         notices, lock = [], replace(self.lock, of_branch=None)
 
@@ -208,7 +208,7 @@ class History:
         )
 
     def _prompts_of_suite(self) -> list[Path]:
-        """A prompt that code builds is found by the lock, or by a search."""
+        """The prompts that the suite's config names. A prompt that code builds is left to the lock or a search."""
         try:
             return self._adapter.prompts_without_running() if self._adapter else []
         except UsageError as error:
@@ -225,7 +225,7 @@ class History:
         return [root / file.name for file in loadable(names, root)]
 
     def _without_empty_folders(self, paths: Iterable[Path]) -> list[Path]:
-        """One side of a comparison may have no prompt yet, or none any more."""
+        """Drop the folders that hold no prompt, since one side of a comparison may have none yet, or none any more."""
         return [
             path for path in paths if not file_of(path).is_dir() or any(Gatherer(path, not self._adapter).search(path))
         ]

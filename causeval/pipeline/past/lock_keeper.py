@@ -29,7 +29,7 @@ _MAX_NAMES = 6
 
 
 class LockKeeper:
-    """Call `prior`, `complete` and `save`, in this order. With no lock to read or write, they do nothing."""
+    """Reads and updates the lock. Call `prior`, `complete` and `save` in order. With no lock they do nothing."""
 
     def __init__(self, project: Project, models: Models, options: Options) -> None:
         self._project, self._options = project, options
@@ -102,9 +102,9 @@ class LockKeeper:
         return replace(conclusions, results=results, measured=measured, idle_evals=idle)
 
     def save(self, conclusions: Conclusions, is_stopped: bool, other_shards: Collection[str] | None) -> Lock | None:
-        """A shard writes nothing, and returns its share for `merge`. `other_shards` holds the ids of their rules."""
+        """Write the lock. A shard instead returns its part for `merge`, without the rule ids in `other_shards`."""
         reuse, project = self._reuse, self._project
-        # The base ref's lock and settings must not replace the branch's own without being asked to.
+        # A run that uses the base ref's lock and settings overwrites the branch's lock only with --lock.
         if not reuse or (project.lock.ref and not self._options.lock):
             return None
         if reason := self._why_not_written(reuse, conclusions.results, is_stopped):
@@ -155,17 +155,23 @@ class LockKeeper:
         return models_in(seen.calls if seen else ())
 
     def _models(self, reuse: LockReuse) -> list[str]:
-        """A model is forgotten only when every test was seen not to call it."""
+        """The models to record. An earlier model is dropped only if every test was watched, and none called it."""
         is_all_seen = self._models_seen and all(found.requests for found in reuse.snapshot.fingerprints.values())
         return sorted(self._models_seen.union(() if is_all_seen else reuse.lock.setup.watched_models))
 
     def _kept_prompts(self, lock: Lock, snapshot: Snapshot) -> list[str]:
-        """Only the config's own list of prompts, or --lock, can say that a prompt is no longer checked."""
+        """The locked prompts that this run left out, and that stay in the lock.
+
+        Only the config's own list of prompts, or --lock, can say that a prompt is no longer checked.
+        """
         is_partial = self._options.prompt and not self._options.lock
         return sorted(other_prompts(lock, snapshot, self._project.loaded.root)) if is_partial else []
 
     def _choose(self, models: Models) -> Lock | None:
-        """The lock to build on. With --lock it gives only dates, and the entries of the rules that are left out."""
+        """The lock to build on.
+
+        With --lock it supplies only dates, and the entries of the rules that are not tested.
+        """
         stored, is_asked_for = self._project.lock.content, bool(self._options.lock)
         if self._project.config.causal.mutation_type != "removal":
             if is_asked_for:
@@ -187,7 +193,7 @@ class LockKeeper:
         return LockReuse(lock, snapshot, project.loaded.root, project.config.causal, may_reach)
 
     def _of_this_model(self, lock: Lock, snapshot: Snapshot, lab: Lab) -> LockReuse | None:
-        """Only now, after the first pass, is it known which models a suite calls."""
+        """What the lock lets this run reuse, unless the first pass shows that the suite now calls another model."""
         reuse = self._reuse_of(lock, snapshot, lab.may_reach)
         then, now = reuse.comparison.before.fingerprints, reuse.snapshot.fingerprints
         if not calls_another_model(lock.setup.watched_models, self._models_seen, then, now):
@@ -209,7 +215,7 @@ def _lost_protection(reuse: LockReuse, result: CausalResult) -> bool:
 
 
 def _forgetting(prior: Prior, rule_ids: Collection[str]) -> Prior:
-    """The prior without all that says these rules are not covered."""
+    """The prior without any evidence that these rules are not covered, so that they are tested afresh."""
     evals = {
         eval_id: replace(known, cleared=known.cleared.difference(rule_ids))
         for eval_id, known in prior.evals.items()

@@ -21,7 +21,7 @@ _MAX_NAMES = 6
 
 
 def with_locked_links(snapshot: Snapshot, project: Project, models: Models | None) -> Snapshot:
-    """A locked detector takes the place of a guess. A link that was declared stays as it is."""
+    """Add the lock's measured links to the snapshot. They replace guessed links, and declared links stay."""
     lock, branch = project.lock.content, project.lock.of_branch
     configured = model_name(models.settings("provider")) if models else None
     if lock:
@@ -34,7 +34,7 @@ def with_locked_links(snapshot: Snapshot, project: Project, models: Models | Non
             if (own := comparison.detectors(rule))
         }
         snapshot = _with_links(snapshot, detectors)
-        # Version 1 cannot tell whether a test's code has changed, so it proves nothing to a gate.
+        # A version 1 lock cannot tell whether a test's code has changed, so it proves nothing to a gate.
         proven = detectors if lock.version > 1 else {key: dict.fromkeys(own, False) for key, own in detectors.items()}
         snapshot = replace(snapshot, detectors=proven, has_evidence=True)
     if branch and branch.version > 1:
@@ -49,9 +49,9 @@ def _compared(lock: Lock, project: Project, snapshot: Snapshot) -> Comparison:
 
 
 def _with_proofs_of(lock: Lock, project: Project, snapshot: Snapshot) -> Snapshot:
-    """A branch's own lock counts where its fingerprints are those of the branch's files.
+    """Add the proofs in a branch's own lock, where its fingerprints match the branch's files.
 
-    A branch could forge one, but no more easily than it can declare a link that it does not test.
+    A branch could forge a proof, but no more easily than it can declare a link that it does not test.
     """
     comparison = _compared(lock, project, fingerprints_by(lock, project, snapshot))
     proofs = {

@@ -1,4 +1,4 @@
-"""Tell the lock's own suite and model from another. Nothing here may differ between two machines."""
+"""Check that a run uses the suite and the model that the lock was made with, in the same way on every machine."""
 
 import re
 
@@ -13,9 +13,9 @@ from causeval.redact import redact
 from causeval.suites.adapters import TOOLS, runner_flag
 
 READ_FROM_SOURCE = ("pytest", "vitest", "jest")
-"""The flags whose value names tests, and is no command."""
+"""The flags whose value selects tests, and is not a shell command."""
 
-# An address or a key says how a model is reached, and these say what it answers.
+# The settings that affect a model's answers. An address or a key affects only how the model is reached.
 _SHAPES_ANSWERS = {"type", "model", "temperature", "seed", "max_tokens", "extra_body"}
 _QUOTED_PATH = re.compile(r"""(['"])(?:[A-Za-z]:)?/[^'"]*/([^'"/]*)\1""")
 _LEADING_FOLDERS = re.compile(r"(?<![^\s=])(?:(?:[A-Za-z]:)?/\S*/(?=\S)|\./)")

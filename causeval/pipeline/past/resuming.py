@@ -31,7 +31,7 @@ def _resume(project: Project, journal: Journal, header: Header) -> list[Notice]:
     earlier, warnings = journal.load(), []
     if calls_another_model(earlier.models, header.models, earlier.fingerprints, header.fingerprints):
         raise cannot_resume([f"model ({first_few(earlier.models)})"])
-    # Version 1 has no fingerprints. It needs none where causeval itself runs the evals.
+    # A version 1 journal has no fingerprints. It needs none if causeval itself runs the evals.
     is_same = earlier.version == 1 and project.calls_model
     unchanged = header.fingerprints if is_same else EvalComparison(earlier.fingerprints, header.fingerprints).unchanged
     if changed := journal.keep_only(unchanged):
