@@ -14,9 +14,9 @@ class Tool:
     option: str
     """The field of `Options` that chooses the tool."""
     adapter: str
-    """Its class, which is imported only when the tool is chosen."""
+    """The import path of the adapter's class, which is imported only when the tool is chosen."""
     choices: tuple[str, ...] = ()
-    """The options that choose within its suite, and mean nothing without it."""
+    """The options that select within the tool's suite, and mean nothing without the tool."""
 
 
 TOOLS = (
@@ -33,7 +33,7 @@ TOOLS = (
 
 
 def adapter_for(options: Options) -> SuiteAdapter | None:
-    """Without one, the evals are in eval files."""
+    """The adapter for the chosen test tool, or None if the evals are in causeval's own eval files."""
     tool = _chosen(options)
     return resolve_name(tool.adapter)(options) if tool else None
 
@@ -72,7 +72,7 @@ def without_suite(options: Options) -> Options:
 
 
 def _chosen(options: Options) -> Tool | None:
-    # It refuses two at once.
+    # This raises an error if two tools are chosen.
     runner_flag(options)
     return next((tool for tool in TOOLS if getattr(options, tool.option) is not None), None)
 

@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class ProjectUnderTest:
     root: Path
-    """The folder that the prompts' names start from."""
+    """The folder that the prompts' names are relative to."""
     prompts: PromptTexts
     """The prompts as the user wrote them."""
     timeout_ms: int | None
-    """With None, the limit follows from how long the baseline took."""
+    """The time limit of a run. With None, it is derived from how long the baseline took."""
     settings: SuiteSettings
     locked_evals: Sequence[Eval] | None = None
     """The evals that causeval.lock lists, for a tool that cannot list them without running."""
@@ -55,7 +55,7 @@ class RunCost:
     calls: int = 1
     """The most eval runs and calls that one such request takes."""
     runs_per_prompt: int = 0
-    """The least that any version of the prompt takes, where the suite always runs whole."""
+    """For a suite that always runs whole, the eval runs that each version of the prompt takes at least."""
     spare_runs: int = 0
     """The most extra runs that the suite can add to those that the verifier asks for."""
     note: str | None = None
@@ -64,18 +64,18 @@ class RunCost:
 
     @classmethod
     def of_whole_suite(cls, size: int, note: str) -> "RunCost":
-        """For a tool that cannot be told which tests to run."""
+        """The cost for a tool that cannot be told which tests to run."""
         return cls(runs=size, calls=size, runs_per_prompt=size, spare_runs=size, note=note)
 
 
 @dataclass(frozen=True)
 class Definitions:
-    """What a suite's data files say of each test, so that an edit to one test leaves the others' evidence alone."""
+    """Each test's own part of the suite's data files, so that editing one test keeps the others' evidence valid."""
 
     by_eval: Mapping[str, object] = field(default_factory=dict)
-    """JSON values."""
+    """By eval id, the test's definition as a JSON value."""
     files: Sequence[Path] = ()
-    """The files that hold nothing else that could change a result."""
+    """The files that hold only these definitions, and nothing else that could change a result."""
 
 
 PlaceAtCommit = Callable[[Path], Path]
@@ -83,12 +83,12 @@ PlaceAtCommit = Callable[[Path], Path]
 
 
 class SuiteAdapter(ABC):
-    """Serves one command. None of the user's code runs, except in a runner and where `may_run` allows it."""
+    """An adapter lives for one command. It runs user code only in its runner, and where `may_run` allows it."""
 
     reads_source = True
-    """Whether it can list the evals without running the tool, and so also as they were at a commit."""
+    """Whether the adapter can list the evals without running the tool, and so also at an earlier commit."""
     adds_unforeseen_runs = False
-    """Whether its runner makes runs of its own, which the budget must hold to the estimate."""
+    """Whether the runner makes extra runs of its own. The budget then keeps the total within the estimate."""
     can_be_watched = True
     """Whether its runner passes each run through `ProjectUnderTest.watcher`, as a `CopyRunner` does."""
     needs_named_prompt = False
@@ -104,7 +104,7 @@ class SuiteAdapter(ABC):
         return []
 
     def prompts_without_running(self) -> list[Path]:
-        """As `find_prompts`, but where only a run could show them, those that a search of the source finds."""
+        """Like `find_prompts`, but search the source when only a run could show the prompts."""
         try:
             return self.find_prompts()
         except UsageError as error:
@@ -115,7 +115,7 @@ class SuiteAdapter(ABC):
             raise
 
     def search_for_prompts(self) -> list[Path]:
-        """Where its prompts may be, for a command that cannot run the suite to see them. Some may hold none."""
+        """Paths that may hold the suite's prompts, for a command that cannot run the suite to see them."""
         return []
 
     @abstractmethod
@@ -123,14 +123,14 @@ class SuiteAdapter(ABC):
 
     @abstractmethod
     def make_runner(self, project: ProjectUnderTest, suite: Suite, judging: Judging) -> Runner:
-        """It is called after every other check, and never in a dry run."""
+        """Build the runner. This is called after every other check, and never in a dry run."""
 
     def eval_patterns(self, root: Path) -> list[str]:
         """Eval files that the suite's own settings name, as patterns from `root`."""
         return []
 
     def home_for_drafts(self, skill: str | None) -> Path | None:
-        """The file from which accepted drafts are added, if the suite's tests are data."""
+        """The suite's file through which accepted drafts are added, if its tests are data and not code."""
         return None
 
     def configured_models(self) -> list[str]:
@@ -138,14 +138,14 @@ class SuiteAdapter(ABC):
         return []
 
     def run_cost(self, project: ProjectUnderTest, suite: Suite, most_requests: int) -> RunCost:
-        """A dry run calls this too, so it needs neither a key nor the tool."""
+        """What one requested run really costs. A dry run calls this too, so it must need neither a key nor the tool."""
         return RunCost()
 
     def definitions(self, project: ProjectUnderTest) -> Definitions:
         return Definitions()
 
     def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> PathName | Sequence[PathName] | None:
-        """The value of its flag that leads to the suite in the copy of a commit. None if the commit has no suite."""
+        """The value of the tool's flag that selects the suite in a commit's copy. None if that commit has no suite."""
         return None
 
 

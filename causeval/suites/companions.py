@@ -17,7 +17,7 @@ _LOCK = threading.Lock()
 class Companions:
     def __init__(self) -> None:
         self._needs: DiGraph[str] | None = None
-        """An edge leads from a test to an earlier one that leaves something behind for it. Most suites have none."""
+        """An edge leads from a test to an earlier test whose leftover state it needs. Most suites have no edges."""
         self.gated: frozenset[str] = frozenset()
         """The tests whose results the suite judges together when it ends."""
 
@@ -27,7 +27,7 @@ class Companions:
 
     def add(self, eval_id: str, earlier: Iterable[str]) -> None:
         if edges := [(eval_id, needed) for needed in earlier if needed != eval_id]:
-            # It takes a while to load.
+            # networkx is slow to import, so it is loaded only when needed.
             import networkx
 
             with _LOCK:
@@ -35,7 +35,7 @@ class Companions:
                 self._needs.add_edges_from(edges)
 
     def with_needs(self, eval_ids: Iterable[str]) -> list[str]:
-        """These tests, then those that they need, and those that these need in turn."""
+        """These tests, followed by all the tests that they need, directly or indirectly."""
         wanted = list(dict.fromkeys(eval_ids))
         return wanted + sorted(self._reached_from(wanted).keys() - set(wanted))
 
@@ -44,9 +44,9 @@ class Companions:
         return found if self.gated.isdisjoint(found) else self.with_needs([*found, *sorted(self.gated)])
 
     def trusted(self, found: Mapping[str, Outcome], excused: Collection[str] = ()) -> dict[str, Outcome]:
-        """A test that comes after a broken one lacks what it needs, so its result says nothing of the prompt.
+        """Turn the result of each test that needs a broken test into no evidence, since it says nothing of the prompt.
 
-        After a broken test that is `excused`, a pass still counts.
+        A pass still counts if the broken test is `excused`.
         """
         broken = [test for test in self.with_needs(found) if test not in found or is_broken(found[test])]
         causes = {

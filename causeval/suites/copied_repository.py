@@ -8,7 +8,7 @@ from pathlib import Path
 from causeval.project.tree import ask_git
 
 ORIGIN_FILE = "causeval-origin"
-"""In the .git folder of a scratch checkout of some ref, it names the user's own checkout."""
+"""The file, in a scratch checkout's .git folder, that holds the path of the user's own checkout."""
 
 # Other settings can hold a token, run a program or lead back to the user's folders.
 _KEPT_SETTING = re.compile(
@@ -52,7 +52,10 @@ def repository_files(top: Path) -> dict[str, bytes]:
 
 
 def origin_of(top: Path) -> str:
-    """Where editable installs point to, which for a scratch checkout is not its own top."""
+    """The path of the user's own checkout, which editable installs point to.
+
+    A scratch checkout records it in a file.
+    """
     marker = top / ".git" / ORIGIN_FILE
     return os.fsdecode(marker.read_bytes()) if marker.is_file() else str(top)
 

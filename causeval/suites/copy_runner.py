@@ -65,7 +65,7 @@ class CopyRunner(Runner):
         self.identity = digest(self.name, identity, project.settings.model_dump(exclude={"independent_tests"}))[:16]
         self.companions = Companions()
         self.uncollected: dict[str, str] = {}
-        """By test file, why it could not be loaded."""
+        """For each test file that could not be loaded, the reason."""
         self.skipped: set[str] = set()
         """Tests that were skipped from the start, and so are no evals."""
         self.time_limit = TimeLimit(project.timeout_ms)
@@ -79,10 +79,10 @@ class CopyRunner(Runner):
         self._workdirs = Workdirs(self.folder, self.project.settings.also_copy, may_start_warm)
         self._warm = WarmRuns(self._workdirs.starter)
         self._under_way: dict[int, _CallUnderWay] = {}
-        """By thread."""
+        """Each thread's current call, by thread id."""
 
     def __getstate__(self) -> dict[str, object]:
-        """A worker of a cluster gets the runner without these, and makes its own copies of the project."""
+        """Leave out the local state, since a cluster's worker makes its own copies of the project."""
         return {name: value for name, value in vars(self).items() if name not in ("_workdirs", "_warm", "_under_way")}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -91,7 +91,7 @@ class CopyRunner(Runner):
 
     @abstractmethod
     def execute(self, workdir: Workdir, eval_ids: Sequence[str]) -> Mapping[str, Outcome]:
-        """Run the tool. An id that is left out is no evidence, and so is every id if this raises Fault.
+        """Run the tool. An id missing from the result is no evidence, and so is every id if this raises Fault.
 
         An outcome that was not asked for is counted, and may be used later in place of a run.
         """
@@ -122,7 +122,8 @@ class CopyRunner(Runner):
     def pace(self) -> Pace:
         if not (seen := self.project.watcher and self.project.watcher.first_pass):
             return Pace()
-        # A program with no hook may hold a port or a database, and a call that is not watched may be refused unseen.
+        # Parallel runs are safe only if everything was seen. A program with no hook may hold a port or a database, and
+        # an unwatched call may hit a rate limit unnoticed.
         is_all_seen = seen.shows_all_work and all(missed.cause in NOT_LIVE for missed in seen.unwatched)
         # With no call at all, the model may run inside the suite, and each job would load it.
         is_safe = bool(seen.calls) and is_all_seen and self.project.fencing.fence.first_pass.can_run_side_by_side
@@ -140,7 +141,7 @@ class CopyRunner(Runner):
 
     def take_sent_prompts(self, prompts: PromptTexts) -> None:
         self.project = replace(self.project, prompts=prompts)
-        # A suite that would read CAUSEVAL_PROMPT_PATH ran without it when it showed its prompts.
+        # The first pass ran without CAUSEVAL_PROMPT_PATH, so later runs must not set it either.
         self._names_prompt = False
 
     @property
@@ -220,10 +221,12 @@ class CopyRunner(Runner):
         self.warm_up()
 
         def start(is_warm: bool) -> Mapping[str, Outcome]:
-            def execute_so(workdir: Workdir, wanted: Sequence[str]) -> Mapping[str, Outcome]:
+            def execute_warm_or_cold(workdir: Workdir, wanted: Sequence[str]) -> Mapping[str, Outcome]:
                 return execute(replace(workdir, is_warm=is_warm), wanted)
 
-            return fencing.run(prompts, original, runs, partial(self._start_tool, prompts, eval_ids, execute_so))
+            return fencing.run(
+                prompts, original, runs, partial(self._start_tool, prompts, eval_ids, execute_warm_or_cold)
+            )
 
         return self._warm.run(eval_ids, runs, prompts == original, start, self.charge)
 
@@ -246,7 +249,8 @@ class CopyRunner(Runner):
         calls: list[Call] = []
         watcher, recall = self.project.watcher, self._this_call.recall
         if is_original and self._this_call.is_for_a_variant:
-            # On behalf of a variant, the original is only run to see whether a test can do without the others.
+            # During a variant's call, the original runs only to check whether a test needs other tests, so old replies
+            # will do.
             recall = "all"
         memory = watcher.memory_for(prompts, recall, self.calls_of_other_cases(eval_ids)) if watcher else None
         try:
@@ -265,7 +269,7 @@ class CopyRunner(Runner):
         return found
 
     def calls_of_other_cases(self, eval_ids: Sequence[str]) -> Sequence[Call]:
-        """For a tool that runs every case: the first pass's calls of those whose results will be thrown away."""
+        """For a tool that always runs every case: the first-pass calls of the cases that were not asked for."""
         return ()
 
     @contextmanager
@@ -303,7 +307,7 @@ class CopyRunner(Runner):
         self.project.fencing.fence.close()
 
     def file_of(self, name: str) -> Path:
-        """A name may go on after its file's, as in agent.py::SYSTEM_PROMPT. Its text is the whole file's."""
+        """The path of a prompt's file. A name may add a selector to the path, as in agent.py::SYSTEM_PROMPT."""
         path = Path(os.path.normpath(self.project.root / name.partition("::")[0]))
         root = self.project.root
         return root.resolve() / path.relative_to(root) if path.is_relative_to(root) else path

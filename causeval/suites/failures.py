@@ -9,7 +9,7 @@ from causeval.providers.error_text import mentions_provider_error
 
 _PYTEST_FAILURES = ("builtins.AssertionError", "Failed")
 _OUTAGE_TYPE = re.compile(r"\.(?:OSError|\w*(?:API|Api|HTTP|Connection|Transport)Error|\w*(?:Timeout|RateLimit)\w*)$")
-# An exception from inside these is about a time limit or an HTTP body, such as a gateway's error page.
+# An exception raised inside these packages is about a time limit or an HTTP response, such as a gateway's error page.
 _NOT_ABOUT_THE_REPLY = {"pytest_timeout", "httpx", "httpx2", "httpcore", "requests", "urllib3", "aiohttp"}
 # DeepEval can be told to turn a metric's error into a failed assertion.
 _METRIC_ERROR = re.compile(r"\(score: [^()]*?, error: (?!None\b)")
@@ -24,7 +24,7 @@ _OUTAGE_TEXT = re.compile(
     | \b(?:RateLimit|API\w*|Connect\w*|Timeout)Error\b | Timeout\ \(?> | ^panic: | ^thrown:""",
     re.VERBOSE | re.MULTILINE,
 )
-# Where tools name the exception, if not in `type`: pytest's last line, node:test's cause, the first word.
+# If a report's `type` does not name the exception, look in pytest's last line, node:test's cause, or the first word.
 _NAMED_IN_BODY = (re.compile(r"\.py:\d+: ([A-Za-z_]\w*)\s*\Z"), re.compile(r"\bcause: \[?(\w*Error)\b"))
 _NAMED_FIRST = re.compile(r"\s*((?:\w+\.)*\w*(?:Error|Exception))\b")
 _CLASS_NAME = re.compile(r"(?:[\w$]+(?:\.|::|\\))*[A-Z][\w$]*")
@@ -47,12 +47,12 @@ _UNCAUGHT = re.compile(
     (?P<name>(?:\w+\.)*\w*(?:Error|Exception)) \b (?P<said>.*)""",
     re.VERBOSE | re.MULTILINE,
 )
-# pytest marks the lines of an exception so.
+# pytest starts each line of an exception with this margin.
 _PYTEST_MARGIN = re.compile(r"^E {3,}", re.MULTILINE)
 
 
 def is_listed(name: str, failure_exceptions: Sequence[str]) -> bool:
-    """Whether `suite.failureExceptions` names it. There `pkg.Name` is a class of that name anywhere in the package."""
+    """Whether `suite.failureExceptions` lists this exception. `pkg.Name` matches that name anywhere in the package."""
     module, _, own = name.rpartition(".")
     wanted = (listed.rpartition(".") for listed in failure_exceptions)
     return any(
@@ -61,19 +61,22 @@ def is_listed(name: str, failure_exceptions: Sequence[str]) -> bool:
 
 
 def is_python_failure(error: Mapping[str, Any], failure_exceptions: Sequence[str]) -> bool:
-    """`error` is as the recorder wrote it."""
+    """Whether an exception that the pytest recorder logged is a failed check, and not a broken test."""
     if _NOT_ABOUT_THE_REPLY.intersection(error["packages"]) or _METRIC_ERROR.search(error["message"]):
         return False
     if mentions_provider_error(error["message"]):
         return False
-    # As in `except ConnectionError: pytest.fail(...)`.
+    # A failure that an outage caused is no evidence, as in `except ConnectionError: pytest.fail(...)`.
     if any(_OUTAGE_TYPE.search(name) for name in error["causes"]):
         return False
     return any(is_listed(name, (*_PYTEST_FAILURES, *failure_exceptions)) for name in error["types"])
 
 
 def is_junit_failure(kind: str, message: str, body: str, failure_exceptions: Sequence[str]) -> bool:
-    """Many tools report any thrown error as <failure>, so the element alone proves nothing."""
+    """Whether a JUnit <failure> is a failed check.
+
+    Many tools report any thrown error as <failure>, so the element alone proves nothing.
+    """
     body = COLOUR.sub("", body)
     said = COLOUR.sub("", message).strip() or _STACK.split(body.strip())[0]
     name = _exception_name(kind, said, body)
@@ -81,7 +84,7 @@ def is_junit_failure(kind: str, message: str, body: str, failure_exceptions: Seq
     told = said if name else f"{said}\n{body}"
     if mentions_provider_error(told) or _METRIC_ERROR.search(said):
         return False
-    # What is quoted is the model's answer, which may speak of a timeout too.
+    # Quoted text is ignored, since it is the model's answer, which may itself mention a timeout.
     if _OUTAGE_TEXT.search(_QUOTED.sub("", told)):
         return False
     if name == "SyntaxError" and "JSON" in said and "undici" not in body:
@@ -92,12 +95,12 @@ def is_junit_failure(kind: str, message: str, body: str, failure_exceptions: Seq
 
 
 def is_failed_expectation(message: str) -> bool:
-    """For an error that the tool itself marks as a failed expectation. It may still be about an outage."""
+    """Whether an error that the tool marks as a failed expectation really is one, and is not about an outage."""
     return is_junit_failure("AssertionError", "", message, ())
 
 
 def last_lines(finished: Finished) -> str:
-    """Test tools sum up what went wrong at the end of their output."""
+    """The last lines of both output streams, where test tools sum up what went wrong."""
     streams = (finished.stderr, finished.stdout)
     return "\n".join(line for text in streams for line in text.strip().splitlines()[-_LAST_LINES:])
 

@@ -1,4 +1,7 @@
-"""Put a suite's runs inside the fence: the first pass comes first, and a refused run is no evidence."""
+"""Run a suite inside the fence, which lets a mutant take only the outside actions that the first pass took.
+
+So the first pass must come first. A run in which the fence refused an action is no evidence.
+"""
 
 import shlex
 import threading
@@ -38,7 +41,7 @@ class Fencing:
         self._has_consent = has_consent
         self._tried: set[str] = set()
         self._passed: set[str] = set()
-        """The evals that have run on the prompt as it is, and those that ran to their end."""
+        """`_tried` holds the evals that have run on the original prompt, and `_passed` those that passed there."""
         self.refused: dict[RefusedAction, list[PromptTexts]] = {}
         self._rules: Sequence[Rule] = ()
         self._files: Sequence[PromptFile] = ()
@@ -47,7 +50,10 @@ class Fencing:
         return vars(self) | {"ask": None}
 
     def lacks_first_pass(self, eval_ids: Sequence[str]) -> bool:
-        """A lock or a journal can stand in for the runs on the prompt as it is, and the fence has then seen none."""
+        """Whether the fence has yet to see these evals on the original prompt.
+
+        A lock or a journal can skip such runs.
+        """
         with _FIRST_PASS:
             return self.fence.is_on and not self._tried.issuperset(eval_ids)
 
@@ -63,9 +69,10 @@ class Fencing:
         eval_ids: Sequence[str],
         start: Callable[[PromptTexts, FencedRun], Mapping[str, Outcome]],
     ) -> Mapping[str, Outcome]:
-        """For a runner that may have had no first pass, and whose faults are outcomes.
+        """Like `run`, for a runner that may have had no first pass, and that returns its faults as outcomes.
 
-        Only a refusal calls for one, and the variant then runs again. The first outcome counts the added runs too.
+        The first pass is made only if the fence refuses an action, and the variant then runs again. The added runs are
+        counted in the first outcome.
         """
         if prompts == original or not self.lacks_first_pass(eval_ids):
             return self.run(prompts, original, eval_ids, partial(start, prompts))
@@ -81,7 +88,10 @@ class Fencing:
         return found | {eval_ids[0]: replace(first, executions=executions, usage=usage)}
 
     def _run_original(self, eval_ids: Sequence[str], start: Start) -> Mapping[str, Outcome]:
-        """Only what a test does until it first passes is allowed on variants. A stray action later is not."""
+        """Run on the original prompt.
+
+        Only the actions that a test takes until it first passes are allowed on variants.
+        """
         is_first = not eval_ids or not self._passed.issuperset(eval_ids)
         found: Mapping[str, Outcome] = {}
         with _FIRST_PASS if is_first and not self._tried else nullcontext():
@@ -108,7 +118,8 @@ class Fencing:
                     variants.append(prompts)
         tests = [eval_id for eval_id in found if eval_id]
         for attempt in reversed(run.attempts):
-            # What a fixture or an unknown test tried, any test may have needed. An empty id is the suite's own verdict.
+            # An action refused in a fixture or an unknown test voids every test. The empty id is the suite's own
+            # verdict.
             owners = RunActivity.sort([], [Unwatched(attempt.caller, "", "mock")], [], tests, {}).by_eval
             for eval_id in found.keys() & {*owners, ""} if owners and attempt.caller.phase != "setup" else found:
                 if not found[eval_id].fatal:
@@ -116,7 +127,11 @@ class Fencing:
         return found
 
     def check_for_unhooked_tools(self, seen: RunActivity | None) -> None:
-        """`seen` holds the calls of the first pass. With no watch, only a program's name can show that it has tools."""
+        """Ask for consent if the model has tools that the fence cannot reach.
+
+        `seen` holds the calls of the first pass. If they were not watched, only a program's name can show that it has
+        tools.
+        """
         if not seen and (agents := self.fence.first_pass.targets["program"] & _AGENTS):
             self.require_consent(f"The suite starts {min(agents)}, which is neither Python nor Node")
         if seen and any(call.request.body.get("tools") and not call.caller.is_hooked for call in seen.calls):
@@ -136,11 +151,11 @@ class Fencing:
             self._has_consent = True
 
     def follow(self, rules: Sequence[Rule], files: Sequence[PromptFile]) -> None:
-        """Take the rules by which to name the cause of an attempt."""
+        """Remember the rules, so that a warning can say which missing rule led to a refused action."""
         self._rules, self._files = rules, files
 
     def notices(self) -> Iterator[Notice]:
-        """Each attempt, with the fewest missing rules that led to it."""
+        """A warning for each refused action, naming the smallest sets of missing rules that led to it."""
         rules, files = self._rules, self._files
         texts = RuleTexts(rules, files) if self.refused else None
         causes: dict[tuple[str, str], tuple[RefusedAction, set[frozenset[str]]]] = {}
@@ -159,7 +174,7 @@ class Fencing:
 
 
 def _has_remote_tools(body: Mapping[str, Any]) -> bool:
-    """The provider runs these, unless it has been told to ask first, as OpenAI does by default."""
+    """Whether the provider itself may run a tool of this request without asking first. OpenAI asks by default."""
     tools = [tool for tool in body.get("tools") or () if isinstance(tool, dict)]
     return bool(body.get("mcp_servers")) or any(tool.get("require_approval", "always") != "always" for tool in tools)
 

@@ -18,7 +18,7 @@ log = logging.getLogger("causeval")
 
 SCRATCH_PREFIX = "causeval-copy-"
 MAX_FILES = 200_000
-# What a link may bring in from outside the project, where it could lead to a whole disk.
+# Limits on what is copied through a symlink that leaves the project, since it could lead to a whole disk.
 _MAX_OUTSIDE_FILES = 10_000
 _MAX_OUTSIDE_BYTES = 200 * MEGABYTE
 
@@ -36,9 +36,9 @@ class Inventory:
     folders: list[Path] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     symlinks: list[Path] = field(default_factory=list)
-    """In the copy they lead to the copy of their target, whether or not that exists."""
+    """In the copy, each symlink points to the copy of its target, whether or not that exists."""
     shared: list[Path] = field(default_factory=list)
-    """Too large or too secret to copy."""
+    """Paths that are linked and not copied, because they are too large or hold secrets."""
     left_out: list[Path] = field(default_factory=list)
     """What git ignores. A folder stands for all that it holds."""
     repository: Mapping[str, bytes] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Inventory:
 
 
 def project_top(folder: Path) -> Path:
-    """The checkout that holds the folder, since a suite may reach up into it. Else the nearest package."""
+    """The top of the folder's checkout, since a suite may read files up there, or else the nearest package."""
     home = Path(os.path.expanduser("~")).resolve()  # noqa: PTH111 - Path.home() raises where there is none
     candidates = [folder, *(parent for parent in folder.parents if not home.is_relative_to(parent))]
     for marks in ((".git",), _PROJECT_MARKS):
@@ -110,7 +110,7 @@ def _add_path(found: Inventory, path: Path) -> None:
 
 
 class _LinkTargets:
-    """Adds what links lead to, even if git ignores it. Else a suite would write through them into the user's files."""
+    """Adds the targets of symlinks, even ignored ones. Otherwise a suite could write through a link into user files."""
 
     def __init__(self, found: Inventory) -> None:
         self._found = found
@@ -135,7 +135,7 @@ class _LinkTargets:
         found.left_out = [path for path in found.left_out if not (path in self._copied or path in self._links)]
 
     def _add(self, link: Path, target: Path) -> bool:
-        """Returns False if the target cannot be copied, and has to stay shared."""
+        """Add a link's target. Returns False if the target cannot be copied, and has to stay shared."""
         found, is_outside = self._found, not target.is_relative_to(self._found.top)
         is_file, is_folder = os.path.isfile(target), os.path.isdir(target)  # noqa: PTH112, PTH113 - they never raise
         if not self._shared.isdisjoint((target, *target.parents)):
@@ -172,7 +172,7 @@ def _check_size(found: Inventory) -> None:
 
 
 def _is_built_package(folder: Path) -> bool:
-    """Whether the package.json beside it leads into it. A workspace's other packages cannot be imported without it."""
+    """Whether the folder holds its package's entry points, which a workspace needs in order to import the package."""
     with suppress(OSError, ValueError, AttributeError):
         package = json.loads((folder.parent / "package.json").read_bytes())
         entry_points = json.dumps([package.get(key) for key in ("main", "module", "exports")])

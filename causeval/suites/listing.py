@@ -63,7 +63,7 @@ class ListingAdapter(SuiteAdapter):
 
 
 def suite_in_lock(evals: Sequence[Eval]) -> tuple[Suite, list[Notice]]:
-    """Some suites name their tests only in a run. `scan`, `diff` and a dry run make none, so they use the lock's."""
+    """The tests that the lock lists, for `scan`, `diff` and a dry run of a suite that names its tests only when run."""
     message = (
         "The tests are those that causeval.lock lists, so a new, edited or deleted test goes unseen. "
         "After you change the tests, verify again and commit the lock."

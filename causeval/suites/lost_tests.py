@@ -1,4 +1,4 @@
-"""Name the tests that do not run in the copy for want of files that git ignores."""
+"""Warn of the tests that cannot run in the project's copy, because they need files that git ignores."""
 
 import json
 import os
@@ -26,11 +26,12 @@ _NO_CASES = "got empty parameter set"
 def lost_test_notices(
     inventory: Inventory, folder: Path, root: Path, first: Mapping[str, Outcome], listed_folders: Iterable[Path]
 ) -> list[Notice]:
-    """`first` holds the first results on the prompt as it is, and each test file that could not be loaded.
+    """The warning about such tests, if there are any.
 
-    `listed_folders` are those that the suite looked into outside any test, as it does to make its cases.
+    `first` holds the first results on the original prompt, and each test file that could not be loaded.
+    `listed_folders` are the folders that the suite listed outside any test, as it does to generate its cases.
     """
-    lost = [*_for_want_of_a_file(inventory, root, first), *_never_made(inventory, root, first, set(listed_folders))]
+    lost = [*_missing_a_file(inventory, root, first), *_never_collected(inventory, root, first, set(listed_folders))]
     if not lost:
         return []
     paths = sorted({Path(os.path.relpath(path, folder)).as_posix() for _, path in lost})
@@ -42,7 +43,7 @@ def lost_test_notices(
     return [Notice(code=IGNORED_FILES_NEEDED, message=message)]
 
 
-def _for_want_of_a_file(inventory: Inventory, root: Path, first: Mapping[str, Outcome]) -> Iterator[tuple[str, Path]]:
+def _missing_a_file(inventory: Inventory, root: Path, first: Mapping[str, Outcome]) -> Iterator[tuple[str, Path]]:
     @cache
     def paths_in(file: Path) -> str:
         with suppress(UsageError):
@@ -58,16 +59,17 @@ def _for_want_of_a_file(inventory: Inventory, root: Path, first: Mapping[str, Ou
         said = outcome.detail or ""
         clues = [said] if outcome.status != "pass" and _NOT_FOUND.search(said) else []
         if outcome.fault == "test-skipped":
-            # A table of cases may be made anywhere, and a reason to skip is mostly worked out beside the test.
+            # An empty table of cases may be built in any file, while a skip's condition is usually in the test's own
+            # file.
             code = [file for file in inventory.files if file.suffix == ".py"] if _NO_CASES in said else []
             clues += map(paths_in, [root / file_of(test), *code])
         yield from ((test, path) for path in next(filter(None, map(named_in, clues)), ()))
 
 
-def _never_made(
+def _never_collected(
     inventory: Inventory, root: Path, first: Mapping[str, Outcome], listed_folders: set[Path]
 ) -> Iterator[tuple[str, Path]]:
-    """Ignored tests that lie beside others, and ignored files that lie beside others from which cases are made."""
+    """The ignored files that lie next to other tests, or next to the data files from which cases are built."""
     test_folders = {(root / file_of(test)).parent for test in first if file_of(test) != test}
     case_files = {(file.parent, file.suffix) for file in inventory.files if file.parent in listed_folders}
     for path in inventory.left_out:

@@ -1,7 +1,7 @@
-"""Run a few tests of a suite, and get the results that they would have in the whole of it.
+"""Run a few tests of a suite, and get the results that they would have in a run of the whole suite.
 
-The whole suite runs once on the original prompt, as its owner runs it. Whenever a picked test then disagrees with
-that run, an experiment tells whether the prompt or the picking is the cause.
+The whole suite runs once on the original prompt, as its owner runs it. Whenever a picked test then disagrees with that
+run, extra runs tell whether the cause is the prompt or a test that was left out.
 """
 
 from collections import Counter
@@ -15,7 +15,7 @@ from causeval.model.evals import Outcome
 from causeval.suites.companions import Companions, is_broken
 
 SESSION = ""
-"""Stands for the suite's own verdict at its end, where that is more than the sum of its tests."""
+"""The id of the suite's own final verdict, such as a gate on the pass rate, as opposed to any one test's."""
 
 # A flaky test would start experiments for ever, and each suspect costs a run, so both have a limit.
 _MOST_EXPERIMENTS = 3
@@ -31,7 +31,7 @@ class OriginalResults:
     """What is known of the suite on the original prompt."""
 
     results: dict[str, Outcome]
-    """In the order in which the suite runs."""
+    """The outcomes by eval id, in the order in which the suite runs."""
     experiments_left: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
@@ -50,10 +50,10 @@ class Picker:
     companions: Companions
     reference: OriginalResults
     run: RunTests
-    """On the prompt under test."""
+    """Runs tests on the prompt under test."""
     run_original: RunTests
     run_finding_sharing: RunTests
-    """On the original prompt. It also tells `companions` what the tests share."""
+    """Runs tests on the original prompt, and also tells `companions` what they share."""
 
     def results(self, eval_ids: Sequence[str]) -> dict[str, Outcome]:
         group = self.companions.together_with(eval_ids)
@@ -78,7 +78,11 @@ class Picker:
         return not set(group).issuperset(self.reference.before(outcome.eval_id))
 
     def _find_needs(self, doubtful: Sequence[str]) -> None:
-        """Try each alone on the original prompt, then after the earlier tests of its file, then in the whole suite."""
+        """Find out which earlier tests each doubtful test needs.
+
+        Each runs on the original prompt: first alone, then after the earlier tests of its file, then in the whole
+        suite.
+        """
         reference, unexplained = self.reference, []
         for eval_id in doubtful:
             if self._agrees(self.run_original(self.companions.with_needs([eval_id]))[eval_id]):
@@ -101,7 +105,8 @@ class Picker:
         for eval_id in neighbours:
             if self._agrees(found[eval_id]):
                 self.companions.add(eval_id, reference.before(eval_id))
-        # Where the whole suite now says otherwise, its first run met chance or an outage.
+        # If the whole suite now gives another result, its first run met bad luck or an outage, so the new result
+        # replaces it.
         for eval_id in (eval_id for eval_id in found if eval_id != SESSION and not is_broken(found[eval_id])):
             if eval_id in neighbours or eval_id in reference.broken:
                 reference.results[eval_id] = found[eval_id]
@@ -132,7 +137,10 @@ class Picker:
         return {**found, **{eval_id: replace(found[eval_id], status="fail", detail=detail) for eval_id in blamed}}
 
     def _fails_the_session(self, eval_id: str) -> bool:
-        """The test runs alone if it can, since a companion may be the one to blame."""
+        """Whether this test makes the suite fail at its end.
+
+        It runs alone if it can, since a companion may be to blame.
+        """
         found = self.run([eval_id])
         if found[eval_id].status != "pass":
             found = self.run(self.companions.with_needs([eval_id]))

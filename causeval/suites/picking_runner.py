@@ -31,17 +31,17 @@ def cost_of_picking(project: ProjectUnderTest, size: int, most_requests: int) ->
 
 
 class PickingRunner(CopyRunner):
-    """It runs only the tests that are asked for, with the earlier ones that they need, unless `picks_tests` is off."""
+    """Runs only the requested tests and the earlier tests that they need, unless `picks_tests` is off."""
 
     picks_tests = True
     _reference: OriginalResults | None = None
 
     def execute_finding_sharing(self, workdir: Workdir, eval_ids: Sequence[str]) -> Results:
-        """Override it if a run can also tell `companions` what the tests share."""
+        """Like `execute`. Override this if a run can also tell `companions` what the tests share."""
         return self.execute(workdir, eval_ids)
 
     def take_first_pass(self, eval_ids: Sequence[str]) -> None:
-        """Unless the tests are independent, this is also the run of the whole suite that shows what they share."""
+        """Take the first pass. Unless the tests are independent, it runs the whole suite to learn what they share."""
         notices: tuple[Notice, ...] = ()
         if self.project.settings.independent_tests or not self.picks_tests:
             found = self._first_pass(eval_ids, self.execute)
@@ -91,7 +91,7 @@ class PickingRunner(CopyRunner):
         return {eval_id: replace(outcome, notices=outcome.notices + notices) for eval_id, outcome in found.items()}
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
-        """Which tests must run along is learnt only on the way, so `charge` pays for those as they run."""
+        """Only the requested evals. Their companions are discovered later, and `charge` pays for them as they run."""
         return eval_ids
 
     def _run_whole_suite(self, finding_sharing: RunTests) -> OriginalResults:

@@ -11,7 +11,7 @@ from pathlib import Path
 from causeval.scratch import ScratchFolder, remove_folder
 from causeval.suites.inventory import SCRATCH_PREFIX, Inventory
 
-# Tools write here. Through a link, that would reach the user's tree and carry answers from run to run.
+# Tools write their caches here. A link would let those writes reach the user's tree, and carry answers between runs.
 _NODE_CACHES = (".cache", ".vite", ".vitest", ".tmp", ".experimental-vitest-cache", ".evalite")
 
 _Stamp = tuple[int, ...]
@@ -26,7 +26,7 @@ class ProjectCopy:
         self._tree = self.scratch / "tree"
         self._inventory = inventory
         self._makers: dict[str, Callable[[Path], object]] = {}
-        """How to make each entry of the copy, a folder before what it holds."""
+        """By path, the function that creates that entry of the copy. A folder comes before its contents."""
         self._stamps: dict[str, _Stamp] = {}
         self._plan()
 
@@ -48,7 +48,7 @@ class ProjectCopy:
                     self._stamps[name] = _stamp(os.lstat(name))
 
     def write(self, path: Path, text: str) -> Path:
-        """Put text in place of a file of the user's, under its own name and under the one that it links to."""
+        """Replace a file in the copy. If the file is a symlink, both the link and its target get the text."""
         for target in dict.fromkeys((self.place(path.resolve()), self.place(path))):
             for folder in reversed(target.parents):
                 if folder.is_relative_to(self._tree):
@@ -64,7 +64,7 @@ class ProjectCopy:
         self._scratch.remove()
 
     def _make_own(self, folder: Path) -> None:
-        """A write must never follow a link out of the copy, so such a link becomes a folder of links."""
+        """Replace a link out of the copy with a folder of links, so that a write never reaches the user's files."""
         real = folder.resolve()
         if not real.is_relative_to(self._tree):
             folder.unlink()
@@ -106,7 +106,7 @@ class ProjectCopy:
         self._add(path, partial(Path.symlink_to, target=target, target_is_directory=os.path.isdir(path)))  # noqa: PTH112
 
     def _link_packages(self, folder: Path, copied: set[Path]) -> None:
-        """One by one, so that a workspace's own packages are those of the copy."""
+        """Link the packages one by one, so that a workspace's own packages point into the copy."""
         self._add(folder, Path.mkdir)
         for package in folder.iterdir():
             if package.name.startswith("@") and package.is_dir():

@@ -20,7 +20,7 @@ class TimeLimit:
     def seconds(self, eval_ids: Iterable[str] = ()) -> float:
         if self._configured_ms:
             return self._configured_ms / 1000
-        # Evals that ran together have the same figure, which counts once.
+        # Evals that ran together share one duration, which the set counts only once.
         runs = {self._slowest.get(eval_id) for eval_id in eval_ids}
         if not runs or None in runs:
             return _UNMEASURED_SECONDS

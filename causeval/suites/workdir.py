@@ -54,7 +54,7 @@ class Workdir:
         return str(self.copy.place(Path(os.sep)))
 
     def call(self, command: str | Sequence[str], env: Mapping[str, str] | None = None) -> process.Finished:
-        """Text goes through the shell, and a list does not. Raises Fault on a timeout."""
+        """Run a command in the copy: a string through the shell, a list directly. Raises Fault on a timeout."""
         added = self.watched.environment({**self.env, **(env or {})})
         added = self.fenced.environment(added, own=self.copy.scratch)
         return self.starter.run(
@@ -63,12 +63,12 @@ class Workdir:
         )
 
     def readable(self, text: str) -> str:
-        """A tool's words, with the user's paths in place of the copy's, which differ from job to job."""
+        """A tool's output without the copy's paths, which differ from job to job. The user's paths replace them."""
         text = text.replace(f"{self.folder}{os.sep}", "").replace(self.tree, "")
         return text.replace(str(self.scratch), "<scratch>")
 
     def last_words(self, finished: process.Finished, lines: int = 3, hidden: str = "") -> str:
-        """The end of what it printed. Pass the command as `hidden`: a shell may repeat it, and reports must not."""
+        """The last lines of the output. Pass the command as `hidden`: a shell may repeat it, and reports must not."""
         said = finished.stderr.strip() or finished.stdout
         said = redact(self.readable(said.replace(hidden, "the command") if hidden else said))
         return excerpt(" ".join([line.strip() for line in said.splitlines() if line.strip()][-lines:]), 400)
@@ -93,7 +93,10 @@ class Workdirs:
 
     @contextmanager
     def prepared(self, texts: Mapping[Path, str], timeout: float, names_prompt: bool) -> Iterator[Workdir]:
-        """`texts` take the place of the user's files. With `names_prompt`, a variable gives the path of the first."""
+        """Provide a fresh copy with `texts` in their files.
+
+        With `names_prompt`, CAUSEVAL_PROMPT_PATH names the first.
+        """
         try:
             with (
                 self.copies.fresh_copy() as copy,

@@ -17,7 +17,7 @@ _parsed = lru_cache(maxsize=64)(parse_prompt)
 
 
 def is_templated(prompts: PromptTexts, evals: Sequence[Eval]) -> bool:
-    """Braces in a plain prompt may be meant for the model, so they are filled only on a sign."""
+    """Whether to fill the prompts as templates. That needs some sign, since braces may be meant for the model."""
     return (
         any(case.vars for case in evals)
         or bool(_assembled(prompts).partials)

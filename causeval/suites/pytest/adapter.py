@@ -1,4 +1,4 @@
-"""What --pytest means."""
+"""The adapter behind --pytest."""
 
 import logging
 import os
@@ -36,7 +36,7 @@ class PytestAdapter(ListingAdapter):
         return cost_of_picking(project, len(suite.evals), most_requests)
 
     def at_commit(self, place: PlaceAtCommit, root: Path, root_at_commit: Path) -> str | None:
-        """Its paths are relative to the root, so in the copy they lead to the copy."""
+        """The same arguments serve in a commit's copy, since their paths are relative to the root."""
         words = self._words(root)
         targets = [target.partition("::")[0] for target in parse(words, root).targets or ["."]]
         return shlex.join(words) if any(place(root_at_commit / target).exists() for target in targets) else None

@@ -32,24 +32,24 @@ class PytestArguments:
 
 
 def split(text: str, folder: Path) -> list[str]:
-    """The words, with paths made relative to `folder`: an absolute one would lead out of the copy."""
+    """Split the arguments, and make paths relative to `folder`, since an absolute path would lead out of the copy."""
     try:
         words = shlex.split(text.replace("\\", "/") if os.name == "nt" else text)
     except ValueError as error:
         raise UsageError(f"--pytest: {error}. Check the quotes.") from None
     words = words[1:] if words[:1] == ["pytest"] and not (folder / "pytest").exists() else words
     return [
-        word if before in ("-k", "-m") else _from(folder, word)
+        word if before in ("-k", "-m") else _relative_to(folder, word)
         for before, word in zip(["", *words], words, strict=False)
     ]
 
 
-def _from(folder: Path, word: str) -> str:
+def _relative_to(folder: Path, word: str) -> str:
     flag, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
     path, colons, names = value.partition("::")
     if not (path and os.path.lexists(path)):
         return word
-    # As a shell completes it, when the config is in another folder.
+    # When the config is in another folder, the user may give a path from the current folder, as a shell completes it.
     leads_inside = Path(path).resolve().is_relative_to(folder.resolve()) and not os.path.lexists(folder / path)
     if leads_inside or Path(path).is_absolute():
         return flag + equals + Path(os.path.relpath(Path(path).resolve(), folder.resolve())).as_posix() + colons + names

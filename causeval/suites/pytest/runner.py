@@ -29,16 +29,16 @@ from causeval.suites.pytest.source import as_eval
 from causeval.suites.recorded_scores import recorded_score
 from causeval.suites.workdir import Workdir
 
-# They are handed over as files, since the project's environment may lack causeval or hold another version.
+# The plugins are copied in as files, since the project's environment may lack causeval or hold another version.
 _PLUGINS = {
     "causeval_plugin": INJECTED.parents[1] / "pytest_plugin.py",
     "causeval_recorder": INJECTED / "causeval_recorder.py",
 }
 _SHARED_STATE_PLUGIN = INJECTED / "causeval_shared_state.py"
-# These come last, to beat a -x of the user's: one test's failure must not cost the others their run.
+# These come last, to override a user's -x: one test's failure must not stop the other tests.
 _OVERRIDES = ("--maxfail=0", "--continue-on-collection-errors", "--tb=short", "--show-capture=no", "--no-header")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-# Such as a UUID, a time or a port among a test's parameters.
+# A test id whose parameters may differ between runs, such as a UUID, a time or a port.
 _MAY_CHANGE = re.compile(r"\[.*(?:\d{4}|(?=[a-f]*\d)[\da-f]{8}|\d\d:\d\d)")
 _NO_TESTS = 5
 _ADVICE = {
@@ -91,7 +91,7 @@ class PytestRunner(PickingRunner):
             if not events["test"] and (problems or finished.exit_code != _NO_TESTS):
                 raise Fault("runner-exit", problems[0] if problems else _exit_message(workdir, finished))
         for test in events["test"]:
-            # An address would make the suite look changed on every run.
+            # An object's memory address would make the suite look changed on every run.
             parameters = test["parameters"].items()
             test["parameters"] = {name: _ADDRESS.sub("", workdir.readable(text)) for name, text in parameters}
         return events["test"], problems
@@ -200,7 +200,7 @@ class PytestRunner(PickingRunner):
 
 
 def _with_stable_ids(tests: Sequence[_Event], again: Sequence[_Event]) -> list[_Event]:
-    """A case whose id differs in a second listing is named by its place, as in `test_door[#1]`."""
+    """Name a case by its position, as in `test_door[#1]`, if its id differs in a second listing."""
     places: Counter[str] = Counter()
     unchanged = {test["id"] for test in again}
     values = {(function_of(test["id"]), *parameter) for test in again for parameter in test["parameters"].items()}

@@ -8,7 +8,11 @@ from causeval.suites.companions import Companions
 
 
 def learn_sharing(stretches: Sequence[Mapping[str, Any]], companions: Companions) -> None:
-    """A stretch is one test. One with no id is the time in which the session or a fixture of a wide scope ends."""
+    """Add to `companions` which tests need which, and which are judged together at the end.
+
+    Each stretch records the state that one test used and changed. A stretch with no id records the teardown of the
+    session or of a widely scoped fixture.
+    """
     tests = {stretch["id"]: stretch for stretch in stretches if stretch["id"]}
     written = {eval_id: {*test["changed"], *test["added_to"]} for eval_id, test in tests.items()}
     for test in tests.values():
@@ -31,6 +35,6 @@ def learn_sharing(stretches: Sequence[Mapping[str, Any]], companions: Companions
 
 
 def _would_make_it_again(key: str, places: Sequence[str], writer: Mapping[str, Any]) -> bool:
-    """Whether the one test that wrote it did so in code that this test runs too, as with a lazy client."""
+    """Whether this test would create the state itself, since it runs the writer's code, as with a lazy client."""
     making = writer["used"].get(key) if key in writer["was_none"] else None
     return making is not None and set(making) <= set(places)

@@ -27,7 +27,7 @@ _Mark = tuple[str, Sequence[ast.expr]]
 
 
 def as_eval(test_id: str, doc: str, source: str, covers: Sequence[str], parameters: Mapping[str, str]) -> Eval:
-    """The same for a test that was read and for one that pytest collected, so that the two can be compared."""
+    """Build a test's eval, the same whether it was read from source or collected by pytest, so that both compare."""
     values = {"source": source.strip()[:_MAX_SOURCE_CHARACTERS]} | ({"parameters": parameters} if parameters else {})
     return Eval(id=test_id, description=doc or None, covers=sorted(set(filter(None, covers))), vars=values)
 
@@ -142,7 +142,7 @@ class _Module:
         return any(name.startswith(pattern) or fnmatch(name, pattern) for pattern in self._settings.words(key, default))
 
     def _lineage(self, node: ast.ClassDef) -> list[ast.ClassDef]:
-        """Its bases in this file, then itself."""
+        """The class's ancestors in this file, followed by the class itself."""
         bases = filter(None, (self._classes.get(_name(base)) for base in node.bases))
         return [*(ancestor for base in bases if base.lineno < node.lineno for ancestor in self._lineage(base)), node]
 

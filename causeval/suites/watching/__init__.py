@@ -1,1 +1,1 @@
-"""What the model calls that the relay saw say about the tests of a suite."""
+"""Draw conclusions about a suite's tests from the model calls that the relay saw."""

@@ -25,7 +25,7 @@ class EvalActivity:
 
     @property
     def has_unseen_calls(self) -> bool:
-        """A call that we cannot read may have sent anything, and so may a process that the test started."""
+        """Whether the test made a live call that we could not read, or started a process that may have done so."""
         return any(call.cause not in NOT_LIVE for call in self.unwatched) or any(use.hides_work for use in self.uses)
 
     @property
@@ -51,14 +51,14 @@ class RunActivity:
     uses: list[ProjectUse] = field(default_factory=list)
     by_eval: dict[str, EvalActivity] = field(default_factory=dict)
     unowned: EvalActivity = field(default_factory=EvalActivity)
-    """The calls that any test may have made."""
+    """The calls that could not be assigned to one test."""
 
     def of(self, eval_id: str) -> EvalActivity:
         return self.by_eval.get(eval_id) or EvalActivity()
 
     @property
     def shared(self) -> EvalActivity:
-        """Any test may depend on these. A fixture's answer can serve many tests, though it is made during the first."""
+        """The calls that any test may depend on: unassigned calls, and those of fixtures, which tests can share."""
         return EvalActivity(
             self.unowned.calls + [call for call in self.calls if call.caller.phase == "setup"],
             self.unowned.unwatched + [call for call in self.unwatched if call.caller.phase == "setup"],
@@ -92,7 +92,7 @@ class RunActivity:
         eval_ids: Collection[str],
         inputs: Mapping[str, Collection[str]],
     ) -> Self:
-        """Where the tool does not name the running test, a call belongs to the evals whose `inputs` it sends."""
+        """Assign each call to its test. If the tool names no test, a call goes to the evals whose `inputs` it sends."""
         found = cls(list(calls), list(unwatched), list(uses))
         by_last_word = defaultdict(list)
         for eval_id in eval_ids:
@@ -142,7 +142,10 @@ class FirstPass(RunActivity):
 
     @property
     def calls_of_each_start(self) -> list[Call]:
-        """A fixture that calls a model for only a few of the tests is taken to serve them all."""
+        """The calls that every start of the tool repeats.
+
+        A fixture that ran for only a few tests is assumed to be shared.
+        """
         in_fixtures = [call for call in self.calls if call.caller.phase == "setup"]
         is_shared = 2 * len({call.caller.test for call in in_fixtures}) <= len(self.outcomes)
         return self.unowned.calls + (in_fixtures if is_shared else [])
@@ -153,5 +156,5 @@ def _words(name: str) -> tuple[str, ...]:
 
 
 def _end_alike(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
-    """One name may start from a folder further up than the other."""
+    """Whether the two names end the same. One may start from a folder further up than the other."""
     return all(one == other for one, other in zip(reversed(first), reversed(second), strict=False))

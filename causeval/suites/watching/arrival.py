@@ -20,7 +20,7 @@ NO_CALL = Fault(
 
 
 class _Shape(NamedTuple):
-    """The rules that a sent text holds. Inputs, dates and documents change the text and leave this alone."""
+    """The rules that a sent text holds. Unlike the text itself, this does not vary with inputs, dates or documents."""
 
     kind: str
     copies: frozenset[tuple[RuleWords, int]]
@@ -31,14 +31,17 @@ class _Shape(NamedTuple):
 
 
 class Arrival:
-    """Of one mutant."""
+    """Checks whether one mutant's edit shows in the requests."""
 
     def __init__(self, rules: RuleTexts, mutant: PromptTexts) -> None:
         self._rules = rules
         self._changes = [change for change in rules.changes_in(mutant) if change.before - change.after]
 
     def stale_file(self, calls: Sequence[Call], usual: Sequence[Call]) -> PromptFile | None:
-        """A file whose edit is not in these calls. `usual` are those of the same test on the prompt as it is."""
+        """A file whose edit is missing from these calls, if any.
+
+        `usual` holds the test's calls on the original prompt.
+        """
         if not self._changes:
             return None
         now = self._shapes(calls)

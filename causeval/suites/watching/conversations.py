@@ -6,7 +6,7 @@ from causeval.suites.watching.activity import RunActivity
 
 
 def continued_tests(seen: RunActivity) -> Iterator[tuple[str, list[str]]]:
-    """Each test whose first request holds both the last question of earlier tests and their answer, with those."""
+    """Each test whose first request repeats an earlier test's last question and answer, with those earlier tests."""
     exchanges: dict[str, tuple[str, str]] = {}
     for eval_id, activity in seen.by_eval.items():
         if not activity.calls:

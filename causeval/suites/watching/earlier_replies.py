@@ -1,6 +1,6 @@
-"""The replies of the last first pass, on disk, so that a resumed verification does not pay for that pass again.
+"""Keep the first pass's replies on disk, so that a resumed verification does not pay for that pass again.
 
-The tests still run. Only so can it show that they send what they sent before, to the same model.
+The tests still run, since only that can show that they send the same requests to the same model as before.
 """
 
 from collections import defaultdict
@@ -38,7 +38,7 @@ class EarlierReplies:
                 self._waiting[stored.request].append(response)
 
     def take(self, call: Call) -> RecordedResponse | None:
-        """Each reply is given once."""
+        """The stored reply to this request, if there is one. Each reply is used only once."""
         alike = self._waiting and self._waiting.get(_key_of(call))
         return alike.pop(0) if alike else None
 
@@ -48,7 +48,7 @@ def store_replies(path: Path, calls: Sequence[Call]) -> None:
 
 
 def _storable(calls: Sequence[Call]) -> Iterator[StoredReply]:
-    """A reply that holds a secret is left out, since masking it would change what the test sees."""
+    """The replies to store. One that holds a secret is left out, since masking it would change what the test sees."""
     for call in calls:
         if call.response is None or call.reply is None:
             continue

@@ -19,21 +19,28 @@ _MOST_ANSWER_CHARACTERS = 20_000
 
 
 class CallFaults:
-    """A fault that a test also has on the original prompt says nothing about a mutant, so the run still counts."""
+    """Finds the failed model call that voids a test's run.
+
+    A reply that also ends early, or is also filtered, on the original prompt is normal for that test, and voids
+    nothing.
+    """
 
     def __init__(self) -> None:
         self._ending_early: set[str | None] = set()
         self._filtered_questions: set[str] = set()
 
     def learn(self, eval_id: str | None, calls: Sequence[Call], has_passed: bool) -> None:
-        """From a run on the prompt as it is. None stands for the calls that several tests share."""
+        """Learn the normal faults from a run on the original prompt. An `eval_id` of None stands for shared calls."""
         if any(map(_ended_early, calls)):
             self._ending_early.add(eval_id)
         if has_passed:
             self._filtered_questions.update(map(_question, _filtered_rows(calls)))
 
     def first(self, eval_id: str | None, calls: Sequence[Call]) -> Fault | None:
-        """A refusal comes first, because it must stop the whole run."""
+        """The first fault that voids the run, if any.
+
+        A call that causeval refused comes first, as it must stop the run.
+        """
         if refused := next((call for call in calls if call.refused), None):
             return refused.fault
         usual = {id(call) for call in _filtered_rows(calls) if _question(call) in self._filtered_questions}
@@ -41,7 +48,7 @@ class CallFaults:
             if not call.fault or id(call) in usual or (eval_id in self._ending_early and _ended_early(call)):
                 continue
             if not any(_makes_up_for(later, call) for later in calls[place + 1 :]):
-                # It is never fatal, since a test may send a wrong key on purpose.
+                # The fault is never fatal, since a test may send a wrong key on purpose.
                 return Fault(call.fault.code, redact(f"a model call failed: {call.fault.message}"))
         return None
 
@@ -57,13 +64,16 @@ def _filtered_rows(calls: Sequence[Call]) -> list[Call]:
 
 
 def _question(call: Call) -> str:
-    """A prompt may stand in the user's message too, so only the last line tells the rows apart in every mutant."""
+    """A hash that identifies the call's input on every mutant.
+
+    With no system message, the prompt may be part of the user's message, so only its last line is used.
+    """
     texts = [text.text.strip() for text in call.request.of_kind("user")]
     return digest(texts if call.request.of_kind("system") else [text.rpartition("\n")[2] for text in texts])
 
 
 def _makes_up_for(later: Call, failed: Call) -> bool:
-    """Whether it is a retry that succeeded, and not the same question asked once more."""
+    """Whether `later` is a successful retry of `failed`, and not just the same question asked again."""
     if failed.fault and failed.fault.code == PAUSED:
         return later.caller.test == failed.caller.test and later.request.model == failed.request.model
     if failed.reply or not later.reply or later.caller != failed.caller or later.request.body != failed.request.body:
@@ -74,7 +84,7 @@ def _makes_up_for(later: Call, failed: Call) -> bool:
 
 
 def with_answers(outcome: Outcome, calls: Sequence[Call]) -> Outcome:
-    """`calls` are the application's."""
+    """Add the model's answers to an outcome. `calls` must be the application's, and not a grader's."""
     replies = [call.reply for call in calls if call.reply]
     parts = []
     for reply in replies:
@@ -85,7 +95,7 @@ def with_answers(outcome: Outcome, calls: Sequence[Call]) -> Outcome:
 
 
 def seen_reply(call: Call) -> SeenReply | None:
-    """An application may write the start of the answer itself, such as "{". The model's reply then goes on from it."""
+    """The call's reply, with any start of the answer, such as "{", that the application wrote for the model."""
     if not call.reply:
         return None
     seen, turns = call.reply.as_seen(), call.request.of_kind("user", "assistant", "tool-result")

@@ -22,7 +22,10 @@ _CHECK_RUNS_ARE_WATCHED = (False, True, False, True, False)
 def take_first_pass(
     watcher: Watcher, run: RunTests, eval_ids: Sequence[str], executes: Callable[[Sequence[str]], Sequence[str]]
 ) -> dict[str, Outcome]:
-    """`eval_ids` is empty when only a run can name the tests. Raises Fault when the tool gives no results."""
+    """Run the suite once, watched, and check that watching broke no test.
+
+    `eval_ids` is empty when only a run can name the tests. Raises Fault when the tool gives no results.
+    """
     watcher.has_tried_first_pass = True
     if watcher.announce:
         watcher.announce(len(set(executes(eval_ids))) or None)
@@ -43,7 +46,7 @@ def take_first_pass(
     if watcher.budget.limits_dollars and not refusal:
         _require_all_calls_watched(first.seen)
     outcomes = dict(first.seen.outcomes)
-    # The runs of that check belong to no test, so they are counted on the first one.
+    # The extra runs that checked the watching belong to no test, so they are counted on the first outcome.
     for eval_id in list(outcomes)[:1]:
         outcomes[eval_id] = replace(outcomes[eval_id], follow_ups=runs.executions - first.executions)
     return outcomes
@@ -80,7 +83,7 @@ class _FinishedRun:
     executions: int
 
     def passes(self, eval_id: str) -> bool:
-        """An empty id asks whether the tool gave results at all."""
+        """Whether this test passed. With an empty id, whether the tool gave results at all."""
         outcome = self.seen.as_reported.get(eval_id)
         return not self.fault and (not eval_id or (outcome is not None and outcome.status == "pass"))
 
@@ -129,7 +132,7 @@ class _Runs:
         return first.fault.message if first.fault else f"{suspects[0]}: {first.seen.as_reported[suspects[0]].detail}"
 
     def _fits_budget(self, first: _FinishedRun, wanted: Sequence[str], is_watched: bool) -> bool:
-        """An unwatched run is taken to make the calls that the same tests made when they were watched."""
+        """Whether the budget allows this run. An unwatched run is charged now, as if it repeated its watched calls."""
         watcher, seen, tests = self.watcher, first.seen, self.executes(wanted) or list(first.seen.outcomes)
         calls = seen.unowned.calls + [call for eval_id in dict.fromkeys(tests) for call in seen.of(eval_id).calls]
         usage = watcher.spending.usage_of(calls)
@@ -144,7 +147,7 @@ class _Runs:
 def _suspects(seen: FirstPass) -> list[str]:
     """The tests that watching may have broken.
 
-    One that got its answers and then failed is no suspect, provided that another test got answers and passed.
+    A test that got its answers and then failed is no suspect, provided that another test got answers and passed.
     """
     results = {eval_id: outcome for eval_id, outcome in seen.as_reported.items() if eval_id}
 

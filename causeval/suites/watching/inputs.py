@@ -10,7 +10,10 @@ _CLOSING_TAG = re.compile(r"</\w+>\s*$")
 
 
 def own_input(message: str, other_messages: Iterable[str], templates: str, written_in_test: str) -> str:
-    """The application's lines are those that stand in its prompt files, or in the messages of all the other tests."""
+    """The part of `message` that is the test's own input.
+
+    A line belongs to the application if it is in the prompt files, or in the messages of all the other tests.
+    """
     others = list(islice((other for other in other_messages if other != message), _MOST_COMPARED))
 
     def is_the_applications(text: str) -> bool:

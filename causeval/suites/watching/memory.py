@@ -21,7 +21,7 @@ from causeval.text import words_of
 
 
 class Memory:
-    """The replies that one run may take. Each serves once, so a request that is repeated on purpose goes out."""
+    """The old replies that one run may reuse. Each is used once, so a deliberate repeat still goes to the model."""
 
     def __init__(
         self, first: FirstPass, rules: RuleTexts, others: OtherCallers, prompts: PromptTexts, recall: Recall
@@ -35,13 +35,13 @@ class Memory:
                 self._same[self._key(call)].append(call)
 
     def add_other_cases(self, calls: Sequence[Call]) -> None:
-        """The calls of the cases that the run is not about. They get their old replies whatever the prompt says now."""
+        """Let the cases that the run did not ask for get their old replies, whatever the prompt says now."""
         for file in self._rules.files:
             edited = [text for _, text in changed_passages(file, self._prompts.get(file.name, file.text))]
             for text in (*(passage.text for passage in file.passages), *edited):
                 self._prompt_words.update(words_of(text))
         given = {id(call) for call in calls}
-        # A case that the run is about must never get an old reply because its request looks like another's.
+        # A requested case must never get an old reply just because its request looks like another case's.
         wanted_live = {self._key_without_prompt(call) for call in self._first.calls if id(call) not in given}
         for call in filter(can_be_recalled, calls):
             if (key := self._key_without_prompt(call)) not in wanted_live:
@@ -65,7 +65,7 @@ class Memory:
         return call.caller.test, call.address, re.sub(" +", " ", body) if self._recall == "respaced" else body
 
     def _key_without_prompt(self, call: Call) -> Hashable:
-        """The assistant's turns are left out too: an agent's history holds the new answers of the live cases."""
+        """A key without the prompt's words or the assistant's turns, which may hold the live cases' new answers."""
         texts = (
             tuple(word for word in words_of(text.text) if word not in self._prompt_words)
             if text.kind == "system" or self._rules.copies_in(text.text)
@@ -77,14 +77,14 @@ class Memory:
 
 
 def earlier_calls(calls: Sequence[Call], rules: RuleTexts) -> list[Call]:
-    """Those of a test's calls that end before any rule is sent, and so are the same on every variant."""
+    """The test's calls that end before any rule is sent, and so are the same on every variant."""
     earlier = list(takewhile(lambda call: not rules.sent_in([call]), calls))
-    # With no rule in sight, an edit may reach any of the calls in a way that we cannot follow.
+    # If no call holds a rule, an edit may reach any of them in a way that we cannot follow.
     return earlier if len(earlier) < len(calls) else []
 
 
 def _calls_of_passing_tests(first: FirstPass) -> Iterator[Sequence[Call]]:
-    """A reply that made a test fail would make it fail every time."""
+    """Only passing tests' calls are reused, since a reply that made a test fail would make it fail every time."""
     passed = [eval_id for eval_id, outcome in first.outcomes.items() if outcome.status == "pass"]
     yield from (first.of(eval_id).calls for eval_id in passed)
     if len(passed) == len(first.outcomes):
@@ -92,5 +92,5 @@ def _calls_of_passing_tests(first: FirstPass) -> Iterator[Sequence[Call]]:
 
 
 def can_be_recalled(call: Call) -> bool:
-    """A conversation that the provider keeps would lack the turn."""
+    """Whether the reply may be reused. Not in a conversation that the provider stores, which would miss this turn."""
     return bool(call.response and not call.fault and not call.sent.body.get("conversation"))

@@ -11,7 +11,7 @@ from causeval.relay.calls import CAUSES, NOT_LIVE, Call
 from causeval.suites.watching.activity import FirstPass
 from causeval.suites.watching.watcher import Watcher
 
-# With these, part of the model's input is kept at the provider, where we cannot read it.
+# With these request fields, part of the model's input is kept at the provider, where we cannot read it.
 _STORED_INPUT = (
     "cachedContent",
     "cached_content",
@@ -68,7 +68,10 @@ def reach_of(watcher: Watcher, runner: Runner) -> Reach:
 
 
 class _WordingOnly(Collection[str]):
-    """It follows the runs, since a warm cache may miss on a mutant and a test may turn out to need another."""
+    """The tests that certainly call no model.
+
+    Membership is computed on each use, since a cache may miss on a mutant, and a test may turn out to need another.
+    """
 
     def __init__(self, watcher: Watcher, runner: Runner) -> None:
         self._watcher, self._runner = watcher, runner

@@ -37,7 +37,7 @@ class Opening:
     eval_id: str | None
     rule_ids: Collection[str]
     input: str
-    """That message, or the part of it that is the test's, where the application builds the message around it."""
+    """The user's message, or only the test's own part of it if the application builds the message around that."""
 
 
 @dataclass
@@ -52,7 +52,7 @@ class _Resender:
 
 @dataclass
 class _Substitute:
-    """The config's model, for requests whose server ended with the tests. It gets their messages and nothing else."""
+    """Sends a request's messages alone to the config's model, when the request's own server ended with the tests."""
 
     provider: Provider
     build: Callable[[Request], ModelRequest]
@@ -83,7 +83,10 @@ class Replays:
         self._has_ended: dict[str, bool] = {}
         self.openings: list[Opening] = []
         self.calls: list[Call] = []
-        """All that hold a rule. One that ends in the start of an answer is no opening, but its model can be asked."""
+        """All the calls that hold a rule.
+
+        A call that is not an `Opening` can still lend its model for other questions.
+        """
         seen, texts = watcher.first_pass, RuleTexts(rules, files)
         if seen is None:
             return
@@ -115,7 +118,7 @@ class Replays:
         return [opening for opening in self.openings if rule_id in opening.rule_ids]
 
     def opening_for(self, case: Eval) -> Opening:
-        """Its own, if a test sent the same input. Otherwise the plainest request that holds its rules."""
+        """The request to reuse for this eval: one that holds its rules, with the same input or else the simplest."""
         covered = {rule.id for rule in map(self._finder.find, case.covers) if rule}
 
         def rank(opening: Opening) -> tuple[int, bool, int, int]:

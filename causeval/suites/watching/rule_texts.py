@@ -14,10 +14,10 @@ from causeval.relay.calls import Call
 from causeval.text import words_of
 
 RuleWords = tuple[str, ...]
-"""A rule's words between its placeholders. Rules that say the same share one."""
+"""The pieces of a rule's text between its placeholders. Rules with the same words have equal values."""
 
 # A tag may be a placeholder too.
-_HOLE = re.compile(rf"{POSSIBLE.pattern}|<[^<>]*>|\[\[.*?\]\]|__\w+__")
+_PLACEHOLDER = re.compile(rf"{POSSIBLE.pattern}|<[^<>]*>|\[\[.*?\]\]|__\w+__")
 # SDKs take "title: The text." out of a docstring, and send the text as the parameter's description.
 _PARAMETER = re.compile(r"^(?::param )?[a-z_]\w*(?: \([^()]*\))?:(?= \S+ \S)| [a-z_]\w*:$")
 
@@ -31,7 +31,7 @@ class ChangedPassage:
 
 
 class RuleTexts:
-    """Only words count, so wrapping, escaping and markup make no difference."""
+    """Finds rules in a text. Only words count, so wrapping, escaping and markup make no difference."""
 
     def __init__(self, rules: Sequence[Rule], files: Sequence[PromptFile]) -> None:
         self.files = files
@@ -39,7 +39,7 @@ class RuleTexts:
         self._wordings = {wording for _, wording in self._rules}
         self._known: dict[str, Counter[RuleWords]] = {}
         self.findable = self.held_by(passage.text for file in files for passage in file.passages)
-        """A rule that is all placeholders cannot be recognised."""
+        """The ids of the rules that can be recognised in a request. A rule that is all placeholders cannot."""
 
     def copies_in(self, text: str) -> Counter[RuleWords]:
         if text not in self._known:
@@ -72,8 +72,8 @@ class RuleTexts:
 
 
 def _wording_of(rule: Rule) -> RuleWords:
-    """A placeholder may be filled in right next to a word, so then a piece need not end where a word does."""
-    pieces = [_words(piece) for piece in _HOLE.split(_PARAMETER.sub("", rule.quote))]
+    """Split a rule at its placeholders. A value may touch the next word, so then pieces need not match whole words."""
+    pieces = [_words(piece) for piece in _PLACEHOLDER.split(_PARAMETER.sub("", rule.quote))]
     return tuple(piece.strip() if len(pieces) > 1 else piece for piece in pieces if piece.strip())
 
 

@@ -19,8 +19,8 @@ _SHORTEST_START_SECONDS = 0.05
 _FULLEST_MEMORY_PERCENT = 90
 _CONNECTION_FAULTS = ("unreachable", "broken-off", "abandoned")
 _TIMED_OUT = re.compile(r"\btimed? ?out", re.IGNORECASE)
-_WAIT_FOR_A_MINUTES_LIMIT = 15
-# A server that queues calls refuses none. It shows by taking this much longer than the first pass's slowest call.
+_PER_MINUTE_LIMIT_WAIT = 15
+# A server that queues calls refuses none. The sign is a call that takes this much longer than the first pass's slowest.
 _SLOWDOWN, _SLACK_SECONDS = 1.5, 0.5
 
 
@@ -54,7 +54,7 @@ class Timing:
         """The wait that the provider asks for, which may be 0. None if nothing suggests too many calls at once."""
         faults = [call.fault for call in calls if call.fault and not call.refused]
         if limits := [fault for fault in faults if isinstance(fault, TransientFault) and fault.is_overload]:
-            return max(fault.retry_after or _WAIT_FOR_A_MINUTES_LIMIT * fault.is_per_minute for fault in limits)
+            return max(fault.retry_after or _PER_MINUTE_LIMIT_WAIT * fault.is_per_minute for fault in limits)
         return (
             0 if any(map(self._is_slow, calls)) or any(fault.code in _CONNECTION_FAULTS for fault in faults) else None
         )
@@ -75,7 +75,7 @@ def _waiting_seconds(calls: Iterable[Call]) -> float:
 
 
 def has_timed_out(outcome: Outcome) -> bool:
-    """On a busy machine, a test's own time limit can end it with no call under way."""
+    """Whether the run was lost to a timeout. On a busy machine, that can happen with no model call under way."""
     return outcome.status == "no-evidence" and bool(_TIMED_OUT.search(outcome.detail or ""))
 
 

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 Environment = Callable[[Mapping[str, str]], Mapping[str, str]]
 """Takes the variables that a child process gets on top of ours, and adds those that send its calls to the relay."""
 AnnounceFirstPass = Callable[[int | None], None]
-"""Is told how many tests the first pass will run, if that is known. It raises an error to call the run off."""
+"""A callback that gets the number of tests in the first pass, if known. It can raise to cancel the run."""
 
 _RUNS_WITH_MEMORY = 0.7
 _NOT_EXPECTED = Fault("call-not-expected", "this run only looks for tests that need no model")
@@ -44,7 +44,7 @@ _NOT_EXPECTED = Fault("call-not-expected", "this run only looks for tests that n
 
 @dataclass
 class WatchedRun:
-    """One start of the tool. The lists are whole once it has ended."""
+    """What was seen in one start of the tool. The lists are complete once the tool has ended."""
 
     environment: Environment = dict
     calls: list[Call] = field(default_factory=list)
@@ -70,30 +70,30 @@ class Watcher:
         self.announce = announce
         self.is_on = True
         self.needed_for: str | None = "--max-usd" if budget.limits_dollars else None
-        """What the run cannot do unwatched. It ends the words "watching is needed for"."""
+        """The feature that needs watching, if any. It completes the message "Watching is needed for ..."."""
         self.rewrite_for: Callable[[PromptTexts], Rewrite | None] | None = None
-        """With --sent, a version of the prompt is put into the requests in flight, and into no file."""
+        """With --sent, this builds the function that puts a variant into the requests, since no file is edited."""
         self.rules: RuleTexts | None = None
         self.first_pass: FirstPass | None = None
         self.earlier_replies = EarlierReplies()
         self.has_tried_first_pass = False
         self.recording: FirstPass | None = None
-        """While it is set, each run adds to it what was seen."""
+        """While this is set, each run adds to it what was seen."""
         self.unwatched: dict[str | None, set[Unwatched]] = {}
-        """By eval id, over all runs. None stands for an unknown test."""
+        """The calls that could not be watched in any run, by eval id. None stands for an unknown test."""
         self.notices: list[Notice] = []
         self.sent: SentPrompts | None = None
         """What the first pass sent, traced to the project's files."""
         self._other_callers = OtherCallers()
         self.may_call_model: set[str] = set()
         self.ran_without_model: set[str] = set()
-        """The tests that, in some run, certainly had no answer of a model."""
+        """The tests that, in some run, certainly got no answer from a model."""
         self.ignoring_prompt: set[str] = set()
         """The tests that call no model, and also pass without every rule."""
         self.reading_prompt: set[str] = set()
         """The tests that fail without every rule, even when all replies are those of the first pass."""
         self.refuses_calls = False
-        """While it is set, a call gets a reply of the first pass or none."""
+        """While this is set, no call reaches a model: it gets a reply from the first pass, or is refused."""
         self._root = root.resolve()
         self._faults = CallFaults()
 
@@ -113,7 +113,7 @@ class Watcher:
 
     @property
     def tests_without_calls(self) -> set[str]:
-        """Of those that passed the first pass, in a suite whose other tests do call a model."""
+        """The tests that passed the first pass with no model call, in a suite whose other tests do call a model."""
         seen = self.first_pass
         if not (seen and seen.calls):
             return set()
@@ -122,14 +122,14 @@ class Watcher:
 
     @property
     def recallable_share(self) -> float:
-        """Of the first pass's calls, those that most later runs get from memory."""
+        """The estimated share of a later run's calls that will be answered from memory."""
         if not (self.first_pass and self.rules):
             return 0
         earlier = sum(len(earlier_calls(seen.calls, self.rules)) for seen in self.first_pass.by_eval.values())
         return _RUNS_WITH_MEMORY * min(earlier / max(len(self.first_pass.calls), 1), 1)
 
     def memory_for(self, prompts: PromptTexts, recall: Recall, other_cases: Sequence[Call]) -> Memory | None:
-        """`other_cases` are the first pass's calls of cases that will run although nobody wants their results."""
+        """The old replies that a run may reuse. `other_cases` holds the calls of the cases that will run unasked."""
         if not (self.first_pass and self.rules) or (recall == "none" and not other_cases):
             return None
         memory = Memory(self.first_pass, self.rules, self._other_callers, prompts, recall)
@@ -141,13 +141,16 @@ class Watcher:
     def watching(
         self, scratch: Path, prompts: PromptTexts, paid_calls: int = 0, memory: Memory | None = None
     ) -> Iterator[WatchedRun]:
-        """The budget is already charged `paid_calls` for this run. Raises Fault if it has refused a call before."""
+        """Watch one start of the tool, of which `paid_calls` are prepaid.
+
+        Raises Fault if the budget has refused a call.
+        """
         if not self.is_on:
             yield WatchedRun()
             return
         if self.budget.refusal:
             raise self.budget.refusal
-        # The relay's libraries take a while to load, and a scan has no need of them.
+        # The relay's libraries are slow to import, and a scan does not need them.
         from causeval.relay.watch import Watch
 
         cap = CallCap(self.first_pass.calls, paid_calls) if self.first_pass else None
@@ -176,7 +179,7 @@ class Watcher:
             self.spending.settle(watch.calls, paid_calls)
 
     def take_as_first_pass(self, seen: FirstPass) -> None:
-        """Trace what it sent. From now on, graders and simulators are told from the application."""
+        """Keep the first pass, and trace its prompts. From now on, graders and simulators are recognised."""
         self.first_pass = seen
         if not seen.calls:
             return
@@ -200,7 +203,10 @@ class Watcher:
         mutant: PromptTexts | None,
         inputs: Mapping[str, Collection[str]],
     ) -> dict[str, Outcome]:
-        """`mutant` is None on the original prompt."""
+        """Add each test's answers to its outcome, and void the outcomes that the calls show to be no evidence.
+
+        `mutant` is None on the original prompt.
+        """
         # An empty id stands for the suite's verdict on itself.
         tests = [eval_id for eval_id in found if eval_id]
         seen = RunActivity.sort(run.calls, run.unwatched, run.uses, tests, inputs)
@@ -217,7 +223,8 @@ class Watcher:
             if own:
                 fault = fault or self._not_arrived(arrival, seen, eval_id)
             elif outcome.status == "fail":
-                # It may have used an answer that another test asked for, or may be guarding the prompt's text.
+                # A test that failed with no call of its own may have used another test's answer, so any test's fault
+                # voids it.
                 fault = fault or any_fault
             elif outcome.status == "pass":
                 fault = fault or stale_for_all
@@ -247,7 +254,7 @@ class Watcher:
             self._faults.learn(None, shared.calls, all(outcome.status == "pass" for outcome in found.values()))
 
     def _not_arrived(self, arrival: Arrival | None, seen: RunActivity, eval_id: str | None) -> Fault | None:
-        """None stands for the calls of unknown tests."""
+        """The fault if the test's calls still held a removed rule. An `eval_id` of None checks the unassigned calls."""
         if arrival is None:
             return None
         calls = seen.of(eval_id).calls if eval_id else seen.unowned.calls
@@ -269,7 +276,7 @@ class Watcher:
 
 
 def _take_old_reply(call: Call, unused: list[Call]) -> RecordedResponse | None:
-    """The reply that its test got to the same question, or else the next that it got, whatever the prompt says now."""
+    """The same test's first-pass reply to the same question, or else its next unused reply."""
     own = [place for place, old in enumerate(unused) if old.caller.test == call.caller.test and old.response]
     alike = [place for place in own if _user_texts(unused[place]) == _user_texts(call)]
     return unused.pop((alike or own)[0]).response if own else None
