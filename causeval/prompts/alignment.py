@@ -1,6 +1,6 @@
-"""Edit a text inside a source that we cannot parse, such as Go code or a request.
+"""Edit a text inside a source that causeval cannot parse, such as Go code or a request.
 
-The text is aligned with the source word by word. Only characters that stand in both are ever cut, so the source keeps
+The text is aligned with the source word by word. Only characters that appear in both are ever cut, so the source keeps
 its quotes, its operators and whatever it computes.
 """
 
@@ -19,14 +19,19 @@ _PIECE = re.compile(r"\s+|\S")
 
 
 class Anchor(NamedTuple):
+    """A word that appears in both the text and the source."""
+
     span: Span
-    """A word of the text."""
+    """The word's span in the text."""
     word: int
     """The index of the same word in the source."""
 
 
 def aligned(text: str, anchors: Sequence[Anchor], source: TextWords, placeholders: Sequence[Span] = ()) -> Passage:
-    """The text with the place of each character in the source. One that the source lacks gets an empty place."""
+    """A passage that maps each character of the text to the source.
+
+    A character that is not there gets an empty span.
+    """
     places: dict[int, Span] = {}
     for span, word in anchors:
         start, end = source.spans[word]
@@ -50,10 +55,10 @@ def _gap_places(
     """Places in the decoded source for the white space and the punctuation between two words."""
     start, end = before.span.end if before else 0, after.span.start if after else len(text)
     if before and after and after.word == before.word + 1:
-        ours = list(_PIECE.finditer(text, start, end))
-        theirs = list(_PIECE.finditer(source.decoded, source.end_of(before.word), source.start_of(after.word)))
-        if [piece[0].strip() for piece in ours] == [piece[0].strip() for piece in theirs]:
-            for piece, other in zip(ours, theirs, strict=True):
+        in_text = list(_PIECE.finditer(text, start, end))
+        in_source = list(_PIECE.finditer(source.decoded, source.end_of(before.word), source.start_of(after.word)))
+        if [piece[0].strip() for piece in in_text] == [piece[0].strip() for piece in in_source]:
+            for piece, other in zip(in_text, in_source, strict=True):
                 yield from _spread(Span(*piece.span()), Span(*other.span()), source.decoded)
             return
     if before:
@@ -64,19 +69,19 @@ def _gap_places(
         yield from _same_characters(text, range(end - 1, start - 1, -1), source, source.start_of(after.word) - 1)
 
 
-def _spread(ours: Span, theirs: Span, source: str) -> Iterator[tuple[int, Span]]:
-    """Pair the characters one to one. The last also gets any rest, such as the indentation of the next line."""
-    position = theirs.start
-    for offset in range(*ours):
-        end = min(position + 1 + source.startswith("\r\n", position), theirs.end)
-        yield offset, Span(position, theirs.end if offset == ours.end - 1 else end)
+def _spread(in_text: Span, in_source: Span, source: str) -> Iterator[tuple[int, Span]]:
+    """Pair the characters one to one. The last character also takes any leftover source, such as indentation."""
+    position = in_source.start
+    for offset in range(*in_text):
+        end = min(position + 1 + source.startswith("\r\n", position), in_source.end)
+        yield offset, Span(position, in_source.end if offset == in_text.end - 1 else end)
         position = end
 
 
 def _same_characters(text: str, offsets: range, source: TextWords, position: int) -> list[tuple[int, Span]]:
     """The places of the characters on which text and source agree, going forwards or backwards from a word."""
     same: list[tuple[int, Span]] = []
-    sure = 0
+    safe_length = 0
     for offset in offsets:
         if position < 0 or source.decoded[position : position + 1] != text[offset]:
             break
@@ -85,18 +90,18 @@ def _same_characters(text: str, offsets: range, source: TextWords, position: int
         if text[offset] == "\n" and not is_escaped:
             break
         same.append((offset, Span(position, position + 1)))
-        sure = len(same) if is_escaped or text[offset] not in _QUOTES else sure
+        safe_length = len(same) if is_escaped or text[offset] not in _QUOTES else safe_length
         position += offsets.step
-    return same[:sure]
+    return same[:safe_length]
 
 
 def edits_in_source(passage: Passage, edits: Sequence[Edit]) -> list[Edit]:
-    """The same edits for the source of an aligned passage. Placeholders stay as the source has them."""
+    """Translate edits to an aligned passage into edits to its source. The source's placeholders are left unchanged."""
     placed: list[Edit] = []
     for outer, wording in (piece for edit in edits for piece in _between_placeholders(passage.text, edit)):
         for inner, new in edits_between(outer.of(passage.text), wording):
             start, end = outer.start + inner.start, outer.start + inner.end
-            cuts = _joined(Span(passage.starts[offset], passage.ends[offset]) for offset in range(start, end))
+            cuts = _merged_spans(Span(passage.starts[offset], passage.ends[offset]) for offset in range(start, end))
             added = POSSIBLE.sub("", new)
             if added and not cuts:
                 at = passage.ends[start - 1] if start else passage.starts[0]
@@ -106,7 +111,7 @@ def edits_in_source(passage: Passage, edits: Sequence[Edit]) -> list[Edit]:
 
 
 def _between_placeholders(text: str, edit: Edit) -> list[Edit]:
-    """The edit in pieces, so that new text stays on its own side of each placeholder."""
+    """Split the edit at placeholders, so that new text stays on its own side of each placeholder."""
     span, new = edit
     bounds = [span.start, *(at for found in POSSIBLE.finditer(text, *span) for at in found.span()), span.end]
     pieces = POSSIBLE.split(new)
@@ -115,7 +120,7 @@ def _between_placeholders(text: str, edit: Edit) -> list[Edit]:
     return [(Span(start, end), piece) for start, end, piece in zip(bounds[::2], bounds[1::2], pieces, strict=True)]
 
 
-def _joined(spans: Iterator[Span]) -> list[Span]:
+def _merged_spans(spans: Iterator[Span]) -> list[Span]:
     joined: list[Span] = []
     for span in sorted({span for span in spans if span.start < span.end}):
         touches = joined and span.start <= joined[-1].end

@@ -12,7 +12,7 @@ from causeval.prompts.includes import find_includes
 
 class Assembly(NamedTuple):
     passages: list[Passage]
-    """The messages. A text that fills a placeholder in another is not among them, and neither is an included file."""
+    """The messages to send. Included files, and texts that fill another text's placeholder, are not listed here."""
     partials: dict[str, str]
     """The text of each included file, by the name that the templates use."""
 
@@ -31,7 +31,7 @@ def assemble(files: Sequence[PromptFile]) -> Assembly:
                 content = content.replace(placeholder, filled(*found[0], (*outer, passage)))
         return content
 
-    # Of two texts that lead to each other, the first is the message.
+    # If two texts each fill a placeholder of the other, the first text is the message.
     contents = [
         (passage, filled(file, passage, ())) for file in own for passage in file.passages if passage not in used
     ]

@@ -9,7 +9,7 @@ from causeval.prompts import signs
 from causeval.prompts.reader import Chosen, Reader
 from causeval.prompts.selectors import select, split_selectors, text_selectors
 
-# Under these keys stand the inputs of tests and the descriptions of tools.
+# These keys hold the inputs of tests and the descriptions of tools.
 _NOT_PROMPTS = frozenset("tests evals eval_cases cases examples vars assert tools parameters properties".split())
 _NAMES_AGENTS = re.compile("agent|prompt|persona|step|node|role", re.IGNORECASE)
 _PROMPT_KEY = re.compile(r"prompt|instruction|system|preamble|backstory|persona|expected_output|goal|you are ")

@@ -34,7 +34,7 @@ def _is_searched(path: Path) -> bool:
 
 
 def files_to_search(folder: Path) -> list[Path]:
-    """The application's own prompts come before those for coding agents."""
+    """The files that may hold prompts, with instructions for coding agents last."""
     found = filter(_is_searched, own_files(folder, _OTHER_FOLDER.fullmatch))
     return sorted(found, key=lambda path: path.name.lower() in AGENT_FILES)
 

@@ -1,4 +1,4 @@
-"""Carry edits to a message's text into its file, by trying ways to write them until the file reads right."""
+"""Apply edits to a message in its file, by trying ways to write them until the file parses to the wanted text."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _MARGIN = 100
 _WORD_START = re.compile(r"(?<![!-~])\w")
 
 PassageEdits = Mapping[int, Sequence[Edit]]
-"""By the index of the passage."""
+"""The edits to each passage, by the passage's index."""
 Escape = Callable[[str], str]
 Parse = Callable[[str, str], PromptFile]
 """Takes a prompt's name and its file's text."""
@@ -25,7 +25,7 @@ def in_double_quotes(text: str) -> str:
 
 
 def _whole_lines(source: str, passage: Passage, span: Span) -> list[Span]:
-    """A line of a YAML block takes its indentation with it, which the decoded text does not show."""
+    """The span in the file. Whole lines include their indentation, which YAML leaves out of the decoded text."""
     start, end = passage.in_file(span)
     line_start = source.rfind("\n", 0, start) + 1 if source[end - 1] == "\n" else start
     return [Span(line_start if source[line_start:start].isspace() else start, end)]
@@ -40,7 +40,7 @@ def _from_previous(source: str, passage: Passage, span: Span) -> list[Span]:
 
 
 def _each_character(source: str, passage: Passage, span: Span) -> list[Span]:
-    """What lies between the characters stays, such as the quotes of Python literals of different kinds."""
+    """One span for each character, so that source between them stays, such as the quotes of adjacent literals."""
     return [Span(passage.starts[index], passage.ends[index]) for index in range(*span)]
 
 
@@ -58,7 +58,7 @@ def carry_into_file(
         for index, passage in enumerate(file.passages)
     ]
     # An exact match is tried first. A folded YAML scalar may need other white space around the gap.
-    for same in (str.rstrip, str.split):
+    for normalise in (str.rstrip, str.split):
         for place, escape in product(_PLACEMENTS, escapes):
             placed = [
                 (piece, "" if number else escape(new))
@@ -67,18 +67,18 @@ def carry_into_file(
                 for number, piece in enumerate(place(file.text, file.passages[index], span))
             ]
             text = apply(file.text, placed + file_cuts)
-            if text != unchanged and reads_as(parse, file, text, wanted, same):
+            if text != unchanged and reads_as(parse, file, text, wanted, normalise):
                 return placed
     return None
 
 
 def _distant_cuts(parse: Parse, file: PromptFile, edits: PassageEdits) -> tuple[PassageEdits, list[Edit]]:
-    """Cuts that shorten the text far from the edits, first as made in the passages and then as made in the file.
+    """Cuts that drop text far from the edits, given twice: as edits to the passages, and as edits to the file.
 
     Parsing all of a long prompt once for each of its rules would take quadratic time.
     """
     cuts = {
-        index: [(span, "") for span in _between(passage.text, edits.get(index, ()))]
+        index: [(span, "") for span in _stretches_between(passage.text, edits.get(index, ()))]
         for index, passage in enumerate(file.passages)
     }
     file_cuts = [
@@ -93,8 +93,8 @@ def _distant_cuts(parse: Parse, file: PromptFile, edits: PassageEdits) -> tuple[
     return {}, []
 
 
-def _between(text: str, edits: Sequence[Edit]) -> Iterator[Span]:
-    """The long stretches that no edit is near, each from the start of one word to the start of another."""
+def _stretches_between(text: str, edits: Sequence[Edit]) -> Iterator[Span]:
+    """The long stretches far from any edit, each from the start of one word to the start of another."""
     kept = [Span(0, 0), *sorted(span for span, _ in edits), Span(len(text), len(text))]
     for earlier, later in pairwise(kept):
         if later.start - earlier.end > 4 * _MARGIN:
@@ -104,11 +104,14 @@ def _between(text: str, edits: Sequence[Edit]) -> Iterator[Span]:
                 yield Span(first.start(), last.start())
 
 
-def reads_as(parse: Parse, file: PromptFile, text: str, wanted: Sequence[str], same: Callable[[str], object]) -> bool:
+def reads_as(
+    parse: Parse, file: PromptFile, text: str, wanted: Sequence[str], normalise: Callable[[str], object]
+) -> bool:
+    """Whether the file's new text parses to the `wanted` passages and adds no code. `normalise` is applied first."""
     try:
         changed = parse(file.name, text)
     except UsageError:
         return False
     return changed.code <= file.code and [
-        same(passage.text) for passage in changed.passages if passage.text.strip()
-    ] == [same(text) for text in wanted if text.strip()]
+        normalise(passage.text) for passage in changed.passages if passage.text.strip()
+    ] == [normalise(text) for text in wanted if text.strip()]

@@ -44,16 +44,16 @@ class Gatherer:
         self._parsed: dict[str, PromptFile] = {}
         self._followed: dict[tuple[Path, str, bool], bool] = {}
         self._searched: set[Path] = set()
-        """Files that the user did not name. One that cannot be read is a warning, where a named one is an error."""
-        self._tops = [checkout_of(self._root)]
+        """Files that the user did not name. An unreadable file is a warning if it is here, and an error otherwise."""
+        self._checkouts = [checkout_of(self._root)]
         self.notices: list[Notice] = []
 
     def add(self, path: Path) -> bool:
-        """Returns whether the path led to any prompt."""
+        """Add the prompts that the path names, and return whether there were any."""
         name, selector = split_name(str(path))
         file = Path(os.path.normpath(Path(name).absolute()))
-        if not any(file.is_relative_to(top) for top in self._tops):
-            self._tops.append(checkout_of(file if file.is_dir() else file.parent))
+        if not any(file.is_relative_to(checkout) for checkout in self._checkouts):
+            self._checkouts.append(checkout_of(file if file.is_dir() else file.parent))
         # With its selectors, a name can be longer than the system allows for a path.
         if not selector and path.is_dir():
             return bool(list(self.search(file)))
@@ -64,7 +64,7 @@ class Gatherer:
 
     def files(self) -> list[PromptFile]:
         files: dict[Path, PromptFile] = {}
-        # The list grows as it is read, when a template includes another.
+        # The list grows during the loop, when a template includes another template.
         paths = list(self._selectors)
         for path in paths:
             try:
@@ -103,7 +103,7 @@ class Gatherer:
         )
 
     def search(self, folder: Path) -> Iterator[Path]:
-        """Adds the folder's prompts, and gives each file that holds one or has a name that leads to one."""
+        """Add the folder's prompts, and yield each file that holds a prompt or imports one."""
         folder, unread = Path(os.path.normpath(folder.absolute())), []
         for path in (found for found in files_to_search(folder) if found.name.lower() not in self._skipped_names):
             name, reader = self._name(path), reader_for(path.name)
@@ -111,7 +111,7 @@ class Gatherer:
                 text = read_text(path, MAX_PROMPT_BYTES).removeprefix(BOM)
             except UsageError:
                 continue
-            # Only the part of the path below the folder says something about this one file.
+            # The folders above the searched one are left out, since their names say nothing about any one file.
             if not reader.may_hold_prompt(f"{folder.name}/{path.relative_to(folder).as_posix()}", text):
                 continue
             if not reader.is_readable:
@@ -128,14 +128,14 @@ class Gatherer:
     def _take(self, path: Path, chosen: Chosen) -> bool:
         if chosen.selectors:
             self._selectors.setdefault(path, {}).update(dict.fromkeys(chosen.selectors))
-            # The reader still has this file's syntax at hand, so it need not parse the file again later.
+            # Parse now, while the reader still has this file's syntax tree in its cache.
             with suppress(UsageError):
                 self._parse(path)
         followed = [self._follow(path, imported) for imported in dict.fromkeys(chosen.imported_names)]
         return bool(chosen.selectors) or any(followed)
 
     def _follow(self, importer: Path, imported: ImportedName) -> bool:
-        """Returns whether the name led to any prompt."""
+        """Add the prompts that an imported name leads to, and return whether there were any."""
         if path := self._first_file(usual_files(imported.module, importer, self._folders_above(importer))):
             key = (path, imported.name, imported.is_sure)
             if key not in self._followed:
@@ -166,14 +166,21 @@ class Gatherer:
                     self.notices.append(Notice(code="include-unresolved", message=message))
 
     def _folders_above(self, path: Path) -> list[Path]:
-        return [folder for folder in path.parents if any(folder.is_relative_to(top) for top in self._tops)]
+        return [
+            folder for folder in path.parents if any(folder.is_relative_to(checkout) for checkout in self._checkouts)
+        ]
 
     def _first_file(self, candidates: Iterable[Path]) -> Path | None:
-        """A branch under review chooses these paths, so none may lead out of the project or to a file such as .env."""
+        """The first candidate that exists, is inside the project and is not a hidden file such as .env.
+
+        An untrusted branch can choose these paths through its imports and includes.
+        """
         for candidate in candidates:
             path = Path(os.path.normpath(candidate))
             if os.path.isfile(path) and not (real := path.resolve()).name.startswith("."):  # noqa: PTH113 - never raises
-                tops = (top for top in map(Path.resolve, self._tops) if real.is_relative_to(top))
-                if any(not is_dependency(real.relative_to(top)) for top in tops):
+                checkouts = (
+                    checkout for checkout in map(Path.resolve, self._checkouts) if real.is_relative_to(checkout)
+                )
+                if any(not is_dependency(real.relative_to(checkout)) for checkout in checkouts):
                     return path
         return None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from causeval.model.prompt import Span
 
 AGENT_FILES = ("agents.md", "claude.md", "gemini.md")
-"""Instructions for coding agents, in lower case."""
+"""The names of files with instructions for coding agents, in lower case."""
 
 _TAG = re.compile(
     r"""\{\#.*?\#\} | \{%[-+]?\s*raw\b.*?endraw\s*[-+]?%\}
@@ -23,12 +23,12 @@ _TEMPLATE_FOLDERS = ("", "templates", "prompts", "partials")
 
 class Include(NamedTuple):
     names: list[str]
-    """The first that exists is used. There is none when the name is computed."""
+    """The file names in the tag, of which the first that exists is used. Empty when the name is computed."""
     span: Span
     is_optional: bool = False
 
     def files(self, includer: Path, folders: Sequence[Path]) -> Iterator[Path]:
-        """A template's loader is set up in code, so each folder in which it is likely to look is tried."""
+        """The paths to try. A template's loader is set up in code, so every folder that it commonly uses is tried."""
         for name in map(PurePosixPath, self.names):
             # Handlebars and Liquid leave out the suffix, and Dotprompt also an underscore.
             bare = [] if name.suffix else [name.parent / f"{mark}{name.name}{includer.suffix}" for mark in ("", "_")]

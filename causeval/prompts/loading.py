@@ -28,7 +28,7 @@ READERS: dict[tuple[str, ...], Reader] = {
     JAVASCRIPT_SUFFIXES: JavaScriptReader(),
     unread_code.SUFFIXES: unread_code.UnreadCode(),
 }
-"""By the file's suffix. Any other file is plain text."""
+"""The reader for each file suffix. Any other file is plain text."""
 
 
 def reader_for(name: str) -> Reader:
@@ -50,7 +50,7 @@ def parse_prompt(name: str, text: str) -> PromptFile:
 
 
 def reread(file: PromptFile, text: str) -> PromptFile:
-    """The same prompt in a mutant of its file."""
+    """Read the same prompt from the mutated text of its file."""
     return file if text == file.text else reader_for(file.name).reread(file, text)
 
 

@@ -1,4 +1,4 @@
-"""Prompts that stand in their file as they are sent: text, Markdown, templates and Prompty."""
+"""Prompts that are written in their file just as they are sent: text, Markdown, templates and Prompty."""
 
 import re
 from collections.abc import Iterator

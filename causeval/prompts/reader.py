@@ -22,7 +22,10 @@ class ImportedName(NamedTuple):
     module: str
     name: str
     is_sure: bool
-    """It is known to go into a prompt, so any sentence that it leads to counts, and not only one that instructs."""
+    """Whether the name is known to go into a prompt.
+
+    If so, any sentence that it leads to counts, instruction or not.
+    """
 
 
 @dataclass
@@ -30,15 +33,15 @@ class Chosen:
     """The prompts that were found in one file, and the names to follow into others."""
 
     selectors: list[str] = field(default_factory=list)
-    """An empty one stands for the whole file."""
+    """An empty selector stands for the whole file."""
     imported_names: list[ImportedName] = field(default_factory=list)
 
 
 class Reader(ABC):
-    """The methods that a format writes are given the file's text without any BOM."""
+    """Reads and edits the prompts of one file format. A subclass's methods get the file's text without any BOM."""
 
     is_readable = True
-    """If not, only a run of the suite can find the prompts in such a file."""
+    """False if only a run of the suite can find the prompts in such a file."""
     selector_hint: str | None = None
     """How to name a prompt inside such a file. None if the format takes no ::selector."""
     escapes: tuple[editing.Escape, ...] = (str,)
@@ -46,18 +49,18 @@ class Reader(ABC):
     placeholders: tuple[str, ...] = ()
     """Patterns for the variables that the language's own formatting fills in. Mutations keep them."""
     may_be_one_line = False
-    """Unrelated values may then share a line with the prompt, so a diff stops at the nearest quotes."""
+    """Whether the whole file may be one line. A diff then stops at the nearest quotes, to leave out other values."""
 
     @abstractmethod
     def read(self, name: str, text: str) -> PromptFile:
         """Find the messages in the text."""
 
     def may_hold_prompt(self, path: str, text: str) -> bool:
-        """A quick test, made on each file of a folder before `find`."""
+        """A quick check that is made on each file of a folder before `find`."""
         return True
 
     def find(self, path: str, text: str) -> Chosen:
-        """The prompts in a file that nobody named, if it has any."""
+        """The prompts, if any, in a file that came up in the search of a folder."""
         return Chosen([""])
 
     def choose(self, path: str, text: str, selector: str) -> Chosen:
@@ -69,7 +72,7 @@ class Reader(ABC):
         return iter(())
 
     def follow(self, path: str, text: str, imported: ImportedName) -> Chosen:
-        """The texts of this file that a name stands for, which another file imports from it."""
+        """The texts behind a name that another file imports from this file."""
         return Chosen()
 
     def parse(self, name: str, text: str) -> PromptFile:
@@ -88,14 +91,14 @@ class Reader(ABC):
         return replace(file, passages=(*opening, *file.passages[len(opening) :]))
 
     def reread(self, file: PromptFile, text: str) -> PromptFile:
-        """The same prompt in a mutant of its file."""
+        """Read the same prompt from the mutated text of its file."""
         edited = self.parse(file.name, text)
         originals = {passage.selector: passage for passage in file.passages}
         passages = (passage.as_seen_in(originals.get(passage.selector, passage)) for passage in edited.passages)
         return replace(edited, passages=tuple(passages))
 
     def file_edits(self, file: PromptFile, edits: editing.PassageEdits) -> list[Edit] | None:
-        """The same edits as they must be made in the file, or None if they would break it."""
+        """Translate edits to the passages into edits to the file. None if they would break the file."""
         return editing.carry_into_file(file, edits, self.parse, self.escapes)
 
 

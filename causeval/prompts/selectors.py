@@ -17,7 +17,7 @@ def select_text(document: Document, selector: str) -> tuple[KeyPath, str]:
 
 
 def split_selectors(document: Document, selector: str) -> list[str]:
-    """A key may itself have two colons in it."""
+    """Split several selectors at `::`, unless the whole string names a key that has two colons in it."""
     try:
         select(document, selector)
     except UsageError:

@@ -86,7 +86,7 @@ def is_other_key(key: str) -> bool:
 
 
 def role_of_key(key: str, siblings: Collection[str]) -> str | None:
-    """The role of a text that its key and the keys beside it give away. CrewAI's agents and tasks have such keys."""
+    """The role that a text's key and the keys beside it imply, as in CrewAI's agents and tasks."""
     if is_system_key(key):
         return "system"
     if key == "goal" and ("backstory" in siblings or "role" in siblings):
@@ -99,7 +99,7 @@ def role_of_key(key: str, siblings: Collection[str]) -> str | None:
 
 
 def role_of_class(callee: str) -> str | None:
-    """The role of what a call such as SystemMessage(...) makes."""
+    """The role of the message that a call such as SystemMessage(...) makes."""
     found = _MESSAGE_CLASS.search(callee)
     return ROLES[(found[1] or found[2]).lower()] if found else None
 
@@ -109,7 +109,7 @@ def is_prose(text: str) -> bool:
 
 
 def is_sentence(text: str) -> bool:
-    """Unlike a label, such as "Company fundamentals report"."""
+    """Whether the text is a sentence, and not a label such as "Company fundamentals report"."""
     return is_prose(text) and (len(text.split()) > 5 or text.rstrip().endswith((".", "!")) or not text.isascii())
 
 
@@ -126,9 +126,9 @@ def instructs(text: str, words: int = _SHORT) -> bool:
 
 
 def instructs_as_user(text: str) -> bool:
-    """A short request with nothing to fill in is a sample input, such as a button that starts a chat."""
-    is_standing = "{" in text or re.search(r"\b(?:never|always|must|do not)\b", text, re.IGNORECASE)
-    return instructs(text, 5 if is_standing else _LONG) or opens_as_prompt(text)
+    """Whether a user message holds instructions. A short request with nothing to fill in is only a sample input."""
+    is_reusable = "{" in text or re.search(r"\b(?:never|always|must|do not)\b", text, re.IGNORECASE)
+    return instructs(text, 5 if is_reusable else _LONG) or opens_as_prompt(text)
 
 
 def is_prompt_path(path: str) -> bool:
@@ -136,7 +136,7 @@ def is_prompt_path(path: str) -> bool:
 
 
 def is_prompt(text: str, keys: list[str], path: str) -> bool:
-    """For a text whose role is not stated. `keys` name it, the outermost first, and `path` is its file's."""
+    """Whether a text with no stated role is a prompt. `keys` name the text, outermost first, and `path` is its file."""
     if is_system_key(keys[-1]):
         return is_prose(text)
     if any(map(is_other_key, keys[-2:])):

@@ -19,7 +19,7 @@ from causeval.prompts.selectors import select_text, split_selectors
 _CHAT_IN_JSON = re.compile(r'\s*\[\s*\{\s*"(?:role|content)"')
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _ANCHOR_OR_TAG = re.compile(r"(?:[&!]\S*\s+)+")
-# What stands for one character of the value, by the way the scalar is quoted.
+# For each style of quotes, a pattern for the source of one character of the value.
 _UNIT_BY_STYLE = {
     '"': rf"\\u[dD][89abAB]\w\w\\u\w{{4}}|\\U\w{{8}}|\\u\w{{4}}|\\x\w\w|\\r\\n|\\\r\n|\\.|{CHARACTER.pattern}",
     "'": rf"''|{CHARACTER.pattern}",
@@ -49,7 +49,7 @@ class JsonReader(DataReader):
         try:
             data = self.parse_document(path, text).data
         except UsageError:
-            # Much YAML is a template or holds several documents, and is no prompt either way.
+            # Many YAML files are templates or hold several documents. That is an error only if a prompt is likely here.
             if signs.is_prompt_path(path) or "backstory:" in text:
                 raise
             return Chosen()
@@ -70,7 +70,7 @@ class YamlReader(JsonReader):
     def file_edits(self, file: PromptFile, edits: PassageEdits) -> list[Edit] | None:
         if placed := super().file_edits(file, edits):
             return placed
-        # A value without quotes cannot start with a variable's brace, so it is written again with them.
+        # An unquoted YAML value cannot start with a variable's brace, so the whole value is rewritten in quotes.
         wanted = [apply(passage.text, edits.get(index, ())) for index, passage in enumerate(file.passages)]
         if not any(wanted[index].startswith("{") for index in edits):
             return None
@@ -87,7 +87,7 @@ def _is_chat(data: Any) -> bool:
 
 
 def _selected_passages(document: Document, selector: str) -> list[Passage]:
-    """A value may itself be a chat in JSON."""
+    """The passages of the selected value: the value itself, or its messages if it holds a chat in JSON."""
     outer = _scalar_passage(document, "system", *select_text(document, selector))
     if not _CHAT_IN_JSON.match(outer.text):
         return [outer]
@@ -163,7 +163,7 @@ def _align(source: str, place: Span, style: str, value: str) -> Iterator[tuple[i
 
 
 def _is_padding(unit: str, character: str) -> bool:
-    """Whether this white space in the source is layout, and not the character that we look for."""
+    """Whether this white space in the source is only layout, and does not stand for `character`."""
     if character == "\n":
         return unit in (" ", "\t")
     return not character.isspace() and (unit.isspace() or bool(_ESCAPED_SPACE.fullmatch(unit)))

@@ -23,7 +23,7 @@ _UNIT = re.compile(rf"\\[ \t]*\r?\n[ \t\r\n]*|\\U\w{{8}}|\\u\w{{4}}|\\x\w\w|\\.|
 
 
 class TomlReader(DataReader):
-    """A file in which no value looks like a prompt is read as plain text."""
+    """Reads prompts from TOML values. A file in which no value looks like a prompt is read as plain text."""
 
     escapes = (str, in_double_quotes)
 
@@ -47,7 +47,7 @@ class TomlReader(DataReader):
         path, selector = split_name(name)
         if not selector:
             return TextReader().read(name, text)
-        # The parser gives no places, so it is shown the same file with each string's place as its value.
+        # The parser gives no positions, so it also parses a copy in which each string's value is its own position.
         marked = _TOKEN.sub(lambda token: f'"{token.start()} {token.end()}"' if token["value"] else token[0], text)
         document, places = self.parse_document(path, text), self.parse_document(path, marked)
         passages = []

@@ -12,9 +12,9 @@ from causeval.prompts.editing import PassageEdits
 from causeval.prompts.reader import WATCH_INSTEAD, Reader
 
 TRACED_MARK = "@"
-"""It opens the selector of such a passage, as in shop.go::@1."""
+"""The first character of the selector of such a passage, as in shop.go::@1."""
 
-# These stand for themselves in a string of any language.
+# These characters need no escape in a string of any language.
 _NEEDS_NO_ESCAPE = re.compile(r"[\w ,.;:()?’-]*")
 
 
@@ -39,7 +39,7 @@ class TracedReader(Reader):
 
 
 def _edited(passage: Passage, edits: list[Edit]) -> Passage:
-    """Its text after these edits to its file. The places are those in the unedited file."""
+    """The passage after these edits to its file. Its positions still refer to the unedited file."""
     characters = list(passage.text)
     own = sorted((start, offset) for offset, start in enumerate(passage.starts) if start < passage.ends[offset])
     for span, new in edits:

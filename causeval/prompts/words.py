@@ -68,7 +68,10 @@ class TextWords:
 
     @cached_property
     def placeholders(self) -> dict[int, list[Placeholder]]:
-        """By the index of the first word that does not lie before each. One in "{n}th" may take in the "th"."""
+        """The placeholders, by the index of the first word that ends after each starts.
+
+        In "{n}th", the "th" may be part of the value, so that placeholder is listed both with and without it.
+        """
         starts, ends = [span.start for span in self.spans], [span.end for span in self.spans]
         placeholders = defaultdict(list)
         for found in (placeholder for pattern in _PLACEHOLDERS for placeholder in pattern.finditer(self.decoded)):
@@ -80,7 +83,7 @@ class TextWords:
 
     @cached_property
     def placeholders_before(self) -> dict[str, list[Placeholder]]:
-        """By the word that follows the placeholder."""
+        """The placeholders, by the word that follows each."""
         found = defaultdict(list)
         for placeholder in chain.from_iterable(self.placeholders.values()):
             if placeholder.next_word < len(self.words):
@@ -88,7 +91,7 @@ class TextWords:
         return dict(found)
 
     def end_of(self, index: int) -> int:
-        """Where that word ends. Before the first word, it is where the text starts."""
+        """The offset at which a word ends. An index before the first word gives 0."""
         return self.spans[index].end if index >= 0 else 0
 
     def start_of(self, index: int) -> int:
@@ -98,7 +101,7 @@ class TextWords:
         return self.decoded[self.end_of(index - 1) : self.start_of(index)]
 
     def as_written(self, offset: int) -> int:
-        """The offset in the text that stands for this one of the decoded text."""
+        """Convert an offset in the decoded text to the matching offset in the text as it is written."""
         decoded, written = self._shifts
         index = bisect_right(decoded, offset) - 1
         return written[index] + offset - decoded[index]

@@ -8,11 +8,13 @@ from causeval.prompts.code.outline import Binding, CodeText, NameUse, Outline
 from causeval.prompts.reader import WATCH_INSTEAD, Chosen, ImportedName
 
 _MAX_NAMES_SHOWN = 20
-# A variable that is assigned a part of itself, as in `node = node.next`, gives ever longer names.
-_LONGEST_NAME = 8
+# Names with more dots are not followed, since an assignment such as `node = node.next` gives ever longer names.
+_MAX_DOTS_IN_NAME = 8
 
 
 class Chooser:
+    """Collects the prompts of one module. `is_sure` means throughout that a name is known to go into a prompt."""
+
     def __init__(self, path: str, outline: Outline) -> None:
         self._path, self._outline = path, outline
         self._chosen = Chosen()
@@ -55,7 +57,7 @@ class Chooser:
         systems = [binding for binding in bindings if binding.role == "system" or signs.is_system_key(_key(binding))]
         for binding in bindings:
             if binding.role == "user" or signs.is_user_key(_key(binding)):
-                # A user message holds the instructions only where no system message does.
+                # A user message counts as the prompt only if its scope has no system message.
                 is_message = binding.role == "user" or signs.is_prompt_key(_key(binding))
                 if is_message and not any(system.scope == binding.scope for system in systems):
                     self._take(filter(lambda text: signs.instructs_as_user(text.rough_text), binding.texts))
@@ -67,7 +69,7 @@ class Chooser:
                 keys = binding.name.split(".")
                 texts = [text for text in binding.texts if signs.is_prompt(text.rough_text, keys, self._path)]
                 if texts:
-                    self._take(text for text in binding.texts if text in texts or _is_part(text, True))
+                    self._take(text for text in binding.texts if text in texts or _is_part_of_prompt(text, True))
                 if texts or signs.is_prompt_key(keys[-1]):
                     self._follow_uses(binding, is_sure=bool(texts))
 
@@ -75,14 +77,16 @@ class Chooser:
         self._chosen.selectors += [text.selector for text in texts if text.selector not in self._chosen.selectors]
 
     def _follow(self, name: str, is_sure: bool, only: str | None = None) -> None:
-        if (name, is_sure) in self._followed or name.count(".") > _LONGEST_NAME:
+        if (name, is_sure) in self._followed or name.count(".") > _MAX_DOTS_IN_NAME:
             return
         self._followed.add((name, is_sure))
         bindings = self._outline.named(name)
         for binding in bindings:
-            self._take(text for text in binding.texts if (text.selector == only if only else _is_part(text, is_sure)))
+            self._take(
+                text for text in binding.texts if (text.selector == only if only else _is_part_of_prompt(text, is_sure))
+            )
             self._follow_uses(binding, is_sure)
-        # An entry that is picked by key goes into the prompt. A whole object may be handed on for any other purpose.
+        # A table's entry that is picked by key goes into the prompt. A whole object may be passed for other reasons.
         for entry in self._outline.entries(name) if is_sure and not only else ():
             self._follow(entry.name, is_sure="*" in name)
         for use in self._outline.aliases(name) if is_sure and not bindings else ():
@@ -112,13 +116,13 @@ def _key(binding: Binding) -> str:
 
 
 def _is_list_of_inputs(binding: Binding) -> bool:
-    """Fixed texts under the key `prompt` of several records are the tasks of a benchmark, or suggestions."""
+    """Whether these are fixed texts under the key `prompt` of several records, as a benchmark's tasks are."""
     is_in_record = len(binding.name.split(".")) > len(binding.scope) + 1
     return _key(binding) == "prompt" and is_in_record and len(binding.texts) > 2 and not binding.uses
 
 
-def _is_part(text: CodeText, is_sure: bool) -> bool:
-    """Whether a text that a name led to belongs to the prompt. It may as well be a path, a query or an input."""
+def _is_part_of_prompt(text: CodeText, is_sure: bool) -> bool:
+    """Whether a text that was reached through a name belongs to the prompt, and is not a path, a query or an input."""
     if not is_sure:
         return signs.instructs(text.rough_text)
     return signs.instructs(text.rough_text, 2) or (not text.is_argument and signs.is_sentence(text.rough_text))

@@ -1,4 +1,4 @@
-"""Work out a text's characters and their places. A computed part becomes a placeholder that no edit touches."""
+"""Decode a text in code into characters with source positions. Computed parts become placeholders."""
 
 import os
 import re
@@ -10,10 +10,10 @@ from causeval.prompts.code import syntax
 from causeval.prompts.code.outline import leaves
 from causeval.prompts.code.syntax import Expression, Field
 
-# Any other code is shortened to its first name, so that no sentence ends inside its placeholder.
+# Code that does not match this is shortened to its first name, so that no sentence ends inside a placeholder.
 _SIMPLE = re.compile(r"[\w$.()\[\], ]{1,80}")
 _FIRST_NAME = re.compile(r"""^[^\w"'`]*([\w.]*)""")
-# An item of a list that is not joined on the spot is read as a paragraph of its own.
+# When the code does not join a list where it is written, each item is read as a paragraph of its own.
 _BETWEEN_ITEMS = "\n\n"
 
 
@@ -21,7 +21,7 @@ class Decoder:
     def __init__(self, source: str, placeholder_form: str) -> None:
         self._source, self._placeholder_form = source, placeholder_form
         self.placeholders: dict[str, Expression] = {}
-        """By the text that stands for each."""
+        """The expression behind each placeholder, by the placeholder's text."""
 
     def characters(self, node: Expression) -> list[Character]:
         if isinstance(node, syntax.Quoted):
@@ -41,7 +41,7 @@ class Decoder:
         joined: list[Character] = []
         for number, part in enumerate(parts):
             if number:
-                # A separator is written nowhere between the items, so it takes up no source.
+                # The separator is not written between the items in the source, so it gets an empty span.
                 at = joined[-1][2] if joined else part.locate().start
                 joined += [(character, at, at) for character in separator]
             joined += self.characters(part)

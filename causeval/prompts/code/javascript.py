@@ -1,4 +1,4 @@
-"""The syntax of JavaScript and TypeScript, through tree-sitter."""
+"""Translate JavaScript and TypeScript into the nodes of `syntax`, with tree-sitter as the parser."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -146,7 +146,7 @@ class _Translator:
         return syntax.Block(locate, self._all(children_of(node)))
 
     def _dotted(self, node: "Node | None") -> str:
-        """A name with its properties and keys. It is empty for any other expression."""
+        """The dotted name of a variable, a property or a subscript. Any other expression gives an empty string."""
         if node is None or node.type == "this":
             return "self" if node else ""
         if node.type.endswith("identifier"):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def without_newer_syntax(source: str) -> str:
-    """The source with filler in place of type parameters, and of what f-string fields may hold since 3.12.
+    """The source with filler in place of the syntax that Python 3.12 added for types and f-string fields.
 
     Every character keeps its offset, and no literal outside a field changes.
     """

@@ -1,6 +1,6 @@
-"""Give every text in a module a name, and note which other names go into it.
+"""Give every text in a module a name, and note which other names go into each text.
 
-A name depends on the code around a text and never on its words, so it finds the same text in every mutant.
+A text's name depends on the code around it and never on its words, so the name finds the same text in every mutant.
 """
 
 import re
@@ -17,10 +17,10 @@ from causeval.prompts.code.syntax import Expression, Module
 _CONSTRUCTORS = ("__init__", "constructor")
 _ADDS_TO_RECEIVER = re.compile(r"(.+)\.(?:append|extend|insert|push|unshift)")
 _PICKS_FROM_RECEIVER = ("get", "values", "items", "find", "at", "map", "flatMap")
-# What these are given by keyword goes into the text that they return.
+# The keyword arguments of these functions go into the text that they return.
 _FILLS_A_TEMPLATE = re.compile(r"format|render|substitute|partial|prompt|template", re.IGNORECASE)
 _CONTENT_KEYS = ("content", "text", "parts", "template", "message")
-# What these are given is read by a person or by another program.
+# The arguments of these functions are read by a person or by another program.
 _NOT_FOR_MODELS = re.compile(
     r"(?:^|\.)(?:_?log\w*|console|print|input|warnings|re|click|typer|questionary|inquirer|toast|alert|confirm|sql|gql|css|html|add_argument"
     r"|describe|split|startswith|endswith|includes|\w*(?:Error|Exception))(?:\.|$)"
@@ -40,18 +40,18 @@ class CodeText:
     rough_text: str
     scope: tuple[str, ...]
     is_argument: bool
-    """It is handed to some function, which may or may not give it back."""
+    """Whether the text is passed to a function, whose result may or may not contain it."""
     selector: str = ""
 
 
 @dataclass(eq=False)
 class Binding:
-    """All that is assigned to one variable or key, or returned by one function."""
+    """Everything that is assigned to one variable or key, or returned by one function."""
 
     name: str
     scope: tuple[str, ...]
     role: str | None = None
-    """Where the code says so: `system` or `user`."""
+    """`system` or `user`, if the code states the role."""
     texts: list[CodeText] = field(default_factory=list)
     uses: list[NameUse] = field(default_factory=list)
 
@@ -62,14 +62,14 @@ class Binding:
 
 class _Context(NamedTuple):
     path: tuple[str, ...] = ()
-    """The name of the value at hand."""
+    """The name of the value that is being visited."""
     scope: tuple[str, ...] = ()
     """The enclosing functions and classes."""
     owner: tuple[str, ...] = ()
     """The enclosing class."""
     role: str | None = None
-    is_kept: bool = False
-    """The value at hand becomes that of `path`, or a part of it."""
+    is_assigned: bool = False
+    """Whether the value that is being visited is assigned to `path`, alone or as a part of a larger value."""
     is_argument: bool = False
 
 
@@ -92,7 +92,10 @@ class Outline:
 
     @cached_property
     def unnamed(self) -> dict[str, CodeText]:
-        """The strings that nothing keeps, such as docstrings, each named by its number in its definition."""
+        """The strings that are not assigned to any name, such as docstrings.
+
+        They are numbered within their definition.
+        """
         kept = {id(leaf) for _, text in self.texts.values() for leaf in leaves(text.value)}
         found: dict[str, CodeText] = {}
         counts: Counter[tuple[str, ...]] = Counter()
@@ -116,14 +119,14 @@ class Outline:
         return None
 
     def named(self, name: str) -> list[Binding]:
-        """A * stands for any key of a table. The items of a list have no key, so it may stand for none."""
+        """The bindings that match a name. A * matches any one key, or no key, since the items of a list have none."""
         if "*" not in name:
             return [self.bindings[name]] if name in self.bindings else []
         pattern = re.compile(re.escape(name).replace(r"\.\*", r"(?:\.[^.]+)?"))
         return [binding for key, binding in self.bindings.items() if pattern.fullmatch(key)]
 
     def entries(self, name: str) -> list[Binding]:
-        """What a table of this name holds, at any depth. The variables of a function are no entries of it."""
+        """The bindings inside the table of this name, at any depth. A function's local variables do not count."""
         table = re.sub(r"(?:\.\*)+$", "", name)
         pattern = re.compile(re.escape(table).replace(r"\.\*", r"(?:\.[^.]+)?") + r"\.")
         return [
@@ -135,7 +138,7 @@ class Outline:
         ]
 
     def aliases(self, name: str) -> list[NameUse]:
-        """After `role = ROLES[key]`, the name `role.rules` stands for `ROLES.*.rules`."""
+        """The other names for this name. After `role = ROLES[key]`, `role.rules` stands for `ROLES.*.rules`."""
         parts = name.split(".")
         for length in range(len(parts) - 1, 0, -1):
             variable, rest = self.bindings.get(".".join(parts[:length])), ".".join(parts[length:])
@@ -152,14 +155,14 @@ class Outline:
             case syntax.NameReference():
                 self._use(node.name, context)
             case syntax.Block():
-                self._walk_all(node.parts, context._replace(is_kept=False) if context.is_kept else context)
+                self._walk_all(node.parts, context._replace(is_assigned=False) if context.is_assigned else context)
             case syntax.CallExpression():
                 self._call(node, context)
             case syntax.Definition():
                 self._define(node, context)
             case syntax.Return():
                 role = self._function_roles.get(context.scope)
-                self._walk(node.value, _Context(context.scope, context.scope, context.owner, role, is_kept=True))
+                self._walk(node.value, _Context(context.scope, context.scope, context.owner, role, is_assigned=True))
             case syntax.Alternatives():
                 self._walk_all(node.options, context)
             case syntax.Items(items=[syntax.Quoted(rough_text=word), content], separator=None) if word in signs.ROLES:
@@ -170,7 +173,7 @@ class Outline:
     def _text(self, node: Expression, context: _Context) -> None:
         pieces = list(leaves(node))
         rough_texts = [piece.rough_text for piece in pieces if isinstance(piece, syntax.Quoted)]
-        if rough_texts and context.is_kept:
+        if rough_texts and context.is_assigned:
             is_listed = isinstance(node, syntax.Items) and node.separator is None
             rough_text = ("\n" if is_listed else " ").join(rough_texts)
             self._binding(context).texts.append(CodeText(node, rough_text, context.scope, context.is_argument))
@@ -184,7 +187,7 @@ class Outline:
         return binding
 
     def _use(self, name: str, context: _Context) -> None:
-        if context.is_kept:
+        if context.is_assigned:
             self._binding(context).uses.append(NameUse(name, context.scope))
 
     def _define(self, node: syntax.Definition, context: _Context) -> None:
@@ -193,10 +196,10 @@ class Outline:
             is_attribute = node.name.startswith("self.")
             path = (*owner, node.name.removeprefix("self.")) if is_attribute else (*scope, node.name)
             self._declared.add(".".join(path))
-            self._walk(node.value, _Context(path if node.name else scope, scope, owner, is_kept=bool(node.name)))
+            self._walk(node.value, _Context(path if node.name else scope, scope, owner, is_assigned=bool(node.name)))
             return
-        # A function with no name of its own goes by that of the variable or the key that holds it.
-        inner = context.path if context.is_kept else scope
+        # An anonymous function takes the name of the variable or the key that holds it.
+        inner = context.path if context.is_assigned else scope
         if node.name and node.name not in _CONSTRUCTORS:
             inner = (*inner, node.name)
             self._declared.add(".".join(inner))
@@ -235,27 +238,27 @@ class Outline:
         for key, value in node.keywords:
             path = (*context.path, key) if key else context.path
             role = signs.role_of_key(key, keys)
-            if key and context.is_kept and _FILLS_A_TEMPLATE.search(node.callee.rpartition(".")[2]):
+            if key and context.is_assigned and _FILLS_A_TEMPLATE.search(node.callee.rpartition(".")[2]):
                 self._binding(context).uses.append(NameUse(".".join(path), ()))
-            inner = _Context(path, context.scope, context.owner, role, is_kept=bool(key))
-            self._walk_all(list(_without_parts(value)) if role else [value], inner)
+            inner = _Context(path, context.scope, context.owner, role, is_assigned=bool(key))
+            self._walk_all(list(_content_texts(value)) if role else [value], inner)
 
     def _arguments(self, node: syntax.CallExpression, context: _Context) -> None:
         method = node.callee.rpartition(".")[2]
         for argument in node.arguments:
             is_object = isinstance(argument, syntax.CallExpression) and not argument.callee
-            if context.is_kept or is_object or not method:
+            if context.is_assigned or is_object or not method:
                 self._walk(argument, context._replace(is_argument=True))
             else:
                 # The result is not assigned, so the text is named after the function, as in set_instructions("...").
-                self._walk(argument, context._replace(path=(*context.path, method), is_kept=True, is_argument=True))
+                self._walk(argument, context._replace(path=(*context.path, method), is_assigned=True, is_argument=True))
 
     def _message(self, role: str, contents: Sequence[Expression], context: _Context) -> None:
         if role == "assistant":
             return
-        inner = _Context((*context.path, role), context.scope, context.owner, role, is_kept=True)
+        inner = _Context((*context.path, role), context.scope, context.owner, role, is_assigned=True)
         for content in contents:
-            self._walk_all(list(_without_parts(content)), inner)
+            self._walk_all(list(_content_texts(content)), inner)
 
 
 def _literals(node: object, scope: tuple[str, ...]) -> Iterator[tuple[syntax.Quoted, tuple[str, ...]]]:
@@ -279,11 +282,11 @@ def _role_of(node: syntax.CallExpression) -> str | None:
     return signs.role_of_class(node.callee)
 
 
-def _without_parts(content: Expression) -> Iterator[Expression]:
-    """A message's content may be a list of parts, each with a type and a text."""
+def _content_texts(content: Expression) -> Iterator[Expression]:
+    """The texts of a message's content, which may be a list of parts that each have a type and a text."""
     match content:
         case syntax.Items(separator=None) if any(getattr(item, "keywords", ()) for item in content.items):
-            yield from (text for item in content.items for text in _without_parts(item))
+            yield from (text for item in content.items for text in _content_texts(item))
         case syntax.CallExpression(receiver=None) if texts := [
             value for key, value in content.keywords if key in ("text", "content")
         ]:
@@ -296,7 +299,7 @@ def leaves(node: Expression) -> Iterator[Expression]:
     """The literals and the computed parts of an expression that only joins or trims them."""
     match node:
         case syntax.Items(items=[syntax.Quoted(rough_text=word), _], separator=None) if word in signs.ROLES:
-            # A pair such as ("system", text) is a message, and no text.
+            # A pair such as ("system", text) is a chat message, so its two items are not joined into one text.
             yield node
         case syntax.Items():
             yield from (leaf for item in node.items for leaf in leaves(item))

@@ -1,4 +1,4 @@
-"""Python's syntax, through the standard library's parser."""
+"""Translate Python into the nodes of `syntax`, with the standard library's parser."""
 
 import ast
 import re
@@ -39,14 +39,14 @@ class PythonReader(CodeReader):
             return _Translator(path, source, source).module()
         except SyntaxError as error:
             with suppress(SyntaxError):
-                # It counts as an error, so that no mutant of an older file can come to need the newer syntax.
+                # Needing the newer syntax counts as an error, so a mutant that adds it to an older file is refused.
                 return replace(_Translator(path, source, without_newer_syntax(source)).module(), errors=1)
             raise UsageError(f"{path}:{error.lineno or 1}: not valid Python: {error.msg}.") from None
 
 
 class _Translator:
     def __init__(self, path: str, source: str, parsed: str) -> None:
-        """`parsed` is what the parser is given. It has the offsets of `source`."""
+        """`parsed` is the text that the parser is given. Its characters have the same offsets as those of `source`."""
         self._path, self._source, self._parsed = path, source, parsed
         self._module = Module()
 
@@ -70,7 +70,7 @@ class _Translator:
                 return self._call(node)
             case ast.JoinedStr():
                 values = self._all(part.value for part in node.values if isinstance(part, ast.FormattedValue))
-                # The parser gives no sure place to a literal inside a field, so only names are followed from there.
+                # The parser gives no reliable position for a literal inside a field, so only a field's names are kept.
                 values = [_names_only(value) for value in values]
                 rough_text = "".join(
                     str(part.value) if isinstance(part, ast.Constant) else "{}" for part in node.values
@@ -139,7 +139,7 @@ class _Translator:
         return syntax.Block(locate, self._all(ast.iter_child_nodes(node)))
 
     def _loop_variables(self, loop: ast.For | ast.comprehension) -> list[Expression]:
-        """Of a pair such as `key, rule`, the last is the entry."""
+        """Define the loop's variable. For a pair such as `key, rule`, only the last name is defined."""
         target = loop.target.elts[-1] if isinstance(loop.target, ast.Tuple) and loop.target.elts else loop.target
         return [syntax.Definition(syntax.nowhere, _dotted(target), "variable", _names_only(self._translate(loop.iter)))]
 
@@ -232,7 +232,7 @@ class _Translator:
 
 
 def _dotted(node: ast.AST | None) -> str:
-    """A name with its attributes and keys. It is empty for any other expression."""
+    """The dotted name of a variable, an attribute or a subscript. Any other expression gives an empty string."""
     match node:
         case ast.Name():
             return "self" if node.id == "cls" else node.id

@@ -80,7 +80,7 @@ class CodeReader(Reader):
 
 @lru_cache(maxsize=8)
 def _outline(reader: CodeReader, path: str, source: str) -> Outline:
-    # A parse makes many objects and no garbage, so the collector would only scan them again and again.
+    # A parse makes many objects and no garbage, so the garbage collector would only scan them again and again.
     was_collecting = gc.isenabled()
     gc.disable()
     try:
@@ -111,13 +111,13 @@ def _passage(outline: Outline, selector: str, decoder: Decoder) -> Passage:
 
 
 def _around_placeholders(file: PromptFile, passage: Passage, edit: Edit) -> Iterator[Edit]:
-    """The same edit in pieces that leave the placeholders in place, where the new text keeps them in their order."""
+    """Split the edit so that placeholders stay untouched. Raises Refusal if computed code would move or be dropped."""
     (start, end), new = edit
     pattern = "|".join(map(re.escape, sorted(file.code)))
     for placeholder in re.compile(pattern).finditer(passage.text, start, end) if pattern else ():
         before, is_kept, after = new.partition(placeholder[0])
         if not is_kept or (before and placeholder.start() == start) or (after and placeholder.end() == end):
-            # A field that stands in the source just as it does in the text can move with the words around it.
+            # A field that is spelled the same in the source and in the text can move with the words around it.
             if passage.in_file(Span(*placeholder.span())).of(file.text) == placeholder[0]:
                 continue
             raise Refusal(f"the change would move or drop a part of the prompt that {file.path} computes")

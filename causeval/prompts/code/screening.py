@@ -1,4 +1,4 @@
-"""Quick tests on a source file's text. Parsing every file of a large repository would take too long."""
+"""Quick checks of a source file's text, since parsing every file of a large repository would take too long."""
 
 import re
 from collections.abc import Iterator
@@ -26,19 +26,21 @@ def shows_sign_of_prompt(path: str, text: str) -> bool:
     lower = text.lower()
     if signs.is_prompt_path(path):
         return True
-    for start in _places(lower, _OPENINGS):
+    for start in _offsets_of(lower, _OPENINGS):
         if signs.opens_as_prompt(text[start : start + 200]):
             return True
-    for start in _places(lower, _KEYS):
+    for start in _offsets_of(lower, _KEYS):
         if _DEFINED.search(lower, max(start - _LOOKBEHIND, 0), start) and not lower.startswith("systems", start):
             return True
-    values = (_GIVEN_A_VALUE.match(lower, start + (lower[start] in "\"'")) for start in _places(lower, _KEYS + _ROLES))
+    values = (
+        _GIVEN_A_VALUE.match(lower, start + (lower[start] in "\"'")) for start in _offsets_of(lower, _KEYS + _ROLES)
+    )
     return any(value and _could_be_prose(value, lower) for value in values)
 
 
 def _could_be_prose(value: re.Match[str], text: str) -> bool:
     if name := value["name"]:
-        # A parameter that is only handed on leads to no text. A name that is assigned or imported may.
+        # A parameter that is only passed on cannot lead to a text, but a name that is assigned or imported can.
         return bool(
             re.search(rf"{name}\b(?:\s*(?::[\w\[\] |]+)? =\s*[\w.]*[(\[\"'`]|[^=\n(]*\bfrom [\"'])", text)
             or re.search(rf"import (?:[\w, ]*|[({{][\w,\s]*)\b{name}\b", text)
@@ -48,7 +50,7 @@ def _could_be_prose(value: re.Match[str], text: str) -> bool:
     return bool(value["long"] or _ENOUGH_WORDS.match(text, value.end()))
 
 
-def _places(text: str, words: tuple[str, ...]) -> Iterator[int]:
+def _offsets_of(text: str, words: tuple[str, ...]) -> Iterator[int]:
     # This is several times faster than one pattern for all the words.
     for word in words:
         start = text.find(word)

@@ -1,4 +1,4 @@
-"""What a language's parser gives: the little of a program's syntax that says how its texts are built and named."""
+"""The syntax tree that all languages are translated into. It keeps only how texts are built and named."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,14 +13,14 @@ Locate = Callable[[], Span]
 @dataclass(slots=True)
 class Expression:
     locate: Locate
-    """Places are worked out late, since few of a file's expressions turn out to be prompts."""
+    """Gives the span in the source. It is computed on demand, since few expressions turn out to be prompts."""
 
 
 class Field(NamedTuple):
     """A computed part of a literal, as in an f-string."""
 
     text: str
-    """The field as it is written, if it can stand in the text like that."""
+    """The field as it is written, or an empty string if it is too complex to appear in the text that way."""
     span: Span
     value: Expression
 
@@ -30,9 +30,9 @@ class Quoted(Expression):
     """A string literal, or several that the language joins by itself."""
 
     rough_text: str
-    """It may keep some escapes, and has {} for each field. That is enough to tell whether it is a prompt."""
+    """The value with {} for each field and perhaps undecoded escapes, which is enough to recognise a prompt."""
     values: Sequence[Expression]
-    """What its fields compute."""
+    """The expressions in its fields."""
     decode: Callable[[], list[Character | Field]]
 
 
@@ -42,7 +42,7 @@ class Items(Expression):
 
     items: Sequence[Expression]
     separator: str | None = None
-    """What they are joined with, if that happens right here. For a sum, it is empty."""
+    """The text between the items, if the code joins them in this expression. It is empty for `a + b`."""
 
 
 @dataclass(slots=True)
@@ -54,12 +54,12 @@ class Trimmed(Expression):
 @dataclass(slots=True)
 class NameReference(Expression):
     name: str
-    """With dots, and with * for a key that is computed."""
+    """A dotted name, with * for a key that is computed."""
 
 
 @dataclass(slots=True)
 class CallExpression(Expression):
-    """A call, or with no callee a dictionary or an object."""
+    """A call. A dictionary or an object literal is stored as a call with an empty callee."""
 
     callee: str
     arguments: Sequence[Expression]
@@ -70,7 +70,7 @@ class CallExpression(Expression):
 
 @dataclass(slots=True)
 class Alternatives(Expression):
-    """Its value is one of its options."""
+    """An expression whose value is one of several options, such as a conditional."""
 
     options: Sequence[Expression]
 
@@ -85,7 +85,7 @@ class Block(Expression):
 @dataclass(slots=True)
 class Definition(Expression):
     name: str
-    """It is empty for a function that has none. An attribute of the enclosing class starts with `self.`."""
+    """Empty for an anonymous function. An attribute of the enclosing class starts with `self.`."""
     kind: Literal["variable", "function", "class"]
     value: Expression
     decorators: Sequence[str] = ()
@@ -98,18 +98,18 @@ class Return(Expression):
 
 class Import(NamedTuple):
     module: str
-    """As a path, the way that `project.imports` writes it."""
+    """The module as a path without a suffix, as in `project.imports`."""
     name: str
-    """It is empty when the module itself is what is imported."""
+    """The imported name, or an empty string when the module itself is imported."""
 
 
 @dataclass
 class Module:
     body: Sequence[Expression] = ()
     imports: dict[str, Import] = field(default_factory=dict)
-    """By the name that each has in this file."""
+    """The imports, by the name that each has in this file."""
     starred: list[str] = field(default_factory=list)
-    """The modules all of whose names are imported."""
+    """The modules that are imported with *."""
     errors: int = 0
     """How many places the parser had to skip."""
 

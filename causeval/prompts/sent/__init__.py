@@ -1,1 +1,1 @@
-"""Find the prompts that a suite sent: where each stands in the project, and whose it is."""
+"""Find the prompts that a suite sent: where each is written in the project, and which role it has."""

@@ -1,4 +1,4 @@
-"""Group the calls of a run into agents, and follow each answer into the calls that are shown it."""
+"""Group the calls of a run into agents, and find the later calls whose requests contain each answer."""
 
 import re
 from collections import defaultdict
@@ -34,9 +34,9 @@ _PLAYS_A_USER = re.compile(
     r"(?:[.,]| (?:who|of|at|in|with|named|\w+ing)\b)",
     re.IGNORECASE,
 )
-# An answer counts as shown when this many of its words are, or all of them.
+# A request counts as showing an answer if it has this many of the answer's words in a row, or all of a shorter answer.
 PHRASE_LENGTH = 5
-# A shorter reply can stand in a later message by chance.
+# A shorter reply can appear in a later message by chance.
 _FEWEST_WORDS_QUOTED = 3
 
 
@@ -47,15 +47,15 @@ class CallingAgent:
     calls: list[SentCall] = field(default_factory=list)
     instructions: list[Sentence] = field(default_factory=list)
     shown: dict[SentCall, set[SentCall]] = field(default_factory=dict)
-    """For each of its calls that is shown other agents' answers, the calls that gave them."""
+    """For each call whose request shows other agents' answers, the calls that gave those answers."""
     speaks_to: set["CallingAgent"] = field(default_factory=set)
-    """The agents that get its reply as their user's turn."""
+    """The agents that get this agent's reply as their whole user message."""
     quoted_to: set["CallingAgent"] = field(default_factory=set)
-    """The agents that get its reply within their user's turn, as when a template is put around it."""
+    """The agents that get this agent's reply inside their user message, as when a template wraps the reply."""
     opens_unasked: bool = False
-    """It starts a conversation with no input from the test."""
+    """Whether this agent starts a conversation with no input from the test."""
     takes_input: bool = False
-    """One of its calls is shown an input from the test, and no other agent's answer."""
+    """Whether one of its calls is shown an input from the test and no other agent's answer."""
 
     @cached_property
     def wording(self) -> str:
@@ -71,7 +71,11 @@ class CallingAgent:
 
     @property
     def is_kept_with_tests(self) -> bool:
-        """A weaker sign than `stands_in_tests`, since a text file beside the tests is often the prompt under test."""
+        """Whether all of its prompt is in test files or test folders.
+
+        This is weaker evidence than `stands_in_tests`, since a text file beside the tests is often the prompt under
+        test.
+        """
         return bool(self.files) and all(file.is_among_tests for file in self.files)
 
     @cached_property
@@ -80,12 +84,12 @@ class CallingAgent:
 
     @cached_property
     def signs_of_grading(self) -> int:
-        """One if its prompt asks for a grade, and one if each of its replies reads as a verdict."""
+        """A point if its prompt asks for a grade, plus a point if every reply reads as a verdict."""
         return self.asks_to_grade + self._always_says(_VERDICT.match)
 
     @cached_property
     def gives_flags(self) -> bool:
-        """Its replies are JSON with a true or a false, as a grader's are in any language, and a classifier's too."""
+        """Whether every reply has a JSON boolean. Graders reply so in any language, but so do classifiers."""
         return self._always_says(_FLAG.search)
 
     @property
@@ -107,9 +111,9 @@ class CallingAgent:
 
 class Agents:
     def __init__(self, texts: Mapping[SentCall, ReadTexts], sources: Sources) -> None:
-        """The calls are in the order in which they ended."""
+        """`texts` must list the calls in the order in which they ended."""
         self._texts, self._sources = texts, sources
-        # A script that runs the suite is its harness, whatever its name.
+        # A script that makes calls outside any test is the suite's harness, and counts as test code whatever its name.
         self.harness = {
             call.frames[0].file
             for call in texts
@@ -142,8 +146,8 @@ class Agents:
         return self.own_frames(call), opening, has_system and any(place.file.is_test for place in places)
 
     def _follow_answers(self) -> None:
-        """Note which earlier answers each call is shown, and which of them are its user's turn."""
-        # A phrase of an answer leads to its call, by the test that made the call.
+        """Record which earlier answers each call is shown, and which of those answers are its user message."""
+        # These map a phrase or a whole answer to the call that gave it. Two are also keyed by that call's test.
         given_by: dict[tuple[str | None, Phrase], SentCall] = {}
         given_in_any_test: dict[Phrase, SentCall] = {}
         said_by: dict[tuple[str | None, Phrase], SentCall] = {}
@@ -181,12 +185,13 @@ class Agents:
     def is_called_apart(self, first: SentCall, second: SentCall) -> bool:
         """Whether the test made the calls from two different lines.
 
-        A thread or a task hides who started it. Both calls may then come from one call of the application.
+        False if a thread or a task hides the test's frames, since both calls may then come from one call of the
+        application.
         """
         return self._test_frames(second) not in ((), self._test_frames(first))
 
     def material(self, call: SentCall) -> Iterator[str]:
-        """What a request holds besides the application's own wording and the agent's own earlier turns."""
+        """The parts of a request other than the application's own wording and the agent's own earlier turns."""
         for kind, reading in self._texts[call]:
             for sentence in reading if kind in ("system", "user") else ():
                 is_wording = sentence.place and not sentence.place.file.is_among_tests
@@ -196,7 +201,7 @@ class Agents:
                     yield sentence.text
 
     def _has_input(self, call: SentCall) -> bool:
-        """A fixed cue such as "Begin." stands beside the prompt, and is no input."""
+        """Whether the user's messages hold an input. A fixed cue such as "Begin." in the prompt's file is not one."""
         files = {sentence.place.file for sentence in self._instructions(call) if sentence.place}
         written = [" ".join(file.words.words) for file in files if str(file.path) not in self.harness]
         return not all(any(" ".join(decoded_words(turn)) in words for words in written) for turn in call.question)

@@ -1,7 +1,7 @@
-"""Tell who makes each call: the application, a grader or a simulated user. It goes by what is done with the replies.
+"""Tell who makes each call, from what is done with the replies: the application, a grader or a simulated user.
 
-A grader that lost a rule could fail a sound answer, which would read as coverage. So doubt never counts for the
-application.
+A grader that lost a rule could fail a correct answer, which would read as coverage. So a doubtful caller is never
+counted as the application.
 """
 
 import re
@@ -36,7 +36,7 @@ class CallRoles:
         return self._roles[self._agents.of_call[call]]
 
     def _count_calls_after_others(self) -> Counter[CallingAgent]:
-        """How many of each agent's calls a test makes once another agent, which is no simulator, has answered.
+        """For each agent, count the calls that a test makes after another agent, not a simulator, has answered.
 
         A grader may be shown only what came of an answer, such as the rows that a query found.
         """
@@ -53,11 +53,20 @@ class CallRoles:
         return counts
 
     def _as_simulator(self, agent: CallingAgent) -> SeenRole | None:
-        """None if it is no simulated user. Of two agents that talk to each other, the more user-like is one."""
+        """The role of an agent that may be a simulated user, or else None.
+
+        When two agents talk to each other, the agent that is more like a user is the simulator.
+        """
         partners = [other for other in agent.speaks_to | agent.quoted_to if agent in other.speaks_to | other.quoted_to]
         if partners:
-            ours, theirs = _likeness_to_user(agent), max(map(_likeness_to_user, partners))
-            return "simulator" if ours > theirs else "unclear" if ours == theirs else None
+            own_likeness, partner_likeness = _likeness_to_user(agent), max(map(_likeness_to_user, partners))
+            return (
+                "simulator"
+                if own_likeness > partner_likeness
+                else "unclear"
+                if own_likeness == partner_likeness
+                else None
+            )
         listeners = [other for other in agent.speaks_to if not (other.signs_of_grading > 1 or other.stands_in_tests)]
         if agent.plays_a_user:
             listeners += [other for other in agent.quoted_to if other.files and not other.may_grade]
@@ -67,7 +76,7 @@ class CallRoles:
         return "simulator" if is_unasked and any(not other.signs_of_grading for other in listeners) else None
 
     def _as_non_simulator(self, agent: CallingAgent) -> SeenRole:
-        # A review is a pair of calls, of which the second is shown the answer of the first.
+        # A review is a pair of calls in which the second call is shown the first call's answer.
         reviews = [
             (giver, call)
             for call, givers in agent.shown.items()
@@ -85,13 +94,17 @@ class CallRoles:
         return self._as_reviewer(agent, reviews)
 
     def _may_grade_a_hidden_process(self, agent: CallingAgent) -> bool:
-        """A test started a process that we cannot see into, and this may be the grader of its answer."""
+        """Whether the agent may be grading the answer of a process that a test started and causeval could not watch."""
         if self._sources.saw_all or agent.stands_in_tests or not agent.calls[0].frames:
             return False
         return agent.acts_as_judge and not self._is_graded_by_tests(agent)
 
     def _as_shown_no_answers(self, agent: CallingAgent) -> SeenRole:
-        """It can still be a grader. A library's may first ask for a plan, and we do not see every answer."""
+        """The role of an agent that is shown no other agent's answer.
+
+        Such an agent can still be a grader: a library's grader may first ask for a plan, and causeval does not see
+        every answer.
+        """
         is_called_by_test = all(call.frames and not self._agents.own_frames(call) for call in agent.calls)
         has_no_system = not agent.calls[0].request.of_kind("system")
         is_outsider = agent.stands_in_tests or (is_called_by_test and has_no_system)
@@ -103,7 +116,7 @@ class CallRoles:
         return "unclear" if is_in_doubt else "application"
 
     def _as_reviewer(self, agent: CallingAgent, reviews: Sequence[tuple[SentCall, SentCall]]) -> SeenRole:
-        """It is shown other agents' answers, as a grader is, and as a later step of the application is too."""
+        """The role of an agent that is shown other agents' answers: a grader, or a later step of the application."""
         if shared := [frame for giver, call in reviews if (frame := self._agents.shared_frame(giver, call))]:
             is_in_doubt = agent.acts_as_judge and (
                 all(map(self._may_be_harness, shared)) or self._is_told_what_tests_expect(*reviews[0])
@@ -118,28 +131,34 @@ class CallRoles:
         return "unclear" if agent.files and not (agent.is_kept_with_tests or is_called_by_test) else "grader"
 
     def _is_graded_by_tests(self, agent: CallingAgent) -> bool:
-        """An application may give verdicts itself. If the tests' own grader reads them, they are what is tested."""
+        """Whether a grader in the tests reads most of the agent's replies. The agent is then what is being tested."""
         graders = {other for other in self._agents.all if other.stands_in_tests and other.asks_to_grade}
         graded = {giver for grader in graders for givers in grader.shown.values() for giver in givers}
         return 2 * len(graded.intersection(agent.calls)) > len(agent.calls)
 
     def _reads_text_from_nowhere(self, agent: CallingAgent) -> bool:
-        """Whether it is shown text that stands in no file. That is no test's input, so it may be a cached answer."""
+        """Whether the agent is shown text that is in no file.
+
+        Such text is not a test's input, and may be a cached answer.
+        """
         first, last = (set(self._agents.material(call)) for call in (agent.calls[0], agent.calls[-1]))
-        # What every call holds may be a library's own wording.
+        # Text that is in every call may be a library's own wording, so only text that varies counts.
         varying = first ^ last if len(agent.calls) > 1 else first
         pieces = {piece for piece in varying if len(decoded_words(piece)) >= PHRASE_LENGTH}
         return self._sources.saw_all and not all(self._sources.search(pieces, self._sources.loaded).values())
 
     def _is_told_what_tests_expect(self, giver: SentCall, review: SentCall) -> bool:
-        """Whether it is shown text of the tests that the application was not. A critic inside it never is."""
+        """Whether the review is shown text from the tests that the reviewed call was not.
+
+        A critic inside the application never sees such text.
+        """
         known = words_sent(giver.request).union(*map(decoded_words, giver.answers))
         pieces = {piece for piece in self._agents.material(review) if not known.issuperset(decoded_words(piece))}
         found = self._sources.search(pieces, self._sources.loaded).values()
         return any(places and all(place.file.is_among_tests for place in places) for places in found)
 
     def _is_apart_from_prompts(self, agent: CallingAgent) -> bool:
-        """Whether its text is kept with the tests, though the project has a prompt elsewhere."""
+        """Whether the agent's prompt is kept with the tests, though the project has another prompt elsewhere."""
         return agent.is_kept_with_tests and any(
             other.files and not other.is_kept_with_tests for other in self._agents.all
         )

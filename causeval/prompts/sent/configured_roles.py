@@ -1,4 +1,4 @@
-"""The config's `roles`, which say whose a text is where its use does not."""
+"""The config's `roles`, which set a text's role when causeval cannot tell it from how the text is used."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,12 +10,12 @@ from causeval.prompts.loading import parse_prompt
 
 
 def keys_for(roles: Mapping[str, TextRole], path: str, selector: str | None) -> list[str]:
-    """The keys that stand for a text, the most specific first. With no selector, those for any text in the file."""
-    keys = [key for key in roles if _names(key, path, selector)]
+    """The keys that match a text, the most specific first. With no selector, they may match any text in the file."""
+    keys = [key for key in roles if _matches(key, path, selector)]
     return sorted(keys, key=lambda key: (SEPARATOR in key, "*" not in key, len(key)), reverse=True)
 
 
-def _names(key: str, path: str, selector: str | None) -> bool:
+def _matches(key: str, path: str, selector: str | None) -> bool:
     pattern, name = split_name(key.removeprefix("./"))
     is_in_folder = path.startswith(f"{pattern.rstrip('/')}/")
     if not (pattern == path or is_in_folder or glob.globmatch(path, pattern, flags=glob.GLOBSTAR | glob.DOTGLOB)):

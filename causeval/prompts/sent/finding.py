@@ -1,4 +1,4 @@
-"""From the calls of a suite's first pass to the project's texts that it sent, each with its role."""
+"""Find the project's texts in the calls of a suite's first pass, and give each text its role."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -25,7 +25,8 @@ _PRECEDENCE: tuple[SeenRole, ...] = ("application", "unclear", "simulator", "doc
 _OPENING_LENGTH = 60
 # A file with more texts than this is a data set, and is listed once.
 _MOST_NAMED_IN_A_FILE = 20
-# How many equal copies of a text count as sent. Tools often repeat a description, and each copy can be deleted alone.
+# How many identical copies of a text count as sent, where None means all. Tools often repeat a description, and each
+# copy can be deleted alone.
 _MOST_COPIES = {"system": 4, "tool-description": None, "field-description": None}
 
 
@@ -39,9 +40,9 @@ class _Use:
 
 class SentPrompts:
     def __init__(self, calls: Sequence[SentCall], sources: Sources, roles: Mapping[str, TextRole]) -> None:
-        """`roles` is the config's key of that name."""
+        """`roles` is the value of `roles` in the config."""
         answers = {answer.strip() for call in calls for answer in call.answers}
-        # An earlier turn of the model's own is no text of the project's, whatever a test expects it to say.
+        # Leave out the model's own earlier turns. The project did not write them, even if a test holds the same words.
         texts = {
             call: [text for text in call.texts if text.kind != "assistant" or text.text.strip() not in answers]
             for call in calls
@@ -58,7 +59,7 @@ class SentPrompts:
         self._configured = roles
         self._selectors: dict[tuple[str, int], str] = {}
         self.unused_roles = set(roles)
-        """The keys of `roles` that fit no text."""
+        """The keys of `roles` that match no text."""
         self._uses = list(self._all_uses())
         self._configured_calls: dict[SentCall, SeenRole] = {}
         for use in self._uses:
@@ -88,7 +89,7 @@ class SentPrompts:
         return with_continuations(files, [(use.call, use.excerpt) for use in own])
 
     def listing(self, named: Collection[PromptFile] = ()) -> list[SentText]:
-        """A text in a prompt that the user named is the application's, however it was used."""
+        """The sent texts, for the report. A text in a prompt that the user named always counts as the application's."""
         listed: dict[tuple[str, SeenRole], SentText] = {}
         for file, excerpts in self._by_file.items():
             places = [passage.place for prompt in named if prompt.path == file.name for passage in prompt.passages]
@@ -104,7 +105,7 @@ class SentPrompts:
                     role=role,
                     name=name,
                     opening=shortened(redact(excerpt.text), _OPENING_LENGTH),
-                    # A question often reads like an order.
+                    # A user's question often reads like an instruction, so a user message needs more than one.
                     instructs=excerpt.instructs and (excerpt.kind != "user" or excerpt.instructions > 1),
                 )
                 listed.setdefault((name, role), entry)
@@ -122,8 +123,8 @@ class SentPrompts:
             for kind, reading in self.texts[call]
             for excerpt in excerpts_in(kind, reading)
         ]
-        taken = {place.key for use in uses for place in use.excerpt.places}
-        requests = {call: self._request(call, taken) for call in self.texts if roles.of(call) == "application"}
+        sent_by_others = {place.key for use in uses for place in use.excerpt.places}
+        requests = {call: self._request(call, sent_by_others) for call in self.texts if roles.of(call) == "application"}
         text_roles = TextRoles(list(requests.values()), self._agents.harness)
         answers = "\n".join({answer for call in requests for answer in call.answers})
         for use in uses:
@@ -135,14 +136,14 @@ class SentPrompts:
                 if role or (not excerpt.file.is_test and self._configured_role(excerpt)):
                     yield self._as_configured(call, excerpt, role or "unclear")
 
-    def _request(self, call: SentCall, taken: Collection[tuple[str, int]]) -> OwnRequest:
-        """Of equal copies of a text, any may be the one that was sent, unless a grader or a simulator sends it."""
+    def _request(self, call: SentCall, sent_by_others: Collection[tuple[str, int]]) -> OwnRequest:
+        """The call with its excerpts. Any copy of a text may be the sent one, except those that other callers send."""
         excerpts: list[Excerpt] = []
         for kind, readings in self._readings[call]:
             free = [
                 reading
                 for reading in readings
-                if not any(sentence.place and sentence.place.key in taken for sentence in reading)
+                if not any(sentence.place and sentence.place.key in sent_by_others for sentence in reading)
             ]
             for reading in (free or readings[:1])[: _MOST_COPIES.get(kind, 1)]:
                 excerpts += excerpts_in(kind, reading)
@@ -153,7 +154,7 @@ class SentPrompts:
         return _Use(call, excerpt, configured or role, bool(configured))
 
     def _configured_role(self, excerpt: Excerpt) -> TextRole | None:
-        # Finding a text's selector takes a parse of its file.
+        # Check the file's name first, since finding a text's selector means parsing its file.
         if not keys_for(self._configured, excerpt.file.name, None):
             return None
         keys = keys_for(self._configured, excerpt.file.name, self._selector(excerpt))
@@ -172,7 +173,7 @@ class SentPrompts:
 
     @cached_property
     def _by_file(self) -> dict[SourceFile, list[tuple[Excerpt, SeenRole]]]:
-        """Each different excerpt with its role, in an order that does not depend on that of the calls."""
+        """Each file's distinct excerpts with their roles, sorted so that the order of the calls does not matter."""
         best: dict[tuple[str, int], int] = {}
         for use in self._uses:
             for place in use.excerpt.places:
@@ -181,13 +182,13 @@ class SentPrompts:
         of_application = {use.excerpt.file for use in self._uses if use.role in ("application", "document")}
         different = {(use.excerpt.file.name, use.excerpt.span, use.role, use.excerpt.kind): use for use in self._uses}
         for _, use in sorted(different.items()):
-            # What a grader is handed of the application's prompt stays the application's.
+            # A sentence of the application's prompt stays the application's, even if a grader is also shown it.
             own = [
                 sentence
                 for sentence in use.excerpt.sentences
                 if sentence.place and _PRECEDENCE[best[sentence.place.key]] == use.role
             ]
-            # Nor does the application's data become a grader's prompt when the grader is shown more of it.
+            # The application's data does not become a grader's prompt just because the grader is shown more of it.
             is_shown = use.role == "grader" and use.excerpt.kind != "system" and not use.excerpt.file.is_code
             if own and not (is_shown and use.excerpt.file in of_application and not use.excerpt.instructs):
                 found[use.excerpt.file].append((Excerpt(use.excerpt.kind, use.excerpt.reading, own), use.role))
@@ -195,7 +196,11 @@ class SentPrompts:
 
 
 def _is_a_prompt(excerpt: Excerpt, answers: str) -> bool:
-    """A grader is also shown the test's question, its expected answer, and the application's `answers`."""
+    """Whether an excerpt in a grader's or a simulator's call is part of that caller's prompt.
+
+    A grader is also shown the test's question, the expected answer and the application's `answers`, which are not its
+    prompt.
+    """
     if excerpt.kind == "system":
         return True
     if all(sentence.text in answers for sentence in excerpt.sentences):

@@ -1,4 +1,4 @@
-"""Put a mutant into a request. Only `--sent N` and the replay of drafts do so. Any other is made in its file."""
+"""Apply a mutant to a request. Only `--sent N` and the replay of drafts do so; other mutants are edits of a file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from causeval.prompts.words import TextWords
 from causeval.providers.apis.base import ModelRequest
 
 # Fewer words in a row than this can be the same by chance.
-_SURE_RUN = 3
+_MIN_WORDS_IN_A_ROW = 3
 
 
 @dataclass
@@ -44,14 +44,14 @@ class NumberedPrompt:
         return 2 * sum(sentence.place is None for sentence in instructions) > len(instructions)
 
     def as_file(self, number: int) -> PromptFile:
-        """It exists only in memory, for the extractor and the mutator to work on."""
+        """The prompt as a file that exists only in memory, for the extractor and the mutator to work on."""
         text = "".join(sentence.before + sentence.template for sentence in self.constant).lstrip("\n")
         placeholders = frozenset(placeholder for sentence in self.constant for _, placeholder in sentence.values)
         return replace(parse_prompt(f"prompt {number}{SENT_SUFFIX}", f"{text}\n"), code=placeholders)
 
 
 def numbered_prompts(sent: SentPrompts) -> list[NumberedPrompt]:
-    """The application's come first. The order of the calls plays no part, so that shards and resumed runs agree."""
+    """The sent prompts, the application's first. Their order is fixed, so that shards and resumed runs agree."""
     texts: dict[tuple[bool, tuple[str, ...]], tuple[SeenRole, Reading]] = {}
     for call, readings in sent.texts.items():
         system = [reading for kind, reading in readings if kind == "system"]
@@ -75,7 +75,7 @@ def _are_alike(one: Reading, other: Reading) -> bool:
 
 
 def with_mutant(request: ModelRequest, files: Sequence[PromptFile], texts: PromptTexts) -> ModelRequest:
-    """`texts` is a version of the files. The request is the same object if that changes nothing in it."""
+    """The request with the mutant `texts` of the files applied. If nothing changes, the same object is returned."""
     changed = [pair for file in files for pair in changed_passages(file, texts.get(file.name, file.text))]
     rewritten = {}
     for text in request.texts:
@@ -91,17 +91,19 @@ def with_mutant(request: ModelRequest, files: Sequence[PromptFile], texts: Promp
 
 @lru_cache(maxsize=256)
 def _found_in(prompt: str, sent: str, is_from_user: bool) -> Passage | None:
-    """The prompt, aligned with a text that was built from it."""
+    """The prompt aligned with a sent text, or None if that text was not built from the prompt."""
     placeholders = [Span(*placeholder.span()) for placeholder in POSSIBLE.finditer(prompt)]
-    ours, theirs = TextWords(blanked(prompt, placeholders, " ")), TextWords(sent)
-    blocks = SequenceMatcher(None, ours.words, theirs.words, autojunk=False).get_matching_blocks()
-    shared = sum(block.size for block in blocks if block.size >= min(_SURE_RUN, len(ours.words)))
-    # A template may send only some of its branches, but a user who quotes one rule is not giving the prompt.
-    if not shared or 2 * shared < (len(ours.words) if is_from_user else min(len(ours.words), len(theirs.words))):
+    prompt_words, sent_words = TextWords(blanked(prompt, placeholders, " ")), TextWords(sent)
+    blocks = SequenceMatcher(None, prompt_words.words, sent_words.words, autojunk=False).get_matching_blocks()
+    shared = sum(block.size for block in blocks if block.size >= min(_MIN_WORDS_IN_A_ROW, len(prompt_words.words)))
+    # A template may send only some of its branches, but a user message that quotes one rule is not the prompt.
+    if not shared or 2 * shared < (
+        len(prompt_words.words) if is_from_user else min(len(prompt_words.words), len(sent_words.words))
+    ):
         return None
     anchors = [
-        Anchor(Span(*map(ours.as_written, ours.spans[block.a + step])), block.b + step)
+        Anchor(Span(*map(prompt_words.as_written, prompt_words.spans[block.a + step])), block.b + step)
         for block in blocks
         for step in range(block.size)
     ]
-    return aligned(prompt, anchors, theirs, placeholders)
+    return aligned(prompt, anchors, sent_words, placeholders)

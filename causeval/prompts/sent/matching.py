@@ -11,7 +11,7 @@ from causeval.model.prompt import Span
 from causeval.prompts.words import Placeholder, TextWords
 from causeval.text import words_of
 
-# A match shorter than these, in bytes of its words, could be chance.
+# A match whose words have fewer bytes than these limits could be chance.
 _SURE_WHOLE = 12
 _SURE_WITH_PLACEHOLDERS = 16
 # A match with this many bytes of literal text is trusted, however much text its placeholders stand for.
@@ -41,19 +41,19 @@ class _Path(NamedTuple):
 @dataclass(frozen=True)
 class Match:
     span: Span
-    """In the file as it is written."""
+    """The span in the file as it is written, before escapes are decoded."""
     weight: int
-    """How much of the sentence stands there letter for letter."""
+    """How many bytes of the sentence's words appear literally in the file."""
     values: tuple[tuple[Span, str], ...]
     """The parts of the sentence that the program filled in, each with the placeholder that stands for it."""
     words: tuple[tuple[int, int], ...]
-    """For each word that stands in both, its index in the sentence and in the file."""
+    """For each word that the sentence and the file share, its index in the sentence and its index in the file."""
     is_sure: bool
-    """It is too long to be chance. Any other match counts only near a sure one."""
+    """Whether the match is too long to be chance. A match that is not sure counts only near a sure match."""
 
 
 def weight_of(words: list[str]) -> int:
-    """Bytes, so that a Chinese character counts for more than a letter."""
+    """The words' length in bytes, so that a Chinese character counts for more than a letter."""
     return len("".join(words).encode(errors="replace"))
 
 
@@ -95,7 +95,7 @@ class _Search:
         return max(paths, key=lambda path: path.weight, default=None)
 
     def _across(self, index: int, placeholders: tuple[Placeholder, ...]) -> Iterator[_Path]:
-        """The ways to go on, if the words from `index` on fill the placeholders."""
+        """The ways to continue the match, if the sentence's words from `index` on fill the placeholders."""
         last, words = placeholders[-1], self._file.words
         following = words[last.next_word] if last.next_word < len(words) else ""
         for after in self._sentence.positions.get(following, ()):
@@ -151,7 +151,7 @@ class _Search:
         yield from zip(range(index, self._length), count(position), strict=False)
 
     def _value(self, filled: _Filled) -> Span:
-        """Punctuation next to the words belongs to the value, unless the file has it too."""
+        """The span of a filled-in value. Punctuation next to it belongs to the value, unless the file has it too."""
         sentence, (start, end) = self._sentence, (0, len(self._sentence.decoded))
         if filled.first:
             opening = filled.placeholders[0].span.start
@@ -163,7 +163,10 @@ class _Search:
         return Span(sentence.as_written(start), sentence.as_written(end))
 
     def _name(self, placeholder: Placeholder) -> str:
-        """A placeholder keeps its source's spelling where it can, so that its rule has the key that `scan` gives it."""
+        """The placeholder's text.
+
+        It keeps the source's spelling if it can, so that the rule gets the key that `scan` gives.
+        """
         written = placeholder.span.of(self._file.decoded)
         if _PLAIN_PLACEHOLDER.fullmatch(written):
             return written
@@ -173,6 +176,6 @@ class _Search:
 
 
 def _shared(sent: str, written: str) -> int:
-    """How many characters from the start of `sent` also stand in `written`, in that order."""
+    """How many characters from the start of `sent` also appear in `written`, in the same order."""
     rest = iter(re.sub(r"\s", " ", written))
     return next((length for length, mark in enumerate(re.sub(r"\s", " ", sent)) if mark not in rest), len(sent))

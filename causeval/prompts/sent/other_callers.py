@@ -1,4 +1,4 @@
-"""Recognise, in any later run, the requests of those who were not the application in the first pass."""
+"""Recognise, in later runs, requests from the callers that the first pass did not count as the application."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -26,6 +26,6 @@ class OtherCallers:
         return cls([frozenset(own) for words in always_sent if (own := words - usual)])
 
     def made(self, request: ModelRequest) -> bool:
-        """Whether it holds three quarters of some caller's own words."""
+        """Whether one of these callers made the request, which then holds three quarters of that caller's own words."""
         words = words_sent(request) if self.own_words else set()
         return any(4 * len(own & words) >= 3 * len(own) for own in self.own_words)

@@ -24,7 +24,7 @@ _PROSE_SUFFIXES = (*TEXT_SUFFIXES, ".markdown", ".text", ".rst", ".prompty", ".t
 
 
 def prompt_file(file: SourceFile, own: Sequence[Excerpt], barred: Sequence[Excerpt]) -> PromptFile:
-    """It holds the `own` excerpts and none of the `barred`. Where a reader knows the file, it is what `scan` gives."""
+    """A prompt with the `own` excerpts and none of the `barred` ones. If a reader knows the file, it matches `scan`."""
     read = passages_holding(file, [place for excerpt in own for place in excerpt.places])
     barred_words = {start for excerpt in barred for place in excerpt.places for start in _word_starts(place)}
     if read is None or not all(barred_words.isdisjoint(passage.starts) for passage in read.passages):
@@ -41,7 +41,7 @@ def prompt_file(file: SourceFile, own: Sequence[Excerpt], barred: Sequence[Excer
 
 
 def with_continuations(files: Sequence[PromptFile], sent: Iterable[tuple[SentCall, Excerpt]]) -> list[PromptFile]:
-    """Join the passages that go to one agent in the same conversations, as a system text and its reminder do.
+    """Link the passages that go to one agent in the same conversations, such as a system prompt and a reminder.
 
     A sentence that both hold is then one rule that is stated twice, and not a rule of each of two agents.
     """
@@ -64,7 +64,7 @@ def with_continuations(files: Sequence[PromptFile], sent: Iterable[tuple[SentCal
 
 
 def passages_holding(file: SourceFile, places: Sequence[Place]) -> PromptFile | None:
-    """The texts of the file that hold these places, as its reader gives them. None if it cannot find them all."""
+    """The file's passages that hold these places, as its reader parses them. None if the reader misses any place."""
     reader, text = reader_for(file.name), file.words.text
     wanted = [set(_word_starts(place)) for place in places]
     with suppress(UsageError):
@@ -96,13 +96,13 @@ def _word_starts(place: Place) -> list[int]:
 
 
 def _hold_all(passages: Sequence[Passage], sentences: Sequence[Collection[int]]) -> bool:
-    """A word or two can match the name of a variable by chance, so only longer sentences must be held."""
+    """Whether the passages hold every sentence of three words or more. Fewer can match a variable's name by chance."""
     starts = {start for passage in passages if passage.instructs for start in passage.starts}
     return all(len(words) < 3 or not starts.isdisjoint(words) for words in sentences)
 
 
 def _is_whole_prompt(file: SourceFile, places: Sequence[Place]) -> bool:
-    """An application may also cut its prompt out of a longer document."""
+    """Whether the whole file is the prompt, and not a longer document that the application takes its prompt from."""
     if file.path.suffix.lower() not in _PROSE_SUFFIXES:
         return False
     sent = {word for place in places for _, word in place.match.words}
@@ -111,7 +111,7 @@ def _is_whole_prompt(file: SourceFile, places: Sequence[Place]) -> bool:
 
 
 def _traced(file: SourceFile, excerpts: Sequence[Excerpt]) -> PromptFile:
-    """One passage for each sent text. A sentence that several share belongs to the longest."""
+    """A prompt with one passage for each sent text. A sentence that several texts share goes to the longest text."""
     own = {place.key for excerpt in excerpts for place in excerpt.places}
     passages, placeholders = [], set[str]()
     for reading in sorted(dict.fromkeys(excerpt.reading for excerpt in excerpts), key=len, reverse=True):
@@ -146,5 +146,5 @@ def _passage(sentences: Sequence[Sentence], source: TextWords) -> Passage:
 
 
 def _in_template(sentence: Sentence, offset: int) -> int:
-    """The offset in the sentence's template that stands for this one of its text."""
+    """Convert an offset in the sentence's text to the matching offset in its template."""
     return offset + sum(len(name) - (span.end - span.start) for span, name in sentence.values if span.end <= offset)

@@ -21,7 +21,7 @@ _LONGEST_TRACED = 300_000
 class RequestText(NamedTuple):
     kind: TextKind
     text: str
-    """With plain newlines, and with any JSON in it replaced by its strings."""
+    """The text with plain newlines, and with any JSON replaced by the strings in that JSON."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class SentCall:
 
     @cached_property
     def answers(self) -> list[str]:
-        """What the model said, and each field of it, since an application may hand on just one."""
+        """What the model said, and each string in its JSON, since an application may pass on just one field."""
         said = [self.reply.text, *(call.arguments for call in self.reply.tool_calls)] if self.reply else []
         fields = [field for text in said for _, _, strings in _json_in(text) for field in strings]
         return [text for text in (*said, *fields) if text.strip()]

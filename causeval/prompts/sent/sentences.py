@@ -12,7 +12,7 @@ from causeval.model.prompt import Span
 from causeval.prompts.sent.sources import Place
 from causeval.text import words_of
 
-# Programs add fences, tags, bullets and numbers of their own, so these are looked for in no file.
+# Programs add fences, tags, bullets and numbers of their own, so these are not searched for in the files.
 _MARKUP = re.compile(r"^[ \t]*(?:```|~~~).*$|</?[^\W\d][\w.:-]*>", re.MULTILINE)
 _LINE = re.compile(r"(?:[ \t]|[-*+•#>]+[ \t]|\d{1,3}[.)][ \t])*+([^\n]*\S)")
 _PART = re.compile(r"\S(?:[^\n]*?(?:[:;](?=\s)|[：；]|['\"],(?= ['\"]))|[^\n]*\S)?")
@@ -24,7 +24,7 @@ class Sentence:
 
     text: str
     before: str
-    """All that stands between it and the last one."""
+    """The text between the previous sentence and this one."""
     place: Place | None
 
     @property
@@ -44,7 +44,7 @@ class Sentence:
 
 
 def sentence_spans(text: str) -> Iterator[Span]:
-    """The clauses that could be rules, and line by line all that lies between them."""
+    """The spans of the clauses that could be rules, and of each line of the text between those clauses."""
     masked, position = _MARKUP.sub(lambda found: "\n" * len(found[0]), text), 0
     for clause in [*sorted(clause.span for clause in find_clauses(text)), Span(len(text), len(text))]:
         between = (Span(*line.span(1)) for line in _LINE.finditer(masked, position, clause.start))
@@ -55,5 +55,5 @@ def sentence_spans(text: str) -> Iterator[Span]:
 
 
 def parts_of(text: str, span: Span) -> list[Span]:
-    """A program may join a sentence from lines, or from a label and a literal, that stand far apart."""
+    """Split a sentence at line ends and after labels, since a program may join it from strings that are far apart."""
     return [Span(*found.span()) for found in _PART.finditer(text, *span) if words_of(found[0])]

@@ -1,4 +1,4 @@
-"""The project's files in which a sent sentence may stand."""
+"""The project's files that a sent sentence may come from."""
 
 import os
 import re
@@ -35,7 +35,7 @@ _QUOTES_OTHERS = re.compile(
     re.IGNORECASE,
 )
 _BUILT = re.compile(r"(?:^|/)(?:dist|build|out|target|\.next)/")
-# Our own files quote the rules in order to name them, and a .env must never reach a report.
+# causeval's own files quote the rules in order to name them, and a .env must never reach a report.
 _NEVER_A_SOURCE = re.compile(r"(?:^|/)(?:causeval\.(?:config\.)?\w+$|\.causeval/|\.env[^/]*$)")
 
 
@@ -78,7 +78,10 @@ class Place:
 
 class Sources:
     def __init__(self, root: Path, loaded: Collection[Path], saw_all: bool, tests: Collection[Path] = ()) -> None:
-        """`saw_all` says that the run loaded no other file. `tests` are files of the suite, whatever their names."""
+        """`saw_all` means that `loaded` lists every file that the run read.
+
+        `tests` are test files, whatever their names.
+        """
         self.saw_all = saw_all
         self._root, self._tests = root, {path.resolve() for path in tests}
         self.loaded = sorted(path for path in set(map(Path.resolve, loaded)) if not self._is_build_output(path))
@@ -93,14 +96,14 @@ class Sources:
         return set(own_files(checkout_of(self._root)))
 
     def _is_build_output(self, path: Path) -> bool:
-        """A suite that builds before it runs would overwrite an edit there."""
+        """Whether a build generated the file. A suite that builds before it runs would overwrite an edit there."""
         return bool(_BUILT.search(self._name(path))) and path not in self._own_files
 
     def is_among_tests(self, path: Path) -> bool:
         return path in self._tests or bool(_TESTS.search(self._name(path)))
 
     def search(self, sentences: Collection[str], paths: Iterable[Path]) -> dict[str, list[Place]]:
-        """Every place where each sentence may stand. The files are read once, and only those with a match are kept."""
+        """Every place that each sentence may come from. Each file is read once, and kept only if it has a match."""
         wanted = {text: TextWords(text) for text in sentences}
         pairs = {text: set(pairwise(sentence.words)) for text, sentence in wanted.items()}
         by_pair = defaultdict(list)
@@ -130,6 +133,6 @@ class Sources:
         try:
             text = read_text(path, MEGABYTE)
         except UsageError:
-            # It is large or no text, and so no prompt's source.
+            # The file is too large or is not text, so no prompt comes from it.
             return None
         return SourceFile(path, name, TextWords(text), path in self.loaded, self.is_among_tests(path))

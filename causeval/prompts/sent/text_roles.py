@@ -30,7 +30,7 @@ class Excerpt:
 
     kind: TextKind
     reading: Reading
-    """The whole text that it is part of."""
+    """The whole sent text that the excerpt is part of."""
     sentences: Sequence[Sentence]
 
     @cached_property
@@ -55,7 +55,10 @@ class Excerpt:
 
     @property
     def instructs(self) -> bool:
-        """Even a product manual tells its reader to do a thing now and then."""
+        """Whether the excerpt gives instructions.
+
+        Outside code, a third of its sentences must, since manuals have some too.
+        """
         return self.instructions > 0 and (self.file.is_code or 3 * self.instructions >= len(self.sentences))
 
     @property
@@ -83,7 +86,7 @@ class OwnRequest:
     """One request of the application."""
 
     frames: tuple[StackFrame, ...]
-    """The application's code that made it."""
+    """The stack frames of the application's code that made the request."""
     question: Hashable
     excerpts: Sequence[Excerpt]
 
@@ -92,7 +95,7 @@ class TextRoles:
     def __init__(self, requests: Sequence[OwnRequest], harness: Collection[str]) -> None:
         self._harness = harness
         excerpts = [excerpt for request in requests for excerpt in request.excerpts]
-        # Many eval scripts hold the prompt themselves. Only where the project has no other is it the application's.
+        # Many eval scripts hold the prompt themselves. It counts as the application's only if the project has no other.
         self._is_prompt_in_tests = not any(
             not excerpt.file.is_among_tests
             and (excerpt.kind == "system" or (excerpt.file.is_code and excerpt.instructs))
@@ -108,15 +111,15 @@ class TextRoles:
         for request in requests:
             for excerpt in request.excerpts:
                 if self._varies(excerpt, request):
-                    self._varying[_family(excerpt)].add(excerpt.places[0].key)
+                    self._varying[_similarity_key(excerpt)].add(excerpt.places[0].key)
 
     def of(self, excerpt: Excerpt, request: OwnRequest) -> SeenRole | None:
-        """None for a test's input, and for a label that gives no instruction."""
+        """The excerpt's role. None for a test's input, and for a label that gives no instruction."""
         file, is_turn = excerpt.file, excerpt.kind in ("user", "assistant", "tool-result")
         if self._is_prompt_in_tests and (file.is_test or str(file.path) in self._harness):
-            is_around_inputs = excerpt.instructs and len(self._asked_with(excerpt, request)) > 1
+            is_around_inputs = excerpt.instructs and len(self._questions_sent_with(excerpt, request)) > 1
             if excerpt.kind == "system" or (excerpt.kind == "user" and is_around_inputs):
-                return "application" if excerpt.instructs or not self._is_one_of_many(excerpt, request) else "document"
+                return "application" if excerpt.instructs or not self._is_retrieved(excerpt, request) else "document"
         if file.is_test or (is_turn and str(file.path) in self._harness):
             return None if is_turn else "unclear"
         if excerpt.kind in ("tool-description", "field-description"):
@@ -127,35 +130,35 @@ class TextRoles:
             )
             if is_input:
                 return None
-            return "unclear" if excerpt.instructs and not self._is_one_of_many(excerpt, request) else "document"
+            return "unclear" if excerpt.instructs and not self._is_retrieved(excerpt, request) else "document"
         if signs.opens_as_prompt(excerpt.text) or has_skill_front_matter(file.words.text):
             return "application"
-        if self._is_one_of_many(excerpt, request) and not (file.is_code and excerpt.instructs):
+        if self._is_retrieved(excerpt, request) and not (file.is_code and excerpt.instructs):
             return "document"
-        if self._may_be_one_of_many(excerpt, request):
+        if self._may_be_retrieved(excerpt, request):
             return "unclear" if excerpt.instructs else "document"
         if excerpt.instructs or not is_turn:
             return "application"
         if cues.is_foreign(excerpt.text):
-            # The signs of an instruction are English.
+            # Instructions are recognised by English words, so their absence says nothing here.
             return "unclear" if excerpt.kind == "tool-result" else "application"
         return None if file.is_code and excerpt.kind != "tool-result" else "document"
 
     def _is_template(self, excerpt: Excerpt, request: OwnRequest) -> bool:
-        """Whether the application puts it around what the user says."""
-        if excerpt.has_placeholders or len(self._asked_with(excerpt, request)) > 1:
+        """Whether the application wraps the user's input in this excerpt."""
+        if excerpt.has_placeholders or len(self._questions_sent_with(excerpt, request)) > 1:
             return True
         if any(frame.file == str(excerpt.file.path) for frame in request.frames):
             return True
         has_input = len(excerpt.reading) > len(excerpt.sentences)
-        is_plain = not (excerpt.file.is_among_tests or self._is_one_of_many(excerpt, request))
+        is_plain = not (excerpt.file.is_among_tests or self._is_retrieved(excerpt, request))
         return has_input and is_plain and excerpt.instructions >= _FEWEST_RULES_OF_A_TEMPLATE
 
-    def _asked_with(self, excerpt: Excerpt, request: OwnRequest) -> set[Hashable]:
+    def _questions_sent_with(self, excerpt: Excerpt, request: OwnRequest) -> set[Hashable]:
         return self._questions[request.frames, excerpt.places[0].key]
 
-    def _beside(self, excerpt: Excerpt, request: OwnRequest) -> list[Excerpt]:
-        """The other instructions of the request, to which a document would be an addition."""
+    def _other_instructions(self, excerpt: Excerpt, request: OwnRequest) -> list[Excerpt]:
+        """The request's other excerpts that may be instructions. A retrieved document would be sent along with them."""
         kinds = ("system",) if excerpt.kind == "system" else ("system", "user")
         return [
             other
@@ -166,34 +169,38 @@ class TextRoles:
         ]
 
     def _varies(self, excerpt: Excerpt, request: OwnRequest) -> bool:
-        """Whether it goes with only some of the questions that the instructions beside it go with."""
-        asked = self._asked_with(excerpt, request)
-        return any(asked < self._asked_with(other, request) for other in self._beside(excerpt, request))
-
-    def _is_one_of_many(self, excerpt: Excerpt, request: OwnRequest) -> bool:
-        """Whether other questions get a similar text in its place, as they do when documents are retrieved."""
-        return (
-            not excerpt.has_placeholders and self._varies(excerpt, request) and len(self._varying[_family(excerpt)]) > 1
+        """Whether the excerpt is sent with only some of the questions that the request's other instructions are."""
+        asked = self._questions_sent_with(excerpt, request)
+        return any(
+            asked < self._questions_sent_with(other, request) for other in self._other_instructions(excerpt, request)
         )
 
-    def _may_be_one_of_many(self, excerpt: Excerpt, request: OwnRequest) -> bool:
-        """When only one question was asked, the sign of a retrieved document is that similar texts were not sent."""
+    def _is_retrieved(self, excerpt: Excerpt, request: OwnRequest) -> bool:
+        """Whether other questions get a similar text in its place, as they do when documents are retrieved."""
+        return (
+            not excerpt.has_placeholders
+            and self._varies(excerpt, request)
+            and len(self._varying[_similarity_key(excerpt)]) > 1
+        )
+
+    def _may_be_retrieved(self, excerpt: Excerpt, request: OwnRequest) -> bool:
+        """Whether an excerpt sent with only one question looks retrieved, because similar texts were not sent."""
         file = excerpt.file
-        if file.is_code or excerpt.has_placeholders or len(self._asked_with(excerpt, request)) > 1:
+        if file.is_code or excerpt.has_placeholders or len(self._questions_sent_with(excerpt, request)) > 1:
             return False
-        earlier = [other for other in self._beside(excerpt, request) if other.instructs]
+        earlier = [other for other in self._other_instructions(excerpt, request) if other.instructs]
         earlier = [other for other in earlier if request.excerpts.index(other) < request.excerpts.index(excerpt)]
         if not earlier:
             return False
         similar = {Path(entry) for entry in entries(file.path.parent) if entry.name.endswith(file.path.suffix)}
-        # Instructions that other code sends are another agent's.
+        # An instruction file that was also sent belongs to another agent, so it does not count as a similar text.
         similar -= {sent.path for sent in self._sent_words} if excerpt.instructs else {file.path}
         has_own_folder = all(other.file.path.parent != file.path.parent for other in earlier) and "/" in file.name
         return (has_own_folder and bool(similar)) or 2 * len(self._sent_words[file]) < len(file.words.words)
 
 
-def _family(excerpt: Excerpt) -> Hashable:
-    """Similar texts stand in one file, or in files of one kind under one top folder."""
+def _similarity_key(excerpt: Excerpt) -> Hashable:
+    """A key that similar texts share: their code file, or else their top folder and file suffix."""
     file = excerpt.file
     top_folder = file.name.rpartition("/")[0].partition("/")[0]
     return (excerpt.kind, file.name) if file.is_code else (excerpt.kind, top_folder, file.path.suffix)

@@ -1,4 +1,4 @@
-"""Choose the place in the project where each sentence of a sent text stands."""
+"""Choose the place in the project that each sentence of a sent text comes from."""
 
 import math
 import re
@@ -32,7 +32,8 @@ class Tracer:
         self._saw_all_files = sources.saw_all
         self._spans = {text: list(sentence_spans(text)) for text in {text.text for text in texts}}
         self._places = sources.search(self._pieces(self._spans), sources.loaded)
-        # A compiler, a child process or an installed copy can come between a file and the run that we saw.
+        # The run may have used a compiled or installed copy of a file, or read it in a child process. So texts that are
+        # still unexplained are also searched for in the files that the run was not seen to load.
         unexplained = {
             text for kind, text in texts if not self._saw_all_files or (kind == "system" and self._is_unplaced(text))
         }
@@ -43,7 +44,10 @@ class Tracer:
         self._readings = cache(self._read)
 
     def readings(self, text: str, frames: Sequence[StackFrame]) -> list[Reading]:
-        """The best reading first. There are more only if the project holds the whole text in several places."""
+        """The readings of a sent text, the best first.
+
+        There are several only if the project has copies of the whole text.
+        """
         return self._readings(text, frozenset(frame.file for frame in frames))
 
     def _pieces(self, texts: Collection[str]) -> set[str]:
@@ -111,27 +115,28 @@ def _likeliest(places: Sequence[Place], share: Counter[SourceFile]) -> list[Plac
 
 
 def _cheapest_path(options: Sequence[Sequence[Place]], on_stack: Collection[str]) -> tuple[float, list[Place]]:
-    """One place for each sentence, by the Viterbi algorithm. It puts a repeated sentence next to its neighbours."""
+    """Choose a place for each sentence by the Viterbi algorithm, so a repeated sentence stays near its neighbours."""
     paths: list[tuple[float, list[Place]]] = [(0, [])]
     for number, places in enumerate(options):
         fullest = max(place.match.weight for place in places)
         extended = []
         for place in places:
             cost, path = min(
-                ((cost + (_step(path[-1], place) if path else 0), path) for cost, path in paths), key=lambda way: way[0]
+                ((cost + (_step_penalty(path[-1], place) if path else 0), path) for cost, path in paths),
+                key=lambda way: way[0],
             )
-            cost += _cost(place, on_stack) + _OTHER_FILE * (1 - place.match.weight / fullest)
+            cost += _place_penalty(place, on_stack) + _OTHER_FILE * (1 - place.match.weight / fullest)
             # A text that starts and ends where a string does is likelier than a part of a longer string.
             edges = [place.match.words[0][1]] * (number == 0)
             edges += [place.match.words[-1][1] + 1] * (number == len(options) - 1)
             extended.append(
-                (cost + _INSIDE_A_STRING * sum(not _is_edge(place.file, at) for at in edges), [*path, place])
+                (cost + _INSIDE_A_STRING * sum(not _is_at_string_edge(place.file, at) for at in edges), [*path, place])
             )
         paths = extended
     return min(paths, key=lambda way: way[0])
 
 
-def _cost(place: Place, on_stack: Collection[str]) -> float:
+def _place_penalty(place: Place, on_stack: Collection[str]) -> float:
     file = place.file
     return (
         _IN_TEST * file.is_among_tests
@@ -141,7 +146,7 @@ def _cost(place: Place, on_stack: Collection[str]) -> float:
     )
 
 
-def _step(earlier: Place, later: Place) -> float:
+def _step_penalty(earlier: Place, later: Place) -> float:
     if earlier.file is not later.file:
         return _OTHER_FILE
     if earlier.key == later.key:
@@ -150,5 +155,5 @@ def _step(earlier: Place, later: Place) -> float:
     return min(math.log2(1 + abs(skipped)) + _BACKWARDS * (skipped < 0), _OTHER_FILE - 1)
 
 
-def _is_edge(file: SourceFile, word: int) -> bool:
+def _is_at_string_edge(file: SourceFile, word: int) -> bool:
     return word in (0, len(file.words.words)) or bool(_QUOTE.search(file.words.gap_before(word)))
