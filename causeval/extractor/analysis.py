@@ -100,7 +100,7 @@ def _ask(text: str, clauses: Sequence[Clause], analyst: Analyst) -> dict[Clause,
 
 
 def _chunks(clauses: Sequence[Clause]) -> Iterator[list[Clause]]:
-    """Clauses' hashes decide where chunks end, so that an edit leaves most chunks unchanged and still cached."""
+    """Group clauses for requests. Their hashes decide where chunks end, so most chunks stay cached after an edit."""
     chunk: list[Clause] = []
     for clause in clauses:
         chunk.append(clause)
@@ -113,7 +113,7 @@ def _chunks(clauses: Sequence[Clause]) -> Iterator[list[Clause]]:
 
 
 def _split(text: str, clause: Clause, parts: list[str], analyst: Analyst) -> list[tuple[Span, Span]]:
-    """The quote and the cut of each part. The clause stays whole unless the parts account for all of it."""
+    """For each part, the span to quote and the span to delete. The clause stays whole unless the parts cover it all."""
     whole = [(clause.span, clause.span)]
     quotes = []
     for part in parts:

@@ -1,6 +1,7 @@
-"""Words that mark an instruction in Chinese, which has no spaces to find its verbs by.
+"""Words that mark an instruction in Chinese, where verbs cannot be found by splitting at spaces.
 
-They stay out of `cues`, which also decides what is a lead-in, and so what goes into a stable key.
+These words stay out of `cues`, because `cues` also decides what is a lead-in, and lead-ins go into the rules' stable
+keys.
 """
 
 import re
@@ -17,7 +18,7 @@ _VERBS = """
     拆分 转换 翻译 整理 总结 汇总 列出 给出 提供 返回 回复 回答 展示 标注 标明 注明 引用 保持 保留 遵循 遵守 选择
     等待 停止 跳过 拒绝 忽略 安装 打开 发送 提交 汇报 报告 評估 评估 確認 檢查 執行 讀取 輸出
 """.split()
-# A verb opens the clause, perhaps after an adverb. 把, 将, 按 and their like open only commands here.
+# A verb opens the clause, perhaps after an adverb. In a prompt, a clause that opens with 把, 将 or 按 is a command.
 _COMMANDS = re.compile(
     rf"(?:^|[，：；]|——)\s*(?:[先再则則就都也]|然后|最后|首先|直接|立即|自动|主动)*(?:(?:{'|'.join(_VERBS)})(?![：的]|$)|[把将將按用](?!户|戶|途|法|于|例|钮))"
 )
@@ -30,7 +31,7 @@ def is_chinese(text: str) -> bool:
 
 
 def instructs(text: str) -> bool:
-    """A short label before a colon, such as 输出格式, may look like a verb and is left out."""
+    """Whether Chinese text gives an instruction. A short label before a colon can look like a verb, and is skipped."""
     label, colon, rest = text.partition("：")
     is_name = colon and len(label) <= _MOST_CHARACTERS_OF_A_NAME // 2
     return is_chinese(text) and bool(_BINDS.search(text) or _COMMANDS.search(rest if is_name else text))

@@ -18,7 +18,7 @@ _MAX_LEAD_IN_LENGTH = 1000
 class Clause:
     span: Span
     text: str
-    """Its words on one line, without emphasis marks. For a quote, use `span`."""
+    """The clause on one line, without emphasis marks. For an exact quote, use `span`."""
     block: TextBlock
     is_example: bool
     is_foreign: bool
@@ -31,6 +31,7 @@ class Clause:
     """Whether its passage opens with a name and a description, as a SKILL.md does."""
     is_bold_line: bool
     introduces: bool = False
+    """Whether the clause is itself a lead-in to what follows."""
 
     @property
     def titles(self) -> list[str]:

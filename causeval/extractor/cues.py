@@ -92,12 +92,12 @@ def plain(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """Two Chinese or Japanese characters count as a word."""
+    """The text's words in lower case. Two Chinese or Japanese characters count as a word."""
     return _WORD.findall(text.lower())
 
 
 def is_foreign(text: str) -> bool:
-    """Whether most of it is in a language whose verbs these lists do not know."""
+    """Whether most of the text is in a language whose verbs these lists do not know."""
     found = words(text)
     foreign = sum(word in _FOREIGN_WORDS or not word.isascii() for word in found)
     return foreign > sum(word in FUNCTION_WORDS or word in _VERBS for word in found)
@@ -115,7 +115,7 @@ def _strip(pattern: re.Pattern[str], text: str) -> str:
 
 
 def is_imperative(text: str, strict: bool = False) -> bool:
-    """With `strict`, "Issue date" and "Order history page" are read as nouns."""
+    """Whether the text opens with a command. With `strict`, "Issue date" and "Order history page" are read as nouns."""
     first, *rest = words(main_clause(text)[:120]) or [""]
     if first in _VERBS_OR_NOUNS:
         return bool(rest) and (rest[0] in _OBJECTS or rest[0].endswith("ly") or (not strict and rest[0] != "of"))

@@ -1,4 +1,4 @@
-"""Find the rules in prompt files, and the places where each one stands."""
+"""Find the rules in prompt files, and the places where each rule is stated."""
 
 import re
 from bisect import bisect_right
@@ -29,7 +29,7 @@ class _LocatedStatement:
     condition: str | None
     occurrence: Occurrence
     prompt: tuple[str, str | int]
-    """The path of its file, and the name or else the number of its message there."""
+    """The path of the statement's file, and the selector or else the index of its message in that file."""
     skill: str | None
     key: str = ""
 
@@ -95,7 +95,10 @@ def _read(file: PromptFile, skill: str | None, analyst: Analyst | None) -> tuple
 
 
 def _frames(statement: Statement, quotes: Mapping[Clause, Sequence[Span]]) -> Iterator[Frame]:
-    """`quotes` has the statements of each clause that states a rule."""
+    """The frames around a statement, such as its bullet and its lead-in, which are removed once they are empty.
+
+    `quotes` has the spans of the statements in each clause that states a rule.
+    """
     clause = statement.clause
     if statement.quote != clause.span:
         yield Frame(clause.span, Span(quotes[clause][0].start, quotes[clause][-1].end))
@@ -109,7 +112,10 @@ def _frames(statement: Statement, quotes: Mapping[Clause, Sequence[Span]]) -> It
 
 
 def _give_keys(found: Sequence[_LocatedStatement]) -> None:
-    """The same words in two skills or two prompts are two rules: a test of one agent says nothing about the other."""
+    """Give each statement its stable key.
+
+    The same words in two skills or two prompts are two rules, since a test of one agent says nothing about the other.
+    """
     for in_skill in _grouped(found, lambda located: located.skill):
         keys = stable_keys([(located.statement.clause, located.source.exact_quote) for located in in_skill])
         for located, key in zip(in_skill, keys, strict=True):
@@ -128,7 +134,7 @@ def _give_keys(found: Sequence[_LocatedStatement]) -> None:
 def _grouped(
     found: Sequence[_LocatedStatement], by: Callable[[_LocatedStatement], Hashable]
 ) -> list[list[_LocatedStatement]]:
-    """In order of first appearance."""
+    """Group the statements by a key, in order of first appearance."""
     groups: dict[Hashable, list[_LocatedStatement]] = {}
     for located in found:
         groups.setdefault(by(located), []).append(located)

@@ -51,7 +51,7 @@ _MAX_BLOCKS_IN_ANSWER = 8
 
 
 def example_blocks(blocks: Sequence[TextBlock], text: str) -> set[TextBlock]:
-    """Rules often follow examples with no heading between, so an instruction ends a run of examples."""
+    """The blocks that are examples. An instruction ends a run of examples, since rules often follow with no heading."""
     lines = [cues.plain(block.span.of(text)) for block in blocks]
     introducers = {block for block, line in zip(blocks, lines, strict=True) if _introduces(line)}
     turns = _dialogue_turns(lines)
@@ -64,12 +64,14 @@ def example_blocks(blocks: Sequence[TextBlock], text: str) -> set[TextBlock]:
             is_in_run = just_introduced = after_dialogue = False
         title = _example_title(block)
         is_quoted = bool(_QUOTED.match(line))
-        looks_like_one = block.kind == "data" or is_quoted or block.marker.of(text).strip() == ">" or _TURN.match(line)
+        looks_like_example = (
+            block.kind == "data" or is_quoted or block.marker.of(text).strip() == ">" or _TURN.match(line)
+        )
         is_in_doubt = after_dialogue or bool(title and not _SURE_TITLE.search(title))
         follows_rule = block.parent in rules_after_examples or (
             not block.opens_paragraph and blocks[index - 1] in rules_after_examples
         )
-        leaves_examples = not looks_like_one and (
+        leaves_examples = not looks_like_example and (
             follows_rule or _leaves_examples(block, line, just_introduced, is_in_doubt)
         )
         if _is_tagged(block, line) or bisect_right(boundaries, block.span.start) % 2:
@@ -85,7 +87,7 @@ def example_blocks(blocks: Sequence[TextBlock], text: str) -> set[TextBlock]:
             )
         else:
             goes_on = not block.opens_paragraph and not (index and _QUOTATION.fullmatch(lines[index - 1]))
-            is_in_run = just_introduced or (is_in_run and bool(looks_like_one or goes_on))
+            is_in_run = just_introduced or (is_in_run and bool(looks_like_example or goes_on))
             is_example = is_in_run or bool(title)
         if is_example:
             found.add(block)
@@ -120,7 +122,7 @@ def _is_title(title: str) -> bool:
 
 
 def _example_title(block: TextBlock) -> str:
-    """The heading that makes its section one of examples, if any."""
+    """The title of the heading that puts the block in a section of examples, or an empty string."""
     for heading in reversed(block.headings):
         # A first heading such as "Example Corp assistant" names the prompt.
         if _is_title(heading.title) and not (heading.opens_prompt and len(heading.title.split()) > 2):
@@ -132,8 +134,8 @@ def _example_title(block: TextBlock) -> str:
 
 def _is_tagged(block: TextBlock, line: str) -> bool:
     names = [element.name for element in block.elements if _is_title(element.name.replace("_", " "))]
-    is_about_them = names == ["examples"] and "example" in line.lower() and cues.instructs(line, strict=True)
-    return bool(names) and not is_about_them
+    is_about_the_examples = names == ["examples"] and "example" in line.lower() and cues.instructs(line, strict=True)
+    return bool(names) and not is_about_the_examples
 
 
 def _leaves_examples(block: TextBlock, line: str, just_introduced: bool, is_in_doubt: bool) -> bool:
@@ -155,7 +157,10 @@ def _leaves_examples(block: TextBlock, line: str, just_introduced: bool, is_in_d
 
 
 def _dialogue_turns(lines: Sequence[str]) -> set[int]:
-    """The lines of each question that has an answer. A single pair is no example if it describes the answer."""
+    """The indexes of the lines that form a question and its answer.
+
+    A lone pair does not count if its second line describes an answer instead of showing one.
+    """
     marks = [_TURN.match(line) for line in lines]
     roles = [mark.lastgroup if mark else None for mark in marks]
     said = [line[mark.end() :].strip() if mark else "" for line, mark in zip(lines, marks, strict=True)]

@@ -1,4 +1,4 @@
-"""Decide with no model whether a clause is a rule. In doubt it is one, since a missed rule would go untested."""
+"""Decide without a model whether a clause is a rule. A doubtful clause counts, since a missed rule goes untested."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,7 @@ from causeval.extractor import chinese, cues, sentences, skill_prose, tables
 from causeval.extractor.clauses import Clause
 from causeval.model.placeholders import UNMISTAKABLE
 
-_SLOT = re.compile(
+_PLACEHOLDER = re.compile(
     UNMISTAKABLE + r"|\$?\{[^{}]*\}|\$[A-Z_]{2,}|<[^<>]*>|\[[^\[\]]*\](?:\([^()]*\))?"
     r"|https?://\S+|`[^`]*`"
 )
@@ -64,8 +64,8 @@ def guess_rules(clauses: Sequence[Clause]) -> set[Clause]:
     has_rules_below: set[Clause] = set()
     candidates = [clause for clause in clauses if not _is_never_a_rule(clause)]
     for clause in reversed(candidates):
-        # "If they swear, reply:" above a code fence is the rule itself, since no item below it is one.
-        stands_alone = clause.introduces and clause not in has_rules_below and _commands(clause)
+        # "If they swear, reply:" above a code fence is itself the rule, since there is no rule below it.
+        stands_alone = clause.introduces and clause not in has_rules_below and _gives_a_command(clause)
         if stands_alone or _is_rule(clause, clause in listed_with_rules):
             rules.add(clause)
             has_rules_below.update(clause.lead_ins)
@@ -85,17 +85,20 @@ def _siblings_of_rules(clauses: Sequence[Clause], rules: set[Clause]) -> set[Cla
         if 2 * len(rules.intersection(items)) >= len(items)
         for clause in items
         if clause.span == clause.block.span and not clause.introduces and (clause.in_skill or _is_phrase(clause.text))
-        if len(cues.words(_SLOT.sub("", clause.text))) > (0 if clause.in_skill else 1)
+        if len(cues.words(_PLACEHOLDER.sub("", clause.text))) > (0 if clause.in_skill else 1)
         if not _WHOLLY_QUOTED.fullmatch(clause.text)
     }
 
 
 def _is_phrase(text: str) -> bool:
-    return not (_is_slot(text) or _CODE.match(text) or cues.LABEL.match(text))
+    return not (_is_placeholder(text) or _CODE.match(text) or cues.LABEL.match(text))
 
 
 def _named_cases(clauses: Sequence[Clause]) -> set[Clause]:
-    """After an instruction, "Examples include:" lists the cases that it covers. They are not sample messages."""
+    """The items under "Examples include:" after an instruction.
+
+    They are cases of that rule, and not sample messages.
+    """
     lead_ins = {
         clause
         for before, clause in pairwise(clauses)
@@ -131,7 +134,7 @@ def _in_lists_of_rules(clauses: Sequence[Clause]) -> set[Clause]:
     }
 
 
-def _commands(lead_in: Clause) -> bool:
+def _gives_a_command(lead_in: Clause) -> bool:
     text = lead_in.text
     length = len(cues.words(text))
     if length < 3 or _POINTS_AT_DATA.match(text):
@@ -147,7 +150,7 @@ def _is_rule(clause: Clause, is_listed_with_rules: bool) -> bool:
     text = clause.text
     if clause.in_skill and _is_step(clause):
         return True
-    if _is_slot(text) or (_CODE.match(text) and text.isascii() and not _is_prose(text)):
+    if _is_placeholder(text) or (_CODE.match(text) and text.isascii() and not _is_prose(text)):
         return False
     if clause.block.kind == "row":
         return tables.is_rule(clause)
@@ -171,7 +174,7 @@ def _is_rule(clause: Clause, is_listed_with_rules: bool) -> bool:
 
 
 def _is_step(clause: Clause) -> bool:
-    """A skill's steps are terse: a command above its details, or the code that such a command names."""
+    """Whether the clause is one of a skill's terse steps: a command above its details, or the code that it names."""
     text = clause.text
     if not clause.introduces:
         return clause.block.kind == "item" and "`" in text and _is_commanded(clause)
@@ -187,7 +190,7 @@ def _is_prose(text: str) -> bool:
 
 
 def _is_bold_heading(clause: Clause) -> bool:
-    """A line such as "**Step 2: Check the Draft**" names what follows, though it reads as a command."""
+    """Whether the clause is a heading such as "**Step 2: Check the Draft**", even though it reads as a command."""
     text, block = clause.text, clause.block
     if not clause.is_bold_line or block.kind != "text" or sentences.FINISHED.search(text):
         return False
@@ -201,9 +204,9 @@ def _is_bold_heading(clause: Clause) -> bool:
     return is_title_case or (clause.in_skill and tops_prose)
 
 
-def _is_slot(text: str) -> bool:
-    """A bare variable or placeholder, perhaps after a label."""
-    rest = _SLOT.sub(lambda slot: slot[0] if _is_bracketed_rule(slot[0]) else "", text)
+def _is_placeholder(text: str) -> bool:
+    """Whether the text is only a variable or a placeholder, perhaps after a label."""
+    rest = _PLACEHOLDER.sub(lambda placeholder: placeholder[0] if _is_bracketed_rule(placeholder[0]) else "", text)
     if not any(character.isalpha() for character in rest):
         return True
     if rest == text or not re.fullmatch(r"[^:：]{1,40}[:：]\W*", rest):
@@ -213,11 +216,13 @@ def _is_slot(text: str) -> bool:
     return not (runs_command or cues.instructs(rest, strict=True))
 
 
-def _is_bracketed_rule(slot: str) -> bool:
-    """A bracket such as "[Never break character]" holds a rule, and is no placeholder."""
-    if not re.fullmatch(r"[\[{<][^{%].*[\]}>]", slot) or slot.count(" ") < 2:
+def _is_bracketed_rule(placeholder: str) -> bool:
+    """Whether the brackets hold a rule, as in "[Never break character]", and not a placeholder."""
+    if not re.fullmatch(r"[\[{<][^{%].*[\]}>]", placeholder) or placeholder.count(" ") < 2:
         return False
-    return cues.has_modal(slot) or (slot.count(" ") > 2 and cues.instructs(slot[1:-1], strict=True))
+    return cues.has_modal(placeholder) or (
+        placeholder.count(" ") > 2 and cues.instructs(placeholder[1:-1], strict=True)
+    )
 
 
 def _is_sentence(text: str) -> bool:
@@ -225,7 +230,7 @@ def _is_sentence(text: str) -> bool:
 
 
 def _says_more_than_it_introduces(clause: Clause) -> bool:
-    """The line "Reply in JSON with these keys:" is a rule. "Follow these steps:" only introduces a list."""
+    """Whether a lead-in is a rule too. "Reply in JSON with these keys:" is, and "Follow these steps:" is not."""
     text = clause.text.rstrip(":： ")
     main = cues.main_clause(text)
     if (main == text and _CONDITION.match(text) and "，" not in text) or _POINTS_AT_DATA.match(main):
@@ -239,13 +244,13 @@ def _says_more_than_it_introduces(clause: Clause) -> bool:
 
 
 def _is_commanded(clause: Clause) -> bool:
-    """Whether it completes a lead-in such as "Never discuss:" or "If the user is angry:"."""
+    """Whether the clause completes a lead-in such as "Never discuss:" or "If the user is angry:"."""
     lead_in = clause.lead_ins[0].text if clause.lead_ins else ""
     return bool(cues.instructs(lead_in, strict=True) or _CONDITION.match(lead_in) or chinese.instructs(lead_in))
 
 
 def _fragment_is_rule(clause: Clause) -> bool:
-    """A list item or line that is no sentence takes its meaning from what stands above it."""
+    """Whether a list item or a line that is not a full sentence is a rule, judged by what is above it."""
     text, block = clause.text, clause.block
     label = cues.LABEL.match(text)
     value = text[label.end() :] if label else text
@@ -265,7 +270,7 @@ def _fragment_is_rule(clause: Clause) -> bool:
         # Chinese puts a colon where English would go on with the sentence.
         return cues.sets_limit(value) or (chinese.is_chinese(text) and _is_sentence(text) and not is_name)
     if nearest:
-        # Still a rule in a list of data: "Refunds over $50 go to a manager".
+        # A list of data can still hold a rule, such as "Refunds over $50 go to a manager".
         return not is_name and (cues.instructs(text) or cues.has_verb(text) or not text.isascii())
     if cues.instructs(text):
         return True
@@ -277,5 +282,5 @@ def _fragment_is_rule(clause: Clause) -> bool:
 
 
 def _context(clause: Clause) -> list[str]:
-    """Its lead-ins and titles, nearest first."""
+    """The clause's lead-ins and titles, nearest first."""
     return [lead_in.text for lead_in in clause.lead_ins] + clause.titles[::-1]

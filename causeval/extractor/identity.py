@@ -36,7 +36,7 @@ def _specific(titles: Sequence[str], general: frozenset[str]) -> tuple[str, ...]
 
 
 def stable_keys(statements: Sequence[tuple[Clause, str]]) -> list[str]:
-    """The key of each statement, given as its clause and its quote. Those with the same key are one rule."""
+    """The key of each statement, given as its clause and its quote. Statements with the same key are one rule."""
     same_words: defaultdict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
     for index, (clause, quote) in enumerate(statements):
         lead_in = _specific([nearest.text for nearest in clause.lead_ins[:1]], _GENERAL | _CONCERNS)
@@ -45,7 +45,7 @@ def stable_keys(statements: Sequence[tuple[Clause, str]]) -> list[str]:
     keys = [""] * len(statements)
     for words, indexes in same_words.items():
         scopes = [_scope(statements[index][0]) for index in indexes] if len(indexes) > 1 else [()]
-        # Said under "Refunds" and again under "Reminders", it is one rule that holds everywhere.
+        # A sentence that appears under "Refunds" and again under "Reminders" is one rule that holds everywhere.
         broadest = min(scopes, key=len)
         is_one_rule = len({scope for scope in scopes if scope != broadest}) <= 1 and all(
             scope[: len(broadest)] == broadest for scope in scopes
@@ -63,6 +63,6 @@ def _scope(clause: Clause) -> tuple[str, ...]:
 
 
 def _shared_length(scopes: Sequence[tuple[str, ...]]) -> int:
-    """How many leading titles all the scopes share. Those, such as the prompt's own title, tell none apart."""
+    """How many leading titles all the scopes share. Such titles, like the prompt's own, do not tell scopes apart."""
     levels = zip(*scopes, strict=False)
     return next((depth for depth, titles in enumerate(levels) if len(set(titles)) > 1), min(map(len, scopes)))

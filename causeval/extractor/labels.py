@@ -54,7 +54,7 @@ _QUOTED_COPY = re.compile(r'"(?:[^" ]+ ){2,}[^" ]+"|“(?:[^“” ]+ ){2,}[^“
 
 
 def guess_label(clause: Clause) -> TypeAndSeverity:
-    # "Share passwords" under "Don't", or after a cross, forbids it.
+    # "Share passwords" is a prohibition when it is under the title "Don't" or after a cross mark.
     is_negated = clause.block.bullet[:1] in tuple("✗✘❌") or any(map(cues.NEGATIVE_TITLE.fullmatch, clause.titles[-1:]))
     whole = " ".join(part.text for part in (*clause.lead_ins[:1], clause))
     if clause.in_skill:

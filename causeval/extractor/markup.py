@@ -114,7 +114,11 @@ def _fences(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _closing_fence(marks: list[re.Match[str]], opening: int) -> int | None:
-    """Authors nest fences of one length, which Markdown forbids, so a fence that names a language opens a block."""
+    """The index of the fence that closes a block.
+
+    Authors nest fences of the same length, which Markdown forbids, so a fence that names a language always opens a
+    block.
+    """
     depth, first = 1, None
     for index in range(opening + 1, min(len(marks), opening + 100)):
         fence, language = marks[index].groups()
@@ -184,7 +188,10 @@ def _mask_tags(masker: _Masker) -> tuple[list[Element], list[Span]]:
 
 
 def _mask_statements(masker: _Masker) -> list[Span]:
-    """Statements end clauses, unless their block is part of one: "Reply in {% if fr %}French{% endif %}."."""
+    """Mask template statements so that they end clauses, and return the blocks that are inside a sentence instead.
+
+    "Reply in {% if fr %}French{% endif %}." is one clause, so its block must not be split.
+    """
     groups: list[list[re.Match[str]]] = []
     open_groups: list[list[re.Match[str]]] = []
     for tag in _STATEMENT.finditer(masker.text):

@@ -75,7 +75,7 @@ class TextBlock:
         return block.span.end
 
     def ancestors(self) -> list["TextBlock"]:
-        """Nearest first."""
+        """The blocks that this block is nested in, nearest first."""
         found, block = [], self.parent
         while block:
             found.append(block)
@@ -101,7 +101,7 @@ class _BlockReader:
         self._elements: list[Element] = []
         self._headings: list[Heading] = []
         self._possible_parents: list[TextBlock] = []
-        """The blocks that the next one could be nested in, outermost first."""
+        """The blocks that the next block could be nested in, outermost first."""
         self._previous_line = ""
         """The prose on the line above; empty at the start of a paragraph."""
         self._table_header = ""
@@ -140,7 +140,7 @@ class _BlockReader:
         self._previous_line = "" if whole.endswith(TAG) or self._table_header else content
 
     def _read_gap(self, line: Span, whole: str, prefix: re.Match[str]) -> None:
-        """A line with no prose: an empty one, a ruler, or masked data."""
+        """Read a line with no prose: a blank line, a ruler, or masked data."""
         if DATA in whole and not (self.blocks and self.blocks[-1].kind == "data"):
             self._add("data", line, prefix)
         elif _RULER.fullmatch(whole):
@@ -231,7 +231,7 @@ def _is_plain_line(line: str) -> bool:
 
 
 def _is_sentence_in_heading(title: str, marks: str, following: str) -> bool:
-    """Some authors put `#` before whole instructions, for weight or as a bullet."""
+    """Whether a `#` line is really an instruction. Some authors use `#` for emphasis or as a bullet."""
     if len(title) > _MAX_TITLE_LENGTH:
         return True
     is_one_of_a_list = following.startswith(f"{marks} ") and cues.instructs(title, strict=True)

@@ -58,9 +58,9 @@ def wrap_width(lines: Sequence[str]) -> int:
 
 
 def continues(opening: str, line: str, below: Sequence[str], width: int) -> bool:
-    """Whether the first of the lines `below` carries on `line`, in a block whose first character is `opening`.
+    """Whether the first of the lines `below` continues `line`, in a block whose first character is `opening`.
 
-    In doubt the answer is no: if two rules were joined into one clause, an eval for one would cover both.
+    In doubt the answer is no: if two rules were joined into one clause, an eval for one rule would cover both.
     """
     line, following = line.strip(), cues.plain(below[0][:200])
     fills_width = width > 0 and width - len(following.partition(" ")[0]) - 5 <= len(line) <= width + 15
@@ -89,7 +89,8 @@ def continues(opening: str, line: str, below: Sequence[str], width: int) -> bool
         return True
     if following[:1].isupper() and not fills_width and cues.is_imperative(following):
         return False
-    # Letter case says nothing here. Wrapped prose comes to a full stop, and a list of one rule a line does not.
+    # Letter case does not decide here. Wrapped prose reaches a full stop, while a list with one rule on each line does
+    # not.
     if not stops_below or _OPENS_RULE.match(following.lower()):
         return False
     if following[:1].islower():
@@ -128,7 +129,8 @@ def _ends_sentence(text: str, start: int, end: re.Match[str]) -> bool:
     if end[0] == "." and _NEVER_LAST.search(before):
         return False
     if (end[0] == "." and _INITIAL.search(before)) or rest[:1].isupper():
-        # "John F. Kennedy" and "config.Load" go on; "Vitamin C. Never" and "kind.Never" do not.
+        # No sentence ends inside "John F. Kennedy" or "config.Load", but one does in "Vitamin C. Never" and
+        # "kind.Never".
         return opens_sentence(rest.lstrip()) or bool(re.search(r"(?:Plan|Option|Tier) .$", before))
     if _OPENS_RULE.match(rest.lstrip()) and end[0] == ".":
         return True

@@ -47,7 +47,7 @@ def is_background(clause: Clause) -> bool:
         return False
     instructs = cues.instructs(text) or chinese.instructs(text)
     if any(_READING_TITLE.fullmatch(heading.title) for heading in clause.block.headings if heading.level > 1):
-        return bool(_POINTER.match(text)) or not (instructs and _commands(clause))
+        return bool(_POINTER.match(text)) or not (instructs and _gives_a_command(clause))
     if entry := _FILE_ENTRY.fullmatch(text):
         about = entry["about"] or ""
         is_commanded = any(
@@ -62,28 +62,28 @@ def is_background(clause: Clause) -> bool:
 
 
 def _is_under_the_title(clause: Clause) -> bool:
-    """Whether it is in the first paragraph, where a skill says what it is."""
+    """Whether the clause is in the first paragraph, where a skill says what it is."""
     block = clause.block
     if block.kind != "text" or len(block.headings) != 1 or not (title := block.headings[0]).opens_prompt:
         return False
     return block.span.start - title.start < len(title.title) + _MOST_MARKS_AROUND_A_TITLE
 
 
-def _commands(clause: Clause) -> bool:
-    """In a list of files, "Design notes" is a name. Only a clear command or a condition makes a rule."""
+def _gives_a_command(clause: Clause) -> bool:
+    """Whether the clause has a clear command or a condition. In a list of files, "Design notes" is only a name."""
     text = clause.text
     return cues.instructs(text, strict=True) or chinese.instructs(text) or bool(_ADDRESSES_THE_MODEL.search(text))
 
 
 def _is_sample(clause: Clause) -> bool:
-    """Copy that is shown as good or bad, such as `Vague: "Save time"`, or a saying with its author."""
+    """Whether the clause is sample text, such as `Vague: "Save time"`, or a saying with its author."""
     if quoted := _LABELLED_QUOTATION.fullmatch(clause.text):
         label = quoted["label"] or ""
         return not (cues.is_imperative(f"{label} it") or cues.RULE_TOPIC.search(label) or clause.lead_ins)
-    return _is_marked_copy(clause)
+    return _is_marked_sample(clause)
 
 
-def _is_marked_copy(clause: Clause) -> bool:
+def _is_marked_sample(clause: Clause) -> bool:
     """Whether a line after a tick or a cross is sample text for a reader, and not a command or an action."""
     text = clause.text
     is_marked = clause.block.bullet[:1] in tuple("✓✔✗✘✅❌") and not clause.lead_ins

@@ -51,7 +51,7 @@ def judge_pairs(
 
 
 def _question(batch: Sequence[tuple[Rule, Eval]]) -> object:
-    """It holds no rule id. Ids shift when a rule is added, and the cached answer would then be missed."""
+    """The request for one batch. It leaves out rule ids, which shift when a rule is added and would spoil the cache."""
     return {
         "tests": {case.id: _described(case) for _, case in batch},
         "pairs": [

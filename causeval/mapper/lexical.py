@@ -12,11 +12,11 @@ from causeval.mapper.overlap import Overlap
 from causeval.model.evals import Eval, SkillEval
 from causeval.model.rules import Rule
 
-# Sharing this much of a rule's weight gives a confidence of 0.70, the default for a credible link.
+# An eval that shares this fraction of a rule's word weights gets a confidence of 0.70, the default for a credible link.
 _CREDIBLE_SHARE = 0.35
-# A long rule is judged by its most telling words, since no eval repeats them all.
-_TELLING_WORDS = 6
-_CEILING = 0.95
+# A long rule is judged by only this many of its most distinctive words, since no eval repeats all of its words.
+_DISTINCTIVE_WORDS = 6
+_MAX_CONFIDENCE = 0.95
 
 
 def _eval_text(case: Eval) -> str:
@@ -68,10 +68,13 @@ def rank(rules: Sequence[Rule], evals: Sequence[Eval], keep: int) -> dict[str, l
             term: _rarity(rules_with[term], len(rules)) * _rarity(evals_with[term].bit_count(), len(evals))
             for term in own
         }
-        total = sum(heapq.nlargest(_TELLING_WORDS, weights.values()))
+        total = sum(heapq.nlargest(_DISTINCTIVE_WORDS, weights.values()))
         # One shared word shows only a common topic, so it counts half.
-        overlap = Overlap({term: weights[term] / total for term in sorted(own)}, evals_with, halves_one=len(own) > 2)
+        overlap = Overlap(
+            {term: weights[term] / total for term in sorted(own)}, evals_with, halves_single_word=len(own) > 2
+        )
         shares = overlap.best(keep)
+        # An eval that checks for a phrase which only one rule contains is about that rule.
         for term in (term for term in own if rules_with[term] == 1):
             for index, phrase in checked.get(term, ()):
                 if phrase <= own:
@@ -82,7 +85,7 @@ def rank(rules: Sequence[Rule], evals: Sequence[Eval], keep: int) -> dict[str, l
 
 
 def _checked_phrases(evals: Sequence[Eval]) -> dict[str, list[tuple[int, set[str]]]]:
-    """An eval that checks for a phrase which only one rule contains is about that rule."""
+    """For each term, the evals that check for a phrase with that term, as the eval's index and the phrase's terms."""
     checked: defaultdict[str, list[tuple[int, set[str]]]] = defaultdict(list)
     for index, case in enumerate(evals):
         for phrase in map(terms, _literals(case)):
@@ -98,4 +101,4 @@ def _rarity(count: int, among: int) -> float:
 def _confidence(share: float) -> float:
     if share < _CREDIBLE_SHARE:
         return math.floor(70 * share / _CREDIBLE_SHARE) / 100
-    return round(0.70 + (_CEILING - 0.70) * (min(share, 1) - _CREDIBLE_SHARE) / (1 - _CREDIBLE_SHARE), 2)
+    return round(0.70 + (_MAX_CONFIDENCE - 0.70) * (min(share, 1) - _CREDIBLE_SHARE) / (1 - _CREDIBLE_SHARE), 2)

@@ -14,22 +14,23 @@ _ROUNDING = 1e-9
 
 
 class Overlap:
-    def __init__(self, weights: Mapping[str, float], evals_with: Mapping[str, int], halves_one: bool) -> None:
-        """With `halves_one`, an eval that shares a single word gets half of its weight."""
+    def __init__(self, weights: Mapping[str, float], evals_with: Mapping[str, int], halves_single_word: bool) -> None:
+        """With `halves_single_word`, an eval that shares a single word gets half of its weight."""
         self._words = [(weight, evals_with[term]) for term, weight in weights.items() if evals_with.get(term)]
-        self._halves_one = halves_one
+        self._halves_single_word = halves_single_word
 
     def share_of(self, index: int) -> float:
         shared = [weight for weight, evals in self._words if evals >> index & 1]
-        return sum(shared) / (2 if self._halves_one and len(shared) == 1 else 1)
+        return sum(shared) / (2 if self._halves_single_word and len(shared) == 1 else 1)
 
     def best(self, keep: int) -> dict[int, float]:
-        """The shares of at least the best `keep` evals, by index. Among equals, the earliest are kept."""
+        """The shares of at least the best `keep` evals, by index. In a tie, the earliest evals are kept."""
         words = sorted(self._words, key=lambda word: -word[0])
         still_to_gain = [*accumulate((weight for weight, _ in reversed(words)), initial=0.0)][::-1]
         shares: dict[int, float] = {}
         highest = [0.0] * keep
-        # Each group holds evals that agree on the first `depth` words, and have gained the same from them.
+        # Each group holds the evals that contain the same ones of the first `depth` words, and so have the same weight
+        # so far.
         groups = [(reduce(or_, (evals for _, evals in words), 0), 0, 0.0)]
         while groups:
             group, depth, gained = groups.pop()

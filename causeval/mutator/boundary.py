@@ -1,4 +1,4 @@
-"""Multiply a clause's one threshold by ten."""
+"""Multiply a clause's threshold by ten, if the clause has exactly one."""
 
 import re
 from decimal import Decimal

@@ -13,7 +13,8 @@ from causeval.prompts.loading import reader_for
 from causeval.redact import redact
 
 _CONTEXT_LINES = 2
-# An unchanged stretch of a line that is longer than this keeps only the words next to an edit, or else its first.
+# An unchanged stretch of a line that is longer than this is shortened to the words next to an edit, or else to its
+# first words.
 _LONGEST_STRETCH = 400
 _KEPT = 100
 _IN_A_WORD = string.ascii_letters + string.digits + string.punctuation
@@ -23,7 +24,7 @@ class Differ:
     def __init__(self, file: PromptFile) -> None:
         self._path, self._text = file.path, file.text
         is_embedded = file.name != file.path
-        # The lines around a prompt inside another file are not the prompt's, and may hold secrets.
+        # When a prompt is embedded in another file, the lines around it may hold secrets, so no context is shown.
         self._context = 0 if is_embedded else _CONTEXT_LINES
         self._stops_at_quotes = is_embedded and reader_for(file.name).may_be_one_line
         first = len(BOM) if file.text.startswith(BOM) else 0
@@ -91,7 +92,7 @@ class Differ:
             start = stop
         return "".join(pieces)
 
-    # Half of a secret would not be recognised later, so these two mask secrets first, and cut no word in two.
+    # Half of a secret would not be recognised later, so `_head` and `_tail` redact first, and never cut a word in two.
     def _head(self, start: int) -> str:
         return redact(self._text[start : start + _LONGEST_STRETCH])[:_KEPT].rstrip(_IN_A_WORD)
 

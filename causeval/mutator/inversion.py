@@ -1,4 +1,4 @@
-"""Word the opposite of a rule: by the analysis model, or else by rewriting."""
+"""Write the opposite of a rule, with the analysis model or else by fixed rewriting."""
 
 import re
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ class Inversions(Answer):
 
 
 def inverting_editors(rules: Sequence[Rule], analyst: Analyst | None) -> dict[str, list[Editor]]:
-    """The model's wording comes first. Ours is used when the model gave none, or its own would break the file."""
+    """For each rule id, the editors to try: first the model's wording, and then the fixed rewriting as a fallback."""
     worded = _by_model(rules, analyst) if analyst else {}
     return {
         rule.id: [reworded(wording) for wording in (worded.get(rule.id), rewritten(rule.source.exact_quote)) if wording]
@@ -54,7 +54,7 @@ def reworded(wording: str) -> Editor:
 
 
 def rewritten(quote: str) -> str:
-    """Flip the word that carries the rule. Where there is none, put an order to do the opposite before it."""
+    """Flip the rule's key word, such as "never". If there is none, put an order to do the opposite before the rule."""
     start = _CONDITION.match(quote).end()  # type: ignore[union-attr]
     condition, rest = quote[:start], quote[start:]
 

@@ -31,7 +31,7 @@ class MutationKind(NamedTuple):
     plan: Planner
     words: MutationWords
     may_quote_rule: bool = False
-    """Strict validation then accepts a mutant in which the rule's words still stand."""
+    """If true, strict validation accepts a mutant that still contains the rule's words."""
 
 
 def _always(editor: Editor) -> Planner:
@@ -48,6 +48,9 @@ MUTATIONS: dict[Mutation, MutationKind] = {
 
 
 def mutation_words(name: str | None) -> MutationWords:
-    """A scan's report names no mutation, and a later release's may name one that this release lacks."""
+    """The words for a mutation's name.
+
+    A scan's report names no mutation, and a later release's may name an unknown one.
+    """
     known = (kind.words for known, kind in MUTATIONS.items() if known == (name or "removal"))
     return next(known, MutationWords("mutation", "changed", "with {} changed"))

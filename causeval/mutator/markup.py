@@ -15,11 +15,14 @@ _TAG_OPENING = re.compile(r"</?[^\W\d]")
 
 
 def check_markup(before: str, edits: Sequence[Edit]) -> None:
-    """The whole passage is read only when an edit holds more than whole tag pairs and plain placeholders."""
+    """Raise Refusal if the edits would break a tag.
+
+    To save time, the whole passage is checked only when an edit holds more than whole tag pairs and plain placeholders.
+    """
     pieces = [piece for span, new in edits for piece in (span.of(before), new)]
     if any(any(_tag_balance(piece).values()) or _TAG_OPENING.search(_XML_TAG.sub("", piece)) for piece in pieces):
         was, now = _tag_balance(before), _tag_balance(apply(before, edits))
-        # A tag that the prompt only mentions was never balanced, and may go.
+        # A tag that the prompt only mentions was never balanced, and may be removed.
         if broken := [name for name in now if now[name] and not was[name] and f"</{name}>" in before]:
             raise Refusal(f"the change would break the tag pair <{broken[0]}>")
     if re.search("[{}]", _PLACEHOLDER.sub("", "\n".join(pieces))):

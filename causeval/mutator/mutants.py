@@ -21,7 +21,7 @@ _SPACE_BETWEEN_WORDS = re.compile(r"(?<=\S) (?=\S)")
 
 
 class Mutator:
-    """Its methods raise Refusal when the change cannot be made cleanly."""
+    """Makes mutants. Its methods raise Refusal when the change cannot be made cleanly."""
 
     def __init__(self, files: Sequence[PromptFile], occurrences: Mapping[str, Sequence[Occurrence]]) -> None:
         self._files = {file.name: file for file in files}
@@ -31,7 +31,7 @@ class Mutator:
         self.original = {file.name: file.text for file in files}
 
     def change(self, rule_id: str, *editors: Editor) -> Mutant:
-        """Use the first editor that is not refused."""
+        """Change a rule with the first editor that does not raise Refusal."""
         for editor in editors[:-1]:
             with suppress(Refusal):
                 return self.apply(([rule_id], editor))
@@ -44,7 +44,7 @@ class Mutator:
         return self.apply((rule_ids, _doubled_spaces))
 
     def apply(self, *changes: tuple[Sequence[str], Editor]) -> Mutant:
-        """Each change is an editor, and the ids of the rules that it edits."""
+        """Make one mutant from several changes. Each change is some rule ids and the editor to apply to those rules."""
         edits: defaultdict[str, defaultdict[int, list[Edit]]] = defaultdict(lambda: defaultdict(list))
         for rule_ids, editor in changes:
             for (name, index), places in self._places_of(rule_ids).items():
@@ -58,7 +58,7 @@ class Mutator:
         )
 
     def _places_of(self, rule_ids: Sequence[str]) -> dict[tuple[str, int], list[Occurrence]]:
-        """By file and passage."""
+        """The occurrences of the rules, by file name and passage index."""
         places = defaultdict(list)
         for rule_id in rule_ids:
             for occurrence in self._occurrences[rule_id]:

@@ -1,4 +1,4 @@
-"""Which characters go when rules are removed."""
+"""Work out which characters to delete when rules are removed."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ def removal_edits(target: Target) -> list[Edit]:
 
 
 def whole_removal_edits(target: Target) -> list[Edit]:
-    """For a prompt that the user will keep, where a variable must not be left without its sentence."""
+    """Remove rules from a prompt that the user will keep. Raises Refusal if a variable would lose its sentence."""
     spans = _removal_spans(target.text, target.places)
     if target.variables.outside(target.text, spans) != spans:
         raise Refusal("it holds a variable, which would be left without its sentence")
@@ -75,7 +75,7 @@ def _with_spacing(text: str, span: Span) -> Span:
         and len(after) < _NEARBY
         and text[line_end + 1 : line_end + 2] in tuple(_BLANKS)
     ):
-        # The item goes on below, so its next line moves up to the bullet, unless that is a list of its own.
+        # The item continues on the next line, which moves up to the bullet unless it starts a list of its own.
         rest = text[line_end + 1 :].partition("\n")[0]
         if rest.lstrip()[:1].isalpha():
             return Span(span.start, line_end + 1 + len(rest) - len(rest.lstrip()))

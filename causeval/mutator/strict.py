@@ -10,7 +10,10 @@ from causeval.model.rules import Rule, normalise
 def check_only_target_changed(
     target: Rule, original: Sequence[Rule], mutated: Sequence[Rule], may_remain: bool
 ) -> None:
-    """Rules are compared by their words, since removing a rule can change the key of an equal one elsewhere."""
+    """Raise Refusal unless the mutant changes the target rule and no other.
+
+    Rules are compared by their words, since removing a rule can change the key of an identical rule elsewhere.
+    """
     remaining = Counter(normalise(rule.statement) for rule in mutated)
     others = [rule for rule in original if rule.id != target.id]
     remaining.subtract(normalise(rule.statement) for rule in others)

@@ -1,6 +1,7 @@
-"""Keep a prompt's variables when the rule around them goes.
+"""Keep a prompt's variables when the rule around them is removed.
 
-Any of them may carry the input. An eval that lost its input fails whatever the rule said, which would read as coverage.
+Any variable may carry the input. An eval that lost its input fails whatever the rule said, which would read as
+coverage.
 """
 
 import re
@@ -24,7 +25,7 @@ class Variables:
         self._file = file
 
     def outside(self, text: str, spans: Sequence[Span]) -> list[Span]:
-        """The spans to remove, cut so as to spare each variable that appears nowhere else in the prompt."""
+        """The spans to remove, split so that each variable that appears nowhere else in the prompt is kept."""
         lost = self._lost(text, [(span, "") for span in spans])
         return [piece for span in spans for piece in self._around(text, span, lost)]
 
@@ -93,7 +94,7 @@ class Variables:
         if placeholders := reader_for(self._file.name).placeholders:
             forms += [_FORMAT_FIELD, *placeholders]
         elif not any(re.search(r"\{\{\s*[^\W\d]", passage.text) for passage in self._file.passages):
-            # Beside {{x}}, single braces are plain text.
+            # In a prompt that uses {{x}}, single braces are plain text, so they are fields only in other prompts.
             forms.append(_FORMAT_FIELD)
         return re.compile("|".join(forms), re.DOTALL)
 
@@ -103,5 +104,5 @@ def _name(tag: str) -> str:
 
 
 def _prints_a_value(tag: str) -> bool:
-    """False for a statement, a comment, and JSON in doubled braces, which is how str.format escapes an example."""
+    """Whether the tag prints a value. Statements, comments and JSON in str.format's doubled braces do not."""
     return not (_STATEMENT.match(tag) or _COMMENT.match(tag) or re.match(r'\{\{\s*"[^"]*"\s*:', tag))

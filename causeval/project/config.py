@@ -85,7 +85,10 @@ def no_config(root: Path | None = None) -> LoadedConfig:
 
 
 def load_config(given: Path | None, trusted: LoadedConfig | None = None) -> LoadedConfig:
-    """With a `trusted` config, text that can leave the machine is filled only from variables that it names too."""
+    """Load the config.
+
+    With a `trusted` config, sections that leave the machine may read only variables that it names.
+    """
     path = find_config(given)
     if path is None:
         return no_config()

@@ -1,4 +1,4 @@
-"""The one way to load YAML or JSON: bounded, strict about repeated keys, and keeping what was typed."""
+"""Load YAML or JSON with limits on size and depth, refusing repeated keys, and keeping scalars as they were typed."""
 
 import json
 import re
@@ -61,10 +61,11 @@ class Document:
 
     @cached_property
     def _by_path(self) -> dict[KeyPath, _Entry]:
-        """An alias has the entry of its anchor."""
+        """The entry at each key path. An alias has the entry of its anchor."""
         by_path: dict[KeyPath, _Entry] = {}
         anchors: dict[str, _Entry] = {}
-        # YAML goes to the parser that accepted it. Only the slow one takes JSON's escapes for an emoji.
+        # YAML uses the same parser that loaded it. JSON needs the slow parser, which alone accepts its escapes for
+        # emoji.
         with suppress(yaml.YAMLError):
             for entry in self._entries(yaml.SafeLoader if self.is_json else _FAST_LOADER):
                 if isinstance(entry.value, yaml.AliasEvent):
@@ -74,7 +75,7 @@ class Document:
         return by_path
 
     def _entries(self, loader: Any) -> Iterator[_Entry]:
-        """They are streamed, since those of a large file would not fit in memory."""
+        """Yield the entries one at a time, since all the entries of a large file would not fit in memory."""
         events = yaml.parse(_NOT_YAML.sub(" ", self.text) if self.is_json else self.text, loader)
         top = next((event for event in events if isinstance(event, yaml.CollectionStartEvent)), None)
         return _entries_in(top, events, ())
@@ -123,7 +124,7 @@ def parse_yaml(name: str, text: str) -> Document:
 
 
 def _yaml_fix(text: str, line: int) -> str:
-    # The parser often notices a slip only on the next line.
+    # The parser often notices a mistake only on the next line.
     near = "\n".join(text.split("\n")[max(line - 2, 0) : line])
     if "\t" in near.rpartition("\n")[2]:
         return "Indent with spaces, not tabs."

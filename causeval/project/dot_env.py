@@ -22,7 +22,7 @@ _DEPTH = 3
 
 
 def remember_secrets(*folders: Path) -> None:
-    """Mask the secrets of the environment, and of the .env files in, above and below these folders and this one."""
+    """Mask the secrets in the environment, and in .env files in, above or below the current and the given folders."""
     redact.remember_environment()
     for folder in {folder.absolute() for folder in (Path(), *folders)}:
         # dotenv looks for .env all the way up. Files of other names count only inside the checkout.
@@ -37,7 +37,7 @@ def remember_secrets(*folders: Path) -> None:
 
 
 def how_to_pass(*variables: str) -> str:
-    """A sentence with a space before it, or nothing if no such file sets one of the variables."""
+    """Advice for when a .env file sets one of the variables, with a space before it. Otherwise an empty string."""
     for file in (".env", ".env.local"):
         for name, _ in _variables(Path(file)):
             if name in variables:
@@ -47,7 +47,7 @@ def how_to_pass(*variables: str) -> str:
 
 
 def _files_below(folder: Path, depth: int) -> Iterator[Path]:
-    """Those that git ignores count too, since .env files usually are."""
+    """The .env files down to this depth, including those that git ignores, as it usually does."""
     for entry in entries(folder):
         if not entry.is_dir(follow_symlinks=False):
             if _FILE_NAME.fullmatch(entry.name):

@@ -31,11 +31,11 @@ _NOT_EVAL_FILES = ("rubrics.json", "jeval.config.json")
 class Suite:
     files: list[Path]
     evals: list[Eval] = field(default_factory=list)
-    """The evals that count. A generated one is here only once it is accepted."""
+    """The evals that count. A generated eval is here only once it is accepted."""
     unreviewed: int = 0
     origins: dict[str, tuple[Document, KeyPath]] = field(default_factory=dict)
     accepted: list[Eval] = field(default_factory=list)
-    """Those of `evals` that stand in eval files beside a team's own suite."""
+    """The members of `evals` that come from eval files beside a team's own suite."""
 
     def without_accepted(self) -> "Suite":
         ids = {case.id for case in self.accepted}
@@ -88,16 +88,18 @@ def load_suite(files: list[Path]) -> Suite:
 def without_strays(files: Sequence[Path]) -> tuple[list[Path], list[Notice]]:
     """Drop the files under evals/ that are not eval files. A broken eval file is kept, so that it is reported."""
     first_values = {file: _first_value(file) for file in files}
-    ours = {
-        file for file, data in first_values.items() if _looks_like_ours(data, file) and not _belongs_to_a_script(file)
+    eval_files = {
+        file
+        for file, data in first_values.items()
+        if _looks_like_eval_file(data, file) and not _belongs_to_a_script(file)
     }
     kept, notices = [], []
     for file, data in first_values.items():
         is_broken = isinstance(data, UsageError)
         if (
-            file in ours
+            file in eval_files
             or data is None
-            or (is_broken and (ours or _speaks_of_evals(file)) and not _belongs_to_a_script(file))
+            or (is_broken and (eval_files or _mentions_evals(file)) and not _belongs_to_a_script(file))
         ):
             kept.append(file)
             continue
@@ -108,7 +110,7 @@ def without_strays(files: Sequence[Path]) -> tuple[list[Path], list[Notice]]:
 
 
 def _belongs_to_a_script(file: Path) -> bool:
-    """An eval script's cases often have the keys of ours. They do not load as ours, and code nearby names them."""
+    """Whether the file is an eval script's data: it does not load as a causeval eval file, and code nearby names it."""
     nearby = (path for folder in file.absolute().parents[:3] for path in entries(folder) if _SCRIPT.search(path.name))
     with suppress(UsageError):
         load_suite([file])
@@ -119,7 +121,10 @@ def _belongs_to_a_script(file: Path) -> bool:
 
 
 def _first_value(file: Path) -> Any:
-    """The error stands in for the value of a file that cannot be parsed."""
+    """The file's data, or its first record if it is JSON Lines.
+
+    A file that cannot be parsed gives its error instead.
+    """
     try:
         document = next(json_lines(file), None) if file.suffix.lower() == ".jsonl" else load_document(file)
     except UsageError as error:
@@ -127,20 +132,20 @@ def _first_value(file: Path) -> Any:
     return document.data if document else None
 
 
-def _speaks_of_evals(file: Path) -> bool:
+def _mentions_evals(file: Path) -> bool:
     with suppress(UsageError):
         return bool(re.search(r"""\b(?:evals|expected)["']?\s*:""", read_text(file), re.IGNORECASE))
     return False
 
 
-def _looks_like_ours(data: Any, file: Path) -> bool:
+def _looks_like_eval_file(data: Any, file: Path) -> bool:
     first = data[0] if isinstance(data, list) and data else data
     keys = {str(key).lower() for key in first} if isinstance(first, dict) else set()
     # An eval for the user's own runner needs no more than an id.
     is_case = "id" in keys and (keys <= Eval.model_fields.keys() or {"input", "messages", "expected", "turns"} & keys)
     is_misspelt = get_close_matches("evals", keys, cutoff=0.8)
-    is_ours = is_misspelt or is_case or keys == {"version"} or {"input", "output"} <= keys
-    return bool(is_ours) and not how_to_run(file, data)
+    is_eval_file = is_misspelt or is_case or keys == {"version"} or {"input", "output"} <= keys
+    return bool(is_eval_file) and not how_to_run(file, data)
 
 
 def json_lines(file: Path) -> Iterator[Document]:

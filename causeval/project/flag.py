@@ -1,4 +1,4 @@
-"""How an option appears on the command line. Free of heavy imports, because --help needs it."""
+"""How an option appears on the command line. This module has no heavy imports, because --help needs it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -16,17 +16,20 @@ class Flag:
     metavar: str | None = None
     """The word that stands for the value in --help."""
     name: str | None = None
-    """Only where it is not the field's name with dashes."""
+    """The flag's name, if that is not the field's name with dashes."""
     short: str | None = None
     choices: Any = None
-    """A Literal of the words that it takes, in any letter case."""
+    """A Literal of the words that the flag accepts, in any letter case."""
     is_argument: bool = False
     is_carried_over: bool = False
-    """It says which project is meant, so a command that we suggest running next repeats it."""
+    """Whether the next command that causeval suggests repeats this flag, since the flag says which project is meant."""
 
     @property
     def is_shell_command(self) -> bool:
-        """Such a value is carried over too, but never stored, since it may hold a key."""
+        """Whether the value is a shell command.
+
+        Suggested commands repeat it, but it is never stored: it may hold a key.
+        """
         return self.metavar == "CMD"
 
 

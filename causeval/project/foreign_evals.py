@@ -8,7 +8,7 @@ from causeval.files import shown
 
 
 def how_to_run(file: Path, data: Any) -> str | None:
-    """None if it is no file of a tool that we know."""
+    """Advice on how to run another tool's eval file. None if the file belongs to no tool that causeval knows."""
     name = shown(file)
     first = data[0] if isinstance(data, list) and data else data
     keys = set(first) if isinstance(first, dict) else set()

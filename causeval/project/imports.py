@@ -24,7 +24,7 @@ _JAVASCRIPT_SUFFIX = re.compile(r"\.[cm]?[jt]sx?$")
 
 
 def imported_modules(path: str, source: str) -> list[str]:
-    """In Python, a name that is imported from a package may be a module too, so it is listed as one."""
+    """The modules that a file imports. In Python, `from a import b` also lists `a/b`, since `b` may be a module."""
     if not path.endswith(".py"):
         return [_JAVASCRIPT_SUFFIX.sub("", module) for module in _JAVASCRIPT_IMPORT.findall(source)]
     modules = (module for origin, name, _ in python_imports(source) for module in (origin, f"{origin}/{name}"))
@@ -48,12 +48,12 @@ def python_module(dotted: str) -> str:
 
 
 def module_of(path: str) -> str:
-    """The module that a file is. A package goes by its folder."""
+    """The module name of a file. A package is named after its folder."""
     return re.sub(r"(?:^|/)(?:__init__|index)$", "", posixpath.splitext(path)[0]) or "."
 
 
 def usual_files(module: str, importer: Path, folders: Sequence[Path]) -> Iterator[Path]:
-    """Where the module would be on the usual search path: in one of the folders or its src. No listing is needed."""
+    """The paths at which the module would usually be: in one of the folders or in its src. No folder is listed."""
     roots = [importer.parent] if module.startswith(".") else [folder / src for folder in folders for src in ("", "src")]
     if importer.suffix == ".py":
         endings = ["/__init__.py", ".py"]
@@ -65,7 +65,7 @@ def usual_files(module: str, importer: Path, folders: Sequence[Path]) -> Iterato
 
 
 class ModuleIndex:
-    """Finds a module whatever the search path is: `a/b` may be any file whose path ends so."""
+    """Finds a module without knowing the search path: `a/b` may be any file whose path ends with `a/b`."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         """The paths are relative to one folder, and have forward slashes."""

@@ -12,7 +12,7 @@ from causeval.errors import UsageError
 
 T = TypeVar("T")
 
-# The functions print nothing and never ask, so they ignore these flags, unless `yes` has a consent to give.
+# The Python functions print nothing and never ask, so they ignore these keywords. `yes` is kept where it is an option.
 _ABOUT_OUTPUT = ("quiet", "json", "yes")
 
 

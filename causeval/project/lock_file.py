@@ -20,14 +20,14 @@ _CONFLICT = re.compile(r"^(?:<{7}|>{7})", re.MULTILINE)
 
 @dataclass(frozen=True)
 class OpenedLock:
-    """The lock that a job reads. `OpenedLock()` stands for none."""
+    """The lock that a job reads. `OpenedLock()` means that there is no lock."""
 
     content: Lock | None = None
     ref: str | None = None
-    """The git ref whose lock it is, unless it is the working tree's."""
+    """The git ref that the lock was read from, or None for the working tree."""
     warnings: tuple[Notice, ...] = ()
     of_branch: Lock | None = None
-    """Beside a base ref's lock, that of the branch, if it is another."""
+    """When `content` is a base ref's lock, the branch's own lock if that differs."""
 
     @property
     def evals(self) -> list[Eval] | None:
@@ -40,7 +40,7 @@ class OpenedLock:
 
 
 def open_lock(path: Path | None, ref: str | None = None) -> OpenedLock:
-    """A lock only saves work, so one that cannot be read is a warning."""
+    """Read the lock. A lock only saves work, so an unreadable lock gives a warning and not an error."""
     if path is None or not path.exists():
         return OpenedLock(ref=ref)
     text = ""
@@ -66,7 +66,7 @@ def _problem(text: str, error: ValidationError) -> str:
 
 
 def write_lock(path: Path, lock: Lock) -> None:
-    """A file that says the same is left alone, with whatever line ends git gave it."""
+    """Write the lock, unless the file already has the same content. It then keeps whatever line ends git gave it."""
     present = open_lock(path).content
     if present is None or lock_text(present) != lock_text(lock):
         write_text(path, lock_text(lock))

@@ -1,4 +1,4 @@
-"""What a caller can choose. Each field is the one declaration of a flag and of a keyword of the Python functions."""
+"""The options that a caller can choose. Each field declares both a flag and a keyword of the Python functions."""
 
 import os
 import shlex
@@ -209,7 +209,7 @@ class Options:
     no_lock: bool = False
     """These three are the keywords for the flags of the same names. Each sets its positive option to False."""
     skills: Sequence[PathName] | None = None
-    """No flag sets it. Skills that bring their own evals are moved here from `prompt` when the project is opened."""
+    """This has no flag. Skills that bring their own evals are moved here from `prompt` when the project is opened."""
 
     def __post_init__(self) -> None:
         for name in ("diagnose", "effects", "lock"):
@@ -238,11 +238,11 @@ class Options:
         return shlex.join(["causeval", command, *rest, *given])
 
     def stored_commands(self) -> dict[str, str]:
-        """What a report offers to run next. Each takes further words at its end."""
+        """The commands that a report offers to run next. More arguments can be appended to each."""
         return {name: self.next_command(name, hides_commands=True) for name in ("verify", "show", "generate", "review")}
 
     def seen_from(self, folder: Path) -> "Options":
-        """The same options for a command that starts in the project's folder, where the config is found unnamed."""
+        """The same options for a command that starts in the project's folder, where the config needs no flag."""
         moved: dict[str, Any] = {
             name: [os.path.relpath(path, folder) for path in as_list(getattr(self, name))]
             for name in ("prompt", "config", "evals", "promptfoo", "scenarios", "out")

@@ -37,7 +37,7 @@ def python_tree(source: str) -> ast.Module:
 
 
 def syntax_tree(path: str, source: str) -> "Node":
-    """tree-sitter's tree. Its byte offsets are offsets in `source`. Read a node's text from there, with `text_of`."""
+    """Parse with tree-sitter. The tree's byte offsets are offsets in `source`, so read a node's text with `text_of`."""
     from tree_sitter import Parser
 
     one_byte_each = _NOT_ASCII.sub(lambda found: " " if found[0].isspace() else "_", source).encode()
@@ -64,7 +64,7 @@ def text_of(node: "Node | None", source: str) -> str:
 
 
 def children_of(node: "Node | None") -> list["Node"]:
-    """Without punctuation and comments."""
+    """The node's children, without punctuation and comments."""
     return [child for child in node.named_children if child.type != "comment"] if node else []
 
 

@@ -1,4 +1,4 @@
-"""Turn a recorded case into an eval, which asks its question afresh."""
+"""Turn a recorded case into an eval that asks the same question again."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def as_eval(case: RubricCase) -> Eval:
 
 
 def eval_data(case: RubricCase) -> dict[str, Any]:
-    """The recorded answer, its labels and its system prompt are left behind."""
+    """The fields of the eval. The recorded answer, its labels and its system prompt are left out."""
     turns = [turn for turn in case.messages or () if turn.role in ("user", "assistant") and turn.content.strip()]
     last = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=0)
     if turns and turns[last].content != case.input and turns[-1].content != case.output:
@@ -52,7 +52,7 @@ def _result(event: Event) -> dict[str, Any]:
 
 
 def _tool(name: str, events: list[Event]) -> dict[str, Any]:
-    """A recording has no tool definitions, so the arguments that were used stand in for one."""
+    """A tool definition that is inferred from the arguments in its calls, since a recording has no definitions."""
     arguments = {key: value for event in events if isinstance(event.input, dict) for key, value in event.input.items()}
     properties = {key: _schema(value) for key, value in arguments.items()}
     return {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": properties}}}

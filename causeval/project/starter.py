@@ -23,7 +23,7 @@ thresholds:
 
 
 def example_folder(name: str = "support-agent") -> Path:
-    """Inside the package when installed from a wheel, and beside it in a checkout."""
+    """The folder of an example. It is inside the package when installed from a wheel, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / "bundled" / name if (package / "bundled").is_dir() else package.parent / "examples" / name
 
@@ -37,7 +37,7 @@ def init(folder: Path, prompt_only: bool = False) -> list[Path]:
 
 
 def write_config(folder: Path, prompts: Sequence[Path]) -> Path:
-    """A config for a project that has prompts of its own."""
+    """Write a config for a project that has prompts of its own."""
     _refuse_to_overwrite(folder, CONFIG_NAMES)
     names = [Path(os.path.relpath(path, folder)).as_posix() for path in prompts]
     write_text(folder / CONFIG, _OWN_CONFIG.format(prompts=dump_yaml({"prompt": names})))
@@ -50,7 +50,7 @@ def _refuse_to_overwrite(folder: Path, names: Sequence[str]) -> None:
 
 
 def ensure_demo(folder: Path) -> Path:
-    """The demo's config in `folder`. A copy from an earlier demo is kept, with the user's edits."""
+    """Copy the demo into `folder`, and return its config. An earlier copy is kept, with the user's edits."""
     if not all((folder / name).exists() for name in _DEMO_FILES):
         _refuse_to_overwrite(folder, _DEMO_FILES + CONFIG_NAMES)
         for name in _DEMO_FILES:

@@ -1,4 +1,4 @@
-"""The one way to render a user's template. It runs in a sandbox, and a missing value is an error."""
+"""Render a user's template. It runs in a sandbox, and a missing value is an error."""
 
 import re
 from collections.abc import Mapping
@@ -32,7 +32,7 @@ def _compile(source: str, partials: tuple[tuple[str, str], ...]) -> jinja2.Templ
 
 
 def render(source: str, values: Mapping[str, Any], partials: Mapping[str, str] | None = None) -> str:
-    """`partials` are the only templates that it can include."""
+    """Render a Jinja template, which can include only the templates in `partials`."""
     try:
         return _compile(source, tuple((partials or {}).items())).render(values)
     except Exception as error:  # an expression in a template can raise anything
