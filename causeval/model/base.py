@@ -91,7 +91,7 @@ class Record(BaseModel):
 
 
 class Written(Record):
-    """Something that a user writes. An unknown key is an error, since it may be a check that never runs."""
+    """Something that a user writes. An unknown key is an error, since it may be a misspelt check that never runs."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -127,7 +127,7 @@ class Usage:
 
 
 IGNORED_FILES_NEEDED = "ignored-files-needed"
-"""The code of the warning that tests were lost, which leaves every rule that is not covered undecided."""
+"""The code of the warning that some tests need git-ignored files. Every rule that is not covered is then undecided."""
 
 
 class Notice(Record):

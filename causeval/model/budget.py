@@ -1,10 +1,10 @@
-"""One command's limit on calls and dollars. All its jobs share it, from any thread.
+"""One command's limit on calls and dollars. All its jobs share the limit, from any thread.
 
-The limit is kept call by call. A model call is admitted before it is sent, holds the most that it can cost while it is
-under way, and is paid for when it ends. That goes for causeval's own calls and for a watched suite's.
+The limit is enforced call by call. A model call is admitted before it is sent, holds the most that it can cost while it
+is under way, and is paid for when it ends. This applies to causeval's own calls and to a watched suite's.
 
-Runs are planned against the same limit. A run reserves its calls before it starts and settles when it ends, so that
-no work begins that is unlikely to finish. Calls that causeval cannot see are counted through these reservations.
+Runs are planned against the same limit. A run reserves its calls before it starts and settles when it ends, so that no
+work begins that is unlikely to finish. Calls that causeval cannot see are counted through these reservations.
 """
 
 import math
@@ -32,7 +32,7 @@ class Quote:
 
 @dataclass(frozen=True)
 class Ceiling:
-    """What an estimate said that the rest of the command would stay within."""
+    """The most that the rest of the command may spend, according to the estimate."""
 
     calls: float = math.inf
     usd: float = math.inf
@@ -40,12 +40,12 @@ class Ceiling:
 
 @dataclass(frozen=True)
 class Loan:
-    """A part of what is left, for a run on another machine to spend."""
+    """A part of the remaining budget, for a run on another machine to spend."""
 
     calls: float
     usd: float
     is_limit: bool
-    """Whether it comes from the user's limit, and not from an estimate's ceiling."""
+    """Whether the loan comes from the user's limit, and not from an estimate's ceiling."""
 
     def as_budget(self) -> "Budget":
         budget = Budget(self.calls, self.usd) if self.is_limit else Budget()
@@ -56,7 +56,7 @@ class Loan:
 class Budget:
     def __init__(self, max_calls: float | None = None, max_usd: float | None = None) -> None:
         self.refusal: Fault | None = None
-        """Once a call is refused, so is every later one."""
+        """The fault that refused a call. Once it is set, every later call is refused too."""
         self.usd_per_run: float | None = None
         """What a run of a watched suite's test is likely to cost. Other runs are planned at the price of a call."""
         self._max_calls = math.inf if max_calls is None else max_calls
@@ -73,7 +73,7 @@ class Budget:
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[type["Budget"], tuple[float, float]]:
-        """A copy has the limits, and has spent nothing."""
+        """Pickle only the limits, so that a copy starts with nothing spent."""
         return Budget, (self._max_calls, self._max_usd)
 
     @property
@@ -94,7 +94,7 @@ class Budget:
         self._ceiling = Ceiling(self._calls + ceiling.calls, self._usd + ceiling.usd)
 
     def admit(self, quote: Quote) -> float | None:
-        """The dollars now held for the call, or None if it must wait for others to end and then ask again.
+        """Admit a call and return the dollars held for it. None means that it must wait for other calls and ask again.
 
         Raises Fault when there will never be room.
         """
@@ -117,13 +117,13 @@ class Budget:
             self._highest_cost_usd = max(self._highest_cost_usd, cost_usd)
 
     def pay_unadmitted(self, usage: Usage) -> None:
-        """Count model calls that were made without asking."""
+        """Count model calls that were made without going through `admit`."""
         with self._lock:
             self._admitted_calls += usage.requests
             self._paid_usd += usage.cost_usd or 0
 
     def lend(self, share: float) -> Loan:
-        """The loan counts as spent until it is repaid."""
+        """Set aside a share of the remaining budget. The loan counts as spent until it is repaid."""
         with self._lock:
             calls = (min(self._max_calls, self._ceiling.calls) - self._calls) * share
             loan = Loan(calls if calls == math.inf else math.floor(calls), self._usd_left * share, self.is_limited)
@@ -140,7 +140,7 @@ class Budget:
             self._usd_per_call = max(self._usd_per_call, usd_per_call)
 
     def calls_left(self, of_runs: bool = False) -> float:
-        """Reserved calls count as left, because they may yet cost less than was reserved."""
+        """How many calls the budget still allows. Reserved calls count as left, since they may not all be made."""
         return min(self._max_calls - self._calls, self._calls_affordable(of_runs))
 
     def calls_unreserved(self, of_runs: bool = False) -> float:
@@ -153,9 +153,9 @@ class Budget:
         return self._calls + calls <= self._max_calls and usd <= self._usd_left
 
     def reserve(self, calls: int, of_runs: bool = False) -> bool:
-        """`of_runs` tells the runs of evals from the calls to a judge or an analyst."""
+        """Reserve calls if there is room. `of_runs` is true for runs of evals, and false for a judge or an analyst."""
         with self._lock:
-            # Until one real bill is in, the price of a call is a guess, so runs go one at a time.
+            # Until the first run has settled, the price of a call is a guess, so runs go one at a time.
             is_guessing = self.limits_dollars and not self._settled_calls and self._reserved_calls
             if is_guessing or calls > self.calls_unreserved(of_runs):
                 return False

@@ -11,7 +11,7 @@ NO_LINK = "No eval is linked to it."
 
 
 class Words(Record):
-    """A stretch of a reworded rule. Kept and added stretches, joined, give the new wording."""
+    """A stretch of a reworded rule. Joining the kept and the added stretches gives the new wording."""
 
     kind: Literal["kept", "removed", "added"]
     text: str
@@ -64,7 +64,7 @@ class Changes(Record):
     before: Compared
     after: Compared
     evals_from: str | None = None
-    """For refs: where the evals come from that both prompts were judged against."""
+    """When refs are compared, the source of the evals that both prompts were judged against."""
     added: list[Rule]
     removed: list[Rule]
     changed: list[ChangedRule]
@@ -74,11 +74,11 @@ class Changes(Record):
     newly_unprotected: list[Rule]
     """Rules that lost protection. The most severe first."""
     protected_removals: list[RemovedProtection] = Field(default_factory=list)
-    """Those of the removed rules that a test protected."""
+    """The removed rules that a test protected."""
     unproven: list[Rule] = Field(default_factory=list)
     """New high-risk rules whose only links are guesses from shared words, and rules whose detectors changed."""
     has_evidence: bool = True
-    """False if the old side had neither a lock nor verdicts, so that a test which became weaker cannot show."""
+    """False if the old side had neither a lock nor verdicts. A test that became weaker then goes unnoticed."""
     weakened_evals: list[WeakenedEval]
     loosened: list[Loosening] = Field(default_factory=list)
     notes: dict[str, str] = Field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The closed vocabularies. Free of heavy imports, because the CLI's help needs them."""
+"""The fixed sets of values for options and results. This module has no heavy imports, because --help needs it."""
 
 from typing import Literal
 
@@ -29,5 +29,5 @@ Status = Literal["pass", "fail", "no-evidence"]
 SEVERITY_RANK: dict[Severity, int] = {"critical": 0, "high": 1, "medium": 2, "low": 3}
 
 TextRole = Literal["application", "grader", "simulator", "document"]
-"""Whose a sent text is. Only the application's has rules."""
+"""Whose text a suite sent. Only the application's texts have rules."""
 SeenRole = TextRole | Literal["unclear"]

@@ -26,7 +26,7 @@ class Price(Written):
 
 
 def _without_unset(headers: Any) -> Any:
-    """A header that names a missing variable has no value. That is reported once the model is needed."""
+    """Drop the headers that name a missing variable. The variable is reported once the model is needed."""
     if not isinstance(headers, dict):
         return headers
     return {name: value for name, value in headers.items() if value is not None}
@@ -45,7 +45,7 @@ class ProviderConfig(Written):
     api: Annotated[Literal["chat", "responses"] | None, AnyCase] = None
     """Which of OpenAI's APIs to call. By default it is chat, unless the provider's error asks for the other."""
     price: Price | None = None
-    """It replaces the price table's."""
+    """Replaces the model's price in the built-in table."""
     temperature: float | None = Field(default=None, ge=0)
     seed: int | None = None
     max_tokens: Positive | None = None
@@ -129,11 +129,11 @@ class SuiteSettings(Written):
     """For suites that run in a copy of the project."""
 
     failure_exceptions: Texts = Field(default_factory=lambda: list(DEFAULT_FAILURE_EXCEPTIONS))
-    """Besides a failed assertion, what says that the reply was wrong and not that the test broke."""
+    """Exceptions that mean a wrong reply and not a broken test, as a failed assertion does."""
     also_copy: Texts = Field(default_factory=list)
     """Paths that git ignores and the suite needs."""
     independent_tests: bool = False
-    """Vouches that no pytest test needs another and that only tests decide the exit code, which saves finding out."""
+    """Set it if no pytest test needs another and only tests decide the exit code. causeval then skips checking that."""
 
 
 def _offline_or_model(value: Any) -> Any:
@@ -153,7 +153,7 @@ class Config(Written):
     causal: Causal = Field(default_factory=Causal)
     overrides: Overrides = Field(default_factory=Overrides)
     roles: dict[str, Annotated[TextRole, AnyCase]] = Field(default_factory=dict)
-    """By a glob or FILE::NAME, whose a sent text is. Only the application's texts have rules."""
+    """The role of each sent text, keyed by a glob or FILE::NAME. Only the application's texts have rules."""
     tools: list[JsonObject] = Field(default_factory=list)
     simulation: Simulation | None = None
     rubrics: RubricSettings = Field(default_factory=RubricSettings)

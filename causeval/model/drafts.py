@@ -25,9 +25,9 @@ class ProofRun(Written):
     side: Literal["baseline", "mutant", "inverted", "control"]
     status: Status
     screening: bool = False
-    """The draft was chosen for how this run came out, so it is no part of the proof."""
+    """Whether the draft was chosen for how this run came out. If so, the run is not part of the proof."""
     recheck: bool = False
-    """It came after the counted runs, to rule out a brief outage."""
+    """Whether the run came after the counted runs, to rule out a brief outage."""
     output: str | None = None
     detail: str | None = None
 
@@ -39,7 +39,7 @@ class Provenance(Written):
     """The stable key of the rule that it was drafted for."""
     dimension: Dimension | None = None
     strengthens: str | None = None
-    """The weak eval whose input it shares."""
+    """The id of the weak eval whose input this draft shares."""
     proof: Proof = "unproven"
     evidence: str | None = None
     model: str | None = None
@@ -52,12 +52,12 @@ class Provenance(Written):
     assertion: str | None = None
     """The lines to add to the test that it strengthens, in that test's own language."""
     prompt_hash: str | None = None
-    """With the case's hash, what the proof holds for."""
+    """A hash of the prompt that it was run on. The proof holds while this and the case's hash are unchanged."""
     runs: list[ProofRun] = Field(default_factory=list)
 
 
 class Draft(Record):
-    """A generated eval that awaits review. It is in no metric."""
+    """A generated eval that awaits review. It counts in no metric."""
 
     id: str
     rule_id: str | None
@@ -92,9 +92,9 @@ class Generation(Record):
     rule_ids: list[str]
     """The rules that drafts were asked for."""
     drafts: list[Draft]
-    """Those that this run drafted or tried again."""
+    """The drafts that this run wrote or tried again."""
     waiting: int
-    """All that await review."""
+    """How many drafts await review in all."""
     discarded: dict[str, int]
     """How many attempts were not kept, by reason."""
     model: str

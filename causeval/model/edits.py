@@ -1,4 +1,4 @@
-"""Texts kept as their changes, so that a thousand mutants of a prompt do not cost a thousand prompts."""
+"""Edits to texts. A mutant is stored as its edits, so a thousand mutants do not take a thousand copies of a prompt."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from causeval.text import WORD
 
 Edit = tuple[Span, str]
 
-# An escaped line break is no part of the word after it.
+# An escaped line break is not part of the word after it.
 _TOKEN = re.compile(rf"\s*(?:\\[nrt]|{WORD.pattern}|\S)|\s+")
 
 
@@ -24,7 +24,7 @@ def apply(text: str, edits: Sequence[Edit]) -> str:
 
 
 def blanked(text: str, spans: Sequence[Span], filler: str) -> str:
-    """With the filler for each character in the spans, so that the others keep their offsets. Spans may overlap."""
+    """The text with the filler for each character in the spans, so that offsets are kept. Spans may overlap."""
     characters = list(text) if spans else [text]
     for start, end in spans:
         characters[start:end] = filler * (end - start)
@@ -32,7 +32,7 @@ def blanked(text: str, spans: Sequence[Span], filler: str) -> str:
 
 
 class EditedTexts(Mapping[str, str]):
-    """A text is built each time that it is read."""
+    """The edited texts of prompt files, by name. A text is built each time that it is read."""
 
     def __init__(self, original: PromptTexts, edits: Mapping[str, Sequence[Edit]]) -> None:
         self._original = original

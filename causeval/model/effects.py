@@ -1,4 +1,4 @@
-"""What a report says of a rule's answers."""
+"""What a report says about a rule's effect on the model's answers."""
 
 from typing import Any, Literal
 
@@ -8,23 +8,23 @@ from causeval.model.base import Record
 class EffectEvidence(Record):
     read_by: Literal["tests", "code", "judge"]
     judge: str | None = None
-    """The model whose opinion it is."""
+    """The judge's model, if a judge read the answers."""
     applied: int = 0
-    """Of the answers on the prompt as it is, how many the rule is known to apply to."""
+    """How many answers on the original prompt the rule is known to apply to."""
     broken: int = 0
-    """How many of those break it."""
+    """How many of those answers break the rule."""
     on_own_runs: bool = False
-    """It rests on runs that lacked this rule alone."""
+    """Whether the evidence comes from runs that lacked only this rule."""
     check: dict[str, Any] | None = None
-    """What tells an answer that keeps the rule, in the form of an eval's `expected`."""
+    """The check that an answer passes if it keeps the rule, in the form of an eval's `expected`."""
     eval_id: str | None = None
-    """The test on whose answers it was seen."""
+    """The test whose answers showed the effect."""
 
 
 class AssertionToAdd(Record):
     eval_id: str
     line: str
-    """In the test's own language."""
+    """The assertion, in the test's own language."""
 
 
 class SideBySide(Record):

@@ -6,7 +6,7 @@ from source or listed by its tool. An eval that is no function has an id with no
 
 SEPARATOR = "::"
 TITLE_SEPARATOR = " > "
-"""It joins the titles of a JavaScript test and of the suites around it."""
+"""Joins the titles of a JavaScript test and of the suites around it."""
 
 
 def join(file: str, name: str) -> str:

@@ -34,7 +34,7 @@ NonEmptyTexts = Annotated[list[NonEmpty], OneOrMany]
 # With tools, one question may take ten replies by default: nine that call tools, and the answer.
 _TOOL_ROUNDS = 9
 NOT_SHOWN = "not-shown"
-"""The fault of a skill's statement that is about something which no answer can show."""
+"""The fault code for a skill's assertion about something that no answer can show."""
 
 
 def _as_json(value: Any) -> Any:
@@ -89,7 +89,7 @@ class CallPattern(CallMatch):
     after: Annotated[CallMatch, shorthand_for("name")] | None = None
     """Count only the calls made once the model had this call's result."""
     before: Annotated[CallMatch, shorthand_for("name")] | None = None
-    """Count only the calls made until then."""
+    """Count only the calls made before the model had this call's result."""
 
     @model_validator(mode="after")
     def _counts_agree(self) -> Self:
@@ -135,7 +135,7 @@ class Expected(Checks):
 
 
 class Turn(Written):
-    """What the user says next, and checks on the replies to that alone."""
+    """What the user says next, and the checks that apply only to the replies to this turn."""
 
     input: NonEmpty
     expected: Checks = Field(default_factory=Checks)
@@ -155,13 +155,13 @@ class Eval(Written):
     tools: list[JsonObject] = Field(default_factory=list)
     simulation: Simulation | None = None
     policy: str | None = None
-    """What rubrics hold the answer to. Default: the original text of the rules that the eval covers."""
+    """The policy that rubrics judge the answer by. Default: the original text of the rules that the eval covers."""
     references: Annotated[list[Any], FromYaml] = Field(default_factory=list)
     causeval: Provenance | None = None
 
     @property
     def counts(self) -> bool:
-        """A generated eval is in no metric until someone accepts it."""
+        """Whether the eval counts in the metrics. A generated eval counts only once someone accepts it."""
         return not (self.causeval and self.causeval.generated and self.causeval.review != "accepted")
 
     @property
@@ -183,18 +183,18 @@ class Eval(Written):
 
 
 class SkillEval(Eval):
-    """One statement of one case of an Agent Skill. It is never written in an eval file."""
+    """One assertion ("statement") of one case of an Agent Skill. It is never written in an eval file."""
 
     skill: str | None = None
     """The skill's folder, as its rules give it. None for the cases of an AGENTS.md."""
     case: str
-    """The statements of one case share each answer."""
+    """The case that the statement belongs to. The statements of one case share each answer."""
     material: str
     """A hash of the references and input files, which the model is sent and no mutant changes."""
 
 
 def by_skill(rules: Sequence[Rule], evals: Sequence[Eval]) -> list[tuple[list[Rule], list[Eval]]]:
-    """The rules and evals that can have to do with each other. A skill's cases never see another skill."""
+    """The rules and the evals, grouped by skill, since a skill's cases never see another skill's rules."""
     if not has_skills(evals):
         return [(list(rules), list(evals))]
     parts: dict[str | None, tuple[list[Rule], list[Eval]]] = {}
@@ -232,28 +232,28 @@ class Outcome:
     status: Status
     output: str | None = None
     detail: str | None = None
-    """Why it failed, or why it is no evidence."""
+    """Why the run failed, or why it gave no evidence."""
     fault: str | None = None
     fatal: bool = False
     score: float | None = None
     usage: Usage = field(default_factory=Usage)
     notices: tuple[Notice, ...] = ()
     executions: int = 1
-    """The eval runs that it stands for, such as a tool's own repeats, or tests that ran only to prepare this one."""
+    """How many eval runs it took, counting a tool's own repeats, and tests that ran only to prepare this one."""
     unmetered_calls: int = 0
-    """The most that another tool's own graders asked of a model. They count against the budget."""
+    """The most model calls that another tool's own graders can have made. They count against the budget."""
     follow_ups: int = 0
-    """More eval runs, which the runner chose to make and has already charged to the budget."""
+    """How many extra eval runs the runner chose to make. They are already charged to the budget."""
     replies: tuple[SeenReply, ...] = ()
     """Empty unless causeval made or watched the model calls."""
     pushback_seconds: float | None = None
-    """Set if the run met a sign of too many runs at once, such as a rate limit: how long to wait before another."""
+    """How long to wait before the next run, if this run met a rate limit or another sign of too many runs at once."""
 
     @classmethod
     def lost(cls, eval_id: str, fault: Fault, output: str | None = None) -> "Outcome":
         return cls(eval_id, "no-evidence", output, fault.message, fault.code, fault.fatal)
 
     def voided(self, fault: Fault) -> "Outcome":
-        """The same run, which turns out to be no evidence."""
+        """The same run, marked as giving no evidence because of the fault."""
         fatal = self.fatal or fault.fatal
         return replace(self, status="no-evidence", detail=fault.message, fault=fault.code, fatal=fatal, score=None)

@@ -9,4 +9,4 @@ class StackFrame(NamedTuple):
     function: str
     line: int
     position: int
-    """It tells apart two calls on one line."""
+    """Tells apart two calls on one line."""

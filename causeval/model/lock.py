@@ -1,4 +1,4 @@
-"""The shape of causeval.lock. It holds no model's answer, no tool's message and no count that chance could change."""
+"""The shape of causeval.lock. It holds no answers from models, no messages from tools and no counts that vary."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -15,7 +15,7 @@ from causeval.model.knowledge import Steadiness
 
 LOCK_VERSION: Final = 2
 STALE = "stale"
-"""In place of a detector's hash: the eval has changed since it detected the removal."""
+"""Stored in place of a detector's hash when the eval has changed since it detected the removal."""
 
 
 class Setup(Record):
@@ -25,7 +25,7 @@ class Setup(Record):
     """The flag that runs the evals, or `native`."""
     suite_hash: str
     argument: str | None = None
-    """The flag's value, where that names tests and no command. `scan` and `diff` use it when they are given none."""
+    """The flag's value, unless it is a shell command. `scan` and `diff` use it when they are given no suite."""
     model: str | None = None
     """The model that causeval calls itself."""
     model_hash: str | None = None
@@ -47,21 +47,21 @@ class LockedRule(Record):
     file: str
     type: RuleType
     severity: Severity
-    """Before any override."""
+    """The severity before any override."""
     labelled_by_model: bool = False
     verdict: Classification
     detected_by: dict[str, str] = Field(default_factory=dict)
     """The evals that detected its removal, each with the hash that it had then."""
     found: LockedEffect | None = None
-    """What the answers showed of a rule that is not covered."""
+    """The effect that the answers showed, for a rule that is not covered."""
     diagnosis: Diagnosis | None = None
     redundant_with: list[str] = Field(default_factory=list)
     basis: str | None = None
     """A hash of the settings that the verdict rests on, and of the rule's links if it is not covered."""
     screened: bool = False
-    """Most evals were seen to pass without it."""
+    """Whether most evals were seen to pass without the rule."""
     held: bool = False
-    """Pooled runs must keep it, although no eval detects its removal."""
+    """Whether pooled runs must keep the rule, although no eval detects its removal."""
     since: str
     """When the verdict was reached."""
 
@@ -75,16 +75,16 @@ class LockedEval(Record):
     reads: list[str] = Field(default_factory=list)
     """The files that it uses and other evals do not."""
     sends: str | None = None
-    """Hashes of its watched requests: the model, and all else but the prompts."""
+    """Hashes of the eval's watched requests, without the prompts' text."""
     steadiness: Steadiness | None = None
-    """None if nothing is known of it yet."""
+    """How the eval does on the original prompt, or None if that is not known yet."""
     screened: bool = False
-    """It passed without each screened rule, except those in `notCleared`. This saves listing every pair."""
+    """Whether it passed without each screened rule, except those in `notCleared`. This saves listing every pair."""
     not_cleared: list[str] = Field(default_factory=list)
     also_cleared: list[str] = Field(default_factory=list)
 
     def as_eval(self) -> Eval:
-        """All that is known of a test without running its command."""
+        """An eval with only the id, which is all that is known of a test without running its command."""
         return Eval(id=self.id)
 
 
@@ -115,7 +115,10 @@ class Lock(Record):
     def with_entries(
         self, rules: Sequence[LockedRule], evals: Sequence[LockedEval], cleared: Mapping[str, Collection[str]]
     ) -> Self:
-        """The same knowledge always gives the same file. `cleared` holds rule keys by eval id."""
+        """The lock with these entries, sorted so that equal knowledge gives equal files.
+
+        `cleared` holds the keys of the rules that each eval passed without, by eval id.
+        """
         keys = {rule.key for rule in rules}
         by_eval = {case.id: keys.intersection(cleared.get(case.id, ())) for case in evals}
         counts = Counter(key for own in by_eval.values() for key in own)

@@ -17,14 +17,17 @@ class Refusal(CausevalError):
 @dataclass(frozen=True)
 class Mutant:
     texts: Mapping[str, str]
-    """Each is built when it is read, so a mutant is small however long the prompt."""
+    """Each file's text, by name. A text is built when it is read, so a mutant is small however long the prompt."""
     make_diff: Callable[[], str]
     with_remark: Callable[[int, str], "Mutant"]
-    """The same mutant with a remark that means nothing, given its number and the id of the rule that it follows."""
+    """Gives the same mutant with a neutral remark such as "(Note 2.)".
+
+    Takes the number, and the rule to put it after.
+    """
 
     @cached_property
     def diff(self) -> str:
-        """It is made on first use, since the diff of many removed rules is slow to make and no report shows it."""
+        """The unified diff. It is made on first use, since it is slow for many removed rules, and then never shown."""
         return self.make_diff()
 
 
@@ -37,7 +40,7 @@ class Mutations(Protocol):
         """Apply the mutation that the config chose."""
 
     def remove(self, *rule_ids: str) -> Mutant:
-        """With no rule, it is the original."""
+        """Remove the rules. With no rule ids, the mutant is the original prompt."""
 
     def double_spaces(self, *rule_ids: str) -> Mutant: ...
 

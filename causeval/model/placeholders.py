@@ -1,4 +1,4 @@
-"""The placeholders that a program fills into a prompt. Every stage that must recognise one takes it from here."""
+"""Patterns for the placeholders that a program fills into a prompt. Every stage uses these patterns."""
 
 import re
 
@@ -7,7 +7,7 @@ TEMPLATE_VALUE = r"\{\{\{?(?:(?!\{\{).){1,400}?\}\}\}?"
 TEMPLATE_STATEMENT = r"\{%(?:(?!\{%).){1,400}?%\}"
 TEMPLATE_TAG = f"{TEMPLATE_VALUE}|{TEMPLATE_STATEMENT}"
 UNMISTAKABLE = rf"{TEMPLATE_TAG}|\$\{{[^{{}}\n]{{1,200}}\}}|%\(\w+\)[sdr]"
-"""These are placeholders in any kind of file."""
+"""The forms that are placeholders in any kind of file."""
 
 POSSIBLE_FORMS = (
     rf"{TEMPLATE_VALUE}|<%.{{0,300}}?%>",
@@ -17,5 +17,5 @@ POSSIBLE_FORMS = (
     r"%(?:\(\w+\)|\d\$|\[\d\])?[-+#\d.]{0,6}[sdvfqir@]",
     r"\[\[?[A-Z_ ]{3,}\]\]?|<<?[A-Z_]{3,}>>?|__[A-Z_]{3,}__",
 )
-"""What some language fills in. Any of these may also be plain text."""
+"""The forms that are placeholders in some language, but may also be plain text."""
 POSSIBLE = re.compile("|".join(POSSIBLE_FORMS), re.DOTALL)

@@ -10,13 +10,13 @@ from typing import NamedTuple, Self
 from causeval.model.base import Notice
 
 CHARACTER = re.compile(r"\r\n|.", re.DOTALL)
-"""A CRLF is one character of a passage's text."""
+"""Matches one character of a passage's text. A CRLF counts as one character."""
 SEPARATOR = "::"
-"""It stands between a prompt's file and its selector, and between several selectors."""
+"""Separates a prompt's file from its selector, and one selector from the next."""
 SKILL_FILE = "skill.md"
 """The name of an Agent Skill's main file, in lower case."""
 SENT_SUFFIX = " (as sent)"
-"""It ends the name of a prompt that --sent took from a suite's requests, and that is mutated in them."""
+"""Ends the name of a prompt that --sent took from a suite's requests, and that is mutated in those requests."""
 
 
 class Span(NamedTuple):
@@ -37,18 +37,22 @@ class Passage:
     text: str
     starts: Sequence[int]
     ends: Sequence[int]
+    """`starts` and `ends` give the offsets in the file of each character of `text`."""
     place: Span
-    """Where the whole message stands in the file, with its quotes if it has any."""
+    """The span of the whole message in the file, with its quotes if it has any."""
     selector: str = ""
     """Its name within its file, if it has one."""
     parts: tuple[tuple[str, str], ...] = ()
     """The placeholders in its text that another text fills, each with that text's name."""
     stands_in: bool = False
-    """It is a user message that holds the instructions, since its prompt has no system message."""
+    """Whether this is a user message that holds the instructions, because its prompt has no system message."""
     describes_tool: bool = False
-    """A suite sent it as the description of a tool."""
+    """Whether a suite sent the text as the description of a tool."""
     continues: tuple[str, str | int] | None = None
-    """The path and the name or number of another passage, with which a suite always sent it. The two are one prompt."""
+    """The path and the selector or index of a passage that a suite always sent with this one.
+
+    The two are one prompt.
+    """
 
     @classmethod
     def at(cls, role: str, content: str, places: Iterable[tuple[int, int]], place: Span) -> Self:
@@ -63,7 +67,7 @@ class Passage:
         return replace(self, selector=selector, parts=parts)
 
     def as_seen_in(self, original: "Passage") -> Self:
-        """With what a run of the suite showed of the same passage before it was edited."""
+        """Copy `describes_tool` and `continues` from the unedited passage, since only a run can show them."""
         return replace(self, describes_tool=original.describes_tool, continues=original.continues)
 
     @property
@@ -98,7 +102,7 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def skill_of(path: str, prompt_paths: Iterable[str]) -> str | None:
-    """The folder of the nearest SKILL.md among the prompts that stands beside or above this prompt."""
+    """The folder of the nearest SKILL.md among the prompts that is beside or above this prompt."""
     folders = {path.parent for path in map(PurePosixPath, prompt_paths) if path.name.lower() == SKILL_FILE}
     return next((str(folder) for folder in PurePosixPath(path).parents if folder in folders), None)
 

@@ -43,7 +43,7 @@ class RunInfo(Record):
     analysis: str
     """The model that labelled rules and guessed links, or `offline` when heuristics did."""
     replayed: bool = False
-    """The answers came from recordings, not from a live model."""
+    """Whether the answers came from recordings, and not from a live model."""
     used_lock: bool = False
     """Evidence from causeval.lock took the place of some runs."""
     partial: bool = False
@@ -53,11 +53,11 @@ class RunInfo(Record):
     commands: dict[str, str] = Field(default_factory=dict)
     """By name, the commands to run next on this project. A shell command of the user's is left as YOUR_COMMAND."""
     commands_in_project: dict[str, str] = Field(default_factory=dict)
-    """The same for the project's own folder, if this run was started from another."""
+    """The same commands as typed in the project's own folder, if this run was started from another folder."""
 
     @property
     def gate_thresholds(self) -> Thresholds:
-        """`thresholds` also holds those of the config's `causal` section."""
+        """The gates' thresholds alone. `thresholds` also holds those of the config's `causal` section."""
         names = {field.alias for field in Thresholds.model_fields.values()}
         return Thresholds.model_validate({name: value for name, value in self.thresholds.items() if name in names})
 
@@ -94,7 +94,7 @@ class RunRecord(Record):
     """`baseline` or `mutant`; `control` and `trial` for the two arms of a trial; `diagnosis` when explaining a miss;
     `pooled` for a run that lacked other rules too."""
     variant: str | None = None
-    """For all but the first two, what was done to the prompt, such as "R03 removed"."""
+    """What was done to the prompt, such as "R03 removed". Null for the sides `baseline` and `mutant`."""
     repetition: int
     status: Status
     output: str | None = None
@@ -103,7 +103,7 @@ class RunRecord(Record):
 
 
 class EvalTally(Record):
-    """Runs count passes and failures. Runs that gave no evidence are counted apart, as lost."""
+    """One eval's results for one rule. `runs` counts passes and failures, and `lost` the runs with no evidence."""
 
     eval_id: str
     baseline_passes: int
@@ -142,11 +142,11 @@ class CausalResult(Record):
     reason: str | None = None
     """Why the rule is flaky, indeterminate or not run, or that it was never sent to a model."""
     undecided: bool = False
-    """Errors or a stop left it without a verdict, so the run is incomplete."""
+    """Whether errors or a stop left the rule without a verdict, so that the run is incomplete."""
     reused_from: str | None = None
     """When the evidence was gathered, if it came from causeval.lock."""
     pooled: bool = False
-    """The miss rests on runs that lacked other rules too."""
+    """Whether the miss is based on runs that lacked other rules too."""
     confounders: list[Confounder] = Field(default_factory=list)
     effect: Effect | None = None
     """What the rule does to the answers. Null when they were not read."""
@@ -155,7 +155,7 @@ class CausalResult(Record):
     assertion_to_add: AssertionToAdd | None = None
     side_by_side: SideBySide | None = None
     diagnosis: Diagnosis | None = None
-    """For a missed removal, its effect under an older name."""
+    """For a missed removal, the same finding as `effect`, in the vocabulary of earlier releases."""
     diagnosis_detail: str | None = None
     violating_output: str | None = None
     """An output that breaks the rule and still passed."""
@@ -167,7 +167,7 @@ class CausalResult(Record):
 
     @property
     def is_decided(self) -> bool:
-        """An error, a spent budget or a rule that was left out says nothing about protection."""
+        """Whether the rule got a verdict. An error, a spent budget or being left out says nothing about protection."""
         return not self.undecided and self.classification != "not-run"
 
     @property
@@ -184,7 +184,7 @@ class CausalResult(Record):
 
     @property
     def is_blind_spot(self) -> bool:
-        """Without the rule the answers break it, and no test fails."""
+        """Whether the answers break the rule once it is removed, and yet no test fails."""
         return self.effect == "changes-answers" and self.is_missed
 
     @property
@@ -204,13 +204,13 @@ class Spending(Record):
 
 
 class RulePlace(Record):
-    """Where a rule stands in a listing. Offsets and columns count code points, and ends are exclusive."""
+    """Where a rule is in a listing. Offsets and columns count code points, and ends are exclusive."""
 
     rule_id: str
     start: int
     end: int
     column_start: int
-    """In the file, from 1."""
+    """The column in the file, counted from 1."""
     column_end: int
 
 
@@ -223,12 +223,12 @@ class Listing(Record):
     lines: list[int]
     """For each line of the text, the line of the file on which it starts."""
     places: list[RulePlace]
-    """In the order of the text. Those of one rule follow its `source`, then its `repeats`."""
+    """The rules' places, in the order of the text. A rule's places match its `source`, and then its `repeats`."""
 
 
 class FoundPrompt(Record):
     name: str
-    """What names it on the command line or in the config."""
+    """The name to use for this prompt on the command line or in the config."""
     file: str
     line: int
     rules: int
@@ -242,7 +242,7 @@ class SentText(Record):
     role: SeenRole
     """Only the application's texts have rules. `unclear` earns no coverage until the config's `roles` settles it."""
     name: str
-    """What names it under `roles`."""
+    """The name to use for this text under `roles` in the config."""
     opening: str
     instructs: bool
 
@@ -263,7 +263,7 @@ class FirstPassResults(Record):
     failed: list[str]
     skipped: list[str]
     errored: list[str]
-    """These gave no evidence, as when the test or a model call broke."""
+    """The tests that gave no evidence, as when the test or a model call broke."""
     messages: dict[str, str] = Field(default_factory=dict)
     """By eval id, what the suite said of each test that did not pass."""
 
@@ -294,7 +294,7 @@ class Report(Record):
     """What differs from the --baseline, or else from the ref of --changed-since or --settings-from."""
     compare: CompareReport | None = Field(default=None, exclude_if=lambda value: value is None)
     prune: PruneReport | None = Field(default=None, exclude_if=lambda value: value is None)
-    """These two are the results of those commands, if they have run on the same prompts since."""
+    """`compare` and `prune` hold the results of those commands, if they have since run on the same prompts."""
     pass_without_skill: list[str] = Field(default_factory=list)
     """The ids of a skill's statements that also pass with no skill at all."""
     gaps: list[Gap] = Field(default_factory=list)
@@ -333,7 +333,7 @@ class Forecast(Bounds):
 
 # A suite that protects every rule, with unsteady tests, can take this many times the expected figure.
 _MARGIN = 5
-# A run that stays below these is neither asked about nor stopped.
+# causeval neither asks before a run that stays below these limits, nor stops it.
 SMALL_BILL_USD = 2
 _LOWEST_CEILING_CALLS = 1000
 
@@ -350,7 +350,7 @@ class Estimate(Record):
     expected: Bounds | None = None
     """What a suite like this one usually takes."""
     note: str | None = None
-    """Why the runner takes more than one eval run for each that is needed."""
+    """Why the runner makes more eval runs than the verification asks for."""
 
     @property
     def likeliest(self) -> Bounds:

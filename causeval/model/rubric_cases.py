@@ -60,7 +60,7 @@ class RubricCase(Record):
     context: list[ContextDocument] | None = Field(default=None, max_length=200)
     policy: str | None = Field(default=None, max_length=100_000)
     tool_events: list[Event] | None = Field(default=None, max_length=500)
-    """An empty list says that no tool ran. None says that nobody knows."""
+    """An empty list means that no tool ran. None means that it is not known."""
     metadata: JsonObject | None = None
     expected: dict[str, ExpectedLabel] | None = None
 
@@ -68,7 +68,7 @@ class RubricCase(Record):
 class Label(Record):
     case_id: NonEmpty
     rubric_id: NonEmpty
-    """`claim-support#s3` is one part of a check."""
+    """A rubric's id, or one part of its check, as in `claim-support#s3`."""
     expected: LabelStatus
     source: LabelSource = "synthetic"
     reviewer: str | None = None

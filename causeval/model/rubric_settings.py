@@ -12,7 +12,7 @@ SampleCount = Annotated[int, Field(ge=2, le=100)]
 
 
 class RubricThresholds(Written):
-    """The probabilities from which a check passes or fails."""
+    """The probabilities at or above which a check passes or fails."""
 
     pass_: Rate = Field(default=0.75, alias="pass")
     fail: Rate = 0.5
@@ -43,7 +43,7 @@ class RubricSettings(Written):
     file: str | None = None
     """A JSON array of rubrics that evals can name."""
     judge: Annotated[Literal["model", "typesafe"], AnyCase] = "model"
-    """`model` is the config's `judge`, or else its `provider`."""
+    """With `model`, the judge is the config's `judge`, or else its `provider`."""
     typesafe_model: str | None = None
     thresholds: RubricThresholds = Field(default_factory=RubricThresholds)
     samples: SampleCount = DEFAULT_SAMPLES

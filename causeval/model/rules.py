@@ -1,4 +1,4 @@
-"""Rules, where they stand in a prompt, and their links to evals."""
+"""Rules, their places in a prompt, and their links to evals."""
 
 import re
 import unicodedata
@@ -20,12 +20,12 @@ _WRAP_IN_CJK = re.compile(r"(?<=[\u3000-\u9fff])\s+|\s+(?=[\u3000-\u9fff])")
 _ID = re.compile(r"[Rr]?0*(\d{1,6})")
 
 TWIN_MARK = "-"
-"""Where several prompts state the same sentence, each rule's key is the sentence's key, this mark and the prompt's."""
+"""When several prompts state one sentence, a rule's key is the sentence's key, this mark, and a hash of the prompt."""
 
 
 @dataclass(frozen=True)
 class Frame:
-    """A bullet or lead-in (`scaffold`) that has no reason to stay once `content` is gone."""
+    """A bullet or a lead-in (`scaffold`) that is removed once all of its `content` has been removed."""
 
     scaffold: Span
     content: Span
@@ -78,7 +78,7 @@ class Rule(Record):
 
     @property
     def sentence_key(self) -> str:
-        """The stable key that it would have if no other prompt stated it."""
+        """The stable key that the rule would have if no other prompt stated the same sentence."""
         return self.stable_key.partition(TWIN_MARK)[0]
 
     @property
@@ -94,7 +94,7 @@ class Link(Record):
 
     @property
     def is_unproven(self) -> bool:
-        """It is guessed from shared words, or was measured before its rule, its eval or the model changed."""
+        """Whether it is guessed from shared words, or was measured before its rule, its eval or the model changed."""
         return self.source in ("lexical", "stale")
 
 
@@ -136,7 +136,7 @@ class RuleFinder:
         return found[0] if len(found) == 1 else None
 
     def find_all(self, reference: str) -> list[Rule]:
-        """The rules that state the one sentence that is meant: a rule for each prompt that holds it."""
+        """The rules for the one sentence that the reference names: one rule for each prompt that holds the sentence."""
         found = self.matches(reference)
         return found if len({rule.sentence_key for rule in found}) == 1 else []
 
@@ -144,7 +144,7 @@ class RuleFinder:
         return ([] if is_rule_id(reference) else self.find_all(reference)) or [self.require(reference)]
 
     def require(self, reference: str) -> Rule:
-        """For the command line, where an id such as R03 or r3 will do too."""
+        """The one rule that the reference names, or a UsageError. An id such as R03 or r3 is accepted too."""
         if number := _ID.fullmatch(reference.strip()):
             if rule := self._by_id.get(f"R{int(number[1]):02d}"):
                 return rule

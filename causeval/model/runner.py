@@ -17,7 +17,7 @@ requests also count as the same if they differ only in runs of spaces.
 """
 
 MOST_JOBS = 32
-"""The most runs that go side by side unless the user asks for more."""
+"""The most runs at the same time, unless the user asks for more."""
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,17 @@ class Pace:
 
 
 class Runner(Protocol):
-    """A class that inherits from it gets the defaults."""
+    """Runs evals on a version of the prompt. A class that inherits from this protocol gets the default methods."""
 
     name: str
-    """How reports refer to it. Never a command line, which may hold secrets."""
+    """The runner's name in reports. It is never a command line, which may hold secrets."""
     identity: str
     """A hash of all that decides its outcomes, other than the prompt and the evals."""
     evals: Sequence[Eval]
     wiring_advice: str
     """The likely cause when no mutant changes anything, and what to check."""
     may_read_prompt: bool
-    """Its evals are code, so one could check the prompt's text and never the model's answer."""
+    """Whether its evals are code, so that an eval could check the prompt's text and never the model's answer."""
     batches: bool
     """Whether one call for many evals is cheaper than a call for each."""
     listing_run: Sequence[Outcome] = ()
@@ -61,11 +61,11 @@ class Runner(Protocol):
         return
 
     def take_sent_prompts(self, prompts: PromptTexts) -> None:
-        """Tells it which prompts the first pass sent, when the user named none."""
+        """Tell the runner which prompts the first pass sent, when the user named none."""
         return
 
     def run(self, prompts: PromptTexts, eval_ids: Sequence[str], repetition: int) -> list[Outcome]:
-        """One outcome for each id, in order. Those of other evals that the tool ran may follow, if they are valid.
+        """One outcome for each id, in order, followed by any valid outcomes of other evals that the tool ran.
 
         A fault is an outcome, not an exception. The outcomes' `executions` add up to all that ran.
         """
@@ -77,19 +77,19 @@ class Runner(Protocol):
         return self.run(prompts, eval_ids, repetition)
 
     def together_with(self, eval_ids: Sequence[str]) -> Sequence[str]:
-        """These evals, then all that must run with them, as far as the runs so far have shown. `run` adds them."""
+        """These evals, then the evals that are known so far to have to run with them. `run` adds those by itself."""
         return eval_ids
 
     def unreached(self, eval_ids: Sequence[str]) -> Mapping[str, str]:
-        """Takes evals that never failed. Gives those that may never have seen the changed prompt, and why."""
+        """Of evals that never failed, the ones that may never have seen the changed prompt, each with the reason."""
         return {}
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
-        """The evals that a call for these could really run, at most. One that could run twice is listed twice."""
+        """The most evals that a call for these evals could run. An eval that could run twice is listed twice."""
         return self.together_with(eval_ids)
 
     def is_scored(self, eval_id: str) -> bool:
-        """Whether the eval's result is its score, so that a lower one counts as a failure even though it passes."""
+        """Whether the eval's result is a score, so that a lower score counts as a failure even if the eval passes."""
         return False
 
     def most_calls(self, eval_id: str) -> int:
@@ -116,5 +116,5 @@ class Runner(Protocol):
         return
 
     def close(self) -> None:
-        """Free what it holds, such as copies of the project. No call follows."""
+        """Free the runner's resources, such as copies of the project. No call follows."""
         return

@@ -22,7 +22,7 @@ def _compiles(pattern: str) -> str:
 def _spelled_out(value: Any) -> Any:
     if isinstance(value, list):
         return {"sequence": value}
-    # As plain text, so that an unquoted `null` is an output too.
+    # Converted to plain text, so that an unquoted `null` is an output too.
     return {"output": str(value)} if isinstance(value, str) else value
 
 

@@ -1,4 +1,4 @@
-"""A project at one moment: its rules, its tests, and what the tests did on the prompts as they are."""
+"""A project at one moment: its rules, its tests, and the tests' results on the original prompts."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,20 +26,23 @@ class RuleLabels(NamedTuple):
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Hashes of all that decides a test's result, but for the prompts' own text. None stands for unknown."""
+    """Hashes of everything that decides a test's result, except the prompts' own text. None stands for unknown."""
 
     definition: str
     inputs: str | None = None
-    """Of the project's code and data that it uses."""
+    """A hash of the project's code and data that the test uses."""
     requests: str | None = None
-    """Of what it sent: the model, the tools and settings, and the opening messages, with hyphens between."""
+    """Hashes of what the test sent, joined by hyphens: the model, the tools and settings, the opening messages."""
     runs: bool = True
     """False if the source shows that it is skipped."""
 
 
 @dataclass(frozen=True)
 class SuiteInputs:
-    """The files that a suite uses. A folder that it lists ends in a slash, and EVERY_FILE says that nobody knows."""
+    """The files that a suite uses.
+
+    A folder that it lists ends in a slash, and EVERY_FILE means that any file may count.
+    """
 
     shared: frozenset[str] = frozenset()
     by_test: Mapping[str, frozenset[str]] = field(default_factory=dict)
@@ -56,7 +59,7 @@ class Snapshot:
     evals: Sequence[Eval]
     links: list[Link]
     files: Sequence[PromptFile] = ()
-    """A snapshot that comes from a report or from the lock has none."""
+    """The prompt files. A snapshot that comes from a report or from the lock has none."""
     occurrences: Mapping[str, list[Occurrence]] = field(default_factory=dict)
     """By rule id, the spans of `files` that state the rule."""
     non_rules: list[Source] = field(default_factory=list)
@@ -66,10 +69,10 @@ class Snapshot:
     labels: Mapping[str, RuleLabels] = field(default_factory=dict)
     thresholds: Thresholds = field(default_factory=Thresholds)
     rejected: Collection[tuple[str, str]] = frozenset()
-    """The rule ids and eval ids that the config forbids to link."""
+    """The pairs of a rule id and an eval id that the config forbids to link."""
     warnings: Sequence[Notice] = ()
 
-    # Only a snapshot that is compared with another needs the rest.
+    # The fields below are needed only when the snapshot is compared with another.
     fingerprints: Mapping[str, Fingerprint] = field(default_factory=dict)
     """By eval id."""
     inputs: SuiteInputs = SuiteInputs()
@@ -78,7 +81,7 @@ class Snapshot:
     results: Mapping[str, CausalResult] = field(default_factory=dict)
     """By rule id."""
     has_evidence: bool = False
-    """Whether a lock or a verification stands behind it."""
+    """Whether the snapshot has evidence from a lock or from a verification."""
     label: str = "working tree"
     commit: str | None = None
     replayed: bool = False

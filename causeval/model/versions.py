@@ -18,7 +18,7 @@ class NamedRule(Record):
 class EditedRule(NamedRule):
     change: Literal["added", "removed", "reworded"]
     old_text: str | None = None
-    """Of a reworded rule."""
+    """The earlier wording of a reworded rule."""
 
 
 class RuleDecision(NamedRule):
@@ -39,13 +39,13 @@ class ChangedResult(Record):
     after: SideResult
     detail: str | None = None
     cause: list[EditedRule] | None = None
-    """The edits that were proven to cause it: with them undone, the old result comes back."""
+    """The edits that were proven to cause the change: with them undone, the old result comes back."""
     protects: list[NamedRule] = Field(default_factory=list)
     """Where no edit is the cause of a regression, the rules that the test protects."""
     rule: NamedRule | None = None
-    """Set if the result is that of a check of this rule on the test's answers."""
+    """Set if the result comes from checking this rule on the test's answers, and not from the test's own verdict."""
     now_always_fails: bool = False
-    """For noise: it fails on every run of the new text, but unrelated edits make it pass or fail too."""
+    """Set on a noisy test that fails every run of the new text, though unrelated edits also change its result."""
 
 
 class SuiteUsage(Record):
@@ -81,7 +81,7 @@ class CompareReport(Record):
     improvements: list[ChangedResult]
     noise: list[ChangedResult]
     undecided: list[ChangedResult]
-    """Errors or a stop kept these from being compared."""
+    """The tests that could not be compared, because of errors or a stop."""
     broken_rules: list[ChangedResult]
     """Rules that the answers kept before and break now, whether or not a test notices."""
     edits: list[EditedRule]
@@ -90,7 +90,7 @@ class CompareReport(Record):
     least_runs: int
     """The fewest runs that a test had on the second side."""
     could_miss: float
-    """A fall in a test's pass rate that is smaller than this goes unseen more than one time in 20."""
+    """A drop in a test's pass rate that is smaller than this goes unnoticed more than one time in 20."""
     usage: UsagePair
     executions: int
     warnings: list[Notice]
@@ -102,18 +102,18 @@ class PruneReport(Record):
 
     schema_version: Literal[1] = 1
     models: list[str]
-    """The cut holds only for these."""
+    """The models that the cut was tested on. It holds only for these."""
     cut: list[RuleDecision] = Field(default_factory=list)
     kept: list[RuleDecision]
     patch: str | None = None
     """The path of the patch. Null when nothing is cut."""
     tokens_saved_per_call: int = 0
     is_saving_measured: bool = False
-    """Otherwise it is worked out from the length of the text."""
+    """False if the saving is estimated from the length of the text."""
     improvements: list[ChangedResult] = Field(default_factory=list)
     noise: list[ChangedResult] = Field(default_factory=list)
     usage: UsagePair | None = None
-    """Before and after the cut."""
+    """The suite's usage before and after the cut."""
     executions: int
     warnings: list[Notice]
     exit_code: int
