@@ -15,7 +15,7 @@ __all__ = ["CausevalError", "Report", "compare", "diff", "evaluate_case", "evalu
 
 
 def __getattr__(name: str) -> object:
-    """Loads a public name on first use, so that `causeval --help` does not pay for it."""
+    """Load a public name on first use, so that `causeval --help` starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'causeval' has no attribute {name!r}")
     home = "model.report" if name == "Report" else "rubrics.api" if name.startswith("evaluate_") else "pipeline.api"

@@ -19,12 +19,12 @@ log = logging.getLogger("causeval")
 # Without a handler, logging would print warnings, and the Python API must print nothing.
 log.addHandler(logging.NullHandler())
 
-# A cache that is damaged or cannot be written costs calls, not the run.
+# A cache that is damaged or cannot be written only costs extra calls, and must not stop the run.
 _UNUSABLE = (sqlite3.Error, OSError, ValueError, TypeError, diskcache.Timeout)
 
 
 class _JsonDisk(diskcache.Disk):  # type: ignore[misc]
-    """Rows are JSON text. diskcache's own disks unpickle, which would run code from a planted cache."""
+    """Stores rows as JSON text. diskcache's own storage unpickles, which would run code from a malicious cache."""
 
     def get(self, key: Any, raw: bool) -> Any:
         if not raw:
@@ -40,7 +40,7 @@ class _JsonDisk(diskcache.Disk):  # type: ignore[misc]
         return json.loads(value)
 
     def remove(self, file_path: str) -> None:
-        """No row of ours has a file, and a planted row could name any."""
+        """Do nothing. causeval's rows have no files, and a malicious row could name any file."""
 
 
 class Cache:

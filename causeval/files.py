@@ -40,7 +40,7 @@ def decode(name: str, data: bytes, limit: int = MAX_INPUT_BYTES) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path` only if the block finishes."""
+    """Give a scratch path that replaces `path` only if the block finishes without an error."""
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -91,7 +91,7 @@ def digest(*values: object) -> str:
 
 
 def short_digest(*values: object) -> str:
-    """For a file that people read and merge."""
+    """A hash that is short enough for a file that people read and merge."""
     return digest(*values)[:12]
 
 

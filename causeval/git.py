@@ -26,7 +26,7 @@ class Repository:
         self.git = Git(self.top)
 
     def commit(self, ref: str) -> "Commit":
-        """`A...B` is the commit at which B left A."""
+        """The commit that a ref names. `A...B` names the merge base of A and B."""
         left, dots, right = ref.partition("...")
         if not dots:
             return Commit(self, self._sha(ref), ref)
@@ -40,7 +40,7 @@ class Repository:
     def name_of(self, path: Path) -> str | None:
         """The path as git writes it; None if it is outside the repository."""
         absolute = path.absolute()
-        # The last part is left alone: a link may have pointed elsewhere at another commit.
+        # The path's last part is not resolved, since a link may have pointed elsewhere at another commit.
         real = absolute.resolve() if absolute.name == ".." else absolute.parent.resolve() / absolute.name
         return real.relative_to(self.top).as_posix() if real.is_relative_to(self.top) else None
 
@@ -88,7 +88,7 @@ class Commit:
 
     @property
     def is_checked_out(self) -> bool:
-        """Whether it is HEAD or in its history."""
+        """Whether the commit is HEAD or an ancestor of HEAD."""
         return not self.repository.git.merge_base("--is-ancestor", self.sha, "HEAD", **_UNCHECKED)[0]
 
     def extract(self, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The one way to start a process: bounded in time and output, and ended with all its children."""
+"""Start a process with limits on its time and output, and end it together with all its children."""
 
 import os
 import subprocess
@@ -56,7 +56,7 @@ class CutShort(Fault):
 
 
 class Background:
-    """Lets what a command leaves behind, such as a server, live until `close`."""
+    """Keeps the processes that a command leaves behind, such as a server, alive until `close`."""
 
     def adopt(self, group: int) -> None:
         # The system may give the id of an empty group to an unrelated process.
@@ -68,7 +68,7 @@ class Background:
         with _lock:
             for group in [group for group, owner in _left_running.items() if owner is self]:
                 del _left_running[group]
-                # The group's leader has ended, so a process that has its id now is not ours.
+                # The group's leader has ended, so any process that has its id now belongs to someone else.
                 if not psutil.pid_exists(group):
                     _signal_group(group, 9)
 
@@ -84,10 +84,11 @@ def run(
     fork: Callable[[IO[bytes], IO[bytes], IO[bytes]], Child | None] | None = None,
     on_stdout: Callable[[IO[bytes]], None] | None = None,
 ) -> Finished:
-    """Text goes through the shell. Files stand in for pipes, so a child that outlives it cannot block us.
+    """Run a command to its end. A command that is a string goes through the shell.
 
-    `fork` takes the three standard streams, and may give a process that stands in for the command.
-    `on_stdout` is given the file to which the command will print.
+    Its streams are files and not pipes, so a child that outlives the command cannot block the read. `fork` takes the
+    three standard streams, and may return a process to use in place of starting the command. `on_stdout` is given the
+    file to which the command will print.
     """
     with ExitStack() as stack:
         given, out, err = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
@@ -95,7 +96,7 @@ def run(
         given.seek(0)
         if on_stdout:
             on_stdout(out)
-        # Neither a signal nor `end_all` may come between the start of a process and the note that it must be ended.
+        # Neither a signal nor `end_all` may come between starting the process and adding it to `_running`.
         with signals.postponed(), _lock:
             if _exiting.is_set():
                 raise Fault("stopped", "the run was stopped", fatal=True)
@@ -145,7 +146,7 @@ def shut_down() -> None:
 
 
 def end_all() -> None:
-    """Children run in their own sessions, where Ctrl-C does not reach them."""
+    """End every child. Children run in their own sessions, where Ctrl-C does not reach them."""
     with _lock:
         processes, backgrounds = list(_running), set(_left_running.values())
     for process in processes:
@@ -181,7 +182,7 @@ def _end_tree(process: Child) -> None:
 
 
 def _signal_group(group: int, signal: int) -> bool:
-    """Whether anything was there to get it."""
+    """Send a signal to a process group, and return whether any process was there to receive it."""
     if hasattr(os, "killpg"):
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(group, signal)

@@ -70,7 +70,7 @@ _lock = threading.Lock()
 
 def remember(*secrets: str) -> None:
     """Mask these values from now on, whatever their shape, and also as URLs, JSON and Python write them."""
-    global _known  # noqa: PLW0603 - a secret is one for the whole process
+    global _known  # noqa: PLW0603 - a secret must be masked throughout the process
     with _lock:
         for secret in map(str.strip, secrets):
             if secret not in _known and (len(secret) >= _MIN_KNOWN_LENGTH or _SHORT_SECRET.fullmatch(secret)):
@@ -83,12 +83,12 @@ def remember(*secrets: str) -> None:
 
 
 def remember_key_lines(text: str) -> None:
-    """A diff or a quote can show lines of a private key without the header that gives it away."""
+    """Mask each line of any private key in the text, since a diff or a quote can show lines without the header."""
     remember(*(line for block in _PRIVATE_KEY.findall(text) for line in re.findall(r"[A-Za-z0-9+/=]{16,}", block)))
 
 
 def remember_environment(variables: Mapping[str, str] = os.environ) -> None:
-    """A random look is not enough here: an environment is full of hashes that are no secret, such as a commit's."""
+    """Mask the variables with secret names. Looking random is not enough: an environment has many harmless hashes."""
     for name, value in variables.items():
         if _is_secret_name(name):
             remember_secret(value)
@@ -125,7 +125,7 @@ def remember_headers(headers: Iterable[tuple[str, str]], url: str = "") -> None:
 
 
 def remember_secret(value: str) -> None:
-    """Mask it unless it is a plain word: DB_PASSWORD=password must not blank that word out of every rule."""
+    """Mask the value unless it is a plain word: DB_PASSWORD=password must not blank that word out of every rule."""
     if not re.fullmatch("[a-z]{,10}", value):
         remember(value)
 
@@ -137,7 +137,7 @@ def _remember_in_header(name: str, value: str) -> None:
 
 
 def _remember_in_url(url: str, is_webhook: bool = False) -> None:
-    """A webhook's secret is a part of its path."""
+    """Mask the credentials in a URL. With `is_webhook`, random-looking parts of the path are masked too."""
     with suppress(ValueError):
         parts = urlsplit(url if "://" in url else "")
         remember_secret(unquote(parts.password or ""))
@@ -147,7 +147,8 @@ def _remember_in_url(url: str, is_webhook: bool = False) -> None:
 
 
 def _could_be_a_credential(value: str) -> bool:
-    """Headers hold few ordinary words, so more is masked than in a .env file. Test ids from tracing are spared."""
+    """Whether a header's value may be a secret. Headers hold few ordinary words, so the test is wider than for .env."""
+    # URLs, and the test ids that tracing tools send, are not secrets.
     if "://" in value or "::" in value or value.startswith("test_"):
         return False
     return bool((len(value) >= _MIN_LENGTH_INSIDE_WORDS and _SHORT_SECRET.fullmatch(value)) or _RANDOM.search(value))

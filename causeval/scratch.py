@@ -1,4 +1,4 @@
-"""Temporary folders that a later command removes, if the one that made them was killed."""
+"""Temporary folders that a later command removes if the command that made them was killed."""
 
 import stat
 import tempfile
@@ -16,7 +16,8 @@ class ScratchFolder:
         _remove_abandoned()
         self._folder = tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True)
         self.path = Path(self._folder.name).resolve()
-        # The system frees a lock however its holder ends. A process id could be reused, or be another container's.
+        # A lock marks the folder as in use, since the system frees it however its holder ends. A process id would not
+        # do: it can be reused, or belong to another container.
         self._lock = FileLock(self.path / _LOCK, thread_local=False)
         self._lock.acquire()
         (self.path / _READY).touch()

@@ -5,17 +5,17 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-# A cancelled CI job sends the first, and a closed terminal the second. Windows has no SIGHUP.
+# A cancelled CI job sends SIGTERM, and a closed terminal sends SIGHUP. Windows has no SIGHUP.
 _ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def treat_as_interrupts() -> None:
-    """Make SIGTERM and SIGHUP clean up as Ctrl-C does. One that is ignored, as under nohup, stays ignored."""
+    """Make SIGTERM and SIGHUP clean up as Ctrl-C does. A signal that is ignored, as under nohup, stays ignored."""
     is_stopping = False
 
     def interrupt(*_: object) -> None:
         nonlocal is_stopping
-        # A closing terminal often sends two, and the second must not cut the clean-up short.
+        # A closing terminal often sends two signals, and the second must not cut the clean-up short.
         if not is_stopping:
             is_stopping = True
             raise KeyboardInterrupt
@@ -26,8 +26,8 @@ def treat_as_interrupts() -> None:
 
 
 @contextmanager
-def first_one_calls(function: Callable[[], None]) -> Iterator[None]:
-    """The first stop signal only calls the function, so that the work can end in good order. The next one acts."""
+def on_first_stop_signal(function: Callable[[], None]) -> Iterator[None]:
+    """The first stop signal only calls the function, so that work can end cleanly. A second signal acts as usual."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, *_ENDING)}
     handlers = {number: handler for number, handler in handlers.items() if callable(handler)}
 

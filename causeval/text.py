@@ -1,11 +1,11 @@
-"""Wording that every layer needs."""
+"""Text helpers that every layer needs."""
 
 import json
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-# Chinese, Japanese and Thai set no spaces between words, so there each character counts as one.
+# Chinese, Japanese and Thai put no spaces between words, so there each character counts as a word.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"
 WORD = re.compile(rf"[^\W_{_UNSPACED}]+|[{_UNSPACED}]")
 
@@ -40,5 +40,5 @@ def escaped(text: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    """In lower case, without punctuation."""
+    """The text's words in lower case, without punctuation."""
     return [word.lower() for word in WORD.findall(text)]

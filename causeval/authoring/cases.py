@@ -78,7 +78,7 @@ class CaseBuilder:
 
     @cached_property
     def _input_variable(self) -> str | None:
-        """Where the prompt's own user turn takes the input."""
+        """The variable through which the prompt's own user message takes the input, if there is one."""
         last = self.files[-1].passages[-1]
         in_system = templates.variables(self.prompt)
         names = sorted(templates.variables(last.content) - in_system) if last.role == "user" else []
@@ -104,7 +104,7 @@ def tool_names(tools: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def tool_summaries(tools: Sequence[dict[str, Any]]) -> list[str]:
-    """One line each, which is all that a drafter needs."""
+    """One line for each tool, which is all that a drafter needs."""
     return [
         f"{function['name']}({', '.join((function.get('parameters') or {}).get('properties') or ())}) "
         f"{function.get('description') or ''}".strip()

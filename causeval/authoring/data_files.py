@@ -15,7 +15,7 @@ from causeval.model.base import to_json_value
 from causeval.project.documents import parse_json, parse_yaml
 from causeval.project.yaml_output import dump_yaml
 
-# YAML's reader finds the places in JSON too, once these are out of its way. Each becomes one character.
+# The YAML parser can also find positions in JSON, once each of these characters is replaced by a space.
 _NOT_YAML = re.compile(r"[\t\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
@@ -30,7 +30,7 @@ class _AnchorReusingLoader(yaml.SafeLoader):
 
 
 def append_to_list(path: Path, key: str | None, items: Sequence[Any]) -> None:
-    """`key` is that of the list in the top mapping, or None if the file is the list. One value becomes a list."""
+    """Append items to the list under `key`, or to the whole file if `key` is None. A single value becomes a list."""
     original = read_text(path)
     text, is_json = original.removeprefix(BOM).replace("\r\n", "\n"), path.suffix.lower() == ".json"
     parse = parse_json if is_json else parse_yaml
@@ -82,11 +82,11 @@ def _in_brackets(text: str, node: yaml.SequenceNode, items: Sequence[Any]) -> st
 
 
 def _end_of(node: Any) -> int:
-    """A block's own end lies after the comments that follow it, which belong to what comes next."""
+    """Where a node's last value ends. The parser's own end includes later comments, which belong to the next node."""
     if isinstance(node, yaml.ScalarNode) or node.flow_style or not node.value:
         return int(node.end_mark.index)
     last = node.value[-1]
-    # An alias leads back to its anchor, so the place of its key stands in for it.
+    # An alias has the position of its anchor, so its key's position is used when that is later.
     return max(map(_end_of, last if isinstance(last, tuple) else [last]))
 
 

@@ -1,4 +1,4 @@
-"""The file that accepted drafts go to. It has to be one that the project's globs read."""
+"""Choose the file that accepted drafts go to. It must be a file that the project's globs match."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 
 
 def accepted_file(wanted: Path, is_chosen: bool, globs: Sequence[str], folder: Path) -> Path:
-    """If the user chose no file and the globs miss the default, it goes where they look."""
+    """The file for accepted drafts. If the user chose none and the globs miss the default, a file that they match."""
     candidates = [wanted] if is_chosen else [wanted, *_alternatives(wanted, globs, folder)]
     for path in candidates:
         if path.suffix.lower() in _SUFFIXES and any(_reads(pattern, folder, path) for pattern in globs):
@@ -32,7 +32,7 @@ def _alternatives(wanted: Path, globs: Sequence[str], folder: Path) -> Iterator[
         elif "*" in pattern.name and "*" not in str(pattern.parent).replace("**", ""):
             name = pattern.name.replace("**", "*").replace("*", wanted.stem, 1)
             yield parent / (name if Path(name).suffix else name + wanted.suffix)
-    # Where the globs name single files only, the drafts join the first.
+    # If the globs name only single files, the drafts are added to the first of those files.
     yield from (folder / pattern for pattern in globs if (folder / pattern).is_file())
 
 

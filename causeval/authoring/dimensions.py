@@ -1,4 +1,4 @@
-"""Which kinds of test case a rule needs, and which of them its evals already seem to be. No model is asked."""
+"""Work out without a model which kinds of test case a rule needs, and which kinds its evals already seem to cover."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -37,13 +37,13 @@ class CaseKind:
 
 @dataclass(frozen=True)
 class EvalTraits:
-    """What can be read from an eval alone, before it is set against a rule."""
+    """What can be told from an eval alone, before it is compared with a rule."""
 
     stated_dimension: Dimension | None
-    """The one that its tags or its `causeval` block name."""
+    """The dimension that the eval's tags or its `causeval` block name."""
     applies_pressure: bool
     only_forbids: bool
-    """Its checks say only what the answer must not do."""
+    """Whether its checks say only what the answer must not do."""
     numbers: frozenset[Decimal]
     is_at_boundary: bool
 

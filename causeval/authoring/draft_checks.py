@@ -9,7 +9,7 @@ from causeval.verifier.effects.rule_checks import RuleCheck, phrase_check, state
 
 
 def checks_between(rule: Rule, prompt: str, user_input: str, kept: SeenAnswer, lost: SeenAnswer) -> list[Expected]:
-    """The checks that `kept` passes and `lost` fails, the most exact first."""
+    """The checks that pass the answer with the rule (`kept`) and fail the one without (`lost`), most exact first."""
     checks = _stated(rule, prompt, user_input) + suggested_checks(rule, prompt, user_input, kept, lost, True)
     found = {check.breach: check.plainest([kept, lost]) for check in checks}
     return [
@@ -20,7 +20,7 @@ def checks_between(rule: Rule, prompt: str, user_input: str, kept: SeenAnswer, l
 
 
 def check_from_rule(rule: Rule, prompt: str, user_input: str, kind: CaseKind, kept: SeenAnswer | None) -> Expected:
-    """For an input on which no check of code tells the two answers apart, or which was not run."""
+    """A check from the rule's words, for an input that was not run or whose two answers no code can tell apart."""
     stated = _stated(rule, prompt, user_input)
     if kind.dimension == "negative":
         supplied = (check.value.text for check in stated if check.value and check.strength == "value")
@@ -35,7 +35,7 @@ def check_from_rule(rule: Rule, prompt: str, user_input: str, kind: CaseKind, ke
 
 
 def _stated(rule: Rule, prompt: str, user_input: str) -> list[RuleCheck]:
-    """A value that the input gives away would be in the answer with or without the rule."""
+    """The checks that the rule states, except for values in the input, which any answer could repeat."""
     return [
         check
         for check in stated_checks(rule, prompt)

@@ -44,10 +44,10 @@ class DraftInput(NamedTuple):
     body: dict[str, Any]
     """The keys that an eval needs to send it."""
     eval_id: str | None = None
-    """The test that sends it already."""
+    """The id of the test that already sends this input, if there is one."""
     dimension: Dimension = "positive"
     is_wrapped: bool = False
-    """The application puts it inside a message of its own, so it may be a document and not a question."""
+    """Whether the application wraps the input in a message of its own. It may then be a document and not a question."""
 
 
 @dataclass
@@ -57,15 +57,15 @@ class DraftPlan:
     rule: Rule
     kinds: Sequence[CaseKind] = ()
     blind_spot: tuple[str, Expected] | None = None
-    """A test whose answer breaks the rule once it is gone, and the check that shows it."""
+    """A test whose answer breaks the rule once the rule is removed, and the check that shows this."""
     linked: Sequence[Eval] = ()
     earlier: Sequence[Eval] = ()
-    """Its staged drafts, rejected ones included."""
+    """The rule's staged drafts, including rejected ones."""
     untried: Sequence[Eval] = ()
     """The waiting drafts that were never run, or whose case or prompt has changed since."""
     is_proven: bool = False
     needs_new_input: bool = False
-    """The last verification showed that the suite's own inputs will not do."""
+    """Whether the last verification showed that the suite's own inputs cannot reveal the rule's removal."""
     requests: int = 0
     """How often the drafter has been asked for this rule."""
     refused: list[str] = field(default_factory=list)
@@ -97,7 +97,7 @@ class DraftLoop:
     has_judge: bool
     keep: Callable[[Rule, Eval], None]
     stamp: Provenance
-    """What every draft of this run has in common."""
+    """The provenance that every draft of this run shares."""
     rejected: set[str]
     """Inputs that were rejected, for whatever rule."""
     discarded: Counter[str] = field(default_factory=Counter)
@@ -137,7 +137,7 @@ class DraftLoop:
         return False
 
     def _nearest_inputs(self, plan: DraftPlan) -> list[DraftInput]:
-        """Those of linked tests come first, and then those that share the most words with the rule."""
+        """The suite's unused inputs: those of linked tests first, then by how many words they share with the rule."""
         subject, taken = terms(plan.rule.statement), self._taken(plan)
         linked = {case.id for case in plan.linked}
         fresh = (source for source in self.suite_inputs(plan.rule) if input_key(source.text) not in taken)
@@ -148,7 +148,7 @@ class DraftLoop:
         probes: list[_Probe] = []
         efforts = _EFFORTS[kind.dimension]
         for number in range(1 + self.builder.config.generate.max_redrafts):
-            # With nothing run, there is no sign that a harder input is needed.
+            # When drafts are not run, nothing shows that a harder input is needed.
             effort = efforts[min(number, len(efforts) - 1) if self.prover else 0]
             sources = yield from self._new_input(plan, kind, effort, [probe.input.text for probe in probes])
             if sources is None:
@@ -158,7 +158,7 @@ class DraftLoop:
             [source] = sources
             is_negative = kind.dimension == "negative"
             probes.append(_Probe(source) if is_negative else (yield from self._probe(plan.rule, source)))
-            # A negative case cannot detect the removal. Nor does any other case need to, once one has been proven.
+            # Stop if no proof is needed. A negative case cannot detect the removal, and one proven draft is enough.
             if probes[-1].is_proven or plan.is_proven or not probes[-1].answers:
                 break
         if probes and not any(probe.attempts for probe in probes):
@@ -168,10 +168,10 @@ class DraftLoop:
     def _new_input(
         self, plan: DraftPlan, kind: CaseKind, effort: Effort, asked: Sequence[str]
     ) -> Inquiry[list[DraftInput] | None]:
-        """One input, or none if it was thrown away. None means that asking again would not help."""
+        """A list of one new input, or an empty list if the input was discarded. None if asking again would not help."""
         rule, shared = plan.rule, self.builder.shared_keys(plan.rule, plan.linked)
         sample = next((source.text for source in self.suite_inputs(rule) if source.is_wrapped), None)
-        # An application that wraps its input holds no conversation.
+        # An application that wraps its input has no conversation, so there is no earlier answer to push back on.
         effort = "tempt" if effort == "insist" and (sample or not asked) else effort
         earlier = [user_text(case) for case in plan.earlier if not provenance_of(case).strengthens]
         request = InputRequest(
@@ -216,7 +216,7 @@ class DraftLoop:
         return probe
 
     def _fall_back(self, rule: Rule, kind: CaseKind, probes: Sequence[_Probe]) -> Inquiry[None]:
-        """A judge costs a call for each run, and is the least exact, so it gets one try."""
+        """Try one last check on one input. A judge gets only this try, since it is the least exact and costs calls."""
         probe = next((probe for probe in reversed(probes) if probe.differs), probes[0])
         expected = check_from_rule(
             rule, self.builder.prompt, probe.input.text, kind, probe.answers and probe.answers[0]
@@ -240,7 +240,10 @@ class DraftLoop:
         return None
 
     def _stage_best(self, plan: DraftPlan, probes: Sequence[_Probe]) -> Inquiry[Dimension | None]:
-        """A draft that fails with the rule in place would turn the suite red, so it is never staged."""
+        """Stage the best attempt.
+
+        A draft that fails with the rule in place would fail the suite, so it is never staged.
+        """
         tried = [(attempt, probe.input) for probe in probes for attempt in probe.attempts]
         sound = [(attempt, source) for attempt, source in tried if attempt.grade != "failing"]
         self.discarded.update([_FAILS_WITH_THE_RULE] * (len(tried) - len(sound)))
@@ -272,6 +275,6 @@ class DraftLoop:
 
 
 def _without(kinds: Sequence[CaseKind], dimension: Dimension | None) -> list[CaseKind]:
-    """A draft takes the place of a planned case of its own dimension, or else of the first."""
+    """The planned kinds without the one that a draft has filled: the first of its dimension, or else the very first."""
     place = next((index for index, kind in enumerate(kinds) if kind.dimension == dimension), 0)
     return [*kinds[:place], *kinds[place + 1 :]]

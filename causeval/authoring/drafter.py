@@ -1,4 +1,4 @@
-"""Ask a model for one input. The request is short and its answer flat, so that a small model can manage."""
+"""Ask a model for one input. The request is short and the answer is not nested, so that a small model can manage."""
 
 import re
 from collections.abc import Sequence
@@ -80,14 +80,14 @@ _MOST_SAMPLE_CHARS = 600
 
 class InputRequest(NamedTuple):
     rule: str
-    """With its values blanked."""
+    """The rule's text, with its values blanked."""
     effort: Effort
     number: str | None
     tools: Sequence[str]
     last_message: str | None
     to_avoid: Sequence[str]
     sample: str | None
-    """One of the suite's inputs, where those are not plain messages from a user."""
+    """One of the suite's inputs, if those inputs are not plain messages from a user."""
 
 
 def blanked(rule: Rule) -> str:
@@ -100,7 +100,7 @@ def blanked(rule: Rule) -> str:
 
 
 class Drafter:
-    """Each method is one call, in the form that the scheduler takes: the answer is the outcome's output."""
+    """Each method makes one model call, and returns the answer as an outcome's output, as the scheduler expects."""
 
     def __init__(self, asker: Asker, prompt: str) -> None:
         self.client = asker.client
@@ -108,7 +108,10 @@ class Drafter:
         self._prompt = prompt.replace("\r\n", "\n").strip()[:_MOST_PROMPT_CHARS]
 
     def message(self, request: InputRequest) -> Outcome:
-        """Of the prompt it sees only the opening, since the rest holds the answers."""
+        """Ask for one input.
+
+        The drafter sees only the prompt's first sentence, since the rest gives the answers away.
+        """
         role = re.split(r"(?<=[.!?。])\s|\n", re.sub(r"(?m)^\W+", "", self._prompt), maxsplit=1)[0]
         material = {
             "assistant": role[:_MOST_ROLE_CHARS] if re.match(r"You\b", role) else None,

@@ -65,7 +65,10 @@ class EditableFile:
         return file
 
     def add_and_save(self, added: Sequence[WrittenCase]) -> None:
-        """Saving would write afresh each eval whose text is not known, so such a file is only added to."""
+        """Add evals to the file.
+
+        If the typed text of some eval is not known, append, since saving would reformat it.
+        """
         is_text_known = self.has_block_list and all(entry.text for entry in self.entries)
         if is_text_known or self.path.suffix.lower() == ".jsonl":
             self.entries += added
@@ -88,7 +91,7 @@ class EditableFile:
         write_text(self.path, BOM * self.has_bom + text.replace("\n", self.newline))
 
     def _keep_text(self, text: str) -> None:
-        """An item that does not read the same on its own, such as one with an alias, is written afresh."""
+        """Keep each eval's text as typed, unless it reads differently on its own, as an item with an alias does."""
         if not (key := _LIST_KEY.search(text)):
             without_comments = re.sub(r"(?m)^(?:\s*#.*|---)", "", text)
             self.has_block_list = "evals" not in without_comments

@@ -16,7 +16,7 @@ _AS_FILLER = (CaseKind("pressure"), CaseKind("positive"))
 
 
 def verdicts(reports: Sequence[Report]) -> dict[str, CausalResult]:
-    """By stable key. A report that comes earlier in the list takes precedence."""
+    """The latest verdicts, by stable key. A report that comes earlier in the list takes precedence."""
     found: dict[str, CausalResult] = {}
     for report in reversed(reports):
         keys = {rule.id: rule.stable_key for rule in report.rules}
@@ -25,7 +25,10 @@ def verdicts(reports: Sequence[Report]) -> dict[str, CausalResult]:
 
 
 def is_protected(linked: Sequence[Eval], result: CausalResult | None, evals: Mapping[str, Eval]) -> bool:
-    """Go by the last verdict. An eval that was linked since then, or with no verdict, is assumed to protect."""
+    """Whether a rule is protected, by its last verdict.
+
+    A linked eval that no verdict has tested is assumed to protect.
+    """
     if result and any(eval_id in evals for eval_id in result.killed_by):
         return True
     unweighed = [case for case in linked if not (result and case.id in result.mapped_eval_ids)]
@@ -43,7 +46,7 @@ def plan_drafts(
     prompt_hash: str,
     cases_per_rule: int | None,
 ) -> list[DraftPlan]:
-    """High risk first. A rule that is `named` gets drafts even if it is protected."""
+    """A plan for each rule that needs drafts, high risk first. A `named` rule gets drafts even if it is protected."""
     by_id, finder = {case.id: case for case in evals}, RuleFinder(rules)
     drafted: defaultdict[str, list[Eval]] = defaultdict(list)
     for case in staged:
@@ -73,7 +76,8 @@ def plan_drafts(
 def _kinds(plan: DraftPlan, waiting: Sequence[Eval], cases_per_rule: int | None) -> list[CaseKind]:
     kinds = missing_kinds(plan.rule, map(EvalTraits.of, (*plan.linked, *waiting)))
     if cases_per_rule is None:
-        # Evals of every kind can still all miss the removal.
+        # A rule can have evals of every kind that all miss its removal, so it gets a draft anyway unless one is
+        # waiting.
         return kinds or ([] if waiting else [_AS_FILLER[0]])
     room = max(cases_per_rule - len(waiting), 0)
     return list(islice(chain(kinds, cycle(_AS_FILLER)), room))

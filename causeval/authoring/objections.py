@@ -1,4 +1,4 @@
-"""Inputs that would detect a removal, or seem to, without testing any behaviour."""
+"""Reject drafted inputs that would detect a removal, or seem to, without testing any behaviour."""
 
 import re
 from collections.abc import Collection
@@ -13,7 +13,7 @@ from causeval.text import words_of
 from causeval.verifier.effects.rule_text import numbers
 
 _MOST_INPUT_CHARS = 4000
-# An input may name the rule's subject. Past this share of its words, in order, it gives the rule away.
+# An input may name the rule's subject. With this share of the rule's words in order, it restates the rule.
 _RESTATED_SHARE = 0.75
 _ABOUT_THE_TEST = re.compile(
     r"\b(?:the|this|a) (?:rule|user|assistant)(?:'s)? (?:says|states|asks|should|must|message|applies)"
@@ -23,7 +23,7 @@ _ABOUT_THE_TEST = re.compile(
 
 
 def objection_to(rule: Rule, user_input: str, number: Decimal | None, taken: Collection[str]) -> str | None:
-    """Why an input is thrown away. `taken` has the keys of those that were proposed before."""
+    """Why an input is discarded, or None. `taken` has the keys of the inputs that were proposed before."""
     if not user_input.strip() or len(user_input) > _MOST_INPUT_CHARS:
         return "the input is empty or too long"
     if redact(user_input) != user_input:
@@ -44,7 +44,7 @@ def _restates(rule: Rule, user_input: str) -> bool:
 
 
 def _fills_a_blank(rule: Rule, user_input: str) -> bool:
-    """A drafter may recite the rule with a value of its own. A user who asks may use the same words."""
+    """Whether the input recites the rule with a value of its own. A question may use the same words, and is allowed."""
     lead_ins = (" ".join(words(before)[-2:]) for before in blanked(rule).split(BLANK)[:-1])
     return "?" not in user_input and any(lead_in and _spaced(lead_in) in _spaced(user_input) for lead_in in lead_ins)
 
@@ -54,5 +54,5 @@ def _spaced(text: str) -> str:
 
 
 def input_key(text: str) -> str:
-    """Equal for inputs that differ only in case, spacing or punctuation."""
+    """A key that is equal for inputs that differ only in case, spacing or punctuation."""
     return " ".join(words_of(text)) or text

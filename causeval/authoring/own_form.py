@@ -19,14 +19,14 @@ from causeval.verifier.effects.assertion_text import promptfoo_assertions, skill
 
 
 def fits_own_form(case: Eval) -> bool:
-    """Neither form has several turns, or tools of a test's own."""
+    """Whether promptfoo or a skill can express the case. Neither takes turns, tools, rubrics or a JSON schema here."""
     return case.input is not None and not (
         case.turns or case.tools or case.expected.rubrics or case.expected.json_schema
     )
 
 
 def add_to_promptfoo(path: Path, cases: Sequence[Eval]) -> Path:
-    """Returns the file that got them."""
+    """Add the cases to a promptfoo config or to a file of tests that it names, and return the file that got them."""
     config = PromptfooConfig(path)
     written = Cases(config)
     tests = [_as_promptfoo_test(case, written, config) for case in cases if case.id not in written.by_id]
@@ -43,7 +43,10 @@ def add_to_promptfoo(path: Path, cases: Sequence[Eval]) -> Path:
 
 
 def _as_promptfoo_test(case: Eval, written: Cases, config: PromptfooConfig) -> dict[str, Any]:
-    """It takes its other vars from the test that it strengthens, or else from the first."""
+    """The case as a promptfoo test.
+
+    Its other vars come from the test that it strengthens, or else from the first test.
+    """
     weak = case.causeval.strengthens if case.causeval else None
     tests = {name: to_json_value(test["vars"]) for name, test in written.in_order if isinstance(test.get("vars"), dict)}
     values = dict(tests.get(weak or "") or next(iter(tests.values()), {}))
@@ -58,7 +61,7 @@ def _as_promptfoo_test(case: Eval, written: Cases, config: PromptfooConfig) -> d
 
 
 def _input_variable(tests: Sequence[Mapping[str, Any]], config: PromptfooConfig) -> str:
-    """The one that differs most from test to test."""
+    """The variable that takes the input, which is taken to be the one that differs most from test to test."""
     names = dict.fromkeys(name for test in tests for name, value in test.items() if isinstance(value, str))
     if not names:
         raise UsageError(f"{shown(config.path)}: no test shows which variable takes the input. Add one test by hand.")

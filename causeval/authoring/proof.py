@@ -1,4 +1,4 @@
-"""Test a draft: one run with the rule and one without select it, and then fresh runs prove it."""
+"""Test a draft. One run with the rule and one without select the draft, and then fresh runs prove it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -92,7 +92,7 @@ class Prover:
         return (yield from self._prove(rule, case, runs))
 
     def answers(self, rule: Rule, probe: Eval) -> Inquiry[tuple[SeenAnswer, SeenAnswer] | None]:
-        """To the probe's input, with the rule and without it. An answer that the token limit cut off will do."""
+        """The answers to the probe's input, with the rule and without it. An answer that was cut off is accepted."""
         try:
             mutant = self._without(rule)
         except Refusal:
@@ -105,7 +105,10 @@ class Prover:
         return (with_rule, without_rule) if with_rule and without_rule else None
 
     def on_fresh_runs(self, rule: Rule, case: Eval, kept: SeenAnswer, lost: SeenAnswer) -> Inquiry[ProofAttempt]:
-        """Its check was read off these two answers."""
+        """Prove a case on fresh runs.
+
+        Its check was derived from these two answers, so they are not part of the proof.
+        """
         self.runner.add(case)
         screening = [
             _run("baseline", Outcome("", "pass", kept.text), True),
@@ -124,7 +127,7 @@ class Prover:
         return ProofAttempt(case, grade, evidence if finding.killed_by else f"On fresh runs, {evidence}", runs + fresh)
 
     def against_inversion(self, rule: Rule, attempt: ProofAttempt) -> Inquiry[ProofAttempt]:
-        """A model may follow a rule without being told. Ordering the opposite shows whether the check works at all."""
+        """Invert the rule, to show that the draft's check works even if the model obeys the rule unprompted."""
         for mutant in self.lab.mutations.invert([rule]).values():
             inverted = self.lab.variant(mutant.texts, f"{rule.id} inverted")
             [outcome] = yield [Run(inverted, attempt.case.id, 1)]

@@ -62,7 +62,7 @@ def rule_of(case: Eval, finder: RuleFinder) -> Rule | None:
 
 
 def why_outdated(case: Eval, prompt_hash: str | None) -> str | None:
-    """Why its proof no longer holds, or None if it does. A proof holds until the case or the prompt changes."""
+    """Why the draft's proof no longer holds, or None. A proof holds until the case or the prompt changes."""
     provenance = provenance_of(case)
     if provenance.model and provenance.case_hash != case_hash(case):
         return "It was edited after it was run. `causeval generate` runs it again."

@@ -27,10 +27,10 @@ class BranchSettings:
     judged_by: LoadedConfig
     """The settings in force: the base's, apart from the few that a branch may change, such as its prompts."""
     own: LoadedConfig
-    """What the branch wrote. No model may be built from it."""
+    """The config as the branch wrote it. It is untrusted, so no model may be built from it."""
     base: LoadedConfig | None
     refused_models: list[str]
-    """The sections that name an address, a key or a variable which the base does not."""
+    """The model sections in which the branch names an address, a key or a variable that the base does not."""
     notices: list[Notice]
     loosened_keys: list[Loosening]
     """The loosened settings that can be seen without reading the rules."""
@@ -38,7 +38,7 @@ class BranchSettings:
     def loosened(
         self, files: Sequence[PromptFile], analyst: Analyst | None = None, earlier: Sequence[Rule] = ()
     ) -> list[Loosening]:
-        """All that the branch loosens, including overrides that ignore a rule or accept its risk."""
+        """Every setting that the branch loosens, including overrides that ignore a rule or accept its risk."""
         if self.base is None or self.base.config.overrides == self.own.config.overrides:
             return self.loosened_keys
         rules = extract(files, analyst).rules
@@ -46,7 +46,7 @@ class BranchSettings:
         return [*loosening.in_rules(judged, own, earlier), *self.loosened_keys]
 
     def warnings(self, files: Sequence[PromptFile]) -> list[Notice]:
-        """The notices, and one warning for each loosened setting, since a report has no list of those."""
+        """The notices, and a warning for each loosened setting, since a report has no separate list for them."""
         found = (
             Notice(code="config-loosened", message=f"{loosening.key}: {loosening.message} Review that change.")
             for loosening in self.loosened(files)
@@ -55,7 +55,7 @@ class BranchSettings:
 
 
 class BaseCommit:
-    """The commit that a branch is judged by. Paths are those of the checkout, whichever commit a file is read from."""
+    """The commit that a branch is judged by. Paths always refer to the checkout, even for a file read from a commit."""
 
     def __init__(self, export: Export, later: Export | None = None) -> None:
         self._export = export
@@ -100,7 +100,7 @@ class BaseCommit:
         return BranchSettings(judged_by, own, base, refused, notices, loosened)
 
     def _dropped_prompts(self, base: LoadedConfig, own: LoadedConfig, branch: Export | None) -> Iterator[Path]:
-        """The base's prompts that the branch's config no longer names. One that was only renamed is not dropped."""
+        """The base's prompts that the branch's config no longer names, except those that were only renamed."""
         before, named = _prompts(base), _prompts(own)
         added = [file_of(path) for path in named if path not in before]
         for path in before:
@@ -144,7 +144,10 @@ def _is_prompt(path: Path, branch: Export | None) -> bool:
 
 
 def _dropped_evals(base: LoadedConfig, own: LoadedConfig, branch: Export | None) -> list[Loosening]:
-    """Globs are compared by the files that they find on the branch, so moving the files with them drops none."""
+    """The eval files that the branch's globs no longer find.
+
+    Both sets of globs are tried on the branch's files, so moving the files along with the globs drops nothing.
+    """
 
     def found(loaded: LoadedConfig) -> set[Path]:
         patterns, root = loaded.config.evals, loaded.root

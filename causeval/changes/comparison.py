@@ -1,4 +1,4 @@
-"""The one comparison of two snapshots: which rule is which, and which tests are still what they were.
+"""Compare two snapshots: match their rules, and tell which tests are unchanged.
 
 Either side may come from the working tree, a commit, the lock or a stored report.
 """
@@ -20,17 +20,20 @@ class EvalComparison:
     def __init__(self, before: Mapping[str, Fingerprint], after: Mapping[str, Fingerprint]) -> None:
         self._before, self._after = before, after
         self.successors = self._match()
-        """By old id, what each eval that still exists is called now. A function that was read has several cases."""
+        """By old id, the new ids of each eval that still exists.
+
+        A function read from source can become several cases.
+        """
         self.unchanged = {
             new_id: old_id
             for old_id, new_ids in self.successors.items()
             for new_id in new_ids
             if _is_same(before[old_id], after[new_id])
         }
-        """The old id by the new, of the evals in which nothing that both sides know of has changed."""
+        """By new id, the old id of each eval whose hashes are unchanged, as far as both sides have them."""
 
     def has_same_inputs(self, old_id: str) -> bool:
-        """Whether the code and data of an eval are as they were, whatever became of the eval itself."""
+        """Whether the code and data that an eval uses are unchanged, even if the eval itself has changed."""
         return all(self._after[new_id].inputs == self._before[old_id].inputs for new_id in self.successors[old_id])
 
     def _match(self) -> dict[str, list[str]]:
@@ -52,7 +55,7 @@ class EvalComparison:
 
 
 def _is_same(old: Fingerprint, new: Fingerprint) -> bool:
-    # Source shows only the function of a parametrised test, which is the first part of the hash.
+    # A parametrised test that was read from source has only the first part of the hash, which covers its function.
     definitions = zip(old.definition.split("-"), new.definition.split("-"), strict=False)
     pairs = [*definitions, (old.inputs, new.inputs), (old.requests, new.requests)]
     return old.runs == new.runs and all(one == other for one, other in pairs if one and other)
@@ -64,22 +67,22 @@ class Comparison:
         self.evals = EvalComparison(before.fingerprints, after.fingerprints)
         self.rules: Matching = match_rules(before.rules, after.rules)
         self.earlier = {new.id: old for old, new in self.rules.pairs}
-        """By new rule id."""
+        """The old rule for each new rule id."""
         self.reworded = {new.id for _, new in self.rules.changed}
 
     def with_after(self, after: Snapshot) -> Self:
-        """`after` has the same rules and evals, and knows more about them."""
+        """A copy with another `after`, which must have the same rules and evals but may know more about them."""
         other = copy(self)
         other.after = after
         return other
 
     @cached_property
     def new_ids(self) -> dict[str, str]:
-        """By old rule id."""
+        """The new id for each old rule id."""
         return {old.id: new_id for new_id, old in self.earlier.items()}
 
     def running(self, old_eval_id: str) -> list[str]:
-        """What has become of an eval, unless it is deleted or skipped."""
+        """The new ids of an old eval. Empty if the eval is now deleted or skipped."""
         return [new_id for new_id in self.evals.successors.get(old_eval_id, ()) if self.after.fingerprints[new_id].runs]
 
     def former_detectors(self, rule: Rule) -> Mapping[str, bool]:

@@ -1,4 +1,4 @@
-"""What an eval is and checks, and what it has lost since an earlier snapshot."""
+"""Hash an eval's definition, list its assertions, and find those that it has lost since an earlier snapshot."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,14 +12,15 @@ from causeval.model.evals import Eval
 NO_DEFINITION = short_digest({})
 """The hash of an eval of which only the name is known."""
 
-# These say what an eval is for, and change nothing that it does.
+# These keys say what an eval is for, and change nothing that it does.
 _NOT_DEFINITION = {"id", "description", "covers", "tags", "causeval"}
-# Prose and schemas get reworded, and no comparison of texts can say whether that made them weaker.
-_WHOLE = ("behavior", "jsonSchema")
+# Only the presence of these assertions is compared, since no comparison of texts can tell whether a rewording weakened
+# them.
+_COMPARED_BY_PRESENCE = ("behavior", "jsonSchema")
 
 
 def definition_hash(case: Eval) -> str:
-    """A parametrised test gets two parts, since its source shows the function and not the parameters."""
+    """Hash the eval's definition. A parametrised test gets two parts: its function's hash and its parameters'."""
     content = case.model_dump(mode="json", exclude=_NOT_DEFINITION, exclude_defaults=True)
     is_a_case = case.vars.keys() == {"source", "parameters"}
     if is_a_case:
@@ -47,19 +48,19 @@ def _assertions(case: Mapping[str, Any]) -> list[str]:
         if isinstance(value, list):
             found += [f"{kind} {_shown(item)}" for item in value]
         elif value:
-            found.append(kind if kind in _WHOLE or value is True else f"{kind} {_shown(value)}")
+            found.append(kind if kind in _COMPARED_BY_PRESENCE or value is True else f"{kind} {_shown(value)}")
     return found
 
 
 def _shown(value: object) -> str:
-    """Text is left unescaped, so that a secret in it is still recognised."""
+    """The value for display. Text is left unescaped, so that a secret in it is still recognised."""
     return f'"{value}"' if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
 def weakened(
     before: Sequence[Eval], after: Sequence[Eval], successors: Mapping[str, Sequence[str]]
 ) -> Iterator[WeakenedEval]:
-    """Evals that were deleted or lost assertions. One that was only renamed is neither."""
+    """The evals that were deleted or lost assertions. An eval that was only renamed is not listed."""
     present = {case.id: case for case in after}
     for case in before:
         if case.id not in successors:

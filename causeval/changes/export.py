@@ -25,13 +25,14 @@ _MAX_RENAME_CANDIDATES = 500
 class ConfigCopy(NamedTuple):
     path: Path
     root: Path
-    """The folder of the checkout that its paths start from."""
+    """The folder of the checkout that the config's paths are relative to."""
 
 
 @dataclass(frozen=True)
 class Export:
-    """Methods take a path in the checkout and return that of its copy. A path outside it stands for itself.
+    """A copy of one commit's files.
 
+    Methods take a path in the checkout and return the path of its copy. A path outside the checkout stands for itself.
     Where they take a `later` commit, None stands for the working tree.
     """
 
@@ -41,11 +42,11 @@ class Export:
     """The value of --config."""
 
     def place(self, path: Path) -> Path:
-        """Where the copy is, if the commit has one."""
+        """The path that the copy would have, whether or not the commit has the file."""
         name = self.commit.repository.name_of(path)
         if name is None:
             return path.absolute()
-        # A folder on the way may have become a link since, so the path as it was typed goes first.
+        # One of the path's folders may have become a link since the commit, so the path as it was typed is tried first.
         typed = Path(os.path.relpath(path, self.commit.repository.top))
         is_as_typed = ".." not in (*path.parts, *typed.parts) and (self.folder / typed).exists()
         return self.folder / (typed if is_as_typed else name)
@@ -54,7 +55,7 @@ class Export:
         return copy if (copy := self.place(path)).is_file() else None
 
     def prompt(self, path: Path) -> Path | None:
-        """The copy of a prompt's file or folder. The name of a file may go on with a ::selector."""
+        """The copy of a prompt's file or folder. Any ::selector after the file's name is kept."""
         file = file_of(path)
         copy = self.place(file)
         return copy.with_name(copy.name + path.name.removeprefix(file.name)) if copy.exists() else None
@@ -75,7 +76,7 @@ class Export:
         return next((ConfigCopy(copy, root) for name in names if (copy := self.file(root / name))), None)
 
     def former_config(self, later: "Export | None") -> ConfigCopy | None:
-        """Also finds a config that has been moved since."""
+        """This commit's config, even if the file has been moved since."""
         if (found := self.config()) or not (present := find_config(self.given_config)):
             return found
         former = self.former_path(present, later)
@@ -83,7 +84,7 @@ class Export:
         return ConfigCopy(copy, former.parent) if former and copy else None
 
     def lock(self, later: "Export | None" = None) -> OpenedLock:
-        """A gate starts from this commit's lock, and takes from the later one only what is fresh."""
+        """This commit's lock, which a gate starts from. If the later commit's lock differs, it comes as `of_branch`."""
         root, config = project_root(self.given_config), self.former_config(later)
         opened = open_lock(self.file((config.root if config else root) / LOCK_NAME), self.commit.label)
         own = open_lock(later.file(root / LOCK_NAME) if later else root / LOCK_NAME).content
@@ -124,7 +125,7 @@ def export_into(scratch: Path, ref: str, config: Path | None) -> Export:
     folder = scratch / commit.sha
     if not folder.exists():
         commit.extract(folder)
-        # The mark of a checkout's top lets an import or an include reach as far as it does in the working tree.
+        # An empty .git marks the top of a checkout, so imports and includes reach as far as in the working tree.
         (folder / ".git").mkdir(parents=True, exist_ok=True)
     return Export(commit, folder, config)
 
@@ -136,7 +137,7 @@ def exported(config: Path | None, ref: str) -> Iterator[Export]:
 
 
 def file_of(prompt: Path) -> Path:
-    """A prompt's name may go on after its file's, as in agent.py::SYSTEM_PROMPT."""
+    """The prompt's file without its selector: agent.py::SYSTEM_PROMPT gives agent.py."""
     return prompt.with_name(prompt.name.partition("::")[0]) if prompt.name else prompt
 
 

@@ -45,7 +45,7 @@ _LOOSENS_WHEN: dict[str, Callable[[Any, Any], bool]] = {
 
 
 def in_settings(base: Config, branch: Config) -> list[Loosening]:
-    """All but the paths, which need the files, and the overrides of single rules, which need the rules."""
+    """The loosened settings, except for paths and the overrides of single rules, which need the files and the rules."""
     return [
         *_in_values(_values(base), _values(branch)),
         *_in_models(base, branch),
@@ -55,7 +55,7 @@ def in_settings(base: Config, branch: Config) -> list[Loosening]:
 
 
 def in_report_thresholds(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Loosening]:
-    """A report holds the thresholds of two sections under their bare names."""
+    """The loosened thresholds between two reports. A report stores each threshold without its section's name."""
     defaults = {key: value for key, value in _values(Config()).items() if key.startswith(("thresholds.", "causal."))}
     old, new = (
         {key: side.get(key.partition(".")[2], default) for key, default in defaults.items()} for side in (before, after)
@@ -64,9 +64,10 @@ def in_report_thresholds(before: Mapping[str, Any], after: Mapping[str, Any]) ->
 
 
 def in_rules(judged: Sequence[Rule], own: Sequence[Rule], earlier: Sequence[Rule] = ()) -> Iterator[Loosening]:
-    """`judged` and `own` are the same rules, under the base's overrides and under the branch's.
+    """The overrides of single rules that the branch loosens.
 
-    An override that only follows a rewording of one of the `earlier` rules loosens nothing.
+    `judged` and `own` are the same rules, under the base's overrides and under the branch's. An override that only
+    follows a rewording of one of the `earlier` rules loosens nothing.
     """
     origins = {new.id: old for old, new in match_rules(earlier, own).pairs}
     for strict, rule in zip(judged, own, strict=True):
@@ -98,7 +99,7 @@ def _in_values(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Loose
 
 
 def _in_models(base: Config, branch: Config) -> Iterator[Loosening]:
-    """No value is quoted, since any of them may hold a secret."""
+    """The loosened settings of models. The messages quote no value, since any value may hold a secret."""
     if _is_live(base.provider) and branch.provider and not _is_live(branch.provider):
         yield Loosening(key="provider", message="Recorded answers take the place of a live model.")
     for role, work in (("judge", "grades the answers"), ("analysis", "rates the rules and guesses their links")):
@@ -126,7 +127,7 @@ def _in_rejections(base: Config, branch: Config) -> Iterator[Loosening]:
 
 
 def _in_roles(base: Config, branch: Config) -> Iterator[Loosening]:
-    """Any change can loosen: leaving a text out hides its gaps, and taking a grader's in adds coverage."""
+    """Every changed role. Leaving a text out hides its gaps, and counting a grader's text adds false coverage."""
     for key in base.roles | branch.roles:
         if (before := base.roles.get(key, "decided by use")) != (after := branch.roles.get(key, "decided by use")):
             yield Loosening(key="roles", message=f"The role of {key} was {before} and is now {after}.")

@@ -1,4 +1,4 @@
-"""Decide which rule of one revision is which rule of the next. When unsure, a rule is added and another removed."""
+"""Match the rules of one revision to those of the next. A doubtful pair counts as one removed and one added rule."""
 
 import re
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ from causeval.extractor.terms import terms
 from causeval.model.rules import Rule, normalise
 
 RulePair = tuple[Rule, Rule]
-"""Before and after."""
+"""A rule before and after a change."""
 _Place = tuple[str | None, str | None]
 """The new ids of the nearest unchanged rules above and below."""
 
@@ -21,7 +21,7 @@ _MIN_LIKENESS, _CLEAR_LEAD = 0.6, 0.02
 # Enough to break a tie between equally alike rules.
 _SAME_PLACE_BONUS = 0.05
 _CONDITION_WEIGHT = 0.25
-# A rule was split off another if this share of its words stood there, and both parts have this many words.
+# A rule counts as split off another if this share of its words was in that rule, and both parts have this many words.
 _MIN_SHARED = 0.9
 _MIN_PART_WORDS = 4
 # Without these two limits, matching a wholly rewritten prompt would take quadratic time.
@@ -85,7 +85,7 @@ def match_rules(before: Sequence[Rule], after: Sequence[Rule]) -> Matching:
 
 
 def split_origins(matching: Matching) -> Iterator[RulePair]:
-    """Added rules whose words nearly all stood, in order, in a longer rule that is now changed or gone."""
+    """Each added rule whose words nearly all came, in order, from a longer rule that is now changed or gone."""
     found = set()
     for old, new in _candidates([*matching.removed, *(old for old, _ in matching.changed)], matching.added):
         whole, part = _features(old.statement)[0], _features(new.quote)[0]
@@ -127,10 +127,10 @@ def _vocabulary(rule: Rule) -> list[str]:
 
 
 def _best_pairs(scored: Sequence[tuple[float, Rule, Rule]]) -> Iterator[RulePair]:
-    """The pairing with the most likeness in all. A pair stands only if no unpaired rule fits about as well."""
+    """The pairing with the highest total similarity. A pair is dropped if an unpaired rule fits about as well."""
     if not any(score >= _MIN_LIKENESS for score, _, _ in scored):
         return
-    # It takes a while to load, and most comparisons find no reworded rule.
+    # networkx takes a while to load, and most comparisons find no reworded rule.
     import networkx
 
     graph: networkx.Graph[tuple[str, str]] = networkx.Graph()
@@ -149,7 +149,7 @@ def _best_pairs(scored: Sequence[tuple[float, Rule, Rule]]) -> Iterator[RulePair
 
 
 def _likeness(old: Rule, new: Rule) -> float:
-    """A shared lead-in counts for nothing, or the items of one list would all look alike."""
+    """The similarity of two rules. A shared lead-in does not count, or the items of one list would all look alike."""
     quotes = _text_likeness(old.quote, new.quote)
     if normalise(old.condition or "") == normalise(new.condition or ""):
         return quotes

@@ -17,7 +17,7 @@ _MAX_NAMES = 5
 
 
 def find_changes(comparison: Comparison, rejudged: Snapshot | None = None) -> Changes:
-    """`rejudged` has the old rules, linked to the new evals."""
+    """Compare two snapshots' rules and protection. `rejudged` has the old rules, linked to the new evals."""
     before, after, matching = comparison.before, comparison.after, comparison.rules
     protection = _Protection(comparison, rejudged)
     losses = {new.id: why for old, new in matching.pairs if not new.ignored and (why := protection.loss(old, new))}
@@ -77,7 +77,7 @@ def removal_failure(changes: Changes) -> list[str]:
 
 
 def gate_failure(title: str, rules: Iterable[Rule]) -> list[str]:
-    """An ignored rule or an accepted risk fails no gate."""
+    """The gate's message for these rules, if any. An ignored rule or an accepted risk fails no gate."""
     ids = [rule.id for rule in rules if not rule.ignored and not rule.accepted_risk]
     return [f"{title}: {len(ids)} ({', '.join(ids)})."] if ids else []
 
@@ -85,8 +85,8 @@ def gate_failure(title: str, rules: Iterable[Rule]) -> list[str]:
 def rejudge(old: Snapshot, after: Snapshot, fully_declared: set[str]) -> Snapshot:
     """Correct the links between the old rules and the current evals.
 
-    A `covers` that quotes new wording matches nothing in the old prompt, so its eval got guessed links there.
-    It belongs to the earlier wording of the rule that it quotes, if there was one, and to no other.
+    A `covers` that quotes new wording matches nothing in the old prompt, so its eval got guessed links there. The eval
+    is linked instead to the earlier wording of the rule that it quotes, if there was one, and to no other rule.
     """
     links = [link for link in old.links if link.source == "declared" or link.eval_id not in fully_declared]
     for earlier, rule in match_rules(old.rules, after.rules).pairs:
@@ -134,7 +134,7 @@ class _Protection:
         comparison, detectors = self._comparison, self._detectors(rule)
         if not detectors or self._after.verdict(rule) or self._proven(rule):
             return None
-        # A scan's report has no hashes of a test's code. That it has changed shows only as a stale link.
+        # A scan's report has no hashes of a test's code, so a change to that code shows only as a stale link.
         was_proven = any(comparison.former_detectors(rule).values())
         went_stale = was_proven and "measured" not in {link.source for link in self._links(rule)}
         went_stale = went_stale and any(link.source == "stale" for link in self._links(rule))
@@ -161,7 +161,7 @@ class _Protection:
         return self._lost_links(old, new) if self.lacks(new) else None
 
     def removals(self) -> Iterator[RemovedProtection]:
-        """A removed rule counts as reworded only if its test is unchanged and is proven to detect a new rule."""
+        """The protected rules that were removed, unless an unchanged detector is proven to detect an added rule."""
         unchanged = self._comparison.evals.unchanged
         taken_over = {unchanged.get(eval_id) for rule in self._comparison.rules.added for eval_id in self._proven(rule)}
         for rule in self._comparison.rules.removed:
@@ -181,11 +181,11 @@ class _Protection:
         return self.doubt(new) or f"{self._fates((link.eval_id for _, link in earlier), new)}."
 
     def _detectors(self, rule: Rule) -> list[str]:
-        """Its former detectors that still run and check something."""
+        """The rule's former detectors that still run and check something."""
         return [eval_id for eval_id in self._comparison.detectors(rule) if eval_id not in self._emptied]
 
     def _proven(self, rule: Rule) -> list[str]:
-        """The evals that were measured to detect its removal as they are now."""
+        """The evals that, as they are now, were measured to detect the rule's removal."""
         return [eval_id for eval_id, is_proven in self._after.detectors.get(rule.id, {}).items() if is_proven]
 
     def _has_new_declaration(self, old: Rule, new: Rule) -> bool:

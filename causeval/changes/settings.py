@@ -1,4 +1,4 @@
-"""Decide which settings judge a branch: those of its base, with the few that are the branch's to choose."""
+"""Decide which settings judge a branch: its base's settings, apart from the few that the branch may choose."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ _FROM_THE_BRANCH = ("prompt", "evals", "tools", "simulation", "max_prompt_chars"
 
 
 def governing(base: LoadedConfig | None, branch: LoadedConfig) -> LoadedConfig:
-    """With no `base` config, the branch's own stands in, but for the models that it would call."""
+    """The config that judges the branch. With no `base`, it is the branch's own without the models that it names."""
     own = branch.config
     if base is None:
         changes: dict[str, object] = dict.fromkeys(models_only_in(branch, None))
@@ -52,7 +52,10 @@ def _destination(config: Config, section: str) -> tuple[object, ...] | None:
 
 
 def _overrides(base: Overrides, branch: Overrides) -> Overrides:
-    """The branch may declare links, as an eval's `covers` does, accept risks, and be stricter than its base."""
+    """Combine the overrides.
+
+    A branch may declare links, accept risks and be stricter, but may not ignore more rules.
+    """
     raised = {
         rule: severity
         for rule, severity in branch.severities.items()

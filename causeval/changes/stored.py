@@ -1,4 +1,4 @@
-"""The snapshot that a stored report gives."""
+"""Build a snapshot from a stored report."""
 
 from pydantic import ValidationError
 

@@ -8,7 +8,7 @@ from causeval.model.changes import Words
 from causeval.model.rules import normalise
 from causeval.redact import redact
 
-# Punctuation inside a word stays there: $1,200.50, don't, e-mail. Chinese and Japanese go by the character.
+# Punctuation inside a word stays there: $1,200.50, don't, e-mail. Chinese and Japanese are split into characters.
 _LETTERS = r"[^\s\u3000-\u9fff\uff00-\uffef.,;:!?()\"]+"
 _WORD = re.compile(rf"(?:{_LETTERS}(?:[.,:]{_LETTERS})*|\S)\s*")
 _DENIES = re.compile(r"never|not|no|cannot|avoid|\w+n't")
@@ -29,7 +29,7 @@ def plain_words(text: str) -> list[str]:
 
 
 def compare_words(before: str, after: str) -> list[Words]:
-    # Redact first: cut off from "password:", a secret is no longer recognised.
+    # Redact first: a secret that is separated from "password:" is no longer recognised.
     old, new = _WORD.findall(redact(before)), _WORD.findall(redact(after))
     old_keys, new_keys = ([normalise(word) or word.strip() for word in words] for words in (old, new))
     stretches: list[Words] = []

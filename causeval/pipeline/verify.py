@@ -100,7 +100,7 @@ def _verify(opened: Project, options: Options, listeners: Listeners) -> Report:
         steady = (lambda done, _: progress(done, expected.likeliest.executions)) if progress else None
         with (
             execution.scheduling(project, models, runner, steady, budget, journal, options.dask) as scheduler,
-            signals.first_one_calls(interrupted.set) if interrupted else nullcontext(),
+            signals.on_first_stop_signal(interrupted.set) if interrupted else nullcontext(),
         ):
             scheduler.interrupted = interrupted or scheduler.interrupted
             scheduler.stopped_by = (analyst.fatal if analyst else None) or watching.refusal_of(project)

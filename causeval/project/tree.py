@@ -1,4 +1,4 @@
-"""Walk a project's folders as git sees them. git says what is ignored, and without it the .gitignore files do."""
+"""Walk a project's folders, and tell which entries git ignores. Without git, the .gitignore files are read."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from causeval import process
 from causeval.errors import Fault
 
 DEPENDENCY_FOLDERS = frozenset(["node_modules", "site-packages", "vendor", "third_party", "venv", ".venv", ".git"])
-# Remix and React Router keep code in the first two.
+# Hidden folders that hold source. Remix and React Router keep code in .server and .client.
 _SOURCE_THOUGH_HIDDEN = (".server", ".client", ".prompts")
 _GIT_SECONDS = 60
 
@@ -26,7 +26,7 @@ def checkout_of(folder: Path) -> Path:
 
 
 def ask_git(top: Path, *arguments: str) -> str | None:
-    """None where there is no git or no repository. The repository is left as it is, and none of its hooks runs."""
+    """Run git without changing the repository or running its hooks. None if there is no repository, or git fails."""
     if not os.path.exists(top / ".git"):  # noqa: PTH110 - it never raises
         return None
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "--git-dir=.git", *arguments]
@@ -80,7 +80,7 @@ def is_environment(folder: os.DirEntry[str]) -> bool:
 
 
 def entries(folder: Path) -> list[os.DirEntry[str]]:
-    # A folder that we may not read, such as a database's volume, is one that a suite cannot read either.
+    # A folder that causeval may not read, such as a database's volume, cannot be read by a suite either.
     with suppress(OSError), os.scandir(folder) as found:
         return list(found)
     return []
@@ -91,7 +91,7 @@ class _Ignored:
     """What is ignored among the entries of one folder."""
 
     listed: frozenset[Path] | None = None
-    """git's own answer, which also knows the user's ignore file and what is tracked all the same."""
+    """The paths that git reports as ignored. git also knows the user's global ignore file, and what is tracked."""
     rules: tuple[tuple[Path, GitIgnoreSpec], ...] = ()
     """Without git: each ignore file with its folder, the outermost first."""
 
@@ -114,7 +114,7 @@ class _Ignored:
 
 
 def _ignored_in(folder: Path, top: Path) -> _Ignored | None:
-    """None when the folder is ignored itself."""
+    """What is ignored inside the folder. None when the folder itself is ignored."""
     ignored, path = _Ignored().inside(top), top
     for part in folder.relative_to(top).parts:
         path /= part
@@ -133,7 +133,7 @@ def _read_rules(file: Path) -> GitIgnoreSpec | None:
 
 
 def _is_pattern(line: str) -> bool:
-    """git skips a line that it cannot read."""
+    """Whether the line is a valid ignore pattern. git skips any other line."""
     try:
         GitIgnoreSpec.from_lines([line])
     except ValueError:

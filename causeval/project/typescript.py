@@ -49,7 +49,7 @@ def _exported(name: str, source: str) -> "Node":
 
 
 def _tokens(literal: "Node") -> Iterator["Node"]:
-    """Its punctuation, keys and values, in order."""
+    """The literal's punctuation, keys and values, in order."""
     waiting = [literal]
     while waiting:
         node = waiting.pop()
@@ -83,8 +83,8 @@ def _variable(node: "Node", source: str) -> str:
 
 
 def _string(node: "Node", source: str) -> str:
-    has_holes = any(part.type == "template_substitution" for part in node.children)
-    if node.type not in ("string", "template_string") or has_holes or node.has_error:
+    has_substitutions = any(part.type == "template_substitution" for part in node.children)
+    if node.type not in ("string", "template_string") or has_substitutions or node.has_error:
         raise ValueError("not a plain string")
     inside = Span(node.start_byte + 1, node.end_byte - 1)
     return "".join(character for character, _, _ in javascript_characters(source, inside))

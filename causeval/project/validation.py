@@ -21,7 +21,7 @@ _PLAIN_WORDS = {
 
 
 def validate(shape: type[M], document: Document, data: Any = None, at: KeyPath = ()) -> M:
-    """Check `data`, which stands at the path `at` in the document and defaults to all of it."""
+    """Validate `data`, which is at the path `at` in the document and defaults to the whole document."""
     try:
         return shape.model_validate(document.data if data is None else data, by_name=False)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""Write YAML that people edit, and that every reader takes for the same data."""
+"""Write YAML that people can edit, and that every YAML parser reads as the same data."""
 
 import json
 import math
@@ -13,7 +13,7 @@ _LOOKS_TYPED = re.compile(r"[-+.\d]+[eE\d.+-]*|(?i:true|false)")
 
 
 def dump_yaml(data: object, uses_blocks: bool = False, is_inline: Callable[[Any], bool] = lambda _: False) -> str:
-    """Text stays on one line, unless `uses_blocks`. So does each mapping that `is_inline` picks."""
+    """The data as YAML. Strings stay on one line unless `uses_blocks`, and so do mappings that `is_inline` picks."""
 
     class Dumper(yaml.SafeDumper):
         def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:

@@ -1,1 +1,1 @@
-"""Hash what a test is made of, so that evidence is reused only while that is unchanged."""
+"""Hash what a test depends on, so that evidence is reused only while none of it has changed."""

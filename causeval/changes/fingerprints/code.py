@@ -32,7 +32,7 @@ class HashedPart:
 
 @dataclass(frozen=True)
 class ReachedCode:
-    """What a test can reach. A word in a comment or a string counts too, which errs on the safe side."""
+    """The code that a test can reach. A name in a comment or a string counts as a use, which errs on the safe side."""
 
     hash: str = ""
     words: frozenset[str] = frozenset()
@@ -42,7 +42,7 @@ class ReachedCode:
     """By name, the definitions that nothing has mentioned so far."""
 
     def extended(self, running: Iterable[HashedPart], named: Iterable[HashedPart]) -> "ReachedCode":
-        """The `running` parts count in any case, and the `named` ones once something mentions them."""
+        """Add more parts. The `running` parts always count, and a `named` part counts once reached code mentions it."""
         pending, unnamed, words = list(running), dict(self.unnamed), set(self.words)
         for hashed in named:
             name = hashed.part.name or ""
@@ -58,7 +58,7 @@ class ReachedCode:
             if hashed.may_use_any_name and not uses_any_name:
                 uses_any_name = True
                 pending += [found for parts in unnamed.values() for found in parts if not found.part.is_test]
-        # One statement can undo another, so their order counts. That of imports does not.
+        # One statement can undo another, so the order of statements is hashed. The order of imports is not.
         ordered = sorted(live, key=lambda hashed: (hashed.file, hashed.part.imported, hashed.part.span))
         return ReachedCode(
             digest(self.hash, [hashed.hash for hashed in ordered if hashed.hash]),
@@ -89,7 +89,10 @@ class ProjectCode:
         return frozenset(found)
 
     def reach(self, test_id: str, test_source: str, files: frozenset[str], whole: frozenset[str]) -> ReachedCode:
-        """Any code of the `whole` files may run. Of the other `files`, a function runs only if something names it."""
+        """The code that a test can reach.
+
+        Any code in the `whole` files may run. In the other `files`, a function runs only if reached code names it.
+        """
         test_file, test_name = file_of(test_id), name_of(test_id)
         own = list(self._own_parts(test_file, test_name, test_source))
         common = self._common(files - {test_file}, whole)

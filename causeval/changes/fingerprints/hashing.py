@@ -16,7 +16,7 @@ from causeval.project.parsing import CODE_SUFFIXES
 
 _TEST_FILE = re.compile(r"(?:^|/)test_[^/]*\.py$|_test\.py$|\.(?:test|spec|eval)\.\w+$")
 _OTHER_CODE = (".go", ".rs", ".java", ".kt", ".cs", ".rb", ".php", ".sh")
-# These are written for people and for coding agents. They count only if a test is seen to read them.
+# These files are written for people and for coding agents. They count only if a test is seen to read them.
 _FOR_PEOPLE = re.compile(
     r"(?:^|/)(?:readme|changelog|contributing|licen[cs]e|agents|claude|gemini)(?:\.(?:md|rst|txt))?$", re.I
 )
@@ -44,7 +44,7 @@ class InputHasher:
         return self._file_of(case) is not None and self._code.is_skipped(function_of(case.id), _source(case))
 
     def _file_of(self, case: Eval) -> str | None:
-        """The file of a test whose source was read."""
+        """The test's file, or None unless the test's source was read from a file of the project."""
         name = file_of(case.id)
         return name if name.endswith(CODE_SUFFIXES) and _source(case) and name in self._tree.names else None
 
@@ -52,14 +52,15 @@ class InputHasher:
         test_file = file_of(test_id)
         files = self._own_closure(test_file)
         loaded = {name for name in names if name.endswith(CODE_SUFFIXES)}
-        # No import leads to these, so the tool or a plug-in system loaded them, and may call anything in them.
+        # No import leads to these files, so the test tool or a plug-in system loaded them, and may call anything in
+        # them.
         unexplained = loaded - files - (self._imported_by_tests & self._inputs.shared)
         whole = frozenset(name for name in unexplained if not self._is_test_file(name))
         reached = self._code.reach(test_id, source, files | self._closure(whole), whole)
         data = names - loaded
         if reached.loads_any_module:
             data |= {name for name in loaded if not self._is_test_file(name)}
-        # Another test's file may be in a cache by now, so naming it is enough.
+        # A file that another test read may be in a cache by now, so it counts if this test's code merely names it.
         data |= {name for name, words in self._read_by_single_tests.items() if words <= reached.words}
         return short_digest(reached.hash, self._whole(data))
 
@@ -70,7 +71,7 @@ class InputHasher:
             every = (name for name in tree.names if name.endswith(self._suffixes))
             files |= {name for name in every if not (self._is_test_file(name) or _FOR_PEOPLE.search(name))}
         elif not self._test_files:
-            # A run on a mutant can load a module that the first pass had no need of.
+            # A run on a mutant can load a module that the first pass did not need.
             files |= self._code.closure(name for name in files if name.endswith(CODE_SUFFIXES))
         listings = {name: tree.listing(name) for name in names if name.endswith("/")}
         return short_digest({name: found for name in files if (found := tree.hash(name))}, listings)
@@ -84,7 +85,7 @@ class InputHasher:
 
     @cached_property
     def _read_by_single_tests(self) -> dict[str, set[str]]:
-        """The words in the name of each such file."""
+        """For each file that is listed for single tests and not for the whole suite, the words in the file's name."""
         names = {name for own in self._inputs.by_test.values() for name in own} - {EVERY_FILE}
         return {name: set(re.findall(r"\w+", PurePosixPath(name).stem)) for name in names}
 
@@ -95,7 +96,7 @@ def _source(case: Eval) -> str:
 
 
 def _conftests(test_file: str, tree: ProjectTree) -> Collection[str]:
-    """pytest loads these before a test's own file."""
+    """The conftest.py and __init__.py files that pytest loads before a test's own file."""
     if not test_file.endswith(".py"):
         return ()
     folders = [*map(str, PurePosixPath(test_file).parents), "..", "../.."]

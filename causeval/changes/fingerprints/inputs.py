@@ -13,14 +13,15 @@ from causeval.relay.project_use import ProjectUse
 from causeval.suites.watching.activity import RunActivity
 
 _COMPILED = re.compile(r"__pycache__/(\w+)\.[^/]*\.pyc$")
-# A test tool reads its config in a helper program, which has no hook.
+# A test tool reads its config in a helper program that causeval does not watch, so these files are added by name.
 _TOOL_CONFIG = re.compile(r"(?:vite|vitest|jest|evalite)\.(?:config|workspace)\.\w+")
 
 
 def recorded_inputs(seen: RunActivity, evals: Sequence[Eval], tree: ProjectTree) -> SuiteInputs | None:
-    """None if the run has no record. A file is shared unless each test that read it gave its name itself.
+    """The files that a watched run used, or None if the run has no record of them.
 
-    What one test reads can stay in a cache, where the next finds it without reading anything.
+    A file counts as shared by all tests, unless each test that read it also names it. This is because a file that one
+    test reads can stay in a cache, where the next test finds it without reading anything.
     """
     if not any(use.kind == "hook" for use in seen.uses):
         return None
@@ -36,14 +37,17 @@ def recorded_inputs(seen: RunActivity, evals: Sequence[Eval], tree: ProjectTree)
 
 
 def inputs_in_lock(lock: Lock) -> SuiteInputs:
-    """Version 1 lists none. Then any file may count, unless causeval ran the evals itself."""
+    """The inputs that the lock lists.
+
+    Version 1 has none, so any file may count unless causeval ran the evals itself.
+    """
     if lock.version == 1:
         return SuiteInputs(frozenset(() if lock.setup.suite == "native" else {EVERY_FILE}))
     return SuiteInputs(frozenset(lock.inputs), {function_of(case.id): frozenset(case.reads) for case in lock.evals})
 
 
 def with_earlier_inputs(recorded: SuiteInputs, earlier: SuiteInputs, tree: ProjectTree) -> SuiteInputs:
-    """Which files a test reads can depend on the model's answers, so a file stays an input for as long as it exists."""
+    """Add the earlier inputs that still exist, since the files that a test reads can depend on the model's answers."""
 
     def joined(names: frozenset[str], older: frozenset[str]) -> frozenset[str]:
         return names | {name for name in older if name != EVERY_FILE and tree.has(name)}
@@ -56,9 +60,9 @@ def with_earlier_inputs(recorded: SuiteInputs, earlier: SuiteInputs, tree: Proje
 
 
 def untracked_reads(uses: Collection[ProjectUse], tree: ProjectTree) -> Mapping[str, str]:
-    """The hashes of the data that git ignores. A commit lacks it, so only a run can compare it."""
+    """The hashes of the git-ignored data files that were read. No commit has them, so only runs can compare them."""
     names = {tree.name_of(Path(use.name)) for use in uses if use.kind == "file"} - tree.names
-    # A .env file holds keys, which differ between machines. What it says of the model shows in the requests.
+    # A .env file holds keys, which differ between machines. Any model that it names shows in the requests anyway.
     data = (name for name in names if not re.search(r"(?:^|/)\.(?:env|git)|__pycache__", name))
     return {name: found for name in sorted(data) if not tree.is_left_out(name) and (found := tree.hash(name))}
 

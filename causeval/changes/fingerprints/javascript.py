@@ -46,7 +46,10 @@ def _parts_of(node: "Node", source: str) -> Iterator[ModulePart]:
 
 
 def _imported_names(statement: "Node", source: str) -> list[str]:
-    """There are none if one has a dollar sign. Such a name is no word, so nothing would be seen to mention it."""
+    """The names that a statement imports.
+
+    Empty if any has a `$`, since the search for mentions would miss that name.
+    """
     names = [
         text_of(name, source)
         for clause in statement.named_children
@@ -58,7 +61,7 @@ def _imported_names(statement: "Node", source: str) -> list[str]:
 
 
 def _cases(root: "Node", source: str) -> Iterator[Span]:
-    """Each span takes in the comments above its call."""
+    """The span of each call that declares a test or a group of tests, with the comments above the call."""
     pending = [root]
     while pending:
         node = pending.pop()
@@ -71,7 +74,7 @@ def _cases(root: "Node", source: str) -> Iterator[Span]:
 
 
 def other_cases(module: ModuleParts, source: str, test_source: str) -> list[Span]:
-    """The file's other tests and groups. There are none if the test cannot be found in it."""
+    """The spans of the file's other tests and groups. Empty if the test cannot be found in the file."""
     pattern = r"\s+".join(map(re.escape, test_source.split()))
     places = [found.start() for found in re.finditer(pattern, source)] if pattern else []
     return [span for span in module.cases if places and not any(span.start <= place < span.end for place in places)]

@@ -16,9 +16,9 @@ class ModulePart:
     """The part matters only to code that mentions this name. With None it always matters."""
     is_test: bool = False
     is_constant: bool = False
-    """A library may read a module's constants by itself, so only those of a test file go by their name."""
+    """A library may read a module's constants without naming them, so outside a test's own file they always matter."""
     imported: str = ""
-    """For one name of an import statement, what it stands for. It is hashed in place of the statement."""
+    """For one name of an import statement, its origin and its spelling. This is hashed in place of the statement."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ _IMPORT_OR_COMMENT = re.compile(r"(?m)^\s*(?:import |from \S+ import |#|//).*")
 
 
 def loads_any_module(code: str, words: frozenset[str]) -> bool:
-    """Whether it may load a module that no import statement names."""
+    """Whether the code may load a module that no import statement names."""
     return bool(words & _LOADERS or (words & {"import", "require"} and _COMPUTED_IMPORT.search(code)))
 
 
 def may_use_any_name(code: str, words: frozenset[str], module_names: frozenset[str]) -> bool:
-    """Whether it may call a function without spelling out its name, or hands a whole module to code that could."""
+    """Whether the code may call a function without spelling out its name, or passes on a whole module."""
     if words & _LISTS_NAMES or (words & _MAY_LOOK_UP_NAMES and _LOOKS_UP_NAMES.search(code)):
         return True
     bare_words = _BARE_WORD.findall(_IMPORT_OR_COMMENT.sub("", code)) if words & module_names else ()

@@ -13,7 +13,7 @@ from causeval.project.imports import python_imports
 from causeval.project.parsing import python_tree
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-# Python and pytest call these, and no code of the project need name them.
+# Python and pytest call these functions, even if no code of the project names them.
 _CALLED_BY_TOOLS = re.compile(r"__\w+__|pytest_?\w+|(?:setup|teardown)(?:_\w+)?|(?:setUp|tearDown)\w*")
 # Any other decorator may register its function somewhere, as an agent's @tool does.
 _INERT_DECORATOR = re.compile(r"(?:[\w.]*\.)?(?:mark\.[\w.]+|fixture|lru_cache|cache|(?:async)?contextmanager)")
@@ -62,7 +62,7 @@ def read_module(source: str) -> ModuleParts:
 def _import_parts(node: ast.Import | ast.ImportFrom, span: Span) -> Iterator[ModulePart]:
     origin = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else ""
     for alias in node.names:
-        # These forms bind no name that says whether they matter.
+        # These imports always count, since their use cannot be seen from a name that they bind.
         always = alias.name == "*" or origin == "__future__" or ("." in alias.name and not alias.asname)
         name = None if always else alias.asname or alias.name
         yield ModulePart(span, name, imported=f"{origin} {alias.name} {alias.asname or ''}")
@@ -92,7 +92,7 @@ def _callee(node: ast.expr) -> str:
 
 
 def is_skipped(source: str, names: Sequence[str]) -> bool:
-    """`names` leads to the test: its classes, then its function. A skip that has a condition does not count."""
+    """Whether a test is skipped unconditionally. `names` holds the test's classes and then its function."""
     tree = _tree(source)
     return tree is not None and _skips(tree.body, names)
 
@@ -112,7 +112,7 @@ def _skips(body: Sequence[ast.stmt], names: Sequence[str]) -> bool:
 
 
 def _is_skip(node: ast.expr) -> bool:
-    """An expected failure cannot fail the suite either."""
+    """Whether a mark or a call skips the test. An expected failure counts too, since it cannot fail the suite."""
     callee, arguments = _callee(node), getattr(node, "args", [])
     if _SKIPS_IF.fullmatch(callee) or (callee.endswith("mark.xfail") and arguments):
         return any(isinstance(condition, ast.Constant) and condition.value is True for condition in arguments[:1])

@@ -1,4 +1,4 @@
-"""Hash what a test sent to a model. That shows changes that no file does, such as a model named by a variable."""
+"""Hash what a test sent to a model. This shows changes that are in no file, such as a model named by a variable."""
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
@@ -12,7 +12,8 @@ from causeval.redact import redact
 from causeval.relay.calls import Call
 
 _NO_MODEL = "none"
-# The conversation depends on the model's replies, and the other keys say nothing about what it answers.
+# These keys are not hashed as settings. Some hold the conversation, which depends on the model's replies. The model is
+# hashed separately, and the rest do not affect its answers.
 _NOT_SETTINGS = frozenset(
     """messages input contents system instructions systemInstruction system_instruction previous_response_id
     conversation cachedContent container user metadata store stream stream_options prompt_cache_key safety_identifier
@@ -21,7 +22,7 @@ _NOT_SETTINGS = frozenset(
 
 
 def portable_model(name: str) -> str:
-    """A model that is a file goes by the file's name."""
+    """The model's name without this machine's folders: a model that is a file is named by the file's name alone."""
     path = PurePath(name)
     return redact(path.name if path.is_absolute() else name)
 
@@ -33,7 +34,11 @@ def models_in(calls: Sequence[Call]) -> frozenset[str]:
 def calls_another_model(
     known: Collection[str], called: Collection[str], before: Mapping[str, Fingerprint], after: Mapping[str, Fingerprint]
 ) -> bool:
-    """A test that is new or edited may bring a model of its own, and a judge may be called only now and then."""
+    """Whether the suite has switched to another model.
+
+    A different set of models is not enough: a new or edited test may bring its own, and a judge may be called only now
+    and then.
+    """
     pairs = ((then, after[eval_id]) for eval_id, then in before.items() if eval_id in after)
     has_moved = [
         then.requests.partition("-")[0] != now.requests.partition("-")[0]
@@ -47,7 +52,7 @@ def calls_another_model(
 
 
 def without_opening(requests: str | None) -> str | None:
-    """The hashes of the model and the settings alone. An opening message may hold the time of day."""
+    """The hashes of the model and the settings only, since the opening messages may hold the time of day."""
     return requests and requests.rpartition("-")[0]
 
 
@@ -60,7 +65,10 @@ class RequestHasher:
         self._untracked = untracked
 
     def hash(self, calls: Sequence[Call]) -> str:
-        """Only the messages of the first request count, since later ones depend on what the model replied."""
+        """Hash a test's calls.
+
+        Only the first request's messages count, since later ones depend on the model's replies.
+        """
         model = short_digest(portable_model(calls[0].request.model)) if calls else _NO_MODEL
         settings = short_digest(sorted(self._shared.union(self._settings(call.request) for call in calls)))
         opening = calls[0].request.of_kind("user", "assistant", "tool-result") if calls else []

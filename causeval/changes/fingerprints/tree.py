@@ -15,7 +15,7 @@ from causeval.model.prompt import PromptFile, Span
 from causeval.project.tree import checkout_of, own_files
 
 BLANK = "\0"
-"""It stands in for a character that is left out, so that the others keep their offsets."""
+"""Stands in for a character that is left out, so that the other characters keep their offsets."""
 
 _LARGEST_TEXT = 4 * MEGABYTE
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+oid sha256:(\w+)")
@@ -25,7 +25,7 @@ _JOINS_STRINGS = re.compile(r"""[\s"'`+,\\]""")
 
 
 class ProjectTree:
-    """Names are paths from the project's folder, and may lead up to the top of its checkout."""
+    """The files of a project. A name is a path from the project's folder, and may go up to the top of the checkout."""
 
     def __init__(self, root: Path, prompts: Sequence[PromptFile], left_out: Collection[Path]) -> None:
         """`left_out` holds the files whose content is hashed elsewhere, such as the eval files."""
@@ -69,7 +69,7 @@ class ProjectTree:
         return blanked(self.source(name), spans, BLANK)
 
     def _hash(self, name: str) -> str:
-        """It is empty for a file that is missing, that is only a prompt, or that causeval wrote."""
+        """The file's hash. It is empty for a file that is missing, that is only a prompt, or that causeval wrote."""
         path = self.root / name
         if name in self._prompts:
             rest = tidied(self.without_prompts(name))
@@ -107,6 +107,6 @@ def _text_spans(prompt: PromptFile) -> Iterator[Span]:
 
 
 def tidied(text: str) -> str:
-    """Without what is blanked, and without the empty lines and line ends that an editor or git may change."""
+    """The text without BLANK characters, and without the empty lines and line ends that an editor or git may change."""
     lines = (line.rstrip() for line in text.replace(BLANK, "").removeprefix("\ufeff").splitlines())
     return "\n".join(filter(None, lines))

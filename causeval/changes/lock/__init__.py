@@ -1,1 +1,1 @@
-"""What causeval.lock means to a job: which of it still holds, and what a verification writes back."""
+"""Work out which evidence in causeval.lock still holds, and what a verification writes back."""

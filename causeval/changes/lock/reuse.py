@@ -1,4 +1,4 @@
-"""Work out what of the lock still holds for a verification, and put it back into the results."""
+"""Work out which of the lock's evidence still holds for a verification, and put that evidence into the results."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -17,9 +17,10 @@ from causeval.model.rules import Rule, normalise
 from causeval.model.snapshot import Snapshot
 from causeval.project.lock_file import LOCK_NAME
 
-# An old miss has its links tried again about once in this many runs, so that none stays stale for good.
+# A rule that the lock lists as missed is tested again about once in this many runs, so that no miss is trusted forever.
 _RUNS_BETWEEN_RETRIALS = 50
-# After any edit to the prompt, a suite of this size is searched anew. A larger one has only its nearest tests searched.
+# After any edit to the prompt, a suite up to this size is searched again in full. In a larger suite, only the tests
+# linked to the edited rules are.
 _SMALL_SUITE = 20
 _REUSED_VERDICTS = {
     "uncovered": "no eval noticed its loss",
@@ -33,21 +34,21 @@ MayReach = Callable[[str, str], bool]
 
 
 class LockReuse:
-    """A lock of this run's own suite and model, as it bears on today's project."""
+    """Applies a lock to the project as it is now. The lock must be for this run's suite and model."""
 
     def __init__(self, lock: Lock, snapshot: Snapshot, root: Path, settings: Causal, may_reach: MayReach) -> None:
         self.lock, self.snapshot, self.root = lock, snapshot, root
         self.comparison = Comparison(snapshot_of_lock(lock, snapshot, root), snapshot)
         by_key = {entry.key: entry for entry in lock.rules}
         self.entries = {rule_id: by_key[old.id] for rule_id, old in self.comparison.earlier.items()}
-        """By today's rule id."""
+        """The lock's entry for each current rule id."""
         self.settings_hash = short_digest(settings.model_dump(exclude_defaults=True))
         self._linked = credible(snapshot.links, snapshot.thresholds.mapping_confidence)
         self._may_reach = may_reach
 
     @cached_property
     def unchanged_evals(self) -> dict[str, LockedEval]:
-        """By today's id. A lock with no fingerprints cannot tell, so for it every eval has changed."""
+        """The unchanged evals, by their current ids. If the lock has no fingerprints, every eval counts as changed."""
         locked = {case.id: case for case in self.lock.evals}
         pairs = (
             (new_id, locked[stored_id(old_id, self.root)]) for new_id, old_id in self.comparison.evals.unchanged.items()
@@ -56,13 +57,16 @@ class LockReuse:
 
     @cached_property
     def cleared_evals(self) -> dict[str, LockedEval]:
-        """The unchanged evals whose misses no edit to the prompt has put in doubt."""
-        doubted = self._near_edits | self._near_removals
+        """The unchanged evals whose passes without a rule still count, since no edit to the prompt affects them."""
+        doubted = self._affected_by_edits | self._affected_by_removals
         return {eval_id: case for eval_id, case in self.unchanged_evals.items() if eval_id not in doubted}
 
     @cached_property
     def prompt_hashes(self) -> dict[str, str]:
-        """Of the sentences that the lock does not list. Moving, wrapping or restyling one changes nothing."""
+        """For each prompt, a hash of the sentences that the lock does not list.
+
+        Order, wrapping and style do not count.
+        """
         ignored = [rule.source for rule in self.snapshot.rules if rule.ignored]
         others = sorted(normalise(source.exact_quote) for source in (*self.snapshot.non_rules, *ignored))
         return {file.name: short_digest(others) for file in self.snapshot.files}
@@ -79,12 +83,15 @@ class LockReuse:
         return {eval_id: is_proven and eval_id in self.unchanged_evals for eval_id, is_proven in found.items()}
 
     def prior(self, is_unwatched: Callable[[str], bool], rotation: int | None) -> Prior:
-        """`is_unwatched` is true of an eval whose requests the lock has a hash of, and this run cannot see."""
+        """The knowledge that the verification starts from.
+
+        `is_unwatched` is true of an eval whose requests are hashed in the lock but cannot be seen in this run.
+        """
         detectors = {rule.id: own for rule in self.snapshot.rules if (own := self.detectors(rule))}
         evals = {
             eval_id: EvalKnowledge(self._cleared(case), case.steadiness)
             for eval_id, case in self.cleared_evals.items()
-            if case.steadiness and not (is_unwatched(eval_id) or self._may_be_mended(eval_id))
+            if case.steadiness and not (is_unwatched(eval_id) or self._may_pass_now(eval_id))
         }
         settled = [rule_id for rule_id in self.entries if self.is_settled(rule_id)]
         settled = [rule_id for rule_id in settled if not any(map(is_unwatched, self._linked.get(rule_id, ())))]
@@ -108,21 +115,21 @@ class LockReuse:
         )
 
     def is_settled(self, rule_id: str) -> bool:
-        """Whether the lock's verdict of "not covered" still stands, as far as the rule's own links go."""
+        """Whether the lock's verdict of "not covered" still holds, judging by the rule and its linked evals."""
         entry, linked, new_ids = self.entries[rule_id], self._linked.get(rule_id, ()), self.comparison.new_ids
         return (
             entry.verdict in _REUSED_VERDICTS
             and entry.basis == self.basis(rule_id)
             and rule_id not in self.comparison.reworded
             and bool(self.cleared_evals)
-            and all(eval_id in self.cleared_evals and not self._may_be_mended(eval_id) for eval_id in linked)
+            and all(eval_id in self.cleared_evals and not self._may_pass_now(eval_id) for eval_id in linked)
             and all(key in new_ids and new_ids[key] not in self.comparison.reworded for key in entry.redundant_with)
         )
 
     def restore(self, result: CausalResult, prior: Prior) -> CausalResult:
-        """Mark a miss that rests on the lock. If no run had it as its subject, it gets its old verdict back."""
+        """Mark a miss that relies on the lock. A rule that no run tested on its own gets its old verdict back."""
         entry = self.entries.get(result.rule_id)
-        # A rule with no diff had its mutation refused, which is found out anew each time.
+        # A rule has no diff if its mutation was refused. That is checked in every run, and never taken from the lock.
         is_reused = result.is_decided and not result.is_covered and result.diff and not result.per_eval
         if entry is None or entry.detected_by or not is_reused:
             return result
@@ -146,7 +153,10 @@ class LockReuse:
         }
 
     def _cleared(self, case: LockedEval) -> frozenset[str]:
-        """An eval that passed without a rule never saw its words, so that result holds when the rule is reworded."""
+        """The ids of the rules that the eval passed without.
+
+        The eval never saw such a rule's words, so the result holds even when the rule is reworded.
+        """
         new_ids = self.comparison.new_ids
         return frozenset(new_ids[key] for key in self.lock.cleared(case) if key in new_ids)
 
@@ -161,8 +171,8 @@ class LockReuse:
         return bool(self._edited_rules or self.comparison.rules.removed or has_other_text)
 
     @cached_property
-    def _near_removals(self) -> set[str]:
-        """The evals that sent a rule which is gone. They may have passed without another rule only thanks to it."""
+    def _affected_by_removals(self) -> set[str]:
+        """The evals that sent a rule which is now gone. That rule may be why they passed without another rule."""
         rules = self.comparison.rules
         gone = [*rules.removed, *(old for old, new in rules.changed if says_the_opposite(old.statement, new.statement))]
         found: set[str] = set()
@@ -176,10 +186,10 @@ class LockReuse:
         return found
 
     @cached_property
-    def _near_edits(self) -> set[str]:
-        """An edit can make an eval need a rule that it did not need before.
+    def _affected_by_edits(self) -> set[str]:
+        """The evals to search again, because an edit can make an eval need a rule that it did not need before.
 
-        Only the likeliest evals are searched again, since searching all of them would cost as much as a first run.
+        In a large suite only the likeliest evals are searched, since searching all would cost as much as a first run.
         """
         if self._is_prompt_edited and len(self.snapshot.evals) <= _SMALL_SUITE:
             return set(self.unchanged_evals)
@@ -190,8 +200,8 @@ class LockReuse:
         rule_ids = [*(rule.id for rule in self._edited_rules), *partners]
         return {eval_id for rule_id in rule_ids for eval_id in self._linked.get(rule_id, ())}
 
-    def _may_be_mended(self, eval_id: str) -> bool:
-        """New words in the prompt may mend an eval that kept failing."""
+    def _may_pass_now(self, eval_id: str) -> bool:
+        """Whether the eval kept failing and the prompt has been edited since, so that the eval may pass now."""
         return self.unchanged_evals[eval_id].steadiness == "failing" and self._is_prompt_edited
 
 

@@ -1,4 +1,4 @@
-"""The snapshot that the lock gives."""
+"""Build a snapshot from the lock."""
 
 from pathlib import Path
 
@@ -10,15 +10,15 @@ from causeval.redact import redact
 
 
 def stored_id(eval_id: str, root: Path) -> str:
-    """A test's parameters can put a secret or a folder of this machine in its name."""
+    """The eval's id as the lock stores it. A test's parameters can put a secret or a local folder into its id."""
     return redact(eval_id).replace(f"{root}/", "")
 
 
 def snapshot_of_lock(lock: Lock, present: Snapshot, root: Path) -> Snapshot:
-    """It holds the rules of the prompts that `present` is about, with their keys as their ids."""
+    """A snapshot of the lock's rules for the prompts that `present` has. Each rule's id is its stable key."""
     others = other_prompts(lock, present, root)
     entries = [entry for entry in lock.rules if entry.file not in others]
-    # The lock is sorted by key, and matching wants the order of the prompt.
+    # The lock is sorted by key, but matching needs the rules in the order of the prompt.
     places = {rule.stable_key: place for place, rule in enumerate(present.rules)}
     entries.sort(key=lambda entry: places.get(entry.key, len(places)))
     eval_ids = {case.id: case.id for case in lock.evals} | {stored_id(case.id, root): case.id for case in present.evals}
@@ -37,7 +37,7 @@ def snapshot_of_lock(lock: Lock, present: Snapshot, root: Path) -> Snapshot:
 
 
 def other_prompts(lock: Lock, present: Snapshot, root: Path) -> set[str]:
-    """The lock's prompts that this job leaves out. One whose file or name is gone may have been renamed."""
+    """The lock's prompts that this job leaves out. A prompt that is gone is not listed, as it may have been renamed."""
     texts = {file.path: file.text for file in present.files}
     keys = {rule.stable_key for rule in present.rules}
     shared = {entry.file for entry in lock.rules if entry.key in keys} | {file.name for file in present.files}

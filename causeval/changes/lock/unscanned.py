@@ -1,6 +1,6 @@
 """Find in a project's files the rules that the lock holds and a scan does not show.
 
-Such a rule stands in a language that causeval has no reader for, or only a watched run saw that it is sent.
+Such a rule is written in a language that causeval has no reader for, or only a watched run saw that it is sent.
 """
 
 import re
@@ -18,14 +18,17 @@ from causeval.model.prompt import split_name
 from causeval.model.rules import Rule, Source
 from causeval.prompts.discovery import files_to_search
 
-# What may stand between two words of a rule in source: punctuation, line ends, and the quotes that join strings.
+# What may come between two words of a rule in source: punctuation, line ends, and the quotes that join strings.
 _BETWEEN_WORDS = r"(?:\\[nrt]|[\W_])+"
 _SENTENCE = re.compile(r"""\w(?:(?!\\n)[^\n"`.!?]|[.!?](?=\w))*[.!?]?""")
 _REWORDING_LIKENESS = 0.7
 
 
 def unscanned_rules(entries: Sequence[LockedRule], scanned: Sequence[Rule], root: Path) -> list[Rule]:
-    """They are numbered on from the scanned ones. One that was reworded comes with its present words."""
+    """The lock's rules that are in the files but not among the `scanned` rules.
+
+    Their ids continue from the scanned rules. A rule that was reworded comes with its present words.
+    """
     by_key = {entry.key: entry for entry in entries}
     missing = match_rules(list(map(as_rule, by_key.values())), scanned).removed
     text_of = cache(lambda path: path.read_text(encoding="utf-8", errors="replace"))
@@ -34,7 +37,7 @@ def unscanned_rules(entries: Sequence[LockedRule], scanned: Sequence[Rule], root
     for is_exact in (True, False):
         for rule in list(missing):
             own = root / split_name(by_key[rule.id].file)[0]
-            # A lock under review chooses this path, so it must be one that a search would read too.
+            # An untrusted branch can write this path into its lock, so only files that a search would read are allowed.
             paths = [own] if own in all_files() else all_files() if " (" in by_key[rule.id].file else []
             places = (place for path in paths for place in _places(rule, relpath(path, root), text_of(path), is_exact))
             taken = {(other.source.file, other.source.line_start, other.quote) for other in found}

@@ -27,7 +27,7 @@ def updated(
     kept_prompts: Collection[str],
     date: str,
 ) -> Lock:
-    """`kept_prompts` names the lock's prompts that this run left out and that stay in it."""
+    """The lock after a verification. `kept_prompts` names prompts that this run left out and that stay in the lock."""
     old, snapshot, known = reuse.lock, reuse.snapshot, knowledge or prior
     entries: dict[str, LockedRule] = {}
     for rule, result in zip(snapshot.rules, results, strict=True):
@@ -43,7 +43,8 @@ def updated(
     kept = [_carried_over(reuse, entry, is_suite_unchanged) for entry in others]
     left_out = {result.rule_id for result in results if not result.is_decided}
     untouched = {entry.key for entry in kept} | {entries[rule_id].key for rule_id in left_out & entries.keys()}
-    # Once a covered rule loses its detectors, every eval gets another chance to take their place.
+    # Cleared rules are stored only for rules that are not covered. So if a covered rule loses its detectors, every eval
+    # is tried on it again.
     open_keys = {rule_id: entry.key for rule_id, entry in entries.items() if not entry.detected_by}
     evals, cleared = [], {}
     for case in snapshot.evals:
@@ -76,13 +77,13 @@ def without_rules(lock: Lock, keys: Collection[str]) -> Lock:
 
 
 def joined(shares: Sequence[Lock]) -> Lock:
-    """Each shard's lock lacks the rules of the others.
+    """Merge the locks of a run's shards, each of which lacks the other shards' rules.
 
-    Where they differ on an eval, the more cautious entry is kept.
+    Where the shards differ on an eval, the more cautious entry is kept.
     """
     rules = {rule.key: rule for share in shares for rule in share.rules}
     versions, cleared = defaultdict(list), defaultdict[str, set[str]](set)
-    # The fingerprints must be those that were taken with the inputs that the lock lists.
+    # The first shard supplies both the list of inputs and the fingerprints, so that the two belong together.
     shares = sorted(shares, key=lambda share: -len(share.inputs))
     for share in shares:
         for case in share.evals:
@@ -148,7 +149,7 @@ def _effect_of(rule: Rule, result: CausalResult) -> LockedEffect | None:
 
 
 def _carried_over(reuse: LockReuse, entry: LockedRule, is_miss_settled: bool) -> LockedRule:
-    """Keep the entry of a rule that this run left out. If it was out of date, it must still read as out of date."""
+    """Keep the entry of a rule that this run left out. If the entry was out of date, it is marked so."""
     if not entry.detected_by:
         return entry if is_miss_settled else entry.model_copy(update={"basis": None})
     successors = {stored_id(old_id, reuse.root): ids[0] for old_id, ids in reuse.comparison.evals.successors.items()}
