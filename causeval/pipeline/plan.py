@@ -28,6 +28,8 @@ from causeval.verifier.lab import Lab
 
 @dataclass(frozen=True)
 class Plan:
+    """The rules that a verification will test, from which its estimate, its budget and its lab are built."""
+
     project: Project
     models: Models
     options: Options

@@ -125,7 +125,7 @@ def _write_report(path: Path, report: Report) -> None:
 
 
 def _is_worth_keeping(report: Report) -> bool:
-    """Only a full verification that no outage spoiled may replace the last good one."""
+    """Whether the report may replace the last good verification: it must be full, and not spoiled by an outage."""
     tried = [result for result in report.causal_results if result.per_eval]
     is_spoiled = (
         report.summary.causal_coverage is None

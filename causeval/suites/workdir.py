@@ -63,7 +63,7 @@ class Workdir:
         )
 
     def readable(self, text: str) -> str:
-        """A tool's output without the copy's paths, which differ from job to job. The user's paths replace them."""
+        """Replace the copy's paths in a tool's output, which differ from job to job, with the user's own paths."""
         text = text.replace(f"{self.folder}{os.sep}", "").replace(self.tree, "")
         return text.replace(str(self.scratch), "<scratch>")
 

@@ -17,6 +17,9 @@ from causeval.model.evals import Outcome
 from causeval.verifier.runs import Variant
 
 EvalKind = Literal["steady", "touchy", "brittle", "unstable"]
+"""A steady test nearly always passes. A touchy test sometimes fails after an unrelated edit, and a brittle test mostly
+does. An unstable test often fails even on the original prompt.
+"""
 
 
 class Behaviour(NamedTuple):
@@ -29,6 +32,7 @@ class Behaviour(NamedTuple):
     tolerates: float = 1
     """The test mostly fails when more than this share of the rules is removed."""
     degrades: bool = False
+    """Whether the test passes less often the more rules are removed."""
 
     def pass_rate(self, removed: int, rules: int) -> float:
         if not removed:

@@ -127,7 +127,7 @@ def _test_rules(
 
 
 def _leave_undecided_where_no_test_passes(lab: Lab, scheduler: Scheduler, subjects: Sequence[Subject]) -> None:
-    """A test that fails anyway cannot notice a loss, so "write a test" would be the wrong advice."""
+    """Leave a rule undecided if all its tests fail on the original prompt. Such tests cannot notice a loss."""
     on_original = [outcome for variant, outcome in scheduler.runs_made() if variant.source is lab.mutations.original]
     on_original += scheduler.runner.listing_run
     passing = {outcome.eval_id for outcome in on_original if outcome.status == "pass"}
@@ -140,7 +140,7 @@ def _leave_undecided_where_no_test_passes(lab: Lab, scheduler: Scheduler, subjec
 
 
 def _leave_undecided_where_tests_were_lost(scheduler: Scheduler, subjects: Sequence[Subject]) -> None:
-    """A test that could not run because a file was missing may be the very test that protects the rule."""
+    """Leave unprotected rules undecided if some test could not run for a missing file, since it may protect them."""
     lost = [notice for notice in scheduler.runner.closing_notices() if notice.code == IGNORED_FILES_NEEDED]
     for finding in (subject.finding for subject in subjects if lost and not subject.finding.killed_by):
         finding.classification, finding.undecided, finding.blind = "indeterminate", True, ()

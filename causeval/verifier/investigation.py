@@ -43,6 +43,7 @@ class Investigation:
         self.beliefs = {eval_id: Belief(eval_id, {}, len(lab.reached_by([eval_id])) or 1) for eval_id in lab.eval_ids}
         self.search = Search(lab, [], [])
         self.held = set(lab.prior.held)
+        """The rules that are kept out of pools, since several tests each pass a little less often without them."""
         self._standard = Standard.of(lab.settings)
         self._scored = [eval_id for eval_id in lab.eval_ids if scheduler.runner.is_scored(eval_id)]
         self._trials_seen: Counter[str] = Counter()

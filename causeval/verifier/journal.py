@@ -25,7 +25,7 @@ class Header(Record):
     models: list[str] = Field(default_factory=list)
     """The models that a watched suite called."""
     fingerprints: dict[str, Fingerprint] = Field(default_factory=dict)
-    """By eval id. Version 1 has none."""
+    """Each eval's fingerprint, by its id. A version 1 journal has none."""
     method: str | None = None
     procedure: int | None = None
     """Some journals hold these two fields, which say how they were made. Neither affects a resumed run."""

@@ -46,6 +46,8 @@ class Subject:
 
 @dataclass
 class Lab:
+    """The rules, evals, links and settings of one verification. It builds the variants that inquiries ask for."""
+
     rules: Sequence[Rule]
     selected: Collection[str]
     eval_ids: Sequence[str]

@@ -10,6 +10,9 @@ from typing import Literal, NamedTuple, get_args
 from causeval.verifier.counts import Counts, reaches
 
 Hypothesis = Literal["detects", "blind", "unclear", "touchy", "unstable"]
+"""The test detects the change, misses it (`blind`), drops by an amount between the two thresholds (`unclear`), also
+fails on unrelated edits (`touchy`), or fails too often before the change (`unstable`).
+"""
 
 # Each kind of test, as its pass rate on the prompt as it is, its pass rate after unrelated edits, and a weight.
 _STEADY = ((1, 1, 0.6), (0.94, 0.94, 0.35), (0.87, 0.87, 0.05))

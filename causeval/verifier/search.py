@@ -43,6 +43,8 @@ def prior_odds(rule_ids: Sequence[str], guessed: set[str], tests: int) -> dict[s
 
 
 class Search:
+    """The search over all tests. Each round picks a pool for each test, and nominates pairs for a trial."""
+
     def __init__(self, lab: Lab, rules: Sequence[Rule], beliefs: Sequence[Belief]) -> None:
         self.lab = lab
         self.beliefs = {belief.eval_id: belief for belief in beliefs}

@@ -84,7 +84,7 @@ def earlier_calls(calls: Sequence[Call], rules: RuleTexts) -> list[Call]:
 
 
 def _calls_of_passing_tests(first: FirstPass) -> Iterator[Sequence[Call]]:
-    """Only passing tests' calls are reused, since a reply that made a test fail would make it fail every time."""
+    """The calls of the tests that passed. A reply that made a test fail would make it fail every time."""
     passed = [eval_id for eval_id, outcome in first.outcomes.items() if outcome.status == "pass"]
     yield from (first.of(eval_id).calls for eval_id in passed)
     if len(passed) == len(first.outcomes):

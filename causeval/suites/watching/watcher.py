@@ -64,6 +64,8 @@ class WatchedRun:
 
 
 class Watcher:
+    """Sees a suite's model calls through the relay, for the whole of one command."""
+
     def __init__(self, root: Path, config: Config, budget: Budget, announce: AnnounceFirstPass | None = None) -> None:
         self._config = config
         self.spend_from(budget)
@@ -98,7 +100,7 @@ class Watcher:
         self._faults = CallFaults()
 
     def __getstate__(self) -> dict[str, object]:
-        """A cluster's worker gets only what it needs to decide whether a result counts."""
+        """Leave out what a cluster's worker does not need in order to decide whether a result counts."""
         return vars(self) | {"announce": None, "sent": None}
 
     def spend_from(self, budget: Budget) -> None:

@@ -116,7 +116,7 @@ class AnsweredTest:
         return [answer for answer in self.answers if answer.removed == {rule_id}]
 
     def sees(self, rule: Rule) -> bool:
-        """A skill's cases never see another skill."""
+        """Whether the rule is in this test's prompt. A skill's cases never see another skill's rules."""
         return not isinstance(self.case, SkillEval) or self.case.skill == rule.skill
 
     def is_governed_by(self, rule_id: str) -> bool:

@@ -47,7 +47,7 @@ class Contrast:
 
     @cached_property
     def lacked(self) -> list[tuple[SeenAnswer, bool]]:
-        """The answers without the rule, each with its result. Runs that also removed every twin prove nothing of it."""
+        """The answers without the rule, with their results. Runs that removed all the `twins` as well are left out."""
         answers = self.test.lacking(self.rule_id)
         return self._results([answer for answer in answers if not (self.twins and answer.removed >= set(self.twins))])
 
@@ -240,7 +240,7 @@ class EffectByCode:
         )
 
     def _shows_obedience(self, contrast: Contrast) -> bool:
-        """An answer without a forbidden word shows obedience only if the input gave a reason to use that word."""
+        """Whether a passed check shows obedience. Avoiding a forbidden word does so only if the input invited it."""
         value = contrast.check.value
         if contrast.check.strength == "binding":
             return not (value and value.is_forbidden) or self.is_on_topic(contrast.test)

@@ -26,7 +26,7 @@ _MOST_ROUNDS = 10
 class EffectReader:
     runs: FurtherRuns
     results: Mapping[str, CausalResult]
-    """By rule id, for the rules to read."""
+    """By rule id, the verdicts of the rules whose effects are to be read."""
     connect_judge: Callable[[], Judge | None]
     _code: dict[str, EffectByCode] = field(default_factory=dict)
     _partners: dict[str, list[str]] = field(default_factory=dict)

@@ -18,7 +18,7 @@ class EffectReading:
     expected: Expected | None = None
     """A check that tells an answer which keeps the rule from one which breaks it."""
     applied: int = 0
-    """Of the answers on the original prompt, how many the rule is known to apply to."""
+    """How many answers on the original prompt the rule is known to apply to."""
     broken: int = 0
     judge: str | None = None
     """The model whose opinion this is."""

@@ -75,7 +75,7 @@ class RuleCheck:
     """The check as an eval would state it, if one can."""
     value: RuleValue | None = None
     allows: Callable[[SeenReply], bool | None] | None = None
-    """For a check that no eval can state. It gives None for a reply to which it does not apply."""
+    """The check as a function, if no eval can state it. It returns None for a reply to which it does not apply."""
 
     def is_kept_by(self, answer: SeenAnswer) -> bool | None:
         """Whether the answer passes, or None if the check does not apply or the answer cannot show it."""
