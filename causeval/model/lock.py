@@ -25,7 +25,7 @@ class Setup(Record):
     """The flag that runs the evals, or `native`."""
     suite_hash: str
     argument: str | None = None
-    """The flag's value, unless it is a shell command. `scan` and `diff` use it when they are given no suite."""
+    """The flag's value, if the suite's tests can be read from source. `scan` and `diff` use it when given no suite."""
     model: str | None = None
     """The model that causeval calls itself."""
     model_hash: str | None = None
