@@ -119,7 +119,9 @@ class Options:
     runs: Annotated[
         int | None,
         Flag(_VERIFY, "Runs a side: the least (2), or all if fixed (3).", "N"),
-        Flag(_COMPARE, "The least runs of each test on the second side. Default: 1.", "N"),
+        Flag(
+            _COMPARE, "The least runs of each test on the second side. Default: 5, or 2 if every answer repeats.", "N"
+        ),
     ] = None
     mutation: Annotated[Mutation | None, Flag(_VERIFY, "How each rule is changed. Default: removal.")] = None
     strict: Annotated[bool, Flag(_VERIFY, "Refuse a mutant that alters any other rule.")] = False

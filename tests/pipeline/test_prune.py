@@ -54,7 +54,7 @@ def test_it_cuts_what_is_obeyed_anyway_and_one_twin_at_most(repo, server):
     cut, reasons = cut_of(done.json), {rule["text"]: rule["reason"] for rule in done.json["kept"]}
     assert (done.code, cut - set(TWINS), len(cut & set(TWINS))) == (0, {KNOWN}, 1)
     assert (
-        "e1 protects" in reasons[PROTECTED],
+        "protected by e1" in reasons[PROTECTED],
         "high-risk" in reasons[RISKY],
         "no test notices" in reasons[BLIND],
     ) == (True,) * 3

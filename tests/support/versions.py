@@ -83,7 +83,8 @@ def compare_edit(world, removed, reworded, runs=USUAL_RUNS, tests=None):
     edits = [RuleEdit(*pair) for pair in rules.changed] + [RuleEdit(rule, None) for rule in rules.removed]
     scheduler = Scheduler(SimulatedRunner(suite, world.seed), InOrder(), 1)
     tests = tests or list(suite.evals)
-    [found] = scheduler.run([VersionComparison(before, after, runs).compare_tests(list(map(Criterion, tests)))])
+    criteria = [Criterion(test, by_score=test in suite.scored) for test in tests]
+    [found] = scheduler.run([VersionComparison(before, after, runs).compare_tests(criteria)])
     worse = [difference for difference in found if difference.kind == "worse"]
 
     @cache

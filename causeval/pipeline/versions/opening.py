@@ -47,7 +47,8 @@ def open_sides(ref: str | None, options: Options, store: Store, user: User, stac
             user.progress(done, (1 + (options.runs or USUAL_RUNS)) * len(after.lab.eval_ids))
 
     for side in (before, after):
-        log.info("%s: %s", "Before" if side is before else "After", side.label)
+        if before.label != after.label:
+            log.info("%s: %s", "Before" if side is before else "After", side.label)
         side.take_first_pass()
     for side, other in ((before, after), (after, before)):
         side.add_unsent_prompts(other)

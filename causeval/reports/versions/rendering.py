@@ -20,7 +20,7 @@ def print_view(screen: Screen, view: View) -> None:
     """The last groups matter least, so they are the first to be shortened."""
     limits = [min(len(group.items), _MOST_ITEMS) for group in view.groups]
     while max(limits, default=0) > 1 and screen.lines_taken(partial(_draw, view, limits)) > _LINES_ON_A_SCREEN:
-        limits[max(range(len(limits)), key=lambda place: (limits[place] - 1) * (1 + place))] -= 1
+        limits[max(place for place, limit in enumerate(limits) if limit > 1)] -= 1
     _draw(view, limits, screen)
 
 

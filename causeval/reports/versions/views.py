@@ -123,7 +123,7 @@ def _kept(rules: Sequence[RuleDecision]) -> Iterator[Group]:
     yield Group("Kept", "weak", [_decision(rule) for rule in rules if rule.reason not in shared])
     for reason in shared:
         items = [Item(f"{rule.rule_id} {rule.text}", "") for rule in rules if rule.reason == reason]
-        yield Group("Kept for the same reason", "weak", items, reason)
+        yield Group("Kept, all for one reason", "weak", items, reason)
 
 
 def _filled(groups: Sequence[Group]) -> list[Group]:

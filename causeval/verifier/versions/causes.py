@@ -9,7 +9,7 @@ from causeval.verifier.arms import rule_arms
 from causeval.verifier.lab import Lab
 from causeval.verifier.narrowing import fewest
 from causeval.verifier.runs import Inquiry, Run, T
-from causeval.verifier.scores import usual_score
+from causeval.verifier.scores import best_cutoff
 from causeval.verifier.trial import Standard, hold_trial
 from causeval.verifier.versions.differences import Difference, prove
 from causeval.verifier.versions.labs import version_arms
@@ -37,7 +37,7 @@ def fewest_to_undo(edits: Sequence[T], undo: Undo[T], difference: Difference, at
     high, low = ((side.passes + 0.5) / (side.runs + 1) for side in counts)
     if with_edits:
         high, low = min(high, _TOUCHY_RATE), low * min(_TOUCHY_RATE / high, 1)
-    usual = usual_score(trial.outcomes("baseline"))
+    cutoff = best_cutoff(trial.outcomes("baseline", "control"), trial.outcomes("mutant", "trial"))
 
     def brings_it_back(chosen: list[T]) -> Inquiry[bool]:
         try:
@@ -48,7 +48,7 @@ def fewest_to_undo(edits: Sequence[T], undo: Undo[T], difference: Difference, at
         for number in range(1 + attempt * _MOST_RUNS, 1 + (attempt + 1) * _MOST_RUNS):
             variant = arms.draw(draws, number)[0] if with_edits and number > 1 else lab.baseline
             [outcome] = yield [Run(variant, criterion.eval_id, number)]
-            outcome = criterion.judge(outcome, usual)
+            outcome = criterion.judge(outcome, cutoff)
             if outcome.status == "no-evidence":
                 return False
             odds *= high / low if outcome.status == "pass" else (1 - high) / (1 - low)

@@ -36,7 +36,7 @@ JudgeOfCuts = Callable[[Lab, Sequence[str]], Inquiry[list[str]]]
 
 def reason_to_keep(rule: Rule, result: CausalResult | None) -> str | None:
     if result and result.killed_by:
-        return f"{first_few(result.killed_by)} protects it."
+        return f"It is protected by {first_few(result.killed_by)}."
     if rule.is_high_risk:
         return "It is high-risk, and such a rule is never cut."
     if not (result and result.is_decided):
@@ -183,8 +183,9 @@ class Cutting:
 def _may_be_harmed(difference: Difference) -> bool:
     """A cut must be shown to be harmless, so a large drop counts against it even if the trial was inconclusive."""
     trial = difference.trial
-    if difference.kind != "noise" or not trial or trial.verdict != "unclear":
+    if difference.kind != "noise" or not trial or trial.verdict not in ("unclear", "touchy"):
         return difference.kind == "worse"
     kept, cut = trial.counts("control"), trial.counts("trial")
-    is_lower = Counts.of(difference.after).rate < Counts.of(difference.before).rate
-    return is_lower and bool(kept.runs and cut.runs) and kept.rate - cut.rate > _LARGE_FALL
+    if not (kept.runs and cut.runs and Counts.of(difference.after).rate < Counts.of(difference.before).rate):
+        return False
+    return kept.rate - cut.rate > _LARGE_FALL or cut.rate < kept.rate / 2

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from random import Random
 
@@ -74,6 +75,9 @@ def may_have_fallen(good: Sample, bad: Sample, runs: int) -> Inquiry[bool]:
     """Adds runs until a fall is likely, or as unlikely as in a test that passed all of `runs` runs."""
     while not (good.has_errors or bad.has_errors):
         high, low = (Counts.of(sample.judged(good.lowest_score)) for sample in (good, bad))
+        if good.criterion.by_score and high.passes:
+            # The run that has the lowest score passes by definition, so it is no evidence.
+            high = replace(high, passes=high.passes - 1)
         odds, is_high_in_doubt = _odds_of_a_fall(high, low)
         if not 0.5**runs < odds < _ODDS_FOR_A_TRIAL or high.runs + low.runs > MOST_RUNS + runs:
             return odds > 1
