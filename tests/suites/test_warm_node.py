@@ -76,11 +76,12 @@ def is_running(pid):
 
 def test_a_run_finds_only_the_libraries_as_the_last_one_left_them(run):
     first = """process.env.SET = 1; process.chdir("/"); process.exitCode = 7; console.error("first");
-    process.on("SIGUSR2", () => {}); setTimeout(() => process.exit(9), 100).unref();"""
+    process.on("SIGUSR2", () => {}); setTimeout(() => process.exit(9), 1).unref();
+    await new Promise((resolve) => setTimeout(resolve, 20));"""
     finished = run(first, "one", GIVEN="1")
     assert (finished.exit_code, finished.stderr) == (7, "first\n")
     finished = run(
-        """await new Promise((resolve) => setTimeout(resolve, 150));
+        """await new Promise((resolve) => setTimeout(resolve, 2100));
         const left = [process.env.SET, process.env.GIVEN, process.listenerCount("SIGUSR2")];
         console.log(JSON.stringify([own, library, process.argv.slice(2), process.cwd(), left]));""",
         "two",

@@ -29,6 +29,8 @@ const TOOLS = {
   },
 };
 const LIBRARY_GLOBALS = /^__(zod_|EXSOLVE_)/;
+// promptfoo allows itself 100 ms to wind down, which is too little on a busy machine.
+const SHORTEST_EXIT_DELAY = 2000;
 const RUN_MARK = "?causeval-run=";
 
 const channel = Number(process.env.CAUSEVAL_WARM);
@@ -91,14 +93,16 @@ function hookModules(tool) {
   });
 }
 
-// Returns a list to which each run adds how to undo what it has left in the process.
+// Returns a set to which each run adds how to undo what it has left in the process.
 function trackLeftovers() {
   const undoings = new Set();
   // Both tools end with a timer that makes the process exit in case it hangs.
   globalThis.setTimeout = new Proxy(setTimeout, {
-    apply(original, receiver, args) {
-      const timer = Reflect.apply(original, receiver, args);
-      if (String(args[0]).includes("process.exit(")) undoings.add(() => clearTimeout(timer));
+    apply(original, _, args) {
+      const [callback, delay, ...rest] = args;
+      if (!String(callback).includes("process.exit(")) return original(...args);
+      const timer = original(callback, Math.max(delay, SHORTEST_EXIT_DELAY), ...rest);
+      undoings.add(() => clearTimeout(timer));
       return timer;
     },
   });
