@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from causeval.process import CutShort
+from causeval.relay.watch import Watch
 from causeval.suites.injected import INJECTED
 from causeval.suites.warm.node_processes import NodeProcesses
 from tests.support.project import SECRET_RULE
@@ -153,6 +154,17 @@ def test_a_run_that_passes_a_limit_ends_its_process_and_the_next_gets_a_new_one(
     assert not is_running(pid)
 
 
+def test_each_runs_own_watch_hears_of_its_files_and_its_childrens_calls(run, server, tmp_path_factory):
+    body = "JSON.stringify({ model: 'm', messages: [{ role: 'user', content: 'Hi' }] })"
+    call = f"fetch('{server.url}/chat/completions', {{ method: 'POST', body: {body} }})"
+    suite = f'(await load("child_process")).execFileSync(process.execPath, ["-e", "{call}"], {{ env: {{}} }});'
+    folders = dict.fromkeys(("CAUSEVAL_PROJECT", "CAUSEVAL_COPY"), str(run.project.folder.resolve()))
+    for number in (1, 2):
+        with Watch(tmp_path_factory.mktemp("watch")) as watch:
+            assert run(f"{suite} console.log(library);", **watch.environment(folders)).stdout == f"{number}\n"
+        assert (len(watch.calls), any(use.name.endswith("suite.js") for use in watch.uses)) == (1, True)
+
+
 SUITE = """\
 const system = fs.readFileSync("prompt.md", "utf8");
 const messages = [{ role: "system", content: system }, { role: "user", content: "Code?" }];
@@ -219,6 +231,24 @@ def test_runs_start_cold_if_node_preloads_a_module_of_the_users(project, verify,
     project.write("setup.cjs", "")
     monkeypatch.setenv("NODE_OPTIONS", "-r ./setup.cjs")
     assert (verify(), project.verdicts) == (False, ["causally-covered"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3", "latest"])
+def test_vitest_gives_every_file_its_current_text_wherever_it_is_loaded(project, run, version):
+    shutil.rmtree(project.folder / "node_modules")
+    project.write("package.json", "{}")
+    subprocess.run(["npm", "install", "--silent", "--no-audit", f"vitest@{version}"], cwd=project.folder, check=True)
+    rule = 'import { RULE } from "./rule";'
+    settings = '{ define: { CONFIG: JSON.stringify(RULE) }, test: { globals: true, globalSetup: "./setup.ts" } }'
+    project.write("vitest.config.ts", f"{rule} export default {settings};")
+    project.write("setup.ts", f"{rule} export default () => {{ process.env.SETUP ??= RULE; }};")
+    test = 'test("prints", () => console.log(RULE, raw, CONFIG, process.env.SETUP));'
+    project.write("rule.test.ts", f'{rule} import raw from "./rule.md?raw"; {test}')
+    for text in ("aaa", "bbb"):
+        project.write("rule.ts", f'export const RULE: string = "{text}";')
+        project.write("rule.md", text)
+        assert (" ".join([text] * 4) in run("", "run", "--no-cache").stdout, run.why_cold) == (True, [])
 
 
 @pytest.mark.slow
