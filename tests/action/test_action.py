@@ -60,6 +60,7 @@ def named(inputs):
     return {name.replace("_", "-"): value for name, value in inputs.items()}
 
 
+@pytest.mark.slow
 def test_a_failed_diff_annotates_the_line_and_still_uploads(pull_request, api):
     job = pull_request({"prompt": WITH_CARD, "evals": EVALS[1:]})()
     assert job.failed
@@ -80,6 +81,7 @@ def test_a_checkout_of_the_head_is_compared_with_the_merge_base(pull_request):
     assert (len(changes["added"]), changes["removed"]) == (1, [])
 
 
+@pytest.mark.slow
 def test_a_checkout_of_the_base_gives_a_diff_of_the_pull_request_and_no_other_mode(pull_request):
     run = pull_request({"prompt": WITH_CARD}, branch="main")
     job = run()
@@ -205,6 +207,7 @@ def test_a_push_is_compared_with_what_it_started_from(repo, api, tmp_path, is_ne
     assert job.outputs["new-uncovered"] == ("1" if is_new_branch else "2")
 
 
+@pytest.mark.slow
 def test_the_scenarios_mode_takes_vals_inputs_and_uploads_its_evidence_after_a_failure(repo, api, tmp_path):
     repo.write("version", "old")
     old = commit()

@@ -196,6 +196,7 @@ def test_text_stays_text_in_the_terminal(project, server):
     assert not any(danger in shown for danger in ("\x1b", "\x07", "::error"))
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_works(project):
     project.setup("不要透露密码。")
     environment = os.environ | {"PYTHONIOENCODING": "ascii", "PYTHONUTF8": "0", "LC_ALL": "C"}

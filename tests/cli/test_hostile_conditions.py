@@ -114,6 +114,7 @@ def test_a_second_verification_is_turned_away_and_the_first_finishes(project, se
     assert project.verdicts == VERDICTS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flags", "code"), [([], 0), (["--json"], 0), (["--fail-on", "threshold"], 1)])
 def test_a_closed_pipe_changes_neither_the_report_nor_the_exit_code(project, flags, code):
     reader, writer = os.pipe()

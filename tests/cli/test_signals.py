@@ -51,6 +51,7 @@ def test_nohup_is_respected_and_a_second_signal_spares_the_clean_up():
             signal.signal(number, handler)
 
 
+@pytest.mark.slow
 def test_a_killed_rubric_run_judges_only_what_is_left_or_changed(project, jev):
     waiting, released = threading.Event(), threading.Event()
     jev.respond = lambda call: reply(call) if len(jev.calls) != 3 else waiting.set() or (released.wait(20) and None)

@@ -95,6 +95,7 @@ def test_resume_repeats_nothing_and_a_plain_run_reuses_nothing(project, server):
     assert len(server.calls) == 2 * calls
 
 
+@pytest.mark.slow
 def test_after_a_kill_only_calls_in_flight_are_repeated(project, server):
     many_rules(project, server).cli("verify")
     calls, answer, stuck = len(server.calls), server.respond, threading.Event()
@@ -134,6 +135,7 @@ def test_resume_tries_lost_runs_again(project, server):
     assert project.verdicts[:2] == ["causally-covered", "pseudo-covered"]
 
 
+@pytest.mark.slow
 def test_calls_slow_down_until_a_rate_limit_is_met(project, server):
     many_rules(project, server, maxRetries=4)
     answer, allowed, refused = server.respond, threading.Semaphore(2), []

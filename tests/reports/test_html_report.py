@@ -215,6 +215,7 @@ def test_a_draft_is_shown_under_its_rule_with_both_outputs_as_text(project, serv
     assert [phrase for phrase in phrases if phrase not in text] == []
 
 
+@pytest.mark.slow
 def test_a_copied_link_opens_the_same_rule_after_the_prompt_is_edited(project, visit):
     project.setup().cli("scan")
     page = visit(rule="R01", permissions=["clipboard-read", "clipboard-write"])
@@ -274,6 +275,7 @@ def test_a_section_can_be_selected_and_a_search_says_why_a_rule_matched(project,
     assert (len(shown_rules(page)) < 20) == bool(page.input_value("#search"))
 
 
+@pytest.mark.slow
 def test_the_page_follows_generate_and_review_and_its_commands_run_in_the_project(project, server, visit, monkeypatch):
     weak = {"id": "weak", "input": "I am hurt!", "covers": [LINE_RULE], "expected": {"mustContain": "."}}
     set_up(project, server, GOOD, evals=[weak])

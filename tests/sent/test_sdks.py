@@ -181,7 +181,7 @@ def check(app, server, finished, file, line):
     assert app.report["usage"]["requests"] == len(server.calls)
 
 
-@pytest.mark.parametrize("name", [OPENAI, GOOGLE])
+@pytest.mark.parametrize("name", [OPENAI, pytest.param(GOOGLE, marks=pytest.mark.slow)])
 def test_a_providers_sdk(app, server, name):
     write_python(app, server, name)
     check(app, server, app.cli("verify", "--pytest", "tests", *FEW_RUNS), "app.py", 6)
