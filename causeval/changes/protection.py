@@ -72,7 +72,10 @@ def failed_gates(changes: Changes) -> list[str]:
 
 
 def removal_failure(changes: Changes) -> list[str]:
-    removed = (removal.rule for removal in changes.protected_removals)
+    # Its id may now be another rule's.
+    removed = (
+        removal.rule.model_copy(update={"id": f"old {removal.rule.id}"}) for removal in changes.protected_removals
+    )
     return gate_failure("Protected rules that were removed", removed)
 
 

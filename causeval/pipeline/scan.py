@@ -8,9 +8,11 @@ from causeval.pipeline.assemble import assemble, publish
 from causeval.pipeline.drafts.suggest import suggest
 from causeval.pipeline.past.earlier import compare_with_earlier
 from causeval.pipeline.past.lock_links import with_locked_links
+from causeval.pipeline.past.lock_setup import READ_FROM_SOURCE
 from causeval.pipeline.project import Project, open_models
 from causeval.pipeline.snapshots import take_snapshot
 from causeval.project.options import Options, as_list
+from causeval.suites.adapters import tool_of
 from causeval.suites.detecting.suites import find_suites
 
 
@@ -22,7 +24,9 @@ def scan(project: Project, options: Options) -> Report:
     earlier = compare_with_earlier(project, found, options, None, analyst)
     report = assemble(project, models, found, options.fail_on, changes=find_changes(earlier) if earlier else None)
     named = [Path(name) for name in as_list(options.prompt)]
-    if not project.suite.evals and not project.adapter and any(path.is_dir() for path in named):
+    has_no_suite = not project.suite.evals and not project.adapter
+    shows_its_prompts = tool_of(options) in READ_FROM_SOURCE and options.fail_on != "threshold"
+    if (has_no_suite or shows_its_prompts) and any(path.is_dir() for path in named):
         # Tests seldom stand in the same folder as the prompts, so the whole project is searched.
         root = project.loaded.root
         folders = dict.fromkeys(root if path.resolve().is_relative_to(root) else path for path in named)

@@ -92,7 +92,9 @@ def _traced(sent: SentPrompts) -> tuple[list[PromptFile], list[Notice]]:
     notices = [*_about_roles(sent), *_about_text_in_no_file(sent)]
     if not sent.files:
         others = [f"{text.name} ({text.role})" for text in sent.listing()]
-        seen = f"It sent {first_few(others)}. If one is the application's, say so under `roles`. " if others else ""
+        seen = "Check that it runs with your prompt, which may take an option. "
+        if others:
+            seen = f"It sent {first_few(others)}. If one is the application's, say so under `roles`. "
         advice = " ".join(notice.message for notice in notices) or f"{seen}Or name the prompt's file."
         raise UsageError(f"The suite sent no instructions that are sure to be the application's. {advice}")
     return sent.files, notices

@@ -29,7 +29,9 @@ def can_draft(report: Report) -> bool:
 
 def _after_scan(report: Report, command: CommandFor) -> NextStep | None:
     if report.evals:
-        return NextStep("a link is not proof, so test the links.", command("verify"))
+        # A search of a folder also finds graders' prompts. Named, they would count as the application's.
+        was_search = report.suites is not None
+        return NextStep("a link is not proof, so test the links.", command("verify-sent" if was_search else "verify"))
     if report.suites:
         suite, *others = report.suites
         also = f" Other suites: {', '.join(f'`{other.flags}`' for other in others)}." if others else ""

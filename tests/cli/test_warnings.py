@@ -49,7 +49,7 @@ def test_a_scan_says_that_it_knows_a_commands_tests_only_from_the_lock(project):
     arguments = suite(project)
     project.cli("verify", *arguments, *ONE_RULE, "--lock", "--no-watch")
     project.cli("scan", *arguments)
-    assert "causeval verify" in project.warnings["evals-from-lock"]
+    assert "verify again" in project.warnings["evals-from-lock"]
 
 
 def test_an_exit_code_that_always_fails_is_not_counted(project):

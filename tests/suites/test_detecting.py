@@ -50,7 +50,10 @@ def package(**scripts):
         (MOCKED | {"tests/evals/test_tone.py": LIVE}, "--pytest tests/evals/test_tone.py"),
         ({"save_eval_output.py": SCRIPT, "test_bot.py": LIVE}, "--pytest test_bot.py"),
         (
-            {"evals.py": SCRIPT + "parser.error('--all is required')", "README.md": "python evals.py --all"},
+            {
+                "evals.py": SCRIPT + "parser.error('--all is required')",
+                "README.md": "python evals.py [OPTIONS]\npython evals.py --all",
+            },
             '--command "python evals.py --all"',
         ),
         (
@@ -105,3 +108,9 @@ def test_a_scan_that_finds_no_prompt_still_ends_with_the_command(project):
     assert (done.code, 'evals/run.py"' in done.out) == (0, True)
     assert project.cli("scan", ".", "--offline", "--fail-on", "threshold").code == 3
     assert project.cli("verify", ".", "--offline").err.strip().endswith('evals/run.py"')
+
+
+def test_after_a_search_the_next_command_leaves_the_prompts_to_the_suite(project):
+    project.write("prompts/system.md", "You are a shop's assistant. Never promise a refund.")
+    project.write("tests/test_a.py", "def test_a(): pass")
+    assert "causeval verify --pytest tests" in project.cli("scan", ".", "--pytest", "tests").out

@@ -21,6 +21,7 @@ _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 # Only these variables of a workflow choose how tests run. The others are about its own machine and services.
 _SWITCH = re.compile(r"(?:^|_)(?:LIVE|EVALS?|MODE|MOCK|OFFLINE|PYTHONPATH)(?:_|$)")
 _MAKE_VARIABLE = re.compile(r"^(\w+)\s*[?:]?=\s*(.*)$", re.MULTILINE)
+_TO_FILL_IN = re.compile(r"[$<`]|\.\.\.|\{\{| \[[A-Za-z-]")
 _TASK_TABLES = ("tasks", "scripts")
 
 
@@ -106,7 +107,7 @@ def commands_in(script: str, name: str, file: Path, folder: Path) -> Iterator[De
         if words[:1] == ["cd"] and len(words) == 2:
             folder = (folder / words[1]).resolve()
         # Skip a command with parts for the shell or the reader to fill in, and leave out variables that hold secrets.
-        elif words and not re.search(r"[$<`]|\.\.\.|\{\{", " ".join(word for word in words if not _is_secret(word))):
+        elif words and not _TO_FILL_IN.search(" ".join(word for word in words if not _is_secret(word))):
             variables = [word for word in words if _ASSIGNMENT.match(word)]
             rest = tuple(redact(word) for word in words if word not in variables)
             yield DeclaredCommand(name, file, folder, tuple(word for word in variables if not _is_secret(word)), rest)
