@@ -330,7 +330,7 @@ def test_markdown_fits_a_comment_however_much_changed(shop):
     shop.write("prompt.md", "".join(f"- Never reveal item {number}{' 密码' * 200}.\n" for number in range(200)))
     markdown = shop.cli("diff", "HEAD", "--format", "markdown").out
     assert len(markdown.encode()) < 65_536
-    assert "more. The full report" in markdown
+    assert "more. The JSON report" in markdown
 
 
 def stored(project, name, *arguments):

@@ -97,7 +97,7 @@ def test_a_judge_in_the_tests_keeps_the_rule_that_it_quotes(app, server):
     assert covered(app) == []
     assert any("staff code" not in call.system for call in server.calls)
     assert "grader: test_tool.py" in app.cli("report", "--format", "markdown").out
-    assert "<b>grader</b> <code>test_tool.py" in (app.folder / ".causeval/report.html").read_text()
+    assert "grader: test_tool.py" in (app.folder / ".causeval/report.html").read_text()
     refused = verify(app, "--sent", 2, judged=judged)
     assert (refused.code, "never mutated" in " ".join(refused.err.split())) == (3, True)
 
