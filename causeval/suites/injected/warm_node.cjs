@@ -3,6 +3,7 @@
 "use strict";
 
 const { AsyncLocalStorage } = require("node:async_hooks");
+const childProcess = require("node:child_process");
 const fs = require("node:fs");
 const Module = require("node:module");
 const { pathToFileURL } = require("node:url");
@@ -14,6 +15,13 @@ const TOOLS = {
     config: /\/(vite(st)?\.config\.[cm]?[jt]s|[^/]*\.timestamp-[^/]*)$/,
     // These do nothing when they are imported, and remember no file's content.
     configLibraries: /\/node_modules\/(vite|vitest|@vitest|@vitejs|vite-tsconfig-paths|dotenv(?=.*\/(main|index)\.c?js$))\//,
+    prepare() {
+      // For each run, vitest 5 starts one more Node, to end the workers if it is killed. causeval does that itself.
+      const { fork } = childProcess;
+      const standIn = () => Object.assign(new childProcess.ChildProcess(), { disconnect() {} });
+      childProcess.fork = (file, ...rest) => (/\/vitest\/dist\/workers\/watchdog\.js$/.test(file) ? standIn() : fork(file, ...rest));
+      Module.syncBuiltinESMExports();
+    },
   },
   promptfoo: {
     versions: /^0\.1[2-9]\d\./,
@@ -126,6 +134,7 @@ function serve(tool, entry, firstRun) {
   process.on("beforeExit", () => setImmediate(endRun));
   const undoings = trackLeftovers();
   hookModules(tool);
+  tool.prepare?.();
 
   function endRun() {
     // promptfoo's inline JavaScript and vitest's global setup run in this process.
