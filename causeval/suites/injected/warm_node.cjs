@@ -24,7 +24,7 @@ const TOOLS = {
     },
   },
   promptfoo: {
-    versions: /^0\.1[2-9]\d\./,
+    versions: /^0\.1(2[1-9]|[3-9]\d)\./,
     // It is loaded at every start, in case a file is TypeScript, and makes each later import several times slower.
     leftOut: "tsx",
     // Inline JavaScript gets the tool's own `require`.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -25,7 +26,7 @@ from causeval.suites.promptfoo.turns import find_turns
 from causeval.suites.promptfoo.workload import NO_EVAL, Workload
 from causeval.suites.workdir import Workdir
 
-_FLAGS = ("--no-cache", "--no-write", "--no-share", "--no-table", "--no-progress-bar", "--repeat", "1")
+_FLAGS = ("--no-cache", "--no-share", "--no-table", "--no-progress-bar", "--repeat", "1")
 _ENVIRONMENT = {
     "PROMPTFOO_CACHE_ENABLED": "false",
     "PROMPTFOO_DISABLE_TELEMETRY": "1",
@@ -37,6 +38,7 @@ _ENVIRONMENT = {
     "PROMPTFOO_STRIP_METADATA": "false",
 }
 _NO_PING = INJECTED / "no_ping.cjs"
+_KEEPS_RESULTS_SINCE = 126
 _FINISHED = (0, 100)
 
 
@@ -70,6 +72,7 @@ class PromptfooRunner(CopyRunner):
         self._workload = workload
         self._assertions = AssertionTally()
         self._program = _find_program(config.folder)
+        self._needs_database = _needs_database(Path(self._program))
 
     def executes(self, eval_ids: Sequence[str]) -> Sequence[str]:
         return self._workload.executes(self.together_with(eval_ids))
@@ -85,6 +88,7 @@ class PromptfooRunner(CopyRunner):
         left_out = set(self._workload.left_to_the_hook(eval_ids))
         self._write_config(workdir, picks_tests=bool(left_out))
         command = [self._program, "eval", "--config", str(config), "--output", str(report), *_FLAGS]
+        command += [] if self._needs_database else ["--no-write"]
         node_options = f"{os.environ.get('NODE_OPTIONS', '')} --require {json.dumps(str(_NO_PING), ensure_ascii=False)}"
         own = {"PROMPTFOO_CONFIG_DIR": str(workdir.scratch / "promptfoo"), "NODE_OPTIONS": node_options.strip()}
         if left_out:
@@ -149,6 +153,19 @@ class PromptfooRunner(CopyRunner):
         executions = len(runs) + other_runs
         grading = len(runs) * (self.foreseen_calls(worst.eval_id) - 1)
         return replace(worst, executions=executions, unmetered_calls=grading)
+
+
+def _needs_database(program: Path) -> bool:
+    """Before 0.126, a run that has an extension, such as ours, reports only the results that it wrote to its database.
+
+    That database is in the run's scratch folder.
+    """
+    # pnpm's program is a script beside the packages, and npm's is a link into the package.
+    for folder in (program.parent.parent / "promptfoo", *program.resolve().parents):
+        if folder.name == "promptfoo" and (folder / "package.json").is_file():
+            minor = re.search(rb'"version":\s*"0\.(\d+)', (folder / "package.json").read_bytes())
+            return minor is not None and int(minor[1]) < _KEEPS_RESULTS_SINCE
+    return False
 
 
 def _find_program(folder: Path) -> str:
