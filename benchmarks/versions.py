@@ -1,6 +1,7 @@
 """How well `compare` and `prune` do on simulated teams with noisy and touchy tests.
 
-Run: python -m benchmarks.versions [compare|prune] [FIRST_SEED SEEDS]. Seeds below 1000 were used for tuning.
+Run: python -m benchmarks.versions [compare|prune] [FIRST_SEED SEEDS]. Tuning used seeds below 1000, and for
+`prune` also those below 3000.
 """
 
 import random
