@@ -54,7 +54,7 @@ def test_input_past_a_limit_is_refused_in_little_memory(project, kind):
     assert (finished.code, said in finished.err, "Traceback" in finished.err) == (3, True, False), finished.err
 
 
-@pytest.mark.parametrize(("room", "victim"), [(600, "journal.jsonl"), (6000, "last-verify.json")])
+@pytest.mark.parametrize(("room", "victim"), [(800, "journal.jsonl"), (6000, "last-verify.json")])
 @pytest.mark.slow
 def test_a_full_disk_spares_the_last_report_and_the_runs_so_far(project, server, room, victim):
     project.setup(provider=server.provider()).cli("verify", "--no-cache")
