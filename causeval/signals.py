@@ -27,14 +27,14 @@ def treat_as_interrupts() -> None:
 
 @contextmanager
 def on_first_stop_signal(function: Callable[[], None]) -> Iterator[None]:
-    """The first stop signal only calls the function, so that work can end cleanly. A second signal acts as usual."""
+    """A stop signal only calls the function, so that work can end cleanly. A second Ctrl-C acts as usual."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, *_ENDING)}
     handlers = {number: handler for number, handler in handlers.items() if callable(handler)}
 
     def handle(number: int, _: object) -> None:
-        # A closing terminal often sends two hang-ups.
-        if signal.Signals(number).name != "SIGHUP":
-            signal.signal(number, handlers[signal.Signals(number)])
+        # A closing terminal often sends two hang-ups, and `timeout` sends SIGTERM to the process and to its group.
+        if number == signal.SIGINT:
+            signal.signal(number, handlers[signal.SIGINT])
         function()
 
     for number in handlers:

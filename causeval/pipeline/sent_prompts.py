@@ -89,7 +89,7 @@ def sent_texts(project: Project) -> list[SentText]:
 
 
 def _traced(sent: SentPrompts) -> tuple[list[PromptFile], list[Notice]]:
-    notices = [*_about_roles(sent), *_about_text_in_no_file(sent)]
+    notices = [*_about_roles(sent), *_about_text_in_no_file(sent), *_about_copies(sent)]
     if not sent.files:
         others = [f"{text.name} ({text.role})" for text in sent.listing()]
         seen = "Check that it runs with your prompt, which may take an option. "
@@ -121,6 +121,15 @@ def _about_roles(sent: SentPrompts, named: Sequence[PromptFile] = ()) -> Iterato
     if sent.unused_roles:
         message = f"These keys of `roles` name no text that the suite sent: {first_few(sorted(sent.unused_roles))}."
         yield Notice(code="role-unused", message=f"{message} The report's sentTexts has the names.")
+
+
+def _about_copies(sent: SentPrompts) -> Iterator[Notice]:
+    for copy, original in sent.originals():
+        message = (
+            f"The tests send their own copy of the prompt, from {copy}. These verdicts hold for that copy: no test "
+            f"would notice a rule that is lost from {original}. Have the tests load {original}, and verify again."
+        )
+        yield Notice(code="prompt-copied", message=message)
 
 
 def _about_processes(seen: FirstPass) -> Iterator[Notice]:

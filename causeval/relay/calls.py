@@ -39,7 +39,7 @@ class Caller:
     file: str | None = None
     """In Node, the absolute path of the test's file."""
     phase: str | None = None
-    """In pytest: setup, call or teardown."""
+    """In pytest: setup, call or teardown. In Node: concurrent, while tests run at the same time."""
     frames: tuple[StackFrame, ...] = field(default=(), compare=False)
     """The project's frames on the call's stack, outermost first. Frames outside its thread or task are missing."""
     is_hooked: bool = field(default=True, compare=False)

@@ -18,6 +18,8 @@ from causeval.suites.copy_runner import CopyRunner
 class ListingAdapter(SuiteAdapter):
     runner: CopyRunner
     """The runner that listed the tests goes on to run them."""
+    more_to_check = ""
+    """Ends the advice for a suite in which no test is found."""
 
     @abstractmethod
     def list_by_running(self, project: ProjectUnderTest) -> list[Notice]:
@@ -35,7 +37,7 @@ class ListingAdapter(SuiteAdapter):
                 f"{runner_flag(self.options)}: the suite passes the limit of {MAX_EVALS:,} evals. Narrow it."
             )
         if not suite.evals:
-            message = f"{runner_flag(self.options)} finds no test. Check its paths and filters."
+            message = f"{runner_flag(self.options)} finds no test. Check its paths and filters{self.more_to_check}."
             if may_run or self.options.fail_on == "threshold":
                 raise UsageError(message)
             notices.append(Notice(code="no-evals", message=message))

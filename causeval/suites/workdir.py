@@ -1,6 +1,7 @@
 """Prepare a copy of the project for one run of a test tool."""
 
 import os
+import re
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,11 +15,13 @@ from causeval.redact import excerpt, redact
 from causeval.relay.fence import FencedRun
 from causeval.relay.injected import python_hooks
 from causeval.suites.copied_repository import git_variables, origin_of, repository_files
+from causeval.suites.failures import COLOUR
 from causeval.suites.inventory import take_inventory
 from causeval.suites.project_copy import CopyPool, ProjectCopy
 from causeval.suites.warm.starter import Launch, Starter
 from causeval.suites.watching.watcher import WatchedRun
 
+_STACK_FRAME = re.compile(r"\s+(?:at|❯) .*:\d+:\d+\)?\s*$")
 _ENVIRONMENT = {
     "CAUSEVAL_DRY_RUN": "1",
     # Bytecode would land in the linked environment, and could outlive a mutant of the same size.
@@ -71,7 +74,9 @@ class Workdir:
         """The last lines of the output. Pass the command as `hidden`: a shell may repeat it, and reports must not."""
         said = finished.stderr.strip() or finished.stdout
         said = redact(self.readable(said.replace(hidden, "the command") if hidden else said))
-        return excerpt(" ".join([line.strip() for line in said.splitlines() if line.strip()][-lines:]), 400)
+        # Node prints an error's stack after its message, so the frames would crowd the message out.
+        told = [line for line in COLOUR.sub("", said).splitlines() if line.strip() and not _STACK_FRAME.match(line)]
+        return excerpt(" ".join(line.strip() for line in told[-lines:]), 400)
 
 
 class Workdirs:

@@ -100,7 +100,8 @@ def test_resume_pays_for_no_call_twice_and_takes_only_runs_that_are_the_same(des
     verify = ("verify", "--command", f"{start}{sys.executable} check.py", "--offline", "--rule", RULE, "--resume")
     desk.cli(*verify)
     paid, verdicts = len(server.calls), desk.verdicts
-    assert desk.cli(*verify).code == 0
+    resumed = desk.cli(*verify)
+    assert (resumed.code, "Runs kept from before" in resumed.err) == (0, True)
     assert (len(server.calls), desk.report["usage"]["requests"], desk.verdicts) == (paid, 0, verdicts)
     monkeypatch.setenv("DESK_MODEL", "large")
     refused = desk.cli(*verify)
@@ -109,3 +110,12 @@ def test_resume_pays_for_no_call_twice_and_takes_only_runs_that_are_the_same(des
     desk.write("secret.txt", "other")
     desk.cli(*verify)
     assert ("journal-stale" in desk.warnings, "causally-covered" in desk.verdicts) == (True, False)
+
+
+def test_a_resumed_run_still_knows_its_price(desk, monkeypatch):
+    monkeypatch.setenv("DESK_MODEL", "gpt-4o-mini")
+    monkeypatch.setattr("causeval.providers.prices.cost_usd", lambda *arguments: 0.01)
+    desk.write("check.py", TEST + "\n\ntest_code()\n")
+    verify = ("verify", "--command", f"{sys.executable} check.py", "--offline", "--rule", RULE, "--resume")
+    for finished in (desk.cli(*verify), desk.cli(*verify)):
+        assert "more model calls, $" in " ".join(finished.err.split())

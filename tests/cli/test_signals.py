@@ -51,6 +51,22 @@ def test_nohup_is_respected_and_a_second_signal_spares_the_clean_up():
             signal.signal(number, handler)
 
 
+def test_only_a_second_ctrl_c_cuts_the_report_short():
+    previous, asked = signal.signal(signal.SIGTERM, signal.default_int_handler), []
+    previous_ctrl_c = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with signals.on_first_stop_signal(lambda: asked.append("stop")):
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.raise_signal(number)
+            assert signal.getsignal(signal.SIGTERM) is not signal.default_int_handler
+            assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            signal.raise_signal(signal.SIGTERM)
+        assert len(asked) == 3
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        signal.signal(signal.SIGINT, previous_ctrl_c)
+
+
 @pytest.mark.slow
 def test_a_killed_rubric_run_judges_only_what_is_left_or_changed(project, jev):
     waiting, released = threading.Event(), threading.Event()

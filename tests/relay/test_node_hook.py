@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from causeval.relay.calls import Caller
 from causeval.suites.injected import INJECTED
+from causeval.suites.watching.activity import FirstPass
 from tests.support.model_server import ModelServer, Raw
 from tests.support.watching import BODY, Proxy, outcomes, run_watched, tls_server
 
@@ -201,7 +201,12 @@ def test_calls_are_named_after_their_test_unless_tests_run_together(folder, comm
     with ModelServer() as server:
         watch = run_watched(folder, f"node_modules/.bin/{command}".split(), files, {"URL": server.url})
     names = [f"café{joint}first", f"café{joint}second", None, None, None]
-    assert [call.caller for call in watch.calls] == [Caller(name, str(folder / "app.test.js")) for name in names]
+    assert [(call.caller.test, call.caller.file) for call in watch.calls] == [
+        (name, str(folder / "app.test.js")) for name in names
+    ]
+    # Only the hook's call is made again at each start of the tool.
+    first_pass = FirstPass.sort(watch.calls, [], [], [f"app.test.js::{name}" for name in names[:2]], {})
+    assert first_pass.calls_of_each_start == [watch.calls[2]]
 
 
 @pytest.mark.slow

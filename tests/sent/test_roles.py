@@ -11,6 +11,7 @@ from causeval.extractor.extract import extract
 from causeval.model.config import Config
 from causeval.model.frames import StackFrame
 from causeval.mutator.mutants import Mutator
+from causeval.pipeline.sent_prompts import _about_copies
 from causeval.project.config import no_config
 from causeval.prompts.gathering import load_prompts
 from causeval.prompts.sent.finding import SentPrompts
@@ -381,3 +382,14 @@ def test_the_inputs_of_a_data_set_are_no_rules_and_no_documents(suite):
     for text in inputs:
         suite.call(DESK, text)
     assert suite.roles() == {}
+
+
+@pytest.mark.parametrize(("other", "is_original"), [("soul.md", True), ("docs/notes.md", False)])
+def test_a_copy_of_the_prompt_among_the_tests_is_told_from_its_original(suite, other, is_original):
+    prompt = "You are the guide of a museum.\nNever say where the vault is.\nAlways answer in one sentence."
+    suite.write(other, f"{prompt}\nGreet each visitor by name.\n", is_loaded=False)
+    suite.write("tests/helpers.py", f'GUIDE = """{prompt}"""\n')
+    suite.call(prompt, "Hi", stack="tests/test_a.py:t:1 tests/helpers.py:ask:1")
+    found = suite.found(roles={"tests/helpers.py": "application"})
+    assert list(found.originals()) == [("tests/helpers.py", other)] * is_original
+    assert [notice.code for notice in _about_copies(found)] == ["prompt-copied"] * is_original

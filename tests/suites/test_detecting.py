@@ -64,6 +64,13 @@ def package(**scripts):
             package(test="vitest", evals="vitest run --config e.config.ts") | {"t/a.test.ts": "", "e.config.ts": ""},
             '--vitest "--config e.config.ts"',
         ),
+        (
+            package(unit="vitest run -c unit.config.ts", quality="vitest run --config=q.config.ts")
+            | {"unit.config.ts": 'include: ["t/*.test.ts"]', "q.config.ts": 'include: ["t/{golden,tone}.test.ts"]'}
+            | {"t/sum.test.ts": "", "t/golden.test.ts": 'import x from "openai"'}
+            | {"t/tone.test.ts": 'import x from "openai"\ntest("makes up no fake numbers")'},
+            '--vitest "--config q.config.ts"',
+        ),
         (package(eval="evalite watch") | {"a.eval.ts": 'import { evalite } from "evalite"'}, "--evalite ."),
         (package(check="tsx evals/run.ts") | {"evals/run.ts": 'import x from "openai"'}, '--command "npm run check"'),
         (package(test="node --test") | {"a.test.js": 'import test from "node:test"'}, '--command "npm run test"'),

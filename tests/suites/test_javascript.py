@@ -95,6 +95,26 @@ def test_only_the_needed_tests_run_and_an_error_is_no_failure(web, server, tool,
     assert f"{IN_FILE}the shop (front) > greets Hey" in [case["id"] for case in web.report["evals"]]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+def test_a_tool_that_crashes_is_quoted_by_its_message_and_not_its_stack(web):
+    frames = "".join(f" ❯ start node_modules/vitest/cli.js:{line}:5\\n    at run (a.js:1:2)\\n" for line in range(9))
+    web.write("web/node_modules/.bin/vitest", f"#!/bin/sh\nprintf 'Error: no such pool\\n{frames}' >&2\nexit 1\n")
+    (web.folder / "web/node_modules/.bin/vitest").chmod(0o755)
+    finished = web.cli("verify", "--vitest", "web")
+    assert (finished.code, "no such pool" in finished.text, "cli.js" in finished.text) == (3, True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("npm"), reason="needs Node")
+def test_a_config_that_replaces_the_environment_still_gives_a_report(web):
+    subprocess.run(
+        ["npm", "install", "--silent", "--no-audit", "--force", "vitest@3"], cwd=web.folder / "web", check=True
+    )
+    web.write("web/vitest.config.mjs", 'export default { ssr: { target: "webworker" } };')
+    finished = web.cli("verify", "--vitest", "web/none.test.js")
+    assert (finished.code, "finds no test" in finished.text, "--config" in finished.text) == (3, True, True)
+
+
 TOOL = """\
 import sys
 prompt = open("prompt.md").read()
@@ -116,3 +136,22 @@ def test_a_junit_command_is_told_which_tests_are_wanted(project, tmp_path, wante
     assert project.result()["killedBy"] == ["shop::never reveal the staff code"]
     assert ("tests-not-selected" in project.warnings) != selects
     assert (log.read_text().count("it's kind") <= 2) == selects
+
+
+@pytest.mark.usefixtures("repo")
+def test_diff_numbers_the_rules_of_the_lock_as_verify_did(project):
+    project.write("assistant_prompt.md", "You are a clerk.\n- Never promise a refund.\n- Always name the shop.\n")
+    project.write("system_prompt.md", PROMPT)
+    project.write(
+        "tool.py",
+        TOOL.replace("WANTED", "[]")
+        .replace("LOG", "__import__('os').devnull")
+        .replace("prompt.md", "system_prompt.md"),
+    )
+    command = f"{shlex.quote(sys.executable)} -S tool.py {{junit}}"
+    project.cli("verify", "system_prompt.md", "--junit-command", command, "--no-watch", "--lock")
+    shutil.rmtree(project.folder / ".causeval")
+    commit()
+    project.write("system_prompt.md", f"- {SECRET_RULE}\n")
+    finished = project.cli("diff", "HEAD")
+    assert "- R02 " in finished.out, finished.text

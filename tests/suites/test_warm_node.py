@@ -116,9 +116,10 @@ def test_a_process_that_could_keep_something_of_the_suite_does_no_second_run(run
     assert run("console.log(library)").stdout == "1\n"
 
 
-def test_a_config_that_imports_only_the_tool_starts_warm(run):
-    run.project.write("vitest.config.ts.timestamp-1.mjs", 'import "vitest/own.js";')
-    run('await load("./vitest.config.ts.timestamp-1.mjs")')
+@pytest.mark.parametrize("name", ["vitest.config.ts.timestamp-1.mjs", "vitest.live.config.mjs", "vite.config.e2e.mjs"])
+def test_a_config_that_imports_only_the_tool_starts_warm(run, name):
+    run.project.write(name, 'import "vitest/own.js";')
+    run(f'await load("./{name}")')
     assert (run("console.log(library)").stdout, run.why_cold) == ("2\n", [])
 
 

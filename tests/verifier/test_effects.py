@@ -202,3 +202,10 @@ def test_a_verdict_from_the_lock_keeps_its_effect_and_assertion(project, server)
     again = project.result()
     assert (again["effect"], again["assertionToAdd"]) == ("changes-answers", first["assertionToAdd"])
     assert (project.folder / "causeval.lock").read_bytes() == lock and b"$100" not in lock
+
+
+def test_a_tests_source_is_not_shown_as_its_input():
+    written = Eval(id="a.test.ts::greets", vars={"source": 'it("greets", check)'})
+    assert AnsweredTest(written, 'it("greets", check)').shown_input == ""
+    assert AnsweredTest(written, "Hi").shown_input == "Hi"
+    assert AnsweredTest(Eval(id="translates", vars={"source": "Hallo"}), "Hallo").shown_input == "Hallo"

@@ -124,7 +124,7 @@ class History:
     def checkout(self, settings: LoadedConfig, needs_prompt: bool, needs_evals: bool) -> Project:
         """Open the working tree. When two commits are compared, it may lack their prompts or evals."""
         named = self._without_empty_folders(self._prompts(settings.config, self._root))
-        prompts = [*named, *self._locked_prompts(self._root)] if needs_prompt else []
+        prompts = self._with_locked(named, self._root) if needs_prompt else []
         options = replace(self._options, prompt=prompts or [self._no_prompt])
         options = options if needs_evals else self._with_evals(options, _Evals())
         return load_project(options, settings, lock=self.lock, is_compared=True)
@@ -143,7 +143,7 @@ class History:
                 raise UsageError(f"{label} has no eval file. A gate needs evals: check `evals`, or --evals.")
             loaded = replace(settings.judged_by, root=self._root_in(export))
             copies = self._without_empty_folders(filter(None, map(export.prompt, prompts)))
-            return self._open(loaded, [*copies, *self._locked_prompts(loaded.root)], evals, self.lock), settings
+            return self._open(loaded, self._with_locked(copies, loaded.root), evals, self.lock), settings
         except UsageError as error:
             raise UsageError(export.with_ref_paths(error), code=error.code) from None
 
@@ -175,7 +175,7 @@ class History:
                     prompts.append(found)
                 except UsageError as error:
                     unreadable("The old prompt's rules count as new", error)
-        prompts += self._locked_prompts(config.root)
+        prompts = self._with_locked(prompts, config.root)
         try:
             project = self._open(config, prompts, self._evals(export, settings, root), lock)
         except UsageError as error:
@@ -216,13 +216,15 @@ class History:
                 raise
             return []
 
-    def _locked_prompts(self, root: Path) -> list[Path]:
+    def _with_locked(self, prompts: Sequence[Path], root: Path) -> list[Path]:
+        """Add the lock's prompts. They go before a folder to search, so their rules are numbered as `verify` did."""
         names = (
             []
             if self._options.prompt or self._options.skills
             else [name for lock in self.lock.all for name in lock.prompts]
         )
-        return [root / file.name for file in loadable(names, root)]
+        locked = [root / file.name for file in loadable(names, root)]
+        return [*locked, *prompts] if any(path.is_dir() for path in prompts) else [*prompts, *locked]
 
     def _without_empty_folders(self, paths: Iterable[Path]) -> list[Path]:
         """Drop the folders that hold no prompt, since one side of a comparison may have none yet, or none any more."""

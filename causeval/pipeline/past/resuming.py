@@ -1,5 +1,6 @@
 """Open the journal, and decide which of its runs a resumed verification may count as its own."""
 
+import logging
 from dataclasses import replace
 
 from causeval.changes.comparison import EvalComparison
@@ -13,6 +14,8 @@ from causeval.pipeline.project import Project
 from causeval.suites.watching.earlier_replies import store_replies
 from causeval.text import first_few
 from causeval.verifier.journal import Header, Journal, cannot_resume
+
+log = logging.getLogger("causeval")
 
 
 def open_journal(project: Project, snapshot: Snapshot, runner: Runner, resume: bool) -> tuple[Journal, list[Notice]]:
@@ -41,6 +44,8 @@ def _resume(project: Project, journal: Journal, header: Header) -> list[Notice]:
             "To save those runs, resume before you edit."
         )
         warnings.append(Notice(code="journal-stale", message=message))
+    if journal.earlier:
+        log.info("Runs kept from before: %d. The estimate includes them, but they cost nothing", len(journal.earlier))
     if journal.damaged_lines:
         message = (
             f"Lines of the journal that are torn or damaged: {journal.damaged_lines}. Their runs are made again. "

@@ -1,6 +1,6 @@
 """Find the project's texts in the calls of a suite's first pass, and give each text its role."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +23,8 @@ from causeval.redact import redact
 # A text that is used in several ways has the first of these roles.
 _PRECEDENCE: tuple[SeenRole, ...] = ("application", "unclear", "simulator", "document", "grader")
 _OPENING_LENGTH = 60
+# Two files may share a short sentence, or a single one, by chance.
+_FEWEST_TELLING_WORDS, _FEWEST_SHARED_SENTENCES = 4, 2
 # A file with more texts than this is a data set, and is listed once.
 _MOST_NAMED_IN_A_FILE = 20
 # How many identical copies of a text count as sent, where None means all. Tools often repeat a description, and each
@@ -56,7 +58,7 @@ class SentPrompts:
         }
         self._agents = Agents(self.texts, sources)
         self._callers = CallRoles(self._agents, sources)
-        self._configured = roles
+        self._sources, self._configured = sources, roles
         self._selectors: dict[tuple[str, int], str] = {}
         self.unused_roles = set(roles)
         """The keys of `roles` that match no text."""
@@ -110,6 +112,27 @@ class SentPrompts:
                 )
                 listed.setdefault((name, role), entry)
         return list(listed.values())
+
+    def originals(self) -> Iterator[tuple[str, str]]:
+        """Each test file that holds its own copy of a prompt, with the application's file that the suite never read."""
+        sources = self._sources
+        for file, excerpts in self._by_file.items():
+            own = [excerpt for excerpt, role in excerpts if role == "application" and file.is_among_tests]
+            sent = {sentence.template for excerpt in own for sentence in excerpt.sentences}
+            telling = {text for text in sent if len(text.split()) >= _FEWEST_TELLING_WORDS}
+            if len(telling) < _FEWEST_SHARED_SENTENCES:
+                continue
+            unread = [path for path in sources.not_loaded if not sources.is_among_tests(path)]
+            shared = Counter(
+                name
+                for places in sources.search(telling, unread).values()
+                for name in {
+                    place.file.name for place in places if place.match.is_sure and not place.file.quotes_others
+                }
+            )
+            for name, count in shared.most_common(1):
+                if count >= max(len(telling) / 2, _FEWEST_SHARED_SENTENCES):
+                    yield file.name, name
 
     def is_configured(self, text: SentText) -> bool:
         return bool(keys_for(self._configured, *split_name(text.name)))

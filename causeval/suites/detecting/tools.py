@@ -7,6 +7,8 @@ from itertools import pairwise
 from os.path import commonpath
 from pathlib import Path
 
+from wcmatch import glob
+
 from causeval.suites.detecting.declared import DeclaredCommand
 from causeval.suites.detecting.layout import (
     NAMED_LIKE_EVALS,
@@ -19,6 +21,7 @@ from causeval.suites.detecting.layout import (
 
 _USES_A_MOCK = re.compile(r"(?i:mock|monkeypatch|\bfake|\bstub|respx|cassette)|\bpatch\(|TestModel")
 _DESELECTED_MARK = re.compile(r"""-m\W+not (\w+)""")
+_INCLUDED_TESTS = re.compile(r"""\b(?:include|testMatch)["']?\s*:\s*\[(.*?["'`]),?\s*\]""", re.DOTALL)
 # These options only choose what to print, or stop a run early, so they are left out of a suggestion.
 _REPORTING = re.compile(r"-[vqsx]+|-r\w+|--(?:tb|cov|junit|color|durations|maxfail|reporter|coverage|verbose)\S*")
 
@@ -74,7 +77,27 @@ def find_javascript(layout: Layout) -> Iterator[Candidate]:
             if tool := _tool_of(layout, path, package):
                 by_tool.setdefault(tool, []).append(path)
         for tool, files in by_tool.items():
+            yield from _suites_with_own_config(layout, tool, files, package)
             yield _javascript_suite(layout, tool, files, package)
+
+
+def _suites_with_own_config(layout: Layout, tool: str, files: Sequence[Path], package: Path) -> Iterator[Candidate]:
+    """The package's scripts whose config takes only tests that call a model, whatever the scripts are named."""
+    for command in layout.commands:
+        words = [part for word in command.after(tool) or [] for part in word.split("=", 1)]
+        config = next((value for flag, value in pairwise(words) if flag in ("-c", "--config")), None)
+        if not config or command.folder != package or not best_declared([command]):
+            continue
+        listed = _INCLUDED_TESTS.search(layout.graph.text(package / config))
+        patterns: list[str] = re.findall(r"""["'`](?:<rootDir>/|\./)?(.+?)["'`]""", listed[1]) if listed else []
+        flags = glob.GLOBSTAR | glob.BRACE | glob.EXTGLOB
+        taken = [path for path in files if glob.globmatch(path.relative_to(package).as_posix(), patterns, flags=flags)]
+        # A word such as "fake" may be part of one test's text, so a single test with no sign of a mock is enough.
+        if taken and all(map(layout.graph.calls_model, taken)) and _likelihood(layout, taken, False):
+            place = [] if from_here(package) == "." else [from_here(package)]
+            yield Candidate(
+                tool, len(taken), [f"--{tool}", shlex.join([*place, "--config", config])], 7, command.variables
+            )
 
 
 def _tool_of(layout: Layout, test: Path, package: Path) -> str | None:

@@ -1,6 +1,8 @@
 // Writes vitest's results in the shape of jest's JSON report. vitest's own JSON does not say which errors are failed
 // expectations, and a file that the project's config names for it beats the one on the command line.
 import { writeFileSync } from "node:fs";
+// Vite compiles this file with the project's config, which may replace the global's variables, as for Cloudflare Workers.
+import { env } from "node:process";
 
 const STATUS = { pass: "passed", fail: "failed" };
 
@@ -54,6 +56,6 @@ export default class Reporter {
         assertionResults: testsIn(file, []),
       };
     });
-    writeFileSync(process.env.CAUSEVAL_REPORT, JSON.stringify({ testResults }));
+    writeFileSync(env.CAUSEVAL_REPORT, JSON.stringify({ testResults }));
   }
 }

@@ -12,7 +12,7 @@ const TOOLS = {
   vitest: {
     versions: /^[3-5]\./,
     // Vite bundles the config with the project's files that it imports, and loads the bundle anew for each run.
-    config: /\/(vite(st)?\.config\.[cm]?[jt]s|[^/]*\.timestamp-[^/]*)$/,
+    config: /\/(vite(st)?\.([^/]+\.)?config(\.[^/]+)?\.[cm]?[jt]s|[^/]*\.timestamp-[^/]*)$/,
     // These do nothing when they are imported, and remember no file's content.
     configLibraries: /\/node_modules\/(vite|vitest|@vitest|@vitejs|vite-tsconfig-paths|dotenv(?=.*\/(main|index)\.c?js$))\//,
     prepare() {

@@ -23,6 +23,7 @@ log = logging.getLogger("causeval")
 class VitestAdapter(ListingAdapter):
     adds_unforeseen_runs = True
     tool: JavaScriptTool = "vitest"
+    more_to_check = ", and add --config inside the value if your tests have a config of their own"
 
     def list_by_running(self, project: ProjectUnderTest) -> list[Notice]:
         runner = self.runner = JavaScriptRunner(self.tool, self._arguments(project.root), project)

@@ -144,11 +144,13 @@ class FirstPass(RunActivity):
     def calls_of_each_start(self) -> list[Call]:
         """The calls that every start of the tool repeats.
 
-        A fixture that ran for only a few tests is assumed to be shared.
+        A fixture that ran for only a few tests is assumed to be shared. A concurrent test's calls have no owner, but
+        are made only when that test runs.
         """
         in_fixtures = [call for call in self.calls if call.caller.phase == "setup"]
         is_shared = 2 * len({call.caller.test for call in in_fixtures}) <= len(self.outcomes)
-        return self.unowned.calls + (in_fixtures if is_shared else [])
+        outside_tests = [call for call in self.unowned.calls if call.caller.phase != "concurrent"]
+        return outside_tests + (in_fixtures if is_shared else [])
 
 
 def _words(name: str) -> tuple[str, ...]:

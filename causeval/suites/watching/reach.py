@@ -104,9 +104,9 @@ def _has_stored_input(call: Call) -> bool:
 
 def has_seen_all_spending(watcher: Watcher) -> bool:
     causes = [call.cause for missed in watcher.unwatched.values() for call in missed]
-    return (
-        watcher.is_on and bool(watcher.spending.usage.requests or causes) and all(cause in NOT_LIVE for cause in causes)
-    )
+    # A resumed run has spent nothing after its first pass, which got the replies that it got before.
+    has_seen_calls = watcher.spending.usage.requests or causes or (watcher.first_pass and watcher.first_pass.calls)
+    return watcher.is_on and bool(has_seen_calls) and all(cause in NOT_LIVE for cause in causes)
 
 
 def warnings_of(watcher: Watcher) -> Iterator[Notice]:

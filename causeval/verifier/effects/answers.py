@@ -91,6 +91,12 @@ class AnsweredTest:
         self.all_prose += f"{answer.prose.casefold()}\n"
 
     @property
+    def shown_input(self) -> str:
+        """Its input for a report. That is nothing where no call is known to be its own, and its source stands in."""
+        is_source = "::" in self.id and "source" in self.case.vars and self.input == user_text(self.case)
+        return "" if is_source else self.input
+
+    @property
     def id(self) -> str:
         return self.case.id
 

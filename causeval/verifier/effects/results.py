@@ -78,7 +78,7 @@ def side_by_side(
     without_rule, assertion = lost.text if lost else next(mutated, None), assertion_of(test.case)
     return SideBySide(
         eval_id=test.id,
-        input=excerpt(test.input, _LONGEST_TEXT) or None,
+        input=excerpt(test.shown_input, _LONGEST_TEXT) or None,
         with_rule=excerpt(kept.text, _LONGEST_TEXT),
         without_rule=without_rule and excerpt(without_rule, _LONGEST_TEXT),
         also_removed=others[:_MOST_RULES_NAMED],

@@ -21,10 +21,16 @@ function stateKeysOf(scope) {
   return [JEST_MATCHERS, "__vitest_worker__"].filter((key) => scope && key in scope);
 }
 
+const hasConcurrentRun = (task) =>
+  task?.tasks ? task.tasks.some(hasConcurrentRun) : Boolean(task?.concurrent) && task.result?.state === "run";
+
 function inVitest(worker) {
   const names = [];
   const test = worker.current;
-  if (test?.type !== "test" || test.concurrent) return { file: worker.filepath };
+  if (test?.type !== "test" || test.concurrent) {
+    // Once one of several concurrent tests has ended, the current task is their suite.
+    return { file: worker.filepath, phase: hasConcurrentRun(test?.file ?? test) ? "concurrent" : undefined };
+  }
   for (let task = test; task && !task.filepath; task = task.suite) names.unshift(task.name);
   return { test: names.join(" > "), file: worker.filepath };
 }
@@ -34,7 +40,8 @@ function inJest(scope) {
   const key = Object.getOwnPropertySymbols(scope).find((symbol) => symbol.description === "JEST_STATE_SYMBOL");
   // currentTestName stays as it is between tests.
   const running = scope[key]?.currentlyRunningTest;
-  return running && !running.concurrent ? { test: currentTestName, file: testPath } : { file: testPath };
+  if (running?.concurrent) return { file: testPath, phase: "concurrent" };
+  return running ? { test: currentTestName, file: testPath } : { file: testPath };
 }
 
 // A process that a pytest test has started counts as that test for only as long as the test runs.
