@@ -28,12 +28,13 @@ from causeval.relay.fence import FencedRun
 from causeval.suites.base import ProjectUnderTest
 from causeval.suites.companions import Companions
 from causeval.suites.lost_tests import lost_test_notices
+from causeval.suites.start_queue import StartQueue
 from causeval.suites.time_limit import TimeLimit
 from causeval.suites.warm.replay import Replay
 from causeval.suites.warm.runs import WarmRuns
 from causeval.suites.watching.first_pass import take_first_pass
 from causeval.suites.watching.memory import Memory
-from causeval.suites.watching.timing import Timing, has_timed_out
+from causeval.suites.watching.timing import CORES, Timing, has_timed_out
 from causeval.suites.watching.watcher import WatchedRun
 from causeval.suites.workdir import Workdir, Workdirs
 
@@ -78,12 +79,14 @@ class CopyRunner(Runner):
     def _prepare_for_runs(self, may_start_warm: bool) -> None:
         self._workdirs = Workdirs(self.folder, self.project.settings.also_copy, may_start_warm)
         self._warm = WarmRuns(self._workdirs.starter)
+        self._start_queue = StartQueue(CORES)
         self._under_way: dict[int, _CallUnderWay] = {}
         """Each thread's current call, by thread id."""
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the local state, since a cluster's worker makes its own copies of the project."""
-        return {name: value for name, value in vars(self).items() if name not in ("_workdirs", "_warm", "_under_way")}
+        local = ("_workdirs", "_warm", "_start_queue", "_under_way")
+        return {name: value for name, value in vars(self).items() if name not in local}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -129,7 +132,8 @@ class CopyRunner(Runner):
         is_safe = bool(seen.calls) and is_all_seen and self.project.fencing.fence.first_pass.can_run_side_by_side
         per_start = len(seen.calls_of_each_start) if self.picks_tests else 0
         can_split = self.picks_tests and not (self.companions.has_needs or self.companions.gated or per_start)
-        return replace(self._timing.pace(is_safe), calls_per_start=per_start, can_split=can_split)
+        pace = self._timing.pace(is_safe, self._warm.starter.reuses_node and self._warm.starter.can_fork)
+        return replace(pace, calls_per_start=per_start, can_split=can_split)
 
     def warm_up(self) -> None:
         if (watcher := self.project.watcher) and (seen := watcher.first_pass):
@@ -253,8 +257,14 @@ class CopyRunner(Runner):
             # will do.
             recall = "all"
         memory = watcher.memory_for(prompts, recall, self.calls_of_other_cases(eval_ids)) if watcher else None
+        # Only a call that is seen can end a turn.
+        takes_turns = watcher and watcher.first_pass and watcher.first_pass.calls
         try:
-            with self.prepared(prompts, timeout, sum(map(self.foreseen_calls, runs)), memory) as workdir:
+            with (
+                self._start_queue.turn() if takes_turns else nullcontext() as end_turn,
+                self.prepared(prompts, timeout, sum(map(self.foreseen_calls, runs)), memory) as workdir,
+            ):
+                workdir.watched.on_call = end_turn
                 self._this_call.starts += 1
                 calls, started = workdir.watched.calls, time.monotonic()
                 found = execute(replace(workdir, fenced=fenced), eval_ids)

@@ -10,6 +10,7 @@ import pytest
 
 from causeval.model.evals import Outcome
 from causeval.model.runner import Pace, Runner
+from causeval.suites import start_queue
 from causeval.verifier.jobs import Jobs
 from causeval.verifier.runs import Run, Variant
 from causeval.verifier.scheduler import Scheduler
@@ -137,3 +138,20 @@ def test_one_variants_tests_are_spread_over_the_jobs_unless_they_share_calls(can
     with ThreadPoolExecutor(4) as executor:
         Scheduler(runner, executor, 4).run([inquiry()])
     assert runner.sizes == sizes
+
+
+@pytest.mark.parametrize("calls_a_model", [True, False])
+def test_a_run_starts_once_the_one_before_has_called_its_model_or_had_its_time(monkeypatch, calls_a_model):
+    monkeypatch.setattr(start_queue, "_LONGEST_TURN_SECONDS", 600 if calls_a_model else 0.2)
+    queue, has_started = start_queue.StartQueue(cores=1), threading.Event()
+
+    def second_run():
+        with queue.turn():
+            has_started.set()
+
+    with queue.turn() as end_turn:
+        threading.Thread(target=second_run, daemon=True).start()
+        if calls_a_model:
+            assert not has_started.wait(0.1)
+            end_turn()
+        assert has_started.wait(60)

@@ -70,6 +70,17 @@ function hookModules(tool) {
   const isTools = (url) => url.startsWith(tool.url) && !url.slice(tool.url.length).includes("node_modules/");
   const isOurs = (url) => url.startsWith(`${pathToFileURL(__dirname)}/`);
   const sources = new Map();
+  const libraries = new Map();
+
+  // The tool's modules ask for the same libraries in every run, and each search reads many folders.
+  function find(specifier, context, next) {
+    const parent = (context.parentURL ?? "").split(RUN_MARK)[0];
+    const key = JSON.stringify([specifier, parent, [...context.conditions]]);
+    if (libraries.has(key)) return libraries.get(key);
+    const found = next(specifier, context);
+    if (isTools(parent) && found.url.includes("/node_modules/")) libraries.set(key, { ...found, shortCircuit: true });
+    return found;
+  }
 
   // A module that the suite has chosen could keep what one variant left in it.
   function isSuites(specifier, url, parent, isImport) {
@@ -82,7 +93,7 @@ function hookModules(tool) {
   Module.registerHooks({
     resolve(specifier, context, next) {
       if (specifier === tool.leftOut) return { url: "data:text/javascript,", shortCircuit: true };
-      const found = next(specifier, context);
+      const found = find(specifier, context, next);
       const isImport = [...context.conditions].includes("import");
       if (isSuites(specifier, found.url, context.parentURL ?? "", isImport)) {
         const name = found.url.split(found.url.includes("/node_modules/") ? "/node_modules/" : "/").at(-1);

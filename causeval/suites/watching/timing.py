@@ -12,7 +12,7 @@ from causeval.model.runner import MOST_JOBS, Pace
 from causeval.providers.faults import TransientFault
 from causeval.relay.calls import Call
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 # A few more jobs than the cores can serve keep them busy. Many more would make tests time out.
 _JOBS_PER_BUSY_CORE = 1.5
 _SHORTEST_START_SECONDS = 0.05
@@ -44,11 +44,13 @@ class Timing:
             self._eval_seconds = waited / calling
             self._lone_eval_seconds = min(sum(call.seconds for call in live) / calling, waited)
 
-    def pace(self, is_safe_side_by_side: bool) -> Pace:
-        jobs = math.ceil(_JOBS_PER_BUSY_CORE * _CORES * (1 + self._lone_eval_seconds / self._start_seconds))
+    def pace(self, is_safe_side_by_side: bool, has_process_per_job: bool = False) -> Pace:
+        """A job with a process of its own loads the libraries again, so then there are no spare jobs."""
+        per_core = 1 if has_process_per_job else _JOBS_PER_BUSY_CORE
+        jobs = math.ceil(per_core * CORES * (1 + self._lone_eval_seconds / self._start_seconds))
         has_memory = psutil.virtual_memory().percent < _FULLEST_MEMORY_PERCENT
         jobs = min(jobs, MOST_JOBS) if is_safe_side_by_side and has_memory else 1
-        return Pace(jobs, _CORES, self._start_seconds, self._eval_seconds)
+        return Pace(jobs, CORES, self._start_seconds, self._eval_seconds)
 
     def pushback_seconds(self, calls: Sequence[Call]) -> float | None:
         """The wait that the provider asks for, which may be 0. None if nothing suggests too many calls at once."""

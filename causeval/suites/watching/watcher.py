@@ -52,12 +52,16 @@ class WatchedRun:
     uses: list[ProjectUse] = field(default_factory=list)
     printed_bytes: dict[int, int] = field(default_factory=dict)
     """By the `id` of each request that was sent, how much the tool had printed by then."""
+    on_call: Callable[[], None] | None = None
+    """It is called whenever a model call begins."""
     _stdout: IO[bytes] | None = None
 
     def follow(self, stdout: IO[bytes]) -> None:
         self._stdout = stdout
 
     def note_start_of(self, call: Call) -> None:
+        if self.on_call:
+            self.on_call()
         # The file is closed once the tool has ended, and a child of the tool may outlive it.
         with suppress(ValueError, OSError):
             self.printed_bytes[id(call.sent)] = os.fstat(self._stdout.fileno()).st_size if self._stdout else 0

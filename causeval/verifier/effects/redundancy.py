@@ -6,8 +6,8 @@ from causeval.verifier import narrowing
 from causeval.verifier.lab import Lab
 from causeval.verifier.runs import Inquiry, Run
 
-USUAL_SEARCH_RUNS = 8
-"""Most searches end at their first run. One that finds a partner takes about this many."""
+USUAL_SEARCH_RUNS = 4
+"""The average of the searches: most end at their first run, and one that finds a partner takes about ten."""
 
 
 def find_partners(lab: Lab, rule_id: str, eval_id: str, protected: Collection[str]) -> Inquiry[list[str]]:
