@@ -11,7 +11,7 @@ from causeval.suites.watching.reach import has_seen_all_spending
 from causeval.suites.watching.watcher import Watcher
 from causeval.verifier.effects.allowance import Depth, usual_added_calls
 from causeval.verifier.lab import Lab
-from causeval.verifier.run_counts import ROUNDS, estimate_runs, tool_starts
+from causeval.verifier.run_counts import SEARCH_ROUNDS, estimate_runs, tool_starts
 
 _SAMPLED_TESTS = 20
 
@@ -33,9 +33,10 @@ def forecast(
     calling = [eval_id for eval_id in seen.outcomes if seen.of(eval_id).calls or seen.shared.calls]
     passing = [eval_id for eval_id in calling if seen.outcomes[eval_id].status == "pass"]
     links = {rule_id: [linked for linked in lab.links.get(rule_id, ()) if linked in calling] for rule_id in rule_ids}
-    _, runs, _, screening = estimate_runs(links, passing, lab.declaring, lab.settings, lab.prior)
-    runs += usual_added_calls(runs, len(links), depth) + ROUNDS // 2 * (len(calling) - len(passing))
-    pace, starts = runner.pace(), tool_starts(runs, screening)
+    counts = estimate_runs(links, passing, lab.declaring, lab.settings, lab.prior)
+    runs = counts.expected + usual_added_calls(counts.expected, len(links), depth)
+    runs += SEARCH_ROUNDS * (len(calling) - len(passing))
+    pace, starts = runner.pace(), tool_starts(runs, counts.screening)
     # A test runs with the tests that it depends on, and a tool that cannot select tests runs them all.
     sample = calling[:: len(calling) // _SAMPLED_TESTS + 1]
     tests_per_start = fmean([len(set(runner.executes(runner.together_with([test])))) for test in sample] or [1])
@@ -44,7 +45,11 @@ def forecast(
     calls = round(starts * pace.calls_per_start + test_runs * calls_per_test * (1 - watcher.recallable_share))
     waiting = calls * pace.eval_seconds * len(calling) / len(seen.calls)
     starting, jobs = starts * pace.start_seconds, jobs or pace.jobs
-    steps = min(ROUNDS, starts) * (pace.start_seconds + pace.eval_seconds * tests_per_start)
+    # More jobs do not shorten a chain of rounds. In a search, a suite that cannot be split runs about half of its tests
+    # one after another.
+    tests_per_search_round = max(tests_per_start, 0 if pace.can_split else len(calling) / 2)
+    rounds = [tests_per_search_round] * counts.search_rounds + [tests_per_start] * counts.trial_rounds
+    chain = sum(pace.start_seconds + pace.eval_seconds * tests for tests in rounds[:starts])
     usage = _times(watcher.spending.usage_of(seen.calls), calls / len(seen.calls))
     expected = Forecast(
         executions=test_runs,
@@ -52,7 +57,7 @@ def forecast(
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
         cost_usd=usage.cost_usd if has_seen_all_spending(watcher) else None,
-        seconds=round(max(starting / pace.cores, (starting + waiting) / jobs) + steps * (1 - 1 / jobs) / 2, 1),
+        seconds=round(max(starting / pace.cores, (starting + waiting) / jobs) + chain * (1 - 1 / jobs), 1),
         own_calls=sum(planned.count for planned in own),
         own_cost_usd=total_cost_usd(own),
     )

@@ -18,8 +18,9 @@ from causeval.verifier.trial import FLAWLESS_RUNS, Standard
 _COVERED_SHARE = 0.4
 # Each randomised run of a trial starts the test tool once, while the runs of a search share their starts.
 _STARTS_PER_RUN = 0.7
-# A search and the trials that it leads to take about this many steps, each of which waits for the one before.
-ROUNDS = 14
+# A round is a set of runs that waits for the set before it. These are the usual numbers for a search among many rules,
+# for a full trial, and for the short trial of a detection that the lock holds.
+SEARCH_ROUNDS, TRIAL_ROUNDS, _SHORT_TRIAL_ROUNDS = 7, 7, 3
 
 
 class RunEstimate(NamedTuple):
@@ -28,6 +29,8 @@ class RunEstimate(NamedTuple):
     most: int
     screening: int = 0
     """How many of the expected runs are search runs in which many tests share one pool."""
+    search_rounds: int = 0
+    trial_rounds: int = TRIAL_ROUNDS
 
 
 def estimate_runs(
@@ -68,8 +71,11 @@ def estimate_runs(
         beyond_pairs = MOST_PROBES + FAILING_RUNS + narrowing.MOST_RUNS + longest_trial
         most += searched * (most_runs_per_test(len(links), limit) + SCORE_RUNS + beyond_pairs)
         most += rules * min(searched, TRIALS_PER_RULE + 1) * (longest_trial + SPARE_RUNS)
-    return RunEstimate(least, min(max(round(expected), least), most), most, screening)
+    # Each round of a search halves a test's suspects.
+    search_rounds = min(SEARCH_ROUNDS, 2 + math.ceil(math.log2(rules))) if screening else 0
+    trial_rounds = TRIAL_ROUNDS if screening or direct or known & prior.touched else _SHORT_TRIAL_ROUNDS
+    return RunEstimate(least, min(max(round(expected), least), most), most, screening, search_rounds, trial_rounds)
 
 
 def tool_starts(runs: int, screening: int) -> int:
-    return math.ceil(_STARTS_PER_RUN * max(runs - screening, 0)) + min(screening, ROUNDS // 2)
+    return math.ceil(_STARTS_PER_RUN * max(runs - screening, 0)) + min(screening, SEARCH_ROUNDS)
