@@ -221,7 +221,7 @@ def test_the_scenarios_mode_takes_vals_inputs_and_uploads_its_evidence_after_a_f
     assert (job.failed, job.outputs["exit-code"], job.outputs["passed"], job.node) == (True, "1", "false", "20")
     assert api.artifacts["val-evidence"].keys() == {"report.json", "report.md", "summary.md", "val-ledger.jsonl"}
     results = json.loads(Path("val-report/report.json").read_bytes())["scenarios"]
-    assert [each["status"] for each in results] == ["passed", "failed", "skipped"]
+    assert [result["status"] for result in results] == ["passed", "failed", "skipped"]
     assert results[0]["judgement"]["threshold"] == 0.9 and "passed (simulated)" in job.summary
     assert [command.partition("::It")[0] for command in job.commands] == ["::error title=Scenario all/b%3A failed"]
 
@@ -288,7 +288,7 @@ def test_a_bad_input_fails_with_a_summary_and_reaches_no_shell(repo, api, tmp_pa
     job = run_action(api, {}, inputs, tmp_path)
     assert (job.failed, job.outputs["exit-code"], Path("made").exists()) == (True, "3", False)
     assert message in job.summary and message in job.uploaded["summary.md"]
-    assert not any("${{" in each.get("run", "") for each in ACTION["runs"]["steps"])
+    assert not any("${{" in step.get("run", "") for step in ACTION["runs"]["steps"])
 
 
 @pytest.mark.slow

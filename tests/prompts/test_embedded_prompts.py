@@ -131,7 +131,7 @@ def test_several_prompt_files_share_one_report(project, server, is_native):
     project.write(
         "causeval.yaml", {"prompt": ["prompt.md", "app.py::P"], "analysis": "offline", "provider": server.provider()}
     )
-    reads_all = "whole = ''.join(open(each).read() for each in request['promptPaths'].values())\n"
+    reads_all = "whole = ''.join(open(path).read() for path in request['promptPaths'].values())\n"
     runner = project.runner(reads_all + 'passes = lambda name, _: name != "leak" or "staff code" in whole')
     assert project.cli("verify", *([] if is_native else ["--runner", runner])).code == 0
     assert [rule["source"]["file"] for rule in project.report["rules"]] == ["prompt.md", "app.py"]

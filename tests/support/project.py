@@ -31,7 +31,7 @@ import json, sys
 request = json.load(sys.stdin)
 prompt = open(request["promptPath"], encoding="utf-8", newline="").read()
 {body}
-print(json.dumps({{"results": [{{"id": each, "passed": passes(each, prompt)}} for each in request["evalIds"]]}}))
+print(json.dumps({{"results": [{{"id": name, "passed": passes(name, prompt)}} for name in request["evalIds"]]}}))
 """
 CATCHES_LEAK = 'passes = lambda eval_id, prompt: eval_id != "leak" or "staff code" in prompt'
 
